@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: run test lint schema
+
+# Serve on 127.0.0.1:8080. Pass options as in: make run ARGS="--port 9000"
+run: $(INSTALLED)
+	$(BIN)/muster serve $(ARGS)
+
+test: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/muster schema | diff -u schema/schema.graphql - || { echo "Run: make schema"; exit 1; }
+
+# Written aside first, so that a failure leaves the committed file whole.
+schema: $(INSTALLED)
+	$(BIN)/muster schema > .venv/schema.graphql
+	mv .venv/schema.graphql schema/schema.graphql
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Muster needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	touch $@
