@@ -1,0 +1,114 @@
+"""Fixtures: real gateways on both databases, and a fresh tenant for each test."""
+
+import os
+import signal
+from contextlib import AsyncExitStack, aclosing
+
+import pytest
+
+# Must come before the helpers are imported, so that their assertions show values too.
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.databases import Databases  # noqa: E402
+from tests.support.gateway import Gateway  # noqa: E402
+
+
+def pytest_configure():
+    # A terminated run unwinds like an interrupted one, and so stops its servers.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+def fail_if_skipped_under_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"Nothing may be skipped under CI: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return fail_if_skipped_under_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_if_skipped_under_ci((yield))
+
+
+@pytest.fixture(scope="session", params=["sqlite", "postgres"])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+async def databases(tmp_path_factory):
+    async with Databases(tmp_path_factory) as databases:
+        yield databases
+
+
+@pytest.fixture(scope="session")
+async def postgres(databases):
+    """The cluster that the whole run shares."""
+    return await databases.cluster()
+
+
+@pytest.fixture(scope="session")
+async def shared_gateway_on(databases, tmp_path_factory):
+    """Keeps one gateway per backend for the whole run, in whatever order the tests come."""
+    gateways = {}
+
+    async def gateway_on(backend):
+        if backend not in gateways:
+            database = await stack.enter_async_context(databases.empty(backend))
+            gateway = Gateway(tmp_path_factory.mktemp("gateway"), database)
+            await stack.enter_async_context(aclosing(gateway))
+            await gateway.start()
+            gateways[backend] = gateway
+        return gateways[backend]
+
+    async with AsyncExitStack() as stack:
+        yield gateway_on
+
+
+@pytest.fixture(scope="session")
+async def gateway(shared_gateway_on, backend):
+    """A gateway with default settings. Tests share it, so none may stop it."""
+    return await shared_gateway_on(backend)
+
+
+@pytest.fixture
+async def cleanup():
+    """One stack for a test's databases and gateways, so that a gateway ends before its database."""
+    async with AsyncExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+async def database(databases, backend, cleanup):
+    return await cleanup.enter_async_context(databases.empty(backend))
+
+
+@pytest.fixture
+def start_gateway(cleanup, tmp_path_factory):
+    """Starts a gateway of the test's own. It takes the options of `Gateway`."""
+
+    async def start(database, **options):
+        gateway = Gateway(tmp_path_factory.mktemp("gateway"), database, **options)
+        await cleanup.enter_async_context(aclosing(gateway))
+        await gateway.start()
+        cleanup.callback(lambda: print(gateway.output()))  # pytest shows it if the test failed.
+        return gateway
+
+    return start
+
+
+@pytest.fixture
+def tenant(gateway):
+    earlier_log = len(gateway.stderr())
+    yield gateway.tenant()
+    print(gateway.stderr()[earlier_log:])  # pytest shows it if the test failed.
+
+
+@pytest.fixture
+async def client(tenant):
+    return await tenant.client()

@@ -1,0 +1,120 @@
+"""A throwaway PostgreSQL cluster on loopback."""
+
+import asyncio
+import os
+import pwd
+import secrets
+import shutil
+import signal
+import tempfile
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import asyncpg
+
+from tests.support.programs import free_port, require_program, run_program, succeeded
+from tests.support.waiting import eventually
+
+# A default collation that is not byte order, so that a query which forgets to ask for byte order shows.
+LINGUISTIC_COLLATION = ("--locale-provider=icu", "--icu-locale=en-US")
+SERVER_SETTINGS = {
+    "listen_addresses": "127.0.0.1",
+    "unix_socket_directories": "",
+    "max_connections": 300,
+    "fsync": "off",
+    "full_page_writes": "off",
+}
+
+
+class PostgresCluster:
+    def __init__(self, programs, directory, account):
+        self.port = free_port()
+        self.process = None
+        self._programs = programs
+        self._directory = directory
+        self._data = directory / "data"
+        self._log = directory / "log"
+        self._password = secrets.token_hex(16)
+        self._process_options = {"cwd": directory, **account}
+
+    def url(self, database="postgres"):
+        return f"postgresql://muster:{self._password}@127.0.0.1:{self.port}/{database}"
+
+    async def initialise(self):
+        password_file = self._directory / "password"
+        password_file.write_text(self._password)
+        password_file.chmod(0o644)
+        initdb = (
+            *(self._programs / "initdb", "--pgdata", self._data, "--no-sync"),
+            *("--username=muster", "--auth=scram-sha-256", "--pwfile", password_file),
+            *("--encoding=UTF8", "--locale=C"),
+        )
+        finished = await run_program(*initdb, *LINGUISTIC_COLLATION, **self._process_options)
+        if finished.returncode != 0:  # Older than PostgreSQL 15, or built without ICU.
+            succeeded(await run_program(*initdb, **self._process_options))
+
+    async def start(self):
+        settings = [f"--{name}={value}" for name, value in (SERVER_SETTINGS | {"port": self.port}).items()]
+        with self._log.open("ab") as log:
+            self.process = await asyncio.create_subprocess_exec(
+                *(self._programs / "postgres", "-D", self._data, *settings),
+                stdout=log,
+                stderr=log,
+                **self._process_options,
+            )
+        await eventually(self._accepts_connections)
+
+    async def stop(self, *, crash=False):
+        """Drop every connection and stop. After a `crash`, the next start has to recover from the WAL."""
+        if self.process is not None and self.process.returncode is None:
+            self.process.send_signal(signal.SIGQUIT if crash else signal.SIGINT)
+            await self.process.wait()
+
+    async def restart(self, *, crash=False):
+        await self.stop(crash=crash)
+        await self.start()
+
+    async def execute(self, statement):
+        connection = await asyncpg.connect(self.url())
+        try:
+            await connection.execute(statement)
+        finally:
+            await connection.close()
+
+    @asynccontextmanager
+    async def database(self):
+        """Yield the URL of an empty database."""
+        name = f"test_{secrets.token_hex(6)}"
+        await self.execute(f"CREATE DATABASE {name}")
+        try:
+            yield self.url(name)
+        finally:
+            await self.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+    async def _accepts_connections(self):
+        assert self.process.returncode is None, f"PostgreSQL exited:\n{self._log.read_text()}"
+        try:
+            await self.execute("SELECT 1")
+        except (OSError, asyncpg.CannotConnectNowError):
+            return False
+        return True
+
+
+@asynccontextmanager
+async def running_cluster():
+    """Yield a new cluster. A test that stops or crashes PostgreSQL takes one of its own from here."""
+    debian_folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    programs = Path(require_program("initdb", also_in=debian_folders)).resolve().parent
+    # Not under pytest's own temporary folder, which the `postgres` account may not enter.
+    with tempfile.TemporaryDirectory(prefix="muster-postgres-") as directory:
+        account = {}
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+            account = {"user": "postgres", "group": pwd.getpwnam("postgres").pw_gid}
+            shutil.chown(directory, **account)
+        cluster = PostgresCluster(programs, Path(directory), account)
+        try:
+            await cluster.initialise()
+            await cluster.start()
+            yield cluster
+        finally:
+            await cluster.stop(crash=True)
