@@ -29,6 +29,14 @@ async def run_cli(*args, env=None, cwd=None):
         return await run_program(MUSTER, *args, env=env, cwd=cwd or scratch)
 
 
+def complaint(finished):
+    """Return the message of a command that must have failed cleanly."""
+    assert finished.returncode > 0, finished
+    assert finished.stdout == ""
+    assert "Traceback" not in finished.stderr, finished.stderr
+    return finished.stderr
+
+
 class Gateway:
     """One `muster serve`, working in `directory`.
 
