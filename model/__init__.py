@@ -1,0 +1,1 @@
+"""Frozen records, enums, errors and pure rules. Nothing here does I/O."""

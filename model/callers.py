@@ -1,0 +1,61 @@
+"""Who is asking, and with which rights."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from enum import auto
+
+from muster.model.errors import Fault, FaultCode
+from muster.model.records import Name, record
+
+DEFAULT_TENANT = "default"
+
+
+class Scope(Name):
+    READ = auto()
+    WRITE = auto()
+    DISPATCH = auto()
+    DIRECTORY = auto()
+    MODERATE = auto()
+    ADMIN = auto()
+
+
+def granted(scopes: Iterable[Scope]) -> tuple[Scope, ...]:
+    """The scopes in their declared order, with the READ that every other scope includes."""
+    held = set(scopes)
+    return tuple(scope for scope in Scope if scope in held or (held and scope is Scope.READ))
+
+
+@record
+class Caller:
+    tenant: str
+    principal: str
+    scopes: tuple[Scope, ...]
+
+    def require(self, *any_of: Scope) -> None:
+        for scope in any_of:
+            if scope in self.scopes:
+                return
+        raise Fault(FaultCode.FORBIDDEN, f"This needs a token with the {' or '.join(any_of)} scope.")
+
+    @property
+    def moderates(self) -> bool:
+        return Scope.MODERATE in self.scopes
+
+
+@record
+class Token:
+    """One of Muster's own bearer tokens. Only the digest of its secret is kept."""
+
+    id: str
+    tenant: str
+    principal: str
+    scopes: tuple[Scope, ...]
+    digest: str
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None = None
+
+    def state(self, now: datetime) -> str:
+        if self.revoked_at:
+            return "revoked"
+        return "expired" if self.expires_at and now >= self.expires_at else "active"

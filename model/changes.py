@@ -1,0 +1,128 @@
+"""The entries of the change log, and the filters over them.
+
+A change's fields are stored as JSON under their Python names. Released ones are never renamed,
+and a new one needs a default.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+from enum import auto
+from typing import Any, ClassVar, NamedTuple
+
+from muster.model.cursors import Cursor
+from muster.model.eligibility import Eligibility
+from muster.model.limits import Limits
+from muster.model.records import Name, record
+from muster.model.workers import Readiness, WorkerKind
+
+
+class Topic(Name):
+    WORKER = auto()
+    READINESS = auto()
+    CLAIM = auto()
+    POOL = auto()
+    MACHINE = auto()
+    LEASE = auto()
+    DELEGATION = auto()
+
+
+class Stamp(NamedTuple):
+    """Where a change stands in the log, when it was made and by whom."""
+
+    cursor: Cursor
+    at: datetime
+    actor: str | None
+
+
+@record
+class Change:
+    topic: ClassVar[Topic]
+
+    stamp: Stamp
+    entity_id: str
+
+    @property
+    def cursor(self) -> Cursor:
+        return self.stamp.cursor
+
+    @property
+    def at(self) -> datetime:
+        return self.stamp.at
+
+    @property
+    def actor(self) -> str | None:
+        return self.stamp.actor
+
+
+class WorkerAction(Name):
+    REGISTERED = auto()
+    UPDATED = auto()
+    STATUS_SET = auto()
+    REPINNED = auto()
+
+
+@record
+class FieldChange:
+    field: str
+    before: Any
+    after: Any
+
+
+@record
+class WorkerChanged(Change):
+    topic = Topic.WORKER
+
+    worker_action: WorkerAction
+    fields: tuple[FieldChange, ...]
+
+
+@record
+class ReadinessChanged(Change):
+    topic = Topic.READINESS
+
+    readiness: Readiness
+    eligibility: Eligibility
+    previous_eligibility: Eligibility | None
+    # Filters see the worker as it was at commit, so that a replay equals the live stream.
+    kind: WorkerKind
+    capability_refs: tuple[str, ...]
+
+    @property
+    def worker_id(self) -> str:
+        return self.entity_id
+
+
+CHANGE_TYPES: dict[Topic, type[Change]] = {each.topic: each for each in (WorkerChanged, ReadinessChanged)}
+
+
+@record
+class ChangeFilter:
+    """Conditions that must all hold. None asks nothing."""
+
+    topics: tuple[Topic, ...] | None = None
+    entity_ids: tuple[str, ...] | None = None
+    kinds: tuple[WorkerKind, ...] | None = None
+    capabilities: tuple[str, ...] | None = None
+
+    def check(self, limits: Limits) -> None:
+        limits.check_ids("filter", self.entity_ids)
+        limits.check_ids("capabilities", self.capabilities)
+
+    def matches(self, change: Change) -> bool:
+        if self.topics is not None and change.topic not in self.topics:
+            return False
+        if self.entity_ids is not None and change.entity_id not in self.entity_ids:
+            return False
+        if isinstance(change, ReadinessChanged):
+            if self.kinds is not None and change.kind not in self.kinds:
+                return False
+            return not self.capabilities or all(ref in change.capability_refs for ref in self.capabilities)
+        return True
+
+
+@record
+class Batch:
+    """The matching changes up to and including `cursor`."""
+
+    cursor: Cursor
+    changes: Sequence[Change] = ()

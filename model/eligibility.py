@@ -1,0 +1,55 @@
+"""Whether a worker may bid: the one rule that every read, filter, claim and stream answers from."""
+
+from enum import auto
+from functools import lru_cache
+
+from muster.model.errors import Error
+from muster.model.records import Name, record
+
+
+class RefusalReason(Name):
+    """In order of precedence."""
+
+    DISABLED = auto()
+    PAUSED = auto()
+    UNPINNED_DEFINITION = auto()
+    NOT_READY = auto()
+    AT_CAPACITY = auto()
+
+
+@record
+class Eligibility:
+    can_bid: bool
+    reason: RefusalReason | None
+    detail: str | None
+    blockers: tuple[RefusalReason, ...]
+
+
+@record
+class RefusalCount:
+    reason: RefusalReason
+    count: int
+
+
+@record
+class Refused(Error):
+    refusals: tuple[RefusalCount, ...]
+    eligibility: Eligibility | None
+
+
+# A fleet has few distinct answers, so they are shared and not built once per worker.
+@lru_cache(maxsize=1024)
+def judge(
+    *, disabled: bool, paused: bool, unpinned: bool, ready: bool, full: bool, readiness_reason: str | None
+) -> Eligibility:
+    applies = {
+        RefusalReason.DISABLED: disabled,
+        RefusalReason.PAUSED: paused,
+        RefusalReason.UNPINNED_DEFINITION: unpinned,
+        RefusalReason.NOT_READY: not ready,
+        RefusalReason.AT_CAPACITY: full,
+    }
+    blockers = tuple(reason for reason in RefusalReason if applies[reason])
+    first = blockers[0] if blockers else None
+    detail = readiness_reason if first is RefusalReason.NOT_READY else None
+    return Eligibility(not blockers, first, detail, blockers)

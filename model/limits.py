@@ -1,0 +1,85 @@
+"""The bounds on what a caller may send, and the checks of input against them."""
+
+import re
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+
+from muster.model.errors import ErrorCode, Refusal, invalid, refusal
+
+# PostgreSQL cannot hold NUL, and UTF-8 cannot hold half of a surrogate pair.
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+class Limits(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    request_bytes: PositiveInt = 1024 * 1024
+    depth: PositiveInt = 15
+    objects: PositiveInt = 50_000
+    fields: PositiveInt = 2_000
+    page_size: PositiveInt = 500
+    operations_per_socket: PositiveInt = 100
+    sockets: PositiveInt = 20_000
+    requests_per_second: PositiveInt = 10_000
+    # Ids are indexed, and a PostgreSQL index entry holds about 2,700 bytes.
+    id_length: int = Field(256, ge=32, le=256)
+    text_length: PositiveInt = 1_024
+    capabilities: PositiveInt = 256
+    body_bytes: PositiveInt = 256 * 1024
+    bulk_size: PositiveInt = 1_000
+    write_queue: PositiveInt = 10_000
+
+    def describe(self, limit: str, what: str) -> str:
+        return f"{what} passes the limit of {getattr(self, limit):,} (limits.{limit})."
+
+    def exceeded(self, limit: str, what: str) -> Refusal:
+        return refusal(ErrorCode.LIMIT_EXCEEDED, self.describe(limit, what))
+
+    def check_id(self, field: str, value: str | None) -> None:
+        if value is None:
+            return
+        if not value:
+            raise invalid(field, "must not be empty")
+        if len(value) > self.id_length:
+            raise self.exceeded("id_length", f"The length of `{field}`")
+        _check_storable(field, value)
+
+    def check_ids(self, field: str, values: tuple[str, ...] | None) -> None:
+        self.check_bulk(field, len(values or ()))
+        for value in values or ():
+            self.check_id(field, value)
+
+    def check_text(self, field: str, value: str | None) -> None:
+        if value is None:
+            return
+        if len(value) > self.text_length:
+            raise self.exceeded("text_length", f"The length of `{field}`")
+        _check_storable(field, value)
+
+    def check_content(self, field: str, value: str) -> None:
+        _check_storable(field, value)
+        if len(value.encode()) > self.body_bytes:
+            raise self.exceeded("body_bytes", f"The size of `{field}`")
+
+    def check_bulk(self, field: str, count: int) -> None:
+        if count > self.bulk_size:
+            raise self.exceeded("bulk_size", f"The number of `{field}`")
+
+    def check_first(self, first: int, limit: str = "page_size") -> None:
+        check_at_least("first", first, 1)
+        if first > getattr(self, limit):
+            raise self.exceeded(limit, "`first`")
+
+
+def check_at_least(field: str, value: int | None, least: int) -> None:
+    if value is not None and value < least:
+        raise invalid(field, f"must be at least {least}")
+
+
+def is_storable(text: str) -> bool:
+    return _UNSTORABLE.search(text) is None
+
+
+def _check_storable(field: str, value: str) -> None:
+    if not is_storable(value):
+        raise invalid(field, "must not contain NUL or an unpaired surrogate")

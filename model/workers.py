@@ -1,0 +1,194 @@
+"""The worker record, and the facts that follow from it."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime, timedelta
+from enum import auto
+
+import orjson
+
+from muster.model.callers import Caller, Scope
+from muster.model.eligibility import Eligibility, RefusalCount, RefusalReason, judge
+from muster.model.records import Name, record, sha256
+from muster.model.subjects import DefinitionPin, Observation, Recipient, Subject, SubjectKind
+
+NEVER_REPORTED = "never_reported"
+HEARTBEAT_EXPIRED = "heartbeat_expired"
+ENRICHMENT_UNAVAILABLE = "enrichment_unavailable"
+RECIPIENT_MISSING = "recipient_missing"
+
+
+class WorkerKind(Name):
+    HUMAN = auto()
+    GROUP = auto()
+    QUEUE = auto()
+    AI_AGENT = auto()
+    SERVICE_ACCOUNT = auto()
+    EXTERNAL_WORK_SYSTEM = auto()
+
+
+class WorkerStatus(Name):
+    ACTIVE = auto()
+    PAUSED = auto()
+    DISABLED = auto()
+
+    def can_become(self, other: "WorkerStatus") -> bool:
+        return not (self is WorkerStatus.DISABLED and other is WorkerStatus.PAUSED)
+
+
+@record
+class Capability:
+    ref: str
+    hash: str
+
+
+@record
+class Readiness:
+    ready: bool
+    reason: str | None
+    fence: int | None
+    expires_at: datetime | None
+
+
+@record
+class Concurrency:
+    max_concurrent: int | None
+    current: int
+
+
+@record
+class Worker:
+    """A worker as last logged. `as_of` and `observing` bring it up to the present."""
+
+    id: str
+    kind: WorkerKind
+    subject_kind: SubjectKind
+    subject_ref: str
+    owning_principal: str | None
+    registration: str
+    """The fingerprint of the request that registered it."""
+    created_at: datetime
+    updated_at: datetime
+    capabilities: tuple[Capability, ...]
+    capability_hash: str
+    display_name: str | None = None
+    definition: DefinitionPin | None = None
+    settlement_account_ref: str | None = None
+    status: WorkerStatus = WorkerStatus.ACTIVE
+    status_note: str | None = None
+    record_version: int = 1
+    readiness_ttl_seconds: int | None = None
+
+    # These come from reports and updates or, for a recipient subject, from an observation.
+    ready: bool = False
+    readiness_reason: str | None = NEVER_REPORTED
+    max_concurrent: int | None = None
+    fence: int = 0
+    heard_at: datetime | None = None
+    recipient_load: int = 0
+
+    # Recounted from the claims in every commit that opens or ends one.
+    open_claims: int = 0
+    last_claimed_at: datetime | None = None
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(self.subject_kind, self.subject_ref)
+
+    @property
+    def is_projected(self) -> bool:
+        """Whether a recipient, and not the worker's own reports, decides readiness and capacity."""
+        return self.subject_kind is SubjectKind.RECIPIENT
+
+    @property
+    def ready_until(self) -> datetime | None:
+        if not self.ready or self.readiness_ttl_seconds is None or self.heard_at is None:
+            return None
+        return self.heard_at + timedelta(seconds=self.readiness_ttl_seconds)
+
+    @property
+    def readiness(self) -> Readiness:
+        fence = None if self.is_projected else self.fence
+        return Readiness(self.ready, self.readiness_reason, fence, self.ready_until)
+
+    @property
+    def load(self) -> int:
+        return self.recipient_load + self.open_claims
+
+    @property
+    def concurrency(self) -> Concurrency:
+        return Concurrency(self.max_concurrent, self.load)
+
+    @property
+    def eligibility(self) -> Eligibility:
+        return judge(
+            disabled=self.status is WorkerStatus.DISABLED,
+            paused=self.status is WorkerStatus.PAUSED,
+            unpinned=self.definition is None and self.kind is WorkerKind.AI_AGENT,
+            ready=self.ready,
+            full=self.max_concurrent is not None and self.load >= self.max_concurrent,
+            readiness_reason=self.readiness_reason,
+        )
+
+    def as_of(self, now: datetime) -> "Worker":
+        until = self.ready_until
+        if until is None or now < until:
+            return self
+        return replace(self, ready=False, readiness_reason=HEARTBEAT_EXPIRED)
+
+    def observing(self, observation: Observation) -> "Worker":
+        """This worker with its recipient's state; itself, if that is no different."""
+        recipient = observation.recipient or Recipient(
+            self.subject_ref,
+            available=False,
+            reason=RECIPIENT_MISSING if observation.answered else ENRICHMENT_UNAVAILABLE,
+        )
+        known = (self.ready, self.readiness_reason, self.max_concurrent, self.recipient_load)
+        if known == (recipient.available, recipient.reason, recipient.max_concurrent, recipient.current):
+            return self
+        return replace(
+            self,
+            ready=recipient.available,
+            readiness_reason=recipient.reason,
+            max_concurrent=recipient.max_concurrent,
+            recipient_load=recipient.current,
+        )
+
+    def may_be_run_by(self, caller: Caller) -> bool:
+        return Scope.WRITE in caller.scopes and self.owning_principal in (None, caller.principal)
+
+
+def distinct_capabilities(capabilities: Iterable[Capability]) -> tuple[Capability, ...]:
+    return tuple(sorted(set(capabilities), key=lambda capability: (capability.ref, capability.hash)))
+
+
+def hash_capabilities(capabilities: Iterable[Capability]) -> str:
+    return sha256(orjson.dumps([[each.ref, each.hash] for each in distinct_capabilities(capabilities)]))
+
+
+@record
+class KindCount:
+    kind: WorkerKind
+    count: int
+
+
+@record
+class WorkerStats:
+    total: int
+    can_bid: int
+    refusals: tuple[RefusalCount, ...]
+    kinds: tuple[KindCount, ...]
+
+    @classmethod
+    def tally(cls, groups: list[tuple[WorkerKind, RefusalReason | None, int]]) -> "WorkerStats":
+        by_reason = dict.fromkeys([None, *RefusalReason], 0)
+        by_kind = dict.fromkeys(WorkerKind, 0)
+        for kind, reason, count in groups:
+            by_reason[reason] += count
+            by_kind[kind] += count
+        return cls(
+            total=sum(by_kind.values()),
+            can_bid=by_reason[None],
+            refusals=tuple(RefusalCount(reason, n) for reason, n in by_reason.items() if reason and n),
+            kinds=tuple(KindCount(kind, n) for kind, n in by_kind.items() if n),
+        )

@@ -1,0 +1,132 @@
+"""Column types and SQL expressions that mean the same on SQLite and PostgreSQL."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from enum import Enum
+from functools import lru_cache
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+from sqlalchemy.dialects import postgresql
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+
+Processor = Callable[[Any], Any]
+
+# Keys sort in byte order, whatever the database's locale.
+Key = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+
+
+class _Converted(sa.TypeDecorator[Any]):
+    """Text in the database, and something richer in Python. Null is None."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def encoder(self) -> Processor:
+        raise NotImplementedError
+
+    def decoder(self) -> Processor:
+        raise NotImplementedError
+
+    def bind_processor(self, dialect: sa.Dialect) -> Processor:
+        encode = self.encoder()
+        return lambda value: None if value is None else encode(value)
+
+    def result_processor(self, dialect: sa.Dialect, coltype: object) -> Processor:
+        decode = self.decoder()
+        return lambda value: None if value is None else decode(value)
+
+
+class _UtcText(_Converted):
+    """SQLite has no time zones, so it gets UTC in a fixed width, which sorts by time."""
+
+    cache_ok = True
+
+    def encoder(self) -> Processor:
+        return lambda instant: instant.astimezone(UTC).isoformat(timespec="microseconds")
+
+    def decoder(self) -> Processor:
+        return datetime.fromisoformat
+
+
+Instant = sa.DateTime(timezone=True).with_variant(_UtcText(), "sqlite")
+
+
+class Named(sa.TypeDecorator[Any]):
+    """An enum, stored by name."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def __init__(self, enum: type[Enum]) -> None:
+        super().__init__()
+        self.enum = enum
+
+    def result_processor(self, dialect: sa.Dialect, coltype: object) -> Processor:
+        members: dict[str | None, Enum | None] = {member.name: member for member in self.enum}
+        return (members | {None: None}).__getitem__
+
+
+class Document(_Converted):
+    """A value of the given Python type, stored as JSON text."""
+
+    cache_ok = True
+
+    def __init__(self, shape: Any, *, repeats: bool = False) -> None:
+        """`repeats` is for small immutable values that many rows share: each is decoded once."""
+        super().__init__()
+        self.shape = shape
+        self.repeats = repeats
+
+    def encoder(self) -> Processor:
+        return lambda value: orjson.dumps(value).decode()
+
+    def decoder(self) -> Processor:
+        return _decoder(self.shape, repeats=self.repeats)
+
+
+@lru_cache
+def _decoder(shape: Any, *, repeats: bool) -> Processor:
+    decode: Processor = TypeAdapter(shape).validate_json
+    return lru_cache(maxsize=512)(decode) if repeats else decode
+
+
+class _OneOf(FunctionElement[bool]):
+    inherit_cache = True
+
+
+@compiles(_OneOf, "postgresql")
+def _one_of_array(element: _OneOf, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"{column} = ANY({values})"
+
+
+@compiles(_OneOf, "sqlite")
+def _one_of_json(element: _OneOf, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"{column} IN (SELECT value FROM json_each({values}))"  # noqa: S608
+
+
+_TextList = postgresql.ARRAY(sa.Text).with_variant(Document(list[str]), "sqlite")
+
+
+def one_of(column: sa.ColumnElement[Any], parameter: str) -> sa.ColumnElement[bool]:
+    """`IN` over a list parameter, as one prepared statement whatever the list's length."""
+    return _OneOf(column, sa.bindparam(parameter, type_=_TextList))
+
+
+class Position(FunctionElement[int]):
+    """`Position(text, part)`: where `part` starts, or 0. Unlike LIKE, it has no wildcards or case rules."""
+
+    inherit_cache = True
+    type = sa.Integer()
+
+
+@compiles(Position)
+def _position(element: Position, compiler: SQLCompiler, **options: Any) -> str:
+    function = "instr" if compiler.dialect.name == "sqlite" else "strpos"
+    return f"{function}({compiler.process(element.clauses, **options)})"

@@ -1,0 +1,114 @@
+"""Runs work on a connection, so that no cancellation can interrupt it and no outage looks like a bug."""
+
+import asyncio
+import sqlite3
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import asyncpg
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
+
+from muster.model.errors import Fault, FaultCode
+from muster.store.address import PostgresAddress, SqliteAddress
+from muster.store.engines import STATEMENT_TIMEOUT_SECONDS, postgres_engines, sqlite_engines
+
+T = TypeVar("T")
+Work = Callable[[AsyncConnection], Awaitable[T]]
+
+_SQLITE_OUTAGES = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_READONLY,
+}
+# Connection, transaction state, login, missing database, resources, lock, intervention and I/O.
+_POSTGRES_OUTAGES = ("08", "25", "28", "3D", "53", "55", "57", "58")
+
+
+class Unavailable(Fault):
+    def __init__(self, cause: BaseException) -> None:
+        super().__init__(
+            FaultCode.UNAVAILABLE,
+            "The database is unavailable. A write may or may not have been applied; it is safe to retry.",
+        )
+        self.cause = str(getattr(cause, "orig", cause)) or type(cause).__name__
+        """For the operator's eyes."""
+
+
+def _is_outage(error: BaseException) -> bool:
+    if isinstance(error, sa.exc.DBAPIError):
+        if error.connection_invalidated or isinstance(error, sa.exc.InterfaceError):
+            return True
+        error = error.orig or error
+    if isinstance(error, sqlite3.Error):
+        return getattr(error, "sqlite_errorcode", 0) & 0xFF in _SQLITE_OUTAGES
+    if isinstance(error, OSError | sa.exc.TimeoutError | asyncpg.InterfaceError):
+        return True
+    return (getattr(error, "sqlstate", None) or "").startswith(_POSTGRES_OUTAGES)
+
+
+async def _committed(work: Work[T], connection: AsyncConnection) -> T:
+    result = await work(connection)
+    await connection.commit()
+    return result
+
+
+class Database:
+    def __init__(self, address: SqliteAddress | PostgresAddress) -> None:
+        self.address = address
+        self.engines = (
+            sqlite_engines(address) if isinstance(address, SqliteAddress) else postgres_engines(address)
+        )
+        self._running: set[asyncio.Task[Any]] = set()
+
+    @property
+    def is_postgres(self) -> bool:
+        return isinstance(self.address, PostgresAddress)
+
+    async def read(self, work: Work[T]) -> T:
+        return await self._run(self.engines.reads, work, STATEMENT_TIMEOUT_SECONDS)
+
+    async def snapshot(self, work: Work[T]) -> T:
+        return await self._run(self.engines.snapshots, work, STATEMENT_TIMEOUT_SECONDS)
+
+    async def write(self, work: Work[T], patience: float | None = STATEMENT_TIMEOUT_SECONDS) -> T:
+        """Commits if `work` returns, and rolls back if it raises."""
+        return await self._run(self.engines.writes, partial(_committed, work), patience)
+
+    async def write_at_once(self, work: Work[T]) -> T:
+        """For statements that stand alone. PostgreSQL commits each itself, so a freeze holds no lock."""
+        engine = self.engines.reads if self.is_postgres else self.engines.writes
+        return await self._run(engine, partial(_committed, work), STATEMENT_TIMEOUT_SECONDS)
+
+    async def close(self) -> None:
+        await asyncio.gather(*self._running, return_exceptions=True)
+        await self.engines.dispose()
+
+    async def _run(self, engine: AsyncEngine, work: Work[T], patience: float | None) -> T:
+        # A driver that is cancelled part-way can leak its connection, so the work has a task of its own.
+        task = asyncio.create_task(self._connected(engine, work))
+        self._running.add(task)
+        task.add_done_callback(self._finished)
+        done, _ = await asyncio.wait([task], timeout=patience)
+        if not done:
+            task.cancel()
+            raise Unavailable(TimeoutError(f"no answer within {patience} seconds"))
+        return task.result()
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        self._running.discard(task)
+        if not task.cancelled():
+            task.exception()  # Its caller may have gone, and that is no cause for a warning.
+
+    @staticmethod
+    async def _connected(engine: AsyncEngine, work: Work[T]) -> T:
+        try:
+            async with engine.connect() as connection:
+                return await work(connection)
+        except Exception as error:
+            if _is_outage(error):
+                raise Unavailable(error) from error
+            raise

@@ -1,0 +1,48 @@
+"""The expiring, fenced row that gives the background duties to one gateway at a time."""
+
+from datetime import timedelta
+
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from muster.store.reader import Reader
+from muster.store.store import Store
+from muster.store.tables import duties
+from muster.store.transaction import insert_unless_present
+
+_NAME = "background"
+_ROW = duties.c.name == _NAME
+_FENCE = sa.select(duties.c.fence).where(_ROW)
+
+
+async def hold(store: Store, holder: str, term: timedelta) -> int | None:
+    """Takes or extends the duties. Returns the fence, which rises whenever they change hands."""
+
+    async def take(connection: AsyncConnection) -> int | None:
+        now = store.clock.now()
+        is_mine = duties.c.holder == holder
+        extend = (
+            duties.update()
+            .where(_ROW, is_mine | (duties.c.expires_at <= now))
+            .values(
+                holder=holder, expires_at=now + term, fence=duties.c.fence + sa.case((is_mine, 0), else_=1)
+            )
+        )
+        first = insert_unless_present(connection, duties).values(
+            name=_NAME, holder=holder, expires_at=now + term, fence=1
+        )
+        fence: int | None = await connection.scalar(extend.returning(duties.c.fence))
+        return fence or await connection.scalar(first.returning(duties.c.fence))
+
+    return await store.database.write_at_once(take)
+
+
+async def fence(reader: Reader) -> int:
+    current: int = await reader.scalar(_FENCE)
+    return current
+
+
+async def give_up(store: Store, holder: str) -> None:
+    """Lets another gateway take over without waiting out the term."""
+    end = duties.update().where(_ROW, duties.c.holder == holder).values(expires_at=store.clock.now())
+    await store.database.write_at_once(lambda connection: connection.execute(end))

@@ -1,0 +1,152 @@
+"""The change log: one gap-free sequence of positions per tenant.
+
+The oldest row of a log is its anchor. It begins as an empty row at position 0, and pruning moves
+it forward. So a cursor can be resumed from exactly when its own row still exists with its mark.
+"""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from datetime import datetime
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from muster.model.changes import CHANGE_TYPES, Batch, Change, ChangeFilter, Stamp, Topic
+from muster.model.cursors import Cursor
+from muster.model.errors import Fault, FaultCode
+from muster.store.columns import one_of
+from muster.store.reader import TENANT, Reader, Row, Statement
+from muster.store.tables import changes, tenants
+
+_c = changes.c
+_DECODERS = {topic: TypeAdapter(change_type).validate_python for topic, change_type in CHANGE_TYPES.items()}
+_PAYLOAD_FIELDS = {
+    topic: [field.name for field in fields(change_type)[len(fields(Change)) :]]
+    for topic, change_type in CHANGE_TYPES.items()
+}
+
+_HEAD = sa.select(tenants.c.origin, tenants.c.position, tenants.c.mark).where(tenants.c.tenant == TENANT)
+_ORIGIN = sa.select(tenants.c.origin).where(tenants.c.tenant == TENANT).scalar_subquery()
+_STAMPS = sa.select(_ORIGIN, _c.position, _c.mark, _c.at, _c.actor).where(_c.tenant == TENANT)
+_FROM = _STAMPS.where(_c.position >= sa.bindparam("position")).order_by(_c.position).limit(1)
+_CHANGES = _STAMPS.add_columns(_c.topic, _c.entity_id, _c.payload).limit(sa.bindparam("limit"))
+_AFTER = _CHANGES.where(_c.position > sa.bindparam("after"), _c.position <= sa.bindparam("until"))
+_ABOUT = _CHANGES.where(_c.entity_id == sa.bindparam("entity_id"), one_of(_c.topic, "topics"))
+
+
+def encode(tenant: str, change: Change) -> dict[str, Any]:
+    cursor, at, actor = change.stamp
+    payload = {name: getattr(change, name) for name in _PAYLOAD_FIELDS[change.topic]}
+    return {
+        "tenant": tenant,
+        "position": cursor.position,
+        "mark": cursor.mark,
+        "at": at,
+        "actor": actor,
+        "topic": change.topic,
+        "entity_id": change.entity_id,
+        "payload": orjson.dumps(payload).decode(),
+    }
+
+
+def _stamp(row: Row) -> Stamp:
+    return Stamp(Cursor(*row[:3]), row[3], row[4])
+
+
+async def _changes(reader: Reader, statement: Statement, **parameters: object) -> list[Change]:
+    return [
+        _DECODERS[row[5]]({"stamp": _stamp(row), "entity_id": row[6], **orjson.loads(row[7])})
+        for row in await reader.rows(statement, **parameters)
+    ]
+
+
+async def head(reader: Reader) -> Cursor | None:
+    """None for a tenant that has never been written to."""
+    rows = await reader.rows(_HEAD)
+    return Cursor(*rows[0]) if rows else None
+
+
+async def anchor(reader: Reader) -> Stamp:
+    """The oldest position that can be resumed from."""
+    return _stamp((await reader.rows(_FROM, position=0))[0])
+
+
+async def verify(reader: Reader, cursor: Cursor) -> None:
+    """Raises unless everything after `cursor` is still in this log."""
+    rows = await reader.rows(_FROM, position=cursor.position)
+    nearest = _stamp(rows[0]).cursor if rows else None
+    if nearest == cursor:
+        return
+    if nearest and nearest.origin == cursor.origin and nearest.position > cursor.position:
+        raise Fault(
+            FaultCode.CURSOR_EXPIRED,
+            "The changes after this cursor have been pruned. List again, and resume from the list's `asOf`.",
+        )
+    raise Fault(
+        FaultCode.CURSOR_INVALID,
+        "This cursor is from another tenant, another database, or a history that a restore undid.",
+    )
+
+
+async def read(reader: Reader, after: Cursor, until: Cursor, wanted: ChangeFilter, limit: int) -> Batch:
+    """Up to `limit` changes in (`after`, `until`]. `until` is a head that was read beforehand."""
+    statement = _AFTER.order_by(_c.position)
+    if wanted.topics is not None:
+        statement = statement.where(one_of(_c.topic, "topics"))
+    if wanted.entity_ids is not None:
+        statement = statement.where(one_of(_c.entity_id, "entity_ids"))
+    found = await _changes(
+        reader,
+        statement,
+        after=after.position,
+        until=until.position,
+        limit=limit,
+        topics=wanted.topics,
+        entity_ids=wanted.entity_ids,
+    )
+    # Pruning removes only a prefix: if the cursor's row is there now, none after it was missing.
+    await verify(reader, after)
+    reached = found[-1].cursor if len(found) == limit else until
+    return Batch(reached, [change for change in found if wanted.matches(change)])
+
+
+async def read_oldest(snapshot: Reader, wanted: ChangeFilter, limit: int) -> Batch:
+    start = (await anchor(snapshot)).cursor
+    return await read(snapshot, start, await head(snapshot) or start, wanted, limit)
+
+
+async def history(
+    reader: Reader,
+    entity_id: str,
+    topics: Sequence[Topic],
+    limit: int,
+    *,
+    newest_first: bool,
+    beyond: Cursor | datetime | None,
+) -> list[Change]:
+    """One entity's changes, going on from a cursor or a time. A change made at that time is before it."""
+    statement = _ABOUT.order_by(_c.position.desc() if newest_first else _c.position)
+    if isinstance(beyond, Cursor):
+        await verify(reader, beyond)
+        position = sa.literal(beyond.position, sa.BigInteger)
+        statement = statement.where(_c.position < position if newest_first else _c.position > position)
+    elif beyond is not None:
+        statement = statement.where(_c.at <= beyond if newest_first else _c.at > beyond)
+    return await _changes(reader, statement, entity_id=entity_id, topics=topics, limit=limit)
+
+
+async def prunable(reader: Reader, before: datetime, most: int) -> range:
+    """Up to `most` of the oldest positions, such that the row after them was also written before `before`."""
+    oldest = (await anchor(reader)).cursor.position
+    newest = await reader.scalar(
+        sa.select(sa.func.max(_c.position)).where(
+            _c.tenant == TENANT, _c.position.between(oldest, oldest + most), _c.at < before
+        )
+    )
+    return range(oldest, newest or oldest)
+
+
+def deletion(positions: range) -> sa.Delete:
+    return changes.delete().where(_c.tenant == TENANT, _c.position < positions.stop)

@@ -1,0 +1,6 @@
+"""Alembic's entry point. `store.migrate` supplies the connection and owns its transaction."""
+
+from alembic import context
+
+context.configure(**context.config.attributes)
+context.run_migrations()

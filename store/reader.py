@@ -1,0 +1,112 @@
+"""Reading one tenant's rows, and turning them into records."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import fields
+from itertools import starmap
+from operator import attrgetter
+from typing import Any, Generic, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from muster.store.columns import one_of
+from muster.store.database import Database
+
+R = TypeVar("R")
+Statement = sa.Select[*tuple[Any, ...]]
+Row = Sequence[Any]
+
+TENANT = sa.bindparam("of_tenant", type_=sa.Text)
+"""Every statement of a `Reader` gets its tenant under this parameter."""
+
+
+class Records(Generic[R]):
+    """A table whose rows are the records of one class, field for column.
+
+    `derived` names the columns that are computed from a record on each write and never read back.
+    """
+
+    def __init__(
+        self,
+        table: sa.Table,
+        record_type: type[R],
+        derived: Mapping[str, Callable[[R], object]] | None = None,
+    ) -> None:
+        self.table = table
+        self.c = table.c
+        self._record_type = record_type
+        self._derived = derived or {}
+        self._fields = [field.name for field in fields(record_type)]  # type: ignore[arg-type]
+        self._values = attrgetter(*self._fields)
+        keys = [column for column in table.primary_key if column.name != "tenant"]
+        self._key_names = [column.name for column in keys]
+        self.key: Callable[[R], Any] = attrgetter(*self._key_names)
+
+        self.in_tenant = table.c.tenant == TENANT
+        self.select_everywhere: Statement = sa.select(*(table.c[name] for name in self._fields))
+        self.select = self.select_everywhere.where(self.in_tenant)
+        self.select_by_keys = self.select.where(one_of(keys[0], "keys"))
+        self.count = sa.select(sa.func.count()).select_from(table).where(self.in_tenant)
+        self.insert = table.insert()
+        self.update = table.update().where(self.in_tenant, *(c == sa.bindparam(f"of_{c.name}") for c in keys))
+
+    def decode(self, rows: Iterable[Row]) -> list[R]:
+        return list(starmap(self._record_type, rows))
+
+    def columns(self, record: R) -> dict[str, Any]:
+        values = dict(zip(self._fields, self._values(record), strict=True))
+        for name, derive in self._derived.items():
+            values[name] = derive(record)
+        return values
+
+    def key_parameters(self, record: R) -> dict[str, Any]:
+        return {f"of_{name}": getattr(record, name) for name in self._key_names}
+
+
+class Reader:
+    """Runs statements for one tenant. Subclasses decide on which connection."""
+
+    def __init__(self, tenant: str) -> None:
+        self.tenant = tenant
+
+    async def rows(self, statement: Statement, **parameters: object) -> Sequence[Row]:
+        raise NotImplementedError
+
+    async def scalar(self, statement: Statement, **parameters: object) -> Any:
+        rows = await self.rows(statement, **parameters)
+        return rows[0][0] if rows else None
+
+    async def find(self, records: Records[R], statement: Statement, **parameters: object) -> list[R]:
+        return records.decode(await self.rows(statement, **parameters))
+
+    async def first(self, records: Records[R], statement: Statement, **parameters: object) -> R | None:
+        return next(iter(await self.find(records, statement, **parameters)), None)
+
+    async def get_many(self, records: Records[R], keys: Iterable[str]) -> dict[str, R]:
+        found = await self.find(records, records.select_by_keys, keys=list(keys))
+        return {records.key(record): record for record in found}
+
+    async def get(self, records: Records[R], key: str) -> R | None:
+        return (await self.get_many(records, [key])).get(key)
+
+
+class ConnectedReader(Reader):
+    def __init__(self, tenant: str, connection: AsyncConnection) -> None:
+        super().__init__(tenant)
+        self.connection = connection
+
+    async def rows(self, statement: Statement, **parameters: object) -> Sequence[Row]:
+        return (await self.connection.execute(statement, {TENANT.key: self.tenant, **parameters})).all()
+
+
+class PooledReader(Reader):
+    """Each statement sees the newest commit."""
+
+    def __init__(self, tenant: str, database: Database) -> None:
+        super().__init__(tenant)
+        self._database = database
+
+    async def rows(self, statement: Statement, **parameters: object) -> Sequence[Row]:
+        return await self._database.read(
+            lambda connection: ConnectedReader(self.tenant, connection).rows(statement, **parameters)
+        )

@@ -1,0 +1,100 @@
+"""The store as the rest of Muster sees it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from muster.model.callers import Caller
+from muster.model.cursors import Cursor
+from muster.model.limits import Limits
+from muster.store import log
+from muster.store.address import parse_address
+from muster.store.batching import Batcher
+from muster.store.clock import Clock, PostgresClock
+from muster.store.database import Database
+from muster.store.migrate import migrate
+from muster.store.reader import ConnectedReader, PooledReader, R, Reader, Records
+from muster.store.tables import tenants
+from muster.store.transaction import Transaction
+from muster.store.writer import Command, Committed, Needs, Writer
+
+T = TypeVar("T")
+
+
+class Store:
+    def __init__(self, database: Database, clock: Clock, limits: Limits) -> None:
+        self.database = database
+        self.clock = clock
+        self.limits = limits
+        self.writer = Writer(database, clock, limits)
+        self._heads: Batcher[None, Cursor] = Batcher(self._read_head)
+        self._lookups: dict[Records[Any], Batcher[str, Any]] = {}
+
+    def reader(self, tenant: str) -> Reader:
+        return PooledReader(tenant, self.database)
+
+    def across_tenants(self) -> Reader:
+        """For the few statements that name no tenant, such as finding the one that a token belongs to."""
+        return self.reader("")
+
+    async def snapshot(self, tenant: str, read: Callable[[Reader], Awaitable[T]]) -> T:
+        """Runs `read` with a reader whose statements all see the same instant."""
+        return await self.database.snapshot(lambda connection: read(ConnectedReader(tenant, connection)))
+
+    def write(self, caller: Caller, command: Command[T], needs: Needs = ()) -> asyncio.Future[Committed[T]]:
+        return self.writer.submit(caller.tenant, command, caller.principal, needs)
+
+    def get(self, tenant: str, records: Records[R], key: str) -> asyncio.Future[R | None]:
+        """One record, in a statement shared with the lookups around it."""
+        if records not in self._lookups:
+            self._lookups[records] = Batcher(partial(self._get_many, records))
+        return self._lookups[records].load(tenant, key)
+
+    async def head(self, tenant: str) -> Cursor:
+        head = await self._heads.load(tenant, None)
+        # A tenant's first transaction starts its log.
+        return head or (await self.writer.submit(tenant, _nothing)).cursor
+
+    async def ping(self) -> None:
+        await self.across_tenants().rows(sa.select(tenants.c.tenant).limit(1))
+
+    async def tenants(self, having: sa.Exists | None = None, **parameters: object) -> list[str]:
+        """All tenants, or those for which a subquery, correlated on the tenant, finds a row."""
+        statement = sa.select(tenants.c.tenant)
+        if having is not None:
+            statement = statement.where(having)
+        return [tenant for (tenant,) in await self.across_tenants().rows(statement, **parameters)]
+
+    async def _get_many(self, records: Records[R], tenant: str, keys: list[str]) -> dict[str, R]:
+        return await self.reader(tenant).get_many(records, keys)
+
+    async def _read_head(self, tenant: str, _keys: list[None]) -> dict[None, Cursor]:
+        head = await log.head(self.reader(tenant))
+        return {None: head} if head else {}
+
+
+async def _nothing(_tx: Transaction) -> None:
+    pass
+
+
+@asynccontextmanager
+async def open_store(
+    address: str, limits: Limits | None = None, clock: Clock | None = None
+) -> AsyncIterator[Store]:
+    """Connects and migrates. On the way out, it lets the queued writes finish."""
+    database = Database(parse_address(address))
+    try:
+        await migrate(database)
+        clock = clock or (PostgresClock(database) if database.is_postgres else Clock())
+        await clock.synchronise()
+        store = Store(database, clock, limits or Limits())
+        try:
+            yield store
+        finally:
+            await store.writer.close()
+    finally:
+        await database.close()

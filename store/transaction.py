@@ -1,0 +1,170 @@
+"""A write transaction: the tenant's lock, the records that changed, and the changes to log."""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from muster.model.changes import Change, Stamp
+from muster.model.cursors import Cursor
+from muster.store import log
+from muster.store.clock import Clock
+from muster.store.reader import TENANT, ConnectedReader, R, Records, Row, Statement
+from muster.store.tables import changes, tenants
+
+_LOCK = (
+    sa.select(tenants.c.origin, tenants.c.position, tenants.c.mark, tenants.c.at)
+    .where(tenants.c.tenant == TENANT)
+    .with_for_update()
+)
+_LOCKS: dict[str, Statement] = {
+    # The transaction began with IMMEDIATE, which locked the whole file.
+    "sqlite": _LOCK,
+    # If this gateway freezes with the lock held, the server ends the session and frees it.
+    "postgresql": _LOCK.add_columns(sa.func.set_config("idle_in_transaction_session_timeout", "5s", True)),
+}
+_MOVE_HEAD = tenants.update().where(tenants.c.tenant == TENANT)
+_APPEND = changes.insert()
+
+
+def insert_unless_present(connection: AsyncConnection, table: sa.Table) -> sa.Insert:
+    if connection.dialect.name == "sqlite":
+        return sqlite.insert(table).on_conflict_do_nothing()
+    return postgresql.insert(table).on_conflict_do_nothing()
+
+
+def _new_mark() -> str:
+    return secrets.token_hex(6)
+
+
+class Transaction(ConnectedReader):
+    """What a command works on. While it lasts, nobody else writes to the tenant.
+
+    Writes are buffered and sent set-wise, before the next query or the commit. Records are cached
+    by key, so commands that only get and put records share a handful of statements between them.
+    """
+
+    def __init__(self, tenant: str, connection: AsyncConnection, head: Cursor, now: datetime) -> None:
+        super().__init__(tenant, connection)
+        self.now = now
+        self.began_at = head
+        self.cursor = head
+        """The head of the log, with what has been logged so far."""
+        self.actor: str | None = None
+        self.logged: list[Change] = []
+        self.writes = 0
+        """Rises with every write, so that the writer can tell whether a command made any."""
+        self._mark = _new_mark()
+        self._cache: dict[Records[Any], dict[Any, Any]] = defaultdict(dict)
+        self._unsent: dict[Records[Any], dict[Any, Any]] = defaultdict(dict)
+        """For each changed key, the record that the database still holds, or None."""
+        self._statements: dict[sa.Executable, list[Mapping[str, object]]] = defaultdict(list)
+
+    @classmethod
+    async def begin(cls, tenant: str, connection: AsyncConnection, clock: Clock) -> "Transaction":
+        reader = ConnectedReader(tenant, connection)
+        while not (rows := await reader.rows(_LOCKS[connection.dialect.name])):
+            await _start_log(tenant, connection, clock.now())
+        origin, position, mark, last_written_at = rows[0][:4]
+        # A tenant's time never runs backwards, whichever gateway writes.
+        return cls(tenant, connection, Cursor(origin, position, mark), max(clock.now(), last_written_at))
+
+    async def rows(self, statement: Statement, **parameters: object) -> Sequence[Row]:
+        await self._flush()
+        return await super().rows(statement, **parameters)
+
+    async def find(self, records: Records[R], statement: Statement, **parameters: object) -> list[R]:
+        found = await super().find(records, statement, **parameters)
+        self._cache[records].update((records.key(record), record) for record in found)
+        return found
+
+    async def get_many(self, records: Records[R], keys: Iterable[str]) -> dict[str, R]:
+        cache, wanted = self._cache[records], list(keys)
+        if unknown := [key for key in wanted if key not in cache]:
+            # A key with an unsent write is in the cache, so there is no need to flush.
+            rows = await super().rows(records.select_by_keys, keys=unknown)
+            cache.update(dict.fromkeys(unknown))
+            cache.update((records.key(record), record) for record in records.decode(rows))
+        return {key: cache[key] for key in wanted if cache[key] is not None}
+
+    async def require(self, records: Records[R], key: str) -> R:
+        """A record that another refers to, and which must therefore exist."""
+        return (await self.get_many(records, [key]))[key]
+
+    def put(self, records: Records[R], record: R) -> R:
+        """Updates a record that this transaction has read, and inserts any other."""
+        key, cache = records.key(record), self._cache[records]
+        self._unsent[records].setdefault(key, cache.get(key))
+        cache[key] = record
+        self.writes += 1
+        return record
+
+    def defer(self, statement: sa.Executable, parameters: Mapping[str, object]) -> None:
+        """Runs a statement with the next flush, together with its other uses, in order of first use."""
+        self._statements[statement].append(parameters)
+        self.writes += 1
+
+    async def delete(self, statement: sa.Delete, **parameters: object) -> int:
+        await self._flush()
+        self._cache.clear()
+        self.writes += 1
+        return (await self.connection.execute(statement, {TENANT.key: self.tenant, **parameters})).rowcount
+
+    def stamp(self, *, by_gateway: bool = False) -> Stamp:
+        """The stamp for the next change to be logged."""
+        cursor = Cursor(self.cursor.origin, self.cursor.position + 1, self._mark)
+        return Stamp(cursor, self.now, None if by_gateway else self.actor)
+
+    def log(self, change: Change) -> None:
+        self.cursor = change.cursor
+        self.logged.append(change)
+        self.writes += 1
+
+    async def finish(self) -> None:
+        """Sends all that is left. The caller commits."""
+        await self._flush()
+        if self.logged:
+            await self.connection.execute(_APPEND, [log.encode(self.tenant, each) for each in self.logged])
+        if self.writes:
+            head = {"position": self.cursor.position, "mark": self.cursor.mark, "at": self.now}
+            await self.connection.execute(_MOVE_HEAD, {TENANT.key: self.tenant, **head})
+
+    async def _flush(self) -> None:
+        unsent, self._unsent = self._unsent, defaultdict(dict)
+        for records, stored in unsent.items():
+            await self._send(records, stored)
+        statements, self._statements = self._statements, defaultdict(list)
+        for statement, uses in statements.items():
+            await self.connection.execute(statement, uses)
+
+    async def _send(self, records: Records[R], stored: dict[Any, R | None]) -> None:
+        inserts = []
+        updates: dict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
+        for key, before in stored.items():
+            record = self._cache[records][key]
+            values = records.columns(record)
+            if before is None:
+                inserts.append({"tenant": self.tenant, **values})
+                continue
+            old = records.columns(before)
+            if changed := {name: value for name, value in values.items() if value != old[name]}:
+                updates[tuple(changed)].append(
+                    {TENANT.key: self.tenant, **records.key_parameters(record), **changed}
+                )
+        # Updates go first: one may free a unique value that an insert takes.
+        for rows in updates.values():
+            await self.connection.execute(records.update, rows)
+        if inserts:
+            await self.connection.execute(records.insert, inserts)
+
+
+async def _start_log(tenant: str, connection: AsyncConnection, now: datetime) -> None:
+    anchor = {"tenant": tenant, "position": 0, "mark": _new_mark(), "at": now}
+    head = {**anchor, "origin": secrets.token_hex(4)}
+    if (await connection.execute(insert_unless_present(connection, tenants), head)).rowcount:
+        await connection.execute(_APPEND, anchor)

@@ -1,0 +1,166 @@
+"""Group commit: the commands that arrive for a tenant during one commit share the next."""
+
+import asyncio
+import logging
+from collections import defaultdict, deque
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from muster.model.changes import Change
+from muster.model.cursors import Cursor
+from muster.model.errors import Fault, FaultCode, Refusal
+from muster.model.limits import Limits
+from muster.model.records import record
+from muster.store.clock import Clock
+from muster.store.database import Database, Unavailable
+from muster.store.reader import Records
+from muster.store.transaction import Transaction
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+Command = Callable[[Transaction], Awaitable[T]]
+"""May be run more than once, so it has no effect but on its transaction. Only its last run counts."""
+Needs = Sequence[tuple[Records[Any], str]]
+"""Records that a command will get. Those of a whole batch are fetched in one statement per table."""
+
+# A batch holds the tenant's lock, and its first caller waits for its last.
+MAX_BATCH = 256
+MAX_BATCH_SECONDS = 0.25
+
+
+@record
+class Committed(Generic[T]):
+    value: T
+    cursor: Cursor
+    """The head of the log straight after the command."""
+
+
+@record
+class Commit:
+    tenant: str
+    after: Cursor
+    changes: Sequence[Change]
+    commands: int
+
+
+@dataclass(slots=True)
+class _Job:
+    command: Command[Any]
+    actor: str | None
+    needs: Needs
+    answer: asyncio.Future[Committed[Any]]
+
+    def finish(self, outcome: Committed[Any] | BaseException) -> None:
+        if self.answer.cancelled():
+            return
+        if isinstance(outcome, BaseException):
+            self.answer.set_exception(outcome)
+        else:
+            self.answer.set_result(outcome)
+
+
+class Writer:
+    """Owns every write transaction, so that a caller who goes away cannot break one."""
+
+    def __init__(self, database: Database, clock: Clock, limits: Limits) -> None:
+        self._database = database
+        self._clock = clock
+        self._limits = limits
+        self._queues: dict[str, deque[_Job]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self.observers: list[Callable[[Commit], None]] = []
+        """Told of each commit before its callers are."""
+        self.waiting = 0
+
+    def submit(
+        self, tenant: str, command: Command[T], actor: str | None = None, needs: Needs = ()
+    ) -> asyncio.Future[Committed[T]]:
+        """Queues a command. The answer comes once its commit is durable."""
+        if self.waiting >= self._limits.write_queue:
+            message = self._limits.describe("write_queue", "The number of waiting writes")
+            raise Fault(FaultCode.OVERLOADED, message)
+        if tenant not in self._queues:
+            self._queues[tenant] = deque()
+            task = asyncio.create_task(self._drain(tenant))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        job = _Job(command, actor, needs, asyncio.get_running_loop().create_future())
+        self._queues[tenant].append(job)
+        self.waiting += 1
+        return job.answer
+
+    async def close(self) -> None:
+        await asyncio.gather(*self._tasks)
+
+    async def _drain(self, tenant: str) -> None:
+        queue = self._queues[tenant]
+        singly = 0
+        while queue:
+            most = 1 if singly else MAX_BATCH
+            singly = max(singly - 1, 0)
+            outcomes: Sequence[Committed[Any] | BaseException]
+            batch: list[_Job] = []
+            try:
+                outcomes = await self._commit(tenant, batch, most)
+            except Unavailable as outage:
+                # Those behind would each wait out the same failure.
+                outcomes = [outage] * len(queue)
+            except Exception as error:
+                if len(batch) > 1:
+                    singly = len(batch)
+                    continue
+                outcomes = [error]
+            for outcome in outcomes:
+                queue.popleft().finish(outcome)
+            self.waiting -= len(outcomes)
+        del self._queues[tenant]
+
+    async def _commit(self, tenant: str, batch: list[_Job], most: int) -> list[Committed[Any] | Refusal]:
+        """Applies jobs from the front of the queue, which it leaves there, and lists them in `batch`."""
+
+        async def apply(connection: AsyncConnection) -> tuple[Transaction, list[Committed[Any] | Refusal]]:
+            tx = await Transaction.begin(tenant, connection, self._clock)
+            # Chosen once the lock is held, so that whatever arrived during the wait comes along.
+            batch.extend(job for job, _ in zip(self._queues[tenant], range(most), strict=False))
+            outcomes = await _apply(tx, batch)
+            await tx.finish()
+            return tx, outcomes
+
+        tx, outcomes = await self._database.write(apply)
+        commit = Commit(tenant, tx.began_at, tx.logged, len(outcomes))
+        for observer in self.observers:
+            try:
+                observer(commit)
+            except Exception:
+                log.exception("An observer of commits failed")
+        return outcomes
+
+
+async def _apply(tx: Transaction, batch: list[_Job]) -> list[Committed[Any] | Refusal]:
+    needed: dict[Records[Any], list[str]] = defaultdict(list)
+    for job in batch:
+        for records, key in job.needs:
+            needed[records].append(key)
+    for records, keys in needed.items():
+        await tx.get_many(records, keys)
+
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + MAX_BATCH_SECONDS
+    outcomes: list[Committed[Any] | Refusal] = []
+    for job in batch:
+        tx.actor, writes = job.actor, tx.writes
+        try:
+            outcomes.append(Committed(await job.command(tx), tx.cursor))
+        except Refusal as refusal:
+            # Commands refuse before they write. One that did not is undone like a fault, by rolling back.
+            if tx.writes != writes:
+                raise
+            outcomes.append(refusal)
+        if loop.time() > deadline:
+            break
+    return outcomes
