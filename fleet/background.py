@@ -1,0 +1,53 @@
+"""Loops and tasks that no request waits for."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
+from typing import Any, NoReturn, TypeVar
+
+from muster.model.errors import Fault, Refusal
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+@contextlib.contextmanager
+def surviving(what: str) -> Iterator[None]:
+    """Keeps a background loop alive through one failed round."""
+    try:
+        yield
+    except (Fault, Refusal) as error:
+        log.debug("%s will be tried again: %s", what, error)
+    except Exception:
+        log.exception("%s failed, and will be tried again", what)
+
+
+async def every(seconds: float, what: str, work: Callable[[], Awaitable[object]]) -> NoReturn:
+    while True:
+        with surviving(what):
+            await work()
+        await asyncio.sleep(seconds)
+
+
+async def cancel(tasks: Iterable[asyncio.Task[T]]) -> None:
+    """Cancels tasks and waits until they have gone."""
+    cancelled = [task for task in list(tasks) if task.cancel()]
+    await asyncio.gather(*cancelled, return_exceptions=True)
+
+
+class Tasks:
+    """Keeps tasks alive until they end, or until it is closed."""
+
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[Any]] = set()
+
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return task
+
+    async def close(self) -> None:
+        await cancel(self._running)

@@ -1,0 +1,72 @@
+"""Puts the use cases together over one store, and runs their background work."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import timedelta
+
+from muster.fleet.background import Tasks
+from muster.fleet.duties import Chore, Duties
+from muster.fleet.feed import Feed
+from muster.fleet.pruning import Pruner
+from muster.fleet.registry import heartbeats
+from muster.fleet.registry.editing import Editor
+from muster.fleet.registry.recipients import Recipients
+from muster.fleet.registry.registration import Registrar
+from muster.fleet.registry.roster import Roster
+from muster.fleet.tokens import Tokens
+from muster.model.records import record
+from muster.store.address import PostgresAddress
+from muster.store.doorbell import Doorbell
+from muster.store.store import Store
+from muster.subjects.catalogue import Catalogue
+from muster.subjects.directory import Directory
+
+SWEEP_SECONDS = 0.25
+# The built-in directory logs its own changes. This poll only mends a switch from a remote one.
+_BUILT_IN_POLL_SECONDS = 24 * 60 * 60
+
+
+@record
+class Policy:
+    worker_registry: bool = True
+    retention: timedelta = timedelta(days=30)
+    idle_batch_seconds: float = 30
+    recipient_poll_seconds: float = 2
+    prune_seconds: float = 60
+
+
+class Fleet:
+    def __init__(self, store: Store, directory: Directory, policy: Policy) -> None:
+        self.store = store
+        self.policy = policy
+        self.tokens = Tokens(store)
+        self.feed = Feed(store, policy.idle_batch_seconds)
+        self.catalogue = Catalogue(store)
+        self.recipients = Recipients(store, directory)
+        self.registrar = Registrar(store, directory)
+        self.editor = Editor(store)
+        self.roster = Roster(store, directory, policy.retention)
+
+        chores = [Chore("Pruning", Pruner(policy.retention).prune, policy.prune_seconds)]
+        if policy.worker_registry:
+            poll_seconds = policy.recipient_poll_seconds if directory.is_remote else _BUILT_IN_POLL_SECONDS
+            chores.append(Chore("Heartbeat expiry", heartbeats.sweep, SWEEP_SECONDS))
+            chores.append(Chore("Recipient polling", self.recipients.poll, poll_seconds))
+        self.duties = Duties(store, chores)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        tasks = Tasks()
+        tasks.start(self.duties.run())
+        database = self.store.database
+        if isinstance(database.address, PostgresAddress):
+            doorbell = Doorbell(database, database.address)
+            self.store.writer.observers.append(doorbell.ring)
+            tasks.start(doorbell.keep_ringing())
+            tasks.start(doorbell.keep_listening(self.feed.ring))
+        try:
+            yield
+        finally:
+            await tasks.close()
+            await self.feed.close()
+            await self.duties.resign()

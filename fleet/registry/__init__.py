@@ -1,0 +1,1 @@
+"""The worker registry: who the workers are, and whether each may bid."""

@@ -1,0 +1,93 @@
+"""Reads workers, with heartbeat expiry and recipient state worked out at the time of reading."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from functools import partial
+
+from muster.fleet.registry import recording
+from muster.model.callers import Caller
+from muster.model.changes import Change, ReadinessChanged, Topic
+from muster.model.cursors import Cursor, Page, id_after
+from muster.model.eligibility import Eligibility
+from muster.model.subjects import Subject
+from muster.model.worker_requests import WorkerFilter
+from muster.model.workers import Worker, WorkerStats
+from muster.store import log, workers
+from muster.store.reader import Reader
+from muster.store.store import Store
+from muster.store.workers import WORKERS
+from muster.subjects.directory import Directory
+
+
+class Roster:
+    def __init__(self, store: Store, directory: Directory, retention: timedelta) -> None:
+        self._store = store
+        self._limits = store.limits
+        self._directory = directory
+        self._retention = retention
+
+    async def get(self, tenant: str, worker_id: str) -> Worker | None:
+        self._limits.check_id("id", worker_id)
+        stored = await self._store.get(tenant, WORKERS, worker_id)
+        return stored and await self.live(tenant, stored)
+
+    async def by_subject(self, tenant: str, subject: Subject) -> Worker | None:
+        self._limits.check_id("subject.ref", subject.ref)
+        stored = (await workers.by_subjects(self._store.reader(tenant), [subject])).get(subject)
+        return stored and await self.live(tenant, stored)
+
+    async def for_bid(self, caller: Caller, worker_id: str) -> Worker:
+        self._limits.check_id("workerId", worker_id)
+        stored = await self._store.get(caller.tenant, WORKERS, worker_id)
+        return await self.live(caller.tenant, recording.authorize(stored, caller))
+
+    async def page(self, tenant: str, wanted: WorkerFilter, first: int, after: str | None) -> Page[Worker]:
+        wanted.check(self._limits)
+        self._limits.check_first(first)
+        start, reader = id_after(after), self._store.reader(tenant)
+        # The head is read first, so a stream from it may repeat what the page shows but cannot miss anything.
+        as_of = await self._store.head(tenant)
+        stored = await workers.page(reader, wanted, start, first + 1)
+        nodes = await self._all_live(tenant, stored[:first])
+        return Page(nodes, len(stored) > first, bool(start), as_of, partial(workers.count, reader, wanted))
+
+    async def statistics(self, tenant: str, wanted: WorkerFilter) -> WorkerStats:
+        wanted.check(self._limits)
+        return await workers.statistics(self._store.reader(tenant), wanted)
+
+    async def history(self, tenant: str, worker_id: str, first: int, before: Cursor | None) -> list[Change]:
+        self._limits.check_first(first)
+        reader, topics = self._store.reader(tenant), (Topic.WORKER, Topic.READINESS)
+        return await log.history(reader, worker_id, topics, first, newest_first=True, beyond=before)
+
+    async def eligibility_at(self, tenant: str, worker_id: str, time: datetime) -> Eligibility | None:
+        if time < self._store.clock.now() - self._retention:
+            return None
+
+        async def look_back(reader: Reader) -> Eligibility | None:
+            if time < (await log.anchor(reader)).at:
+                return None
+            # The change that was in force may have been pruned, but the next one says what it replaced.
+            for change in await log.history(
+                reader, worker_id, [Topic.READINESS], 1, newest_first=False, beyond=time
+            ):
+                if isinstance(change, ReadinessChanged):
+                    return change.previous_eligibility
+            last_logged = await reader.get(WORKERS, worker_id)
+            return last_logged.eligibility if last_logged else None
+
+        return await self._store.snapshot(tenant, look_back)
+
+    async def live(self, tenant: str, worker: Worker) -> Worker:
+        if worker.is_projected:
+            return (await self._all_live(tenant, [worker]))[0]
+        return worker.as_of(self._store.clock.now())
+
+    async def _all_live(self, tenant: str, stored: Sequence[Worker]) -> list[Worker]:
+        refs = [worker.subject_ref for worker in stored if worker.is_projected]
+        seen = await self._directory.observe(tenant, refs) if refs else {}
+        now = self._store.clock.now()
+        return [
+            worker.observing(seen[worker.subject_ref]) if worker.is_projected else worker.as_of(now)
+            for worker in stored
+        ]

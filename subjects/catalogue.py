@@ -1,0 +1,48 @@
+"""The catalogue of agent definitions. A published version never changes."""
+
+from muster.model.callers import Caller
+from muster.model.errors import ErrorCode, refusal
+from muster.model.records import sha256
+from muster.model.subjects import Definition, DefinitionPin
+from muster.store import subjects
+from muster.store.store import Store
+from muster.store.subjects import DEFINITIONS
+from muster.store.transaction import Transaction
+
+
+class Catalogue:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def versions(self, tenant: str, definition_id: str) -> list[Definition]:
+        self._store.limits.check_id("definitionId", definition_id)
+        return await subjects.definition_versions(self._store.reader(tenant), definition_id)
+
+    async def publish(self, caller: Caller, definition_id: str, version: str, content: str) -> Definition:
+        limits = self._store.limits
+        limits.check_id("definitionId", definition_id)
+        limits.check_id("version", version)
+        limits.check_content("content", content)
+        digest = sha256(content.encode())
+
+        async def publish(tx: Transaction) -> Definition:
+            published = await subjects.definition(tx, definition_id, version)
+            if published is None:
+                return tx.put(DEFINITIONS, Definition(definition_id, version, digest, content, tx.now))
+            if published.hash != digest:
+                raise refusal(
+                    ErrorCode.CONFLICT,
+                    f"Version {version!r} of {definition_id!r} has other content. Publish a new version.",
+                )
+            return published
+
+        return (await self._store.write(caller, publish)).value
+
+
+async def check_published(tx: Transaction, pin: DefinitionPin) -> None:
+    published = await subjects.definition(tx, pin.definition_id, pin.version)
+    name = f"Version {pin.version!r} of {pin.definition_id!r}"
+    if published is None:
+        raise refusal(ErrorCode.DEFINITION_MISMATCH, f"{name} has not been published.")
+    if published.hash != pin.hash:
+        raise refusal(ErrorCode.DEFINITION_MISMATCH, f"{name} was published with the hash {published.hash}.")
