@@ -1,0 +1,3 @@
+from muster.gateway.cli import main
+
+main()

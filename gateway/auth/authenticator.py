@@ -1,0 +1,83 @@
+"""Turns a bearer token into a caller, and tells open connections when theirs has ended."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from muster.fleet.fleet import Fleet
+from muster.fleet.tokens import SECRET_PREFIX
+from muster.gateway.auth.grants import Grant, unauthenticated
+from muster.gateway.auth.jwts import JwtVerifier
+from muster.model.callers import Caller
+from muster.model.errors import Fault, FaultCode
+
+# Together these bound how long a revoked token goes on working.
+_TRUST_SECONDS = 2
+RECHECK_SECONDS = 1
+
+_ENDED = "The token is unknown, expired or revoked."
+
+
+class Authenticator:
+    def __init__(self, fleet: Fleet, jwts: JwtVerifier | None) -> None:
+        self._fleet = fleet
+        self._clock = fleet.store.clock
+        self._jwts = jwts
+        self._trusted: dict[str, tuple[float, Grant]] = {}
+        self._watched: dict[tuple[str, Grant], set[Callable[[Fault], None]]] = defaultdict(set)
+
+    async def authenticate(self, authorization: str) -> Grant:
+        until, grant = self._trusted.get(authorization, (0, None))
+        now = time.monotonic()
+        if grant is None or now > until:
+            grant = await self._verify(authorization)
+            self._trusted[authorization] = (now + _TRUST_SECONDS, grant)
+        if grant.expires_at and grant.has_expired(self._clock.now()):
+            raise unauthenticated(_ENDED)
+        return grant
+
+    @contextmanager
+    def watching(self, authorization: str, grant: Grant, on_end: Callable[[Fault], None]) -> Iterator[None]:
+        """Calls `on_end` if the token expires or is revoked while the block lasts."""
+        key = (authorization, grant)
+        self._watched[key].add(on_end)
+        try:
+            yield
+        finally:
+            self._watched[key].discard(on_end)
+            if not self._watched[key]:
+                del self._watched[key]
+
+    async def recheck(self) -> None:
+        now = time.monotonic()
+        self._trusted = {key: entry for key, entry in self._trusted.items() if entry[0] > now}
+        await asyncio.gather(*(self._recheck(*key) for key in self._watched))
+
+    async def _recheck(self, authorization: str, grant: Grant) -> None:
+        try:
+            if grant.has_expired(self._clock.now()):
+                raise unauthenticated(_ENDED)
+            if grant.revocable:
+                await self.authenticate(authorization)
+        except Fault as fault:
+            if fault.code is FaultCode.UNAUTHENTICATED:
+                for on_end in list(self._watched.get((authorization, grant), ())):
+                    on_end(fault)
+
+    async def _verify(self, authorization: str) -> Grant:
+        match authorization.split():
+            case [scheme, secret] if scheme.lower() == "bearer" and secret.isascii():
+                pass
+            case _:
+                raise unauthenticated("Send a token, as `Authorization: Bearer TOKEN`.")
+        if secret.startswith(SECRET_PREFIX):
+            token = await self._fleet.tokens.find(secret)
+            if token and token.revoked_at is None:
+                return Grant(
+                    Caller(token.tenant, token.principal, token.scopes), token.expires_at, revocable=True
+                )
+        elif self._jwts:
+            return await self._jwts.verify(secret)
+        raise unauthenticated(_ENDED)

@@ -1,0 +1,21 @@
+"""What a verified token is worth."""
+
+from datetime import datetime
+
+from muster.model.callers import Caller
+from muster.model.errors import Fault, FaultCode
+from muster.model.records import record
+
+
+@record
+class Grant:
+    caller: Caller
+    expires_at: datetime | None
+    revocable: bool
+
+    def has_expired(self, now: datetime) -> bool:
+        return self.expires_at is not None and now >= self.expires_at
+
+
+def unauthenticated(message: str) -> Fault:
+    return Fault(FaultCode.UNAUTHENTICATED, message)

@@ -1,0 +1,27 @@
+"""The `muster` command."""
+
+import sys
+
+import typer
+
+from muster.gateway.cli import serving, tokens
+from muster.model.errors import MusterError
+
+app = typer.Typer(
+    name="muster",
+    help="Who can take work now, if not why not, and on which machine.",
+    no_args_is_help=True,
+    # A traceback with locals would show tokens and passwords.
+    pretty_exceptions_enable=False,
+)
+app.command()(serving.serve)
+app.command()(serving.schema)
+app.add_typer(tokens.app, name="token")
+
+
+def main() -> None:
+    try:
+        app(prog_name="muster")
+    except MusterError as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(1)

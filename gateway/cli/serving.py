@@ -1,0 +1,33 @@
+"""The commands that run a gateway, or describe the one that would run."""
+
+from typing import Annotated
+
+import typer
+import uvloop
+
+from muster.gateway import process
+from muster.gateway.cli.options import Config, Database
+from muster.gateway.logs import configure_logging
+from muster.gateway.settings import Settings
+from muster.resolvers.root import build_schema
+
+
+def serve(
+    config: Config = None,
+    database: Database = None,
+    host: Annotated[
+        str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")
+    ] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65_535, help="0 picks a free port.", show_default="8080")
+    ] = None,
+) -> None:
+    """Migrate the database, then serve the API."""
+    settings = Settings.load(config, database=database, host=host, port=port)
+    configure_logging()
+    uvloop.run(process.serve(settings))
+
+
+def schema(config: Config = None) -> None:
+    """Print the GraphQL schema."""
+    typer.echo(str(build_schema(worker_registry=Settings.load(config).worker_registry)))

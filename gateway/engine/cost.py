@@ -1,0 +1,115 @@
+"""Estimates, before execution, how deep an operation goes and how many objects it will return."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from graphql import (
+    FieldNode,
+    FragmentDefinitionNode,
+    FragmentSpreadNode,
+    GraphQLField,
+    GraphQLNamedType,
+    GraphQLSchema,
+    InlineFragmentNode,
+    IntValueNode,
+    OperationDefinitionNode,
+    SelectionNode,
+    SelectionSetNode,
+    VariableNode,
+    get_named_type,
+    get_nullable_type,
+    is_list_type,
+)
+from graphql.utilities.coerce_input_value import coerce_default_value
+
+from muster.model.errors import Fault, FaultCode
+from muster.model.limits import Limits
+
+_UNBOUNDED_LIST = 10
+# Introspection has its own allowance, so that the standard query fits however low the limits are set.
+_INTROSPECTION_LIMITS = Limits(depth=25, objects=200_000)
+
+
+class _Cost(NamedTuple):
+    depth: int = 0
+    objects: int = 0
+
+
+class Estimate:
+    """One pass over a valid operation. A fragment is measured once, however often it is spread."""
+
+    def __init__(
+        self,
+        schema: GraphQLSchema,
+        fragments: Mapping[str, FragmentDefinitionNode],
+        variables: Mapping[str, Any],
+        limits: Limits,
+    ) -> None:
+        self._schema = schema
+        self._fragments = fragments
+        self._variables = variables
+        self._limits = limits
+        self._measured: dict[tuple[str, int], tuple[_Cost, _Cost]] = {}
+
+    def enforce(self, operation: OperationDefinitionNode) -> None:
+        root = self._schema.get_root_type(operation.operation)
+        assert root is not None
+        costs = self._selections(operation.selection_set, root, _UNBOUNDED_LIST)
+        for cost, limits in zip(costs, (self._limits, _INTROSPECTION_LIMITS), strict=True):
+            if cost.depth > limits.depth:
+                raise Fault(FaultCode.LIMIT_EXCEEDED, limits.describe("depth", f"A depth of {cost.depth}"))
+            if cost.objects > limits.objects:
+                what = f"An estimate of {cost.objects:,} objects"
+                raise Fault(FaultCode.LIMIT_EXCEEDED, limits.describe("objects", what))
+
+    def _selections(
+        self, selections: SelectionSetNode, parent: GraphQLNamedType, page: int
+    ) -> tuple[_Cost, _Cost]:
+        """The cost of data, and of introspection. `page` is the length of the lists directly within."""
+        data, introspection = zip(
+            *(self._selection(each, parent, page) for each in selections.selections), strict=True
+        )
+        return _beside(data), _beside(introspection)
+
+    def _selection(self, node: SelectionNode, parent: GraphQLNamedType, page: int) -> tuple[_Cost, _Cost]:
+        if isinstance(node, FragmentSpreadNode):
+            key = (node.name.value, page)
+            if key not in self._measured:
+                self._measured[key] = self._fragment(self._fragments[node.name.value], parent, page)
+            return self._measured[key]
+        if isinstance(node, InlineFragmentNode):
+            return self._fragment(node, parent, page)
+        assert isinstance(node, FieldNode)
+        if node.selection_set is None:
+            return _Cost(depth=1), _Cost()
+        field = self._schema.get_field(parent, node.name.value)  # type: ignore[arg-type]
+        assert field is not None
+        first = self._first(field, node)
+        is_list = is_list_type(get_nullable_type(field.type))
+        # On a connection, `first` sizes the lists one level down.
+        inner_page = _UNBOUNDED_LIST if is_list or first is None else first
+        inner, introspection = self._selections(node.selection_set, get_named_type(field.type), inner_page)
+        cost = _Cost(inner.depth + 1, ((first or page) if is_list else 1) * (inner.objects + 1))
+        return (_Cost(), cost) if node.name.value.startswith("__") else (cost, introspection)
+
+    def _fragment(
+        self, node: FragmentDefinitionNode | InlineFragmentNode, parent: GraphQLNamedType, page: int
+    ) -> tuple[_Cost, _Cost]:
+        within = self._schema.type_map[node.type_condition.name.value] if node.type_condition else parent
+        return self._selections(node.selection_set, within, page)
+
+    def _first(self, field: GraphQLField, node: FieldNode) -> int | None:
+        if "first" not in field.args:
+            return None
+        first: int = coerce_default_value(field.args["first"])
+        for argument in node.arguments or ():
+            if argument.name.value == "first" and isinstance(argument.value, IntValueNode):
+                first = int(argument.value.value)
+            elif argument.name.value == "first" and isinstance(argument.value, VariableNode):
+                first = self._variables.get(argument.value.name.value) or first
+        # A `first` out of range gets its own, clearer refusal from the field.
+        return first if 0 < first <= self._limits.page_size else 1
+
+
+def _beside(costs: tuple[_Cost, ...]) -> _Cost:
+    return _Cost(max(cost.depth for cost in costs), sum(cost.objects for cost in costs))

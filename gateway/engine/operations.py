@@ -1,0 +1,105 @@
+"""From a request to something that can be run."""
+
+from inspect import isawaitable
+from typing import Any
+
+from graphql import ExecutionResult, OperationType, create_source_event_stream
+from graphql.execution import Executor
+
+from muster.fleet.feed import Watch
+from muster.fleet.fleet import Fleet
+from muster.gateway.engine.documents import Document, Documents
+from muster.gateway.engine.results import Rejected, Result
+from muster.model.callers import Caller
+from muster.model.changes import Batch
+from muster.model.errors import Fault, FaultCode
+from muster.model.records import record
+from muster.resolvers.context import Context
+from muster.resolvers.root import build_schema
+
+
+@record
+class Request:
+    query: str
+    variables: dict[str, Any] | None = None
+    operation_name: str | None = None
+
+    @classmethod
+    def parse(cls, sent: object) -> "Request":
+        """Checks the shape that every transport shares."""
+        if not isinstance(sent, dict):
+            raise Fault(FaultCode.INVALID_INPUT, "A request is a JSON object with a `query`.")
+        if not isinstance(sent.get("query"), str):
+            raise Fault(FaultCode.INVALID_INPUT, "`query` must be a string that holds the GraphQL document.")
+        if not isinstance(sent.get("operationName"), str | None):
+            raise Fault(FaultCode.INVALID_INPUT, "`operationName` must be a string.")
+        for name in ("variables", "extensions"):
+            if not isinstance(sent.get(name), dict | None):
+                raise Fault(FaultCode.INVALID_INPUT, f"`{name}` must be a JSON object.")
+        return cls(sent["query"], sent.get("variables"), sent.get("operationName"))
+
+
+class Operation:
+    """A valid, affordable operation with its variables, on behalf of one caller."""
+
+    def __init__(self, document: Document, executor: Executor[Any], context: Context) -> None:
+        self._document = document
+        self._executor = executor
+        self._context = context
+        self.type: OperationType = executor.operation.operation
+
+    async def execute(self) -> Result:
+        context = self._context
+        if self._document.reads_head:
+            context.head = await context.fleet.store.head(context.tenant)
+        return await _run(self._executor)
+
+    async def subscribe(self) -> Watch:
+        started = create_source_event_stream(self._executor)
+        watch = await started if isawaitable(started) else started
+        if isinstance(watch, ExecutionResult):
+            raise Rejected(watch.errors or [])
+        assert isinstance(watch, Watch)
+        return watch
+
+    async def show(self, batch: Batch) -> Result:
+        return await _run(self._executor.build_per_event_executor(batch))
+
+    @property
+    def likeness(self) -> tuple[object, ...]:
+        """Equal for two subscriptions whose `show` gives the same result for any batch."""
+        caller, executor = self._context.caller, self._executor
+        return (
+            caller.tenant,
+            caller.scopes,
+            self._document.shape(executor.operation, executor.variable_values.coerced),
+        )
+
+
+async def _run(executor: Executor[Any]) -> Result:
+    started = executor.execute_operation()
+    executed = await started if isawaitable(started) else started
+    assert isinstance(executed, ExecutionResult)
+    return Result.of(executed)
+
+
+class Engine:
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._schema = build_schema(worker_registry=fleet.policy.worker_registry)._schema
+        self._documents = Documents(self._schema, fleet.store.limits)
+
+    def prepare(self, caller: Caller, request: Request) -> Operation:
+        document = self._documents.get(request.query)
+        context = Context(self._fleet, caller)
+        executor = Executor.build(
+            self._schema,
+            document.tree,
+            context_value=context,
+            raw_variable_values=request.variables,
+            operation_name=request.operation_name,
+        )
+        if isinstance(executor, list):
+            raise Rejected(executor)
+        document.check_cost(executor)
+        return Operation(document, executor, context)

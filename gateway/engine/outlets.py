@@ -1,0 +1,56 @@
+"""Where a connection's messages go. Sending never waits, so no client can hold up another."""
+
+import asyncio
+import contextlib
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Protocol
+
+_CONGESTED_BYTES = 64 * 1024
+
+
+class Outlet(Protocol):
+    def put(self, message: bytes) -> None:
+        """Sends or buffers a message. One for a connection that has gone is dropped."""
+
+    @property
+    def is_congested(self) -> bool:
+        """Whether the client is behind. Whoever sees this must wait for `drained` before putting more."""
+
+    async def drained(self) -> None: ...
+
+
+class QueueOutlet:
+    """An outlet over any ASGI server's `send`."""
+
+    def __init__(self, send: Callable[[bytes], Awaitable[None]]) -> None:
+        self._send = send
+        self._queue: deque[bytes] = deque()
+        self._queued_bytes = 0
+        self._pump: asyncio.Task[None] | None = None
+
+    def put(self, message: bytes) -> None:
+        self._queue.append(message)
+        self._queued_bytes += len(message)
+        if self._pump is None:
+            self._pump = asyncio.create_task(self._send_queued())
+
+    @property
+    def is_congested(self) -> bool:
+        return self._queued_bytes > _CONGESTED_BYTES
+
+    async def drained(self) -> None:
+        if self._pump:
+            await asyncio.wait([self._pump])
+
+    def discard(self) -> None:
+        if self._pump:
+            self._pump.cancel()
+
+    async def _send_queued(self) -> None:
+        while self._queue:
+            # ASGI servers raise one of these once the connection has gone or been closed.
+            with contextlib.suppress(OSError, RuntimeError):
+                await self._send(self._queue[0])
+            self._queued_bytes -= len(self._queue.popleft())
+        self._pump = None

@@ -1,0 +1,55 @@
+"""`muster serve`: one gateway, from binding its port to a clean exit."""
+
+import asyncio
+import logging
+import signal
+import socket
+
+from muster.gateway.app import Gateway
+from muster.gateway.engine.server import Server
+from muster.gateway.settings import Settings
+from muster.model.errors import SetupError
+
+log = logging.getLogger(__name__)
+
+_BACKLOG = 4_096
+# Connections get this share of the grace period. The rest is for closing the database and exiting.
+_CONNECTIONS_SHARE = 0.6
+
+
+async def serve(settings: Settings) -> None:
+    loop = asyncio.get_running_loop()
+    stop = asyncio.Event()
+    gateway = Gateway(settings)
+    server = Server(gateway, settings.limits)
+    with _listen(settings.host, settings.port) as listener:
+        async with gateway.running():
+            for signal_number in (signal.SIGTERM, signal.SIGINT):
+                loop.add_signal_handler(signal_number, stop.set)
+            if secret := await gateway.service.fleet.tokens.create_first():
+                print(
+                    f"This database is new. Its first token has every scope, and is shown only now:\n{secret}"
+                )
+            async with server.serving(listener):
+                print(f"Muster is serving {_base_url(listener)}/graphql", flush=True)
+                await stop.wait()
+                log.info("Shutting down")
+                server.cut_connections_at(
+                    loop.time() + _CONNECTIONS_SHARE * settings.shutdown_grace_ms / 1000
+                )
+                gateway.service.end_streams()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        raise SetupError(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Try another --host or --port."
+        ) from None
+
+
+def _base_url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,0 +1,90 @@
+"""GraphQL over Server-Sent Events, with one connection for each operation."""
+
+import asyncio
+from collections.abc import Sequence
+
+import orjson
+from graphql import OperationType
+from starlette.types import Receive, Send
+
+from muster.gateway.auth.grants import Grant
+from muster.gateway.engine.cohorts import Subscriber
+from muster.gateway.engine.operations import Operation
+from muster.gateway.engine.outlets import QueueOutlet
+from muster.gateway.engine.results import Formatted, errors_of
+from muster.gateway.transport.negotiation import Media
+from muster.gateway.transport.service import Service
+
+_NEXT, _END = b"event: next\ndata: ", b"\n\n"
+_COMPLETE = b"event: complete\ndata:\n\n"
+_FAREWELL_SECONDS = 5
+_START = {
+    "type": "http.response.start",
+    "status": 200,
+    "headers": [
+        (b"content-type", Media.EVENTS.value),
+        (b"cache-control", b"no-store"),
+        (b"x-accel-buffering", b"no"),  # Or nginx holds events back.
+    ],
+}
+
+
+def _last(result: bytes) -> bytes:
+    return _NEXT + result + _END + _COMPLETE
+
+
+def _failure(errors: Sequence[Formatted]) -> bytes:
+    return _last(orjson.dumps({"errors": errors}))
+
+
+async def _send_whole(body: bytes, send: Send) -> None:
+    await send(dict(_START))
+    await send({"type": "http.response.body", "body": body})
+
+
+async def reject(errors: Sequence[Formatted], send: Send) -> None:
+    """A browser's EventSource hides the body of an error status, so errors go in the stream."""
+    await _send_whole(_failure(errors), send)
+
+
+async def serve_events(
+    service: Service, operation: Operation, authorization: str, grant: Grant, receive: Receive, send: Send
+) -> None:
+    if operation.type is not OperationType.SUBSCRIPTION:
+        await _send_whole(_last((await operation.execute()).encode()), send)
+        return
+
+    outlet = QueueOutlet(lambda body: send({"type": "http.response.body", "body": body, "more_body": True}))
+    last_words: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+
+    def end(words: bytes = b"") -> None:
+        """Without `complete` among the words, the client knows to reconnect."""
+        service.cohorts.unsubscribe(subscriber)
+        if not last_words.done():
+            last_words.set_result(words)
+
+    async def end_on_disconnect() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        end()
+
+    subscriber = Subscriber(outlet, _NEXT, _END, lambda errors: end(_failure(errors)))
+    with (
+        service.socket(end),
+        service.authenticator.watching(authorization, grant, lambda fault: end(_failure(errors_of(fault)))),
+    ):
+        await send(dict(_START))
+        listening = asyncio.create_task(end_on_disconnect())
+        try:
+            if not last_words.done():
+                service.cohorts.subscribe(subscriber, operation)
+            outlet.put(await last_words)
+            async with asyncio.timeout(_FAREWELL_SECONDS):
+                await outlet.drained()
+                await send({"type": "http.response.body"})
+        except TimeoutError:
+            pass  # It has stopped reading. The server drops a response that is left unfinished.
+        finally:
+            end()
+            listening.cancel()
+            outlet.discard()

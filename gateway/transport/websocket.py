@@ -1,0 +1,235 @@
+"""The `graphql-transport-ws` protocol."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from enum import IntEnum
+from functools import partial
+from typing import Any
+
+import orjson
+from graphql import OperationType
+from starlette.types import Message, Receive, Scope, Send
+
+from muster.gateway.engine.cohorts import Subscriber
+from muster.gateway.engine.operations import Operation, Request
+from muster.gateway.engine.outlets import QueueOutlet
+from muster.gateway.engine.results import Formatted, errors_of
+from muster.gateway.transport.service import Service, headers_of
+from muster.model.callers import Caller
+from muster.model.errors import Fault, FaultCode
+
+SUBPROTOCOL = "graphql-transport-ws"
+_INIT_SECONDS = 5
+_FAREWELL_SECONDS = 2
+_REASON_BYTES = 123
+
+
+class Close(IntEnum):
+    TOO_BIG = 1009
+    RESTARTING = 1012
+    TRY_AGAIN_LATER = 1013
+    BAD_MESSAGE = 4400
+    NOT_INITIALISED = 4401
+    FORBIDDEN = 4403
+    SUBPROTOCOL_NOT_ACCEPTABLE = 4406
+    INITIALISATION_TIMEOUT = 4408
+    DUPLICATE_ID = 4409
+    INITIALISED_TWICE = 4429
+
+
+class _Violation(Exception):
+    def __init__(self, code: Close, reason: str) -> None:
+        self.code = code
+        self.reason = reason
+
+
+async def serve_websocket(service: Service, scope: Scope, receive: Receive, send: Send) -> None:
+    await receive()
+    headers = headers_of(scope)
+    if not _is_welcome(headers, service.allowed_origins):
+        await send({"type": "websocket.close"})
+        return
+    speaks_ours = SUBPROTOCOL in scope["subprotocols"]
+    await send({"type": "websocket.accept", "subprotocol": SUBPROTOCOL if speaks_ours else None})
+    connection = _Connection(service, send, headers.get(b"authorization", b"").decode("latin-1"))
+    del headers
+    await connection.serve(receive, speaks_ours=speaks_ours)
+
+
+def _is_welcome(headers: dict[bytes, bytes], allowed_origins: tuple[str, ...]) -> bool:
+    """Browsers apply no CORS to WebSockets, so the same list is applied here."""
+    origin = headers.get(b"origin", b"").decode("latin-1").lower()
+    same_site = origin.partition("://")[2] == headers.get(b"host", b"").decode("latin-1").lower()
+    return not origin or same_site or origin in allowed_origins or "*" in allowed_origins
+
+
+class _Connection:
+    def __init__(self, service: Service, send: Send, authorization: str) -> None:
+        self._service = service
+        self._send = send
+        self._authorization = authorization
+        self._outlet = QueueOutlet(lambda text: send({"type": "websocket.send", "text": text.decode()}))
+        self._caller: Caller | None = None
+        self._operations: dict[str, Subscriber | Operation] = {}
+        self._executing = 0
+        self._exits = contextlib.ExitStack()
+        self._closing: tuple[Close, str] | None = None
+        self._life = asyncio.timeout(_INIT_SECONDS)
+
+    async def serve(self, receive: Receive, *, speaks_ours: bool) -> None:
+        try:
+            async with self._life:
+                with self._exits:
+                    self._exits.enter_context(self._service.socket(self._on_shutdown))
+                    if not speaks_ours:
+                        raise _Violation(
+                            Close.SUBPROTOCOL_NOT_ACCEPTABLE, f"Use the subprotocol {SUBPROTOCOL}."
+                        )
+                    while (event := await receive())["type"] == "websocket.receive":
+                        await self._handle(self._decode(event))
+                        # A client that asks without reading is not read from either.
+                        while self._outlet.is_congested:
+                            await self._outlet.drained()
+        except TimeoutError:
+            self._closing = self._closing or (Close.INITIALISATION_TIMEOUT, "Send `connection_init` first.")
+        except _Violation as violation:
+            self._closing = (violation.code, violation.reason)
+        except Fault as fault:
+            self._closing = _closing_for(fault)
+        finally:
+            for operation_id in list(self._operations):
+                self._stop(operation_id)
+        if self._closing:
+            await self._close(*self._closing)
+        self._outlet.discard()
+
+    def _interrupt(self, code: Close, reason: str) -> None:
+        """Ends `serve` from outside, wherever it is waiting."""
+        if self._closing is None and not self._life.expired():
+            self._closing = (code, reason)
+            self._life.reschedule(0)
+
+    def _on_shutdown(self) -> None:
+        self._interrupt(Close.RESTARTING, "This gateway is shutting down. Reconnect and resume.")
+
+    def _on_token_end(self, fault: Fault) -> None:
+        self._interrupt(*_closing_for(fault))
+
+    async def _close(self, code: Close, reason: str) -> None:
+        reason = reason.encode()[:_REASON_BYTES].decode(errors="ignore")
+        with contextlib.suppress(OSError, RuntimeError):
+            async with asyncio.timeout(_FAREWELL_SECONDS):
+                await self._outlet.drained()
+                await self._send({"type": "websocket.close", "code": int(code), "reason": reason})
+
+    def _decode(self, event: Message) -> dict[str, Any]:
+        text, limits = event.get("text"), self._service.limits
+        if text is None:
+            raise _Violation(Close.BAD_MESSAGE, "Send text frames, not binary ones.")
+        frame = text.encode()
+        if len(frame) > limits.request_bytes:
+            raise _Violation(Close.TOO_BIG, limits.describe("request_bytes", "The size of the frame"))
+        try:
+            message = orjson.loads(frame)
+        except ValueError:
+            message = None
+        if not isinstance(message, dict) or not isinstance(message.get("payload"), dict | None):
+            raise _Violation(Close.BAD_MESSAGE, "A message is a JSON object, and so is its payload.")
+        return message
+
+    async def _handle(self, message: dict[str, Any]) -> None:
+        match message:
+            case {"type": "connection_init"}:
+                await self._initialise(message.get("payload") or {})
+            case {"type": "subscribe", "id": str(operation_id), "payload": dict(payload)} if operation_id:
+                self._start(operation_id, payload)
+            case {"type": "complete", "id": str(operation_id)}:
+                self._stop(operation_id)
+            case {"type": "ping"}:
+                self._outlet.put(b'{"type":"pong"}')
+            case {"type": "pong"}:
+                pass
+            case _:
+                raise _Violation(Close.BAD_MESSAGE, "The message has an unknown type, or lacks a field.")
+
+    async def _initialise(self, payload: dict[str, Any]) -> None:
+        if self._caller:
+            raise _Violation(Close.INITIALISED_TWICE, "Too many initialisation requests")
+        if not self._closing:
+            self._life.reschedule(None)
+        authorization = str(
+            payload.get("authorization") or payload.get("Authorization") or self._authorization
+        )
+        authenticator = self._service.authenticator
+        grant = await authenticator.authenticate(authorization)
+        self._exits.enter_context(authenticator.watching(authorization, grant, self._on_token_end))
+        self._caller = grant.caller
+        self._outlet.put(b'{"type":"connection_ack"}')
+
+    def _start(self, operation_id: str, payload: dict[str, Any]) -> None:
+        if self._caller is None:
+            raise _Violation(Close.NOT_INITIALISED, "Unauthorized")
+        if operation_id in self._operations:
+            raise _Violation(Close.DUPLICATE_ID, f"Subscriber for {operation_id} already exists")
+        try:
+            self._check_room()
+            operation = self._service.prepare(self._caller, Request.parse(payload))
+        except Exception as error:
+            self._fail(operation_id, errors_of(error))
+            return
+        if operation.type is OperationType.SUBSCRIPTION:
+            subscriber = Subscriber(
+                self._outlet, _next(operation_id), b"}", partial(self._fail, operation_id)
+            )
+            self._operations[operation_id] = subscriber
+            self._service.cohorts.subscribe(subscriber, operation)
+        else:
+            self._operations[operation_id] = operation
+            self._executing += 1
+            self._service.tasks.start(self._execute(operation_id, operation))
+
+    def _check_room(self) -> None:
+        limits = self._service.limits
+        # An operation that the client has given up on still counts until it has finished.
+        streams = sum(isinstance(each, Subscriber) for each in self._operations.values())
+        if streams + self._executing >= limits.operations_per_socket:
+            message = limits.describe("operations_per_socket", "The number of operations on this socket")
+            raise Fault(FaultCode.LIMIT_EXCEEDED, message)
+
+    async def _execute(self, operation_id: str, operation: Operation) -> None:
+        try:
+            result = (await operation.execute()).encode()
+            answers = [
+                _next(operation_id) + result + b"}",
+                orjson.dumps({"id": operation_id, "type": "complete"}),
+            ]
+        except Exception as error:
+            answers = [_error(operation_id, errors_of(error))]
+        self._executing -= 1
+        if self._operations.get(operation_id) is operation:
+            del self._operations[operation_id]
+            for answer in answers:
+                self._outlet.put(answer)
+
+    def _stop(self, operation_id: str) -> None:
+        """A query or mutation runs on, so that none is left half done. Only its answer is dropped."""
+        if isinstance(stopped := self._operations.pop(operation_id, None), Subscriber):
+            self._service.cohorts.unsubscribe(stopped)
+
+    def _fail(self, operation_id: str, errors: Sequence[Formatted]) -> None:
+        self._operations.pop(operation_id, None)
+        self._outlet.put(_error(operation_id, errors))
+
+
+def _next(operation_id: str) -> bytes:
+    return b'{"id":%b,"type":"next","payload":' % orjson.dumps(operation_id)
+
+
+def _error(operation_id: str, errors: Sequence[Formatted]) -> bytes:
+    return orjson.dumps({"id": operation_id, "type": "error", "payload": errors})
+
+
+def _closing_for(fault: Fault) -> tuple[Close, str]:
+    code = Close.FORBIDDEN if fault.code is FaultCode.UNAUTHENTICATED else Close.TRY_AGAIN_LATER
+    return code, f"{fault.code}: {fault}"

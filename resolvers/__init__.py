@@ -1,0 +1,1 @@
+"""The root fields. Each checks a scope, calls `fleet` and shapes the answer."""

@@ -1,0 +1,69 @@
+"""The root fields that every gateway has: the caller, lookup by id, and the change log."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import strawberry
+
+from muster.fleet.feed import Watch
+from muster.model import changes
+from muster.model.callers import Caller, Scope
+from muster.model.changes import Topic
+from muster.model.cursors import Cursor
+from muster.model.ids import Prefix
+from muster.resolvers.context import Context, Info, allowed
+from muster.resolvers.fields import ResumeAfter, stream
+from muster.schema.common import ChangeBatch, ChangeFilter, First, Node, Viewer
+from muster.schema.declaring import argument, resolved
+
+Filter = Annotated[ChangeFilter | None, argument("Only the changes that match.")]
+
+_WITHOUT_REGISTRY = (Topic.POOL, Topic.MACHINE, Topic.LEASE)
+
+
+def _wanted(context: Context, given: ChangeFilter | None) -> changes.ChangeFilter:
+    wanted = given.to_model() if given else changes.ChangeFilter()
+    if context.fleet.policy.worker_registry:
+        return wanted
+    # The log may hold changes whose types have left the schema.
+    topics = (topic for topic in _WITHOUT_REGISTRY if wanted.topics is None or topic in wanted.topics)
+    return replace(wanted, topics=tuple(topics))
+
+
+@strawberry.type
+class CoreQuery:
+    @resolved(Viewer, "The caller.")
+    def viewer(self, info: Info) -> Caller:
+        return allowed(info, Scope.READ).caller
+
+    @resolved(Node | None, "Any object, by its id. Null where the tenant has none with that id.")
+    async def node(self, info: Info, id: Annotated[strawberry.ID, argument("The object's id.")]) -> object:
+        context = allowed(info, Scope.READ)
+        if Prefix.of(id) is Prefix.WORKER and context.fleet.policy.worker_registry:
+            return await context.worker(id)
+        return None
+
+    @resolved(Cursor, "The head of the change log, read before any other field of this query.")
+    def cursor(self, info: Info) -> Cursor | None:
+        return allowed(info, Scope.READ).head
+
+    @resolved(ChangeBatch, "A page of the change log. It does not wait for changes.")
+    async def changes(
+        self,
+        info: Info,
+        after: Annotated[
+            Cursor | None, argument("Start after this. By default, at the oldest retained.")
+        ] = None,
+        first: First = 100,
+        filter: Filter = None,
+    ) -> changes.Batch:
+        context = allowed(info, Scope.READ)
+        return await context.fleet.feed.page(context.tenant, after, _wanted(context, filter), first)
+
+
+@strawberry.type
+class CoreSubscription:
+    @stream(ChangeBatch, "Every change, in commit order.")
+    async def changes(self, info: Info, after: ResumeAfter = None, filter: Filter = None) -> Watch:
+        context = allowed(info, Scope.READ)
+        return await context.fleet.feed.watch(context.tenant, after, _wanted(context, filter))

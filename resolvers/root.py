@@ -1,0 +1,54 @@
+"""Assembles the schema from the parts that are switched on."""
+
+from functools import cache
+
+import strawberry
+from strawberry.schema.config import StrawberryConfig
+
+from muster.model.records import record
+from muster.resolvers.core import CoreQuery, CoreSubscription
+from muster.resolvers.subjects import SubjectMutation, SubjectQuery
+from muster.resolvers.workers import WorkerMutation, WorkerQuery, WorkerSubscription
+from muster.schema import eligibility, errors, worker_changes
+from muster.schema.scalars import SCALARS
+
+
+@record
+class _Part:
+    queries: tuple[type, ...]
+    mutations: tuple[type, ...]
+    subscriptions: tuple[type, ...]
+    implementations: tuple[type, ...]
+    """Types that only an interface leads to."""
+
+
+_ALWAYS = _Part((CoreQuery,), (), (CoreSubscription,), (errors.Failure, errors.InvalidInput))
+_REGISTRY = _Part(
+    (WorkerQuery, SubjectQuery),
+    (WorkerMutation, SubjectMutation),
+    (WorkerSubscription,),
+    (errors.VersionConflict, errors.StaleFence, eligibility.Refused, worker_changes.WorkerChanged),
+)
+
+
+def _root(name: str, description: str, groups: tuple[type, ...]) -> type:
+    return strawberry.type(type(name, groups, {}), description=description)
+
+
+@cache
+def build_schema(*, worker_registry: bool = True) -> strawberry.Schema:
+    extra = _REGISTRY if worker_registry else _Part((), (), (), ())
+    mutations = _ALWAYS.mutations + extra.mutations
+    return strawberry.Schema(
+        query=_root("Query", "Reads. Each needs the READ scope.", _ALWAYS.queries + extra.queries),
+        mutation=_root("Mutation", "Writes. Each answers once its commit is durable.", mutations)
+        if mutations
+        else None,
+        subscription=_root(
+            "Subscription",
+            "Streams of changes: ordered, resumable and without gaps. Each needs the READ scope.",
+            _ALWAYS.subscriptions + extra.subscriptions,
+        ),
+        types=_ALWAYS.implementations + extra.implementations,
+        config=StrawberryConfig(scalar_map=SCALARS),
+    )

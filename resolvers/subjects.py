@@ -1,0 +1,72 @@
+"""The root fields for recipients and agent definitions."""
+
+from typing import Annotated
+
+import strawberry
+
+from muster.model import subjects as model
+from muster.model.callers import Scope
+from muster.resolvers.context import Info, allowed
+from muster.resolvers.fields import refusable
+from muster.schema.declaring import argument, resolved
+from muster.schema.subjects import (
+    Definition,
+    DefinitionPayload,
+    PublishDefinitionInput,
+    PutRecipientInput,
+    Recipient,
+    RecipientPayload,
+    RefreshRecipientsPayload,
+)
+
+
+@strawberry.type
+class SubjectQuery:
+    @resolved(Recipient | None, "A recipient, read from the directory now. Null where it has none.")
+    async def recipient(
+        self, info: Info, ref: Annotated[str, argument("Its name in the directory.")]
+    ) -> model.Recipient | None:
+        context = allowed(info, Scope.READ)
+        return await context.fleet.recipients.get(context.tenant, ref)
+
+    @resolved(list[Definition], "The published versions of an agent definition, oldest first.")
+    async def definitions(
+        self, info: Info, definition_id: Annotated[str, argument("The name that the versions share.")]
+    ) -> list[model.Definition]:
+        context = allowed(info, Scope.READ)
+        return await context.fleet.catalogue.versions(context.tenant, definition_id)
+
+
+@strawberry.type
+class SubjectMutation:
+    @refusable(
+        DefinitionPayload, "Publishes a version of an agent definition. Safe to repeat. Needs DIRECTORY."
+    )
+    async def publish_definition(
+        self, info: Info, input: Annotated[PublishDefinitionInput, argument("The version.")]
+    ) -> DefinitionPayload:
+        context = allowed(info, Scope.DIRECTORY)
+        definition = await context.fleet.catalogue.publish(
+            context.caller, input.definition_id, input.version, input.content
+        )
+        return DefinitionPayload(definition=definition)
+
+    @refusable(RecipientPayload, "Creates or changes a recipient in the built-in directory. Needs DIRECTORY.")
+    async def put_recipient(
+        self, info: Info, input: Annotated[PutRecipientInput, argument("What to set.")]
+    ) -> RecipientPayload:
+        context = allowed(info, Scope.DIRECTORY)
+        committed = await context.fleet.recipients.put(context.caller, input.to_model())
+        return RecipientPayload(recipient=committed.value, cursor=committed.cursor)
+
+    @refusable(
+        RefreshRecipientsPayload,
+        "Reads recipients from a remote directory now, ahead of the next poll. Needs DIRECTORY.",
+    )
+    async def refresh_recipients(
+        self, info: Info, refs: Annotated[list[str], argument("The recipients that changed.")]
+    ) -> RefreshRecipientsPayload:
+        context = allowed(info, Scope.DIRECTORY)
+        return RefreshRecipientsPayload(
+            cursor=await context.fleet.recipients.refresh(context.caller, tuple(refs))
+        )

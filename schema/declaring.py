@@ -1,0 +1,73 @@
+"""Shorthand for declaring types, none of which can go without a description."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import strawberry
+from strawberry.types import get_object_definition
+from strawberry.types.arguments import StrawberryArgumentAnnotation
+
+from muster.model.errors import invalid
+from muster.model.records import ABSENT, Absent
+
+T = TypeVar("T")
+
+SHOWN_RECORDS: dict[str, type] = {}
+"""The record class behind each object type, by the type's name."""
+
+
+def about(description: str) -> Any:
+    """A field that is the record's attribute of the same name, or an input field with no default."""
+    return strawberry.field(description=description)
+
+
+def defaulting(default: object, description: str) -> Any:
+    """An input field with a default."""
+    return strawberry.field(description=description, default=default)
+
+
+def argument(description: str) -> StrawberryArgumentAnnotation:
+    return strawberry.argument(description=description)
+
+
+def resolved(graphql_type: object, description: str, **options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """A field with a resolver, which returns records where the schema has `graphql_type`."""
+
+    def declare(resolver: Callable[..., Any]) -> Any:
+        field = strawberry.field(resolver, graphql_type=graphql_type, description=description, **options)
+        for each in field.arguments:
+            # Python's default still applies. This keeps a needless `= null` out of the schema.
+            if each.default is None:
+                each.default = strawberry.UNSET
+        return field
+
+    return declare
+
+
+def shows(record_type: type, description: str) -> Callable[[type[T]], type[T]]:
+    """An object type whose values are records of `record_type`."""
+
+    def declare(cls: type[T]) -> type[T]:
+        cls.is_type_of = staticmethod(lambda value, _info: isinstance(value, record_type))  # type: ignore[attr-defined]
+        declared = strawberry.type(cls, description=description)
+        for field in get_object_definition(declared, strict=True).fields:
+            if field.base_resolver is None and not hasattr(record_type, field.python_name):
+                raise TypeError(f"{record_type.__name__} has no attribute {field.python_name}")
+        SHOWN_RECORDS[cls.__name__] = record_type
+        return declared
+
+    return declare
+
+
+def present(value: strawberry.Maybe[T]) -> T | Absent:
+    return ABSENT if value is None else value.value
+
+
+def not_null(field: str, value: T | None) -> T:
+    if value is None:
+        raise invalid(field, "may be left out, but cannot be null")
+    return value
+
+
+def frozen(values: Iterable[T] | None) -> tuple[T, ...] | None:
+    return None if values is None else tuple(values)
