@@ -16,6 +16,7 @@ ERROR_FIELDS = """
     ... on InvalidInput { field }
     ... on VersionConflict { currentVersion }
     ... on StaleFence { currentFence }
+    ... on Refused { refusals { reason count } eligibility { canBid reason detail blockers } }
 """
 
 

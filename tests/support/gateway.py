@@ -117,7 +117,7 @@ class Gateway:
         await self.stop()
         await self.start()
 
-    async def close(self):
+    async def aclose(self):
         await self.http.aclose()
         if self.process is not None:
             await self.kill()
