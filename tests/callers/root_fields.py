@@ -1,0 +1,114 @@
+"""One case for each root field of the schema, and the things that the cases name.
+
+To add a field: have `populate` make what it acts on, and add a line to a table. `$name` stands for
+the entry of that name in what `populate` returns.
+"""
+
+import json
+from string import Template
+from typing import NamedTuple
+from unittest.mock import ANY
+
+from tests.support.workers import WORKER_FIELDS, register, report
+
+DENIED = {"error": {"code": "PERMISSION_DENIED"}}
+SUCCEEDED = {"error": None}
+OUTCOME = "{ error { code } }"
+
+
+class Case(NamedTuple):
+    """`scopes`: any one of them admits a caller. `stranger_sees`: the answer in another, empty tenant."""
+
+    scopes: str
+    call: str
+    stranger_sees: object = ANY
+
+
+async def populate(client):
+    """Make one of everything."""
+    agent = {"definitionId": "private-definition", "version": "1"}
+    published = await client.mutate("publishDefinition", "definition { hash }", **agent, content="private")
+    await register(
+        client,
+        "private-agent",
+        kind="AI_AGENT",
+        subject={"kind": "AGENT_DEFINITION", "ref": agent["definitionId"]},
+        definition=agent | published["definition"],
+    )
+    await report(client, "private-agent", 1)
+    await client.mutate("putRecipient", ref="private-desk", available=True, maxConcurrent=7)
+    return {
+        "worker": "private-agent",
+        "definition": agent["definitionId"],
+        "hash": published["definition"]["hash"],
+        "recipient": "private-desk",
+    }
+
+
+# Every write but a report that only advances the fence moves the cursor.
+EVERYTHING = f"""{{
+    cursor
+    workers {{ nodes {{ {WORKER_FIELDS} }} }}
+    definitions(definitionId: $definition) {{ version content }}
+    recipient(ref: $recipient) {{ available maxConcurrent current }}
+}}"""
+
+SUBJECT = "{kind: AGENT_DEFINITION, ref: $definition}"
+PIN = '{definitionId: $definition, version: "1", hash: $hash}'
+SAME_ID = '{id: $worker, kind: HUMAN, subject: {kind: HUMAN_PRINCIPAL, ref: "reviewer"}}'
+VERSIONED = "id: $worker, expectedVersion: 1"
+
+QUERIES = {
+    "viewer": Case("READ", "{ tenant }"),
+    "node": Case("READ", "(id: $worker) { id }", None),
+    "cursor": Case("READ", ""),
+    "changes": Case("READ", "{ changes { cursor } }", {"changes": []}),
+    "worker": Case("READ", "(id: $worker) { id }", None),
+    "workerBySubject": Case("READ", f"(subject: {SUBJECT}) {{ id }}", None),
+    "workers": Case("READ", "{ totalCount nodes { id } }", {"totalCount": 0, "nodes": []}),
+    "workerStats": Case("READ", "{ total canBid }", {"total": 0, "canBid": 0}),
+    "bidEligibility": Case("READ", "(workerId: $worker) { canBid }", None),
+    "authorizeBid": Case(
+        "READ", "(workerId: $worker) { capabilityHash error { code } }", DENIED | {"capabilityHash": None}
+    ),
+    "recipient": Case("READ", "(ref: $recipient) { ref }", None),
+    "definitions": Case("READ", "(definitionId: $definition) { content }", []),
+}
+
+MUTATIONS = {
+    "registerWorker": Case("WRITE", f"(input: {SAME_ID}) {{ created }}", {"created": True}),
+    "registerWorkers": Case("WRITE", f"(inputs: [{SAME_ID}]) {{ created }}", [{"created": True}]),
+    "updateWorker": Case("WRITE", f"(input: {{{VERSIONED}, maxConcurrent: 1}}) {OUTCOME}", DENIED),
+    "setWorkerStatus": Case("WRITE MODERATE", f"(input: {{{VERSIONED}, status: PAUSED}}) {OUTCOME}", DENIED),
+    "rePinWorkerDefinition": Case("WRITE", f"(input: {{{VERSIONED}, definition: {PIN}}}) {OUTCOME}", DENIED),
+    "reportWorkerReadiness": Case(
+        "WRITE", f"(input: {{id: $worker, fence: 2, ready: true}}) {OUTCOME}", DENIED
+    ),
+    "publishDefinition": Case(
+        "DIRECTORY",
+        f'(input: {{definitionId: $definition, version: "1", content: "other"}}) {OUTCOME}',
+        SUCCEEDED,
+    ),
+    "putRecipient": Case(
+        "DIRECTORY",
+        "(input: {ref: $recipient, current: 3}) { recipient { maxConcurrent } }",
+        {"recipient": {"maxConcurrent": None}},
+    ),
+    "refreshRecipients": Case("DIRECTORY", "(refs: [$recipient]) { cursor }"),
+}
+
+# A stream's case selects each change's actor, and `populate` causes at least one such change.
+SUBSCRIPTIONS = {
+    "readinessChanges": Case("READ", "{ changes { actor } }"),
+    "changes": Case("READ", "{ changes { actor } }"),
+}
+
+CASES = {"query": QUERIES, "mutation": MUTATIONS, "subscription": SUBSCRIPTIONS}
+
+
+def fill(template, things):
+    return Template(template).substitute({name: json.dumps(value) for name, value in things.items()})
+
+
+def document(kind, field, things):
+    return fill(f"{kind} {{ {field} {CASES[kind][field].call} }}", things)
