@@ -6,15 +6,16 @@ from tests.support.workers import WORKER_FIELDS, register
 
 WORKER = f"worker {{ {WORKER_FIELDS} }}"
 REGISTRATION = f"{WORKER} created cursor"
-CHANGE = """
-  __typename cursor at actor
-  ... on WorkerChanged { workerAction fields { field before after } }
-  ... on ReadinessChanged {
-    workerId readiness { ready reason }
-    eligibility { canBid reason detail blockers } previousEligibility { reason }
-  }
+READINESS_CHANGE = """
+  at actor workerId readiness { ready reason }
+  eligibility { canBid reason detail blockers } previousEligibility { reason }
 """
-READINESS_STREAM = f"subscription {{ readinessChanges {{ cursor changes {{ {CHANGE} }} }} }}"
+CHANGE = f"""
+  __typename cursor at actor
+  ... on WorkerChanged {{ workerAction fields {{ field before after }} }}
+  ... on ReadinessChanged {{ {READINESS_CHANGE} }}
+"""
+READINESS_STREAM = f"subscription {{ readinessChanges {{ cursor changes {{ {READINESS_CHANGE} }} }} }}"
 
 
 def sha256(text):

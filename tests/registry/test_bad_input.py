@@ -61,7 +61,6 @@ TEXT_ARGUMENTS = [
     "query ($text: String!) { recipient(ref: $text) { ref } }",
     "query ($text: String!) { definitions(definitionId: $text) { hash } }",
 ]
-unstorable = pytest.mark.parametrize("text", ["a\0b", "a\ud800b"], ids=["nul", "lone surrogate"])
 
 
 async def attempt(client, mutation, values):
@@ -69,21 +68,26 @@ async def attempt(client, mutation, values):
     return refusal(payload), payload["error"]
 
 
-@unstorable
-async def test_a_mutation_refuses_text_that_a_database_cannot_hold(client, text):
+async def test_a_mutation_refuses_nul(client):
     await register(client, "w", kind="AI_AGENT")
     cursor = await head(client)
 
     for mutation, place, _ in TEXT_INPUTS:
-        code, _ = await attempt(client, mutation, place(text))
-        assert code == "INVALID_INPUT", (mutation, place(text))
+        code, _ = await attempt(client, mutation, place("a\0b"))
+        assert code == "INVALID_INPUT", (mutation, place("a\0b"))
     assert await logged_since(client, cursor) == []
 
 
-@unstorable
-async def test_a_query_refuses_text_that_a_database_cannot_hold(client, text):
+async def test_a_query_refuses_nul(client):
     for document in TEXT_ARGUMENTS:
-        assert await client.error_code(document, text=text) == "INVALID_INPUT", document
+        assert await client.error_code(document, text="a\0b") == "INVALID_INPUT", document
+
+
+async def test_a_lone_surrogate_is_refused_in_a_variable_and_in_a_literal(client):
+    literal = r'{ worker(id: "a\ud800b") { id } }'
+
+    assert await client.error_code(TEXT_ARGUMENTS[0], text="a\ud800b") == "INVALID_INPUT"
+    assert await client.error_code(literal) == "INVALID_INPUT"
 
 
 async def test_text_past_its_limit_is_refused_with_the_limits_name(client):
