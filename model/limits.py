@@ -14,7 +14,7 @@ class Limits(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     request_bytes: PositiveInt = 1024 * 1024
-    depth: PositiveInt = 15
+    depth: int = Field(15, ge=1, le=100)
     objects: PositiveInt = 50_000
     fields: PositiveInt = 2_000
     page_size: PositiveInt = 500

@@ -54,3 +54,9 @@ def _sqlite(path: str) -> SqliteAddress:
     if path in ("", ":memory:"):
         raise SetupError(f"Muster keeps its data durably, so SQLite needs a file. {_FORMS}")
     return SqliteAddress(Path(path).expanduser().absolute())
+
+
+def require_existing(address: SqliteAddress | PostgresAddress) -> None:
+    """Opening a SQLite file creates it, which would hide a mistyped path."""
+    if isinstance(address, SqliteAddress) and not address.path.is_file():
+        raise SetupError(f"There is no database at {address}. Name yours with --database.")

@@ -14,6 +14,7 @@ from muster.gateway.cli.options import Config, Database, Json
 from muster.gateway.cli.output import print_json, print_table
 from muster.gateway.settings import Settings
 from muster.model.callers import DEFAULT_TENANT, Scope
+from muster.store.address import parse_address, require_existing
 from muster.store.store import open_store
 
 T = TypeVar("T")
@@ -31,8 +32,12 @@ def _duration(text: str) -> timedelta:
     return timedelta(**{_UNITS[match[2]]: int(match[1])})
 
 
-def _with_tokens(config: Path | None, database: str | None, act: Callable[[Tokens], Awaitable[T]]) -> T:
+def _with_tokens(
+    config: Path | None, database: str | None, act: Callable[[Tokens], Awaitable[T]], *, create: bool = False
+) -> T:
     settings = Settings.load(config, database=database)
+    if not create:
+        require_existing(parse_address(settings.database))
 
     async def run() -> T:
         async with open_store(settings.database, settings.limits) as store:
@@ -59,7 +64,7 @@ def create(
     """Create a token and print it. It cannot be shown again."""
     scopes = scope or _DEFAULT_SCOPES
     secret, _ = _with_tokens(
-        config, database, lambda tokens: tokens.create(tenant, principal, scopes, expires)
+        config, database, lambda tokens: tokens.create(tenant, principal, scopes, expires), create=True
     )
     typer.echo(secret)
 

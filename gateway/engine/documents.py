@@ -120,6 +120,9 @@ def _parse(text: str, limits: Limits) -> DocumentNode:
     try:
         tree = parse(text)
     except GraphQLError as error:
+        # The parser gives up at 200 levels, before the depth can be measured.
+        if error.message.endswith("nested too deeply."):
+            raise Fault(FaultCode.LIMIT_EXCEEDED, limits.describe("depth", "The nesting")) from None
         raise Rejected([error]) from None
     visit(tree, _FieldCount(limits))
     return tree

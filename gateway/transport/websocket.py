@@ -173,8 +173,12 @@ class _Connection:
         if operation_id in self._operations:
             raise _Violation(Close.DUPLICATE_ID, f"Subscriber for {operation_id} already exists")
         try:
+            request = Request.parse(payload)
+        except Fault as fault:
+            raise _Violation(Close.BAD_MESSAGE, str(fault)) from None
+        try:
             self._check_room()
-            operation = self._service.prepare(self._caller, Request.parse(payload))
+            operation = self._service.prepare(self._caller, request)
         except Exception as error:
             self._fail(operation_id, errors_of(error))
             return
