@@ -1,0 +1,119 @@
+"""Settings from a file, from variables and from options."""
+
+import pytest
+
+from tests.support.gateway import complaint, run_cli
+from tests.support.programs import succeeded
+
+YAML = "gateway:\n  limits:\n    page_size: 7\n"
+FRONT_MATTER = f"---\ntracker:\n  kind: linear\n{YAML}---\n# Workflow\n\nProse: not {{settings.\n\n---\n"
+
+
+async def assert_page_size_limit(gateway, limit):
+    client = await gateway.tenant().client()
+    page = "query ($first: Int!) { workers(first: $first) { totalCount } }"
+    assert await client.query(page, first=limit) == {"workers": {"totalCount": 0}}
+    assert await client.error_code(page, first=limit + 1) == "LIMIT_EXCEEDED"
+
+
+async def refusal_of(path):
+    return complaint(await run_cli("serve", "--port", "0", "--config", path))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("muster.yaml", YAML), ("WORKFLOW.md", FRONT_MATTER)],
+    ids=["yaml", "front matter"],
+)
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")], ids=["unix", "bom"]
+)
+async def test_a_settings_file_is_read(start_gateway, sqlite_file, tmp_path, name, text, encoding, newline):
+    (tmp_path / name).write_text(text, encoding=encoding, newline=newline)
+
+    gateway = await start_gateway(sqlite_file, args=["--config", tmp_path / name])
+
+    await assert_page_size_limit(gateway, 7)
+
+
+@pytest.mark.parametrize(("name", "text"), [("muster.yaml", ""), ("WORKFLOW.md", "# Only prose\n")])
+async def test_a_file_without_settings_means_the_defaults(start_gateway, sqlite_file, tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+
+    gateway = await start_gateway(sqlite_file, args=["--config", tmp_path / name])
+
+    await assert_page_size_limit(gateway, 500)
+
+
+async def test_a_variable_overrides_its_own_key_of_the_file_alone(start_gateway, sqlite_file):
+    gateway = await start_gateway(
+        sqlite_file,
+        settings={"gateway": {"limits": {"page_size": 7, "id_length": 20}}},
+        env={"MUSTER_LIMITS_PAGE_SIZE": 9},
+    )
+
+    await assert_page_size_limit(gateway, 9)
+    client = await gateway.tenant().client()
+    payload = await client.mutate("putRecipient", ref="r" * 21)
+    assert "limits.id_length" in payload["error"]["message"]
+
+
+@pytest.mark.parametrize("winner", ["file", "variable", "option"])
+async def test_an_option_beats_a_variable_which_beats_the_file(start_gateway, winner):
+    gateway = await start_gateway(
+        "option.db" if winner == "option" else None,
+        env={} if winner == "file" else {"MUSTER_DATABASE": "variable.db"},
+        settings={"gateway": {"database": "file.db"}},
+    )
+
+    assert [path.name for path in gateway.directory.glob("*.db")] == [f"{winner}.db"]
+
+
+async def test_token_commands_read_the_database_variable_beside_the_clients_own(sqlite_file):
+    env = {"MUSTER_DATABASE": sqlite_file, "MUSTER_URL": "http://127.0.0.1/graphql", "MUSTER_TOKEN": "any"}
+    succeeded(await run_cli("token", "create", "--principal", "monitor", env=env))
+
+    assert "monitor" in succeeded(await run_cli("token", "list", "--database", sqlite_file))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"gateway: {retension_days: 3}", "retension_days"),
+        (b"gateway: {limits: {deepness: 3}}", "limits.deepness"),
+        (b"gateway: {limits: {depth: 0}}", "limits.depth"),
+        (b"gateway: {retention_days: forever}", "retention_days"),
+        (b"gateway: {jwt: {issuer: muster}}", "jwks_url"),
+        (b"gateway: {recipients: {source: 'no_such_module:make'}}", "no_such_module"),
+        (b"gateway: [port]", "gateway"),
+        (b"gateway: {unclosed", "muster.yaml"),
+        (b"- a list", "muster.yaml"),
+        (b"gateway: {host: \xff}", "muster.yaml"),
+    ],
+)
+async def test_a_bad_file_is_refused_with_the_cause(tmp_path, content, cause):
+    (tmp_path / "muster.yaml").write_bytes(content)
+    assert cause in await refusal_of(tmp_path / "muster.yaml")
+
+
+async def test_a_missing_file_is_named():
+    assert "absent.yaml" in await refusal_of("absent.yaml")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [("tokn: s3cret", "recipients.tokn"), ("token: 's3cret", "muster.yaml")],
+    ids=["unknown key", "bad syntax"],
+)
+async def test_a_refusal_does_not_quote_secrets(tmp_path, line, cause):
+    (tmp_path / "muster.yaml").write_text(f"gateway:\n  recipients:\n    {line}\n")
+
+    message = await refusal_of(tmp_path / "muster.yaml")
+
+    assert cause in message
+    assert "s3cret" not in message
+
+
+async def test_a_bad_variable_is_named():
+    finished = await run_cli("serve", "--port", "0", env={"MUSTER_RETENTION_DAYS": "forever"})
+    assert "retention_days" in complaint(finished).lower()
