@@ -12,7 +12,6 @@ from sqlalchemy import Engine, event
 
 from muster.gateway import Settings, create_app
 from tests.registry.steps import (
-    CHANGE,
     accepted,
     capabilities,
     over_recipient,
@@ -25,13 +24,11 @@ from tests.support.gateway import Tenant
 from tests.support.waiting import PATIENCE, eventually
 from tests.support.workers import WORKER_FIELDS
 
-PAGE = f"""query ($first: Int!) {{
-  workers(first: $first) {{ totalCount asOf nodes {{
-    {WORKER_FIELDS}
-    eligibilityAt(time: "2100-01-01T00:00:00Z") {{ canBid }}
-    history(first: 2) {{ {CHANGE} ... on ReadinessChanged {{ worker {{ readiness {{ ready }} }} }} }}
-  }} }}
-}}"""
+SELECTIONS = {
+    "plain fields": WORKER_FIELDS,
+    "eligibilityAt": 'eligibilityAt(time: "2100-01-01T00:00:00Z") { canBid }',
+    "history": "history(first: 2) { at ... on ReadinessChanged { worker { readiness { ready } } } }",
+}
 
 # Set for each request, so that the statements of background tasks are left out.
 statements_of_request = ContextVar("statements_of_request", default=None)
@@ -92,10 +89,13 @@ async def test_a_pages_statements_do_not_grow_with_its_size(serve_counted, clean
     for payload in await register_all(client, inputs):
         accepted(payload)
 
-    counts = {}
-    for size in (2, 20, 100):
-        nodes = (await client.query(PAGE, first=size))["workers"]["nodes"]
-        assert [node["readiness"]["ready"] for node in nodes] == [True, False] * (size // 2)
-        counts[size] = len(gateway.last_statements)
-
-    assert 0 < counts[2] == counts[20] == counts[100], gateway.last_statements
+    for name, selection in SELECTIONS.items():
+        counts = []
+        for size in (2, 20, 100):
+            nodes = f"nodes {{ readiness {{ ready }} {selection} }}"
+            page = (await client.query(f"{{ workers(first: {size}) {{ totalCount asOf {nodes} }} }}"))[
+                "workers"
+            ]
+            assert [node["readiness"]["ready"] for node in page["nodes"]] == [True, False] * (size // 2)
+            counts.append(len(gateway.last_statements))
+            assert 0 < counts[0] == counts[-1], (name, counts)
