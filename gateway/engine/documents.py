@@ -121,7 +121,7 @@ def _parse(text: str, limits: Limits) -> DocumentNode:
         tree = parse(text)
     except GraphQLError as error:
         # The parser gives up at 200 levels, before the depth can be measured.
-        if error.message.endswith("nested too deeply."):
+        if "nested too deeply" in error.message:
             raise Fault(FaultCode.LIMIT_EXCEEDED, limits.describe("depth", "The nesting")) from None
         raise Rejected([error]) from None
     visit(tree, _FieldCount(limits))
