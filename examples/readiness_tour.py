@@ -151,7 +151,8 @@ async def tour(url: str, token: str) -> None:
         aclosing(watcher.subscribe(subscription)) as batches,
     ):
         await anext(batches)  # The empty opening batch: from here on, nothing is missed.
-        await asyncio.gather(act(Registry(writer), ids), monitor(batches))
+        await act(Registry(writer), ids)
+        await monitor(batches)  # The client has queued each batch as it arrived.
 
 
 def main() -> None:
