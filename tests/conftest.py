@@ -14,6 +14,9 @@ from tests.support.gateway import Gateway  # noqa: E402
 
 
 def pytest_configure():
+    # The developer's own settings, such as MUSTER_DATABASE, must not reach a test.
+    for name in [name for name in os.environ if name.startswith("MUSTER_")]:
+        del os.environ[name]
     # A terminated run unwinds like an interrupted one, and so stops its servers.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 

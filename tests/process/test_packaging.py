@@ -104,7 +104,10 @@ def test_every_file_of_the_source_folders_is_installed(installation):
     assert files_in(installation.site_packages / "muster") == expected
 
 
-async def test_the_installed_gateway_serves_the_readiness_tour(installation, start_gateway, database):
+# Not the `backend` fixture: pytest would sort by that first, and so build each installation twice.
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+async def test_the_installed_gateway_serves_the_tour(installation, start_gateway, databases, cleanup, kind):
+    database = await cleanup.enter_async_context(databases.empty(kind))
     gateway = await start_gateway(database, program=installation.program)
     client = await gateway.tenant().client()
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+from muster.gateway import Settings
+from muster.model.errors import SetupError
 from tests.support.gateway import complaint, run_cli
 from tests.support.programs import succeeded
 
@@ -9,15 +11,10 @@ YAML = "gateway:\n  limits:\n    page_size: 7\n"
 FRONT_MATTER = f"---\ntracker:\n  kind: linear\n{YAML}---\n# Workflow\n\nProse: not {{settings.\n\n---\n"
 
 
-async def assert_page_size_limit(gateway, limit):
-    client = await gateway.tenant().client()
-    page = "query ($first: Int!) { workers(first: $first) { totalCount } }"
-    assert await client.query(page, first=limit) == {"workers": {"totalCount": 0}}
-    assert await client.error_code(page, first=limit + 1) == "LIMIT_EXCEEDED"
-
-
-async def refusal_of(path):
-    return complaint(await run_cli("serve", "--port", "0", "--config", path))
+def refusal_of(path):
+    with pytest.raises(SetupError) as refusal:
+        Settings.load(path)
+    return str(refusal.value)
 
 
 @pytest.mark.parametrize(
@@ -28,33 +25,34 @@ async def refusal_of(path):
 @pytest.mark.parametrize(
     ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")], ids=["unix", "bom"]
 )
-async def test_a_settings_file_is_read(start_gateway, sqlite_file, tmp_path, name, text, encoding, newline):
+def test_a_settings_file_is_read(tmp_path, name, text, encoding, newline):
     (tmp_path / name).write_text(text, encoding=encoding, newline=newline)
 
-    gateway = await start_gateway(sqlite_file, args=["--config", tmp_path / name])
-
-    await assert_page_size_limit(gateway, 7)
+    assert Settings.load(tmp_path / name).limits.page_size == 7
 
 
-@pytest.mark.parametrize(("name", "text"), [("muster.yaml", ""), ("WORKFLOW.md", "# Only prose\n")])
-async def test_a_file_without_settings_means_the_defaults(start_gateway, sqlite_file, tmp_path, name, text):
-    (tmp_path / name).write_text(text)
+def test_an_empty_file_means_the_defaults(tmp_path):
+    (tmp_path / "muster.yaml").touch()
+    assert Settings.load(tmp_path / "muster.yaml") == Settings()
 
-    gateway = await start_gateway(sqlite_file, args=["--config", tmp_path / name])
 
-    await assert_page_size_limit(gateway, 500)
+def test_markdown_without_front_matter_is_refused(tmp_path):
+    (tmp_path / "WORKFLOW.md").write_text("# Only prose\n")
+    assert "no front matter" in refusal_of(tmp_path / "WORKFLOW.md")
 
 
 async def test_a_variable_overrides_its_own_key_of_the_file_alone(start_gateway, sqlite_file):
     gateway = await start_gateway(
         sqlite_file,
-        settings={"gateway": {"limits": {"page_size": 7, "id_length": 20}}},
+        settings={"gateway": {"limits": {"page_size": 7, "id_length": 40}}},
         env={"MUSTER_LIMITS_PAGE_SIZE": 9},
     )
 
-    await assert_page_size_limit(gateway, 9)
     client = await gateway.tenant().client()
-    payload = await client.mutate("putRecipient", ref="r" * 21)
+    page = "query ($first: Int!) { workers(first: $first) { totalCount } }"
+    assert await client.query(page, first=9) == {"workers": {"totalCount": 0}}
+    assert await client.error_code(page, first=10) == "LIMIT_EXCEEDED"
+    payload = await client.mutate("putRecipient", ref="r" * 41)
     assert "limits.id_length" in payload["error"]["message"]
 
 
@@ -84,20 +82,24 @@ async def test_token_commands_read_the_database_variable_beside_the_clients_own(
         (b"gateway: {limits: {depth: 0}}", "limits.depth"),
         (b"gateway: {retention_days: forever}", "retention_days"),
         (b"gateway: {jwt: {issuer: muster}}", "jwks_url"),
-        (b"gateway: {recipients: {source: 'no_such_module:make'}}", "no_such_module"),
         (b"gateway: [port]", "gateway"),
         (b"gateway: {unclosed", "muster.yaml"),
         (b"- a list", "muster.yaml"),
         (b"gateway: {host: \xff}", "muster.yaml"),
     ],
 )
-async def test_a_bad_file_is_refused_with_the_cause(tmp_path, content, cause):
+def test_a_bad_file_is_refused_with_the_cause(tmp_path, content, cause):
     (tmp_path / "muster.yaml").write_bytes(content)
-    assert cause in await refusal_of(tmp_path / "muster.yaml")
+    assert cause in refusal_of(tmp_path / "muster.yaml")
 
 
 async def test_a_missing_file_is_named():
-    assert "absent.yaml" in await refusal_of("absent.yaml")
+    assert "absent.yaml" in complaint(await run_cli("serve", "--port", "0", "--config", "absent.yaml"))
+
+
+async def test_a_recipient_source_that_cannot_be_loaded_is_named():
+    finished = await run_cli("serve", "--port", "0", env={"MUSTER_RECIPIENTS_SOURCE": "no_such_module:make"})
+    assert "no_such_module" in complaint(finished)
 
 
 @pytest.mark.parametrize(
@@ -105,10 +107,10 @@ async def test_a_missing_file_is_named():
     [("tokn: s3cret", "recipients.tokn"), ("token: 's3cret", "muster.yaml")],
     ids=["unknown key", "bad syntax"],
 )
-async def test_a_refusal_does_not_quote_secrets(tmp_path, line, cause):
+def test_a_refusal_does_not_quote_secrets(tmp_path, line, cause):
     (tmp_path / "muster.yaml").write_text(f"gateway:\n  recipients:\n    {line}\n")
 
-    message = await refusal_of(tmp_path / "muster.yaml")
+    message = refusal_of(tmp_path / "muster.yaml")
 
     assert cause in message
     assert "s3cret" not in message

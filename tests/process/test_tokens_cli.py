@@ -89,7 +89,7 @@ async def test_revoking_by_the_secret_in_place_of_the_id_fails_without_showing_i
         (["--principal", ""], "principal"),
         (["--principal", "monitor", "--tenant", ""], "tenant"),
         (["--principal", "monitor", "--scope", "root"], "root"),
-        (["--principal", "monitor", "--expires", "soon"], "soon"),
+        (["--principal", "monitor", "--expires", "soon"], "expires"),
         (["--principal", "monitor", "--expires", "99999999999d"], "expires"),
     ],
 )

@@ -25,9 +25,8 @@ def require_program(name, also_in=()):
 
 
 def environment(extra=None):
-    """This process's variables, less the developer's own Muster settings."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("MUSTER_")}
-    return inherited | {name: str(value) for name, value in (extra or {}).items()}
+    """This process's variables, and `extra`."""
+    return os.environ | {name: str(value) for name, value in (extra or {}).items()}
 
 
 async def run_program(*command, env=None, timeout=60, **options):
