@@ -28,7 +28,7 @@ def _digest(secret: str) -> str:
 class Tokens:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._by_digest: Batcher[str, Token] = Batcher(
+        self._by_digest: Batcher[None, str, Token] = Batcher(
             lambda _, digests: tokens.by_digests(store.across_tenants(), digests)
         )
 
@@ -56,7 +56,7 @@ class Tokens:
         return (await self._store.writer.submit(DEFAULT_TENANT, create)).value
 
     async def find(self, secret: str) -> Token | None:
-        return await self._by_digest.load("", _digest(secret))
+        return await self._by_digest.load(None, _digest(secret))
 
     async def all(self) -> list[Token]:
         return await tokens.everywhere(self._store.across_tenants())

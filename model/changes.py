@@ -126,3 +126,13 @@ class Batch:
 
     cursor: Cursor
     changes: Sequence[Change] = ()
+
+
+@record
+class History:
+    """A stretch of one entity's changes, going on from a cursor or an instant."""
+
+    topics: tuple[Topic, ...]
+    first: int
+    newest_first: bool
+    beyond: Cursor | datetime | None

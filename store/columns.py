@@ -119,6 +119,31 @@ def one_of(column: sa.ColumnElement[Any], parameter: str) -> sa.ColumnElement[bo
     return _OneOf(column, sa.bindparam(parameter, type_=_TextList))
 
 
+class _Among(FunctionElement[bool]):
+    inherit_cache = True
+
+
+@compiles(_Among)
+def _among(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, rows = (compiler.process(clause, **options) for clause in element.clauses)
+    # PostgreSQL drives an index from a correlated array, but not from a correlated IN.
+    return f"{column} IN {rows}" if compiler.dialect.name == "sqlite" else f"{column} = ANY(ARRAY{rows})"
+
+
+def first_of_each(
+    key: sa.Column[Any], parent: sa.Column[Any], choose: Callable[[Any], sa.Select[Any]]
+) -> sa.ColumnElement[bool]:
+    """The first `:limit` children of each of the `:parents`, read without scanning their other children.
+
+    `key` is the children's key. `choose` is given their columns, and selects the keys of one
+    parent's children in order.
+    """
+    children, tenant = key.table.alias(), parent.table.c.tenant
+    chosen = choose(children.c).where(children.c.tenant == tenant).correlate(parent.table)
+    first = chosen.limit(sa.bindparam("limit")).scalar_subquery()
+    return sa.and_(tenant == key.table.c.tenant, one_of(parent, "parents"), _Among(key, first))
+
+
 class Position(FunctionElement[int]):
     """`Position(text, part)`: where `part` starts, or 0. Unlike LIKE, it has no wildcards or case rules."""
 

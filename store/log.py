@@ -13,11 +13,11 @@ import orjson
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from muster.model.changes import CHANGE_TYPES, Batch, Change, ChangeFilter, Stamp, Topic
+from muster.model.changes import CHANGE_TYPES, Batch, Change, ChangeFilter, History, Stamp
 from muster.model.cursors import Cursor
 from muster.model.errors import Fault, FaultCode
-from muster.store.columns import one_of
-from muster.store.reader import TENANT, Reader, Row, Statement
+from muster.store.columns import first_of_each, one_of
+from muster.store.reader import TENANT, Reader, Row, Statement, grouped
 from muster.store.tables import changes, tenants
 
 _c = changes.c
@@ -31,9 +31,8 @@ _HEAD = sa.select(tenants.c.origin, tenants.c.position, tenants.c.mark).where(te
 _ORIGIN = sa.select(tenants.c.origin).where(tenants.c.tenant == TENANT).scalar_subquery()
 _STAMPS = sa.select(_ORIGIN, _c.position, _c.mark, _c.at, _c.actor).where(_c.tenant == TENANT)
 _FROM = _STAMPS.where(_c.position >= sa.bindparam("position")).order_by(_c.position).limit(1)
-_CHANGES = _STAMPS.add_columns(_c.topic, _c.entity_id, _c.payload).limit(sa.bindparam("limit"))
+_CHANGES = _STAMPS.add_columns(_c.topic, _c.entity_id, _c.payload)
 _AFTER = _CHANGES.where(_c.position > sa.bindparam("after"), _c.position <= sa.bindparam("until"))
-_ABOUT = _CHANGES.where(_c.entity_id == sa.bindparam("entity_id"), one_of(_c.topic, "topics"))
 
 
 def encode(tenant: str, change: Change) -> dict[str, Any]:
@@ -92,7 +91,7 @@ async def verify(reader: Reader, cursor: Cursor) -> None:
 
 async def read(reader: Reader, after: Cursor, until: Cursor, wanted: ChangeFilter, limit: int) -> Batch:
     """Up to `limit` changes in (`after`, `until`]. `until` is a head that was read beforehand."""
-    statement = _AFTER.order_by(_c.position)
+    statement = _AFTER.order_by(_c.position).limit(sa.bindparam("limit"))
     if wanted.topics is not None:
         statement = statement.where(one_of(_c.topic, "topics"))
     if wanted.entity_ids is not None:
@@ -117,24 +116,25 @@ async def read_oldest(snapshot: Reader, wanted: ChangeFilter, limit: int) -> Bat
     return await read(snapshot, start, await head(snapshot) or start, wanted, limit)
 
 
-async def history(
-    reader: Reader,
-    entity_id: str,
-    topics: Sequence[Topic],
-    limit: int,
-    *,
-    newest_first: bool,
-    beyond: Cursor | datetime | None,
-) -> list[Change]:
-    """One entity's changes, going on from a cursor or a time. A change made at that time is before it."""
-    statement = _ABOUT.order_by(_c.position.desc() if newest_first else _c.position)
+async def histories(
+    reader: Reader, entities: sa.Column[str], ids: Sequence[str], wanted: History
+) -> dict[str, list[Change]]:
+    """The changes of each of these entities, whose table has the key `entities`."""
+    beyond = wanted.beyond
     if isinstance(beyond, Cursor):
         await verify(reader, beyond)
-        position = sa.literal(beyond.position, sa.BigInteger)
-        statement = statement.where(_c.position < position if newest_first else _c.position > position)
-    elif beyond is not None:
-        statement = statement.where(_c.at <= beyond if newest_first else _c.at > beyond)
-    return await _changes(reader, statement, entity_id=entity_id, topics=topics, limit=limit)
+
+    def choose(c: Any) -> sa.Select[Any]:
+        chosen = sa.select(c.position).where(c.entity_id == entities, c.topic.in_(wanted.topics))
+        if beyond is not None:
+            column, mark = (c.position, beyond.position) if isinstance(beyond, Cursor) else (c.at, beyond)
+            chosen = chosen.where(column < mark if wanted.newest_first else column > mark)
+        return chosen.order_by(c.position.desc() if wanted.newest_first else c.position)
+
+    statement = _CHANGES.where(first_of_each(_c.position, entities, choose))
+    found = await _changes(reader, statement, parents=ids, limit=wanted.first)
+    found.sort(key=lambda change: change.cursor.position, reverse=wanted.newest_first)
+    return grouped(ids, found, lambda change: change.entity_id)
 
 
 async def prunable(reader: Reader, before: datetime, most: int) -> range:

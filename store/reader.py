@@ -110,3 +110,13 @@ class PooledReader(Reader):
         return await self._database.read(
             lambda connection: ConnectedReader(self.tenant, connection).rows(statement, **parameters)
         )
+
+
+def grouped(
+    parents: Iterable[str], children: Iterable[R], parent_of: Callable[[R], str]
+) -> dict[str, list[R]]:
+    """Each parent's children, in the order given."""
+    groups: dict[str, list[R]] = {parent: [] for parent in parents}
+    for child in children:
+        groups[parent_of(child)].append(child)
+    return groups

@@ -1,10 +1,9 @@
 """The store as the rest of Muster sees it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping
 from contextlib import asynccontextmanager
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Concatenate, TypeVar, cast
 
 import sqlalchemy as sa
 
@@ -24,6 +23,10 @@ from muster.store.writer import Command, Committed, Needs, Writer
 
 T = TypeVar("T")
 
+Relation = Callable[Concatenate[Reader, list[str], ...], Awaitable[Mapping[str, T]]]
+"""Reads something for each of many parents at once."""
+_Question = tuple[str, Relation[Any], tuple[Hashable, ...]]
+
 
 class Store:
     def __init__(self, database: Database, clock: Clock, limits: Limits) -> None:
@@ -31,8 +34,8 @@ class Store:
         self.clock = clock
         self.limits = limits
         self.writer = Writer(database, clock, limits)
-        self._heads: Batcher[None, Cursor] = Batcher(self._read_head)
-        self._lookups: dict[Records[Any], Batcher[str, Any]] = {}
+        self._heads: Batcher[str, None, Cursor] = Batcher(self._read_head)
+        self._relations: Batcher[_Question, str, Any] = Batcher(self._read_related)
 
     def reader(self, tenant: str) -> Reader:
         return PooledReader(tenant, self.database)
@@ -50,9 +53,11 @@ class Store:
 
     def get(self, tenant: str, records: Records[R], key: str) -> asyncio.Future[R | None]:
         """One record, in a statement shared with the lookups around it."""
-        if records not in self._lookups:
-            self._lookups[records] = Batcher(partial(self._get_many, records))
-        return self._lookups[records].load(tenant, key)
+        return self._relations.load((tenant, _by_key, (records,)), key)
+
+    def related(self, tenant: str, relation: Relation[T], parent: str, *arguments: Hashable) -> Awaitable[T]:
+        """What `relation` has for one parent, in a call shared with the parents around it."""
+        return cast(Awaitable[T], self._relations.load((tenant, relation, arguments), parent))
 
     async def head(self, tenant: str) -> Cursor:
         head = await self._heads.load(tenant, None)
@@ -69,12 +74,17 @@ class Store:
             statement = statement.where(having)
         return [tenant for (tenant,) in await self.across_tenants().rows(statement, **parameters)]
 
-    async def _get_many(self, records: Records[R], tenant: str, keys: list[str]) -> dict[str, R]:
-        return await self.reader(tenant).get_many(records, keys)
+    async def _read_related(self, question: _Question, parents: list[str]) -> Mapping[str, Any]:
+        tenant, relation, arguments = question
+        return await relation(self.reader(tenant), parents, *arguments)
 
     async def _read_head(self, tenant: str, _keys: list[None]) -> dict[None, Cursor]:
         head = await log.head(self.reader(tenant))
         return {None: head} if head else {}
+
+
+def _by_key(reader: Reader, keys: list[str], records: Records[R]) -> Awaitable[dict[str, R]]:
+    return reader.get_many(records, keys)
 
 
 async def _nothing(_tx: Transaction) -> None:

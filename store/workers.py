@@ -7,11 +7,12 @@ from functools import lru_cache
 
 import sqlalchemy as sa
 
+from muster.model.changes import Change, History
 from muster.model.eligibility import RefusalReason
 from muster.model.subjects import Subject, SubjectKind
 from muster.model.worker_requests import WorkerFilter
 from muster.model.workers import Worker, WorkerStats
-from muster.store import tables
+from muster.store import log, tables
 from muster.store.columns import Position, one_of
 from muster.store.reader import TENANT, Reader, Records, Statement
 from muster.store.transaction import Transaction
@@ -87,6 +88,10 @@ async def statistics(reader: Reader, wanted: WorkerFilter) -> WorkerStats:
     groups = sa.select(_c.kind, _c.refusal, sa.func.count()).group_by(_c.kind, _c.refusal)
     rows = await reader.rows(groups.where(WORKERS.in_tenant, *_conditions(wanted)))
     return WorkerStats.tally([(kind, reason, total) for kind, reason, total in rows])
+
+
+async def histories(reader: Reader, ids: list[str], wanted: History) -> dict[str, list[Change]]:
+    return await log.histories(reader, _c.id, ids, wanted)
 
 
 async def with_lapsed_heartbeats(tx: Transaction, limit: int) -> list[Worker]:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import chain
 
 from muster.fleet.registry import recording
 from muster.model.callers import Caller
-from muster.model.changes import Change, ReadinessChanged, Topic
+from muster.model.changes import Change, History, ReadinessChanged, Topic
 from muster.model.cursors import Cursor, Page, id_after
 from muster.model.eligibility import Eligibility
 from muster.model.subjects import Subject
@@ -57,26 +58,13 @@ class Roster:
 
     async def history(self, tenant: str, worker_id: str, first: int, before: Cursor | None) -> list[Change]:
         self._limits.check_first(first)
-        reader, topics = self._store.reader(tenant), (Topic.WORKER, Topic.READINESS)
-        return await log.history(reader, worker_id, topics, first, newest_first=True, beyond=before)
+        wanted = History((Topic.WORKER, Topic.READINESS), first, newest_first=True, beyond=before)
+        return await self._store.related(tenant, workers.histories, worker_id, wanted)
 
     async def eligibility_at(self, tenant: str, worker_id: str, time: datetime) -> Eligibility | None:
         if time < self._store.clock.now() - self._retention:
             return None
-
-        async def look_back(reader: Reader) -> Eligibility | None:
-            if time < (await log.anchor(reader)).at:
-                return None
-            # The change that was in force may have been pruned, but the next one says what it replaced.
-            for change in await log.history(
-                reader, worker_id, [Topic.READINESS], 1, newest_first=False, beyond=time
-            ):
-                if isinstance(change, ReadinessChanged):
-                    return change.previous_eligibility
-            last_logged = await reader.get(WORKERS, worker_id)
-            return last_logged.eligibility if last_logged else None
-
-        return await self._store.snapshot(tenant, look_back)
+        return await self._store.related(tenant, _eligibility_at, worker_id, time)
 
     async def live(self, tenant: str, worker: Worker) -> Worker:
         if worker.is_projected:
@@ -91,3 +79,16 @@ class Roster:
             worker.observing(seen[worker.subject_ref]) if worker.is_projected else worker.as_of(now)
             for worker in stored
         ]
+
+
+async def _eligibility_at(reader: Reader, ids: list[str], time: datetime) -> dict[str, Eligibility | None]:
+    # The change that was in force may have been pruned, but the next one says what it replaced; with no
+    # next one, the row does. Each read guards the one before it against a commit in between.
+    answers: dict[str, Eligibility | None] = {
+        worker.id: worker.eligibility for worker in (await reader.get_many(WORKERS, ids)).values()
+    }
+    wanted = History((Topic.READINESS,), 1, newest_first=False, beyond=time)
+    for change in chain.from_iterable((await workers.histories(reader, ids, wanted)).values()):
+        assert isinstance(change, ReadinessChanged)
+        answers[change.worker_id] = change.previous_eligibility
+    return answers if time >= (await log.anchor(reader)).at else {}
