@@ -3,7 +3,6 @@
 import asyncio
 import sqlite3
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Any, TypeVar
 
 import asyncpg
@@ -50,10 +49,28 @@ def _is_outage(error: BaseException) -> bool:
     return (getattr(error, "sqlstate", None) or "").startswith(_POSTGRES_OUTAGES)
 
 
-async def _committed(work: Work[T], connection: AsyncConnection) -> T:
-    result = await work(connection)
-    await connection.commit()
-    return result
+async def _attempt(engine: AsyncEngine, work: Work[T], *, commit: bool, again: bool = True) -> T:
+    async with engine.connect() as connection:
+        try:
+            result = await work(connection)
+        except sa.exc.DBAPIError as error:
+            if not (again and error.connection_invalidated):
+                raise
+        else:
+            if commit:
+                await connection.commit()
+            return result
+    # A pooled connection died in a restart. Nothing was committed, so a fresh one may try.
+    return await _attempt(engine, work, commit=commit, again=False)
+
+
+async def _translating_outages(attempt: Awaitable[T]) -> T:
+    try:
+        return await attempt
+    except Exception as error:
+        if _is_outage(error):
+            raise Unavailable(error) from error
+        raise
 
 
 class Database:
@@ -69,27 +86,27 @@ class Database:
         return isinstance(self.address, PostgresAddress)
 
     async def read(self, work: Work[T]) -> T:
-        return await self._run(self.engines.reads, work, STATEMENT_TIMEOUT_SECONDS)
+        return await self._run(_attempt(self.engines.reads, work, commit=False))
 
     async def snapshot(self, work: Work[T]) -> T:
-        return await self._run(self.engines.snapshots, work, STATEMENT_TIMEOUT_SECONDS)
+        return await self._run(_attempt(self.engines.snapshots, work, commit=False))
 
     async def write(self, work: Work[T], patience: float | None = STATEMENT_TIMEOUT_SECONDS) -> T:
         """Commits if `work` returns, and rolls back if it raises."""
-        return await self._run(self.engines.writes, partial(_committed, work), patience)
+        return await self._run(_attempt(self.engines.writes, work, commit=True), patience)
 
     async def write_at_once(self, work: Work[T]) -> T:
         """For statements that stand alone. PostgreSQL commits each itself, so a freeze holds no lock."""
         engine = self.engines.reads if self.is_postgres else self.engines.writes
-        return await self._run(engine, partial(_committed, work), STATEMENT_TIMEOUT_SECONDS)
+        return await self._run(_attempt(engine, work, commit=True))
 
     async def close(self) -> None:
         await asyncio.gather(*self._running, return_exceptions=True)
         await self.engines.dispose()
 
-    async def _run(self, engine: AsyncEngine, work: Work[T], patience: float | None) -> T:
+    async def _run(self, attempt: Awaitable[T], patience: float | None = STATEMENT_TIMEOUT_SECONDS) -> T:
         # A driver that is cancelled part-way can leak its connection, so the work has a task of its own.
-        task = asyncio.create_task(self._connected(engine, work))
+        task = asyncio.create_task(_translating_outages(attempt))
         self._running.add(task)
         task.add_done_callback(self._finished)
         done, _ = await asyncio.wait([task], timeout=patience)
@@ -102,13 +119,3 @@ class Database:
         self._running.discard(task)
         if not task.cancelled():
             task.exception()  # Its caller may have gone, and that is no cause for a warning.
-
-    @staticmethod
-    async def _connected(engine: AsyncEngine, work: Work[T]) -> T:
-        try:
-            async with engine.connect() as connection:
-                return await work(connection)
-        except Exception as error:
-            if _is_outage(error):
-                raise Unavailable(error) from error
-            raise

@@ -1,6 +1,7 @@
 """Brings a database up to this release's tables, or refuses it."""
 
 import asyncio
+import sqlite3
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -10,6 +11,7 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from muster.model.errors import SetupError
+from muster.store.address import SqliteAddress
 from muster.store.database import Database, Unavailable
 
 VERSION_TABLE = "muster_revision"
@@ -20,11 +22,16 @@ _WAL_ATTEMPTS = 50
 async def migrate(database: Database) -> None:
     """Safe to run from many processes at once: one migrates, in one transaction, and the rest wait."""
     try:
+        if isinstance(database.address, SqliteAddress):
+            # When aiosqlite cannot open a file, its thread outlives the loop and prints a traceback.
+            sqlite3.connect(database.address.path).close()
         await database.write(lambda connection: connection.run_sync(_upgrade), patience=None)
         if not database.is_postgres:
             await _switch_to_wal(database)
     except Unavailable as outage:
         raise SetupError(f"Cannot open the database {database.address}: {outage.cause}") from outage
+    except sqlite3.Error as error:
+        raise SetupError(f"Cannot open the database {database.address}: {error}") from error
     except sa.exc.DBAPIError as error:
         raise SetupError(f"Cannot use the database {database.address}: {error.orig}") from error
 

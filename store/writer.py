@@ -5,6 +5,7 @@ import logging
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -126,7 +127,7 @@ class Writer:
         async def apply(connection: AsyncConnection) -> tuple[Transaction, list[Committed[Any] | Refusal]]:
             tx = await Transaction.begin(tenant, connection, self._clock)
             # Chosen once the lock is held, so that whatever arrived during the wait comes along.
-            batch.extend(job for job, _ in zip(self._queues[tenant], range(most), strict=False))
+            batch[:] = islice(self._queues[tenant], most)
             outcomes = await _apply(tx, batch)
             await tx.finish()
             return tx, outcomes
