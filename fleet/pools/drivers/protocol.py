@@ -1,0 +1,49 @@
+"""What a pool asks of a driver."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Protocol
+
+from muster.model.errors import MusterError
+from muster.model.records import record
+
+
+class DriverError(MusterError):
+    """A driver could not do as asked. Callers of the API see the message, so it holds no secret."""
+
+
+@record
+class DriverContext:
+    deployment: str
+    """Random, and unique to this database and tenant. Label machines with it and with `pool`."""
+    pool: str
+    options: Mapping[str, Any]
+
+
+@record
+class MachineRef:
+    id: str
+    host: str | None = None
+    """What `provision` returned or, for a pool with `ssh_hosts`, the host that the pool chose."""
+
+
+class Driver(Protocol):
+    """Any call may be repeated, after a crash or by another gateway, and is cancelled if it takes too long."""
+
+    async def provision(self, machine: MachineRef) -> str | None:
+        """Makes the machine unless it exists. Returns its SSH destination, or None for this host."""
+
+    async def probe(self, machine: MachineRef) -> None:
+        """Raises unless the machine can take work."""
+
+    async def destroy(self, machine: MachineRef) -> None:
+        """Removes the machine, if it exists and is this pool's."""
+
+    async def list(self, recorded: Sequence[MachineRef]) -> Collection[str]:
+        """The ids of this pool's machines that exist, and of no others. Raises if it cannot tell.
+
+        A driver with no inventory of its own returns the ids in `recorded`, which are the pool's rows.
+        """
+
+
+DriverFactory = Callable[[DriverContext], Driver]
+"""Does no I/O. Raises ValueError, naming the option and the remedy, if the options are wrong."""

@@ -1,0 +1,218 @@
+"""Pools, their machines and their leases."""
+
+from datetime import datetime, timedelta
+from enum import auto
+from typing import Any
+
+from muster.model.errors import Error
+from muster.model.records import Name, record
+from muster.model.spend import Meter, SpendCaps
+
+DEFAULT_POOL = "default"
+
+
+class PoolState(Name):
+    RUNNING = auto()
+    DRAINING = auto()
+    DRAINED = auto()
+
+
+class MachineState(Name):
+    PROVISIONING = auto()
+    IDLE = auto()
+    LEASED = auto()
+    DEGRADED = auto()
+    DESTROYING = auto()
+    DESTROYED = auto()
+
+
+class LeaseState(Name):
+    WAITING = auto()
+    ACTIVE = auto()
+    RELEASED = auto()
+    EXPIRED = auto()
+    REVOKED = auto()
+    REFUSED = auto()
+
+
+class NoCapacityReason(Name):
+    ACQUIRE_TIMEOUT = auto()
+    SPEND_CAP = auto()
+    POOL_DISABLED = auto()
+    DRIVER_ERROR = auto()
+
+
+class MachineHealth(Name):
+    HEALTHY = auto()
+    POISONED = auto()
+
+
+@record
+class NoCapacity(Error):
+    reason: NoCapacityReason
+    retry_after_ms: int | None
+
+
+@record
+class Recipe:
+    """A driver and its options: what makes a machine, and what can later destroy it."""
+
+    driver: str
+    options: dict[str, Any]
+    timeout_ms: int = 120_000
+    """The longest that any one call of the driver may take."""
+
+    def makes_the_same_as(self, other: "Recipe") -> bool:
+        return (self.driver, self.options) == (other.driver, other.options)
+
+
+@record
+class PoolSettings:
+    """Stored as JSON, so a new field needs a default."""
+
+    recipe: Recipe
+    hosts: tuple[str, ...] = ()
+    """Where given, each machine is one of these, and the pool chooses which."""
+    fixed: bool = False
+    """The machines exist without Muster: none is reaped, and one that stops answering is waited for."""
+    min: int = 0
+    max: int = 1
+    warm: int = 1
+    slots: int = 1
+    machines_per_group: int | None = None
+    machine_ttl_ms: int = 3_600_000
+    idle_reap_ms: int = 300_000
+    acquire_timeout_ms: int = 30_000
+    upkeep_interval_ms: int = 15_000
+    drain_deadline_ms: int = 30_000
+    lease_ttl_ms: int = 600_000
+    drain_on_shutdown: bool = False
+    caps: SpendCaps = SpendCaps()
+
+
+@record
+class DeclaredPool:
+    """A pool as a settings file describes it."""
+
+    tenant: str
+    name: str
+    settings: PoolSettings
+
+
+@record
+class Pool:
+    name: str
+    settings: PoolSettings
+    meter: Meter
+    state: PoolState = PoolState.RUNNING
+    drain_by: datetime | None = None
+    resumes_at_start: bool = False
+    """It was drained by a shutdown, or by leaving the settings, and not by an operator."""
+    is_declared: bool = True
+    failures: int = 0
+    """Machines in a row that failed to come up."""
+    retry_at: datetime | None = None
+    due_at: datetime | None = None
+    """When time alone next calls for a decision."""
+
+    @property
+    def driver(self) -> str:
+        return self.settings.recipe.driver
+
+    @property
+    def min(self) -> int:
+        return self.settings.min
+
+    @property
+    def max(self) -> int:
+        return self.settings.max
+
+    @property
+    def warm(self) -> int:
+        return self.settings.warm
+
+    @property
+    def slots_per_machine(self) -> int:
+        return self.settings.slots
+
+
+@record
+class Machine:
+    id: str
+    pool_name: str
+    recipe: Recipe
+    created_at: datetime
+    state: MachineState = MachineState.PROVISIONING
+    address: str | None = None
+    """Its SSH destination: from the pool's hosts at once, or from the driver once provisioned."""
+    reason: str | None = None
+    retiring: bool = False
+    """It goes when its last lease ends."""
+    active_leases: int = 0
+    """Recounted from the leases whenever one opens or ends."""
+    idle_since: datetime | None = None
+    failures: int = 0
+    """Attempts to destroy it that failed."""
+    work_at: datetime | None = None
+    """When the driver should provision or destroy it."""
+    ended_at: datetime | None = None
+
+    @property
+    def host(self) -> str | None:
+        return None if self.state is MachineState.PROVISIONING else self.address
+
+    @property
+    def is_serving(self) -> bool:
+        return self.state in (MachineState.IDLE, MachineState.LEASED)
+
+    @property
+    def has_come_up(self) -> bool:
+        return self.is_serving or self.state is MachineState.DEGRADED
+
+
+@record
+class Lease:
+    id: str
+    pool_name: str
+    holder: str
+    ttl_ms: int
+    arrival: int
+    """The position in the log at which it was asked for."""
+    wait_until: datetime
+    state: LeaseState = LeaseState.WAITING
+    affinity: str | None = None
+    group: str | None = None
+    priority: int = 0
+    machine_id: str | None = None
+    claim_id: str | None = None
+    refusal: NoCapacityReason | None = None
+    acquired_at: datetime | None = None
+    expires_at: datetime | None = None
+    ended_at: datetime | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.ended_at is None
+
+    @property
+    def turn(self) -> tuple[int, int]:
+        """Sorts the queue."""
+        return -self.priority, self.arrival
+
+
+@record
+class LeaseRequest:
+    pool: str
+    affinity: str | None = None
+    group: str | None = None
+    priority: int = 0
+    ttl_seconds: int | None = None
+
+
+def milliseconds(count: int) -> timedelta:
+    return timedelta(milliseconds=count)
+
+
+def back_off(failures: int) -> timedelta:
+    """One second after the first failure, doubling up to a minute."""
+    return timedelta(seconds=min(2 ** min(failures - 1, 6), 60))
