@@ -1,0 +1,173 @@
+"""A container for each machine, through the `docker` program or one that takes the same commands."""
+
+import asyncio
+import hashlib
+import json
+import re
+from collections.abc import Collection, Sequence
+from urllib.parse import quote
+
+from muster.fleet.pools.drivers.docker_options import read_options
+from muster.fleet.pools.drivers.programs import output_of
+from muster.fleet.pools.drivers.protocol import DriverContext, DriverError, MachineRef
+from muster.fleet.pools.drivers.ssh import LOOPBACK, Destination
+from muster.model.records import record
+
+_SSH_PORT = "22/tcp"
+_GREETING_SECONDS = 5
+_FIRST_PAUSE_SECONDS = 0.05
+_LONGEST_PAUSE_SECONDS = 1
+_NAME_CONFLICT_PAUSES = (0.1, 0.3, 1, 2)
+
+
+@record
+class _State:
+    status: str
+    exit_code: int
+    port: int | None
+
+    @property
+    def is_running(self) -> bool:
+        return self.status == "running"
+
+    def ssh_port(self) -> int:
+        if self.status == "exited":
+            raise DriverError(
+                f"the container exited with status {self.exit_code}. "
+                "Its image must keep an SSH server running on port 22"
+            )
+        if not self.is_running:
+            raise DriverError(f"the container is {self.status}, not running")
+        if self.port is None:
+            raise DriverError("the engine has not published the container's port 22")
+        return self.port
+
+
+class DockerDriver:
+    """A container is ours if it has both our labels and our name.
+
+    Labels alone would not do: `docker commit` passes them on to an image, and so to strangers.
+    """
+
+    def __init__(self, context: DriverContext) -> None:
+        self._options = read_options(context.options)
+        # Escaped, as an engine may split a filter at commas and quotes.
+        deployment, pool = quote(context.deployment, safe=""), quote(context.pool, safe="")
+        self._labels = (f"muster.deployment={deployment}", f"muster.pool={pool}")
+        digest = hashlib.sha256(f"{deployment}/{pool}".encode()).hexdigest()[:12]
+        readable = re.sub(r"[^A-Za-z0-9_.-]", "_", context.pool)[:32]
+        self._name_prefix = f"muster-{readable}-{digest}-"
+
+    async def provision(self, machine: MachineRef) -> str:
+        container = await self._find_or_create(machine)
+        port = (await self._started(container)).ssh_port()
+        pause = _FIRST_PAUSE_SECONDS
+        while not await _greets(port):
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            port = (await self._inspect(container)).ssh_port()
+        return self._destination(port)
+
+    async def probe(self, machine: MachineRef) -> None:
+        container = await self._find(machine)
+        if container is None:
+            raise DriverError("the container no longer exists")
+        port = (await self._inspect(container)).ssh_port()
+        if machine.host not in (None, self._destination(port)):
+            raise DriverError(f"the container was restarted, and is no longer at {machine.host}")
+        if not await _greets(port):
+            raise DriverError("the container runs, but no SSH server answers on its port 22")
+
+    async def destroy(self, machine: MachineRef) -> None:
+        container = await self._find(machine)
+        if container is None:
+            return
+        try:
+            await self._engine("rm", "--force", "--volumes", container)
+        except DriverError:
+            if await self._find(machine) is not None:  # Else another call removed it first.
+                raise
+
+    async def list(self, recorded: Sequence[MachineRef]) -> Collection[str]:
+        return (await self._containers()).keys()
+
+    async def _containers(self) -> dict[str, str]:
+        """Container ids by machine id, whether they run or not."""
+        filters = [f"--filter=label={label}" for label in self._labels]
+        listing = await self._engine("ps", "--all", *filters, "--format={{.ID}} {{.Names}}")
+        rows = (line.partition(" ") for line in listing.splitlines())
+        return {
+            name.removeprefix(self._name_prefix): container
+            for container, _, name in rows
+            if name.startswith(self._name_prefix)
+        }
+
+    async def _find(self, machine: MachineRef) -> str | None:
+        return (await self._containers()).get(machine.id)
+
+    async def _find_or_create(self, machine: MachineRef) -> str:
+        # The name is the lock: of two calls for one machine, the engine lets one create it.
+        # It takes the name some time before it lists the container, so the loser may have to wait.
+        pauses = iter(_NAME_CONFLICT_PAUSES)
+        while (container := await self._find(machine)) is None:
+            try:
+                return await self._run(machine)
+            except DriverError as error:
+                pause = next(pauses, None)
+                if "already in use" not in str(error) or pause is None:
+                    raise
+                await asyncio.sleep(pause)
+        return container
+
+    async def _run(self, machine: MachineRef) -> str:
+        container = await self._engine(
+            "run",
+            "--detach",
+            f"--name={self._name_prefix}{machine.id}",
+            *(f"--label={label}" for label in (*self._labels, f"muster.machine={machine.id}")),
+            f"--publish={LOOPBACK}::{_SSH_PORT}",
+            "--stop-timeout=0",  # Podman's `rm --force` would wait ten seconds, where Docker's kills.
+            "--",
+            self._options.image,
+        )
+        return container.strip()
+
+    async def _started(self, container: str) -> _State:
+        state = await self._inspect(container)
+        if state.is_running:
+            return state
+        try:
+            await self._engine("start", container)
+        except DriverError:
+            if not (await self._inspect(container)).is_running:  # Else another call started it first.
+                raise
+        return await self._inspect(container)
+
+    async def _inspect(self, container: str) -> _State:
+        [details] = json.loads(await self._engine("container", "inspect", container))
+        bindings = (details["NetworkSettings"]["Ports"] or {}).get(_SSH_PORT)
+        port = int(bindings[0]["HostPort"]) if bindings else None
+        return _State(details["State"]["Status"], details["State"]["ExitCode"], port)
+
+    async def _engine(self, verb: str, *arguments: str) -> str:
+        return await output_of([*self._options.command, verb, *arguments], f"docker {verb}")
+
+    def _destination(self, port: int) -> str:
+        return str(Destination(LOOPBACK, self._options.user, port))
+
+
+async def _greets(port: int) -> bool:
+    """An open port proves nothing: the engine's proxy accepts connections before the server is up."""
+    try:
+        async with asyncio.timeout(_GREETING_SECONDS):
+            reader, writer = await asyncio.open_connection(LOOPBACK, port)
+            try:
+                # RFC 4253 lets other lines come before the version.
+                async for line in reader:
+                    if line.startswith(b"SSH-"):
+                        return True
+            finally:
+                writer.close()
+    except (OSError, ValueError):  # Refused, reset, timed out, or an endless line.
+        return False
+    return False

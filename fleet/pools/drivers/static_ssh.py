@@ -1,0 +1,42 @@
+"""Hosts that exist without Muster, reached over SSH."""
+
+from collections.abc import Collection, Sequence
+
+from muster.fleet.pools.drivers.options import refuse_unknown
+from muster.fleet.pools.drivers.programs import output_of
+from muster.fleet.pools.drivers.protocol import DriverContext, DriverError, MachineRef
+from muster.fleet.pools.drivers.ssh import parse_destination, ssh_command
+
+
+class StaticSshDriver:
+    """The pool chooses each machine's host, as only it knows which are taken."""
+
+    def __init__(self, context: DriverContext) -> None:
+        refuse_unknown(context.options, "ssh_hosts")
+        hosts = context.options.get("ssh_hosts", [])
+        if not isinstance(hosts, list | tuple) or not all(isinstance(host, str) for host in hosts):
+            raise ValueError("`ssh_hosts` is not a list of strings. Write `ssh_hosts: [user@host, ...]`")
+        for number, host in enumerate(hosts, start=1):
+            try:
+                parse_destination(host)
+            except ValueError as error:
+                raise ValueError(f"`ssh_hosts`, entry {number}: {error}") from None
+
+    async def provision(self, machine: MachineRef) -> str:
+        return _host_of(machine)
+
+    async def probe(self, machine: MachineRef) -> None:
+        host = _host_of(machine)
+        await output_of([*ssh_command(host), "true"], f"ssh to {host}")
+
+    async def destroy(self, machine: MachineRef) -> None:
+        """The host is not ours to remove."""
+
+    async def list(self, recorded: Sequence[MachineRef]) -> Collection[str]:
+        return [machine.id for machine in recorded]
+
+
+def _host_of(machine: MachineRef) -> str:
+    if machine.host is None:
+        raise DriverError("the pool has no host for this machine. List its hosts under `ssh_hosts`")
+    return machine.host
