@@ -1,19 +1,61 @@
 """Reads a settings file, and says what is wrong with one: the file, the key and the remedy."""
 
 import difflib
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
 import yaml
 from frontmatter.default_handlers import YAMLHandler
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, BeforeValidator, ValidationError
 from pydantic_core import ErrorDetails
 
 from muster.model.errors import SetupError
 
+_REMEDIES = {
+    ("missing",): "this key is required. Add it",
+    ("model_type", "dict_type"): "must hold indented `key: value` lines",
+    ("list_type",): "must be a list. Write it as [first, second]",
+    ("too_short",): "must not be empty. Add an entry",
+    ("string_type", "invalid_key"): "must be text. Put it in quotes",
+    ("int_parsing", "int_type", "int_from_float"): "must be a whole number, with no unit or separator",
+    ("float_parsing", "float_type"): "must be a number, such as 90 or 1.5, with no unit",
+    ("bool_parsing", "bool_type"): "must be `true` or `false`",
+}
+# Text copied from a web page has these. As an indent or after a colon, YAML makes them part of a word.
+_NO_BREAK_SPACE = re.compile(r"(\S+:)?\xa0")
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a number, not true or false")
+    return value
+
+
+# Pydantic would take `true` for 1.
+NOT_BOOLEAN = BeforeValidator(_not_boolean)
+
 
 class _Loader(yaml.SafeLoader):
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        if isinstance(node, yaml.ScalarNode) and not node.style and _NO_BREAK_SPACE.match(node.value):
+            raise yaml.MarkedYAMLError(
+                problem="a no-break space stands where a plain space should", problem_mark=node.start_mark
+            )
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError):
+            raise yaml.MarkedYAMLError(
+                problem="this value does not fit its type", problem_mark=node.start_mark
+            ) from None
+
+    def construct_integer(self, node: yaml.ScalarNode) -> int | str:
+        # YAML 1.1 reads 010 as 8 and 1:30 as 90, which nobody means.
+        if ":" in node.value:
+            return str(node.value)
+        return int(node.value) if node.value.isdecimal() else self.construct_yaml_int(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         # PyYAML lets the last of two equal keys win, which would lose a setting in silence.
         seen = set()
@@ -27,6 +69,11 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_integer)
+# No setting is a date, but a name or an image's tag may look like one.
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+
+
 def read_settings_file(path: Path) -> Mapping[str, Any]:
     """The top-level keys of a YAML file, or of a Markdown file's front matter."""
     try:
@@ -35,7 +82,11 @@ def read_settings_file(path: Path) -> Mapping[str, Any]:
     except OSError as error:
         raise SetupError(f"{path}: {error.strerror}. Check the path of the settings file.") from None
     except (UnicodeDecodeError, yaml.reader.ReaderError):
-        raise SetupError(f"{path}: this is not UTF-8 text. Save the file as UTF-8.") from None
+        raise SetupError(
+            f"{path}: this is not plain UTF-8 text. Save it as UTF-8, with no control codes."
+        ) from None
+    except RecursionError:
+        raise SetupError(f"{path}: the settings are nested too deeply. Flatten them.") from None
     except yaml.MarkedYAMLError as error:
         # The error's own text quotes the line, which may hold a secret.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -48,36 +99,40 @@ def read_settings_file(path: Path) -> Mapping[str, Any]:
 
 
 def _front_matter(path: Path) -> str:
-    text = path.read_text(encoding="utf-8-sig").lstrip()
+    whole = path.read_text(encoding="utf-8-sig")
+    text = whole.lstrip()
     handler = YAMLHandler()
     if not handler.detect(text):
         raise SetupError(f"{path}: it has no front matter. Put the settings first, between two `---` lines.")
     try:
-        return str(handler.split(text)[0])
+        settings = str(handler.split(text)[0])
     except ValueError:
         raise SetupError(f"{path}: the front matter never ends. Close it with a `---` line.") from None
+    # Padded, so that an error gives the line in the file.
+    return "\n" * whole.count("\n", 0, whole.index(settings)) + settings
 
 
 def explain(error: ValidationError, model: type[BaseModel], where: str, *prefix: str) -> SetupError:
     """One line for each fault. Values are left out, as they may be secrets."""
     lines = (
-        f"{where}: {'.'.join(map(str, (*prefix, *fault['loc'])))}: {_remedy(fault, model)}."
-        for fault in error.errors()
+        f"{where}: {_key((*prefix, *fault['loc']))}: {_remedy(fault, model)}." for fault in error.errors()
     )
     return SetupError("\n".join(lines))
 
 
+def _key(location: Sequence[int | str]) -> str:
+    return ".".join(str(part) for part in location if part != "[key]")
+
+
 def _remedy(fault: ErrorDetails, model: type[BaseModel]) -> str:
-    match fault["type"]:
-        case "extra_forbidden":
-            known = _keys_at(model, fault["loc"][:-1])
-            for guess in difflib.get_close_matches(str(fault["loc"][-1]), known, n=1):
-                return f"unknown key. Remove it, or write `{guess}`"
-            return f"unknown key. Remove it, or use one of: {', '.join(known)}"
-        case "missing":
-            return "this key is required. Add it"
-        case "model_type" | "dict_type":
-            return "must hold indented `key: value` lines"
+    if fault["type"] == "extra_forbidden":
+        known = _keys_at(model, fault["loc"][:-1])
+        for guess in difflib.get_close_matches(str(fault["loc"][-1]), known, n=1):
+            return f"unknown key. Remove it, or write `{guess}`"
+        return f"unknown key. Remove it, or use one of: {', '.join(known)}"
+    for types, remedy in _REMEDIES.items():
+        if fault["type"] in types:
+            return remedy
     return fault["msg"].removeprefix("Value error, ").replace("Input should", "must")
 
 
