@@ -1,0 +1,1 @@
+"""What the client commands stand on: the public API, leases, and commands on machines."""
