@@ -6,7 +6,8 @@ gateway keeps once for all of them; one that has fallen behind reads the log unt
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from typing import TypeVar
 
 from muster.fleet.background import Tasks, surviving
 from muster.model.changes import Batch, Change, ChangeFilter
@@ -16,6 +17,8 @@ from muster.model.records import record
 from muster.store import log
 from muster.store.store import Store
 from muster.store.writer import Commit
+
+T = TypeVar("T")
 
 MAX_BATCH = 200
 POLL_SECONDS = 1
@@ -82,6 +85,8 @@ class Feed:
         self._store = store
         self._tails: dict[str, _Tail] = {}
         self._tasks = Tasks()
+        self._waits: set[asyncio.Timeout] = set()
+        self._is_stopping = False
         store.writer.observers.append(self._committed)
 
     async def close(self) -> None:
@@ -118,6 +123,39 @@ class Feed:
                         return batch
                     after = batch.cursor
         return Batch(after)
+
+    async def until(
+        self,
+        tenant: str,
+        after: Cursor,
+        wanted: ChangeFilter,
+        patience: float,
+        look: Callable[[], Awaitable[T | None]],
+    ) -> T | None:
+        """Looks again after each matching change, until `look` finds something or `patience` seconds pass."""
+        try:
+            async with asyncio.timeout(patience) as wait:
+                self._waits.add(wait)
+                while not self._is_stopping:
+                    after = (await self.next(tenant, after, wanted, patience)).cursor
+                    if (found := await look()) is not None:
+                        return found
+        except TimeoutError:
+            pass
+        finally:
+            self._waits.discard(wait)
+        if self._is_stopping:
+            raise Fault(
+                FaultCode.UNAVAILABLE, "This gateway is shutting down. Repeat the request to go on waiting."
+            )
+        return None
+
+    def end_waits(self) -> None:
+        """Sends waiting callers away, so that they do not hold up a shutdown."""
+        self._is_stopping = True
+        for wait in self._waits:
+            if not wait.expired():
+                wait.reschedule(0)
 
     async def _advance(self, tenant: str, after: Cursor, wanted: ChangeFilter) -> Batch:
         """Reads past `after`, or waits until that may be possible."""

@@ -7,6 +7,12 @@ from datetime import timedelta
 from muster.fleet.background import Tasks
 from muster.fleet.duties import Chore, Duties
 from muster.fleet.feed import Feed
+from muster.fleet.holds import Holds, revoke_lease
+from muster.fleet.pools.acquiring import Acquirer
+from muster.fleet.pools.inventory import Inventory
+from muster.fleet.pools.keeper import Keeper
+from muster.fleet.pools.machinery import Machinery
+from muster.fleet.pools.operating import Operator
 from muster.fleet.pruning import Pruner
 from muster.fleet.registry import heartbeats
 from muster.fleet.registry.editing import Editor
@@ -14,6 +20,7 @@ from muster.fleet.registry.recipients import Recipients
 from muster.fleet.registry.registration import Registrar
 from muster.fleet.registry.roster import Roster
 from muster.fleet.tokens import Tokens
+from muster.model import expiry
 from muster.model.records import record
 from muster.store.address import PostgresAddress
 from muster.store.doorbell import Doorbell
@@ -33,6 +40,7 @@ class Policy:
     idle_batch_seconds: float = 30
     recipient_poll_seconds: float = 2
     prune_seconds: float = 60
+    expiry_grace: timedelta = timedelta(seconds=10)
 
 
 class Fleet:
@@ -47,7 +55,16 @@ class Fleet:
         self.editor = Editor(store)
         self.roster = Roster(store, directory, policy.retention)
 
-        chores = [Chore("Pruning", Pruner(policy.retention).prune, policy.prune_seconds)]
+        self.inventory = Inventory(store)
+        self.acquirer = Acquirer(store, self.feed, self.inventory)
+        self.operator = Operator(store, self.feed)
+        self.holds = Holds(store, policy.expiry_grace)
+
+        chores = [
+            Chore("Pruning", Pruner(policy.retention).prune, policy.prune_seconds),
+            Chore("Expiry", self.holds.sweep, expiry.SWEEP_SECONDS),
+            Chore("Pool upkeep", lambda duty: Keeper(duty, Machinery(store), revoke_lease).run(), 1),
+        ]
         if policy.worker_registry:
             poll_seconds = policy.recipient_poll_seconds if directory.is_remote else _BUILT_IN_POLL_SECONDS
             chores.append(Chore("Heartbeat expiry", heartbeats.sweep, SWEEP_SECONDS))

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from muster.fleet.duties import Duty
 from muster.store import log
+from muster.store.pruning import prune_ended
 from muster.store.transaction import Transaction
 
 _PER_COMMIT = 5_000
@@ -18,6 +19,8 @@ class Pruner:
 
     async def _prune_tenant(self, duty: Duty, tenant: str) -> None:
         while await duty.write(tenant, self._prune_log):
+            pass
+        while await duty.write(tenant, prune_ended):
             pass
 
     async def _prune_log(self, tx: Transaction) -> int:

@@ -41,7 +41,7 @@ class Tokens:
         held = granted(scopes)
 
         async def create(tx: Transaction) -> tuple[str, Token]:
-            return _issue(tx, principal, held, lifetime)
+            return issue(tx, principal, held, lifetime)
 
         return (await self._store.writer.submit(tenant, create)).value
 
@@ -51,7 +51,7 @@ class Tokens:
         async def create(tx: Transaction) -> str | None:
             if await tokens.any_issued(tx):
                 return None
-            return _issue(tx, FIRST_PRINCIPAL, tuple(Scope), None)[0]
+            return issue(tx, FIRST_PRINCIPAL, tuple(Scope))[0]
 
         return (await self._store.writer.submit(DEFAULT_TENANT, create)).value
 
@@ -73,10 +73,16 @@ class Tokens:
         return (await self._store.writer.submit(tenant, revoke)).value
 
 
-def _issue(
-    tx: Transaction, principal: str, scopes: tuple[Scope, ...], lifetime: timedelta | None
+def issue(
+    tx: Transaction,
+    principal: str,
+    scopes: tuple[Scope, ...],
+    lifetime: timedelta | None = None,
+    lease_id: str | None = None,
 ) -> tuple[str, Token]:
     secret = SECRET_PREFIX + secrets.token_urlsafe(32)
     expires_at = None if lifetime is None else tx.now + lifetime
-    token = Token(f"tok_{ULID()}", tx.tenant, principal, scopes, _digest(secret), tx.now, expires_at)
+    token = Token(
+        f"tok_{ULID()}", tx.tenant, principal, scopes, _digest(secret), tx.now, expires_at, lease_id=lease_id
+    )
     return secret, tx.put(TOKENS, token)

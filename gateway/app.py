@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from pathlib import Path
 
 import httpx
 from starlette.applications import Starlette
@@ -16,6 +18,7 @@ from muster.fleet.background import every
 from muster.fleet.fleet import Fleet
 from muster.gateway.auth.authenticator import RECHECK_SECONDS, Authenticator
 from muster.gateway.auth.jwts import JwtVerifier
+from muster.gateway.pool_file import CHECK_SECONDS, PoolFile
 from muster.gateway.settings import RecipientSettings, Settings
 from muster.gateway.transport.http import serve_http
 from muster.gateway.transport.service import Service
@@ -33,8 +36,9 @@ class Gateway:
     service: Service
     """Set while the gateway is running."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, config: Path | None = None) -> None:
         self.settings = settings
+        self.pool_file = PoolFile(config)
         self._routes = Starlette(
             routes=[Route("/healthz", self._health), Route("/readyz", self._readiness)],
             lifespan=lambda _app: self.running(),
@@ -59,12 +63,15 @@ class Gateway:
             store = await stack.enter_async_context(open_store(settings.database, settings.limits))
             client = await stack.enter_async_context(httpx.AsyncClient())
             fleet = Fleet(store, _directory(store, settings.recipients, client), settings.policy)
+            await self.pool_file.declare(fleet.operator)
             await stack.enter_async_context(fleet.running())
             jwts = JwtVerifier(settings.jwt, client, settings.limits) if settings.jwt else None
             authenticator = Authenticator(fleet, jwts)
             self.service = Service(fleet, authenticator, settings.allowed_origins)
             stack.push_async_callback(self.service.close)
             self.service.tasks.start(every(RECHECK_SECONDS, "Checking tokens in use", authenticator.recheck))
+            reload = partial(self.pool_file.reload_if_changed, fleet.operator)
+            self.service.tasks.start(every(CHECK_SECONDS, "Reloading the pools", reload))
             yield
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -105,6 +112,9 @@ def _directory(store: Store, settings: RecipientSettings, client: httpx.AsyncCli
     return RemoteDirectory(store, source, settings.timeout_ms / 1000)
 
 
-def create_app(settings: Settings | None = None) -> ASGIApp:
-    """Muster as an ASGI application. The server must run its lifespan, which opens the database."""
-    return Gateway(settings or Settings.load())
+def create_app(settings: Settings | None = None, config: Path | None = None) -> ASGIApp:
+    """Muster as an ASGI application. The server must run its lifespan, which opens the database.
+
+    `config` is the settings file. It gives the pools and, unless `settings` are given, the rest.
+    """
+    return Gateway(settings or Settings.load(config), config)

@@ -4,7 +4,10 @@ import asyncio
 import logging
 import signal
 import socket
+from pathlib import Path
 
+from muster.fleet.background import surviving
+from muster.fleet.fleet import Fleet
 from muster.gateway.app import Gateway
 from muster.gateway.engine.server import Server
 from muster.gateway.settings import Settings
@@ -17,15 +20,16 @@ _BACKLOG = 4_096
 _CONNECTIONS_SHARE = 0.6
 
 
-async def serve(settings: Settings) -> None:
+async def serve(settings: Settings, config: Path | None) -> None:
     loop = asyncio.get_running_loop()
     stop = asyncio.Event()
-    gateway = Gateway(settings)
+    gateway = Gateway(settings, config)
     server = Server(gateway, settings.limits)
     with _listen(settings.host, settings.port) as listener:
         async with gateway.running():
             for signal_number in (signal.SIGTERM, signal.SIGINT):
                 loop.add_signal_handler(signal_number, stop.set)
+            loop.add_signal_handler(signal.SIGHUP, gateway.pool_file.ask_for_reload)
             if secret := await gateway.service.fleet.tokens.create_first():
                 print(
                     f"This database is new. Its first token has every scope, and is shown only now:\n{secret}"
@@ -34,10 +38,24 @@ async def serve(settings: Settings) -> None:
                 print(f"Muster is serving {_base_url(listener)}/graphql", flush=True)
                 await stop.wait()
                 log.info("Shutting down")
+                await _leave_pools(gateway.service.fleet, settings.shutdown_grace_ms / 1000)
                 server.cut_connections_at(
                     loop.time() + _CONNECTIONS_SHARE * settings.shutdown_grace_ms / 1000
                 )
                 gateway.service.end_streams()
+
+
+async def _leave_pools(fleet: Fleet, grace_seconds: float) -> None:
+    """Runs while the listener is still open, so that holders can renew and release."""
+    with surviving("Draining the pools"):
+        await fleet.operator.drain_for_shutdown(grace_seconds)
+        for tenant, pool in await fleet.operator.all_pools():
+            left = await fleet.inventory.snapshot(tenant, pool.name)
+            if left.machines or left.leases:
+                log.info(
+                    "Leaving %d machines and %d leases in pool %r of tenant %r for the next start",
+                    *(len(left.machines), len(left.leases), pool.name, tenant),
+                )
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -137,4 +137,5 @@ class Settings(BaseSettings):
             idle_batch_seconds=self.idle_batch_ms / 1000,
             recipient_poll_seconds=self.recipients.poll_ms / 1000,
             prune_seconds=self.prune_interval_ms / 1000,
+            expiry_grace=timedelta(milliseconds=self.expiry_grace_ms),
         )

@@ -30,6 +30,8 @@ class Caller:
     tenant: str
     principal: str
     scopes: tuple[Scope, ...]
+    lease_id: str | None = None
+    """Set for a lease's own token, which has no scopes and is good for that lease alone."""
 
     def require(self, *any_of: Scope) -> None:
         for scope in any_of:
@@ -54,6 +56,11 @@ class Token:
     created_at: datetime
     expires_at: datetime | None
     revoked_at: datetime | None = None
+    lease_id: str | None = None
+
+    @property
+    def caller(self) -> Caller:
+        return Caller(self.tenant, self.principal, self.scopes, self.lease_id)
 
     def state(self, now: datetime) -> str:
         if self.revoked_at:

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 from muster.model.cursors import Cursor
 from muster.model.eligibility import Eligibility
 from muster.model.limits import Limits
+from muster.model.pools import LeaseState, MachineState, NoCapacityReason, PoolState
 from muster.model.records import Name, record
 from muster.model.workers import Readiness, WorkerKind
 
@@ -92,7 +93,38 @@ class ReadinessChanged(Change):
         return self.entity_id
 
 
-CHANGE_TYPES: dict[Topic, type[Change]] = {each.topic: each for each in (WorkerChanged, ReadinessChanged)}
+@record
+class PoolChanged(Change):
+    topic = Topic.POOL
+
+    pool_state: PoolState
+    reason: str | None
+
+
+@record
+class MachineChanged(Change):
+    topic = Topic.MACHINE
+
+    machine_state: MachineState
+    reason: str | None
+
+
+@record
+class LeaseChanged(Change):
+    topic = Topic.LEASE
+
+    lease_state: LeaseState
+    refusal: NoCapacityReason | None
+    pool_name: str
+
+    @property
+    def lease_id(self) -> str:
+        return self.entity_id
+
+
+CHANGE_TYPES: dict[Topic, type[Change]] = {
+    each.topic: each for each in (WorkerChanged, ReadinessChanged, PoolChanged, MachineChanged, LeaseChanged)
+}
 
 
 @record
@@ -103,10 +135,12 @@ class ChangeFilter:
     entity_ids: tuple[str, ...] | None = None
     kinds: tuple[WorkerKind, ...] | None = None
     capabilities: tuple[str, ...] | None = None
+    pool: str | None = None
 
     def check(self, limits: Limits) -> None:
         limits.check_ids("filter", self.entity_ids)
         limits.check_ids("capabilities", self.capabilities)
+        limits.check_id("pool", self.pool)
 
     def matches(self, change: Change) -> bool:
         if self.topics is not None and change.topic not in self.topics:
@@ -117,7 +151,7 @@ class ChangeFilter:
             if self.kinds is not None and change.kind not in self.kinds:
                 return False
             return not self.capabilities or all(ref in change.capability_refs for ref in self.capabilities)
-        return True
+        return self.pool is None or (isinstance(change, LeaseChanged) and change.pool_name == self.pool)
 
 
 @record

@@ -67,6 +67,10 @@ class Refusal(MusterError):
         self.error = error
 
 
+class RecordedRefusal(Refusal):
+    """A refusal that leaves a trace: what its command wrote is committed."""
+
+
 def refusal(code: ErrorCode, message: str) -> Refusal:
     return Refusal(Failure(code, message))
 

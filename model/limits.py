@@ -27,6 +27,7 @@ class Limits(BaseModel):
     capabilities: PositiveInt = 256
     body_bytes: PositiveInt = 256 * 1024
     bulk_size: PositiveInt = 1_000
+    pool_queue: PositiveInt = 1_000
     write_queue: PositiveInt = 10_000
 
     def describe(self, limit: str, what: str) -> str:
@@ -78,6 +79,11 @@ def check_at_least(field: str, value: int | None, least: int) -> None:
 
 def is_storable(text: str) -> bool:
     return _UNSTORABLE.search(text) is None
+
+
+def storable(text: str) -> str:
+    """For text that Muster must keep whatever it holds, such as a driver's complaint."""
+    return _UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 def _check_storable(field: str, value: str) -> None:

@@ -5,6 +5,7 @@ from enum import auto
 from typing import Any
 
 from muster.model.errors import Error
+from muster.model.limits import Limits, check_at_least
 from muster.model.records import Name, record
 from muster.model.spend import Meter, SpendCaps
 
@@ -207,6 +208,12 @@ class LeaseRequest:
     group: str | None = None
     priority: int = 0
     ttl_seconds: int | None = None
+
+    def check(self, limits: Limits) -> None:
+        limits.check_id("pool", self.pool)
+        limits.check_text("affinity", self.affinity)
+        limits.check_id("group", self.group)
+        check_at_least("ttlSeconds", self.ttl_seconds, 1)
 
 
 def milliseconds(count: int) -> timedelta:

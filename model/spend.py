@@ -72,7 +72,9 @@ class Spend:
 
     @property
     def is_spent_today(self) -> bool:
-        return self.daily_worker_seconds is not None and self.worker_seconds_today >= self.daily_worker_seconds
+        return (
+            self.daily_worker_seconds is not None and self.worker_seconds_today >= self.daily_worker_seconds
+        )
 
     @property
     def is_spent(self) -> bool:
@@ -90,7 +92,9 @@ class Spend:
             midnight = midnight_after(self.at)
             today = self._after_spending(self.daily_worker_seconds - self.worker_seconds_today, self.at)
             tomorrow = self._after_spending(self.daily_worker_seconds, midnight)
-            instants += [at for at, day_ends in ((today, midnight), (tomorrow, midnight + _DAY)) if at < day_ends]
+            instants += [
+                at for at, day_ends in ((today, midnight), (tomorrow, midnight + _DAY)) if at < day_ends
+            ]
         return min(instants, default=None)
 
     def _after_spending(self, seconds: float, start: datetime) -> datetime:

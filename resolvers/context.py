@@ -8,8 +8,10 @@ import strawberry
 from muster.fleet.fleet import Fleet
 from muster.model.callers import Caller, Scope
 from muster.model.changes import Change
-from muster.model.cursors import Cursor
+from muster.model.cursors import Cursor, Page
 from muster.model.eligibility import Eligibility
+from muster.model.pools import Lease, LeaseState, Machine, Pool
+from muster.model.spend import Spend
 from muster.model.workers import Worker
 from muster.schema.loaders import Loaders
 
@@ -35,6 +37,34 @@ class Context(Loaders):
     def eligibility_at(self, worker_id: str, time: datetime) -> Awaitable[Eligibility | None]:
         return self.fleet.roster.eligibility_at(self.tenant, worker_id, time)
 
+    def pool(self, name: str) -> Awaitable[Pool | None]:
+        return self.fleet.inventory.pool(self.tenant, name)
+
+    def machine(self, machine_id: str) -> Awaitable[Machine | None]:
+        return self.fleet.inventory.machine(self.tenant, machine_id)
+
+    def lease(self, lease_id: str) -> Awaitable[Lease | None]:
+        return self.fleet.inventory.lease(self.tenant, lease_id)
+
+    def queue_position(self, lease: Lease) -> Awaitable[int | None]:
+        return self.fleet.inventory.queue_position(self.tenant, lease)
+
+    # A lease's own token can reach its pool, but these three would show it other leases.
+
+    def machines(self, pool: str) -> Awaitable[Sequence[Machine]]:
+        self.caller.require(Scope.READ)
+        return self.fleet.inventory.machines(self.tenant, pool)
+
+    def leases(
+        self, pool: str, states: tuple[LeaseState, ...] | None, first: int, after: str | None
+    ) -> Awaitable[Page[Lease]]:
+        self.caller.require(Scope.READ)
+        return self.fleet.inventory.leases(self.tenant, pool, states, first, after)
+
+    async def spend(self, pool: str) -> Spend:
+        self.caller.require(Scope.READ)
+        return (await self.fleet.inventory.snapshot(self.tenant, pool)).spend
+
 
 Info = strawberry.Info[Context, None]
 
@@ -44,3 +74,9 @@ def allowed(info: Info, *any_of: Scope) -> Context:
     context = info.context
     context.caller.require(*any_of)
     return context
+
+
+def allowed_on_lease(info: Info, lease_id: str | None, *any_of: Scope) -> Context:
+    """Like `allowed`, but the token of this very lease will also do."""
+    own_lease = info.context.caller.lease_id
+    return info.context if own_lease is not None and own_lease == lease_id else allowed(info, *any_of)

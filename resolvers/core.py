@@ -1,5 +1,6 @@
 """The root fields that every gateway has: the caller, lookup by id, and the change log."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Annotated
 
@@ -11,7 +12,7 @@ from muster.model.callers import Caller, Scope
 from muster.model.changes import Topic
 from muster.model.cursors import Cursor
 from muster.model.ids import Prefix
-from muster.resolvers.context import Context, Info, allowed
+from muster.resolvers.context import Context, Info, allowed, allowed_on_lease
 from muster.resolvers.fields import ResumeAfter, stream
 from muster.schema.common import ChangeBatch, ChangeFilter, First, Node, Viewer
 from muster.schema.declaring import argument, resolved
@@ -34,14 +35,19 @@ def _wanted(context: Context, given: ChangeFilter | None) -> changes.ChangeFilte
 class CoreQuery:
     @resolved(Viewer, "The caller.")
     def viewer(self, info: Info) -> Caller:
-        return allowed(info, Scope.READ).caller
+        return allowed_on_lease(info, info.context.caller.lease_id, Scope.READ).caller
 
     @resolved(Node | None, "Any object, by its id. Null where the tenant has none with that id.")
     async def node(self, info: Info, id: Annotated[strawberry.ID, argument("The object's id.")]) -> object:
-        context = allowed(info, Scope.READ)
-        if Prefix.of(id) is Prefix.WORKER and context.fleet.policy.worker_registry:
-            return await context.worker(id)
-        return None
+        context = allowed_on_lease(info, id, Scope.READ)
+        loaders: dict[Prefix, Callable[[str], Awaitable[object]]] = {
+            Prefix.LEASE: context.lease,
+            Prefix.MACHINE: context.machine,
+        }
+        if context.fleet.policy.worker_registry:
+            loaders |= {Prefix.WORKER: context.worker}
+        load = loaders.get(Prefix.of(id))
+        return await load(id) if load else None
 
     @resolved(Cursor, "The head of the change log, read before any other field of this query.")
     def cursor(self, info: Info) -> Cursor | None:

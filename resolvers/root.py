@@ -7,9 +7,10 @@ from strawberry.schema.config import StrawberryConfig
 
 from muster.model.records import record
 from muster.resolvers.core import CoreQuery, CoreSubscription
+from muster.resolvers.pools import PoolMutation, PoolQuery, PoolSubscription
 from muster.resolvers.subjects import SubjectMutation, SubjectQuery
 from muster.resolvers.workers import WorkerMutation, WorkerQuery, WorkerSubscription
-from muster.schema import eligibility, errors, worker_changes
+from muster.schema import eligibility, errors, pool_changes, pools, worker_changes
 from muster.schema.scalars import SCALARS
 
 
@@ -22,7 +23,18 @@ class _Part:
     """Types that only an interface leads to."""
 
 
-_ALWAYS = _Part((CoreQuery,), (), (CoreSubscription,), (errors.Failure, errors.InvalidInput))
+_ALWAYS = _Part(
+    (CoreQuery, PoolQuery),
+    (PoolMutation,),
+    (CoreSubscription, PoolSubscription),
+    (
+        errors.Failure,
+        errors.InvalidInput,
+        pools.NoCapacity,
+        pool_changes.PoolChanged,
+        pool_changes.MachineChanged,
+    ),
+)
 _REGISTRY = _Part(
     (WorkerQuery, SubjectQuery),
     (WorkerMutation, SubjectMutation),
@@ -38,12 +50,13 @@ def _root(name: str, description: str, groups: tuple[type, ...]) -> type:
 @cache
 def build_schema(*, worker_registry: bool = True) -> strawberry.Schema:
     extra = _REGISTRY if worker_registry else _Part((), (), (), ())
-    mutations = _ALWAYS.mutations + extra.mutations
     return strawberry.Schema(
         query=_root("Query", "Reads. Each needs the READ scope.", _ALWAYS.queries + extra.queries),
-        mutation=_root("Mutation", "Writes. Each answers once its commit is durable.", mutations)
-        if mutations
-        else None,
+        mutation=_root(
+            "Mutation",
+            "Writes. Each answers once its commit is durable.",
+            _ALWAYS.mutations + extra.mutations,
+        ),
         subscription=_root(
             "Subscription",
             "Streams of changes: ordered, resumable and without gaps. Each needs the READ scope.",

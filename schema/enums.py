@@ -4,7 +4,7 @@ from enum import Enum
 
 import strawberry
 
-from muster.model import callers, changes, eligibility, errors, subjects, workers
+from muster.model import callers, changes, eligibility, errors, pools, subjects, workers
 
 _DESCRIPTIONS: dict[type[Enum], str] = {
     callers.Scope: "A right that a token carries. Every scope includes READ.",
@@ -12,6 +12,11 @@ _DESCRIPTIONS: dict[type[Enum], str] = {
     changes.WorkerAction: "The administrative act that changed a worker.",
     eligibility.RefusalReason: "Why a worker may not bid. Earlier values take precedence.",
     errors.ErrorCode: "Why a request was refused. Programs should branch on this, not on the message.",
+    pools.LeaseState: "Where a lease is in its life. Only WAITING and ACTIVE are open.",
+    pools.MachineHealth: "The holder's word on a machine. A POISONED one is retired.",
+    pools.MachineState: "Where a machine is in its life. Only IDLE and LEASED take new leases.",
+    pools.NoCapacityReason: "Why a pool refused a lease.",
+    pools.PoolState: "Whether a pool grants leases. Only a RUNNING one does.",
     subjects.SubjectKind: "The sort of upstream thing that a worker stands for.",
     workers.WorkerKind: "What does the work.",
     workers.WorkerStatus: "What an administrator allows. DISABLED can only become ACTIVE.",

@@ -7,8 +7,10 @@ from typing import Protocol
 import strawberry
 
 from muster.model.changes import Change
-from muster.model.cursors import Cursor
+from muster.model.cursors import Cursor, Page
 from muster.model.eligibility import Eligibility
+from muster.model.pools import Lease, LeaseState, Machine, Pool
+from muster.model.spend import Spend
 from muster.model.workers import Worker
 
 
@@ -20,6 +22,22 @@ class Loaders(Protocol):
     ) -> Awaitable[Sequence[Change]]: ...
 
     def eligibility_at(self, worker_id: str, time: datetime) -> Awaitable[Eligibility | None]: ...
+
+    def pool(self, name: str) -> Awaitable[Pool | None]: ...
+
+    def machine(self, machine_id: str) -> Awaitable[Machine | None]: ...
+
+    def machines(self, pool: str) -> Awaitable[Sequence[Machine]]: ...
+
+    def lease(self, lease_id: str) -> Awaitable[Lease | None]: ...
+
+    def leases(
+        self, pool: str, states: tuple[LeaseState, ...] | None, first: int, after: str | None
+    ) -> Awaitable[Page[Lease]]: ...
+
+    def queue_position(self, lease: Lease) -> Awaitable[int | None]: ...
+
+    def spend(self, pool: str) -> Awaitable[Spend]: ...
 
 
 Info = strawberry.Info[Loaders, None]

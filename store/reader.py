@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import fields
+from functools import lru_cache
 from itertools import starmap
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
@@ -15,6 +16,7 @@ from muster.store.database import Database
 R = TypeVar("R")
 Statement = sa.Select[*tuple[Any, ...]]
 Row = Sequence[Any]
+Condition = sa.ColumnElement[bool]
 
 TENANT = sa.bindparam("of_tenant", type_=sa.Text)
 """Every statement of a `Reader` gets its tenant under this parameter."""
@@ -47,8 +49,13 @@ class Records(Generic[R]):
         self.select = self.select_everywhere.where(self.in_tenant)
         self.select_by_keys = self.select.where(one_of(keys[0], "keys"))
         self.count = sa.select(sa.func.count()).select_from(table).where(self.in_tenant)
+        self.page = lru_cache(maxsize=256)(self._page)
         self.insert = table.insert()
         self.update = table.update().where(self.in_tenant, *(c == sa.bindparam(f"of_{c.name}") for c in keys))
+
+    def _page(self, conditions: tuple[Condition, ...]) -> Statement:
+        statement = self.select.where(self.c.id > sa.bindparam("after"), *conditions)
+        return statement.order_by(self.c.id).limit(sa.bindparam("limit"))
 
     def decode(self, rows: Iterable[Row]) -> list[R]:
         return list(starmap(self._record_type, rows))
@@ -81,6 +88,15 @@ class Reader:
 
     async def first(self, records: Records[R], statement: Statement, **parameters: object) -> R | None:
         return next(iter(await self.find(records, statement, **parameters)), None)
+
+    async def page(
+        self, records: Records[R], conditions: Sequence[Condition], after: str, limit: int
+    ) -> list[R]:
+        return await self.find(records, records.page(tuple(conditions)), after=after, limit=limit)
+
+    async def count(self, records: Records[R], conditions: Sequence[Condition]) -> int:
+        total: int = await self.scalar(records.count.where(*conditions))
+        return total
 
     async def get_many(self, records: Records[R], keys: Iterable[str]) -> dict[str, R]:
         found = await self.find(records, records.select_by_keys, keys=list(keys))

@@ -16,7 +16,7 @@ from muster.store.batching import Batcher
 from muster.store.clock import Clock, PostgresClock
 from muster.store.database import Database
 from muster.store.migrate import migrate
-from muster.store.reader import ConnectedReader, PooledReader, R, Reader, Records
+from muster.store.reader import Condition, ConnectedReader, PooledReader, R, Reader, Records
 from muster.store.tables import tenants
 from muster.store.transaction import Transaction
 from muster.store.writer import Command, Committed, Needs, Writer
@@ -53,6 +53,8 @@ class Store:
 
     def get(self, tenant: str, records: Records[R], key: str) -> asyncio.Future[R | None]:
         """One record, in a statement shared with the lookups around it."""
+        # A key that the database rejects would fail the whole statement, and with it other callers.
+        self.limits.check_id("id", key)
         return self._relations.load((tenant, _by_key, (records,)), key)
 
     def related(self, tenant: str, relation: Relation[T], parent: str, *arguments: Hashable) -> Awaitable[T]:
@@ -67,7 +69,7 @@ class Store:
     async def ping(self) -> None:
         await self.across_tenants().rows(sa.select(tenants.c.tenant).limit(1))
 
-    async def tenants(self, having: sa.Exists | None = None, **parameters: object) -> list[str]:
+    async def tenants(self, having: Condition | None = None, **parameters: object) -> list[str]:
         """All tenants, or those for which a subquery, correlated on the tenant, finds a row."""
         statement = sa.select(tenants.c.tenant)
         if having is not None:

@@ -59,6 +59,8 @@ class Transaction(ConnectedReader):
         self.logged: list[Change] = []
         self.writes = 0
         """Rises with every write, so that the writer can tell whether a command made any."""
+        self.ledgers: dict[str, Any] = {}
+        """Working copies that the commands of this transaction share, such as a pool's."""
         self._mark = _new_mark()
         self._cache: dict[Records[Any], dict[Any, Any]] = defaultdict(dict)
         self._unsent: dict[Records[Any], dict[Any, Any]] = defaultdict(dict)
@@ -110,8 +112,8 @@ class Transaction(ConnectedReader):
         self.writes += 1
 
     async def delete(self, statement: sa.Delete, **parameters: object) -> int:
+        """Only for rows that nothing else in this transaction will use: the cache does not hear of it."""
         await self._flush()
-        self._cache.clear()
         self.writes += 1
         return (await self.connection.execute(statement, {TENANT.key: self.tenant, **parameters})).rowcount
 

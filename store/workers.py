@@ -14,7 +14,7 @@ from muster.model.worker_requests import WorkerFilter
 from muster.model.workers import Worker, WorkerStats
 from muster.store import log, tables
 from muster.store.columns import Position, one_of
-from muster.store.reader import TENANT, Reader, Records, Statement
+from muster.store.reader import TENANT, Condition, Reader, Records
 from muster.store.transaction import Transaction
 
 _NEVER_CLAIMED = datetime.fromtimestamp(0, UTC)
@@ -75,18 +75,9 @@ async def by_subjects(reader: Reader, subjects: Iterable[Subject]) -> dict[Subje
     }
 
 
-async def page(reader: Reader, wanted: WorkerFilter, after: str, limit: int) -> list[Worker]:
-    return await reader.find(WORKERS, _page(wanted), after=after, limit=limit)
-
-
-async def count(reader: Reader, wanted: WorkerFilter) -> int:
-    total: int = await reader.scalar(WORKERS.count.where(*_conditions(wanted)))
-    return total
-
-
 async def statistics(reader: Reader, wanted: WorkerFilter) -> WorkerStats:
     groups = sa.select(_c.kind, _c.refusal, sa.func.count()).group_by(_c.kind, _c.refusal)
-    rows = await reader.rows(groups.where(WORKERS.in_tenant, *_conditions(wanted)))
+    rows = await reader.rows(groups.where(WORKERS.in_tenant, *matching(wanted)))
     return WorkerStats.tally([(kind, reason, total) for kind, reason, total in rows])
 
 
@@ -99,19 +90,14 @@ async def with_lapsed_heartbeats(tx: Transaction, limit: int) -> list[Worker]:
 
 
 @lru_cache(maxsize=256)
-def _page(wanted: WorkerFilter) -> Statement:
-    statement = WORKERS.select.where(_c.id > sa.bindparam("after"), *_conditions(wanted))
-    return statement.order_by(_c.id).limit(sa.bindparam("limit"))
-
-
-def _conditions(wanted: WorkerFilter) -> list[sa.ColumnElement[bool]]:
+def matching(wanted: WorkerFilter) -> tuple[Condition, ...]:
     choices: list[tuple[sa.ColumnElement[str], tuple[str, ...] | None]] = [
         (_c.kind, wanted.kinds),
         (_c.status, wanted.statuses),
         (_c.subject_kind, wanted.subject_kinds),
         (_c.refusal, wanted.reasons),
     ]
-    conditions: list[sa.ColumnElement[bool]] = [
+    conditions: list[Condition] = [
         column.in_(sorted(set(values))) for column, values in choices if values is not None
     ]
     if wanted.can_bid is not None:
@@ -122,4 +108,4 @@ def _conditions(wanted: WorkerFilter) -> list[sa.ColumnElement[bool]]:
     )
     if wanted.search:
         conditions.append(Position(_c.search_text, wanted.search.casefold()) > 0)
-    return conditions
+    return tuple(conditions)

@@ -12,7 +12,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from muster.model.changes import Change
 from muster.model.cursors import Cursor
-from muster.model.errors import Fault, FaultCode, Refusal
+from muster.model.errors import Fault, FaultCode, RecordedRefusal, Refusal
 from muster.model.limits import Limits
 from muster.model.records import record
 from muster.store.clock import Clock
@@ -159,7 +159,7 @@ async def _apply(tx: Transaction, batch: list[_Job]) -> list[Committed[Any] | Re
             outcomes.append(Committed(await job.command(tx), tx.cursor))
         except Refusal as refusal:
             # Commands refuse before they write. One that did not is undone like a fault, by rolling back.
-            if tx.writes != writes:
+            if tx.writes != writes and not isinstance(refusal, RecordedRefusal):
                 raise
             outcomes.append(refusal)
         if loop.time() > deadline:

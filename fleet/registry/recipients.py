@@ -15,10 +15,11 @@ from muster.store import workers
 from muster.store.store import Store
 from muster.store.subjects import RECIPIENTS
 from muster.store.transaction import Transaction
+from muster.store.workers import WORKERS
 from muster.store.writer import Committed
 from muster.subjects.directory import MAX_REFS, Directory, Observations, check_recipient
 
-_OVER_RECIPIENTS = WorkerFilter(subject_kinds=(SubjectKind.RECIPIENT,))
+_OVER_RECIPIENTS = workers.matching(WorkerFilter(subject_kinds=(SubjectKind.RECIPIENT,)))
 
 
 class Recipients:
@@ -70,7 +71,7 @@ class Recipients:
 
     async def _poll_tenant(self, duty: Duty, tenant: str) -> None:
         reader, after = self._store.reader(tenant), ""
-        while page := await workers.page(reader, _OVER_RECIPIENTS, after, MAX_REFS):
+        while page := await reader.page(WORKERS, _OVER_RECIPIENTS, after, MAX_REFS):
             seen = await self._directory.observe(tenant, [worker.subject_ref for worker in page])
             changed = [
                 each.subject_ref for each in page if each.observing(seen[each.subject_ref]) is not each

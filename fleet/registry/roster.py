@@ -1,14 +1,15 @@
 """Reads workers, with heartbeat expiry and recipient state worked out at the time of reading."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import partial
 from itertools import chain
 
+from muster.fleet.paging import page_of
 from muster.fleet.registry import recording
 from muster.model.callers import Caller
 from muster.model.changes import Change, History, ReadinessChanged, Topic
-from muster.model.cursors import Cursor, Page, id_after
+from muster.model.cursors import Cursor, Page
 from muster.model.eligibility import Eligibility
 from muster.model.subjects import Subject
 from muster.model.worker_requests import WorkerFilter
@@ -28,7 +29,6 @@ class Roster:
         self._retention = retention
 
     async def get(self, tenant: str, worker_id: str) -> Worker | None:
-        self._limits.check_id("id", worker_id)
         stored = await self._store.get(tenant, WORKERS, worker_id)
         return stored and await self.live(tenant, stored)
 
@@ -45,12 +45,8 @@ class Roster:
     async def page(self, tenant: str, wanted: WorkerFilter, first: int, after: str | None) -> Page[Worker]:
         wanted.check(self._limits)
         self._limits.check_first(first)
-        start, reader = id_after(after), self._store.reader(tenant)
-        # The head is read first, so a stream from it may repeat what the page shows but cannot miss anything.
-        as_of = await self._store.head(tenant)
-        stored = await workers.page(reader, wanted, start, first + 1)
-        nodes = await self._all_live(tenant, stored[:first])
-        return Page(nodes, len(stored) > first, bool(start), as_of, partial(workers.count, reader, wanted))
+        page = await page_of(self._store, tenant, WORKERS, workers.matching(wanted), first, after)
+        return replace(page, nodes=await self._all_live(tenant, page.nodes))
 
     async def statistics(self, tenant: str, wanted: WorkerFilter) -> WorkerStats:
         wanted.check(self._limits)

@@ -10,7 +10,6 @@ from muster.fleet.fleet import Fleet
 from muster.fleet.tokens import SECRET_PREFIX
 from muster.gateway.auth.grants import Grant, unauthenticated
 from muster.gateway.auth.jwts import JwtVerifier
-from muster.model.callers import Caller
 from muster.model.errors import Fault, FaultCode
 
 # Together these bound how long a revoked token goes on working.
@@ -75,9 +74,7 @@ class Authenticator:
         if secret.startswith(SECRET_PREFIX):
             token = await self._fleet.tokens.find(secret)
             if token and token.revoked_at is None:
-                return Grant(
-                    Caller(token.tenant, token.principal, token.scopes), token.expires_at, revocable=True
-                )
+                return Grant(token.caller, token.expires_at, revocable=True)
         elif self._jwts:
             return await self._jwts.verify(secret)
         raise unauthenticated(_ENDED)

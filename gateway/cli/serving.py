@@ -25,7 +25,7 @@ def serve(
     """Migrate the database, then serve the API."""
     settings = Settings.load(config, database=database, host=host, port=port)
     configure_logging()
-    uvloop.run(process.serve(settings))
+    uvloop.run(process.serve(settings, config))
 
 
 def schema(config: Config = None) -> None:

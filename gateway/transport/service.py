@@ -52,6 +52,7 @@ class Service:
 
     def end_streams(self) -> None:
         self.is_stopping = True
+        self.fleet.feed.end_waits()
         for on_shutdown in list(self._sockets):
             on_shutdown()
 

@@ -1,0 +1,25 @@
+"""Pages through records by key."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from muster.model.cursors import NodeT, Page, id_after
+from muster.store.reader import Condition, Records
+from muster.store.store import Store
+
+
+async def page_of(
+    store: Store,
+    tenant: str,
+    records: Records[NodeT],
+    conditions: Sequence[Condition],
+    first: int,
+    after: str | None,
+) -> Page[NodeT]:
+    start, reader = id_after(after), store.reader(tenant)
+    # The head is read first, so a stream from it may repeat what the page shows but cannot miss anything.
+    as_of = await store.head(tenant)
+    found = await reader.page(records, conditions, start, first + 1)
+    return Page(
+        found[:first], len(found) > first, bool(start), as_of, partial(reader.count, records, conditions)
+    )

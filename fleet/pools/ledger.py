@@ -1,0 +1,205 @@
+"""One pool within one transaction: it, its machines and its leases are changed and logged only here."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from muster.model import upkeep
+from muster.model.changes import LeaseChanged, MachineChanged, PoolChanged
+from muster.model.errors import ErrorCode, RecordedRefusal, Refusal, refusal
+from muster.model.ids import Prefix
+from muster.model.placement import Grant, Grow, Refuse, Snapshot, place
+from muster.model.pools import (
+    Lease,
+    LeaseRequest,
+    LeaseState,
+    Machine,
+    MachineState,
+    NoCapacityReason,
+    Pool,
+    PoolState,
+    milliseconds,
+)
+from muster.store import pools, tokens
+from muster.store.pools import LEASES, MACHINES, POOLS
+from muster.store.transaction import Transaction
+
+_LAST_IN_LINE = -(2**31)
+
+
+def no_such_pool(name: str) -> Refusal:
+    return refusal(ErrorCode.NOT_FOUND, f"This tenant has no pool named {name!r}.")
+
+
+class Ledger:
+    """Whoever changes a pool then calls `settle`, so a freed slot reaches its waiter in the same commit."""
+
+    def __init__(self, tx: Transaction, pool: Pool, machines: list[Machine], leases: list[Lease]) -> None:
+        self._tx = tx
+        self.pool = pool
+        self.machines = {machine.id: machine for machine in machines}
+        self.leases = {lease.id: lease for lease in leases}
+
+    @classmethod
+    async def open(cls, tx: Transaction, name: str) -> "Ledger":
+        if name not in tx.ledgers:
+            pool = await tx.get(POOLS, name)
+            if pool is None:
+                raise no_such_pool(name)
+            machines, leases = await pools.live_machines(tx, [name]), await pools.open_leases(tx, [name])
+            tx.ledgers[name] = cls(tx, pool, machines[name], leases[name])
+        ledger: Ledger = tx.ledgers[name]
+        return ledger
+
+    def snapshot(self, *newcomers: Lease) -> Snapshot:
+        return Snapshot(
+            self.pool, [*self.machines.values()], [*self.leases.values(), *newcomers], self._tx.now
+        )
+
+    def save_pool(self, pool: Pool, reason: str | None = None, *, by_gateway: bool = False) -> None:
+        """A change with a `reason` is logged."""
+        self.pool = self._tx.put(POOLS, pool)
+        if reason:
+            self._tx.log(PoolChanged(self._tx.stamp(by_gateway=by_gateway), pool.name, pool.state, reason))
+
+    def save_machine(self, machine: Machine) -> None:
+        """Works out the load, and whether a serving machine is IDLE or LEASED."""
+        load = sum(lease.machine_id == machine.id for lease in self.leases.values())
+        state = machine.state
+        if machine.is_serving:
+            state = MachineState.LEASED if load else MachineState.IDLE
+        idle_since = (machine.idle_since or self._tx.now) if state is MachineState.IDLE else None
+        machine = self._tx.put(
+            MACHINES, replace(machine, state=state, active_leases=load, idle_since=idle_since)
+        )
+        before = self.machines.get(machine.id)
+        self.machines[machine.id] = machine
+        if machine.ended_at:
+            del self.machines[machine.id]
+        if before is None or (before.state, before.reason) != (state, machine.reason):
+            self._tx.log(MachineChanged(self._tx.stamp(by_gateway=True), machine.id, state, machine.reason))
+
+    def retire(self, machine_id: str, reason: str) -> None:
+        machine = self.machines[machine_id]
+        self.save_machine(
+            replace(machine, state=MachineState.DESTROYING, reason=reason, work_at=self._tx.now)
+        )
+
+    def new_lease(self, holder: str, request: LeaseRequest, wait_until: datetime) -> Lease:
+        ttl_ms = request.ttl_seconds * 1000 if request.ttl_seconds else self.pool.settings.lease_ttl_ms
+        return Lease(
+            Prefix.LEASE.new_id(),
+            self.pool.name,
+            holder,
+            ttl_ms,
+            arrival=self._tx.cursor.position,
+            wait_until=wait_until,
+            affinity=request.affinity,
+            group=request.group,
+            priority=request.priority,
+        )
+
+    async def enqueue(self, lease: Lease) -> Lease:
+        """The lease is granted, refused or left waiting, and only that outcome is logged."""
+        self.leases[lease.id] = self._tx.put(LEASES, lease)
+        self.settle(own_lease=lease.id)
+        lease = await self._tx.require(LEASES, lease.id)
+        if lease.state is LeaseState.WAITING:
+            self._log_lease(lease, by_gateway=False)
+        return lease
+
+    def offer(self, holder: str, ttl_seconds: int) -> Lease:
+        """A lease for `take`, on a slot that no waiter wants. Without one, it asks for growth and refuses."""
+        self.settle()
+        request = LeaseRequest(self.pool.name, priority=_LAST_IN_LINE, ttl_seconds=ttl_seconds)
+        lease = self.new_lease(holder, request, self._tx.now)
+        reason = NoCapacityReason.ACQUIRE_TIMEOUT
+        for decision in place(self.snapshot(lease)):
+            match decision:
+                case Grant(lease.id, machine_id):
+                    return replace(lease, machine_id=machine_id, priority=0)
+                case Refuse(lease.id):
+                    reason = decision.reason
+                case Grow(host):
+                    self._grow(host)
+        raise RecordedRefusal(upkeep.no_capacity(self.snapshot(), reason))
+
+    def take(self, offered: Lease) -> None:
+        assert offered.machine_id is not None
+        self._grant(offered, offered.machine_id, by_gateway=False)
+        self.settle()
+
+    def renew(self, lease_id: str, ttl_ms: int) -> Lease:
+        lease = replace(self.leases[lease_id], ttl_ms=ttl_ms)
+        if lease.state is LeaseState.ACTIVE:
+            lease = replace(lease, expires_at=self._tx.now + milliseconds(ttl_ms))
+        self.leases[lease_id] = self._tx.put(LEASES, lease)
+        return lease
+
+    def end(self, lease_id: str, state: LeaseState, poison: str | None = None) -> None:
+        """With `poison`, as after an expiry, the machine is retired once its last lease has ended."""
+        lease = self._close(replace(self.leases[lease_id], state=state), by_gateway=False)
+        if lease.machine_id is None or lease.acquired_at is None:
+            return
+        self.save_pool(replace(self.pool, meter=self.pool.meter.adding([lease.acquired_at], self._tx.now)))
+        machine = self.machines[lease.machine_id]
+        if machine.has_come_up and (poison or state is LeaseState.EXPIRED):
+            # A fixed host comes back as it was, so one lost holder is no cause to idle its other slots.
+            goes_on = self.pool.settings.fixed and not poison
+            machine = replace(
+                machine,
+                state=machine.state if goes_on else MachineState.DEGRADED,
+                retiring=True,
+                reason=poison or "A lease on it expired.",
+            )
+        self.save_machine(machine)
+
+    def settle(self, own_lease: str | None = None) -> None:
+        """Carries out all that the pool's rules now call for."""
+        for retirement in upkeep.unusable(self.snapshot()):
+            self.retire(retirement.machine_id, retirement.reason)
+        for decision in place(self.snapshot()):
+            match decision:
+                case Grant(lease_id, machine_id):
+                    self._grant(self.leases[lease_id], machine_id, by_gateway=lease_id != own_lease)
+                case Refuse(lease_id, reason):
+                    refused = replace(self.leases[lease_id], state=LeaseState.REFUSED, refusal=reason)
+                    self._close(refused, by_gateway=lease_id != own_lease)
+                case Grow(host):
+                    self._grow(host)
+        for retirement in upkeep.surplus(self.snapshot()):
+            self.retire(retirement.machine_id, retirement.reason)
+        if upkeep.is_drained(self.snapshot()):
+            drained = replace(self.pool, state=PoolState.DRAINED, drain_by=None)
+            self.save_pool(drained, "Its leases have ended and its machines are gone.", by_gateway=True)
+        if (due_at := upkeep.next_due(self.snapshot())) != self.pool.due_at:
+            self.save_pool(replace(self.pool, due_at=due_at))
+
+    def _grow(self, host: str | None) -> None:
+        now, recipe = self._tx.now, self.pool.settings.recipe
+        self.save_machine(
+            Machine(Prefix.MACHINE.new_id(), self.pool.name, recipe, now, address=host, work_at=now)
+        )
+
+    def _grant(self, lease: Lease, machine_id: str, *, by_gateway: bool) -> None:
+        now = self._tx.now
+        lease = replace(
+            lease,
+            state=LeaseState.ACTIVE,
+            machine_id=machine_id,
+            acquired_at=now,
+            expires_at=now + milliseconds(lease.ttl_ms),
+        )
+        self.leases[lease.id] = self._tx.put(LEASES, lease)
+        self._log_lease(lease, by_gateway=by_gateway)
+        self.save_machine(self.machines[machine_id])
+
+    def _close(self, lease: Lease, *, by_gateway: bool) -> Lease:
+        del self.leases[lease.id]
+        lease = self._tx.put(LEASES, replace(lease, ended_at=self._tx.now))
+        tokens.drop_for_lease(self._tx, lease.id)
+        self._log_lease(lease, by_gateway=by_gateway)
+        return lease
+
+    def _log_lease(self, lease: Lease, *, by_gateway: bool) -> None:
+        stamp = self._tx.stamp(by_gateway=by_gateway)
+        self._tx.log(LeaseChanged(stamp, lease.id, lease.state, lease.refusal, lease.pool_name))

@@ -1,0 +1,117 @@
+"""What an operator does to pools: declares, drains and resumes them."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from muster.fleet.feed import Feed
+from muster.fleet.pools.ledger import Ledger
+from muster.model.callers import Caller
+from muster.model.changes import ChangeFilter, PoolChanged, Topic
+from muster.model.errors import ErrorCode, refusal
+from muster.model.pools import DeclaredPool, Pool, PoolSettings, PoolState, milliseconds
+from muster.model.spend import Meter, midnight_before
+from muster.store import pools
+from muster.store.pools import POOLS
+from muster.store.store import Store
+from muster.store.transaction import Transaction
+from muster.store.writer import Committed
+
+
+class Operator:
+    def __init__(self, store: Store, feed: Feed) -> None:
+        self._store = store
+        self._feed = feed
+
+    async def all_pools(self) -> list[tuple[str, Pool]]:
+        """Every pool, with its tenant."""
+        return await pools.everywhere(self._store.across_tenants())
+
+    async def declare(self, declared: Sequence[DeclaredPool]) -> None:
+        """Makes these the pools that every gateway works from. Any other is drained."""
+        for tenant in {pool.tenant for pool in declared} | {tenant for tenant, _ in await self.all_pools()}:
+            settings = {pool.name: pool.settings for pool in declared if pool.tenant == tenant}
+            await self._store.writer.submit(tenant, partial(_declare, settings))
+
+    async def resume_after_shutdown(self) -> None:
+        for tenant, pool in await self.all_pools():
+            if pool.resumes_at_start and pool.is_declared:
+                await self._store.writer.submit(tenant, partial(_resume, pool.name, "A gateway started."))
+
+    async def drain(self, caller: Caller, name: str) -> Committed[Pool]:
+        self._store.limits.check_id("name", name)
+        return await self._store.write(
+            caller, partial(_drain, name, "An operator drained it.", resumes=False)
+        )
+
+    async def resume(self, caller: Caller, name: str) -> Committed[Pool]:
+        self._store.limits.check_id("name", name)
+        return await self._store.write(caller, partial(_resume, name, "An operator resumed it."))
+
+    async def drain_for_shutdown(self, extra_seconds: float) -> None:
+        """Drains the pools that ask for it, and waits up to their deadlines and `extra_seconds` more."""
+        await asyncio.gather(
+            *(
+                self._drain_and_wait(tenant, pool, extra_seconds)
+                for tenant, pool in await self.all_pools()
+                if pool.settings.drain_on_shutdown and pool.state is PoolState.RUNNING
+            )
+        )
+
+    async def _drain_and_wait(self, tenant: str, pool: Pool, extra_seconds: float) -> None:
+        async def look() -> Pool | None:
+            now = await self._store.get(tenant, POOLS, pool.name)
+            return None if now and now.state is PoolState.DRAINING else now
+
+        drain = partial(_drain, pool.name, "The gateway is shutting down.", resumes=True)
+        committed = await self._store.writer.submit(tenant, drain)
+        if committed.value.state is PoolState.DRAINING:
+            patience = pool.settings.drain_deadline_ms / 1000 + extra_seconds
+            await self._feed.until(tenant, committed.cursor, ChangeFilter((Topic.POOL,)), patience, look)
+
+
+async def _declare(declared: dict[str, PoolSettings], tx: Transaction) -> None:
+    for pool in await pools.in_tenant(tx):
+        if pool.is_declared and pool.name not in declared:
+            ledger = await Ledger.open(tx, pool.name)
+            ledger.save_pool(replace(pool, is_declared=False))
+            if pool.state is PoolState.RUNNING:
+                await _drain(pool.name, "It left the settings.", tx, resumes=True)
+    for name, settings in declared.items():
+        known = await tx.get(POOLS, name)
+        if known is None:
+            known = tx.put(POOLS, Pool(name, settings, Meter(midnight_before(tx.now))))
+            tx.log(PoolChanged(tx.stamp(), name, known.state, "It was declared."))
+        ledger = await Ledger.open(tx, name)
+        if known.settings != settings or not known.is_declared:
+            # The new settings may be the very thing that mends a failing driver.
+            changed = replace(known, settings=settings, is_declared=True, failures=0, retry_at=None)
+            ledger.save_pool(changed, "Its settings changed.")
+        if known.resumes_at_start and not known.is_declared:
+            await _resume(name, "It is in the settings again.", tx)
+        ledger.settle()
+
+
+async def _drain(name: str, reason: str, tx: Transaction, *, resumes: bool) -> Pool:
+    ledger = await Ledger.open(tx, name)
+    ledger.save_pool(replace(ledger.pool, resumes_at_start=resumes))
+    if ledger.pool.state is PoolState.RUNNING:
+        drain_by = tx.now + milliseconds(ledger.pool.settings.drain_deadline_ms)
+        ledger.save_pool(replace(ledger.pool, state=PoolState.DRAINING, drain_by=drain_by), reason)
+        ledger.settle()
+    return ledger.pool
+
+
+async def _resume(name: str, reason: str, tx: Transaction) -> Pool:
+    ledger = await Ledger.open(tx, name)
+    if not ledger.pool.is_declared:
+        raise refusal(
+            ErrorCode.INVALID_TRANSITION, f"The pool {name!r} has left the settings. Declare it again."
+        )
+    if ledger.pool.state is not PoolState.RUNNING:
+        ledger.save_pool(
+            replace(ledger.pool, state=PoolState.RUNNING, drain_by=None, resumes_at_start=False), reason
+        )
+        ledger.settle()
+    return ledger.pool

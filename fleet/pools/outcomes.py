@@ -1,0 +1,55 @@
+"""Records what a driver did or found. The row may have moved on meanwhile, so each checks its state first."""
+
+from dataclasses import replace
+
+from muster.fleet.pools.ledger import Ledger
+from muster.model.pools import Machine, MachineState, back_off
+from muster.store.transaction import Transaction
+
+
+async def _still(tx: Transaction, machine: Machine) -> tuple[Ledger, Machine | None]:
+    ledger = await Ledger.open(tx, machine.pool_name)
+    current = ledger.machines.get(machine.id)
+    return ledger, current if current and current.state is machine.state else None
+
+
+async def provisioned(machine: Machine, failure: str | None, tx: Transaction) -> None:
+    ledger, current = await _still(tx, machine)
+    if current is None:
+        return
+    pool, current = ledger.pool, replace(current, address=machine.address, work_at=None)
+    if failure is None:
+        ledger.save_pool(replace(pool, failures=0, retry_at=None))
+        ledger.save_machine(replace(current, state=MachineState.IDLE))
+    else:
+        ledger.save_machine(replace(current, state=MachineState.DEGRADED, reason=failure))
+        if not pool.settings.fixed and not ledger.snapshot().unfit(current):
+            failures = pool.failures + 1
+            ledger.save_pool(replace(pool, failures=failures, retry_at=tx.now + back_off(failures)))
+    ledger.settle()
+
+
+async def probed(machine: Machine, failure: str | None, tx: Transaction) -> None:
+    ledger = await Ledger.open(tx, machine.pool_name)
+    current = ledger.machines.get(machine.id)
+    if current is None or not current.has_come_up or current.retiring:
+        return
+    if failure is not None:
+        ledger.save_machine(replace(current, state=MachineState.DEGRADED, reason=failure))
+    elif current.state is MachineState.DEGRADED:
+        ledger.save_machine(replace(current, state=MachineState.IDLE, reason=None))
+    ledger.settle()
+
+
+async def destroyed(machine: Machine, failure: str | None, tx: Transaction) -> None:
+    ledger, current = await _still(tx, machine)
+    if current is None:
+        return
+    if failure is None:
+        ledger.save_machine(replace(current, state=MachineState.DESTROYED, work_at=None, ended_at=tx.now))
+    else:
+        failures = current.failures + 1
+        ledger.save_machine(
+            replace(current, reason=failure, failures=failures, work_at=tx.now + back_off(failures))
+        )
+    ledger.settle()

@@ -1,0 +1,184 @@
+"""Who gets which machine, and when a pool grows: pure functions of a snapshot."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from muster.model.pools import (
+    Lease,
+    LeaseState,
+    Machine,
+    MachineState,
+    NoCapacityReason,
+    Pool,
+    PoolState,
+    milliseconds,
+)
+from muster.model.records import record
+from muster.model.spend import Spend
+
+
+@record
+class Snapshot:
+    pool: Pool
+    machines: Sequence[Machine]
+    """Those not yet destroyed."""
+    leases: Sequence[Lease]
+    """Those waiting or active."""
+    now: datetime
+
+    @property
+    def queue(self) -> list[Lease]:
+        waiting = (lease for lease in self.leases if lease.state is LeaseState.WAITING)
+        return sorted(waiting, key=lambda lease: lease.turn)
+
+    @property
+    def spend(self) -> Spend:
+        open_since = [lease.acquired_at for lease in self.leases if lease.acquired_at]
+        return Spend.of(self.pool.settings.caps, self.pool.meter, open_since, self.now)
+
+    def unfit(self, machine: Machine) -> str | None:
+        """Why a machine should take no new lease, although it works."""
+        settings = self.pool.settings
+        if not machine.recipe.makes_the_same_as(settings.recipe) or (
+            settings.hosts and machine.address not in settings.hosts
+        ):
+            return "The pool's settings no longer describe it."
+        if not settings.fixed and self.now >= machine.created_at + milliseconds(settings.machine_ttl_ms):
+            return "It has reached the end of its life."
+        return None
+
+
+@record
+class Grant:
+    lease_id: str
+    machine_id: str
+
+
+@record
+class Refuse:
+    lease_id: str
+    reason: NoCapacityReason
+
+
+@record
+class Grow:
+    host: str | None
+
+
+@dataclass(eq=False)
+class _Room:
+    """The slots of a machine that is serving, or of one that is still to come."""
+
+    serving: Machine | None
+    taken: int = 0
+
+
+class _Growth:
+    """How much more a pool may grow, as the decisions of one plan use its allowance up."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._pool, self._settings = snapshot.pool, snapshot.pool.settings
+        self._is_backing_off = self._pool.retry_at is not None and snapshot.now < self._pool.retry_at
+        machines = snapshot.machines
+        going = [machine for machine in machines if machine.state is MachineState.DESTROYING]
+        # One that will not be destroyed must not hold a place for ever. But they may not pile up either.
+        stuck = min(sum(machine.failures > 0 for machine in going), self._settings.max)
+        self._leaving = sum(machine.failures == 0 for machine in going)
+        self._counted = len(machines) - stuck
+        self._existing = len(machines)
+        self.live = len(machines) - len(going)
+        in_use = {machine.address for machine in machines}
+        self._free_hosts = [host for host in self._settings.hosts if host not in in_use]
+
+    def attempt(self) -> Grow | NoCapacityReason | None:
+        """None where there is nothing for it but to wait."""
+        cap = self._settings.caps.max_concurrent_workers
+        if self._counted >= self._settings.max or (self._settings.hosts and not self._free_hosts):
+            return None
+        if cap is not None and self._existing >= cap:
+            return None if self._existing - self._leaving < cap else NoCapacityReason.SPEND_CAP
+        if self._is_backing_off:
+            return NoCapacityReason.DRIVER_ERROR
+        self._counted += 1
+        self._existing += 1
+        self.live += 1
+        # After a failure, the next host gets its chance.
+        hosts = self._free_hosts
+        return Grow(hosts.pop(self._pool.failures % len(hosts)) if hosts else None)
+
+
+class _Plan:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._now, self._settings = snapshot.now, snapshot.pool.settings
+        self._growth = _Growth(snapshot)
+        rooms = {
+            machine.id: _Room(machine if machine.is_serving else None, machine.active_leases)
+            for machine in snapshot.machines
+        }
+        self._open = [
+            rooms[machine.id]
+            for machine in snapshot.machines
+            if (machine.is_serving or machine.state is MachineState.PROVISIONING)
+            and not snapshot.unfit(machine)
+            and machine.active_leases < self._settings.slots
+        ]
+        self._rooms_of_group: dict[str | None, set[_Room]] = defaultdict(set)
+        for lease in snapshot.leases:
+            if lease.group is not None and lease.machine_id:
+                self._rooms_of_group[lease.group].add(rooms[lease.machine_id])
+
+    def serve(self, lease: Lease) -> Iterator[Grant | Refuse | Grow]:
+        if self._now > lease.wait_until:
+            yield Refuse(lease.id, NoCapacityReason.ACQUIRE_TIMEOUT)
+            return
+        cap, used = self._settings.machines_per_group, self._rooms_of_group[lease.group]
+        may_spread = lease.group is None or cap is None or len(used) < cap
+        rooms = self._open if may_spread else [room for room in self._open if room in used]
+        room = min(rooms, key=lambda room: _preference(room, lease), default=None)
+        if room is None and may_spread:
+            growth = self._growth.attempt()
+            if isinstance(growth, NoCapacityReason):
+                yield Refuse(lease.id, growth)
+                return
+            if growth:
+                yield growth
+                self._open.append(room := _Room(None))
+        if room:
+            used.add(room)
+            room.taken += 1
+            if room.taken == self._settings.slots:
+                self._open.remove(room)
+        if room and room.serving:
+            yield Grant(lease.id, room.serving.id)
+        elif self._now == lease.wait_until:
+            yield Refuse(lease.id, NoCapacityReason.ACQUIRE_TIMEOUT)
+
+    def top_up(self) -> Iterator[Grow]:
+        spare = sum(room.taken == 0 for room in self._open)
+        while self._growth.live < self._settings.min or spare < self._settings.warm:
+            growth = self._growth.attempt()
+            if not isinstance(growth, Grow):
+                return
+            spare += 1
+            yield growth
+
+
+def _preference(room: _Room, lease: Lease) -> tuple[bool, bool, int]:
+    """A serving machine before one to come; then the affinity machine; then the least loaded."""
+    is_asked_for = (
+        room.serving is not None and lease.affinity is not None and room.serving.host == lease.affinity
+    )
+    return room.serving is None, not is_asked_for, room.taken
+
+
+def place(snapshot: Snapshot) -> list[Grant | Refuse | Grow]:
+    """Serves the queue in order, then tops the pool up to `min` live and `warm` idle."""
+    if snapshot.pool.state is not PoolState.RUNNING:
+        return [Refuse(lease.id, NoCapacityReason.POOL_DISABLED) for lease in snapshot.queue]
+    if snapshot.spend.is_spent:
+        return [Refuse(lease.id, NoCapacityReason.SPEND_CAP) for lease in snapshot.queue]
+    plan = _Plan(snapshot)
+    decisions = [decision for lease in snapshot.queue for decision in plan.serve(lease)]
+    return [*decisions, *plan.top_up()]

@@ -1,0 +1,112 @@
+"""Which machines go, and when a pool next needs a look: pure functions of a snapshot."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime, timedelta
+
+from muster.model.errors import ErrorCode
+from muster.model.placement import Snapshot
+from muster.model.pools import (
+    LeaseState,
+    Machine,
+    MachineState,
+    NoCapacity,
+    NoCapacityReason,
+    PoolState,
+    milliseconds,
+)
+from muster.model.records import record
+from muster.model.spend import midnight_after
+
+_SHORT_WAIT = timedelta(seconds=1)
+
+
+@record
+class Retire:
+    machine_id: str
+    reason: str
+
+
+def unusable(snapshot: Snapshot) -> list[Retire]:
+    """The machines with no lease that must not be leased again."""
+    live = [machine for machine in snapshot.machines if machine.state is not MachineState.DESTROYING]
+    reasons = {
+        machine.id: _why_unusable(snapshot, machine)
+        for machine in live
+        if machine.has_come_up and not machine.active_leases
+    }
+    retired = [Retire(machine_id, reason) for machine_id, reason in reasons.items() if reason]
+    excess = max(len(live) - len(retired) - snapshot.pool.max, 0)
+    spare = [machine_id for machine_id, reason in reasons.items() if not reason]
+    return retired + [Retire(machine_id, "The pool is above its `max`.") for machine_id in spare[:excess]]
+
+
+def _why_unusable(snapshot: Snapshot, machine: Machine) -> str | None:
+    # Only a fixed pool waits for a machine that has stopped answering.
+    if machine.retiring or (machine.state is MachineState.DEGRADED and not snapshot.pool.settings.fixed):
+        return machine.reason
+    if snapshot.pool.state is not PoolState.RUNNING:
+        return "The pool is draining."
+    return snapshot.unfit(machine)
+
+
+def surplus(snapshot: Snapshot) -> list[Retire]:
+    """The machines that have idled too long, as far as `min` and `warm` can spare them."""
+    settings = snapshot.pool.settings
+    if settings.fixed:
+        return []
+    live = sum(machine.state is not MachineState.DESTROYING for machine in snapshot.machines)
+    idle = sorted((machine.idle_since, machine.id) for machine in snapshot.machines if machine.idle_since)
+    spare = max(min(live - settings.min, len(idle) - settings.warm), 0)
+    cutoff = snapshot.now - milliseconds(settings.idle_reap_ms)
+    return [
+        Retire(machine_id, "It was idle too long.") for since, machine_id in idle[:spare] if since <= cutoff
+    ]
+
+
+def vanished(before_list: Iterable[Machine], listed: Collection[str]) -> list[str]:
+    """A machine that was still being made when the list began may rightly be missing from it."""
+    return [machine.id for machine in before_list if machine.has_come_up and machine.id not in listed]
+
+
+def orphans(after_list: Iterable[Machine], listed: Collection[str]) -> set[str]:
+    """A row is committed before its machine is made, so any machine of ours has one by the list's end."""
+    return set(listed) - {machine.id for machine in after_list}
+
+
+def is_drained(snapshot: Snapshot) -> bool:
+    # A machine that resists destruction stays listed, and is tried again, but does not hold the drain up.
+    return snapshot.pool.state is PoolState.DRAINING and all(
+        machine.failures for machine in snapshot.machines
+    )
+
+
+def next_due(snapshot: Snapshot) -> datetime | None:
+    pool = snapshot.pool
+    instants = [lease.wait_until for lease in snapshot.leases if lease.state is LeaseState.WAITING]
+    if pool.retry_at and pool.retry_at > snapshot.now:
+        instants.append(pool.retry_at)
+    if pool.drain_by and snapshot.leases:
+        instants.append(pool.drain_by)
+    return min(instants, default=None)
+
+
+def no_capacity(snapshot: Snapshot, reason: NoCapacityReason) -> NoCapacity:
+    """The refusal, with the time after which asking again may help."""
+    pool, spend, now = snapshot.pool, snapshot.spend, snapshot.now
+    wait: timedelta | None = _SHORT_WAIT
+    match reason:
+        case NoCapacityReason.POOL_DISABLED:
+            cause, wait = "is drained or draining, until `resumePool`", None
+        case NoCapacityReason.SPEND_CAP if spend.is_spent_for_good:
+            cause, wait = "has spent its `max_worker_seconds`", None
+        case NoCapacityReason.SPEND_CAP if spend.is_spent_today:
+            cause, wait = "has spent today's `daily_worker_seconds`", midnight_after(now) - now
+        case NoCapacityReason.SPEND_CAP:
+            cause = "may not grow past `max_concurrent_workers`"
+        case NoCapacityReason.DRIVER_ERROR:
+            cause = "could not bring up a machine; `changes` on the MACHINE topic says why"
+            wait = max((pool.retry_at or now) - now, timedelta())
+        case NoCapacityReason.ACQUIRE_TIMEOUT:
+            cause = "had no free slot in time"
+    retry_after_ms = None if wait is None else wait // milliseconds(1)
+    return NoCapacity(ErrorCode.NO_CAPACITY, f"The pool {pool.name!r} {cause}.", reason, retry_after_ms)
