@@ -186,7 +186,7 @@ async def test_a_container_takes_a_login_as_soon_as_it_is_provisioned(docker, co
     assert login.stderr == ""
 
 
-async def test_a_stopped_container_is_listed_fails_its_probe_and_is_started_again(docker, containers):
+async def test_a_stopped_container_is_listed_fails_its_probe_and_is_replaced(docker, containers):
     host = await docker.provision(MACHINE)
     container = await describe(containers, host, "{{.ID}}")
     with pytest.raises(DriverError, match="no longer at"):
@@ -195,10 +195,10 @@ async def test_a_stopped_container_is_listed_fails_its_probe_and_is_started_agai
     assert list(await docker.list([])) == [MACHINE.id]
     with pytest.raises(DriverError, match="exited"):
         await docker.probe(MachineRef(MACHINE.id, host))
-    assert await describe(containers, await docker.provision(MACHINE), "{{.ID}}") == container
+    assert await describe(containers, await docker.provision(MACHINE), "{{.ID}}") != container
 
 
-async def test_provision_finishes_a_container_that_was_created_and_never_started(containers):
+async def test_provision_replaces_a_container_that_was_created_and_never_started(containers):
     # As when `run` dies halfway.
     script = 'for word; do shift; [ "$word" = run ] && word=create; [ "$word" = --detach ] && continue; '
     script += 'set -- "$@" "$word"; done; "$@" && [ "$word" != "$0" ]'
@@ -212,7 +212,8 @@ async def test_provision_finishes_a_container_that_was_created_and_never_started
     driver = load_driver("docker")(context)
     host = await driver.provision(MACHINE)
     assert host.startswith("ci@127.0.0.1:")
-    assert await describe(containers, host, "{{.ID}}") == created
+    [replacement] = (await containers.run("ps", "--all", "--quiet", ours)).split()
+    assert await describe(containers, host, "{{.ID}}") == replacement != created
     await driver.destroy(MACHINE)
 
 

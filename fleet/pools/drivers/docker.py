@@ -17,7 +17,8 @@ _SSH_PORT = "22/tcp"
 _GREETING_SECONDS = 5
 _FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 1
-_NAME_CONFLICT_PAUSES = (0.1, 0.3, 1, 2)
+# Seconds to wait, in turn, for another call that is making the same container.
+_RIVAL_PAUSES = (0.1, 0.3, 1, 2)
 
 
 @record
@@ -60,7 +61,13 @@ class DockerDriver:
 
     async def provision(self, machine: MachineRef) -> str:
         container = await self._find_or_create(machine)
-        port = (await self._started(container)).ssh_port()
+        state = await self._settled(container)
+        if not state.is_running:
+            # Replaced, as a `run` that was killed halfway can leave a container that `start` cannot mend.
+            await self._remove(machine, container)
+            container = await self._find_or_create(machine)
+            state = await self._settled(container)
+        port = state.ssh_port()
         pause = _FIRST_PAUSE_SECONDS
         while not await _greets(port):
             await asyncio.sleep(pause)
@@ -80,13 +87,8 @@ class DockerDriver:
 
     async def destroy(self, machine: MachineRef) -> None:
         container = await self._find(machine)
-        if container is None:
-            return
-        try:
-            await self._engine("rm", "--force", "--volumes", container)
-        except DriverError:
-            if await self._find(machine) is not None:  # Else another call removed it first.
-                raise
+        if container is not None:
+            await self._remove(machine, container)
 
     async def list(self, recorded: Sequence[MachineRef]) -> Collection[str]:
         return (await self._containers()).keys()
@@ -108,7 +110,7 @@ class DockerDriver:
     async def _find_or_create(self, machine: MachineRef) -> str:
         # The name is the lock: of two calls for one machine, the engine lets one create it.
         # It takes the name some time before it lists the container, so the loser may have to wait.
-        pauses = iter(_NAME_CONFLICT_PAUSES)
+        pauses = iter(_RIVAL_PAUSES)
         while (container := await self._find(machine)) is None:
             try:
                 return await self._run(machine)
@@ -132,16 +134,21 @@ class DockerDriver:
         )
         return container.strip()
 
-    async def _started(self, container: str) -> _State:
-        state = await self._inspect(container)
-        if state.is_running:
-            return state
-        try:
-            await self._engine("start", container)
-        except DriverError:
-            if not (await self._inspect(container)).is_running:  # Else another call started it first.
-                raise
+    async def _settled(self, container: str) -> _State:
+        """Its state, once another call that may be starting it has had time to."""
+        for pause in _RIVAL_PAUSES:
+            state = await self._inspect(container)
+            if state.status in ("running", "exited"):
+                return state
+            await asyncio.sleep(pause)
         return await self._inspect(container)
+
+    async def _remove(self, machine: MachineRef, container: str) -> None:
+        try:
+            await self._engine("rm", "--force", "--volumes", container)
+        except DriverError:
+            if await self._find(machine) == container:  # Else another call removed it first.
+                raise
 
     async def _inspect(self, container: str) -> _State:
         [details] = json.loads(await self._engine("container", "inspect", container))
