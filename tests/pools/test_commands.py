@@ -2,17 +2,23 @@
 
 import asyncio
 import signal
+from pathlib import Path
 
 import pytest
 
-from muster.gateway.client.commands import Place, running
+from muster.gateway.client.commands import Place, Unreachable, running
 from tests.support.waiting import PATIENCE, eventually
+
+
+async def start_container(containers):
+    name = (await containers.run("run", "--detach", "--publish=127.0.0.1::22", containers.image)).strip()
+    return name, Place("root@" + (await containers.run("port", name, "22")).strip(), disposable=True)
 
 
 @pytest.fixture(scope="module")
 async def container(containers):
-    name = (await containers.run("run", "--detach", "--publish=127.0.0.1::22", containers.image)).strip()
-    yield "root@" + (await containers.run("port", name, "22")).strip()
+    name, place = await start_container(containers)
+    yield place
     await containers.run("rm", "--force", "--time=0", name)
 
 
@@ -24,7 +30,7 @@ def place(request, monkeypatch):
     monkeypatch.setenv("MUSTER_SSH_CONFIG", machine.env["MUSTER_SSH_CONFIG"])
     if request.param == "ssh":
         return Place(machine.destination)
-    return Place(request.getfixturevalue("container"), disposable=True)
+    return request.getfixturevalue("container")
 
 
 async def outcome(place, *argv, stdin=b""):
@@ -53,3 +59,22 @@ async def test_stop_asks_the_command_to_end(place, capfd):
         await eventually(lambda: capfd.readouterr().out)
         command.stop()
         assert (await command.wait()).status == 7
+
+
+@pytest.mark.parametrize("place", ["ssh"], indirect=True)
+async def test_stop_kills_a_command_that_will_not_end(place, capfd):
+    argv = ["sh", "-c", 'trap "" TERM; echo $$; exec sleep 60']
+    async with asyncio.timeout(PATIENCE), running(place, argv, {}, stdin=b"") as command:
+        pid = int(await eventually(lambda: capfd.readouterr().out))
+        command.stop()
+        assert (await command.wait()).status == 128 + signal.SIGKILL
+    await eventually(lambda: not Path(f"/proc/{pid}/cwd").exists())
+
+
+async def test_a_machine_that_goes_away_under_a_command_is_unreachable(containers, monkeypatch):
+    monkeypatch.setenv("MUSTER_SSH_CONFIG", containers.env["MUSTER_SSH_CONFIG"])
+    name, place = await start_container(containers)
+    async with asyncio.timeout(PATIENCE), running(place, ["sleep", "60"], {}, stdin=b"") as command:
+        await containers.run("rm", "--force", "--time=0", name)
+        with pytest.raises(Unreachable, match="was lost"):
+            await command.wait()
