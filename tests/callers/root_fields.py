@@ -9,9 +9,11 @@ from string import Template
 from typing import NamedTuple
 from unittest.mock import ANY
 
+from tests.support.pools import declare
 from tests.support.workers import WORKER_FIELDS, register, report
 
 DENIED = {"error": {"code": "PERMISSION_DENIED"}}
+NOT_FOUND = {"error": {"code": "NOT_FOUND"}}
 SUCCEEDED = {"error": None}
 OUTCOME = "{ error { code } }"
 
@@ -37,7 +39,13 @@ async def populate(client):
     )
     await report(client, "private-agent", 1)
     await client.mutate("putRecipient", ref="private-desk", available=True, maxConcurrent=7)
+    tenant = (await client.query("{ viewer { tenant } }"))["viewer"]["tenant"]
+    pool = f"pool-of-{tenant}"
+    await declare(client, pool, {"pools": {pool: {"tenant": tenant}}})
+    acquired = await client.mutate("acquireLease", "lease { id }", key="private-key", pool=pool)
     return {
+        "pool": pool,
+        "lease": acquired["lease"]["id"],
         "worker": "private-agent",
         "definition": agent["definitionId"],
         "hash": published["definition"]["hash"],
@@ -45,12 +53,13 @@ async def populate(client):
     }
 
 
-# Every write but a report that only advances the fence moves the cursor.
+# Every write but a report that only advances the fence, or a renewal, moves the cursor.
 EVERYTHING = f"""{{
     cursor
     workers {{ nodes {{ {WORKER_FIELDS} }} }}
     definitions(definitionId: $definition) {{ version content }}
     recipient(ref: $recipient) {{ available maxConcurrent current }}
+    pool(name: $pool) {{ state leases {{ nodes {{ id state expiresAt }} }} }}
 }}"""
 
 SUBJECT = "{kind: AGENT_DEFINITION, ref: $definition}"
@@ -73,6 +82,9 @@ QUERIES = {
     ),
     "recipient": Case("READ", "(ref: $recipient) { ref }", None),
     "definitions": Case("READ", "(definitionId: $definition) { content }", []),
+    "pool": Case("READ", "(name: $pool) { name }", None),
+    "pools": Case("READ", "{ name }", []),
+    "lease": Case("READ", "(id: $lease) { id }", None),
 }
 
 MUTATIONS = {
@@ -95,11 +107,17 @@ MUTATIONS = {
         {"recipient": {"maxConcurrent": None}},
     ),
     "refreshRecipients": Case("DIRECTORY", "(refs: [$recipient]) { cursor }"),
+    "acquireLease": Case("DISPATCH", f'(input: {{key: "private-key", pool: $pool}}) {OUTCOME}', NOT_FOUND),
+    "renewLease": Case("DISPATCH", f"(input: {{id: $lease}}) {OUTCOME}", NOT_FOUND),
+    "releaseLease": Case("DISPATCH MODERATE", f"(input: {{id: $lease}}) {OUTCOME}", NOT_FOUND),
+    "drainPool": Case("ADMIN", f"(input: {{name: $pool}}) {OUTCOME}", NOT_FOUND),
+    "resumePool": Case("ADMIN", f"(input: {{name: $pool}}) {OUTCOME}", NOT_FOUND),
 }
 
 # A stream's case selects each change's actor, and `populate` causes at least one such change.
 SUBSCRIPTIONS = {
     "readinessChanges": Case("READ", "{ changes { actor } }"),
+    "leaseChanges": Case("READ", "{ changes { actor } }"),
     "changes": Case("READ", "{ changes { actor } }"),
 }
 

@@ -6,6 +6,8 @@ from tests.callers.root_fields import CASES, EVERYTHING, SUBSCRIPTIONS, document
 from tests.support.client import Client, StreamError
 from tests.transport.wire import code_of, execute, on_each_transport
 
+pytest_plugins = ["tests.support.pools"]
+
 ROOT_FIELDS = """{
     __schema {
         query: queryType { ...names }
@@ -21,6 +23,12 @@ each_request = pytest.mark.parametrize(
     ("kind", "field"), [(kind, field) for kind in ("query", "mutation") for field in CASES[kind]]
 )
 each_stream = pytest.mark.parametrize("field", SUBSCRIPTIONS)
+
+
+@pytest.fixture
+def gateway(pool_gateway):
+    """`populate` declares a pool, which takes a gateway with a settings file."""
+    return pool_gateway
 
 
 @pytest.fixture

@@ -17,7 +17,9 @@ ERROR_FIELDS = """
     ... on VersionConflict { currentVersion }
     ... on StaleFence { currentFence }
     ... on Refused { refusals { reason count } eligibility { canBid reason detail blockers } }
+    ... on NoCapacity { reason retryAfterMs }
 """
+SHARED_INPUT_TYPES = {"renewLease": "RenewInput", "drainPool": "PoolInput", "resumePool": "PoolInput"}
 
 
 class StreamError(Exception):
@@ -173,7 +175,7 @@ class Client:
 
     async def mutate(self, mutation, selection="", /, **fields):
         """Call a mutation with `fields` as its input. Return its payload: `selection` and `error`."""
-        input_type = f"{mutation[0].upper()}{mutation[1:]}Input"
+        input_type = SHARED_INPUT_TYPES.get(mutation, f"{mutation[0].upper()}{mutation[1:]}Input")
         document = f"""
             mutation ($input: {input_type}!) {{
                 {mutation}(input: $input) {{ {selection} error {{ {ERROR_FIELDS} }} }}
