@@ -27,7 +27,7 @@ class MachineRef:
 
 
 class Driver(Protocol):
-    """Any call may be repeated, after a crash or by another gateway, and is cancelled if it takes too long."""
+    """Any call may be repeated, after a crash or by another gateway, and is cancelled if it overruns."""
 
     async def provision(self, machine: MachineRef) -> str | None:
         """Makes the machine unless it exists. Returns its SSH destination, or None for this host."""

@@ -1,0 +1,81 @@
+"""The real fleet on a real database, with time and background work in the test's hands."""
+
+import asyncio
+import secrets
+from contextlib import AsyncExitStack
+from datetime import UTC, datetime, timedelta
+
+from hypothesis import HealthCheck, settings
+from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
+
+from muster.fleet.duties import TERM, Duty
+from muster.fleet.fleet import Fleet, Policy
+from muster.fleet.holds import revoke_lease
+from muster.fleet.pools.keeper import Keeper
+from muster.fleet.pools.machinery import Machinery
+from muster.model.callers import Caller, Scope
+from muster.model.errors import Refusal
+from muster.store import duties
+from muster.store.clock import Clock
+from muster.store.store import open_store
+from muster.subjects.directory import Directory
+
+
+class ManualClock(Clock):
+    def __init__(self):
+        # Close to midnight, so that runs cross into another UTC day.
+        self.time = datetime(2030, 1, 1, 23, 59, tzinfo=UTC)
+
+    def now(self):
+        return self.time
+
+
+class Simulation(RuleBasedStateMachine):
+    """Hypothesis is synchronous, so each run drives an event loop of its own, in a fresh tenant."""
+
+    def __init__(self, database):
+        super().__init__()
+        self._runner = asyncio.Runner()
+        self._stack = AsyncExitStack()
+        self.run = self._runner.run
+        self.clock = ManualClock()
+        self.tenant = secrets.token_hex(6)
+        self.caller = Caller(self.tenant, "dispatcher", tuple(Scope))
+        self.store = self.run(self._stack.enter_async_context(open_store(database, clock=self.clock)))
+        self.reader = self.store.reader(self.tenant)
+        self.fleet = Fleet(self.store, Directory(self.store), Policy(expiry_grace=timedelta()))
+        self._stack.push_async_callback(self.fleet.feed.close)
+        self.duty = Duty(self.store, self.run(duties.hold(self.store, "simulation", TERM)))
+        self.forget_memory()
+
+    def teardown(self):
+        self.run(self._stack.aclose())
+        self._runner.close()
+
+    def forget_memory(self):
+        """What a crash does to upkeep."""
+        self._keeper = Keeper(self.duty, Machinery(self.store, probe_rest_seconds=0), revoke_lease)
+
+    def attempt(self, command):
+        """Return the command's result, or None if it was refused."""
+        try:
+            return self.run(command)
+        except Refusal:
+            return None
+
+    async def upkeep(self):
+        await self._keeper.start_due_jobs()
+        while self._keeper.jobs:
+            await asyncio.wait(self._keeper.jobs.values())
+
+
+async def explore(make_simulation, examples, steps):
+    limits = settings(
+        max_examples=examples,
+        stateful_step_count=steps,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    await asyncio.to_thread(run_state_machine_as_test, make_simulation, settings=limits)
