@@ -4,7 +4,6 @@ from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -13,8 +12,8 @@ from pydantic import (
 )
 
 from muster.fleet.pools.drivers.ssh import parse_destination
-from muster.gateway.settings_file import NOT_BOOLEAN
 from muster.model.callers import DEFAULT_TENANT
+from muster.model.sections import Section
 
 _LARGEST_INT = 2**31 - 1  # GraphQL's
 _CENTURY_MS = 36_500 * 86_400_000
@@ -43,11 +42,11 @@ def _distinct(hosts: list[str]) -> list[str]:
 
 
 Label = Annotated[str, AfterValidator(_printable)]
-Count = Annotated[int, Field(ge=0, le=_LARGEST_INT), NOT_BOOLEAN]
-PositiveCount = Annotated[int, Field(ge=1, le=_LARGEST_INT), NOT_BOOLEAN]
-Wait = Annotated[int, Field(ge=0, le=_CENTURY_MS), NOT_BOOLEAN]
-Period = Annotated[int, Field(ge=1, le=_CENTURY_MS), NOT_BOOLEAN]
-Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False), NOT_BOOLEAN]
+Count = Annotated[int, Field(ge=0, le=_LARGEST_INT)]
+PositiveCount = Annotated[int, Field(ge=1, le=_LARGEST_INT)]
+Wait = Annotated[int, Field(ge=0, le=_CENTURY_MS)]
+Period = Annotated[int, Field(ge=1, le=_CENTURY_MS)]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Host = Annotated[
     str,
     BeforeValidator(lambda host: host.strip() if isinstance(host, str) else host),
@@ -56,9 +55,7 @@ Host = Annotated[
 Hosts = Annotated[list[Host], AfterValidator(_distinct)]
 
 
-class _Keys(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class _Keys(Section):
     @model_validator(mode="before")
     @classmethod
     def _empty_is_absent(cls, given: object) -> object:
@@ -153,5 +150,5 @@ class FileKeys(_Keys):
 
     agent: AgentKeys = AgentKeys()
     worker: Any = None
-    workers: dict[str, Any] = {}
-    pools: dict[Label, Any] = {}
+    workers: dict[str, Any] = Field(default_factory=dict)
+    pools: dict[Label, Any] = Field(default_factory=dict)

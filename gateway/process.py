@@ -53,7 +53,7 @@ async def _leave_pools(fleet: Fleet, grace_seconds: float) -> None:
             left = await fleet.inventory.snapshot(tenant, pool.name)
             if left.machines or left.leases:
                 log.info(
-                    "Leaving %d machines and %d leases in pool %r of tenant %r for the next start",
+                    "Leaving for the next start: machines %d, leases %d, in pool %r of tenant %r",
                     *(len(left.machines), len(left.leases), pool.name, tenant),
                 )
 

@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
     HttpUrl,
     NonNegativeInt,
@@ -29,13 +27,10 @@ from muster.fleet.fleet import Policy
 from muster.gateway.settings_file import explain, read_settings_file
 from muster.model.errors import SetupError
 from muster.model.limits import Limits
+from muster.model.sections import Section
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class RecipientSettings(_Section):
+class RecipientSettings(Section):
     url: HttpUrl | None = None
     token: SecretStr | None = None
     source: str | None = None
@@ -49,7 +44,7 @@ class RecipientSettings(_Section):
         return self
 
 
-class JwtSettings(_Section):
+class JwtSettings(Section):
     jwks_url: HttpUrl
     issuer: str
     audience: str
@@ -58,7 +53,7 @@ class JwtSettings(_Section):
     default_tenant: str | None = None
 
 
-class Settings(BaseSettings):
+class Settings(Section, BaseSettings):
     """Keyword arguments stand for the file's `gateway` section, so a variable overrides them."""
 
     model_config = SettingsConfigDict(

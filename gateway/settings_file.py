@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import yaml
 from frontmatter.default_handlers import YAMLHandler
-from pydantic import BaseModel, BeforeValidator, ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from muster.model.errors import SetupError
@@ -25,16 +25,6 @@ _REMEDIES = {
 }
 # Text copied from a web page has these. As an indent or after a colon, YAML makes them part of a word.
 _NO_BREAK_SPACE = re.compile(r"(\S+:)?\xa0")
-
-
-def _not_boolean(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("must be a number, not true or false")
-    return value
-
-
-# Pydantic would take `true` for 1.
-NOT_BOOLEAN = BeforeValidator(_not_boolean)
 
 
 class _Loader(yaml.SafeLoader):

@@ -2,17 +2,16 @@
 
 import re
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from pydantic import Field, PositiveInt
 
 from muster.model.errors import ErrorCode, Refusal, invalid, refusal
+from muster.model.sections import Section
 
 # PostgreSQL cannot hold NUL, and UTF-8 cannot hold half of a surrogate pair.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
-class Limits(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class Limits(Section):
     request_bytes: PositiveInt = 1024 * 1024
     depth: int = Field(15, ge=1, le=100)
     objects: PositiveInt = 50_000

@@ -95,6 +95,8 @@ def no_capacity(snapshot: Snapshot, reason: NoCapacityReason) -> NoCapacity:
     pool, spend, now = snapshot.pool, snapshot.spend, snapshot.now
     wait: timedelta | None = _SHORT_WAIT
     match reason:
+        case NoCapacityReason.POOL_DISABLED if not pool.is_declared:
+            cause, wait = "has left the gateway's settings", None
         case NoCapacityReason.POOL_DISABLED:
             cause, wait = "is drained or draining, until `resumePool`", None
         case NoCapacityReason.SPEND_CAP if spend.is_spent_for_good:

@@ -29,7 +29,9 @@ class Spend:
     max_worker_seconds: float | None = about("The cap on the total. Null: none.")
     daily_worker_seconds: float | None = about("The cap on each UTC day. Null: none.")
     max_concurrent_workers: int | None = about("The cap on machines at once. Null: none.")
-    cap_reached_at: datetime | None = about("When the open leases will reach a cap. Null if they never will.")
+    cap_reached_at: datetime | None = about(
+        "When the open leases will reach a cap: now if they have, null if never."
+    )
 
 
 @shows(model.Machine, "A machine of a pool.")

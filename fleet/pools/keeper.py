@@ -19,7 +19,7 @@ from muster.fleet.pools.drivers import DriverError, MachineRef
 from muster.fleet.pools.ledger import Ledger
 from muster.fleet.pools.machinery import Machinery, ref
 from muster.model import upkeep
-from muster.model.pools import Machine, MachineState, Pool, Recipe, milliseconds
+from muster.model.pools import Machine, MachineState, Pool, PoolState, Recipe, milliseconds
 from muster.store import pools
 from muster.store.pools import MACHINES
 from muster.store.transaction import Transaction
@@ -55,6 +55,8 @@ class Keeper:
             interval = milliseconds(pool.settings.upkeep_interval_ms)
             last_tick = self._ticked_at.get((tenant, pool.name))
             is_tick = last_tick is None or now >= last_tick + interval
+            if not pool.is_declared and pool.state is PoolState.DRAINED:
+                continue  # Its engine or credentials may be gone too.
             if is_tick:
                 self._ticked_at[tenant, pool.name] = now
                 self._start(("reconcile", tenant, pool.name), partial(self._inspect, tenant, pool))
