@@ -104,7 +104,7 @@ class WorkerPoolKeys(_Keys):
 
 class WorkerKeys(_Keys):
     kind: Label | None = None
-    ssh_hosts: Hosts = []
+    ssh_hosts: Hosts = Field(default_factory=list)
     ssh_timeout_ms: Period = 60_000
     max_concurrent_agents_per_host: PositiveCount | None = None
     worker_pool: WorkerPoolKeys | None = None
