@@ -34,8 +34,8 @@ async def test_the_switch_hides_the_registry_and_touches_no_data(start_gateway, 
     assert fields >= {"viewer", "cursor", "changes", "node"}
     assert fields >= {"pool", "pools", "lease", "acquireLease", "releaseLease", "leaseChanges"}
     dispatcher = await off.tenant("default").client("dispatcher")
-    acquired = await dispatcher.mutate("acquireLease", "lease { state }", key="job")
-    assert acquired == {"lease": {"state": "ACTIVE"}, "error": None}
+    acquired = await dispatcher.query('mutation { acquireLease(input: {key: "job"}) { lease { state } } }')
+    assert acquired == {"acquireLease": {"lease": {"state": "ACTIVE"}}}
     assert await without.error_code('{ worker(id: "w") { id } }') == "INVALID_INPUT"
     assert await without.query('{ node(id: "w") { id } }') == {"node": None}
     await without.query("{ changes { changes { __typename cursor } } }")
