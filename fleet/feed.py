@@ -124,6 +124,20 @@ class Feed:
                     after = batch.cursor
         return Batch(after)
 
+    async def wait(self, tenant: str, after: Cursor, wanted: ChangeFilter, patience: float) -> Cursor | None:
+        """For a waiting caller: the position after the next matching changes, or None on a time-out."""
+        batch = Batch(after)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(0 if self._is_stopping else None) as interruption:
+                self._waits.add(interruption)
+                try:
+                    batch = await self.next(tenant, after, wanted, patience)
+                finally:
+                    self._waits.remove(interruption)
+        if self._is_stopping:
+            raise Fault(FaultCode.UNAVAILABLE, "This gateway is shutting down. Ask again to go on waiting.")
+        return batch.cursor if batch.changes else None
+
     async def until(
         self,
         tenant: str,
@@ -133,21 +147,12 @@ class Feed:
         look: Callable[[], Awaitable[T | None]],
     ) -> T | None:
         """Looks again after each matching change, until `look` finds something or `patience` seconds pass."""
-        try:
-            async with asyncio.timeout(patience) as wait:
-                self._waits.add(wait)
-                while not self._is_stopping:
-                    after = (await self.next(tenant, after, wanted, patience)).cursor
-                    if (found := await look()) is not None:
-                        return found
-        except TimeoutError:
-            pass
-        finally:
-            self._waits.discard(wait)
-        if self._is_stopping:
-            raise Fault(
-                FaultCode.UNAVAILABLE, "This gateway is shutting down. Repeat the request to go on waiting."
-            )
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + patience
+        while reached := await self.wait(tenant, after, wanted, deadline - loop.time()):
+            if (found := await look()) is not None:
+                return found
+            after = reached
         return None
 
     def end_waits(self) -> None:

@@ -5,6 +5,11 @@ from contextlib import asynccontextmanager
 from datetime import timedelta
 
 from muster.fleet.background import Tasks
+from muster.fleet.claims.claiming import Claimer
+from muster.fleet.delegations.archive import Archive
+from muster.fleet.delegations.running import Runner
+from muster.fleet.delegations.starting import Starter
+from muster.fleet.delegations.steering import Steering
 from muster.fleet.duties import Chore, Duties
 from muster.fleet.feed import Feed
 from muster.fleet.holds import Holds, revoke_lease
@@ -58,6 +63,11 @@ class Fleet:
         self.inventory = Inventory(store)
         self.acquirer = Acquirer(store, self.feed, self.inventory)
         self.operator = Operator(store, self.feed)
+        self.claimer = Claimer(store, directory, self.roster)
+        self.archive = Archive(store)
+        self.starter = Starter(store)
+        self.steering = Steering(store, self.feed, self.archive)
+        self.runner = Runner(store, self.feed, self.roster)
         self.holds = Holds(store, policy.expiry_grace)
 
         chores = [
@@ -68,6 +78,7 @@ class Fleet:
         if policy.worker_registry:
             poll_seconds = policy.recipient_poll_seconds if directory.is_remote else _BUILT_IN_POLL_SECONDS
             chores.append(Chore("Heartbeat expiry", heartbeats.sweep, SWEEP_SECONDS))
+            chores.append(Chore("Stopping old delegations", self.steering.stop_overdue, 1))
             chores.append(Chore("Recipient polling", self.recipients.poll, poll_seconds))
         self.duties = Duties(store, chores)
 

@@ -1,23 +1,35 @@
-"""Renews and ends leases."""
+"""Renews and ends leases, claims and runs. Whatever ends one of the three ends the others in that commit."""
 
 from datetime import timedelta
+from typing import TypeVar
 
+from muster.fleet.claims import slots
+from muster.fleet.delegations import checks
+from muster.fleet.delegations.conversation import conversing
 from muster.fleet.duties import Duty
-from muster.fleet.pools.acquiring import ended
 from muster.fleet.pools.ledger import Ledger
 from muster.model import expiry
 from muster.model.callers import Caller, Scope
-from muster.model.errors import ErrorCode, refusal
+from muster.model.claims import Claim, ClaimState
+from muster.model.delegation_requests import Settlement
+from muster.model.delegations import Run
+from muster.model.errors import ErrorCode, ended, not_found, refusal
 from muster.model.limits import check_at_least
 from muster.model.pools import Lease, LeaseState, MachineHealth
+from muster.model.records import fingerprint
+from muster.store.claims import CLAIMS
+from muster.store.delegations import RUNS
 from muster.store.expiry import HAS_EXPIRING_HOLDS, SWEEPS, expiring
 from muster.store.pools import LEASES
+from muster.store.reader import Records
 from muster.store.store import Store
 from muster.store.transaction import Transaction
 from muster.store.writer import Committed
 
+HoldT = TypeVar("HoldT", Lease, Claim)
+
 _SWEEP = "expiry"
-_PER_SWEEP = 500
+_PER_SWEEP = 200
 
 
 class Holds:
@@ -27,66 +39,136 @@ class Holds:
         self._grace = grace
 
     async def renew_lease(self, caller: Caller, lease_id: str, ttl_seconds: int | None) -> Committed[Lease]:
-        self._limits.check_id("id", lease_id)
-        check_at_least("ttlSeconds", ttl_seconds, 1)
+        return await self._renew(caller, LEASES, lease_id, ttl_seconds)
 
-        async def renew(tx: Transaction) -> Lease:
-            lease = _authorize(await tx.get(LEASES, lease_id), caller)
-            if not lease.is_open:
-                raise ended(lease)
-            ledger = await Ledger.open(tx, lease.pool_name)
-            return ledger.renew(lease_id, ttl_seconds * 1000 if ttl_seconds else lease.ttl_ms)
-
-        return await self._store.write(caller, renew, [(LEASES, lease_id)])
+    async def renew_claim(self, caller: Caller, claim_id: str, ttl_seconds: int | None) -> Committed[Claim]:
+        return await self._renew(caller, CLAIMS, claim_id, ttl_seconds)
 
     async def release_lease(
         self, caller: Caller, lease_id: str, health: MachineHealth, reason: str | None
     ) -> Committed[Lease]:
-        self._limits.check_id("id", lease_id)
         self._limits.check_text("reason", reason)
         poison = (reason or "It was released as poisoned.") if health is MachineHealth.POISONED else None
+        return await self._release(caller, LEASES, lease_id, poison)
 
-        async def release(tx: Transaction) -> Lease:
-            lease = _authorize(await tx.get(LEASES, lease_id), caller, or_moderator=True)
-            state = LeaseState.RELEASED if lease.holder == caller.principal else LeaseState.REVOKED
-            return await end_lease(tx, lease_id, state, poison)
+    async def release_claim(self, caller: Caller, claim_id: str) -> Committed[Claim]:
+        return await self._release(caller, CLAIMS, claim_id, None)
 
-        return await self._store.write(caller, release, [(LEASES, lease_id)])
+    async def settle_run(self, caller: Caller, run_id: str, settlement: Settlement) -> Committed[Run]:
+        self._limits.check_id("id", run_id)
+        settlement.check(self._limits)
+
+        async def settle(tx: Transaction) -> Run:
+            run = await checks.own_run(tx, run_id, caller)
+            if run.settlement == fingerprint(settlement):
+                return run
+            checks.check_open(run)
+            async with conversing(tx, run.delegation_id) as conversation:
+                await conversation.settle(settlement)
+            await _end(tx, await tx.require(CLAIMS, run.claim_id), ClaimState.RELEASED)
+            return await tx.require(RUNS, run_id)
+
+        return await self._store.write(caller, settle, [(RUNS, run_id)])
 
     async def sweep(self, duty: Duty) -> None:
         by = self._store.clock.now() + expiry.horizon(self._grace)
         tenants = await self._store.tenants(HAS_EXPIRING_HOLDS, by=by)
-        await duty.for_each(tenants, lambda duty, tenant: duty.write(tenant, self._expire))
+        await duty.for_each(tenants, self._sweep_tenant)
 
-    async def _expire(self, tx: Transaction) -> None:
-        leases = await expiring(tx, LEASES, tx.now + expiry.horizon(self._grace), _PER_SWEEP)
-        sweep = expiry.next_sweep(_SWEEP, await tx.get(SWEEPS, _SWEEP), leases, tx.now, self._grace)
-        if not tx.put(SWEEPS, sweep).may_expire:
-            return
-        for lease in leases:
-            if lease.expires_at and lease.expires_at <= tx.now:
-                await end_lease(tx, lease.id, LeaseState.EXPIRED)
+    async def _sweep_tenant(self, duty: Duty, tenant: str) -> None:
+        while await duty.write(tenant, self._expire) >= _PER_SWEEP:
+            pass
 
+    async def _expire(self, tx: Transaction) -> int:
+        by = tx.now + expiry.horizon(self._grace)
+        near: list[Lease | Claim] = [*await expiring(tx, CLAIMS, by, _PER_SWEEP)]
+        near += await expiring(tx, LEASES, by, _PER_SWEEP)
+        sweep = tx.put(
+            SWEEPS, expiry.next_sweep(_SWEEP, await tx.get(SWEEPS, _SWEEP), near, tx.now, self._grace)
+        )
+        due = [hold for hold in near if sweep.may_expire and hold.expires_at and hold.expires_at <= tx.now]
+        for hold in due:
+            await _end(tx, hold, ClaimState.EXPIRED)
+        return len(due)
 
-def _authorize(lease: Lease | None, caller: Caller, *, or_moderator: bool = False) -> Lease:
-    if lease is None:
-        raise refusal(ErrorCode.NOT_FOUND, "There is no lease with this id.")
-    holds = caller.lease_id == lease.id or (
-        lease.holder == caller.principal and Scope.DISPATCH in caller.scopes
-    )
-    if not holds and not (or_moderator and caller.moderates):
-        raise refusal(ErrorCode.PERMISSION_DENIED, "Only its holder may do this to a lease.")
-    return lease
+    async def _renew(
+        self, caller: Caller, holds: Records[HoldT], hold_id: str, ttl_seconds: int | None
+    ) -> Committed[HoldT]:
+        self._limits.check_id("id", hold_id)
+        check_at_least("ttlSeconds", ttl_seconds, 1)
 
+        async def renew(tx: Transaction) -> HoldT:
+            hold: HoldT = await _authorized(tx, holds, hold_id, caller)
+            if not hold.is_open:
+                raise ended(_noun(holds), hold.id, hold.state)
+            ttl_ms = ttl_seconds * 1000 if ttl_seconds else hold.ttl_ms
+            claim, lease = await _both(tx, hold)
+            if claim:
+                await slots.renew(tx, claim, ttl_ms)
+            elif lease:
+                (await Ledger.open(tx, lease.pool_name)).renew(lease.id, ttl_ms)
+            return await tx.require(holds, hold_id)
 
-async def end_lease(tx: Transaction, lease_id: str, state: LeaseState, poison: str | None = None) -> Lease:
-    lease = await tx.require(LEASES, lease_id)
-    if lease.is_open:
-        ledger = await Ledger.open(tx, lease.pool_name)
-        ledger.end(lease_id, state, poison)
-        ledger.settle()
-    return await tx.require(LEASES, lease_id)
+        return await self._store.write(caller, renew, [(holds, hold_id)])
+
+    async def _release(
+        self, caller: Caller, holds: Records[HoldT], hold_id: str, poison: str | None
+    ) -> Committed[HoldT]:
+        self._limits.check_id("id", hold_id)
+
+        async def release(tx: Transaction) -> HoldT:
+            hold: HoldT = await _authorized(tx, holds, hold_id, caller, or_moderator=True)
+            await _end(
+                tx,
+                hold,
+                ClaimState.RELEASED if hold.holder == caller.principal else ClaimState.REVOKED,
+                poison,
+            )
+            return await tx.require(holds, hold_id)
+
+        return await self._store.write(caller, release, [(holds, hold_id)])
 
 
 async def revoke_lease(tx: Transaction, lease_id: str) -> None:
-    await end_lease(tx, lease_id, LeaseState.REVOKED)
+    await _end(tx, await tx.require(LEASES, lease_id), ClaimState.REVOKED)
+
+
+def _noun(holds: Records[HoldT]) -> str:
+    return holds.table.name.removesuffix("s")
+
+
+async def _authorized(
+    tx: Transaction, holds: Records[HoldT], hold_id: str, caller: Caller, *, or_moderator: bool = False
+) -> HoldT:
+    hold = await tx.get(holds, hold_id)
+    if hold is None:
+        raise not_found(_noun(holds))
+    is_holder = caller.lease_id == hold.id or (
+        hold.holder == caller.principal and Scope.DISPATCH in caller.scopes
+    )
+    if not is_holder and not (or_moderator and caller.moderates):
+        raise refusal(ErrorCode.PERMISSION_DENIED, f"Only its holder may do this to a {_noun(holds)}.")
+    return hold
+
+
+async def _both(tx: Transaction, hold: Lease | Claim) -> tuple[Claim | None, Lease | None]:
+    """The claim and the lease that go together, as they are now."""
+    claim_id, lease_id = (hold.id, hold.lease_id) if isinstance(hold, Claim) else (hold.claim_id, hold.id)
+    # Of a pair that ended long ago, one may have been pruned.
+    return await tx.get(CLAIMS, claim_id) if claim_id else None, await tx.get(
+        LEASES, lease_id
+    ) if lease_id else None
+
+
+async def _end(tx: Transaction, hold: Lease | Claim, how: ClaimState, poison: str | None = None) -> None:
+    """Ends whichever of the run, claim and lease are still open."""
+    claim, lease = await _both(tx, hold)
+    if claim and claim.is_open:
+        if claim.run_id and (run := await tx.require(RUNS, claim.run_id)).is_open:
+            async with conversing(tx, run.delegation_id) as conversation:
+                await conversation.lose_run()
+        await slots.free(tx, claim, how)
+    if lease and lease.is_open:
+        ledger = await Ledger.open(tx, lease.pool_name)
+        ledger.end(lease.id, LeaseState[how], poison)
+        ledger.settle()

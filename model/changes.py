@@ -9,7 +9,9 @@ from datetime import datetime
 from enum import auto
 from typing import Any, ClassVar, NamedTuple
 
+from muster.model.claims import ClaimState
 from muster.model.cursors import Cursor
+from muster.model.delegations import DelegationState
 from muster.model.eligibility import Eligibility
 from muster.model.limits import Limits
 from muster.model.pools import LeaseState, MachineState, NoCapacityReason, PoolState
@@ -122,8 +124,49 @@ class LeaseChanged(Change):
         return self.entity_id
 
 
+@record
+class ClaimChanged(Change):
+    topic = Topic.CLAIM
+
+    claim_state: ClaimState
+
+
+class DelegationAction(Name):
+    STARTED = auto()
+    MESSAGE_QUEUED = auto()
+    MESSAGE_CANCELLED = auto()
+    RUN_BEGUN = auto()
+    MESSAGES_APPLIED = auto()
+    RUN_UPDATED = auto()
+    RUN_SETTLED = auto()
+    REPORT_REFUSED = auto()
+    STOP_REQUESTED = auto()
+    SEALED = auto()
+
+
+@record
+class DelegationChanged(Change):
+    topic = Topic.DELEGATION
+
+    delegation_action: DelegationAction
+    delegation_state: DelegationState
+    worker_id: str
+    message_id: str | None
+    run_id: str | None
+    update_id: str | None
+
+
 CHANGE_TYPES: dict[Topic, type[Change]] = {
-    each.topic: each for each in (WorkerChanged, ReadinessChanged, PoolChanged, MachineChanged, LeaseChanged)
+    each.topic: each
+    for each in (
+        WorkerChanged,
+        ReadinessChanged,
+        PoolChanged,
+        MachineChanged,
+        LeaseChanged,
+        ClaimChanged,
+        DelegationChanged,
+    )
 }
 
 
@@ -136,6 +179,8 @@ class ChangeFilter:
     kinds: tuple[WorkerKind, ...] | None = None
     capabilities: tuple[str, ...] | None = None
     pool: str | None = None
+    worker_id: str | None = None
+    """Passes over the readiness and the delegations of other workers."""
 
     def check(self, limits: Limits) -> None:
         limits.check_ids("filter", self.entity_ids)
@@ -146,6 +191,11 @@ class ChangeFilter:
         if self.topics is not None and change.topic not in self.topics:
             return False
         if self.entity_ids is not None and change.entity_id not in self.entity_ids:
+            return False
+        if isinstance(change, ReadinessChanged | DelegationChanged) and self.worker_id not in (
+            None,
+            change.worker_id,
+        ):
             return False
         if isinstance(change, ReadinessChanged):
             if self.kinds is not None and change.kind not in self.kinds:

@@ -75,6 +75,14 @@ def refusal(code: ErrorCode, message: str) -> Refusal:
     return Refusal(Failure(code, message))
 
 
+def not_found(noun: str) -> Refusal:
+    return refusal(ErrorCode.NOT_FOUND, f"There is no {noun} with this id.")
+
+
+def ended(noun: str, entity_id: str, how: str) -> Refusal:
+    return refusal(ErrorCode.ENDED, f"The {noun} {entity_id} has ended: it is {how}.")
+
+
 def invalid(field: str, problem: str) -> Refusal:
     return Refusal(InvalidInput(ErrorCode.INVALID_INPUT, f"`{field}` {problem}.", field))
 

@@ -1,7 +1,9 @@
 """The bounds on what a caller may send, and the checks of input against them."""
 
+import math
 import re
 
+import orjson
 from pydantic import Field, PositiveInt
 
 from muster.model.errors import ErrorCode, Refusal, invalid, refusal
@@ -9,6 +11,8 @@ from muster.model.sections import Section
 
 # PostgreSQL cannot hold NUL, and UTF-8 cannot hold half of a surrogate pair.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+# A value is later wrapped in an answer, and JSON libraries stop at about 250 levels.
+_JSON_DEPTH = 100
 
 
 class Limits(Section):
@@ -26,6 +30,13 @@ class Limits(Section):
     capabilities: PositiveInt = 256
     body_bytes: PositiveInt = 256 * 1024
     bulk_size: PositiveInt = 1_000
+    delegation_page_size: PositiveInt = 100
+    delegation_depth: int = Field(8, ge=0, le=64)
+    delegation_life_ms: int = Field(24 * 60 * 60 * 1000, ge=1, le=10**12)
+    live_children: PositiveInt = 32
+    messages: PositiveInt = 1_000
+    queued_messages: PositiveInt = 64
+    tools: PositiveInt = 256
     pool_queue: PositiveInt = 1_000
     write_queue: PositiveInt = 10_000
 
@@ -61,6 +72,11 @@ class Limits(Section):
         if len(value.encode()) > self.body_bytes:
             raise self.exceeded("body_bytes", f"The size of `{field}`")
 
+    def check_json(self, field: str, value: object) -> None:
+        _check_json_value(field, value, _JSON_DEPTH)
+        if len(orjson.dumps(value)) > self.body_bytes:
+            raise self.exceeded("body_bytes", f"The size of `{field}`")
+
     def check_bulk(self, field: str, count: int) -> None:
         if count > self.bulk_size:
             raise self.exceeded("bulk_size", f"The number of `{field}`")
@@ -88,3 +104,20 @@ def storable(text: str) -> str:
 def _check_storable(field: str, value: str) -> None:
     if not is_storable(value):
         raise invalid(field, "must not contain NUL or an unpaired surrogate")
+
+
+def _check_json_value(field: str, value: object, levels_left: int) -> None:
+    match value:
+        case dict() | list():
+            if not levels_left:
+                raise invalid(field, f"must not nest deeper than {_JSON_DEPTH} levels")
+            for member in [*value, *value.values()] if isinstance(value, dict) else value:
+                _check_json_value(field, member, levels_left - 1)
+        case str():
+            _check_storable(field, value)
+        case int() if -(2**63) <= value < 2**64:
+            pass
+        case float() if math.isfinite(value):
+            pass
+        case _ if value is not None:
+            raise invalid(field, "holds a value that JSON cannot, such as a number beyond 64 bits")

@@ -1,6 +1,6 @@
 """What one execution knows: who is asking, and how to follow relations for them."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 
 import strawberry
@@ -8,12 +8,18 @@ import strawberry
 from muster.fleet.fleet import Fleet
 from muster.model.callers import Caller, Scope
 from muster.model.changes import Change
+from muster.model.claims import Claim
 from muster.model.cursors import Cursor, Page
+from muster.model.delegations import Message, Run, Summary
 from muster.model.eligibility import Eligibility
 from muster.model.pools import Lease, LeaseState, Machine, Pool
 from muster.model.spend import Spend
 from muster.model.workers import Worker
 from muster.schema.loaders import Loaders
+
+
+async def _never() -> bool:
+    return False
 
 
 class Context(Loaders):
@@ -25,6 +31,8 @@ class Context(Loaders):
         self.tenant = caller.tenant
         self.head: Cursor | None = None
         """Read before execution starts, where the query selects `cursor`."""
+        self.has_left: Callable[[], Awaitable[bool]] = _never
+        """Whether the client has stopped waiting for the answer."""
 
     def worker(self, worker_id: str) -> Awaitable[Worker | None]:
         return self.fleet.roster.get(self.tenant, worker_id)
@@ -48,6 +56,38 @@ class Context(Loaders):
 
     def queue_position(self, lease: Lease) -> Awaitable[int | None]:
         return self.fleet.inventory.queue_position(self.tenant, lease)
+
+    def claim(self, claim_id: str) -> Awaitable[Claim | None]:
+        return self.fleet.claimer.get(self.tenant, claim_id)
+
+    def open_claims(self, worker_id: str, first: int) -> Awaitable[Sequence[Claim]]:
+        return self.fleet.claimer.open_claims(self.tenant, worker_id, first)
+
+    def delegation(self, delegation_id: str) -> Awaitable[Summary | None]:
+        return self.fleet.archive.summary(self.tenant, delegation_id)
+
+    def delegation_history(
+        self, delegation_id: str, after: Cursor | None, first: int
+    ) -> Awaitable[Sequence[Change]]:
+        return self.fleet.archive.history(self.tenant, delegation_id, after, first)
+
+    def message(self, message_id: str) -> Awaitable[Message | None]:
+        return self.fleet.archive.message(self.tenant, message_id)
+
+    def messages(self, delegation_id: str, after_sequence: int, first: int) -> Awaitable[Sequence[Message]]:
+        return self.fleet.archive.messages(self.tenant, delegation_id, after_sequence, first)
+
+    def messages_of_run(self, run: Run) -> Awaitable[Sequence[Message]]:
+        return self.fleet.archive.messages_of_run(self.tenant, run)
+
+    def run(self, run_id: str) -> Awaitable[Run | None]:
+        return self.fleet.archive.run(self.tenant, run_id)
+
+    def content(self, delegation_id: str, value: object) -> Awaitable[object]:
+        return self.fleet.archive.content(self.caller, delegation_id, value)
+
+    def update(self, delegation_id: str, update_id: str) -> Awaitable[object]:
+        return self.fleet.archive.update(self.caller, delegation_id, update_id)
 
     # A lease's own token can reach its pool, but these three would show it other leases.
 

@@ -45,7 +45,13 @@ class CoreQuery:
             Prefix.MACHINE: context.machine,
         }
         if context.fleet.policy.worker_registry:
-            loaders |= {Prefix.WORKER: context.worker}
+            loaders |= {
+                Prefix.WORKER: context.worker,
+                Prefix.CLAIM: context.claim,
+                Prefix.DELEGATION: context.delegation,
+                Prefix.MESSAGE: context.message,
+                Prefix.RUN: context.run,
+            }
         load = loaders.get(Prefix.of(id))
         return await load(id) if load else None
 

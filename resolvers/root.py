@@ -6,11 +6,13 @@ import strawberry
 from strawberry.schema.config import StrawberryConfig
 
 from muster.model.records import record
+from muster.resolvers.claims import ClaimMutation, ClaimQuery
 from muster.resolvers.core import CoreQuery, CoreSubscription
+from muster.resolvers.delegations import DelegationMutation, DelegationQuery
 from muster.resolvers.pools import PoolMutation, PoolQuery, PoolSubscription
 from muster.resolvers.subjects import SubjectMutation, SubjectQuery
 from muster.resolvers.workers import WorkerMutation, WorkerQuery, WorkerSubscription
-from muster.schema import eligibility, errors, pool_changes, pools, worker_changes
+from muster.schema import claims, delegations, eligibility, errors, pool_changes, pools, worker_changes
 from muster.schema.scalars import SCALARS
 
 
@@ -36,10 +38,17 @@ _ALWAYS = _Part(
     ),
 )
 _REGISTRY = _Part(
-    (WorkerQuery, SubjectQuery),
-    (WorkerMutation, SubjectMutation),
+    (WorkerQuery, SubjectQuery, ClaimQuery, DelegationQuery),
+    (WorkerMutation, SubjectMutation, ClaimMutation, DelegationMutation),
     (WorkerSubscription,),
-    (errors.VersionConflict, errors.StaleFence, eligibility.Refused, worker_changes.WorkerChanged),
+    (
+        errors.VersionConflict,
+        errors.StaleFence,
+        eligibility.Refused,
+        worker_changes.WorkerChanged,
+        claims.ClaimChanged,
+        delegations.DelegationChanged,
+    ),
 )
 
 

@@ -12,6 +12,9 @@ from muster.model.records import ABSENT, Absent
 
 T = TypeVar("T")
 
+PERSONAL = {"personal": True}
+"""The metadata of a field whose value depends on who is asking, beyond their tenant and scopes."""
+
 SHOWN_RECORDS: dict[str, type] = {}
 """The record class behind each object type, by the type's name."""
 

@@ -4,12 +4,32 @@ from enum import Enum
 
 import strawberry
 
-from muster.model import callers, changes, eligibility, errors, pools, subjects, workers
+from muster.model import (
+    budgets,
+    callers,
+    changes,
+    claims,
+    delegations,
+    eligibility,
+    errors,
+    pools,
+    subjects,
+    workers,
+)
 
 _DESCRIPTIONS: dict[type[Enum], str] = {
+    budgets.BudgetScope: "SUBTREE is reserved from the parent's budget. INDEPENDENT is not, and needs ADMIN.",
     callers.Scope: "A right that a token carries. Every scope includes READ.",
     changes.Topic: "What a change is about.",
     changes.WorkerAction: "The administrative act that changed a worker.",
+    changes.DelegationAction: "What happened to a delegation.",
+    claims.ClaimState: "Whether a claim is held, or how it ended.",
+    delegations.DelegationLifecycle: "A REUSABLE one goes on after any run. An ASSIGNMENT ends with its work.",
+    delegations.DelegationState: "STARTING has a message waiting, and ACTIVE an open run.",
+    delegations.Disposition: "Whether the work as a whole is done, or waits for more input.",
+    delegations.MessageKind: "Whether a message is from the starter, or from a child.",
+    delegations.MessageState: "QUEUED, then APPLIED to a run, then SETTLED with it; or else CANCELLED.",
+    delegations.RunOutcome: "How a run ended.",
     eligibility.RefusalReason: "Why a worker may not bid. Earlier values take precedence.",
     errors.ErrorCode: "Why a request was refused. Programs should branch on this, not on the message.",
     pools.LeaseState: "Where a lease is in its life. Only WAITING and ACTIVE are open.",

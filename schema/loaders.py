@@ -7,7 +7,9 @@ from typing import Protocol
 import strawberry
 
 from muster.model.changes import Change
+from muster.model.claims import Claim
 from muster.model.cursors import Cursor, Page
+from muster.model.delegations import Message, Run, Summary
 from muster.model.eligibility import Eligibility
 from muster.model.pools import Lease, LeaseState, Machine, Pool
 from muster.model.spend import Spend
@@ -38,6 +40,30 @@ class Loaders(Protocol):
     def queue_position(self, lease: Lease) -> Awaitable[int | None]: ...
 
     def spend(self, pool: str) -> Awaitable[Spend]: ...
+
+    def claim(self, claim_id: str) -> Awaitable[Claim | None]: ...
+
+    def open_claims(self, worker_id: str, first: int) -> Awaitable[Sequence[Claim]]: ...
+
+    def delegation(self, delegation_id: str) -> Awaitable[Summary | None]: ...
+
+    def delegation_history(
+        self, delegation_id: str, after: Cursor | None, first: int
+    ) -> Awaitable[Sequence[Change]]: ...
+
+    def message(self, message_id: str) -> Awaitable[Message | None]: ...
+
+    def messages(
+        self, delegation_id: str, after_sequence: int, first: int
+    ) -> Awaitable[Sequence[Message]]: ...
+
+    def messages_of_run(self, run: Run) -> Awaitable[Sequence[Message]]: ...
+
+    def run(self, run_id: str) -> Awaitable[Run | None]: ...
+
+    def content(self, delegation_id: str, value: object) -> Awaitable[object]: ...
+
+    def update(self, delegation_id: str, update_id: str) -> Awaitable[object]: ...
 
 
 Info = strawberry.Info[Loaders, None]

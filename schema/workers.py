@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Sequence
 from datetime import datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import strawberry
 
@@ -16,6 +16,11 @@ from muster.schema.loaders import Info
 from muster.schema.payloads import LoggedPayload, outcome
 from muster.schema.scalars import BigInt
 from muster.schema.subjects import DefinitionPin, Subject
+
+if TYPE_CHECKING:
+    from muster.schema.claims import Claim
+
+LazyClaim = Annotated["Claim", strawberry.lazy("muster.schema.claims")]
 
 
 @shows(model.Readiness, "Whether a worker says, or its recipient says, that it can take work.")
@@ -67,6 +72,11 @@ class Worker(Node):
         root: model.Worker, info: Info, time: Annotated[datetime, argument("The instant to look back to.")]
     ) -> Awaitable[object]:
         return info.context.eligibility_at(root.id, time)
+
+    @resolved(list[LazyClaim], "Its open claims, oldest first.")
+    @staticmethod
+    def claims(root: model.Worker, info: Info, first: First = 50) -> Awaitable[object]:
+        return info.context.open_claims(root.id, first)
 
     @resolved(list[Change], "Its administrative and readiness changes, newest first.")
     @staticmethod

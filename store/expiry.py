@@ -18,7 +18,7 @@ def _expiring(table: sa.Table) -> sa.ColumnElement[bool]:
 HAS_EXPIRING_HOLDS = sa.or_(
     *(
         sa.exists().where(table.c.tenant == tables.tenants.c.tenant, _expiring(table))
-        for table in (tables.leases,)
+        for table in (tables.leases, tables.claims)
     )
 )
 

@@ -8,7 +8,7 @@ from muster.model.keys import KEY_LIFE
 from muster.store import log
 from muster.store.columns import Instant
 from muster.store.reader import TENANT
-from muster.store.tables import leases, machines, used_keys
+from muster.store.tables import claims, delegations, leases, machines, messages, runs, updates, used_keys
 from muster.store.transaction import Transaction
 
 _PER_STATEMENT = 2_000
@@ -26,14 +26,40 @@ def _deletion(table: sa.Table, *conditions: sa.ColumnElement[bool]) -> sa.Delete
     return table.delete().where(table.c.tenant == TENANT, table.c.id.in_(doomed.limit(_PER_STATEMENT)))
 
 
+_children = delegations.alias("children")
+_IS_FORGOTTEN = (
+    delegations.c.ended_at <= _LOG_STARTS,
+    _unless(used_keys.c.kept_by, delegations.c.id),
+    ~sa.exists().where(_children.c.tenant == TENANT, _children.c.parent_id == delegations.c.id),
+)
+_FORGOTTEN = sa.select(delegations.c.id).where(delegations.c.tenant == TENANT, *_IS_FORGOTTEN)
+
 # In order: whatever refers to a row goes before it.
 _DELETIONS = (
     _deletion(
         used_keys,
         used_keys.c.used_at < sa.bindparam("keys_start"),
-        *(_unless(table.c.id, used_keys.c.kept_by, table.c.ended_at.is_(None)) for table in (leases,)),
+        *(
+            _unless(each.c.id, used_keys.c.kept_by, each.c.ended_at.is_(None))
+            for each in (leases, claims, delegations)
+        ),
     ),
-    _deletion(leases, leases.c.ended_at <= _LOG_STARTS, _unless(used_keys.c.kept_by, leases.c.id)),
+    _deletion(updates, updates.c.at <= _LOG_STARTS),
+    _deletion(messages, messages.c.delegation_id.in_(_FORGOTTEN)),
+    _deletion(runs, runs.c.delegation_id.in_(_FORGOTTEN)),
+    _deletion(delegations, *_IS_FORGOTTEN),
+    _deletion(
+        claims,
+        claims.c.ended_at <= _LOG_STARTS,
+        _unless(used_keys.c.kept_by, claims.c.id),
+        _unless(runs.c.id, claims.c.run_id),
+    ),
+    _deletion(
+        leases,
+        leases.c.ended_at <= _LOG_STARTS,
+        _unless(used_keys.c.kept_by, leases.c.id),
+        _unless(claims.c.id, leases.c.claim_id),
+    ),
     _deletion(machines, machines.c.ended_at <= _LOG_STARTS, _unless(leases.c.machine_id, machines.c.id)),
 )
 

@@ -1,7 +1,7 @@
 """The store as the rest of Muster sees it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, Concatenate, TypeVar, cast
 
@@ -56,6 +56,10 @@ class Store:
         # A key that the database rejects would fail the whole statement, and with it other callers.
         self.limits.check_id("id", key)
         return self._relations.load((tenant, _by_key, (records,)), key)
+
+    async def get_many(self, tenant: str, records: Records[R], keys: Iterable[str]) -> dict[str, R]:
+        """In the order of `keys`, which are Muster's own and so need no check."""
+        return await self._relations.load_many((tenant, _by_key, (records,)), keys)
 
     def related(self, tenant: str, relation: Relation[T], parent: str, *arguments: Hashable) -> Awaitable[T]:
         """What `relation` has for one parent, in a call shared with the parents around it."""

@@ -14,7 +14,7 @@ from muster.model.worker_requests import WorkerFilter
 from muster.model.workers import Worker, WorkerStats
 from muster.store import log, tables
 from muster.store.columns import Position, one_of
-from muster.store.reader import TENANT, Condition, Reader, Records
+from muster.store.reader import TENANT, Condition, Reader, Records, Statement
 from muster.store.transaction import Transaction
 
 _NEVER_CLAIMED = datetime.fromtimestamp(0, UTC)
@@ -79,6 +79,17 @@ async def statistics(reader: Reader, wanted: WorkerFilter) -> WorkerStats:
     groups = sa.select(_c.kind, _c.refusal, sa.func.count()).group_by(_c.kind, _c.refusal)
     rows = await reader.rows(groups.where(WORKERS.in_tenant, *matching(wanted)))
     return WorkerStats.tally([(kind, reason, total) for kind, reason, total in rows])
+
+
+async def best_bidders(reader: Reader, wanted: WorkerFilter, limit: int) -> list[Worker]:
+    """Those that can bid: the least loaded first, then the one claimed longest ago."""
+    return await reader.find(WORKERS, _ranking(wanted), limit=limit)
+
+
+@lru_cache(maxsize=256)
+def _ranking(wanted: WorkerFilter) -> Statement:
+    bidders = WORKERS.select.where(_c.refusal.is_(None), *matching(wanted))
+    return bidders.order_by(_c.load, _c.claim_turn, _c.id).limit(sa.bindparam("limit"))
 
 
 async def histories(reader: Reader, ids: list[str], wanted: History) -> dict[str, list[Change]]:

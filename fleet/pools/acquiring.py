@@ -9,7 +9,7 @@ from muster.model import upkeep
 from muster.model.callers import Caller
 from muster.model.changes import ChangeFilter
 from muster.model.cursors import Cursor
-from muster.model.errors import ErrorCode, RecordedRefusal, Refusal, refusal
+from muster.model.errors import RecordedRefusal, Refusal, ended
 from muster.model.limits import check_at_least
 from muster.model.pools import Lease, LeaseRequest, LeaseState, milliseconds
 from muster.model.records import record
@@ -26,10 +26,6 @@ class Acquired:
     lease: Lease
     token: str
     cursor: Cursor
-
-
-def ended(lease: Lease) -> Refusal:
-    return refusal(ErrorCode.ENDED, f"The lease {lease.id} has ended: it is {lease.state}.")
 
 
 class Acquirer:
@@ -86,7 +82,7 @@ class Acquirer:
                 upkeep.no_capacity(await self._inventory.snapshot(tenant, lease.pool_name), lease.refusal)
             )
         if not lease.is_open:
-            raise ended(lease)
+            raise ended("lease", lease.id, lease.state)
         return lease
 
 
@@ -98,5 +94,5 @@ async def _replayed(tx: Transaction, once: Key) -> Lease | None:
         return None
     await once.replayed(tx)
     if not lease.is_open:
-        raise ended(lease)
+        raise ended("lease", lease.id, lease.state)
     return lease

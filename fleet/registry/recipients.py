@@ -9,7 +9,7 @@ from muster.model.callers import Caller
 from muster.model.cursors import Cursor
 from muster.model.errors import ErrorCode, Fault, FaultCode, refusal
 from muster.model.records import given
-from muster.model.subjects import Recipient, RecipientUpdate, Subject, SubjectKind
+from muster.model.subjects import Recipient, RecipientUpdate, SubjectKind
 from muster.model.worker_requests import WorkerFilter
 from muster.store import workers
 from muster.store.store import Store
@@ -77,11 +77,8 @@ class Recipients:
                 each.subject_ref for each in page if each.observing(seen[each.subject_ref]) is not each
             ]
             if changed:
-                await duty.write(tenant, partial(self._record, changed, seen))
+                await duty.write(tenant, partial(self._record, changed, {ref: seen[ref] for ref in changed}))
             after = page[-1].id
 
     async def _record(self, refs: Sequence[str], ahead: Observations, tx: Transaction) -> None:
-        seen = await self._directory.observed_in(tx, refs, ahead)
-        subjects = [Subject(SubjectKind.RECIPIENT, ref) for ref in refs]
-        for worker in (await workers.by_subjects(tx, subjects)).values():
-            await recording.save(tx, recording.observed(worker, seen[worker.subject_ref]))
+        await recording.record_observations(tx, await self._directory.observed_in(tx, refs, ahead))

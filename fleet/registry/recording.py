@@ -5,11 +5,12 @@ from dataclasses import replace
 from muster.model.callers import Caller
 from muster.model.changes import ReadinessChanged
 from muster.model.errors import ErrorCode, refusal
-from muster.model.subjects import Observation
+from muster.model.subjects import Observation, Subject, SubjectKind
 from muster.model.workers import Worker
 from muster.store import workers
 from muster.store.transaction import Transaction
 from muster.store.workers import WORKERS
+from muster.subjects.directory import Observations
 
 
 def authorize(worker: Worker | None, caller: Caller, *, or_moderator: bool = False) -> Worker:
@@ -19,10 +20,18 @@ def authorize(worker: Worker | None, caller: Caller, *, or_moderator: bool = Fal
     raise refusal(ErrorCode.PERMISSION_DENIED, "No worker with this id is yours to act on.")
 
 
-async def present(tx: Transaction, worker_id: str) -> Worker | None:
-    """The worker as it is at this commit's time. Writes nothing, so the command may still refuse."""
+async def present(tx: Transaction, worker_id: str, seen: Observations | None = None) -> Worker | None:
+    """The worker at this commit's time, with any remote observation. It writes nothing."""
     worker = await tx.get(WORKERS, worker_id)
+    if worker and worker.is_projected and seen and worker.subject_ref in seen:
+        return observed(worker, seen[worker.subject_ref])
     return worker and worker.as_of(tx.now)
+
+
+async def record_observations(tx: Transaction, seen: Observations) -> None:
+    subjects = [Subject(SubjectKind.RECIPIENT, ref) for ref in seen]
+    for worker in (await workers.by_subjects(tx, subjects)).values():
+        await save(tx, observed(worker, seen[worker.subject_ref]))
 
 
 async def catch_up(tx: Transaction, worker_id: str) -> Worker | None:
@@ -33,9 +42,9 @@ async def catch_up(tx: Transaction, worker_id: str) -> Worker | None:
     return await _record(tx, stored, worker, by_gateway=True)
 
 
-async def save(tx: Transaction, worker: Worker, *, by_gateway: bool = False) -> Worker:
+async def save(tx: Transaction, worker: Worker) -> Worker:
     before = await catch_up(tx, worker.id)
-    return await _record(tx, before, worker.as_of(tx.now), by_gateway=by_gateway)
+    return await _record(tx, before, worker.as_of(tx.now), by_gateway=False)
 
 
 def observed(worker: Worker, observation: Observation) -> Worker:

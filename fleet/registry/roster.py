@@ -18,7 +18,7 @@ from muster.store import log, workers
 from muster.store.reader import Reader
 from muster.store.store import Store
 from muster.store.workers import WORKERS
-from muster.subjects.directory import Directory
+from muster.subjects.directory import Directory, Observations
 
 
 class Roster:
@@ -61,6 +61,12 @@ class Roster:
         if time < self._store.clock.now() - self._retention:
             return None
         return await self._store.related(tenant, _eligibility_at, worker_id, time)
+
+    async def observe_for_write(self, tenant: str, worker_id: str) -> Observations:
+        """A fresh observation for a command to bring to the writer, if the worker needs one."""
+        worker = await self._store.get(tenant, WORKERS, worker_id) if self._directory.is_remote else None
+        refs = [worker.subject_ref] if worker and worker.is_projected else []
+        return await self._directory.observe_for_write(tenant, refs)
 
     async def live(self, tenant: str, worker: Worker) -> Worker:
         if worker.is_projected:

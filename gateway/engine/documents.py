@@ -28,6 +28,7 @@ from muster.gateway.engine.cost import Estimate
 from muster.gateway.engine.results import Rejected
 from muster.model.errors import Fault, FaultCode
 from muster.model.limits import Limits
+from muster.schema.declaring import PERSONAL
 
 # A syntax tree takes about a hundred times the memory of its text.
 _CACHED_CHARACTERS = 500_000
@@ -42,6 +43,7 @@ class _Survey(Visitor):
         self._schema = schema
         self._types = types
         self.reads_head = False
+        self.is_personal = False
         self.sizing_variables: set[str] = set()
         self.shaping_variables: set[str] = set()
 
@@ -51,6 +53,9 @@ class _Survey(Visitor):
     def enter_field(self, node: FieldNode, *_: object) -> None:
         if self._types.get_parent_type() is self._schema.query_type and node.name.value == "cursor":
             self.reads_head = True
+        field = self._types.get_field_def()
+        if field and (declared := field.extensions.get("strawberry-definition")):
+            self.is_personal |= declared.metadata == PERSONAL
 
     def enter_argument(self, node: ArgumentNode, *_: object) -> VisitorAction:
         if node.name.value == "first" and isinstance(node.value, VariableNode):
@@ -92,6 +97,7 @@ class Document:
         survey = _Survey(schema, types)
         visit(self.tree, TypeInfoVisitor(types, survey))
         self.reads_head = survey.reads_head
+        self.is_personal = survey.is_personal
         self._sizing_variables = sorted(survey.sizing_variables)
         self._shaping_variables = sorted(survey.shaping_variables)
         self._affordable: set[tuple[object, ...]] = set()

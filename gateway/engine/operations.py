@@ -1,5 +1,6 @@
 """From a request to something that can be run."""
 
+from collections.abc import Awaitable, Callable
 from inspect import isawaitable
 from typing import Any
 
@@ -48,8 +49,9 @@ class Operation:
         self._context = context
         self.type: OperationType = executor.operation.operation
 
-    async def execute(self) -> Result:
+    async def execute(self, has_left: Callable[[], Awaitable[bool]]) -> Result:
         context = self._context
+        context.has_left = has_left
         if self._document.reads_head:
             context.head = await context.fleet.store.head(context.tenant)
         return await _run(self._executor)
@@ -72,6 +74,7 @@ class Operation:
         return (
             caller.tenant,
             caller.scopes,
+            caller.principal if self._document.is_personal else None,
             self._document.shape(executor.operation, executor.variable_values.coerced),
         )
 

@@ -1,6 +1,7 @@
 """GraphQL over HTTP."""
 
 from collections.abc import Sequence
+from functools import partial
 from http import HTTPStatus
 from urllib.parse import parse_qsl
 
@@ -13,7 +14,7 @@ from muster.gateway.engine.operations import Request
 from muster.gateway.engine.results import Rejected, errors_of
 from muster.gateway.transport import sse
 from muster.gateway.transport.negotiation import Media, acceptable
-from muster.gateway.transport.service import Service, TooManySockets, headers_of
+from muster.gateway.transport.service import Service, TooManySockets, has_left, headers_of
 from muster.model.errors import Fault, FaultCode
 from muster.model.limits import Limits
 
@@ -60,7 +61,7 @@ async def serve_http(service: Service, scope: Scope, receive: Receive, send: Sen
         if operation.type is OperationType.SUBSCRIPTION:
             message = "A subscription needs a WebSocket, or `Accept: text/event-stream`."
             raise _BadRequest(HTTPStatus.BAD_REQUEST, message)
-        result = await operation.execute()
+        result = await operation.execute(partial(has_left, receive))
         answered = result.data is not None and any(value is not None for value in result.data.values())
         status = HTTPStatus.SERVICE_UNAVAILABLE if not answered and result.has(*_TRANSIENT) else HTTPStatus.OK
         body = result.encode()

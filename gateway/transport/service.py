@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from starlette.types import Scope
+from starlette.requests import Request as HttpRequest
+from starlette.types import Receive, Scope
 
 from muster.fleet.background import Tasks
 from muster.fleet.fleet import Fleet
@@ -63,3 +64,8 @@ class Service:
 
 def headers_of(scope: Scope) -> dict[bytes, bytes]:
     return dict(scope["headers"])
+
+
+async def has_left(receive: Receive) -> bool:
+    """Whether the client of an HTTP request has disconnected."""
+    return await HttpRequest({"type": "http"}, receive).is_disconnected()

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 
 import orjson
 from graphql import OperationType
@@ -13,7 +14,7 @@ from muster.gateway.engine.operations import Operation
 from muster.gateway.engine.outlets import QueueOutlet
 from muster.gateway.engine.results import Formatted, errors_of
 from muster.gateway.transport.negotiation import Media
-from muster.gateway.transport.service import Service
+from muster.gateway.transport.service import Service, has_left
 
 _NEXT, _END = b"event: next\ndata: ", b"\n\n"
 _COMPLETE = b"event: complete\ndata:\n\n"
@@ -51,7 +52,7 @@ async def serve_events(
     service: Service, operation: Operation, authorization: str, grant: Grant, receive: Receive, send: Send
 ) -> None:
     if operation.type is not OperationType.SUBSCRIPTION:
-        await _send_whole(_last((await operation.execute()).encode()), send)
+        await _send_whole(_last((await operation.execute(partial(has_left, receive))).encode()), send)
         return
 
     outlet = QueueOutlet(lambda body: send({"type": "http.response.body", "body": body, "more_body": True}))

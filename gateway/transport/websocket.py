@@ -202,8 +202,11 @@ class _Connection:
             raise Fault(FaultCode.LIMIT_EXCEEDED, message)
 
     async def _execute(self, operation_id: str, operation: Operation) -> None:
+        async def has_left() -> bool:
+            return self._operations.get(operation_id) is not operation
+
         try:
-            result = (await operation.execute()).encode()
+            result = (await operation.execute(has_left)).encode()
             answers = [
                 _next(operation_id) + result + b"}",
                 orjson.dumps({"id": operation_id, "type": "complete"}),
@@ -211,7 +214,7 @@ class _Connection:
         except Exception as error:
             answers = [_error(operation_id, errors_of(error))]
         self._executing -= 1
-        if self._operations.get(operation_id) is operation:
+        if not await has_left():
             del self._operations[operation_id]
             for answer in answers:
                 self._outlet.put(answer)

@@ -1,0 +1,77 @@
+"""Takes, renews and frees a worker's slot. Its load is recounted from the claims each time."""
+
+from dataclasses import replace
+
+from muster.fleet.pools.ledger import Ledger
+from muster.fleet.registry import recording
+from muster.model.changes import ClaimChanged
+from muster.model.claims import Claim, ClaimState
+from muster.model.eligibility import RefusalCount, Refused
+from muster.model.errors import ErrorCode, Refusal
+from muster.model.ids import Prefix
+from muster.model.pools import milliseconds
+from muster.model.subjects import DefinitionPin
+from muster.model.workers import Worker
+from muster.store import claims
+from muster.store.claims import CLAIMS
+from muster.store.pools import LEASES
+from muster.store.transaction import Transaction
+
+
+def refused(worker: Worker) -> Refusal:
+    eligibility = worker.eligibility
+    assert eligibility.reason is not None
+    message = f"The worker {worker.id!r} cannot take work: {eligibility.reason}."
+    return Refusal(Refused(ErrorCode.REFUSED, message, (RefusalCount(eligibility.reason, 1),), eligibility))
+
+
+async def take(
+    tx: Transaction,
+    worker: Worker,
+    holder: str,
+    ttl_seconds: int,
+    pool: str | None,
+    pin: DefinitionPin | None,
+    run_id: str | None = None,
+) -> Claim:
+    """Takes a slot of a worker that can bid. If the pool has no machine to give, it takes nothing."""
+    ledger = await Ledger.open(tx, pool) if pool else None
+    lease = ledger.offer(holder, ttl_seconds) if ledger else None
+    await recording.catch_up(tx, worker.id)
+    claim = Claim(
+        Prefix.CLAIM.new_id(),
+        worker.id,
+        holder,
+        pin,
+        worker.capability_hash,
+        worker.settlement_account_ref,
+        ttl_ms=ttl_seconds * 1000,
+        acquired_at=tx.now,
+        expires_at=tx.now + milliseconds(ttl_seconds * 1000),
+        lease_id=lease.id if lease else None,
+        run_id=run_id,
+    )
+    await _record(tx, claim, replace(worker, last_claimed_at=tx.now))
+    if ledger and lease:
+        ledger.take(replace(lease, claim_id=claim.id))
+    return claim
+
+
+async def renew(tx: Transaction, claim: Claim, ttl_ms: int) -> Claim:
+    if claim.lease_id:
+        lease = await tx.require(LEASES, claim.lease_id)
+        (await Ledger.open(tx, lease.pool_name)).renew(lease.id, ttl_ms)
+    return tx.put(CLAIMS, replace(claim, ttl_ms=ttl_ms, expires_at=tx.now + milliseconds(ttl_ms)))
+
+
+async def free(tx: Transaction, claim: Claim, state: ClaimState) -> None:
+    """Ends the claim alone. `fleet.holds` ends it together with its lease and run."""
+    worker = await recording.catch_up(tx, claim.worker_id)
+    assert worker is not None
+    await _record(tx, replace(claim, state=state, ended_at=tx.now), worker)
+
+
+async def _record(tx: Transaction, claim: Claim, worker: Worker) -> None:
+    tx.put(CLAIMS, claim)
+    tx.log(ClaimChanged(tx.stamp(), claim.id, claim.state))
+    await recording.save(tx, replace(worker, open_claims=await claims.count_open(tx, worker.id)))

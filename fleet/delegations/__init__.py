@@ -1,0 +1,1 @@
+"""Delegations: durable conversations with workers, and the runs that answer them."""

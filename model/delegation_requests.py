@@ -1,0 +1,69 @@
+"""What callers ask of delegations and runs, and the checks that need nothing but the request."""
+
+from typing import Any
+
+from muster.model.budgets import Amounts, BudgetScope, Grant
+from muster.model.delegations import DelegationLifecycle, DelegationState, Disposition, RunOutcome
+from muster.model.errors import invalid
+from muster.model.limits import Limits, check_at_least
+from muster.model.records import record
+
+
+@record
+class DelegationFilter:
+    worker_id: str | None = None
+    parent_id: str | None = None
+    states: tuple[DelegationState, ...] | None = None
+
+    def check(self, limits: Limits) -> None:
+        limits.check_id("workerId", self.worker_id)
+        limits.check_id("parentId", self.parent_id)
+
+
+@record
+class Start:
+    worker_id: str
+    body: Any
+    lifecycle: DelegationLifecycle = DelegationLifecycle.REUSABLE
+    report_to_parent: bool = True
+    grant: Grant | None = None
+    budget: Amounts = Amounts()
+    budget_scope: BudgetScope = BudgetScope.SUBTREE
+    pool: str | None = None
+
+    def check(self, limits: Limits) -> None:
+        limits.check_id("workerId", self.worker_id)
+        limits.check_json("body", self.body)
+        limits.check_id("pool", self.pool)
+        self.budget.check("budget")
+        if self.grant:
+            check_at_least("grant.maxDepth", self.grant.max_depth, 0)
+            if len(self.grant.tools) > limits.tools:
+                raise limits.exceeded("tools", "The number of `grant.tools`")
+            limits.check_ids("grant.tools", self.grant.tools)
+
+
+@record
+class Progress:
+    update: Any = None
+    usage: Amounts = Amounts()
+    take_messages: bool = True
+
+    def check(self, limits: Limits) -> None:
+        limits.check_json("update", self.update)
+        self.usage.check("usage")
+
+
+@record
+class Settlement:
+    outcome: RunOutcome
+    disposition: Disposition | None = None
+    result: Any = None
+    usage: Amounts = Amounts()
+    requeue: bool = False
+
+    def check(self, limits: Limits) -> None:
+        limits.check_json("result", self.result)
+        self.usage.check("usage")
+        if self.requeue and self.outcome is not RunOutcome.ABORTED:
+            raise invalid("requeue", "needs the outcome ABORTED")

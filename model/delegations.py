@@ -1,0 +1,220 @@
+"""A delegation is a durable conversation with one worker: an ordered inbox, and at most one open run."""
+
+from dataclasses import fields
+from datetime import datetime
+from enum import auto
+from typing import Any
+
+from muster.model.budgets import Amounts, BudgetScope, Grant, Usage
+from muster.model.callers import Caller, Scope
+from muster.model.cursors import Cursor
+from muster.model.records import Name, record
+from muster.model.subjects import DefinitionPin
+
+MAX_LOSSES = 3
+
+
+class DelegationState(Name):
+    STARTING = auto()
+    ACTIVE = auto()
+    IDLE = auto()
+    STOPPING = auto()
+    STOPPED = auto()
+    COMPLETED = auto()
+    FAILED = auto()
+    CANCELLED = auto()
+
+
+class DelegationLifecycle(Name):
+    REUSABLE = auto()
+    ASSIGNMENT = auto()
+
+
+class MessageKind(Name):
+    INPUT = auto()
+    CHILD_UPDATE = auto()
+    CHILD_COMPLETION = auto()
+
+
+class MessageState(Name):
+    QUEUED = auto()
+    APPLIED = auto()
+    SETTLED = auto()
+    CANCELLED = auto()
+
+
+class RunOutcome(Name):
+    COMPLETED = auto()
+    FAILED = auto()
+    ABORTED = auto()
+
+
+class Disposition(Name):
+    COMPLETED = auto()
+    WAITING = auto()
+
+
+@record
+class Message:
+    id: str
+    delegation_id: str
+    sequence: int
+    kind: MessageKind
+    body: Any
+    arrival: int
+    """The position in the log at which it came."""
+    source_run_id: str | None = None
+    state: MessageState = MessageState.QUEUED
+    run_id: str | None = None
+    attempts: int = 0
+    cancel_requested: bool = False
+
+
+@record
+class Run:
+    id: str
+    delegation_id: str
+    claim_id: str
+    holder: str
+    attempt: int
+    applied_before: str | None
+    """The delegation's newest applied message before this run, for when its own are handed back."""
+    message_ids: tuple[str, ...] = ()
+    usage: Usage = Usage()
+    abort_requested: bool = False
+    budget_exhausted: bool = False
+    outcome: RunOutcome | None = None
+    disposition: Disposition | None = None
+    result: Any = None
+    settlement: str | None = None
+    """The fingerprint of the request that settled it. None while it is open, or if it was lost."""
+    ended_at: datetime | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.ended_at is None
+
+
+@record
+class Update:
+    """A run's note of progress. It is kept beside the log, whose rows must stay small."""
+
+    id: str
+    body: Any
+    at: datetime
+
+
+@record
+class Delegation:
+    id: str
+    worker_id: str
+    starter: str
+    runners: tuple[str | None, ...]
+    """The owners of its worker and of its parent's. None stands for a worker with no owner."""
+    parent_id: str | None
+    depth: int
+    lifecycle: DelegationLifecycle
+    definition: DefinitionPin | None
+    grant: Grant
+    budget: Amounts
+    budget_scope: BudgetScope
+    report_to_parent: bool
+    pool_name: str | None
+    expires_at: datetime
+
+    usage: Usage = Usage()
+    held_by_children: Usage = Usage()
+    sequence: int = 0
+    queue: tuple[str, ...] = ()
+    """The ids of its queued messages, in order."""
+    queued_since: int | None = None
+    """The arrival of the first of them."""
+    accepted_message_id: str | None = None
+    applied_message_id: str | None = None
+    run_id: str | None = None
+    has_open_run: bool = False
+    losses: int = 0
+    stop_requested: bool = False
+    sealed_as: DelegationState | None = None
+    ended_at: datetime | None = None
+
+    @property
+    def state(self) -> DelegationState:
+        if self.sealed_as:
+            return self.sealed_as
+        if self.stop_requested:
+            return DelegationState.STOPPING
+        if self.has_open_run:
+            return DelegationState.ACTIVE
+        return DelegationState.STARTING if self.queue else DelegationState.IDLE
+
+    @property
+    def accepts_messages(self) -> bool:
+        return self.sealed_as is None and not self.stop_requested
+
+    @property
+    def committed(self) -> Usage:
+        """What has gone from its budget."""
+        return self.usage + self.held_by_children
+
+    @property
+    def is_over_budget(self) -> bool:
+        return self.committed.passes(self.budget)
+
+    @property
+    def held_from_parent(self) -> Usage:
+        """Its whole budget while it is open, and only what went from it once it is sealed."""
+        if self.budget_scope is BudgetScope.INDEPENDENT:
+            return Usage()
+        return self.committed if self.sealed_as else self.committed.at_least(self.budget)
+
+    def shows_content_to(self, caller: Caller) -> bool:
+        may_run = Scope.WRITE in caller.scopes and (None in self.runners or caller.principal in self.runners)
+        return may_run or caller.principal == self.starter or caller.moderates
+
+
+def due_seal(delegation: Delegation, last_run: Run | None, *, was_cancelled: bool) -> DelegationState | None:
+    """The terminal state that a delegation has earned, if any. `was_cancelled` speaks of its latest work."""
+    if delegation.has_open_run:
+        return None
+    if delegation.stop_requested:
+        return DelegationState.STOPPED
+    if delegation.lifecycle is DelegationLifecycle.REUSABLE:
+        return None
+    outcome = last_run.outcome if last_run else None
+    if outcome is RunOutcome.FAILED or (last_run and last_run.budget_exhausted):
+        return DelegationState.FAILED
+    if delegation.queue:
+        return None
+    if last_run and outcome is RunOutcome.COMPLETED:
+        return DelegationState.COMPLETED if last_run.disposition is Disposition.COMPLETED else None
+    return DelegationState.CANCELLED if was_cancelled else None
+
+
+@record
+class Summary(Delegation):
+    """A delegation with the messages and run that were true of it at `watermark`."""
+
+    accepted_message: Message | None = None
+    applied_message: Message | None = None
+    pending_message: Message | None = None
+    run: Run | None = None
+    watermark: Cursor | None = None
+
+    @classmethod
+    def of(
+        cls, delegation: Delegation, messages: dict[str, Message], runs: dict[str, Run], at: Cursor
+    ) -> "Summary":
+        accepted, applied, pending = (messages.get(each or "") for each in summarised_messages(delegation))
+        return cls(
+            **{field.name: getattr(delegation, field.name) for field in fields(Delegation)},
+            accepted_message=accepted,
+            applied_message=applied,
+            pending_message=pending,
+            run=runs.get(delegation.run_id or ""),
+            watermark=at,
+        )
+
+
+def summarised_messages(delegation: Delegation) -> tuple[str | None, str | None, str | None]:
+    return delegation.accepted_message_id, delegation.applied_message_id, next(iter(delegation.queue), None)

@@ -1,0 +1,123 @@
+"""The root fields for delegations and runs."""
+
+from typing import Annotated
+
+import strawberry
+
+from muster.fleet.delegations.archive import Receipt
+from muster.model import delegation_requests as requests
+from muster.model.budgets import BudgetScope
+from muster.model.callers import Scope
+from muster.model.cursors import Page
+from muster.model.delegations import Summary
+from muster.resolvers.context import Info, allowed
+from muster.resolvers.fields import refusable
+from muster.schema import delegation_commands as commands
+from muster.schema.common import After, First
+from muster.schema.declaring import argument, resolved
+from muster.schema.delegation_commands import DelegationPayload, RunPayload
+from muster.schema.delegations import Delegation, DelegationConnection
+from muster.store.writer import Committed
+
+_STEERING = "Needs its starter, with DISPATCH for a root or WRITE for a child."
+
+
+def _payload(committed: Committed[Receipt]) -> DelegationPayload:
+    receipt = committed.value
+    return DelegationPayload(delegation=receipt.delegation, message=receipt.message, cursor=committed.cursor)
+
+
+@strawberry.type
+class DelegationQuery:
+    @resolved(Delegation | None, "A delegation by its id. Null where there is none.")
+    async def delegation(
+        self, info: Info, id: Annotated[strawberry.ID, argument("The delegation's id.")]
+    ) -> Summary | None:
+        return await allowed(info, Scope.READ).delegation(id)
+
+    @resolved(DelegationConnection, "A page of delegations, oldest first.")
+    async def delegations(
+        self,
+        info: Info,
+        filter: Annotated[
+            commands.DelegationFilter | None, argument("Only the delegations that match.")
+        ] = None,
+        first: First = 50,
+        after: After = None,
+    ) -> Page[Summary]:
+        context = allowed(info, Scope.READ)
+        wanted = filter.to_model() if filter else requests.DelegationFilter()
+        return await context.fleet.archive.page(context.tenant, wanted, first, after)
+
+
+@strawberry.type
+class DelegationMutation:
+    @refusable(
+        DelegationPayload, "Starts a conversation with a worker. A root needs DISPATCH, a child WRITE."
+    )
+    async def start_delegation(
+        self, info: Info, input: Annotated[commands.StartDelegationInput, argument("The delegation.")]
+    ) -> DelegationPayload:
+        context = allowed(info, Scope.DISPATCH if input.parent_run_id is None else Scope.WRITE)
+        if input.budget_scope is BudgetScope.INDEPENDENT:
+            context.caller.require(Scope.ADMIN)
+        return _payload(
+            await context.fleet.starter.start(
+                context.caller, input.key, input.to_model(), input.parent_run_id
+            )
+        )
+
+    @refusable(DelegationPayload, f"Queues another message. {_STEERING}")
+    async def follow_up_delegation(
+        self, info: Info, input: Annotated[commands.FollowUpDelegationInput, argument("The message.")]
+    ) -> DelegationPayload:
+        context = allowed(info, Scope.DISPATCH, Scope.WRITE)
+        return _payload(
+            await context.fleet.steering.follow_up(context.caller, input.key, input.id, input.body)
+        )
+
+    @refusable(
+        DelegationPayload, f"Withdraws a queued message, or asks the run that has it to abort. {_STEERING}"
+    )
+    async def cancel_message(
+        self, info: Info, input: Annotated[commands.CancelMessageInput, argument("The message.")]
+    ) -> DelegationPayload:
+        context = allowed(info, Scope.DISPATCH, Scope.WRITE)
+        return _payload(await context.fleet.steering.cancel(context.caller, input.id))
+
+    @refusable(
+        DelegationPayload, f"Seals the inbox, asks the run to abort, and waits. {_STEERING} Or MODERATE."
+    )
+    async def stop_delegation(
+        self, info: Info, input: Annotated[commands.StopDelegationInput, argument("The delegation.")]
+    ) -> DelegationPayload:
+        context = allowed(info, Scope.DISPATCH, Scope.WRITE, Scope.MODERATE)
+        return _payload(await context.fleet.steering.stop(context.caller, input.key, input.id, input.wait_ms))
+
+    @refusable(
+        RunPayload, "Takes the messages of the worker's longest-waiting delegation, and a claim. Needs WRITE."
+    )
+    async def begin_run(
+        self, info: Info, input: Annotated[commands.BeginRunInput, argument("The worker.")]
+    ) -> RunPayload:
+        context = allowed(info, Scope.WRITE)
+        committed = await context.fleet.runner.begin(
+            context.caller, input.key, input.worker_id, input.ttl_seconds, input.wait_ms, context.has_left
+        )
+        return RunPayload(run=committed.value, cursor=committed.cursor)
+
+    @refusable(RunPayload, "Renews a run, records its progress and joins newer messages to it. Needs WRITE.")
+    async def continue_run(
+        self, info: Info, input: Annotated[commands.ContinueRunInput, argument("The progress.")]
+    ) -> RunPayload:
+        context = allowed(info, Scope.WRITE)
+        committed = await context.fleet.runner.carry_on(context.caller, input.key, input.id, input.to_model())
+        return RunPayload(run=committed.value, cursor=committed.cursor)
+
+    @refusable(RunPayload, "Ends a run, with its claim and lease. Needs WRITE.")
+    async def settle_run(
+        self, info: Info, input: Annotated[commands.SettleRunInput, argument("How it ended.")]
+    ) -> RunPayload:
+        context = allowed(info, Scope.WRITE)
+        committed = await context.fleet.holds.settle_run(context.caller, input.id, input.to_model())
+        return RunPayload(run=committed.value, cursor=committed.cursor)

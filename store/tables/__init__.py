@@ -1,0 +1,29 @@
+"""The tables as they stand after the newest migration. A test holds the two equal."""
+
+from muster.store.tables.core import changes, duties, sweeps, tenants, tokens, used_keys
+from muster.store.tables.dispatch import claims, delegations, messages, runs, updates
+from muster.store.tables.leasing import leases, machines, pools
+from muster.store.tables.registry import definitions, recipients, worker_capabilities, workers
+from muster.store.tables.spelling import metadata
+
+__all__ = [
+    "changes",
+    "claims",
+    "definitions",
+    "delegations",
+    "duties",
+    "leases",
+    "machines",
+    "messages",
+    "metadata",
+    "pools",
+    "recipients",
+    "runs",
+    "sweeps",
+    "tenants",
+    "tokens",
+    "updates",
+    "used_keys",
+    "worker_capabilities",
+    "workers",
+]

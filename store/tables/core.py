@@ -1,0 +1,76 @@
+"""The log, tokens, keys and the state of background work."""
+
+import sqlalchemy as sa
+
+from muster.model.callers import Scope
+from muster.model.changes import Topic
+from muster.store.columns import Document, Instant, Key, Named
+from muster.store.tables.spelling import key, metadata, optional, partial_index, required
+
+# The head of each tenant's log. Its row is also the tenant's write lock.
+tenants = sa.Table(
+    "tenants",
+    metadata,
+    key("tenant"),
+    required("origin"),
+    required("position", sa.BigInteger),
+    required("mark"),
+    required("at", Instant),
+)
+
+# A tenant's oldest row is only an anchor for cursors: see `store.log`.
+changes = sa.Table(
+    "changes",
+    metadata,
+    key("tenant"),
+    key("position", sa.BigInteger),
+    required("mark"),
+    required("at", Instant),
+    optional("actor"),
+    optional("topic", Named(Topic)),
+    optional("entity_id", Key),
+    optional("payload"),
+    sa.Index("changes_by_entity", "tenant", "entity_id", "position"),
+)
+
+duties = sa.Table(
+    "duties",
+    metadata,
+    key("name"),
+    required("holder"),
+    required("fence", sa.BigInteger),
+    required("expires_at", Instant),
+)
+
+tokens = sa.Table(
+    "tokens",
+    metadata,
+    key("tenant"),
+    key("id"),
+    required("principal"),
+    required("scopes", Document(tuple[Scope, ...])),
+    required("digest", Key),
+    required("created_at", Instant),
+    optional("expires_at", Instant),
+    optional("revoked_at", Instant),
+    optional("lease_id", Key),
+    sa.UniqueConstraint("digest", name="one_token_per_digest"),
+    partial_index("tokens_by_lease", "tenant", "lease_id", where="lease_id IS NOT NULL"),
+)
+
+sweeps = sa.Table(
+    "sweeps", metadata, key("tenant"), key("name"), required("at", Instant), required("grace_until", Instant)
+)
+
+used_keys = sa.Table(
+    "used_keys",
+    metadata,
+    key("tenant"),
+    key("id"),
+    required("request"),
+    required("result_id", Key),
+    required("kept_by", Key),
+    required("used_at", Instant),
+    sa.Index("used_keys_by_keeper", "tenant", "kept_by"),
+    sa.Index("used_keys_by_age", "tenant", "used_at"),
+)

@@ -1,0 +1,135 @@
+"""Claims, delegations, their messages and their runs."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from muster.model.budgets import Amounts, BudgetScope, Grant, Usage
+from muster.model.claims import ClaimState
+from muster.model.delegations import (
+    DelegationLifecycle,
+    DelegationState,
+    Disposition,
+    MessageKind,
+    MessageState,
+    RunOutcome,
+)
+from muster.model.subjects import DefinitionPin
+from muster.store.columns import Document, Instant, Key, Named
+from muster.store.tables.spelling import key, metadata, optional, partial_index, required
+
+claims = sa.Table(
+    "claims",
+    metadata,
+    key("tenant"),
+    key("id"),
+    required("worker_id", Key),
+    required("holder"),
+    optional("definition", Document(DefinitionPin, repeats=True)),
+    required("capability_hash"),
+    optional("settlement_account_ref"),
+    required("ttl_ms", sa.BigInteger),
+    required("acquired_at", Instant),
+    required("expires_at", Instant),
+    optional("lease_id", Key),
+    optional("run_id", Key),
+    required("state", Named(ClaimState)),
+    optional("ended_at", Instant),
+    partial_index("open_claims", "tenant", "worker_id", "id", where="ended_at IS NULL"),
+    partial_index("claims_by_expiry", "tenant", "expires_at", where="ended_at IS NULL"),
+    partial_index("claims_by_end", "tenant", "ended_at", where="ended_at IS NOT NULL"),
+)
+
+delegations = sa.Table(
+    "delegations",
+    metadata,
+    key("tenant"),
+    key("id"),
+    required("worker_id", Key),
+    required("starter"),
+    required("runners", Document(tuple[str | None, ...])),
+    optional("parent_id", Key),
+    required("depth", sa.Integer),
+    required("lifecycle", Named(DelegationLifecycle)),
+    optional("definition", Document(DefinitionPin, repeats=True)),
+    required("grant", Document(Grant, repeats=True)),
+    required("budget", Document(Amounts, repeats=True)),
+    required("budget_scope", Named(BudgetScope)),
+    required("report_to_parent", sa.Boolean),
+    optional("pool_name", Key),
+    required("expires_at", Instant),
+    required("usage", Document(Usage)),
+    required("held_by_children", Document(Usage)),
+    required("sequence", sa.Integer),
+    required("queue", Document(tuple[str, ...])),
+    optional("queued_since", sa.BigInteger),
+    optional("accepted_message_id", Key),
+    optional("applied_message_id", Key),
+    optional("run_id", Key),
+    required("has_open_run", sa.Boolean),
+    required("losses", sa.Integer),
+    required("stop_requested", sa.Boolean),
+    optional("sealed_as", Named(DelegationState)),
+    optional("ended_at", Instant),
+    # Derived from the columns above, for filters.
+    required("state", Named(DelegationState)),
+    sa.Index("delegations_by_worker", "tenant", "worker_id", "id"),
+    partial_index("delegations_by_parent", "tenant", "parent_id", "id", where="parent_id IS NOT NULL"),
+    partial_index("waiting_delegations", "tenant", "worker_id", "queued_since", where="state = 'STARTING'"),
+    partial_index("delegations_by_expiry", "tenant", "expires_at", where="ended_at IS NULL"),
+    partial_index("delegations_by_end", "tenant", "ended_at", where="ended_at IS NOT NULL"),
+)
+
+messages = sa.Table(
+    "messages",
+    metadata,
+    key("tenant"),
+    key("id"),
+    required("delegation_id", Key),
+    required("sequence", sa.Integer),
+    required("kind", Named(MessageKind)),
+    optional("body", Document(Any)),
+    required("arrival", sa.BigInteger),
+    optional("source_run_id", Key),
+    required("state", Named(MessageState)),
+    optional("run_id", Key),
+    required("attempts", sa.Integer),
+    required("cancel_requested", sa.Boolean),
+    sa.UniqueConstraint("tenant", "delegation_id", "sequence", name="one_message_per_sequence"),
+    partial_index(
+        "one_completion_per_run", "tenant", "source_run_id", where="kind = 'CHILD_COMPLETION'", unique=True
+    ),
+)
+
+runs = sa.Table(
+    "runs",
+    metadata,
+    key("tenant"),
+    key("id"),
+    required("delegation_id", Key),
+    required("claim_id", Key),
+    required("holder"),
+    required("attempt", sa.Integer),
+    optional("applied_before", Key),
+    required("message_ids", Document(tuple[str, ...])),
+    required("usage", Document(Usage)),
+    required("abort_requested", sa.Boolean),
+    required("budget_exhausted", sa.Boolean),
+    optional("outcome", Named(RunOutcome)),
+    optional("disposition", Named(Disposition)),
+    optional("result", Document(Any)),
+    optional("settlement"),
+    optional("ended_at", Instant),
+    sa.Index("runs_by_delegation", "tenant", "delegation_id"),
+    partial_index("one_open_run", "tenant", "delegation_id", where="ended_at IS NULL", unique=True),
+)
+
+updates = sa.Table(
+    "updates",
+    metadata,
+    key("tenant"),
+    key("id"),
+    required("body", Document(Any)),
+    required("at", Instant),
+    sa.Index("updates_by_age", "tenant", "at"),
+)

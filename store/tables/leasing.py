@@ -1,0 +1,71 @@
+"""Pools, machines and leases."""
+
+import sqlalchemy as sa
+
+from muster.model.pools import LeaseState, MachineState, NoCapacityReason, PoolSettings, PoolState, Recipe
+from muster.model.spend import Meter
+from muster.store.columns import Document, Instant, Key, Named
+from muster.store.tables.spelling import key, metadata, optional, partial_index, required
+
+pools = sa.Table(
+    "pools",
+    metadata,
+    key("tenant"),
+    key("name"),
+    required("settings", Document(PoolSettings, repeats=True)),
+    required("meter", Document(Meter)),
+    required("state", Named(PoolState)),
+    optional("drain_by", Instant),
+    required("resumes_at_start", sa.Boolean),
+    required("is_declared", sa.Boolean),
+    required("failures", sa.Integer),
+    optional("retry_at", Instant),
+    optional("due_at", Instant),
+)
+
+machines = sa.Table(
+    "machines",
+    metadata,
+    key("tenant"),
+    key("id"),
+    required("pool_name", Key),
+    required("recipe", Document(Recipe, repeats=True)),
+    required("created_at", Instant),
+    required("state", Named(MachineState)),
+    optional("address"),
+    optional("reason"),
+    required("retiring", sa.Boolean),
+    required("active_leases", sa.Integer),
+    optional("idle_since", Instant),
+    required("failures", sa.Integer),
+    optional("work_at", Instant),
+    optional("ended_at", Instant),
+    partial_index("live_machines", "tenant", "pool_name", where="ended_at IS NULL"),
+    partial_index("machines_by_work", "tenant", "work_at", where="work_at IS NOT NULL"),
+)
+
+leases = sa.Table(
+    "leases",
+    metadata,
+    key("tenant"),
+    key("id"),
+    required("pool_name", Key),
+    required("holder"),
+    required("ttl_ms", sa.BigInteger),
+    required("arrival", sa.BigInteger),
+    required("wait_until", Instant),
+    required("state", Named(LeaseState)),
+    optional("affinity"),
+    optional("group"),
+    required("priority", sa.Integer),
+    optional("machine_id", Key),
+    optional("claim_id", Key),
+    optional("refusal", Named(NoCapacityReason)),
+    optional("acquired_at", Instant),
+    optional("expires_at", Instant),
+    optional("ended_at", Instant),
+    sa.CheckConstraint("state <> 'ACTIVE' OR machine_id IS NOT NULL", name="an_active_lease_has_a_machine"),
+    sa.Index("leases_by_pool", "tenant", "pool_name", "id"),
+    partial_index("open_leases", "tenant", "pool_name", where="ended_at IS NULL"),
+    partial_index("leases_by_end", "tenant", "ended_at", where="ended_at IS NOT NULL"),
+)

@@ -1,0 +1,26 @@
+"""Shorthand for declaring tables."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from muster.store.columns import Key
+
+metadata = sa.MetaData()
+
+
+def key(name: str, type_: Any = Key) -> sa.Column[Any]:
+    return sa.Column(name, type_, primary_key=True, autoincrement=False)
+
+
+def required(name: str, type_: Any = sa.Text) -> sa.Column[Any]:
+    return sa.Column(name, type_, nullable=False)
+
+
+def optional(name: str, type_: Any = sa.Text) -> sa.Column[Any]:
+    return sa.Column(name, type_)
+
+
+def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> sa.Index:
+    condition = sa.text(where)
+    return sa.Index(name, *columns, unique=unique, postgresql_where=condition, sqlite_where=condition)
