@@ -76,10 +76,10 @@ class Holds:
         await duty.for_each(tenants, self._sweep_tenant)
 
     async def _sweep_tenant(self, duty: Duty, tenant: str) -> None:
-        while await duty.write(tenant, self._expire) >= _PER_SWEEP:
+        while await duty.write(tenant, self.expire) >= _PER_SWEEP:
             pass
 
-    async def _expire(self, tx: Transaction) -> int:
+    async def expire(self, tx: Transaction) -> int:
         by = tx.now + expiry.horizon(self._grace)
         near: list[Lease | Claim] = [*await expiring(tx, CLAIMS, by, _PER_SWEEP)]
         near += await expiring(tx, LEASES, by, _PER_SWEEP)

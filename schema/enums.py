@@ -24,7 +24,7 @@ _DESCRIPTIONS: dict[type[Enum], str] = {
     changes.WorkerAction: "The administrative act that changed a worker.",
     changes.DelegationAction: "What happened to a delegation.",
     claims.ClaimState: "Whether a claim is held, or how it ended.",
-    delegations.DelegationLifecycle: "A REUSABLE one goes on after any run. An ASSIGNMENT ends with its work.",
+    delegations.DelegationLifecycle: "REUSABLE goes on after any run. An ASSIGNMENT ends with its work.",
     delegations.DelegationState: "STARTING has a message waiting, and ACTIVE an open run.",
     delegations.Disposition: "Whether the work as a whole is done, or waits for more input.",
     delegations.MessageKind: "Whether a message is from the starter, or from a child.",

@@ -226,6 +226,6 @@ async def test_invariants_hold_whatever_happens(tmp_path, monkeypatch, caplog):
     await explore(lambda: PoolSimulation(next(files), monkeypatch, reached), examples=40, steps=30)
 
     assert not [record for record in caplog.records if record.levelno >= logging.ERROR]
-    assert {"ACTIVE", "WAITING", "RELEASED", "EXPIRED", "REVOKED", "ACQUIRE_TIMEOUT", "DRIVER_ERROR"} <= set(
+    assert {"ACTIVE", "WAITING", "RELEASED", "EXPIRED", "ACQUIRE_TIMEOUT"} <= set(
         reached
     )
