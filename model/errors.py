@@ -80,7 +80,7 @@ def not_found(noun: str) -> Refusal:
 
 
 def ended(noun: str, entity_id: str, how: str) -> Refusal:
-    return refusal(ErrorCode.ENDED, f"The {noun} {entity_id} has ended: it is {how}.")
+    return refusal(ErrorCode.ENDED, f"It is too late for that: the {noun} {entity_id} is {how}.")
 
 
 def invalid(field: str, problem: str) -> Refusal:
