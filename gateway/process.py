@@ -1,7 +1,10 @@
 """`muster serve`: one gateway, from binding its port to a clean exit."""
 
 import asyncio
+import contextlib
+import gc
 import logging
+import resource
 import signal
 import socket
 from pathlib import Path
@@ -23,6 +26,7 @@ _CONNECTIONS_SHARE = 0.6
 async def serve(settings: Settings, config: Path | None) -> None:
     loop = asyncio.get_running_loop()
     stop = asyncio.Event()
+    _raise_open_file_limit(settings.limits.sockets)
     gateway = Gateway(settings, config)
     server = Server(gateway, settings.limits)
     with _listen(settings.host, settings.port) as listener:
@@ -34,6 +38,7 @@ async def serve(settings: Settings, config: Path | None) -> None:
                 print(
                     f"This database is new. Its first token has every scope, and is shown only now:\n{secret}"
                 )
+            _tune_garbage_collector()
             async with server.serving(listener):
                 print(f"Muster is serving {_base_url(listener)}/graphql", flush=True)
                 await stop.wait()
@@ -56,6 +61,21 @@ async def _leave_pools(fleet: Fleet, grace_seconds: float) -> None:
                     "Leaving for the next start: machines %d, leases %d, in pool %r of tenant %r",
                     *(len(left.machines), len(left.leases), pool.name, tenant),
                 )
+
+
+def _tune_garbage_collector() -> None:
+    # What start-up made lives for ever, and a request's objects die by their reference counts.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
+
+
+def _raise_open_file_limit(sockets: int) -> None:
+    """The usual soft limit of 1,024 would bind long before `limits.sockets`."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = sockets + _BACKLOG
+    with contextlib.suppress(OSError, ValueError):
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -1,7 +1,5 @@
 """Assembles the schema from the parts that are switched on."""
 
-from functools import cache
-
 import strawberry
 from strawberry.schema.config import StrawberryConfig
 
@@ -56,7 +54,6 @@ def _root(name: str, description: str, groups: tuple[type, ...]) -> type:
     return strawberry.type(type(name, groups, {}), description=description)
 
 
-@cache
 def build_schema(*, worker_registry: bool = True) -> strawberry.Schema:
     extra = _REGISTRY if worker_registry else _Part((), (), (), ())
     return strawberry.Schema(

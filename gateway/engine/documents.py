@@ -25,14 +25,16 @@ from graphql.execution import Executor
 from graphql.language import SKIP, VisitorAction
 
 from muster.gateway.engine.cost import Estimate
+from muster.gateway.engine.plans import Plans
 from muster.gateway.engine.results import Rejected
 from muster.model.errors import Fault, FaultCode
 from muster.model.limits import Limits
+from muster.model.records import ABSENT
 from muster.schema.declaring import PERSONAL
 
 # A syntax tree takes about a hundred times the memory of its text.
 _CACHED_CHARACTERS = 500_000
-_CACHED_SIZES = 64
+_CACHED_VARIANTS = 8
 
 
 class _Survey(Visitor):
@@ -44,7 +46,8 @@ class _Survey(Visitor):
         self._types = types
         self.reads_head = False
         self.is_personal = False
-        self.sizing_variables: set[str] = set()
+        self.variant_variables: set[str] = set()
+        """Those that decide an operation's cost, or which fields it selects."""
         self.shaping_variables: set[str] = set()
 
     def enter_variable_definition(self, _node: VariableDefinitionNode, *_: object) -> VisitorAction:
@@ -58,8 +61,8 @@ class _Survey(Visitor):
             self.is_personal |= declared.metadata == PERSONAL
 
     def enter_argument(self, node: ArgumentNode, *_: object) -> VisitorAction:
-        if node.name.value == "first" and isinstance(node.value, VariableNode):
-            self.sizing_variables.add(node.value.name.value)
+        if node.name.value in ("first", "if") and isinstance(node.value, VariableNode):
+            self.variant_variables.add(node.value.name.value)
         at_stream = self._types.get_parent_type() is self._schema.subscription_type
         # A stream's own arguments say where it starts and what it lets through, not how a batch is shown.
         return SKIP if at_stream and self._types.get_directive() is None else None
@@ -98,19 +101,26 @@ class Document:
         visit(self.tree, TypeInfoVisitor(types, survey))
         self.reads_head = survey.reads_head
         self.is_personal = survey.is_personal
-        self._sizing_variables = sorted(survey.sizing_variables)
+        self._variant_variables = sorted(survey.variant_variables)
         self._shaping_variables = sorted(survey.shaping_variables)
-        self._affordable: set[tuple[object, ...]] = set()
+        self._variants: dict[tuple[object, ...], Plans] = {}
 
-    def check_cost(self, executor: Executor[Any]) -> None:
+    def admit(self, executor: Executor[Any]) -> Plans:
+        """Refuses an operation that would cost too much. Returns the plans that suit its variables."""
         variables = executor.variable_values.coerced
-        sizes = (_name(executor.operation), *map(variables.get, self._sizing_variables))
-        if sizes not in self._affordable:
+        variant = (
+            _name(executor.operation),
+            *[variables.get(name, ABSENT) for name in self._variant_variables],
+        )
+        plans = self._variants.get(variant)
+        if plans is None:
             Estimate(self._schema, executor.fragment_definitions, variables, self._limits).enforce(
                 executor.operation
             )
-            if len(self._affordable) < _CACHED_SIZES:
-                self._affordable.add(sizes)
+            if len(self._variants) == _CACHED_VARIANTS:
+                self._variants.clear()
+            plans = self._variants[variant] = {}
+        return plans
 
     def shape(self, operation: OperationDefinitionNode, variables: Mapping[str, Any]) -> tuple[object, ...]:
         """Equal for two subscriptions that would show the same batch in the same way."""

@@ -1,15 +1,16 @@
 """From a request to something that can be run."""
 
 from collections.abc import Awaitable, Callable
-from inspect import isawaitable
-from typing import Any
+from typing import Any, TypeGuard
 
 from graphql import ExecutionResult, OperationType, create_source_event_stream
 from graphql.execution import Executor
 
 from muster.fleet.feed import Watch
 from muster.fleet.fleet import Fleet
+from muster.gateway.engine.calls import call_resolvers_directly
 from muster.gateway.engine.documents import Document, Documents
+from muster.gateway.engine.plans import PlannedExecutor
 from muster.gateway.engine.results import Rejected, Result
 from muster.model.callers import Caller
 from muster.model.changes import Batch
@@ -58,7 +59,7 @@ class Operation:
 
     async def subscribe(self) -> Watch:
         started = create_source_event_stream(self._executor)
-        watch = await started if isawaitable(started) else started
+        watch = await started if _is_awaitable(started) else started
         if isinstance(watch, ExecutionResult):
             raise Rejected(watch.errors or [])
         assert isinstance(watch, Watch)
@@ -79,9 +80,13 @@ class Operation:
         )
 
 
+def _is_awaitable(value: object) -> TypeGuard[Awaitable[Any]]:
+    return hasattr(value, "__await__")
+
+
 async def _run(executor: Executor[Any]) -> Result:
     started = executor.execute_operation()
-    executed = await started if isawaitable(started) else started
+    executed = await started if _is_awaitable(started) else started
     assert isinstance(executed, ExecutionResult)
     return Result.of(executed)
 
@@ -90,19 +95,22 @@ class Engine:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._schema = build_schema(worker_registry=fleet.policy.worker_registry)._schema
+        call_resolvers_directly(self._schema)
         self._documents = Documents(self._schema, fleet.store.limits)
 
     def prepare(self, caller: Caller, request: Request) -> Operation:
         document = self._documents.get(request.query)
         context = Context(self._fleet, caller)
-        executor = Executor.build(
+        executor = PlannedExecutor.build(
             self._schema,
             document.tree,
             context_value=context,
             raw_variable_values=request.variables,
             operation_name=request.operation_name,
+            is_awaitable=_is_awaitable,
         )
         if isinstance(executor, list):
             raise Rejected(executor)
-        document.check_cost(executor)
+        assert isinstance(executor, PlannedExecutor)
+        executor.plans = document.admit(executor)
         return Operation(document, executor, context)

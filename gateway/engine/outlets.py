@@ -6,6 +6,9 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Protocol
 
+OUTLET_EXTENSION = "muster.outlet"
+"""The ASGI extension by which a server may offer an outlet of its own."""
+
 _CONGESTED_BYTES = 64 * 1024
 
 
@@ -18,6 +21,9 @@ class Outlet(Protocol):
         """Whether the client is behind. Whoever sees this must wait for `drained` before putting more."""
 
     async def drained(self) -> None: ...
+
+    def discard(self) -> None:
+        """Gives up on whatever is unsent."""
 
 
 class QueueOutlet:

@@ -13,7 +13,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from muster.gateway.engine.cohorts import Subscriber
 from muster.gateway.engine.operations import Operation, Request
-from muster.gateway.engine.outlets import QueueOutlet
+from muster.gateway.engine.outlets import OUTLET_EXTENSION, Outlet, QueueOutlet
 from muster.gateway.engine.results import Formatted, errors_of
 from muster.gateway.transport.service import Service, headers_of
 from muster.model.callers import Caller
@@ -21,7 +21,7 @@ from muster.model.errors import Fault, FaultCode
 
 SUBPROTOCOL = "graphql-transport-ws"
 _INIT_SECONDS = 5
-_FAREWELL_SECONDS = 2
+_FAREWELL_SECONDS = 1
 _REASON_BYTES = 123
 
 
@@ -52,7 +52,13 @@ async def serve_websocket(service: Service, scope: Scope, receive: Receive, send
         return
     speaks_ours = SUBPROTOCOL in scope["subprotocols"]
     await send({"type": "websocket.accept", "subprotocol": SUBPROTOCOL if speaks_ours else None})
-    connection = _Connection(service, send, headers.get(b"authorization", b"").decode("latin-1"))
+    offered = scope.get("extensions", {}).get(OUTLET_EXTENSION)
+    outlet = (
+        offered["outlet"]
+        if offered
+        else QueueOutlet(lambda text: send({"type": "websocket.send", "text": text.decode()}))
+    )
+    connection = _Connection(service, send, outlet, headers.get(b"authorization", b"").decode("latin-1"))
     del headers
     await connection.serve(receive, speaks_ours=speaks_ours)
 
@@ -65,11 +71,11 @@ def _is_welcome(headers: dict[bytes, bytes], allowed_origins: tuple[str, ...]) -
 
 
 class _Connection:
-    def __init__(self, service: Service, send: Send, authorization: str) -> None:
+    def __init__(self, service: Service, send: Send, outlet: Outlet, authorization: str) -> None:
         self._service = service
         self._send = send
         self._authorization = authorization
-        self._outlet = QueueOutlet(lambda text: send({"type": "websocket.send", "text": text.decode()}))
+        self._outlet = outlet
         self._caller: Caller | None = None
         self._operations: dict[str, Subscriber | Operation] = {}
         self._executing = 0
@@ -118,9 +124,11 @@ class _Connection:
 
     async def _close(self, code: Close, reason: str) -> None:
         reason = reason.encode()[:_REASON_BYTES].decode(errors="ignore")
-        with contextlib.suppress(OSError, RuntimeError):
+        with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_FAREWELL_SECONDS):
                 await self._outlet.drained()
+        with contextlib.suppress(OSError, RuntimeError):
+            async with asyncio.timeout(_FAREWELL_SECONDS):
                 await self._send({"type": "websocket.close", "code": int(code), "reason": reason})
 
     def _decode(self, event: Message) -> dict[str, Any]:

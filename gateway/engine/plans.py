@@ -1,0 +1,144 @@
+"""A fast path: completes subtrees of plain attributes from a cached plan, with no resolver calls.
+
+A plan has no side effects, and raises at anything unusual. The stock executor then does the subtree
+over, so every error is the stock one.
+"""
+
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any
+
+from graphql import (
+    GraphQLEnumType,
+    GraphQLError,
+    GraphQLInterfaceType,
+    GraphQLList,
+    GraphQLNonNull,
+    GraphQLObjectType,
+    GraphQLOutputType,
+    GraphQLResolveInfo,
+    GraphQLScalarType,
+)
+from graphql.execution import Executor
+from graphql.execution.collect_fields import FieldDetailsList
+from graphql.pyutils import Path
+
+from muster.schema.declaring import SHOWN_RECORDS
+
+Plan = Callable[[Any], Any]
+Plans = dict[tuple[object, ...], Plan | None]
+"""By type and field nodes. They hold for one document, under one set of values for its directives."""
+
+_MOST_PLANS = 500
+
+
+class _Unusual(Exception):
+    """A subtree or a value that only the stock executor can complete."""
+
+
+class PlannedExecutor(Executor[Any]):
+    plans: Plans
+
+    def complete_value(
+        self,
+        return_type: GraphQLOutputType,
+        field_details_list: FieldDetailsList,
+        info: GraphQLResolveInfo[Any],
+        path: Path,
+        result: Any,
+        position_context: Any,
+    ) -> Any:
+        if plan := self._plan(return_type, field_details_list):
+            try:
+                return plan(result)
+            except Exception:  # noqa: S110
+                pass
+        return super().complete_value(return_type, field_details_list, info, path, result, position_context)
+
+    def _plan(self, type_: GraphQLOutputType, fields: FieldDetailsList) -> Plan | None:
+        key = (type_, *[id(field.node) for field in fields])
+        if key not in self.plans:
+            if len(self.plans) >= _MOST_PLANS:
+                return None
+            try:
+                self.plans[key] = self._compile(type_, fields)
+            except (_Unusual, GraphQLError):
+                self.plans[key] = None
+        return self.plans[key]
+
+    def _required_plan(self, type_: GraphQLOutputType, fields: FieldDetailsList) -> Plan:
+        plan = self._plan(type_, fields)
+        if plan is None:
+            raise _Unusual
+        return plan
+
+    def _compile(self, type_: GraphQLOutputType, fields: FieldDetailsList) -> Plan:
+        if isinstance(type_, GraphQLNonNull):
+            return self._compile_non_null(type_.of_type, fields)
+        plan = self._compile_non_null(type_, fields)
+        return lambda value: None if value is None else plan(value)
+
+    def _compile_non_null(self, type_: GraphQLOutputType, fields: FieldDetailsList) -> Plan:
+        """Each of these plans raises if it is given None."""
+        match type_:
+            case GraphQLList():
+                item = self._required_plan(type_.of_type, fields)
+                return lambda values: list(map(item, values))
+            case GraphQLEnumType():
+                return {value.value: name for name, value in type_.values.items()}.__getitem__
+            case GraphQLScalarType():
+                return _scalar_plan(type_)
+            case GraphQLObjectType():
+                return self._object_plan(type_, fields)
+            case GraphQLInterfaceType():
+                members = self.schema.get_possible_types(type_)
+                plans = {SHOWN_RECORDS[each.name]: self._required_plan(each, fields) for each in members}
+                return lambda value: plans[type(value)](value)
+        raise _Unusual
+
+    def _object_plan(self, type_: GraphQLObjectType, fields: FieldDetailsList) -> Plan:
+        steps: list[tuple[str, Plan, Plan]] = []
+        for key, subfields in self.collect_subfields(type_, fields).grouped_field_set.items():
+            name = subfields[0].node.name.value
+            if name == "__typename":
+                steps.append((key, _constant(type_.name), str))
+                continue
+            field = type_.fields[name]
+            declared = field.extensions.get("strawberry-definition")
+            if declared is None or not declared.is_basic_field:
+                raise _Unusual
+            steps.append((key, attrgetter(declared.python_name), self._required_plan(field.type, subfields)))
+        record_type = SHOWN_RECORDS.get(type_.name, object)
+
+        def plan(value: Any) -> dict[str, Any]:
+            if value is None or not isinstance(value, record_type):
+                raise _Unusual
+            completed = {}
+            for key, read, complete in steps:
+                completed[key] = complete(read(value))
+            return completed
+
+        return plan
+
+
+def _constant(text: str) -> Plan:
+    return lambda _value: text
+
+
+def _scalar_plan(scalar: GraphQLScalarType) -> Plan:
+    if scalar.name in ("String", "ID"):
+        return str.__str__  # Returns text as it is and raises at all else, with no Python frame.
+    coerce = scalar.coerce_output_value
+
+    def plan(value: Any) -> Any:
+        if value is None:
+            raise _Unusual
+        return coerce(value)
+
+    return {"Boolean": {True: True, False: False}.__getitem__, "Int": _int}.get(scalar.name, plan)
+
+
+def _int(value: Any) -> int:
+    if type(value) is not int or not -(2**31) <= value < 2**31:
+        raise _Unusual
+    return value
