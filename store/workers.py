@@ -9,9 +9,10 @@ import sqlalchemy as sa
 
 from muster.model.changes import Change, History
 from muster.model.eligibility import RefusalReason
+from muster.model.records import Name
 from muster.model.subjects import Subject, SubjectKind
 from muster.model.worker_requests import WorkerFilter
-from muster.model.workers import Worker, WorkerStats
+from muster.model.workers import Worker, WorkerStats, WorkerStatus
 from muster.store import log, tables
 from muster.store.columns import Position, one_of
 from muster.store.reader import TENANT, Condition, Reader, Records, Statement
@@ -102,17 +103,18 @@ async def with_lapsed_heartbeats(tx: Transaction, limit: int) -> list[Worker]:
 
 @lru_cache(maxsize=256)
 def matching(wanted: WorkerFilter) -> tuple[Condition, ...]:
-    choices: list[tuple[sa.ColumnElement[str], tuple[str, ...] | None]] = [
+    choices: list[tuple[sa.ColumnElement[str], tuple[Name, ...] | None]] = [
         (_c.kind, wanted.kinds),
         (_c.status, wanted.statuses),
         (_c.subject_kind, wanted.subject_kinds),
         (_c.refusal, wanted.reasons),
     ]
-    conditions: list[Condition] = [
-        column.in_(sorted(set(values))) for column, values in choices if values is not None
-    ]
+    conditions: list[Condition] = [_named(column, values) for column, values in choices if values is not None]
+    if wanted.statuses is not None and WorkerStatus.ACTIVE not in wanted.statuses:
+        # PAUSED and DISABLED outrank every other blocker, so the index of refusals finds them.
+        conditions.append(_named(_c.refusal, wanted.statuses))
     if wanted.can_bid is not None:
-        conditions.append(_c.refusal.is_(None) if wanted.can_bid else _c.refusal.in_(list(RefusalReason)))
+        conditions.append(_c.refusal.is_(None) if wanted.can_bid else _named(_c.refusal, RefusalReason))
     conditions.extend(
         sa.exists().where(_held.tenant == _c.tenant, _held.ref == ref, _held.worker_id == _c.id)
         for ref in sorted(set(wanted.capabilities or ()))
@@ -120,3 +122,8 @@ def matching(wanted: WorkerFilter) -> tuple[Condition, ...]:
     if wanted.search:
         conditions.append(Position(_c.search_text, wanted.search.casefold()) > 0)
     return tuple(conditions)
+
+
+def _named(column: sa.ColumnElement[str], members: Iterable[Name]) -> Condition:
+    """Spelt out, not bound: a plan made for a common value must not be reused for a rare one."""
+    return column.in_([sa.literal_column(f"'{member.name}'") for member in sorted(set(members))])

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Iterator
 import uvicorn
 from starlette.types import ASGIApp
 
+from muster.gateway.engine.responses import OneWriteHttp
 from muster.gateway.engine.sockets import DirectSocket
 from muster.model.limits import Limits
 
@@ -27,6 +28,7 @@ class Server(uvicorn.Server):
                 # Compression is per socket: it costs memory, and undoes encoding once for many.
                 ws_per_message_deflate=False,
                 ws=DirectSocket,
+                http=OneWriteHttp,
                 # The gateway refuses a long frame itself, by name. This only bounds what is buffered first.
                 ws_max_size=4 * limits.request_bytes,
             )
