@@ -11,6 +11,9 @@ REGISTRY_FIELDS = {
     *("registerWorker", "registerWorkers", "updateWorker", "setWorkerStatus"),
     *("rePinWorkerDefinition", "reportWorkerReadiness", "readinessChanges"),
     *("recipient", "putRecipient", "refreshRecipients", "definitions", "publishDefinition"),
+    *("claim", "claimWorker", "renewClaim", "releaseClaim", "delegation", "delegations"),
+    *("startDelegation", "followUpDelegation", "cancelMessage", "stopDelegation"),
+    *("beginRun", "continueRun", "settleRun"),
 }
 
 

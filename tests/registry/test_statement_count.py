@@ -19,6 +19,7 @@ from tests.registry.steps import (
     register_all,
     system,
 )
+from tests.support.claims import CLAIM_FIELDS, take_claim
 from tests.support.directory import Directory
 from tests.support.gateway import Tenant
 from tests.support.waiting import PATIENCE, eventually
@@ -27,6 +28,7 @@ from tests.support.workers import WORKER_FIELDS
 SELECTIONS = {
     "plain fields": WORKER_FIELDS,
     "eligibilityAt": 'eligibilityAt(time: "2100-01-01T00:00:00Z") { canBid }',
+    "claims": f"claims(first: 5) {{ {CLAIM_FIELDS} }}",
     "history": "history(first: 2) { at ... on ReadinessChanged { worker { readiness { ready } } } }",
 }
 
@@ -88,6 +90,7 @@ async def test_a_pages_statements_do_not_grow_with_its_size(serve_counted, clean
     inputs += [system(ref, id=ref, capabilities=capabilities("build", ref)) for ref in reporters]
     for payload in await register_all(client, inputs):
         accepted(payload)
+    await asyncio.gather(*(take_claim(client, filter={}) for ref in recipients))
 
     for name, selection in SELECTIONS.items():
         counts = []
@@ -97,5 +100,7 @@ async def test_a_pages_statements_do_not_grow_with_its_size(serve_counted, clean
                 "workers"
             ]
             assert [node["readiness"]["ready"] for node in page["nodes"]] == [True, False] * (size // 2)
+            if name == "claims":
+                assert [len(node["claims"]) for node in page["nodes"]] == [1, 0] * (size // 2)
             counts.append(len(gateway.last_statements))
             assert 0 < counts[0] == counts[-1], (name, counts)

@@ -19,7 +19,12 @@ ERROR_FIELDS = """
     ... on Refused { refusals { reason count } eligibility { canBid reason detail blockers } }
     ... on NoCapacity { reason retryAfterMs }
 """
-SHARED_INPUT_TYPES = {"renewLease": "RenewInput", "drainPool": "PoolInput", "resumePool": "PoolInput"}
+SHARED_INPUT_TYPES = {
+    "renewLease": "RenewInput",
+    "renewClaim": "RenewInput",
+    "drainPool": "PoolInput",
+    "resumePool": "PoolInput",
+}
 
 
 class StreamError(Exception):
