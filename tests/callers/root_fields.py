@@ -9,6 +9,7 @@ from string import Template
 from typing import NamedTuple
 from unittest.mock import ANY
 
+from tests.support.claims import take_claim
 from tests.support.pools import declare
 from tests.support.workers import WORKER_FIELDS, register, report
 
@@ -26,8 +27,8 @@ class Case(NamedTuple):
     stranger_sees: object = ANY
 
 
-async def populate(client):
-    """Make one of everything."""
+async def populate(client, pools):
+    """Make one of everything. `pools` gathers the gateway's pools, as one left out would be drained."""
     agent = {"definitionId": "private-definition", "version": "1"}
     published = await client.mutate("publishDefinition", "definition { hash }", **agent, content="private")
     await register(
@@ -41,9 +42,20 @@ async def populate(client):
     await client.mutate("putRecipient", ref="private-desk", available=True, maxConcurrent=7)
     tenant = (await client.query("{ viewer { tenant } }"))["viewer"]["tenant"]
     pool = f"pool-of-{tenant}"
-    await declare(client, pool, {"pools": {pool: {"tenant": tenant}}})
+    pools[pool] = {"tenant": tenant}
+    await declare(client, pool, {"pools": pools})
     acquired = await client.mutate("acquireLease", "lease { id }", key="private-key", pool=pool)
+    work = {"key": "private-key", "workerId": "private-agent"}
+    claim = await take_claim(client, **work, ttlSeconds=600)
+    started = await client.mutate(
+        "startDelegation", "delegation { id } message { id }", **work, body="private"
+    )
+    begun = await client.mutate("beginRun", "run { id }", **work, ttlSeconds=600)
     return {
+        "claim": claim["id"],
+        "delegation": started["delegation"]["id"],
+        "message": started["message"]["id"],
+        "run": begun["run"]["id"],
         "pool": pool,
         "lease": acquired["lease"]["id"],
         "worker": "private-agent",
@@ -60,12 +72,17 @@ EVERYTHING = f"""{{
     definitions(definitionId: $definition) {{ version content }}
     recipient(ref: $recipient) {{ available maxConcurrent current }}
     pool(name: $pool) {{ state leases {{ nodes {{ id state expiresAt }} }} }}
+    claim(id: $claim) {{ state expiresAt }}
+    delegation(id: $delegation) {{
+        state messages {{ state }} run {{ abortRequested claim {{ expiresAt }} }}
+    }}
 }}"""
 
 SUBJECT = "{kind: AGENT_DEFINITION, ref: $definition}"
 PIN = '{definitionId: $definition, version: "1", hash: $hash}'
 SAME_ID = '{id: $worker, kind: HUMAN, subject: {kind: HUMAN_PRINCIPAL, ref: "reviewer"}}'
 VERSIONED = "id: $worker, expectedVersion: 1"
+KEY = 'key: "private-key"'
 
 QUERIES = {
     "viewer": Case("READ", "{ tenant }"),
@@ -85,6 +102,9 @@ QUERIES = {
     "pool": Case("READ", "(name: $pool) { name }", None),
     "pools": Case("READ", "{ name }", []),
     "lease": Case("READ", "(id: $lease) { id }", None),
+    "claim": Case("READ", "(id: $claim) { id }", None),
+    "delegation": Case("READ", "(id: $delegation) { id }", None),
+    "delegations": Case("READ", "{ totalCount nodes { id } }", {"totalCount": 0, "nodes": []}),
 }
 
 MUTATIONS = {
@@ -107,11 +127,27 @@ MUTATIONS = {
         {"recipient": {"maxConcurrent": None}},
     ),
     "refreshRecipients": Case("DIRECTORY", "(refs: [$recipient]) { cursor }"),
-    "acquireLease": Case("DISPATCH", f'(input: {{key: "private-key", pool: $pool}}) {OUTCOME}', NOT_FOUND),
+    "acquireLease": Case("DISPATCH", f"(input: {{{KEY}, pool: $pool}}) {OUTCOME}", NOT_FOUND),
     "renewLease": Case("DISPATCH", f"(input: {{id: $lease}}) {OUTCOME}", NOT_FOUND),
     "releaseLease": Case("DISPATCH MODERATE", f"(input: {{id: $lease}}) {OUTCOME}", NOT_FOUND),
     "drainPool": Case("ADMIN", f"(input: {{name: $pool}}) {OUTCOME}", NOT_FOUND),
     "resumePool": Case("ADMIN", f"(input: {{name: $pool}}) {OUTCOME}", NOT_FOUND),
+    "claimWorker": Case("DISPATCH", f"(input: {{{KEY}, workerId: $worker}}) {OUTCOME}", NOT_FOUND),
+    "renewClaim": Case("DISPATCH", f"(input: {{id: $claim}}) {OUTCOME}", NOT_FOUND),
+    "releaseClaim": Case("DISPATCH MODERATE", f"(input: {{id: $claim}}) {OUTCOME}", NOT_FOUND),
+    "startDelegation": Case(
+        "DISPATCH", f"(input: {{{KEY}, workerId: $worker, body: 1}}) {OUTCOME}", NOT_FOUND
+    ),
+    "followUpDelegation": Case(
+        "DISPATCH", f"(input: {{{KEY}, id: $delegation, body: 1}}) {OUTCOME}", NOT_FOUND
+    ),
+    "cancelMessage": Case("DISPATCH", f"(input: {{id: $message}}) {OUTCOME}", NOT_FOUND),
+    "stopDelegation": Case(
+        "DISPATCH MODERATE", f"(input: {{{KEY}, id: $delegation, waitMs: 0}}) {OUTCOME}", NOT_FOUND
+    ),
+    "beginRun": Case("WRITE", f"(input: {{{KEY}, workerId: $worker}}) {OUTCOME}", DENIED),
+    "continueRun": Case("WRITE", f"(input: {{{KEY}, id: $run}}) {OUTCOME}", NOT_FOUND),
+    "settleRun": Case("WRITE", f"(input: {{id: $run, outcome: FAILED}}) {OUTCOME}", NOT_FOUND),
 }
 
 # A stream's case selects each change's actor, and `populate` causes at least one such change.

@@ -1,5 +1,7 @@
 """Walks every root field: each needs a token and its scope, and shows nothing of another tenant."""
 
+from contextlib import AsyncExitStack
+
 import pytest
 
 from tests.callers.root_fields import CASES, EVERYTHING, SUBSCRIPTIONS, document, fill, populate
@@ -25,81 +27,122 @@ each_request = pytest.mark.parametrize(
 each_stream = pytest.mark.parametrize("field", SUBSCRIPTIONS)
 
 
-@pytest.fixture
-def gateway(pool_gateway):
-    """`populate` declares a pool, which takes a gateway with a settings file."""
-    return pool_gateway
+class World:
+    """A populated tenant, and its owner's tokens."""
+
+    def __init__(self, tenant, owner, things):
+        self.tenant = tenant
+        self.owner = owner
+        self.things = things
+        self._callers = {}
+
+    @classmethod
+    async def create(cls, gateway, pools):
+        tenant = gateway.tenant()
+        owner = await tenant.client()
+        return cls(tenant, owner, await populate(owner, pools))
+
+    def call(self, kind, field):
+        return document(kind, field, self.things)
+
+    async def everything(self):
+        return await self.owner.query(fill(EVERYTHING, self.things))
+
+    async def caller_with(self, scopes):
+        scopes = frozenset(scopes)
+        if scopes not in self._callers:
+            self._callers[scopes] = await self.tenant.client(scopes=scopes)
+        return self._callers[scopes]
+
+    async def caller_without(self, scopes):
+        """A caller with every scope that must not be enough. Each scope includes READ."""
+        served = {value["name"] for value in (await self.owner.query(SCOPES))["__type"]["enumValues"]}
+        return await self.caller_with([] if scopes == "READ" else served - set(scopes.split()))
 
 
-@pytest.fixture
-async def things(client):
-    return await populate(client)
+@pytest.fixture(scope="module")
+def pools(pool_gateway):
+    """The pools declared so far on this gateway."""
+    return {}
 
 
-async def caller_without(scopes, tenant, client):
-    """A caller with every scope that must not be enough. Each scope includes READ."""
-    served = {value["name"] for value in (await client.query(SCOPES))["__type"]["enumValues"]}
-    return await tenant.client(scopes=[] if scopes == "READ" else served - set(scopes.split()))
+@pytest.fixture(scope="module")
+async def untouched(pool_gateway, pools):
+    """The target of every call that must change nothing."""
+    return await World.create(pool_gateway, pools)
 
 
-async def test_every_served_root_field_has_a_case(client):
-    roots = (await client.query(ROOT_FIELDS))["__schema"]
+@pytest.fixture(scope="module")
+async def scratch(pool_gateway, pools):
+    """Its twin, for the calls that are let through. No test depends on what they leave."""
+    return await World.create(pool_gateway, pools)
+
+
+async def test_every_served_root_field_has_a_case(untouched):
+    roots = (await untouched.owner.query(ROOT_FIELDS))["__schema"]
     served = {(kind, field["name"]) for kind, root in roots.items() for field in root["fields"]}
     assert served == {(kind, field) for kind, cases in CASES.items() for field in cases}
 
 
 @each_request
-async def test_a_field_needs_a_token_and_its_scope(gateway, tenant, client, things, kind, field):
-    scopes, call = CASES[kind][field].scopes, document(kind, field, things)
-    before = await client.query(fill(EVERYTHING, things))
+async def test_a_field_needs_a_token_and_its_scope(pool_gateway, untouched, scratch, kind, field):
+    scopes, call = CASES[kind][field].scopes, untouched.call(kind, field)
+    before = await untouched.everything()
 
-    assert await Client(gateway, "unknown").error_code(call) == "UNAUTHENTICATED"
-    lacking = await caller_without(scopes, tenant, client)
+    assert await Client(pool_gateway, "unknown").error_code(call) == "UNAUTHENTICATED"
+    lacking = await untouched.caller_without(scopes)
     async with lacking.socket() as socket:
         for answer in (await lacking.request(call), await execute(socket, call)):
             assert code_of(answer) == "FORBIDDEN"
             assert answer.get("data") in (None, {field: None})
-    assert await client.query(fill(EVERYTHING, things)) == before
+    assert await untouched.everything() == before
 
     for scope in scopes.split():
-        admitted = await tenant.client(scopes=[scope])
-        assert (await admitted.query(call))[field] is not None
+        admitted = await scratch.caller_with([scope])
+        assert (await admitted.query(scratch.call(kind, field)))[field] is not None
 
 
 @each_request
-async def test_a_field_neither_shows_nor_touches_another_tenant(gateway, client, things, kind, field):
-    call = document(kind, field, things)
-    before = await client.query(fill(EVERYTHING, things))
-    namesake = await gateway.tenant().client()
+async def test_a_field_neither_shows_nor_touches_another_tenant(
+    pool_gateway, untouched, scratch, kind, field
+):
+    before = await untouched.everything()
+    namesake = await pool_gateway.tenant().client()
 
-    seen = (await namesake.query(call))[field]
+    seen = (await namesake.query(untouched.call(kind, field)))[field]
 
     assert seen == CASES[kind][field].stranger_sees
-    assert await client.query(fill(EVERYTHING, things)) == before
-    assert (await client.query(call))[field] != seen, "the case cannot tell the two tenants apart"
+    assert await untouched.everything() == before
+    at_home = (await scratch.owner.query(scratch.call(kind, field)))[field]
+    assert at_home != seen, "the case cannot tell the two tenants apart"
 
 
 @each_stream
 @on_each_transport
-async def test_a_stream_needs_its_scope(tenant, client, things, field, transport):
-    scopes, call = SUBSCRIPTIONS[field].scopes, document("subscription", field, things)
-    lacking = await caller_without(scopes, tenant, client)
+async def test_a_stream_needs_its_scope(untouched, field, transport):
+    scopes, call = SUBSCRIPTIONS[field].scopes, untouched.call("subscription", field)
+    lacking = await untouched.caller_without(scopes)
     with pytest.raises(StreamError) as refusal:
         async with getattr(lacking, transport)(call):
             pass
     assert refusal.value.code == "FORBIDDEN"
 
-    async with getattr(await tenant.client(scopes=scopes.split()), transport)(call) as stream:
+    async with getattr(await untouched.caller_with(scopes.split()), transport)(call) as stream:
         assert stream.opening == {"changes": []}
 
 
-@each_stream
 @on_each_transport
-async def test_a_stream_carries_nothing_of_another_tenant(gateway, client, field, transport):
-    call = document("subscription", field, {})
-    stranger = await gateway.tenant().client("stranger")
-    async with getattr(client, transport)(call) as ours, getattr(stranger, transport)(call) as theirs:
-        await populate(client)
-        assert await ours.take(1) == [{"actor": "owner"}]
-        await populate(stranger)
-        assert await theirs.take(1) == [{"actor": "stranger"}]
+async def test_no_stream_carries_anything_of_another_tenant(pool_gateway, pools, transport):
+    clients = {name: await pool_gateway.tenant().client(name) for name in ("owner", "stranger")}
+    async with AsyncExitStack() as stack:
+        streams = {
+            (name, field): await stack.enter_async_context(
+                getattr(client, transport)(document("subscription", field, {}))
+            )
+            for name, client in clients.items()
+            for field in SUBSCRIPTIONS
+        }
+        for client in clients.values():
+            await populate(client, pools)
+        for (name, field), stream in streams.items():
+            assert await stream.take(1) == [{"actor": name}], field
