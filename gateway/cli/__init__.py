@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from muster.gateway.cli import config, run, serving, tokens
+from muster.gateway.cli import config, run, serving, tokens, work
 from muster.model.errors import MusterError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
 app.command()(serving.serve)
 app.command()(serving.schema)
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
+app.command(context_settings={"allow_interspersed_args": False})(work.work)
 app.add_typer(config.app, name="config")
 app.add_typer(tokens.app, name="token")
 

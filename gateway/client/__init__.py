@@ -1,1 +1,1 @@
-"""What the client commands stand on: the public API, leases, and commands on machines."""
+"""What the client commands stand on: the public API, leases, runs, and commands on machines."""

@@ -96,8 +96,8 @@ class Command:
                 scripts.STOP_GRACE_SECONDS + _ANSWER_TIMEOUT, _kill, self._process
             )
 
-    async def wait(self) -> Finished:
-        """Raises `Unreachable` if the machine was lost under the command."""
+    async def wait(self, most_bytes: int = -1) -> Finished:
+        """Reads up to `most_bytes` of captured output. Raises `Unreachable` if the machine was lost."""
         status = await self._process.wait()
         if self._place.host is not None and status == _SSH_FAILED:
             if self._stopping:
@@ -107,7 +107,7 @@ class Command:
         stdout = b""
         if self._captured:
             self._captured.seek(0)
-            stdout = self._captured.read()
+            stdout = self._captured.read(most_bytes)
         return Finished(status if status >= 0 else 128 - status, stdout)
 
     def _order(self, name: str) -> None:

@@ -36,6 +36,10 @@ class LeaseLost(MusterError):
     """The lease ended, or may have, while its machine was in use."""
 
 
+def renewal_interval(ttl_seconds: float) -> float:
+    return min(ttl_seconds / 3, _LONGEST_RENEWAL_INTERVAL)
+
+
 def place_of(pool: Json, host: str | None) -> Place:
     """Where commands run on the machine at `host`. `pool` has `name` and `driver`."""
     _check_has_real_machines(pool)
@@ -78,7 +82,7 @@ class HeldLease:
     async def keep(self) -> NoReturn:
         """Renews until cancelled, or raises `LeaseLost`."""
         while True:
-            await asyncio.sleep(min(self.ttl_seconds / 3, _LONGEST_RENEWAL_INTERVAL))
+            await asyncio.sleep(renewal_interval(self.ttl_seconds))
             try:
                 # An outage may outlast a short TTL, because a restarted gateway gives its leases grace.
                 await self.own.mutate(_RENEW, {"id": self.id}, patience=max(self.ttl_seconds, PATIENCE))
@@ -89,9 +93,8 @@ class HeldLease:
 
     async def release(self, health: MachineHealth = MachineHealth.HEALTHY, reason: str = "") -> None:
         """Ends the lease, unless it is over already."""
-        fields = {"id": self.id, "health": health.name, "reason": reason[:_LONGEST_REASON] or None}
         try:
-            await self.own.mutate(_RELEASE, fields, patience=PATIENCE)
+            await release(self.own, self.id, health, reason)
         except (PayloadError, Fault) as error:
             if not _means_ended(error):
                 raise
@@ -104,6 +107,11 @@ class HeldLease:
             if lease := (await self.caller.execute(_STATE, {"id": self.id}))["lease"]:
                 state = lease["state"]
         return f"The lease {self.id} was lost: it is {state}."
+
+
+async def release(client: Client, lease_id: str, health: MachineHealth, reason: str) -> None:
+    fields = {"id": lease_id, "health": health.name, "reason": reason[:_LONGEST_REASON] or None}
+    await client.mutate(_RELEASE, fields, patience=PATIENCE)
 
 
 def _means_ended(error: MusterError) -> bool:

@@ -1,0 +1,136 @@
+import asyncio
+import json
+import os
+import secrets
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.gateway import MUSTER, complaint, run_cli
+from tests.support.programs import environment
+from tests.support.waiting import PATIENCE, eventually
+from tests.support.workers import register, report
+
+PROGRAM = Path(__file__).with_name("program.py")
+MESSAGES = "query ($id: ID!) { delegation(id: $id) { messages { state run { id attempt outcome result } } } }"
+
+
+def credentials(client):
+    return {"MUSTER_URL": client.gateway.url, "MUSTER_TOKEN": client.token}
+
+
+@pytest.fixture
+def start_work(cleanup):
+    async def end(process):
+        if process.returncode is None:
+            process.kill()
+        await process.wait()
+
+    async def start(client):
+        command = [MUSTER, "work", "--worker", "builder", "--ttl", "4", "--", sys.executable, "-I", PROGRAM]
+        process = await asyncio.create_subprocess_exec(*command, env=environment(credentials(client)))
+        cleanup.push_async_callback(end, process)
+        return process
+
+    return start
+
+
+async def send(client, mutation, **fields):
+    payload = await client.mutate(mutation, "delegation { id }", key=secrets.token_hex(), **fields)
+    assert payload["error"] is None
+    return payload["delegation"]["id"]
+
+
+async def delegate(client, body, **fields):
+    return await send(client, "startDelegation", workerId="builder", body=body, **fields)
+
+
+async def messages(client, delegation):
+    return (await client.query(MESSAGES, id=delegation))["delegation"]["messages"]
+
+
+async def settled(client, delegation):
+    async def runs():
+        found = [message["run"] for message in await messages(client, delegation)]
+        return all(run and run["outcome"] for run in found) and found
+
+    return await eventually(runs)
+
+
+async def holding(client, file):
+    """Return a delegation whose command runs until `file` is removed, and that command's process id."""
+    delegation = await delegate(client, {"hold": str(file)})
+    return delegation, int(await eventually(lambda: file.exists() and file.read_text()))
+
+
+def assert_gone(pid):
+    with pytest.raises(ProcessLookupError):
+        os.kill(pid, 0)
+
+
+async def test_output_and_status_settle_the_run(client, start_work):
+    await register(client, "builder", maxConcurrent=3)
+    await report(client, "builder", 41, ready=False)
+    await start_work(client)
+
+    async def run_of(order):
+        [run] = await settled(client, await delegate(client, order))
+        return run["outcome"], run["result"]
+
+    assert await run_of({"print": '{"a": [1]}'}) == ("COMPLETED", {"a": [1]})
+    assert await run_of({"print": "no luck\n", "exit": 3}) == ("FAILED", "no luck\n")
+    for times, cause in [(300_000, "body_bytes"), (2_000_000, "request_bytes"), (17_000_000, "is over")]:
+        outcome, result = await run_of({"print": "x", "times": times})
+        assert outcome == "FAILED"
+        assert cause in result["error"]
+    [run] = await settled(client, await delegate(client, {}))
+    assert run["result"]["environment"]["MUSTER_RUN_ID"] == run["id"]
+    assert client.token not in json.dumps(run["result"])
+
+
+async def test_an_abort_stops_one_command_and_sigterm_requeues_the_other(client, start_work, tmp_path):
+    await register(client, "builder", maxConcurrent=2)
+    process = await start_work(client)
+    aborted, aborted_pid = await holding(client, tmp_path / "first")
+    requeued, requeued_pid = await holding(client, tmp_path / "second")
+
+    await send(client, "stopDelegation", id=aborted, waitMs=0)
+    assert [run["outcome"] for run in await settled(client, aborted)] == ["ABORTED"]
+    assert_gone(aborted_pid)
+
+    process.send_signal(signal.SIGTERM)
+    assert await asyncio.wait_for(process.wait(), PATIENCE) == 0
+    assert_gone(requeued_pid)
+    assert [message["state"] for message in await messages(client, requeued)] == ["QUEUED"]
+    worker = await client.query('{ worker(id: "builder") { readiness { ready } concurrency { current } } }')
+    assert worker["worker"] == {"readiness": {"ready": False}, "concurrency": {"current": 0}}
+
+
+async def test_a_run_outlasts_a_restart_and_later_messages_get_their_own(
+    database, start_gateway, start_work, tmp_path
+):
+    gateway = await start_gateway(database)
+    client = await gateway.tenant().client()
+    await register(client, "builder", maxConcurrent=2, readinessTtlSeconds=3)
+    await start_work(client)
+    delegation, _ = await holding(client, tmp_path / "hold")
+    await send(client, "followUpDelegation", id=delegation, body={"print": "later"})
+
+    await gateway.kill()
+    await gateway.restart()
+    (tmp_path / "hold").unlink()
+
+    first, second = await settled(client, delegation)
+    assert (first["outcome"], first["attempt"], len(first["result"]["bodies"])) == ("COMPLETED", 1, 1)
+    assert second["result"] == "later"
+
+
+async def test_a_worker_that_cannot_be_served_is_explained(tenant, client):
+    await register(client, "builder")
+    stranger = await tenant.client("stranger")
+
+    for worker, remedy in [("absent", "registerWorker"), ("builder", "owner")]:
+        finished = await run_cli("work", "--worker", worker, "--", "true", env=credentials(stranger))
+        assert remedy in complaint(finished)
