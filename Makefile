@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test lint schema
+.PHONY: run test bench lint schema
 
 # Serve on 127.0.0.1:8080. Pass options as in: make run ARGS="--port 9000"
 run: $(INSTALLED)
@@ -10,6 +10,13 @@ run: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 $(ARGS)
+
+# Needs Linux, Node and PostgreSQL. For its options: make bench ARGS=--help
+bench: $(INSTALLED) bench/baselines/node_modules/.package-lock.json
+	$(BIN)/python -m bench $(ARGS)
+
+bench/baselines/node_modules/.package-lock.json: bench/baselines/package-lock.json
+	cd bench/baselines && npm ci --no-audit --no-fund
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -1,0 +1,1 @@
+"""Runs Muster beside three other GraphQL servers. Start it with `make bench`."""

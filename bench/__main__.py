@@ -1,0 +1,144 @@
+"""Measures Muster beside stock Strawberry, Apollo Server and Mercurius, and writes bench/results/."""
+
+import argparse
+import asyncio
+import json
+import os
+import resource
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Collection
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from bench import data, report
+from bench.rows import QUICK, ROWS, Row, Sizes
+from bench.servers import BENCH, COMMANDS, Server
+
+RESULTS = BENCH / "results"
+BURST_CAP_SECONDS = 6
+# A measurement that overruns by this much is waiting for something that was lost.
+PATIENCE_SECONDS = 60
+
+
+def names_among(known: Collection[str]) -> Callable[[str], list[str]]:
+    def names(text: str) -> list[str]:
+        if unknown := set(text.split(",")) - set(known):
+            raise argparse.ArgumentTypeError(f"{min(unknown)!r} is not one of {', '.join(known)}")
+        return text.split(",")
+
+    return names
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    for flag, known in {"--only": [row.name for row in ROWS], "--servers": list(COMMANDS)}.items():
+        parser.add_argument(flag, type=names_among(known), default=known, help=f"some of {','.join(known)}")
+    parser.add_argument("--rounds", type=int, help="3 by default")
+    parser.add_argument("--seconds", type=float, help="of each round, 1.5 by default")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the seeded data here, and reuse it")
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that everything works")
+    quick = parser.parse_args().quick
+    parser.set_defaults(rounds=1 if quick else 3, seconds=0.2 if quick else 1.5)
+    options = parser.parse_args()
+    if options.rounds < 1 or options.seconds <= 0:
+        parser.error("--rounds and --seconds must be above 0")
+    if not any(set(row.servers) & set(options.servers) for row in ROWS if row.name in options.only):
+        parser.error("none of these rows runs on any of these servers")
+    options.sizes = QUICK if quick else Sizes()
+    return options
+
+
+async def measure(
+    row: Row, server: Server, options: argparse.Namespace, *, is_first: bool
+) -> report.Figures | None:
+    if row.name == "sockets":  # A used process would fit the sockets into memory that it already holds.
+        await server.stop()
+    is_cold = is_first or server.process is None
+    if server.process is None:
+        await server.start()
+    job = vars(options.sizes) | {
+        "row": row.name,
+        "clients": row.clients,
+        "port": server.port,
+        "pid": server.process.pid,
+        "token": server.token,
+        "workers": server.workers,
+        "seconds": options.seconds,
+        "warm_up": options.seconds * (0.6 if is_cold else 0.1),
+        "cap": BURST_CAP_SECONDS,
+        "kinds": [kind.name for kind in data.KINDS],
+        "skills": data.SKILLS,
+        "unready_every": data.UNREADY_EVERY,
+        "pool": "bench",
+    }
+    try:
+        answer = await asyncio.to_thread(
+            subprocess.check_output,
+            ["node", BENCH / "load/main.mjs"],
+            input=json.dumps(job).encode(),
+            timeout=2 * options.seconds + PATIENCE_SECONDS,
+        )
+    except subprocess.SubprocessError as error:
+        print(f"{row.name:9}{server.name:14} failed: {error} See {server.log}", flush=True)
+        await server.stop()
+        return None
+    figures = json.loads(answer)
+    print(f"{row.name:9}{server.name:14}{figures['rate']:12,.0f}/s", flush=True)
+    if figures.get("capped") or row.name == "sockets":  # Its backlog would slow the next server.
+        await server.stop()
+    return figures
+
+
+async def run(options: argparse.Namespace) -> report.Results:
+    plan = {
+        row: [name for name in row.servers if name in options.servers]
+        for row in ROWS
+        if row.name in options.only
+    }
+    async with AsyncExitStack() as stack:
+        scratch, throwaway = (Path(stack.enter_context(tempfile.TemporaryDirectory())) for _ in range(2))
+        databases = await stack.enter_async_context(data.databases_in(options.keep or throwaway))
+        servers = {}
+        for name in dict.fromkeys(name for names in plan.values() for name in names):
+            workers = options.sizes.large if name == "muster-large" else options.sizes.workers
+            servers[name] = Server(name, workers, RESULTS / f"{name}.log")
+            stack.push_async_callback(servers[name].stop)
+            await servers[name].prepare(databases, scratch)
+
+        results: report.Results = {}
+        for row, names in plan.items():
+            rounds = {name: [] for name in names}
+            # Memory hardly varies, and opening the sockets is slow.
+            for number in range(1 if row.name == "sockets" else options.rounds):
+                for name in names:
+                    rounds[name].append(await measure(row, servers[name], options, is_first=number == 0))
+            if names:
+                results[row] = {name: report.medians(each) for name, each in rounds.items()}
+        return results
+
+
+def main() -> None:
+    options = parse_options()
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    if "sockets" in options.only and most_files < options.sizes.sockets + 200:
+        raise SystemExit(f"The row `sockets` needs more open files than the hard limit of {most_files:,}.")
+    RESULTS.mkdir(exist_ok=True)
+    began = time.monotonic()
+    results = asyncio.run(run(options))
+    conditions = (
+        f"{options.sizes.workers:,} workers on {os.cpu_count()} cores. Medians of {options.rounds} "
+        f"interleaved rounds of {options.seconds:g} s; the sockets are measured once."
+    )
+    table = report.markdown(results, options.sizes, conditions)
+    (RESULTS / "results.md").write_text(table)
+    (RESULTS / "results.svg").write_text(report.plot(results, options.sizes))
+    print(f"\n{table}\nWrote results.md and results.svg to {RESULTS} after {time.monotonic() - began:.0f} s.")
+    if any(None in servers.values() for servers in results.values()):
+        raise SystemExit("A measurement failed.")
+
+
+if __name__ == "__main__":
+    main()

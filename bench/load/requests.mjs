@@ -1,0 +1,120 @@
+// Requests, each with the check of its answer. The workers are those that bench/data.py seeds.
+import { randomUUID } from "node:crypto";
+
+import { Meter } from "./meter.mjs";
+import { httpClient } from "./wire.mjs";
+
+const FIELDS =
+  "id kind displayName status recordVersion readiness{ready reason fence} " +
+  "concurrency{maxConcurrent current} eligibility{canBid reason blockers}";
+const PAGE_FIELDS = `nodes{${FIELDS}} pageInfo{hasNextPage endCursor}`;
+const GET = `query($id:ID!){worker(id:$id){${FIELDS}}}`;
+const PAGE = `query($after:String){workers(first:100,after:$after){${PAGE_FIELDS}}}`;
+const FILTERED = `query($after:String,$filter:WorkerFilter){workers(first:100,after:$after,filter:$filter){${PAGE_FIELDS}}}`;
+const REPORT =
+  "mutation($input:ReportWorkerReadinessInput!){reportWorkerReadiness(input:$input)" +
+  "{worker{id eligibility{canBid reason}} error{code}}}";
+const CLAIM = "mutation($input:ClaimWorkerInput!){claimWorker(input:$input){claim{id state worker{id}} error{code}}}";
+const ACQUIRE = "mutation($input:AcquireLeaseInput!){acquireLease(input:$input){lease{id state} error{code}}}";
+const RELEASE = "mutation($input:ReleaseLeaseInput!){releaseLease(input:$input){lease{id state} error{code}}}";
+
+export const workerId = (number) => `w${String(number).padStart(7, "0")}`;
+const numberOf = (id) => Number(id.slice(1));
+const pageCursor = (number) => btoa(`id:${workerId(number)}`).replaceAll("+", "-").replaceAll("/", "_");
+const below = (bound) => Math.floor(Math.random() * bound);
+
+export function check(isRight, answer) {
+  if (!isRight) throw new Error(`A wrong answer: ${JSON.stringify(answer).slice(0, 600)}`);
+}
+
+const isWorker = (worker, number) =>
+  worker?.id === workerId(number) &&
+  worker.displayName === `Worker ${number}` &&
+  worker.eligibility.canBid === worker.readiness.ready;
+
+function randomFilter({ kinds, skills }) {
+  const [kind, skill] = [below(kinds.length), below(skills.length)];
+  return {
+    filter: { kinds: [kinds[kind]], capabilities: [skills[skill]], canBid: true },
+    matches: (number) => number % kinds.length === kind && number % skills.length === skill,
+  };
+}
+
+let fence = Date.now() * 1000;
+const readiness = new Map();
+
+// The reason is new each time, so this is a change even if an earlier measurement flipped the worker too.
+export function flip(job, number) {
+  const ready = !(readiness.get(number) ?? number % job.unready_every !== 0);
+  readiness.set(number, ready);
+  fence += 1;
+  return { id: workerId(number), fence: String(fence), ready, reason: `r${fence % 1e9}` };
+}
+
+export async function sendReport(ask, input) {
+  const answer = (await ask(REPORT, { input })).reportWorkerReadiness;
+  check(answer.worker?.id === input.id && answer.worker.eligibility.canBid === input.ready, answer);
+}
+
+// Each client has workers of its own, so that no report overtakes one with a lower fence.
+export const ownWorker = (job, client) => 1 + client + job.clients * below(Math.floor(job.workers / job.clients));
+
+export const requests = {
+  async get(job, ask) {
+    const number = 1 + below(job.workers);
+    const { worker } = await ask(GET, { id: workerId(number) });
+    check(isWorker(worker, number), worker);
+  },
+
+  async page(job, ask) {
+    const after = below(job.workers - 100);
+    const { nodes, pageInfo } = (await ask(PAGE, { after: pageCursor(after) })).workers;
+    check(nodes.length === 100 && nodes.every((node, index) => isWorker(node, after + 1 + index)), nodes);
+    check(pageInfo.hasNextPage && pageInfo.endCursor === pageCursor(after + 100), pageInfo);
+  },
+
+  async filtered(job, ask) {
+    // From the first half, so that a whole page of matches follows.
+    const after = below(job.workers / 2);
+    const { filter, matches } = randomFilter(job);
+    const { nodes, pageInfo } = (await ask(FILTERED, { after: pageCursor(after), filter })).workers;
+    const fits = ({ id, eligibility }) => numberOf(id) > after && matches(numberOf(id)) && eligibility.canBid;
+    check(nodes.every(fits) && (nodes.length === 100 || !pageInfo.hasNextPage), nodes);
+  },
+
+  report: (job, ask, client) => sendReport(ask, flip(job, ownWorker(job, client))),
+
+  async claim(job, ask) {
+    const { filter, matches } = randomFilter(job);
+    // It outlasts the run, so that no expiry falls into another measurement.
+    const answer = (await ask(CLAIM, { input: { key: randomUUID(), filter, ttlSeconds: 3600 } })).claimWorker;
+    check(answer.claim?.state === "ACTIVE" && matches(numberOf(answer.claim.worker.id)), answer);
+  },
+
+  async lease(job, ask) {
+    const taken = (await ask(ACQUIRE, { input: { key: randomUUID(), pool: job.pool } })).acquireLease;
+    check(taken.lease?.state === "ACTIVE", taken);
+    const given = (await ask(RELEASE, { input: { id: taken.lease.id } })).releaseLease;
+    check(given.lease?.state === "RELEASED", given);
+  },
+};
+
+// Each client sends its next request when it has the last one's answer.
+export async function measureRequests(job, request) {
+  const clients = Array.from({ length: job.clients }, () => httpClient(job));
+  async function runFor(seconds) {
+    const meter = new Meter(job.pid);
+    const work = async (ask, client) => {
+      do {
+        const sentAt = performance.now();
+        await request(job, ask, client);
+        meter.recordSince(sentAt);
+        meter.operations += 1;
+      } while (meter.seconds < seconds);
+    };
+    await Promise.all(clients.map(work));
+    return meter.read();
+  }
+  await runFor(job.warm_up);
+  return runFor(job.seconds);
+}

@@ -1,0 +1,112 @@
+"""Turns the measurements into a table, a verdict on each target, and a plot."""
+
+from collections.abc import Iterator
+from html import escape
+from statistics import median
+
+from bench.rows import MOST_KIB_PER_SOCKET, MOST_SLOWDOWN_WHEN_LARGE, Row, Sizes
+
+Figures = dict[str, float]
+Results = dict[Row, dict[str, Figures | None]]
+"""Each server's medians, or None where a round failed."""
+
+_COLUMNS = {
+    "rate": ("a second", ",.0f"),
+    "p50_ms": ("p50 ms", ",.1f"),
+    "p99_ms": ("p99 ms", ",.1f"),
+    "cpu_us": ("server CPU µs each", ",.1f"),
+    "memory_mib": ("server MiB", ",.0f"),
+    "load_share": ("load generator, of a core", ".0%"),
+}
+_LEGEND = (
+    "Rows with subscribers count deliveries, and their latency runs from sending a report to its delivery.\n"
+    "A capped burst was cut short, and shows its rate until then. Server CPU leaves out PostgreSQL's."
+)
+
+
+def medians(rounds: list[Figures | None]) -> Figures | None:
+    if None in rounds:
+        return None
+    return {name: median(figures[name] for figures in rounds) for name in rounds[0]}
+
+
+def _label(server: str, sizes: Sizes) -> str:
+    return {
+        "muster-sqlite": "Muster on SQLite",
+        "muster-large": f"Muster, {sizes.large:,} workers",
+        "strawberry": "stock Strawberry",
+    }.get(server, server.title())
+
+
+def _table(head: list[str], lines: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [head, ["---"] * len(head), *lines])
+
+
+def _measurements(results: Results, sizes: Sizes) -> Iterator[list[str]]:
+    for row, servers in results.items():
+        for place, (server, figures) in enumerate(servers.items()):
+            cells = ["failed"] * len(_COLUMNS)
+            if figures:
+                cells = [format(figures[name], style) for name, (_, style) in _COLUMNS.items()]
+                cells[0] += " (capped)" if figures.get("capped") else ""
+                if "socket_kib" in figures:
+                    cells[-2] += f" ({figures['socket_kib']:.1f} KiB a socket)"
+            yield ["" if place else row.describe(sizes), _label(server, sizes), *cells]
+
+
+def _targets(row: Row, servers: dict[str, Figures | None], sizes: Sizes) -> Iterator[list[str]]:
+    def verdict(target: str, needs: tuple[str, ...], judge) -> list[str]:
+        figures = [servers.get(name) for name in ("muster", *needs)]
+        if not all(figures):
+            return [row.describe(sizes), target, "", "not measured"]
+        reached, is_met = judge(*figures)
+        return [row.describe(sizes), target, reached, "met" if is_met else "**missed**"]
+
+    def lead(ours: Figures, *rivals: Figures) -> tuple[str, bool]:
+        ratio = ours["rate"] / max(rival["rate"] for rival in rivals)
+        return f"{ratio:.2f} x", ratio >= row.lead
+
+    def slowdown(small: Figures, large: Figures) -> tuple[str, bool]:
+        ratio = small["rate"] / large["rate"]
+        return f"{ratio:.2f} x", ratio <= MOST_SLOWDOWN_WHEN_LARGE
+
+    def weight(ours: Figures) -> tuple[str, bool]:
+        return f"{ours['socket_kib']:.1f} KiB", ours["socket_kib"] <= MOST_KIB_PER_SOCKET
+
+    if row.rivals:
+        rivals = " and ".join(_label(rival, sizes) for rival in row.rivals)
+        yield verdict(f"{row.lead} x {rivals}", row.rivals, lead)
+    if "muster-large" in row.servers:
+        target = f"within {MOST_SLOWDOWN_WHEN_LARGE} x the time at {sizes.large:,} workers"
+        yield verdict(target, ("muster-large",), slowdown)
+    if row.name == "sockets":
+        yield verdict(f"{MOST_KIB_PER_SOCKET} KiB each, nothing lost", (), weight)
+
+
+def markdown(results: Results, sizes: Sizes, conditions: str) -> str:
+    head = ["work", "server", *(title for title, _ in _COLUMNS.values())]
+    targets = [line for row, servers in results.items() for line in _targets(row, servers, sizes)]
+    measured = _table(head, list(_measurements(results, sizes)))
+    judged = _table(["work", "must reach", "reached", "verdict"], targets)
+    return f"{conditions}\n\n{measured}\n\n{_LEGEND}\n\n{judged}\n"
+
+
+def plot(results: Results, sizes: Sizes) -> str:
+    """A group of bars for each row, scaled to its fastest server."""
+    shapes, y = [], 0
+    for row, servers in results.items():
+        rates = {server: figures["rate"] for server, figures in servers.items() if figures}
+        y += 28
+        shapes.append(f'<text x="10" y="{y}" font-weight="bold">{escape(row.describe(sizes))}</text>')
+        for server, rate in rates.items():
+            y += 18
+            width = 400 * rate / max(rates.values())
+            colour = "#1f6feb" if server.startswith("muster") else "#9aa4af"
+            shapes += [
+                f'<text x="190" y="{y}" text-anchor="end">{_label(server, sizes)}</text>',
+                f'<rect x="200" y="{y - 11}" width="{width:.1f}" height="14" fill="{colour}"/>',
+                f'<text x="{206 + width:.1f}" y="{y}">{rate:,.0f}/s</text>',
+            ]
+    size = f'width="700" height="{y + 16}"'
+    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
+    return "\n".join([opening, f'<rect {size} fill="white"/>', *shapes, "</svg>\n"])

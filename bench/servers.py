@@ -1,0 +1,65 @@
+"""The servers under test, one process each."""
+
+import asyncio
+import socket
+import sys
+from pathlib import Path
+
+from bench.data import PRINCIPAL, Databases
+from muster.fleet.tokens import Tokens
+from muster.model.callers import DEFAULT_TENANT, Scope
+from muster.store.store import open_store
+from tests.support.programs import environment, free_port
+from tests.support.waiting import eventually
+
+BENCH = Path(__file__).parent
+_MUSTER = (Path(sys.executable).with_name("muster"), "serve", "--config", BENCH / "muster.yaml")
+COMMANDS = {
+    "muster": _MUSTER,
+    "muster-sqlite": _MUSTER,
+    "muster-large": _MUSTER,
+    "strawberry": (sys.executable, BENCH / "baselines/stock_strawberry.py"),
+    "apollo": ("node", BENCH / "baselines/apollo.mjs"),
+    "mercurius": ("node", BENCH / "baselines/mercurius.mjs"),
+}
+
+
+class Server:
+    def __init__(self, name: str, workers: int, log: Path) -> None:
+        self.name = name
+        self.workers = workers
+        self.log = log
+        self.process: asyncio.subprocess.Process | None = None
+        self.port = 0
+        self.token = self._database = ""
+
+    async def prepare(self, databases: Databases, scratch: Path) -> None:
+        self.log.write_bytes(b"")
+        if self.name == "muster-sqlite":
+            self._database = await databases.sqlite(scratch, self.workers)
+        else:
+            self._database = await databases.postgres(self.name, self.workers)
+        async with open_store(self._database) as store:
+            self.token, _ = await Tokens(store).create(DEFAULT_TENANT, PRINCIPAL, Scope)
+
+    async def start(self) -> None:
+        self.port = free_port()
+        ours = {"MUSTER_DATABASE": self._database, "MUSTER_PORT": self.port}
+        theirs = {"DATABASE_URL": self._database, "PORT": self.port, "NODE_ENV": "production"}
+        with self.log.open("ab") as log:
+            self.process = await asyncio.create_subprocess_exec(
+                *COMMANDS[self.name], env=environment(ours | theirs), stdout=log, stderr=log
+            )
+        await eventually(self._is_listening, timeout=60)
+
+    async def stop(self) -> None:
+        if self.process and self.process.returncode is None:
+            self.process.kill()
+            await self.process.wait()
+        self.process = None
+
+    def _is_listening(self) -> bool:
+        if self.process.returncode is not None:
+            raise SystemExit(f"{self.name} exited:\n{self.log.read_text()[-2000:]}")
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
