@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from muster.model.cursors import NodeT, Page, id_after
+from muster.model.cursors import Cursor, NodeT, Page, id_after
 from muster.store.reader import Condition, Records
 from muster.store.store import Store
 
@@ -15,10 +15,10 @@ async def page_of(
     conditions: Sequence[Condition],
     first: int,
     after: str | None,
+    as_of: Cursor | None,
 ) -> Page[NodeT]:
+    """`as_of` is a head that was read beforehand, so that a stream from it can miss nothing."""
     start, reader = id_after(after), store.reader(tenant)
-    # The head is read first, so a stream from it may repeat what the page shows but cannot miss anything.
-    as_of = await store.head(tenant)
     found = await reader.page(records, conditions, start, first + 1)
     return Page(
         found[:first], len(found) > first, bool(start), as_of, partial(reader.count, records, conditions)

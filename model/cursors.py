@@ -76,7 +76,8 @@ class Page(Generic[NodeT]):
     nodes: Sequence[NodeT]
     has_next: bool
     has_previous: bool
-    as_of: Cursor
+    as_of: Cursor | None
+    """None where the caller did not ask for it."""
     count: Callable[[], Awaitable[int]]
     """Counting costs more than paging, so it is done only on demand."""
 

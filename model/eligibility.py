@@ -7,6 +7,15 @@ from muster.model.errors import Error
 from muster.model.records import Name, record
 
 
+class WorkerStatus(Name):
+    ACTIVE = auto()
+    PAUSED = auto()
+    DISABLED = auto()
+
+    def can_become(self, other: "WorkerStatus") -> bool:
+        return not (self is WorkerStatus.DISABLED and other is WorkerStatus.PAUSED)
+
+
 class RefusalReason(Name):
     """In order of precedence."""
 
@@ -40,11 +49,11 @@ class Refused(Error):
 # A fleet has few distinct answers, so they are shared and not built once per worker.
 @lru_cache(maxsize=1024)
 def judge(
-    *, disabled: bool, paused: bool, unpinned: bool, ready: bool, full: bool, readiness_reason: str | None
+    status: WorkerStatus, unpinned: bool, ready: bool, full: bool, readiness_reason: str | None
 ) -> Eligibility:
     applies = {
-        RefusalReason.DISABLED: disabled,
-        RefusalReason.PAUSED: paused,
+        RefusalReason.DISABLED: status is WorkerStatus.DISABLED,
+        RefusalReason.PAUSED: status is WorkerStatus.PAUSED,
         RefusalReason.UNPINNED_DEFINITION: unpinned,
         RefusalReason.NOT_READY: not ready,
         RefusalReason.AT_CAPACITY: full,

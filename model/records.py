@@ -12,7 +12,8 @@ T = TypeVar("T")
 
 @dataclass_transform(frozen_default=True)
 def record(cls: type[T]) -> type[T]:
-    return dataclass(frozen=True, slots=True)(cls)
+    # mypy holds records frozen. Checking at run time too would make each several times dearer to build.
+    return dataclass(slots=True, unsafe_hash=True)(cls)
 
 
 class Name(enum.StrEnum):

@@ -1,10 +1,10 @@
 """What callers ask of the registry, and the checks that need nothing but the request."""
 
-from muster.model.eligibility import RefusalReason
+from muster.model.eligibility import RefusalReason, WorkerStatus
 from muster.model.limits import Limits, check_at_least
 from muster.model.records import ABSENT, Absent, fingerprint, given, record
 from muster.model.subjects import DefinitionPin, Subject, SubjectKind
-from muster.model.workers import Capability, Worker, WorkerKind, WorkerStatus, hash_capabilities
+from muster.model.workers import Capability, Worker, WorkerKind, hash_capabilities
 
 
 @record

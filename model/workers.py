@@ -8,7 +8,7 @@ from enum import auto
 import orjson
 
 from muster.model.callers import Caller, Scope
-from muster.model.eligibility import Eligibility, RefusalCount, RefusalReason, judge
+from muster.model.eligibility import Eligibility, RefusalCount, RefusalReason, WorkerStatus, judge
 from muster.model.records import Name, record, sha256
 from muster.model.subjects import DefinitionPin, Observation, Recipient, Subject, SubjectKind
 
@@ -25,15 +25,6 @@ class WorkerKind(Name):
     AI_AGENT = auto()
     SERVICE_ACCOUNT = auto()
     EXTERNAL_WORK_SYSTEM = auto()
-
-
-class WorkerStatus(Name):
-    ACTIVE = auto()
-    PAUSED = auto()
-    DISABLED = auto()
-
-    def can_become(self, other: "WorkerStatus") -> bool:
-        return not (self is WorkerStatus.DISABLED and other is WorkerStatus.PAUSED)
 
 
 @record
@@ -121,14 +112,9 @@ class Worker:
 
     @property
     def eligibility(self) -> Eligibility:
-        return judge(
-            disabled=self.status is WorkerStatus.DISABLED,
-            paused=self.status is WorkerStatus.PAUSED,
-            unpinned=self.definition is None and self.kind is WorkerKind.AI_AGENT,
-            ready=self.ready,
-            full=self.max_concurrent is not None and self.load >= self.max_concurrent,
-            readiness_reason=self.readiness_reason,
-        )
+        unpinned = self.definition is None and self.kind is WorkerKind.AI_AGENT
+        full = self.max_concurrent is not None and self.load >= self.max_concurrent
+        return judge(self.status, unpinned, self.ready, full, self.readiness_reason)
 
     def as_of(self, now: datetime) -> "Worker":
         until = self.ready_until

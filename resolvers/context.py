@@ -30,7 +30,7 @@ class Context(Loaders):
         self.caller = caller
         self.tenant = caller.tenant
         self.head: Cursor | None = None
-        """Read before execution starts, where the query selects `cursor`."""
+        """Read before execution starts, where the document selects `Query.cursor` or `asOf`."""
         self.has_left: Callable[[], Awaitable[bool]] = _never
         """Whether the client has stopped waiting for the answer."""
 
@@ -99,7 +99,7 @@ class Context(Loaders):
         self, pool: str, states: tuple[LeaseState, ...] | None, first: int, after: str | None
     ) -> Awaitable[Page[Lease]]:
         self.caller.require(Scope.READ)
-        return self.fleet.inventory.leases(self.tenant, pool, states, first, after)
+        return self.fleet.inventory.leases(self.tenant, pool, states, first, after, self.head)
 
     async def spend(self, pool: str) -> Spend:
         self.caller.require(Scope.READ)

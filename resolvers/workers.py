@@ -60,7 +60,7 @@ class WorkerQuery:
         self, info: Info, filter: Filter = None, first: First = 50, after: After = None
     ) -> Page[model.Worker]:
         context = allowed(info, Scope.READ)
-        return await context.fleet.roster.page(context.tenant, _wanted(filter), first, after)
+        return await context.fleet.roster.page(context.tenant, _wanted(filter), first, after, context.head)
 
     @resolved(WorkerStats, "Workers counted by kind and by what keeps them from bidding.")
     async def worker_stats(self, info: Info, filter: Filter = None) -> model.WorkerStats:

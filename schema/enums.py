@@ -39,7 +39,7 @@ _DESCRIPTIONS: dict[type[Enum], str] = {
     pools.PoolState: "Whether a pool grants leases. Only a RUNNING one does.",
     subjects.SubjectKind: "The sort of upstream thing that a worker stands for.",
     workers.WorkerKind: "What does the work.",
-    workers.WorkerStatus: "What an administrator allows. DISABLED can only become ACTIVE.",
+    eligibility.WorkerStatus: "What an administrator allows. DISABLED can only become ACTIVE.",
 }
 
 

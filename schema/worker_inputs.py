@@ -3,10 +3,10 @@
 import strawberry
 
 from muster.model import worker_requests as requests
-from muster.model.eligibility import RefusalReason
+from muster.model.eligibility import RefusalReason, WorkerStatus
 from muster.model.records import ABSENT
 from muster.model.subjects import SubjectKind
-from muster.model.workers import Capability, WorkerKind, WorkerStatus
+from muster.model.workers import Capability, WorkerKind
 from muster.schema.declaring import about, frozen, present
 from muster.schema.scalars import BigInt
 from muster.schema.subjects import DefinitionPinInput, SubjectInput

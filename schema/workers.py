@@ -9,6 +9,7 @@ import strawberry
 from muster.model import changes, cursors
 from muster.model import workers as model
 from muster.model.cursors import Cursor
+from muster.model.eligibility import WorkerStatus
 from muster.schema.common import Change, Connection, First, Node
 from muster.schema.declaring import about, argument, resolved, shows
 from muster.schema.eligibility import Eligibility, RefusalCount
@@ -52,7 +53,7 @@ class Worker(Node):
     subject: Subject = about("What it stands for upstream.")
     display_name: str | None = about("A name for people. Null where none was given.")
     definition: DefinitionPin | None = about("The definition that an AI_AGENT runs. Null where unpinned.")
-    status: model.WorkerStatus = about("What an administrator allows.")
+    status: WorkerStatus = about("What an administrator allows.")
     status_note: str | None = about("The note given with the status. Null where there was none.")
     readiness: Readiness = about("Its readiness at this moment.")
     readiness_ttl_seconds: int | None = about("How long a ready report holds. Null: until the next.")

@@ -8,11 +8,11 @@ from functools import lru_cache
 import sqlalchemy as sa
 
 from muster.model.changes import Change, History
-from muster.model.eligibility import RefusalReason
+from muster.model.eligibility import RefusalReason, WorkerStatus
 from muster.model.records import Name
 from muster.model.subjects import Subject, SubjectKind
 from muster.model.worker_requests import WorkerFilter
-from muster.model.workers import Worker, WorkerStats, WorkerStatus
+from muster.model.workers import Worker, WorkerStats
 from muster.store import log, tables
 from muster.store.columns import Position, one_of
 from muster.store.reader import TENANT, Condition, Reader, Records, Statement

@@ -4,7 +4,7 @@ from collections.abc import Awaitable
 
 from muster.fleet.paging import page_of
 from muster.fleet.pools.ledger import no_such_pool
-from muster.model.cursors import Page
+from muster.model.cursors import Cursor, Page
 from muster.model.placement import Snapshot
 from muster.model.pools import Lease, LeaseState, Machine, Pool
 from muster.store import pools
@@ -33,10 +33,18 @@ class Inventory:
         return await self._store.related(tenant, pools.live_machines, pool)
 
     async def leases(
-        self, tenant: str, pool: str, states: tuple[LeaseState, ...] | None, first: int, after: str | None
+        self,
+        tenant: str,
+        pool: str,
+        states: tuple[LeaseState, ...] | None,
+        first: int,
+        after: str | None,
+        as_of: Cursor | None,
     ) -> Page[Lease]:
         self._store.limits.check_first(first)
-        return await page_of(self._store, tenant, LEASES, pools.lease_conditions(pool, states), first, after)
+        return await page_of(
+            self._store, tenant, LEASES, pools.lease_conditions(pool, states), first, after, as_of
+        )
 
     async def queue_position(self, tenant: str, lease: Lease) -> int | None:
         if lease.state is not LeaseState.WAITING:

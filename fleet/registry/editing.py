@@ -6,10 +6,11 @@ from dataclasses import replace
 from muster.fleet.registry import audit, recording
 from muster.model.callers import Caller
 from muster.model.changes import WorkerAction
+from muster.model.eligibility import WorkerStatus
 from muster.model.errors import ErrorCode, Refusal, StaleFence, VersionConflict, refusal
 from muster.model.subjects import DefinitionPin
 from muster.model.worker_requests import Profile, ProfileUpdate, check_pin
-from muster.model.workers import Worker, WorkerStatus, distinct_capabilities, hash_capabilities
+from muster.model.workers import Worker, distinct_capabilities, hash_capabilities
 from muster.store.store import Store
 from muster.store.transaction import Transaction
 from muster.store.workers import WORKERS

@@ -42,10 +42,12 @@ class Roster:
         stored = await self._store.get(caller.tenant, WORKERS, worker_id)
         return await self.live(caller.tenant, recording.authorize(stored, caller))
 
-    async def page(self, tenant: str, wanted: WorkerFilter, first: int, after: str | None) -> Page[Worker]:
+    async def page(
+        self, tenant: str, wanted: WorkerFilter, first: int, after: str | None, as_of: Cursor | None
+    ) -> Page[Worker]:
         wanted.check(self._limits)
         self._limits.check_first(first)
-        page = await page_of(self._store, tenant, WORKERS, workers.matching(wanted), first, after)
+        page = await page_of(self._store, tenant, WORKERS, workers.matching(wanted), first, after, as_of)
         return replace(page, nodes=await self._all_live(tenant, page.nodes))
 
     async def statistics(self, tenant: str, wanted: WorkerFilter) -> WorkerStats:

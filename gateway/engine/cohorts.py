@@ -6,7 +6,7 @@ only its cursor, and joins again when it has drained; cohorts that reach the sam
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from muster.fleet.background import Tasks
 from muster.fleet.feed import Watch
@@ -19,6 +19,8 @@ from muster.model.errors import FaultCode
 from muster.model.records import record
 
 _RETRY_SECONDS = 0.5
+
+_Shown = tuple[Result, bytes]
 
 
 @record
@@ -62,6 +64,7 @@ class _Cohort:
 class Cohorts:
     def __init__(self) -> None:
         self._cohorts: dict[tuple[object, ...], _Cohort] = {}
+        self._showing: dict[tuple[object, ...], asyncio.Task[_Shown]] = {}
         self._tasks = Tasks()
 
     async def close(self) -> None:
@@ -107,15 +110,26 @@ class Cohorts:
         try:
             while cohort.members:
                 batch = await cohort.stream.watch.next(cohort.cursor)
-                result = await _show(cohort.stream.operation, batch)
+                result, encoded = await self._show_once(cohort.stream, batch)
                 if result.data is None:
                     # Going on would skip these changes.
                     self._fail(cohort, result.errors)
                     return
-                self._deliver(cohort, result.encode(), batch.cursor)
-                await asyncio.sleep(0)  # A cohort that is catching up from memory must not keep the loop.
+                self._deliver(cohort, encoded, batch.cursor)
         except Exception as error:
             self._fail(cohort, errors_of(error))
+
+    def _show_once(self, stream: _Stream, batch: Batch) -> Awaitable[_Shown]:
+        """Cohorts whose different filters let the same changes through share a showing that is under way."""
+        key = (
+            stream.operation.likeness,
+            batch.cursor,
+            *[change.stamp.cursor.position for change in batch.changes],
+        )
+        if key not in self._showing:
+            self._showing[key] = self._tasks.start(_show(stream.operation, batch))
+            self._showing[key].add_done_callback(lambda _: self._showing.pop(key))
+        return asyncio.shield(self._showing[key])
 
     def _deliver(self, cohort: _Cohort, result: bytes, cursor: Cursor) -> None:
         """Sends and moves on in one step, so that a member is always exactly at its cohort's cursor."""
@@ -143,8 +157,8 @@ class Cohorts:
             member.fail(errors)
 
 
-async def _show(operation: Operation, batch: Batch) -> Result:
+async def _show(operation: Operation, batch: Batch) -> _Shown:
     # A batch is worth more late than with holes where the database did not answer.
     while (result := await operation.show(batch)).has(FaultCode.UNAVAILABLE, FaultCode.OVERLOADED):  # noqa: ASYNC110
         await asyncio.sleep(_RETRY_SECONDS)
-    return result
+    return result, result.encode()

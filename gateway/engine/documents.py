@@ -54,7 +54,8 @@ class _Survey(Visitor):
         return SKIP
 
     def enter_field(self, node: FieldNode, *_: object) -> None:
-        if self._types.get_parent_type() is self._schema.query_type and node.name.value == "cursor":
+        at_root = self._types.get_parent_type() is self._schema.query_type
+        if node.name.value == "asOf" or (at_root and node.name.value == "cursor"):
             self.reads_head = True
         field = self._types.get_field_def()
         if field and (declared := field.extensions.get("strawberry-definition")):

@@ -1,6 +1,7 @@
 """From a request to something that can be run."""
 
 from collections.abc import Awaitable, Callable
+from functools import cached_property
 from typing import Any, TypeGuard
 
 from graphql import ExecutionResult, OperationType, create_source_event_stream
@@ -51,11 +52,8 @@ class Operation:
         self.type: OperationType = executor.operation.operation
 
     async def execute(self, has_left: Callable[[], Awaitable[bool]]) -> Result:
-        context = self._context
-        context.has_left = has_left
-        if self._document.reads_head:
-            context.head = await context.fleet.store.head(context.tenant)
-        return await _run(self._executor)
+        self._context.has_left = has_left
+        return await self._run(self._executor)
 
     async def subscribe(self) -> Watch:
         started = create_source_event_stream(self._executor)
@@ -66,9 +64,9 @@ class Operation:
         return watch
 
     async def show(self, batch: Batch) -> Result:
-        return await _run(self._executor.build_per_event_executor(batch))
+        return await self._run(self._executor.build_per_event_executor(batch))
 
-    @property
+    @cached_property
     def likeness(self) -> tuple[object, ...]:
         """Equal for two subscriptions whose `show` gives the same result for any batch."""
         caller, executor = self._context.caller, self._executor
@@ -79,16 +77,17 @@ class Operation:
             self._document.shape(executor.operation, executor.variable_values.coerced),
         )
 
+    async def _run(self, executor: Executor[Any]) -> Result:
+        if self._document.reads_head:
+            self._context.head = await self._context.fleet.store.head(self._context.tenant)
+        started = executor.execute_operation()
+        executed = await started if _is_awaitable(started) else started
+        assert isinstance(executed, ExecutionResult)
+        return Result.of(executed)
+
 
 def _is_awaitable(value: object) -> TypeGuard[Awaitable[Any]]:
     return hasattr(value, "__await__")
-
-
-async def _run(executor: Executor[Any]) -> Result:
-    started = executor.execute_operation()
-    executed = await started if _is_awaitable(started) else started
-    assert isinstance(executed, ExecutionResult)
-    return Result.of(executed)
 
 
 class Engine:

@@ -97,25 +97,28 @@ class PlannedExecutor(Executor[Any]):
         raise _Unusual
 
     def _object_plan(self, type_: GraphQLObjectType, fields: FieldDetailsList) -> Plan:
-        steps: list[tuple[str, Plan, Plan]] = []
+        steps: list[tuple[str, Plan, bool, Plan]] = []
         for key, subfields in self.collect_subfields(type_, fields).grouped_field_set.items():
             name = subfields[0].node.name.value
             if name == "__typename":
-                steps.append((key, _constant(type_.name), str))
+                steps.append((key, _constant(type_.name), False, str))
                 continue
             field = type_.fields[name]
             declared = field.extensions.get("strawberry-definition")
             if declared is None or not declared.is_basic_field:
                 raise _Unusual
-            steps.append((key, attrgetter(declared.python_name), self._required_plan(field.type, subfields)))
+            is_nullable = not isinstance(field.type, GraphQLNonNull)
+            complete = self._required_plan(field.type, subfields)
+            steps.append((key, attrgetter(declared.python_name), is_nullable, complete))
         record_type = SHOWN_RECORDS.get(type_.name, object)
 
         def plan(value: Any) -> dict[str, Any]:
             if value is None or not isinstance(value, record_type):
                 raise _Unusual
             completed = {}
-            for key, read, complete in steps:
-                completed[key] = complete(read(value))
+            for key, read, is_nullable, complete in steps:
+                member = read(value)
+                completed[key] = None if member is None and is_nullable else complete(member)
             return completed
 
         return plan

@@ -59,7 +59,8 @@ def format_error(error: GraphQLError, *, raised: bool = False) -> Formatted:
         extensions: Formatted = {"code": cause.code}
     elif isinstance(cause, Refusal) and cause.error.code in FaultCode.__members__:
         extensions = {"code": FaultCode[cause.error.code]}
-    elif isinstance(cause, GraphQLError) or not (raised or error.path):
+    elif not (raised or error.path) or (isinstance(cause, GraphQLError) and cause.nodes):
+        # Found before execution, or in an argument.
         extensions = {"code": FaultCode.INVALID_INPUT}
     else:
         incident = str(ULID())

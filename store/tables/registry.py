@@ -2,9 +2,9 @@
 
 import sqlalchemy as sa
 
-from muster.model.eligibility import RefusalReason
+from muster.model.eligibility import RefusalReason, WorkerStatus
 from muster.model.subjects import DefinitionPin, SubjectKind
-from muster.model.workers import Capability, WorkerKind, WorkerStatus
+from muster.model.workers import Capability, WorkerKind
 from muster.store.columns import Document, Instant, Key, Named
 from muster.store.tables.spelling import key, metadata, optional, partial_index, required
 

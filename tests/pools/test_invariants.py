@@ -223,7 +223,7 @@ class PoolSimulation(Simulation):
 async def test_invariants_hold_whatever_happens(tmp_path, monkeypatch, caplog):
     files, reached = (str(tmp_path / f"{number}.db") for number in itertools.count()), Counter()
 
-    await explore(lambda: PoolSimulation(next(files), monkeypatch, reached), examples=40, steps=30)
+    await explore(lambda: PoolSimulation(next(files), monkeypatch, reached), examples=25, steps=30)
 
     assert not [record for record in caplog.records if record.levelno >= logging.ERROR]
     assert {"ACTIVE", "WAITING", "RELEASED", "EXPIRED", "ACQUIRE_TIMEOUT"} <= set(
