@@ -2,6 +2,7 @@
 
 from enum import auto
 from functools import lru_cache
+from itertools import compress
 
 from muster.model.errors import Error
 from muster.model.records import Name, record
@@ -58,7 +59,7 @@ def judge(
         RefusalReason.NOT_READY: not ready,
         RefusalReason.AT_CAPACITY: full,
     }
-    blockers = tuple(reason for reason in RefusalReason if applies[reason])
+    blockers = tuple(compress(applies, applies.values()))
     first = blockers[0] if blockers else None
     detail = readiness_reason if first is RefusalReason.NOT_READY else None
     return Eligibility(not blockers, first, detail, blockers)

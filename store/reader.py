@@ -66,6 +66,14 @@ class Records(Generic[R]):
             values[name] = derive(record)
         return values
 
+    def changed_columns(self, before: R, after: R) -> dict[str, Any]:
+        pairs = zip(self._fields, self._values(before), self._values(after), strict=True)
+        changed = {name: new for name, old, new in pairs if old is not new and old != new}
+        for name, derive in self._derived.items():
+            if (value := derive(after)) != derive(before):
+                changed[name] = value
+        return changed
+
     def key_parameters(self, record: R) -> dict[str, Any]:
         return {f"of_{name}": getattr(record, name) for name in self._key_names}
 

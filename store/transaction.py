@@ -149,12 +149,9 @@ class Transaction(ConnectedReader):
         updates: dict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
         for key, before in stored.items():
             record = self._cache[records][key]
-            values = records.columns(record)
             if before is None:
-                inserts.append({"tenant": self.tenant, **values})
-                continue
-            old = records.columns(before)
-            if changed := {name: value for name, value in values.items() if value != old[name]}:
+                inserts.append({"tenant": self.tenant, **records.columns(record)})
+            elif changed := records.changed_columns(before, record):
                 updates[tuple(changed)].append(
                     {TENANT.key: self.tenant, **records.key_parameters(record), **changed}
                 )

@@ -23,7 +23,7 @@ _NEVER_CLAIMED = datetime.fromtimestamp(0, UTC)
 
 def _search_text(worker: Worker) -> str:
     # Case-folded text holds no capital, so no search can match across two of the parts.
-    return "X".join(part.casefold() for part in (worker.id, worker.subject_ref, worker.display_name or ""))
+    return "X".join(map(str.casefold, (worker.id, worker.subject_ref, worker.display_name or "")))
 
 
 WORKERS: Records[Worker] = Records(

@@ -25,7 +25,7 @@ from graphql.execution import Executor
 from graphql.language import SKIP, VisitorAction
 
 from muster.gateway.engine.cost import Estimate
-from muster.gateway.engine.plans import Plans
+from muster.gateway.engine.plans import PlannedExecutor, Plans
 from muster.gateway.engine.results import Rejected
 from muster.model.errors import Fault, FaultCode
 from muster.model.limits import Limits
@@ -104,6 +104,8 @@ class Document:
         self.is_personal = survey.is_personal
         self._variant_variables = sorted(survey.variant_variables)
         self._shaping_variables = sorted(survey.shaping_variables)
+        self.executors: dict[str | None, PlannedExecutor] = {}
+        """A blank one for each of its operations that has been run."""
         self._variants: dict[tuple[object, ...], Plans] = {}
 
     def admit(self, executor: Executor[Any]) -> Plans:

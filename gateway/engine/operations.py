@@ -100,6 +100,15 @@ class Engine:
     def prepare(self, caller: Caller, request: Request) -> Operation:
         document = self._documents.get(request.query)
         context = Context(self._fleet, caller)
+        model = document.executors.get(request.operation_name)
+        executor = model.again(context, request.variables or {}) if model else None
+        if executor is None:
+            executor = self._build(document, request, context)
+            document.executors[request.operation_name] = executor.blank()
+        executor.plans = document.admit(executor)
+        return Operation(document, executor, context)
+
+    def _build(self, document: Document, request: Request, context: Context) -> PlannedExecutor:
         executor = PlannedExecutor.build(
             self._schema,
             document.tree,
@@ -111,5 +120,4 @@ class Engine:
         if isinstance(executor, list):
             raise Rejected(executor)
         assert isinstance(executor, PlannedExecutor)
-        executor.plans = document.admit(executor)
-        return Operation(document, executor, context)
+        return executor

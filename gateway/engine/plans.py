@@ -4,7 +4,8 @@ A plan has no side effects, and raises at anything unusual. The stock executor t
 over, so every error is the stock one.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from copy import copy
 from operator import attrgetter
 from typing import Any
 
@@ -18,9 +19,12 @@ from graphql import (
     GraphQLOutputType,
     GraphQLResolveInfo,
     GraphQLScalarType,
+    Undefined,
+    coerce_input_value,
 )
 from graphql.execution import Executor
 from graphql.execution.collect_fields import FieldDetailsList
+from graphql.execution.values import VariableValues, VariableValueSource
 from graphql.pyutils import Path
 
 from muster.schema.declaring import SHOWN_RECORDS
@@ -38,6 +42,43 @@ class _Unusual(Exception):
 
 class PlannedExecutor(Executor[Any]):
     plans: Plans
+
+    def blank(self) -> "PlannedExecutor":
+        """A copy to keep for `again`, which holds nothing that a caller sent."""
+        blank = copy(self)
+        sources = {
+            name: VariableValueSource(each.signature) for name, each in self.variable_values.sources.items()
+        }
+        blank.context_value, blank.variable_values = None, VariableValues(sources, {})
+        return blank
+
+    def again(self, context: object, given: Mapping[str, Any]) -> "PlannedExecutor | None":
+        """An executor of the same operation for other variables. None unless they are plainly valid."""
+        sources, coerced = {}, {}
+        for name, source in self.variable_values.sources.items():
+            signature = source.signature
+            if name in given:
+                sources[name] = VariableValueSource(signature, given[name])
+                coerced[name] = coerce_input_value(given[name], signature.type)
+                if coerced[name] is Undefined:
+                    return None
+            elif signature.default is None and not isinstance(signature.type, GraphQLNonNull):
+                sources[name] = VariableValueSource(signature)
+            else:
+                return None
+        return PlannedExecutor(
+            self.schema,
+            self.fragment_definitions,
+            self.fragments,
+            None,
+            context,
+            self.operation,
+            VariableValues(sources, coerced),
+            self.field_resolver,
+            self.type_resolver,
+            self.subscribe_field_resolver,
+            is_awaitable=self.is_awaitable,
+        )
 
     def complete_value(
         self,
