@@ -1,10 +1,10 @@
 """Puts the use cases together over one store, and runs their background work."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from datetime import timedelta
 
-from muster.fleet.background import Tasks
+from muster.fleet.background import Tasks, every
 from muster.fleet.claims.claiming import Claimer
 from muster.fleet.delegations.archive import Archive
 from muster.fleet.delegations.running import Runner
@@ -26,14 +26,17 @@ from muster.fleet.registry.registration import Registrar
 from muster.fleet.registry.roster import Roster
 from muster.fleet.tokens import Tokens
 from muster.model import expiry
+from muster.model.errors import Error
 from muster.model.records import record
 from muster.store.address import PostgresAddress
 from muster.store.doorbell import Doorbell
+from muster.store.stalls import evict_stalled_writers
 from muster.store.store import Store
 from muster.subjects.catalogue import Catalogue
 from muster.subjects.directory import Directory
 
 SWEEP_SECONDS = 0.25
+_EVICT_SECONDS = 2
 # The built-in directory logs its own changes. This poll only mends a switch from a remote one.
 _BUILT_IN_POLL_SECONDS = 24 * 60 * 60
 
@@ -52,6 +55,8 @@ class Fleet:
     def __init__(self, store: Store, directory: Directory, policy: Policy) -> None:
         self.store = store
         self.policy = policy
+        self.refusal_observers: list[Callable[[Error], None]] = []
+        """Told of each refusal that a caller is given."""
         self.tokens = Tokens(store)
         self.feed = Feed(store, policy.idle_batch_seconds)
         self.catalogue = Catalogue(store)
@@ -91,7 +96,9 @@ class Fleet:
             doorbell = Doorbell(database, database.address)
             self.store.writer.observers.append(doorbell.ring)
             tasks.start(doorbell.keep_ringing())
-            tasks.start(doorbell.keep_listening(self.feed.ring))
+            if not database.is_behind_pooler:  # LISTEN needs a session of its own.
+                tasks.start(doorbell.keep_listening(self.feed.ring))
+            tasks.start(every(_EVICT_SECONDS, "Freeing locks", lambda: database.read(evict_stalled_writers)))
         try:
             yield
         finally:

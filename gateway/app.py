@@ -1,6 +1,5 @@
 """The ASGI application: its routes, and the life of all that stands behind them."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
@@ -10,12 +9,13 @@ import httpx
 from starlette.applications import Starlette
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
-from starlette.responses import JSONResponse
+from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from muster.fleet.background import every
 from muster.fleet.fleet import Fleet
+from muster.gateway import monitoring
 from muster.gateway.auth.authenticator import RECHECK_SECONDS, Authenticator
 from muster.gateway.auth.jwts import JwtVerifier
 from muster.gateway.pool_file import CHECK_SECONDS, PoolFile
@@ -23,13 +23,11 @@ from muster.gateway.settings import RecipientSettings, Settings
 from muster.gateway.transport.http import serve_http
 from muster.gateway.transport.service import Service
 from muster.gateway.transport.websocket import serve_websocket
-from muster.model.errors import Fault, SetupError
+from muster.model.errors import SetupError
 from muster.store.store import Store, open_store
 from muster.subjects.directory import Directory, RemoteDirectory
 from muster.subjects.plugins import load_factory
 from muster.subjects.sources import HttpSource, RecipientSource
-
-_READY_SECONDS = 2
 
 
 class Gateway:
@@ -40,7 +38,11 @@ class Gateway:
         self.settings = settings
         self.pool_file = PoolFile(config)
         self._routes = Starlette(
-            routes=[Route("/healthz", self._health), Route("/readyz", self._readiness)],
+            routes=[
+                Route("/healthz", monitoring.health),
+                Route("/readyz", self._readiness),
+                Route("/metrics", self._metrics),
+            ],
             lifespan=lambda _app: self.running(),
         )
         self._entry: ASGIApp = self._route
@@ -82,18 +84,11 @@ class Gateway:
         else:
             await self._routes(scope, receive, send)
 
-    async def _health(self, _request: Request) -> JSONResponse:
-        return JSONResponse({"status": "ok"})
+    async def _readiness(self, _request: Request) -> Response:
+        return await monitoring.readiness(self.service)
 
-    async def _readiness(self, _request: Request) -> JSONResponse:
-        if self.service.is_stopping:
-            return JSONResponse({"status": "shutting down"}, 503)
-        try:
-            async with asyncio.timeout(_READY_SECONDS):
-                await self.service.fleet.store.ping()
-        except (Fault, TimeoutError):
-            return JSONResponse({"status": "database unavailable"}, 503)
-        return JSONResponse({"status": "ok"})
+    async def _metrics(self, request: Request) -> Response:
+        return await monitoring.metrics(self.service, request, is_public=self.settings.public_metrics)
 
 
 def _directory(store: Store, settings: RecipientSettings, client: httpx.AsyncClient) -> Directory:

@@ -18,12 +18,12 @@ class PoolFile:
         self._path = path
         self._loaded = self._last_seen = self._version()
         self._is_reload_asked = False
-        self._declared = load_pools(path)
+        self.declared = load_pools(path)
 
     async def declare(self, operator: Operator) -> None:
         # A gateway that was given no file has nothing to say against the pools that another declared.
         if self._path or not await operator.all_pools():
-            await operator.declare(self._declared)
+            await operator.declare(self.declared)
         await operator.resume_after_shutdown()
 
     def ask_for_reload(self) -> None:
@@ -40,7 +40,8 @@ class PoolFile:
         ):
             return
         try:
-            await operator.declare(await asyncio.to_thread(load_pools, self._path))
+            self.declared = await asyncio.to_thread(load_pools, self._path)
+            await operator.declare(self.declared)
             log.info("Reloaded the pools from %s", self._path)
         except SetupError as error:
             log.error("The pools stay as they were, as their settings are invalid: %s", error)

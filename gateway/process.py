@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import gc
 import logging
+import os
 import resource
 import signal
 import socket
+import threading
 from pathlib import Path
 
 from muster.fleet.background import surviving
@@ -20,7 +22,9 @@ log = logging.getLogger(__name__)
 
 _BACKLOG = 4_096
 # Connections get this share of the grace period. The rest is for closing the database and exiting.
-_CONNECTIONS_SHARE = 0.6
+_CONNECTIONS_SHARE = 0.5
+_LAST_RESORT_SHARE = 0.95
+_LEAST_CLOSING_SECONDS = 1
 
 
 async def serve(settings: Settings, config: Path | None) -> None:
@@ -43,17 +47,19 @@ async def serve(settings: Settings, config: Path | None) -> None:
                 print(f"Muster is serving {_base_url(listener)}/graphql", flush=True)
                 await stop.wait()
                 log.info("Shutting down")
-                await _leave_pools(gateway.service.fleet, settings.shutdown_grace_ms / 1000)
-                server.cut_connections_at(
-                    loop.time() + _CONNECTIONS_SHARE * settings.shutdown_grace_ms / 1000
-                )
+                grace = settings.shutdown_grace_ms / 1000
+                fleet = gateway.service.fleet
+                # The listener is still open, so that holders can renew and release during a drain.
+                with surviving("Draining the pools"):
+                    await fleet.operator.drain_for_shutdown(gateway.pool_file.declared, grace)
+                _exit_after(_LAST_RESORT_SHARE * grace)
+                server.cut_connections_at(loop.time() + _CONNECTIONS_SHARE * grace)
                 gateway.service.end_streams()
+            await _log_what_is_left(fleet)
 
 
-async def _leave_pools(fleet: Fleet, grace_seconds: float) -> None:
-    """Runs while the listener is still open, so that holders can renew and release."""
-    with surviving("Draining the pools"):
-        await fleet.operator.drain_for_shutdown(grace_seconds)
+async def _log_what_is_left(fleet: Fleet) -> None:
+    with surviving("Listing what is left in the pools"):
         for tenant, pool in await fleet.operator.all_pools():
             left = await fleet.inventory.snapshot(tenant, pool.name)
             if left.machines or left.leases:
@@ -61,6 +67,18 @@ async def _leave_pools(fleet: Fleet, grace_seconds: float) -> None:
                     "Leaving for the next start: machines %d, leases %d, in pool %r of tenant %r",
                     *(len(left.machines), len(left.leases), pool.name, tenant),
                 )
+
+
+def _exit_after(seconds: float) -> None:
+    """The last resort, for a database that hangs. It loses nothing: what was acknowledged is committed."""
+
+    def give_up() -> None:
+        log.error("Exiting without a clean close, as shutdown_grace_ms is nearly over")
+        os._exit(1)
+
+    timer = threading.Timer(max(seconds, _LEAST_CLOSING_SECONDS), give_up)
+    timer.daemon = True
+    timer.start()
 
 
 def _tune_garbage_collector() -> None:

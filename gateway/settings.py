@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -77,6 +77,9 @@ class Settings(Section, BaseSettings):
     idle_batch_ms: PositiveInt = 30_000
     expiry_grace_ms: NonNegativeInt = 10_000
     shutdown_grace_ms: NonNegativeInt = 10_000
+    public_metrics: bool = False
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
     limits: Limits = Limits()
 
     @classmethod

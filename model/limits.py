@@ -38,6 +38,7 @@ class Limits(Section):
     queued_messages: PositiveInt = 64
     tools: PositiveInt = 256
     pool_queue: PositiveInt = 1_000
+    pending_bytes: PositiveInt = 256 * 1024 * 1024
     write_queue: PositiveInt = 10_000
 
     def describe(self, limit: str, what: str) -> str:

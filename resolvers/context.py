@@ -12,6 +12,7 @@ from muster.model.claims import Claim
 from muster.model.cursors import Cursor, Page
 from muster.model.delegations import Message, Run, Summary
 from muster.model.eligibility import Eligibility
+from muster.model.errors import Error, Refusal
 from muster.model.pools import Lease, LeaseState, Machine, Pool
 from muster.model.spend import Spend
 from muster.model.workers import Worker
@@ -33,6 +34,11 @@ class Context(Loaders):
         """Read before execution starts, where the document selects `Query.cursor` or `asOf`."""
         self.has_left: Callable[[], Awaitable[bool]] = _never
         """Whether the client has stopped waiting for the answer."""
+
+    def refused(self, refusal: Refusal) -> Error:
+        for observer in self.fleet.refusal_observers:
+            observer(refusal.error)
+        return refusal.error
 
     def worker(self, worker_id: str) -> Awaitable[Worker | None]:
         return self.fleet.roster.get(self.tenant, worker_id)

@@ -2,30 +2,32 @@
 
 import functools
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any, ParamSpec, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from muster.fleet.feed import Watch
 from muster.model.cursors import Cursor
 from muster.model.errors import Refusal
+from muster.resolvers.context import Info
 from muster.schema.declaring import argument, resolved
 from muster.schema.payloads import Payload
 
-P = ParamSpec("P")
 PayloadT = TypeVar("PayloadT", bound=Payload)
 
 ResumeAfter = Annotated[Cursor | None, argument("Resume after this cursor. By default, start at the head.")]
 
 
-def refusable(payload: type[PayloadT], description: str) -> Callable[[Callable[P, Awaitable[PayloadT]]], Any]:
+def refusable(
+    payload: type[PayloadT], description: str
+) -> Callable[[Callable[..., Awaitable[PayloadT]]], Any]:
     """A field whose refusals become its payload's `error`."""
 
-    def declare(resolver: Callable[P, Awaitable[PayloadT]]) -> Any:
+    def declare(resolver: Callable[..., Awaitable[PayloadT]]) -> Any:
         @functools.wraps(resolver)
-        async def answer(*args: P.args, **kwargs: P.kwargs) -> PayloadT:
+        async def answer(self: object, info: Info, **arguments: object) -> PayloadT:
             try:
-                return await resolver(*args, **kwargs)
+                return await resolver(self, info, **arguments)
             except Refusal as refusal:
-                return payload(error=refusal.error)
+                return payload(error=info.context.refused(refusal))
 
         return resolved(payload, description)(answer)
 

@@ -31,9 +31,9 @@ def _wanted(given: inputs.WorkerFilter | None) -> requests.WorkerFilter:
     return given.to_model() if given else requests.WorkerFilter()
 
 
-def _registered(outcome: Registered | Refusal) -> RegisterWorkerPayload:
+def _registered(context: Context, outcome: Registered | Refusal) -> RegisterWorkerPayload:
     if isinstance(outcome, Refusal):
-        return RegisterWorkerPayload(error=outcome.error)
+        return RegisterWorkerPayload(error=context.refused(outcome))
     return RegisterWorkerPayload(worker=outcome.worker, created=outcome.created, cursor=outcome.cursor)
 
 
@@ -93,7 +93,7 @@ class WorkerMutation:
     ) -> RegisterWorkerPayload:
         context = allowed(info, Scope.WRITE)
         (outcome,) = await context.fleet.registrar.register(context.caller, [input.to_model()])
-        return _registered(outcome)
+        return _registered(context, outcome)
 
     @resolved(
         list[RegisterWorkerPayload], "Registers workers in order, each passing or failing alone. Needs WRITE."
@@ -107,7 +107,7 @@ class WorkerMutation:
         outcomes = await context.fleet.registrar.register(
             context.caller, [each.to_model() for each in inputs]
         )
-        return [_registered(outcome) for outcome in outcomes]
+        return [_registered(context, outcome) for outcome in outcomes]
 
     @refusable(WorkerPayload, "Changes a worker's name, ceiling, TTL, capabilities or account. Needs WRITE.")
     async def update_worker(

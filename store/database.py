@@ -1,7 +1,10 @@
 """Runs work on a connection, so that no cancellation can interrupt it and no outage looks like a bug."""
 
 import asyncio
+import logging
+import math
 import sqlite3
+import time
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
@@ -11,11 +14,15 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from muster.model.errors import Fault, FaultCode
 from muster.store.address import PostgresAddress, SqliteAddress
-from muster.store.engines import STATEMENT_TIMEOUT_SECONDS, postgres_engines, sqlite_engines
+from muster.store.engines import STATEMENT_TIMEOUT_SECONDS, has_pooler, postgres_engines, sqlite_engines
+from muster.store.stalls import WRITER_SETTINGS
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Work = Callable[[AsyncConnection], Awaitable[T]]
 
+_WARY_SECONDS = 2
 _SQLITE_OUTAGES = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_CANTOPEN,
@@ -44,7 +51,9 @@ def _is_outage(error: BaseException) -> bool:
         error = error.orig or error
     if isinstance(error, sqlite3.Error):
         return getattr(error, "sqlite_errorcode", 0) & 0xFF in _SQLITE_OUTAGES
-    if isinstance(error, OSError | sa.exc.TimeoutError | asyncpg.InterfaceError):
+    if isinstance(
+        error, OSError | sa.exc.TimeoutError | asyncpg.InterfaceError | asyncpg.InternalClientError
+    ):
         return True
     return (getattr(error, "sqlstate", None) or "").startswith(_POSTGRES_OUTAGES)
 
@@ -77,13 +86,28 @@ class Database:
     def __init__(self, address: SqliteAddress | PostgresAddress) -> None:
         self.address = address
         self.engines = (
-            sqlite_engines(address) if isinstance(address, SqliteAddress) else postgres_engines(address)
+            sqlite_engines(address)
+            if isinstance(address, SqliteAddress)
+            else postgres_engines(address, behind_pooler=True)
         )
+        self.is_behind_pooler = self.is_postgres
+        """Assumed, as the safe choice, until `look_for_pooler` finds otherwise."""
+        self._write_failed_at = -math.inf
         self._running: set[asyncio.Task[Any]] = set()
 
     @property
     def is_postgres(self) -> bool:
         return isinstance(self.address, PostgresAddress)
+
+    @property
+    def has_just_failed_a_write(self) -> bool:
+        """A full disk or a read-only standby shows only in writes."""
+        return time.monotonic() - self._write_failed_at < _WARY_SECONDS
+
+    async def look_for_pooler(self) -> None:
+        if isinstance(self.address, PostgresAddress) and not await self.read(has_pooler):
+            await self.engines.dispose()
+            self.engines, self.is_behind_pooler = postgres_engines(self.address), False
 
     async def read(self, work: Work[T]) -> T:
         return await self._run(_attempt(self.engines.reads, work, commit=False))
@@ -93,16 +117,31 @@ class Database:
 
     async def write(self, work: Work[T], patience: float | None = STATEMENT_TIMEOUT_SECONDS) -> T:
         """Commits if `work` returns, and rolls back if it raises."""
-        return await self._run(_attempt(self.engines.writes, work, commit=True), patience)
+        return await self._write(self.engines.writes, work, patience)
 
     async def write_at_once(self, work: Work[T]) -> T:
         """For statements that stand alone. PostgreSQL commits each itself, so a freeze holds no lock."""
+
+        async def guarded(connection: AsyncConnection) -> T:
+            if self.is_behind_pooler:  # There, it is in a transaction after all.
+                await connection.execute(sa.select(*WRITER_SETTINGS))
+            return await work(connection)
+
         engine = self.engines.reads if self.is_postgres else self.engines.writes
-        return await self._run(_attempt(engine, work, commit=True))
+        return await self._write(engine, guarded, STATEMENT_TIMEOUT_SECONDS)
 
     async def close(self) -> None:
         await asyncio.gather(*self._running, return_exceptions=True)
         await self.engines.dispose()
+
+    async def _write(self, engine: AsyncEngine, work: Work[T], patience: float | None) -> T:
+        try:
+            return await self._run(_attempt(engine, work, commit=True), patience)
+        except Unavailable as outage:
+            if not self.has_just_failed_a_write:
+                log.warning("The database is not taking writes: %r", outage.cause)
+            self._write_failed_at = time.monotonic()
+            raise
 
     async def _run(self, attempt: Awaitable[T], patience: float | None = STATEMENT_TIMEOUT_SECONDS) -> T:
         # A driver that is cancelled part-way can leak its connection, so the work has a task of its own.

@@ -4,7 +4,7 @@ import sqlite3
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
 from muster.model.records import record
 from muster.store.address import PostgresAddress, SqliteAddress
@@ -64,22 +64,30 @@ def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
     cursor.close()
 
 
-def postgres_engines(address: PostgresAddress) -> Engines:
+def postgres_engines(address: PostgresAddress, *, behind_pooler: bool = False) -> Engines:
+    # Behind a pooler in transaction mode, a statement lasts only as long as its transaction. So none is
+    # named or kept, and even a lone read needs a transaction between its preparing and its running.
+    statements: dict[str, Any] = {"prepared_statement_cache_size": 500}
+    if behind_pooler:
+        statements = {
+            "prepared_statement_cache_size": 0,
+            "statement_cache_size": 0,
+            "prepared_statement_name_func": str,
+        }
+
     def engine(size: int, isolation: str) -> AsyncEngine:
-        return _engine(
-            "postgresql+asyncpg://",
-            size,
-            isolation_level=isolation,
-            connect_args={
-                "dsn": address.dsn,
-                "timeout": CONNECT_TIMEOUT_SECONDS,
-                "prepared_statement_cache_size": 500,
-            },
-        )
+        connect_args = {"dsn": address.dsn, "timeout": CONNECT_TIMEOUT_SECONDS, **statements}
+        return _engine("postgresql+asyncpg://", size, isolation_level=isolation, connect_args=connect_args)
 
     return Engines(
-        reads=engine(6, "AUTOCOMMIT"),
+        reads=engine(6, "READ COMMITTED" if behind_pooler else "AUTOCOMMIT"),
         snapshots=engine(3, "REPEATABLE READ"),
         # After waiting for the tenant's lock, each statement must see what its last holder committed.
         writes=engine(4, "READ COMMITTED"),
     )
+
+
+async def has_pooler(connection: AsyncConnection) -> bool:
+    """A pooler makes up the process id that it announces, since the real one changes."""
+    driver: Any = (await connection.get_raw_connection()).driver_connection
+    return bool(driver.get_server_pid() != await connection.scalar(sa.select(sa.func.pg_backend_pid())))

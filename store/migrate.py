@@ -25,6 +25,7 @@ async def migrate(database: Database) -> None:
         if isinstance(database.address, SqliteAddress):
             # When aiosqlite cannot open a file, its thread outlives the loop and prints a traceback.
             sqlite3.connect(database.address.path).close()
+        await database.look_for_pooler()
         await database.write(lambda connection: connection.run_sync(_upgrade), patience=None)
         if not database.is_postgres:
             await _switch_to_wal(database)

@@ -15,6 +15,7 @@ from muster.model.cursors import Cursor
 from muster.store import log
 from muster.store.clock import Clock
 from muster.store.reader import TENANT, ConnectedReader, R, Records, Row, Statement
+from muster.store.stalls import WRITER_SETTINGS
 from muster.store.tables import changes, tenants
 
 _LOCK = (
@@ -25,8 +26,7 @@ _LOCK = (
 _LOCKS: dict[str, Statement] = {
     # The transaction began with IMMEDIATE, which locked the whole file.
     "sqlite": _LOCK,
-    # If this gateway freezes with the lock held, the server ends the session and frees it.
-    "postgresql": _LOCK.add_columns(sa.func.set_config("idle_in_transaction_session_timeout", "5s", True)),
+    "postgresql": _LOCK.add_columns(*WRITER_SETTINGS),
 }
 _MOVE_HEAD = tenants.update().where(tenants.c.tenant == TENANT)
 _APPEND = changes.insert()

@@ -49,15 +49,17 @@ class Operator:
         self._store.limits.check_id("name", name)
         return await self._store.write(caller, partial(_resume, name, "An operator resumed it."))
 
-    async def drain_for_shutdown(self, extra_seconds: float) -> None:
-        """Drains the pools that ask for it, and waits up to their deadlines and `extra_seconds` more."""
-        await asyncio.gather(
-            *(
-                self._drain_and_wait(tenant, pool, extra_seconds)
-                for tenant, pool in await self.all_pools()
-                if pool.settings.drain_on_shutdown and pool.state is PoolState.RUNNING
+    async def drain_for_shutdown(self, declared: Sequence[DeclaredPool], extra_seconds: float) -> None:
+        """Drains those that ask for it, and waits up to their deadlines and `extra_seconds` more."""
+        asking = {(pool.tenant, pool.name) for pool in declared if pool.settings.drain_on_shutdown}
+        if asking:  # Otherwise shutdown need not wait for the database at all.
+            await asyncio.gather(
+                *(
+                    self._drain_and_wait(tenant, pool, extra_seconds)
+                    for tenant, pool in await self.all_pools()
+                    if (tenant, pool.name) in asking and pool.state is PoolState.RUNNING
+                )
             )
-        )
 
     async def _drain_and_wait(self, tenant: str, pool: Pool, extra_seconds: float) -> None:
         async def look() -> Pool | None:

@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 app.command()(serving.serve)
 app.command()(serving.schema)
+app.command()(serving.backup)
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
 app.command(context_settings={"allow_interspersed_args": False})(work.work)
 app.add_typer(config.app, name="config")

@@ -1,5 +1,6 @@
-"""The commands that run a gateway, or describe the one that would run."""
+"""The commands that run a gateway, describe it, or copy its data."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,6 +11,7 @@ from muster.gateway.cli.options import Config, Database
 from muster.gateway.logs import configure_logging
 from muster.gateway.settings import Settings
 from muster.resolvers.root import build_schema
+from muster.store.backup import back_up
 
 
 def serve(
@@ -24,10 +26,20 @@ def serve(
 ) -> None:
     """Migrate the database, then serve the API."""
     settings = Settings.load(config, database=database, host=host, port=port)
-    configure_logging()
+    configure_logging(settings)
     uvloop.run(process.serve(settings, config))
 
 
 def schema(config: Config = None) -> None:
     """Print the GraphQL schema."""
     typer.echo(str(build_schema(worker_registry=Settings.load(config).worker_registry)))
+
+
+def backup(
+    file: Annotated[Path, typer.Argument(help="Where to write the copy. It must not exist.")],
+    config: Config = None,
+    database: Database = None,
+) -> None:
+    """Copy a SQLite database as it is at one instant, while gateways go on using it."""
+    back_up(Settings.load(config, database=database).database, file)
+    typer.echo(f"Wrote {file}.")

@@ -62,7 +62,8 @@ class _Cohort:
 
 
 class Cohorts:
-    def __init__(self) -> None:
+    def __init__(self, on_delivery: Callable[[Batch], None] = lambda _batch: None) -> None:
+        self._on_delivery = on_delivery
         self._cohorts: dict[tuple[object, ...], _Cohort] = {}
         self._showing: dict[tuple[object, ...], asyncio.Task[_Shown]] = {}
         self._tasks = Tasks()
@@ -116,6 +117,7 @@ class Cohorts:
                     self._fail(cohort, result.errors)
                     return
                 self._deliver(cohort, encoded, batch.cursor)
+                self._on_delivery(batch)
         except Exception as error:
             self._fail(cohort, errors_of(error))
 

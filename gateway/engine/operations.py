@@ -26,9 +26,11 @@ class Request:
     query: str
     variables: dict[str, Any] | None = None
     operation_name: str | None = None
+    size: int = 0
+    """The bytes that it came in."""
 
     @classmethod
-    def parse(cls, sent: object) -> "Request":
+    def parse(cls, sent: object, size: int) -> "Request":
         """Checks the shape that every transport shares."""
         if not isinstance(sent, dict):
             raise Fault(FaultCode.INVALID_INPUT, "A request is a JSON object with a `query`.")
@@ -39,13 +41,14 @@ class Request:
         for name in ("variables", "extensions"):
             if not isinstance(sent.get(name), dict | None):
                 raise Fault(FaultCode.INVALID_INPUT, f"`{name}` must be a JSON object.")
-        return cls(sent["query"], sent.get("variables"), sent.get("operationName"))
+        return cls(sent["query"], sent.get("variables"), sent.get("operationName"), size)
 
 
 class Operation:
     """A valid, affordable operation with its variables, on behalf of one caller."""
 
-    def __init__(self, document: Document, executor: Executor[Any], context: Context) -> None:
+    def __init__(self, document: Document, executor: Executor[Any], context: Context, size: int) -> None:
+        self.size = size
         self._document = document
         self._executor = executor
         self._context = context
@@ -106,7 +109,7 @@ class Engine:
             executor = self._build(document, request, context)
             document.executors[request.operation_name] = executor.blank()
         executor.plans = document.admit(executor)
-        return Operation(document, executor, context)
+        return Operation(document, executor, context, request.size)
 
     def _build(self, document: Document, request: Request, context: Context) -> PlannedExecutor:
         executor = PlannedExecutor.build(

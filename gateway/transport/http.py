@@ -61,7 +61,7 @@ async def serve_http(service: Service, scope: Scope, receive: Receive, send: Sen
         if operation.type is OperationType.SUBSCRIPTION:
             message = "A subscription needs a WebSocket, or `Accept: text/event-stream`."
             raise _BadRequest(HTTPStatus.BAD_REQUEST, message)
-        result = await operation.execute(partial(has_left, receive))
+        result = await service.execute(operation, partial(has_left, receive))
         answered = result.data is not None and any(value is not None for value in result.data.values())
         status = HTTPStatus.SERVICE_UNAVAILABLE if not answered and result.has(*_TRANSIENT) else HTTPStatus.OK
         body = result.encode()
@@ -104,9 +104,12 @@ async def _read_request(
         if scope["method"] == "POST":
             if headers.get(b"content-type", b"").partition(b";")[0].strip().lower() != b"application/json":
                 raise _BadRequest(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "Send `Content-Type: application/json`.")
-            return Request.parse(orjson.loads(await _read_body(receive, limits)))
+            body = await _read_body(receive, limits)
+            return Request.parse(orjson.loads(body), len(body))
         if scope["method"] == "GET":
-            return Request.parse(_read_query_string(scope["query_string"], limits))
+            return Request.parse(
+                _read_query_string(scope["query_string"], limits), len(scope["query_string"])
+            )
     except _BadRequest:
         raise
     except Fault as fault:

@@ -1,8 +1,10 @@
 """What the transports share."""
 
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
+from graphql import OperationType
 from starlette.requests import Request as HttpRequest
 from starlette.types import Receive, Scope
 
@@ -12,8 +14,13 @@ from muster.gateway.auth.authenticator import Authenticator
 from muster.gateway.auth.rates import RateLimiter
 from muster.gateway.engine.cohorts import Cohorts
 from muster.gateway.engine.operations import Engine, Operation, Request
+from muster.gateway.engine.results import Rejected, Result, errors_of
+from muster.gateway.metrics import Metrics
 from muster.model.callers import Caller
 from muster.model.errors import Fault, FaultCode
+
+_OK = "OK"
+_REQUEST_OVERHEAD_BYTES = 4_096
 
 
 class TooManySockets(Fault):
@@ -26,16 +33,45 @@ class Service:
         self.limits = fleet.store.limits
         self.authenticator = authenticator
         self.allowed_origins = allowed_origins
-        self.cohorts = Cohorts()
+        self.metrics = Metrics(fleet)
+        self.cohorts = Cohorts(self.metrics.count_delivery)
         self.tasks = Tasks()
         self.is_stopping = False
         self._engine = Engine(fleet)
         self._rates = RateLimiter(self.limits)
         self._sockets: set[Callable[[], None]] = set()
+        self._pending_bytes = 0
+        self.metrics.sockets.set_function(lambda: len(self._sockets))
 
     def prepare(self, caller: Caller, request: Request) -> Operation:
-        self._rates.admit(caller)
-        return self._engine.prepare(caller, request)
+        try:
+            self._rates.admit(caller)
+            operation = self._engine.prepare(caller, request)
+        except (Fault, Rejected) as error:
+            self.metrics.count_request("rejected", errors_of(error)[0]["extensions"]["code"])
+            raise
+        if operation.type is OperationType.SUBSCRIPTION:
+            self.metrics.count_request(operation.type.value, _OK)
+        return operation
+
+    async def execute(self, operation: Operation, has_left: Callable[[], Awaitable[bool]]) -> Result:
+        """Runs a query or mutation, unless too much is in progress already."""
+        weight = operation.size + _REQUEST_OVERHEAD_BYTES
+        if self._pending_bytes and self._pending_bytes + weight > self.limits.pending_bytes:
+            self.metrics.count_request(operation.type.value, FaultCode.OVERLOADED)
+            raise Fault(
+                FaultCode.OVERLOADED,
+                self.limits.describe("pending_bytes", "The size of the requests in progress"),
+            )
+        self._pending_bytes += weight
+        started = time.perf_counter()
+        try:
+            result = await operation.execute(has_left)
+        finally:
+            self._pending_bytes -= weight
+        outcome = result.errors[0]["extensions"]["code"] if result.errors else _OK
+        self.metrics.count_request(operation.type.value, outcome, time.perf_counter() - started)
+        return result
 
     @contextmanager
     def socket(self, on_shutdown: Callable[[], None]) -> Iterator[None]:

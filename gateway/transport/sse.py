@@ -52,7 +52,9 @@ async def serve_events(
     service: Service, operation: Operation, authorization: str, grant: Grant, receive: Receive, send: Send
 ) -> None:
     if operation.type is not OperationType.SUBSCRIPTION:
-        await _send_whole(_last((await operation.execute(partial(has_left, receive))).encode()), send)
+        await _send_whole(
+            _last((await service.execute(operation, partial(has_left, receive))).encode()), send
+        )
         return
 
     outlet = QueueOutlet(lambda body: send({"type": "http.response.body", "body": body, "more_body": True}))

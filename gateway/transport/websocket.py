@@ -93,7 +93,7 @@ class _Connection:
                             Close.SUBPROTOCOL_NOT_ACCEPTABLE, f"Use the subprotocol {SUBPROTOCOL}."
                         )
                     while (event := await receive())["type"] == "websocket.receive":
-                        await self._handle(self._decode(event))
+                        await self._handle(self._decode(event), len(event["text"]))
                         # A client that asks without reading is not read from either.
                         while self._outlet.is_congested:
                             await self._outlet.drained()
@@ -146,12 +146,12 @@ class _Connection:
             raise _Violation(Close.BAD_MESSAGE, "A message is a JSON object, and so is its payload.")
         return message
 
-    async def _handle(self, message: dict[str, Any]) -> None:
+    async def _handle(self, message: dict[str, Any], size: int) -> None:
         match message:
             case {"type": "connection_init"}:
                 await self._initialise(message.get("payload") or {})
             case {"type": "subscribe", "id": str(operation_id), "payload": dict(payload)} if operation_id:
-                self._start(operation_id, payload)
+                self._start(operation_id, payload, size)
             case {"type": "complete", "id": str(operation_id)}:
                 self._stop(operation_id)
             case {"type": "ping"}:
@@ -175,13 +175,13 @@ class _Connection:
         self._caller = grant.caller
         self._outlet.put(b'{"type":"connection_ack"}')
 
-    def _start(self, operation_id: str, payload: dict[str, Any]) -> None:
+    def _start(self, operation_id: str, payload: dict[str, Any], size: int) -> None:
         if self._caller is None:
             raise _Violation(Close.NOT_INITIALISED, "Unauthorized")
         if operation_id in self._operations:
             raise _Violation(Close.DUPLICATE_ID, f"Subscriber for {operation_id} already exists")
         try:
-            request = Request.parse(payload)
+            request = Request.parse(payload, size)
         except Fault as fault:
             raise _Violation(Close.BAD_MESSAGE, str(fault)) from None
         try:
@@ -214,7 +214,7 @@ class _Connection:
             return self._operations.get(operation_id) is not operation
 
         try:
-            result = (await operation.execute(has_left)).encode()
+            result = (await self._service.execute(operation, has_left)).encode()
             answers = [
                 _next(operation_id) + result + b"}",
                 orjson.dumps({"id": operation_id, "type": "complete"}),

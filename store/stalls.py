@@ -1,0 +1,25 @@
+"""Frees a tenant's lock from a gateway that froze while holding it, on PostgreSQL."""
+
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+_PATIENCE = "5s"
+_WRITER = "muster writer"
+
+# Set by each write transaction, for itself alone, so that it holds behind a pooler too.
+WRITER_SETTINGS = (
+    sa.func.set_config("idle_in_transaction_session_timeout", _PATIENCE, True),
+    sa.func.set_config("application_name", _WRITER, True),
+)
+
+# The time-out above does not cover a session that stopped in the middle of sending a statement.
+_EVICT = sa.text(
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+    " WHERE datname = current_database() AND usename = current_user AND application_name = :writer"
+    " AND wait_event IN ('ClientRead', 'ClientWrite')"
+    " AND state_change < clock_timestamp() - CAST(CAST(:patience AS text) AS interval)"
+).bindparams(writer=_WRITER, patience=_PATIENCE)
+
+
+async def evict_stalled_writers(connection: AsyncConnection) -> None:
+    await connection.execute(_EVICT)
