@@ -27,3 +27,5 @@ def configure_logging(settings: Settings) -> None:
     # Libraries stay at WARNING: below it they log URLs, which may hold secrets.
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("muster").setLevel(settings.log_level.upper())
+    # uvicorn logs a traceback for each such frame, which would let any client fill the log.
+    logging.getLogger("uvicorn.error").addFilter(lambda record: "Invalid UTF-8" not in str(record.msg))

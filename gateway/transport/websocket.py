@@ -140,8 +140,8 @@ class _Connection:
             raise _Violation(Close.TOO_BIG, limits.describe("request_bytes", "The size of the frame"))
         try:
             message = orjson.loads(frame)
-        except ValueError:
-            message = None
+        except ValueError as error:
+            raise _Violation(Close.BAD_MESSAGE, f"The frame is not JSON: {error}") from None
         if not isinstance(message, dict) or not isinstance(message.get("payload"), dict | None):
             raise _Violation(Close.BAD_MESSAGE, "A message is a JSON object, and so is its payload.")
         return message
