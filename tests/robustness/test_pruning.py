@@ -1,0 +1,139 @@
+"""Pruning removes all that has ended, and nothing that is open."""
+
+import asyncio
+from datetime import timedelta
+
+import pytest
+import sqlalchemy as sa
+
+from muster.fleet.duties import TERM, Duty
+from muster.fleet.holds import revoke_lease
+from muster.fleet.pools.keeper import Keeper
+from muster.fleet.pools.machinery import Machinery
+from muster.fleet.pruning import Pruner
+from muster.model.pools import DeclaredPool, PoolSettings, Recipe
+from muster.store import duties, pruning
+from muster.store.tables import metadata
+from tests.engine.sites import new_owner, open_site
+
+RETENTION = timedelta(days=30)
+GROWING = ("leases", "machines", "claims", "delegations", "messages", "runs", "updates", "used_keys")
+
+
+class Office:
+    """One tenant with a worker and a pool. Nothing expires, as no sweep runs."""
+
+    def __init__(self, site, duty):
+        self.site, self.duty, self.caller = site, duty, new_owner()
+        self.keeper = Keeper(duty, Machinery(site.store, probe_rest_seconds=0), revoke_lease)
+
+    async def open(self):
+        settings = PoolSettings(recipe=Recipe("fake", {}), max=1, warm=1, slots=10)
+        await self.site.fleet.operator.declare([DeclaredPool(self.caller.tenant, "default", settings)])
+        await self.upkeep()
+        await self.site.register(self.caller, "desk")
+        await self.site.report(self.caller, "desk", 1)
+        self.site.store.clock.time += timedelta(seconds=1)  # Work comes after the log's first instant.
+        return self
+
+    async def upkeep(self):
+        await self.keeper.start_due_jobs()
+        while self.keeper.jobs:
+            await asyncio.wait(self.keeper.jobs.values())
+
+    async def make(self, mutation, noun, **fields):
+        return (await self.site.mutate(self.caller, mutation, f"{noun} {{ id }}", **fields))[noun]["id"]
+
+    async def start_work(self):
+        """Open a lease, a claim, and a running delegation with a running child. Return how to end them."""
+        lease = await self.make("acquireLease", "lease", key="lease", wait=False)
+        claim = await self.make("claimWorker", "claim", key="claim", workerId="desk", pool="default")
+        endings = [("releaseLease", {"id": lease, "health": "POISONED"}), ("releaseClaim", {"id": claim})]
+        run = None
+        for key in ("parent", "child"):
+            fields = {"key": key, "workerId": "desk"}
+            started = await self.make(
+                "startDelegation", "delegation", body=key, pool="default", parentRunId=run, **fields
+            )
+            run = await self.make("beginRun", "run", **fields)
+            await self.make("continueRun", "run", key=key, id=run, update="halfway")
+            endings += [
+                ("stopDelegation", {"key": key, "id": started, "waitMs": 0}),
+                ("settleRun", {"id": run, "outcome": "ABORTED"}),
+            ]
+        return endings
+
+    async def end(self, endings):
+        for mutation, fields in endings:
+            await self.site.mutate(self.caller, mutation, **fields)
+
+    async def drain(self):
+        await self.site.query(self.caller, 'mutation { drainPool(input: {name: "default"}) { cursor } }')
+        await self.upkeep()
+
+    async def prune_after(self, time):
+        self.site.store.clock.time += time
+        await Pruner(RETENTION).prune(self.duty)
+
+    async def rows(self, names=GROWING):
+        reader, tables = self.site.store.reader(self.caller.tenant), metadata.tables
+        count = sa.select(sa.func.count())
+        return {
+            name: await reader.scalar(count.where(tables[name].c.tenant == self.caller.tenant))
+            for name in names
+        }
+
+
+@pytest.fixture
+async def office(database, caplog):
+    async with open_site(database) as site:
+        yield await Office(site, Duty(site.store, await duties.hold(site.store, "test", TERM))).open()
+    assert not [record.message for record in caplog.get_records("call") if record.exc_info]
+
+
+@pytest.mark.parametrize("per_statement", [2000, 1])
+async def test_all_that_has_ended_goes_after_the_retention_period(office, monkeypatch, per_statement):
+    monkeypatch.setattr(pruning, "_PER_STATEMENT", per_statement)
+    await office.end(await office.start_work())
+    await office.drain()
+    ended = await office.rows()
+    assert all(ended.values()), ended
+
+    await office.prune_after(timedelta(hours=23))
+    assert await office.rows() == ended
+    await office.prune_after(RETENTION - timedelta(days=1))
+    assert await office.rows() == ended | {"used_keys": 0}
+    for _ in ("child", "parent"):  # A pass takes one generation.
+        await office.prune_after(timedelta(days=1))
+    assert await office.rows() == dict.fromkeys(GROWING, 0)
+    assert await office.rows(["changes", "workers"]) == {"changes": 1, "workers": 1}
+
+
+async def test_what_is_open_stays_with_its_keys_however_old(office):
+    endings = await office.start_work()
+    opened = await office.rows()
+    await office.prune_after(2 * RETENTION)
+    # An update is shown only by its change, and goes with it.
+    assert await office.rows() == opened | {"updates": 0}
+    assert await office.make("acquireLease", "lease", key="lease", wait=False) == endings[0][1]["id"]
+    await office.end(endings)
+
+
+async def test_an_ended_parent_stays_while_its_child_is_open(office):
+    *others, stop_child, settle_child = await office.start_work()
+    await office.end(others)
+    await office.prune_after(2 * RETENTION)
+    document = (
+        "query ($id: ID!) { delegation(id: $id) { parent { state } run { claim { lease { state } } } } }"
+    )
+    child = await office.site.query(office.caller, document, id=stop_child[1]["id"])
+    assert child["delegation"] == {
+        "parent": {"state": "STOPPED"},
+        "run": {"claim": {"lease": {"state": "ACTIVE"}}},
+    }
+
+    await office.end([stop_child, settle_child])
+    await office.drain()
+    for _ in ("child", "parent"):
+        await office.prune_after(2 * RETENTION)
+    assert await office.rows() == dict.fromkeys(GROWING, 0)
