@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test bench lint schema
+.PHONY: run test chaos bench lint schema
 
 # Serve on 127.0.0.1:8080. Pass options as in: make run ARGS="--port 9000"
 run: $(INSTALLED)
@@ -10,6 +10,10 @@ run: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 $(ARGS)
+
+# 100 faults and 100,000 operations on each database. For its options: make chaos ARGS=--help
+chaos: $(INSTALLED)
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 # Needs Linux, Node and PostgreSQL. For its options: make bench ARGS=--help
 bench: $(INSTALLED) bench/baselines/node_modules/.package-lock.json

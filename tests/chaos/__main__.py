@@ -1,0 +1,58 @@
+"""Run clients against gateways under faults, and check every guarantee against what they saw."""
+
+import argparse
+import asyncio
+import signal
+import sys
+import time
+from collections import Counter
+
+from tests.chaos.checkers import violations
+from tests.chaos.run import run
+
+BACKENDS = ["sqlite", "postgres"]
+SHOWN_VIOLATIONS = 5
+
+
+def show(title, counts):
+    print(f"  {title}: {counts.total()}")
+    for kind, count in sorted(counts.items()):
+        print(f"    {count:8} {kind}")
+
+
+def check(backend, options):
+    print(f"{backend}, seed {options.seed}", flush=True)
+    began = time.monotonic()
+    running = run(backend, options.seed, options.operations, options.faults)
+    history, faults = asyncio.run(asyncio.wait_for(running, options.timeout))
+    answered = [call for call in history.calls if call.answer is not None]
+    show("faults", faults)
+    show("answered operations", Counter(f"{call.name} {call.refusal or 'ok'}" for call in answered))
+    print(f"  indeterminate attempts: {len(history.calls) - len(answered)}")
+    print(f"  changes: {len(history.log)}, over {sum(map(len, history.subscribers.values()))} subscriptions")
+    print(f"  handovers of the duties: {history.duty_handovers}")
+    print(f"  seconds: {time.monotonic() - began:.0f}")
+    found = violations(history)
+    show("violations", Counter({name: len(sentences) for name, sentences in found.items()}))
+    for name, sentences in found.items():
+        for sentence in sentences[:SHOWN_VIOLATIONS]:
+            print(f"  {name}: {sentence}")
+    return not any(found.values())
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
+    parser.add_argument("--backend", choices=BACKENDS, help="default: one after the other")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--operations", type=int, default=100_000, help="the fewest answered operations")
+    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--timeout", type=int, default=1200, help="seconds after which a backend's run fails")
+    options = parser.parse_args()
+    # A terminated run unwinds like an interrupted one, and so stops its servers.
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    passed = [check(backend, options) for backend in ([options.backend] if options.backend else BACKENDS)]
+    return 0 if all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

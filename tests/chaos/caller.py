@@ -1,0 +1,119 @@
+"""Recorded calls over bare keep-alive connections, which cost far less than an HTTP library's."""
+
+import asyncio
+import re
+import time
+
+import orjson
+
+from tests.chaos.history import Call
+from tests.support.client import SHARED_INPUT_TYPES
+
+CALL_SECONDS = 3
+RETRY_SECONDS = 0.1
+CONTENT_LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
+INDETERMINATE = {"UNAVAILABLE", "OVERLOADED"}
+ORDINARY_REFUSALS = {"STALE_FENCE", "REFUSED", "NO_CAPACITY", "ENDED"}
+SELECTIONS = {
+    "registerWorker": "worker { id }",
+    "reportWorkerReadiness": "",
+    "claimWorker": "claim { id }",
+    "releaseClaim": "claim { id state }",
+    "acquireLease": "lease { id }",
+    "releaseLease": "lease { id state }",
+    "startDelegation": "delegation { id } message { id }",
+    "followUpDelegation": "message { id }",
+    "beginRun": "run { id }",
+    "continueRun": "run { id }",
+    "settleRun": "run { id }",
+}
+DOCUMENTS = {
+    name: f"""mutation ($input: {SHARED_INPUT_TYPES.get(name, f"{name[0].upper()}{name[1:]}Input")}!) {{
+        {name}(input: $input) {{ {selection} cursor error {{ code ... on StaleFence {{ currentFence }} }} }}
+    }}"""
+    for name, selection in SELECTIONS.items()
+} | {"worker": "query ($id: ID!) { worker(id: $id) { readiness { fence } concurrency { current } } }"}
+# The principal of each mutation that takes something, so that the log says which one took it.
+TAKERS = {
+    "claimWorker": "claimWorker",
+    "releaseClaim": "claimWorker",
+    "acquireLease": "acquireLease",
+    "releaseLease": "acquireLease",
+}
+OWNER = "beginRun"
+PRINCIPALS = sorted({OWNER, *TAKERS.values()})
+
+
+class Caller:
+    """Makes one call at a time. It moves to another gateway after a failure, and now and then anyway."""
+
+    def __init__(self, history, ports, tokens, random):
+        self.answered = 0
+        self._history = history
+        self._ports = ports
+        self._tokens = tokens
+        self._random = random
+        self._reader = self._writer = None
+
+    def disconnect(self):
+        if self._writer:
+            self._writer.transport.abort()
+        self._reader = self._writer = None
+
+    async def attempt(self, name, **fields):
+        if self._random.random() < 0.01:
+            self.disconnect()
+        began = time.monotonic()
+        try:
+            async with asyncio.timeout(CALL_SECONDS):
+                answer = self._answer_in(await self._post(name, fields), name)
+        except (OSError, asyncio.IncompleteReadError):
+            answer = None
+        call = Call(name, fields, began, time.monotonic(), answer)
+        self._history.calls.append(call)
+        if call.refusal and call.refusal not in ORDINARY_REFUSALS:
+            self._history.surprises.append(f"an unexpected refusal in {call}")
+        if answer is None:
+            self.disconnect()
+            await asyncio.sleep(RETRY_SECONDS)
+        else:
+            self.answered += 1
+        return call
+
+    async def insist(self, name, **fields):
+        """Repeat the very same call, key and all, until it is answered."""
+        while (call := await self.attempt(name, **fields)).answer is None:
+            pass
+        return call
+
+    def _answer_in(self, response, name):
+        if errors := response.get("errors"):
+            if errors[0].get("extensions", {}).get("code") not in INDETERMINATE:
+                self._history.surprises.append(f"{name} gave {errors}")
+            return None
+        answer = response["data"][name]
+        if answer is None:
+            self._history.surprises.append(f"{name} found nothing")
+            return None
+        return None if (answer.get("error") or {}).get("code") in INDETERMINATE else answer
+
+    async def _post(self, name, fields):
+        if self._writer is None:
+            port = self._random.choice(self._ports)
+            self._reader, self._writer = await asyncio.open_connection("127.0.0.1", port)
+        variables = {"input": fields} if name in SELECTIONS else fields
+        body = orjson.dumps({"query": DOCUMENTS[name], "variables": variables})
+        head = (
+            "POST /graphql HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"
+            f"Authorization: Bearer {self._tokens[TAKERS.get(name, OWNER)]}\r\n"
+            f"Content-Length: {len(body)}\r\n\r\n"
+        )
+        if self._writer.is_closing():
+            raise ConnectionResetError
+        self._writer.write(head.encode() + body)
+        length = CONTENT_LENGTH.search(await self._reader.readuntil(b"\r\n\r\n"))
+        content = await self._reader.readexactly(int(length[1]))
+        try:
+            return orjson.loads(content)
+        except orjson.JSONDecodeError:
+            return {"errors": [{"message": content}]}

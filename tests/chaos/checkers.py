@@ -1,0 +1,178 @@
+"""One checker per guarantee. Each yields a sentence for every violation in a history."""
+
+from collections import Counter, defaultdict
+from itertools import pairwise
+
+from muster.model.cursors import Cursor
+from tests.chaos.history import CEILING, MACHINES, SLOTS_PER_MACHINE
+
+# For each mutation: the entity in its answer, and what the log must say of it. None is the answered state.
+LOGGED_AS = {
+    "registerWorker": ("worker", "REGISTERED"),
+    "claimWorker": ("claim", "ACTIVE"),
+    "releaseClaim": ("claim", None),
+    "acquireLease": ("lease", "ACTIVE"),
+    "releaseLease": ("lease", None),
+    "startDelegation": ("message", "MESSAGE_QUEUED"),
+    "followUpDelegation": ("message", "MESSAGE_QUEUED"),
+    "beginRun": ("run", "RUN_BEGUN"),
+    "settleRun": ("run", "RUN_SETTLED"),
+}
+EVENT_FIELDS = ("workerAction", "claimState", "leaseState", "delegationAction")
+ENTITY_FIELDS = ("worker", "claim", "lease", "message", "run")
+
+
+def logged_events(history):
+    """Count the log's (entity id, event) pairs."""
+    return Counter(
+        (change[entity]["id"], change[event])
+        for event in EVENT_FIELDS
+        for change in history.changes(event)
+        for entity in ENTITY_FIELDS
+        if change.get(entity)
+    )
+
+
+def acknowledged_writes_survive(history):
+    events = logged_events(history)
+    for call in history.successes(*LOGGED_AS):
+        field, event = LOGGED_AS[call.name]
+        if (entity := call.answer[field]) and (entity["id"], event or entity["state"]) not in events:
+            yield f"the log lacks {call}"
+    cursors = {history.start, *(change["cursor"] for change in history.log)}
+    for call in history.calls:
+        if call.succeeded and (cursor := call.answer.get("cursor")) and cursor not in cursors:
+            yield f"the log lacks the cursor of {call}"
+    for call in history.successes("registerWorker", "reportWorkerReadiness"):
+        if history.fences.get(call.input["id"], -1) < call.input.get("fence", 0):
+            yield f"the final workers lack {call}"
+
+
+def streams_match_the_log(history):
+    """Ordered, unique, gap-free and resumable: a subscriber's connections, end to end, are the log."""
+    log = [change["cursor"] for change in history.log]
+    for earlier, later in pairwise([history.start, *log]):
+        if Cursor.parse(later).position != Cursor.parse(earlier).position + 1:
+            yield f"the log goes from {earlier} to {later}"
+    for name, subscriptions in history.subscribers.items():
+        for subscription in subscriptions:
+            if subscription.opened_at != subscription.after:
+                yield f"{name} resumed after {subscription.after}, but opened at {subscription.opened_at}"
+        seen = [cursor for subscription in subscriptions for cursor in subscription.cursors]
+        # Expiries go on after the log was read, so a subscriber may have seen further.
+        if seen[: len(log)] != log or len(set(seen)) < len(seen):
+            wrong = next((pair for pair in zip(seen, log, strict=False) if pair[0] != pair[1]), None)
+            yield f"{name} got {len(seen)} of {len(log)} changes; first wrong (got, logged): {wrong}"
+
+
+def fence_shown_by(call):
+    if call.name == "reportWorkerReadiness" and call.succeeded:
+        return call.input["fence"]
+    if call.refusal == "STALE_FENCE":
+        return int(call.answer["error"]["currentFence"])
+    if call.name == "worker" and call.succeeded and call.answer["readiness"]["fence"] is not None:
+        return int(call.answer["readiness"]["fence"])
+    return None
+
+
+def fences_never_go_back(history):
+    shown = [(call, fence) for call in history.calls if (fence := fence_shown_by(call)) is not None]
+    moments = [(call.began, False, call, fence) for call, fence in shown]
+    moments += [(call.ended, True, call, fence) for call, fence in shown]
+    known = defaultdict(int)
+    for _, has_ended, call, fence in sorted(moments, key=lambda moment: moment[:2]):
+        worker = call.input["id"]
+        if has_ended:
+            known[worker] = max(known[worker], fence)
+        elif fence < known[worker]:
+            yield f"fence {known[worker]} was known before {call}"
+    reports = history.successes("reportWorkerReadiness")
+    for report, count in Counter((call.input["id"], call.input["fence"]) for call in reports).items():
+        if count > 1:
+            yield f"the report {report} was accepted {count} times"
+    logged = defaultdict(int)
+    for change in history.changes("readiness"):
+        fence = int(change["readiness"]["fence"] or 0)
+        if fence < logged[change["workerId"]]:
+            yield f"the log goes back from fence {logged[change['workerId']]} at {change}"
+        logged[change["workerId"]] = fence
+
+
+def nothing_is_overbooked(history):
+    holders = defaultdict(set)
+    for change in history.log:
+        if "claimState" in change:
+            holder, holds = change["claim"], change["claimState"] == "ACTIVE"
+            place, limit = holder["worker"]["id"], CEILING
+        elif "leaseState" in change and change["lease"]["machine"]:
+            holder, holds = change["lease"], change["leaseState"] == "ACTIVE"
+            place, limit = holder["machine"]["id"], SLOTS_PER_MACHINE
+        elif "machineState" in change:
+            holder, holds = change["machine"], change["machineState"] != "DESTROYED"
+            place, limit = "the pool", MACHINES
+        else:
+            continue
+        if not holds:
+            holders[place].discard(holder["id"])
+            continue
+        holders[place].add(holder["id"])
+        if len(holders[place]) > limit:
+            yield f"{place} holds {sorted(holders[place])} at {change['cursor']}"
+    for call in history.successes("worker"):
+        if call.answer["concurrency"]["current"] > CEILING:
+            yield f"a load above the ceiling in {call}"
+
+
+def keyed_commands_act_once(history):
+    results, unanswered = defaultdict(set), set()
+    for call in history.calls:
+        if "key" in call.input and call.name in LOGGED_AS:
+            if call.answer is None or call.refusal == "ENDED":
+                unanswered.add((call.name, call.input["key"]))
+            elif call.succeeded and (entity := call.answer[LOGGED_AS[call.name][0]]):
+                results[call.name, call.input["key"]].add(entity["id"])
+    yield from (f"{key} made {sorted(ids)}" for key, ids in results.items() if len(ids) > 1)
+
+    # Messages and updates carry their key as their text, so even those that nobody heard of are traced.
+    carried = defaultdict(set)
+    for change in history.changes("delegationAction"):
+        if change["delegationAction"] == "MESSAGE_QUEUED":
+            carried[change["message"]["body"]].add(change["message"]["id"])  # A lost run queues it again.
+        elif change["delegationAction"] == "RUN_UPDATED" and change["update"]:
+            carried[change["update"]].add(change["cursor"])
+    yield from (f"the key {key} made {sorted(made)}" for key, made in carried.items() if len(made) > 1)
+
+    # Claims and leases do not, but their holder is named after the mutation. A key accounts for one.
+    for name, state in [
+        ("claimWorker", "claimState"),
+        ("beginRun", "claimState"),
+        ("acquireLease", "leaseState"),
+    ]:
+        made = sum(
+            change[state] == "ACTIVE" and holder_of(change) == name for change in history.changes(state)
+        )
+        keys = sum(mutation == name for mutation, _ in results.keys() | unanswered)
+        if made > keys:
+            yield f"{name} acted {made} times for {keys} keys"
+
+
+def holder_of(change):
+    return (change.get("claim") or change["lease"])["holder"]
+
+
+def nothing_else_goes_wrong(history):
+    yield from history.surprises
+
+
+CHECKERS = (
+    acknowledged_writes_survive,
+    streams_match_the_log,
+    fences_never_go_back,
+    nothing_is_overbooked,
+    keyed_commands_act_once,
+    nothing_else_goes_wrong,
+)
+
+
+def violations(history):
+    return {checker.__name__: list(checker(history)) for checker in CHECKERS}

@@ -1,0 +1,113 @@
+"""Faults. Each heals itself, and those on different targets overlap."""
+
+import asyncio
+import signal
+from collections import Counter, defaultdict
+from contextlib import suppress
+
+import asyncpg
+import httpx
+
+from tests.support.waiting import eventually
+
+# Long enough to lose a tenant's lock and the background duties.
+LONG_FREEZE_SECONDS = 9
+# A listener's last statement is its LISTEN, or later its keep-alive.
+CUT_A_LISTENER = """
+    SELECT pg_terminate_backend(pid) FROM (
+        SELECT pid FROM pg_stat_activity WHERE query LIKE 'LISTEN %' OR query = 'SELECT 1' LIMIT 1
+    ) AS listener
+"""
+
+
+class Faults:
+    def __init__(self, gateways, cluster, directory, tenant, random):
+        self.counts = Counter()
+        self._gateways = gateways
+        self._cluster = cluster
+        self._directory = directory
+        self._tenant = tenant
+        self._random = random
+        self._busy = defaultdict(asyncio.Lock)
+
+    def plan(self, count):
+        """Return `count` faults, with every kind among them if there is room."""
+        weights = {
+            self.kill: 7,
+            self.restart: 2,
+            self.long_freeze: 2,
+            self.freeze: 40,
+            self.hang_directory: 25,
+        }
+        if self._cluster:
+            weights |= {self.cut_listener: 18, self.restart_postgres: 2, self.crash_postgres: 2}
+        extra = self._random.choices(list(weights), list(weights.values()), k=max(0, count - len(weights)))
+        planned = [*weights, *extra][:count]
+        self._random.shuffle(planned)
+        return planned
+
+    async def inject(self, fault):
+        await fault()
+        self.counts[fault.__name__] += 1
+
+    async def kill(self):
+        await self._stop_and_start(signal.SIGKILL, -signal.SIGKILL)
+
+    async def restart(self):
+        await self._stop_and_start(signal.SIGTERM, 0)
+
+    async def freeze(self):
+        await self._freeze(self._random.choice(self._gateways), self._random.uniform(0.05, 0.6))
+
+    async def long_freeze(self):
+        await self._freeze(await self._duty_holder(), LONG_FREEZE_SECONDS)
+
+    async def hang_directory(self):
+        async with self._busy[self._directory]:
+            self._directory.hang(self._tenant)
+            await asyncio.sleep(self._random.uniform(0.3, 1.5))
+            self._directory.recover(self._tenant)
+
+    async def cut_listener(self):
+        await eventually(self._cut_listener_if_any, timeout=120)
+
+    async def restart_postgres(self):
+        async with self._busy[self._cluster]:
+            await self._cluster.restart()
+
+    async def crash_postgres(self):
+        async with self._busy[self._cluster]:
+            await self._cluster.restart(crash=True)
+
+    async def _cut_listener_if_any(self):
+        async with self._busy[self._cluster]:
+            connection = await asyncpg.connect(self._cluster.url())
+            try:
+                return await connection.fetchval(CUT_A_LISTENER)
+            finally:
+                await connection.close()
+
+    async def _stop_and_start(self, stop_signal, expected_status):
+        gateway = self._random.choice(self._gateways)
+        async with self._busy[gateway]:
+            status = await gateway.stop(stop_signal)
+            assert status == expected_status, f"the gateway exited with {status}:\n{gateway.output()}"
+            async with self._busy[self._cluster]:  # A gateway does not start without its database.
+                await gateway.start()
+
+    async def _freeze(self, gateway, seconds):
+        async with self._busy[gateway]:
+            gateway.process.send_signal(signal.SIGSTOP)
+            try:
+                await asyncio.sleep(seconds)
+            finally:
+                gateway.process.send_signal(signal.SIGCONT)
+
+    async def _duty_holder(self):
+        """The gateway that holds the duties, or any while none says so."""
+        for gateway in self._gateways:
+            with suppress(httpx.TransportError):
+                metrics = await gateway.http.get(f"{gateway.base_url}/metrics", timeout=1)
+                if "\nmuster_holds_duties 1" in metrics.text:
+                    return gateway
+        return self._random.choice(self._gateways)

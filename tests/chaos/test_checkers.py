@@ -1,0 +1,131 @@
+"""Each checker fails on a history that breaks its guarantee, and no other checker does."""
+
+import pytest
+
+from muster.model.cursors import Cursor
+from tests.chaos.checkers import CHECKERS, violations
+from tests.chaos.history import CEILING, MACHINES, SLOTS_PER_MACHINE, Call, History, Subscription
+
+
+def cursor(position):
+    return str(Cursor("0" * 8, position, "0" * 12))
+
+
+def history(calls=(), log=(), **fields):
+    log = [{"cursor": cursor(position)} | change for position, change in enumerate(log, 1)]
+    return History(cursor(0), list(calls), log=log, **{"fences": {"w": 9}} | fields)
+
+
+def call(name, answer, at=0, **fields):
+    return Call(name, fields, at, at + 1, answer)
+
+
+def report(fence, at=0):
+    return call("reportWorkerReadiness", {"error": None}, at, id="w", fence=fence)
+
+
+def read(fence, at=0, load=0):
+    return call("worker", {"readiness": {"fence": str(fence)}, "concurrency": {"current": load}}, at, id="w")
+
+
+def won(key, claim_id):
+    return call("claimWorker", {"claim": {"id": claim_id}}, key=key)
+
+
+def claim(claim_id, state="ACTIVE", holder="other"):
+    return {"claimState": state, "claim": {"id": claim_id, "holder": holder, "worker": {"id": "w"}}}
+
+
+def lease(lease_id, holder="other"):
+    return {"leaseState": "ACTIVE", "lease": {"id": lease_id, "holder": holder, "machine": {"id": "m"}}}
+
+
+def machine(machine_id):
+    return {"machineState": "IDLE", "machine": {"id": machine_id}}
+
+
+def message(message_id, key):
+    return {"delegationAction": "MESSAGE_QUEUED", "message": {"id": message_id, "body": key}}
+
+
+def readiness(fence):
+    return {"workerId": "w", "readiness": {"fence": str(fence)}}
+
+
+def streamed(*positions, opened_at=0):
+    subscription = Subscription(cursor(0), cursor(opened_at), [cursor(position) for position in positions])
+    return history(log=[{}, {}, {}], subscribers={"reader": [subscription]})
+
+
+RELEASE = call("releaseClaim", {"claim": {"id": "a", "state": "RELEASED"}})
+STALE = call("reportWorkerReadiness", {"error": {"code": "STALE_FENCE", "currentFence": "4"}}, 2, id="w")
+SOUND = {
+    "a retry that finds its claim": history(
+        [call("claimWorker", None, key="k"), won("k", "a"), won("k", "a"), RELEASE],
+        [claim("a", holder="claimWorker"), claim("a", "RELEASED", "claimWorker")],
+    ),
+    "a claim that nobody heard of": history(
+        [call("claimWorker", None, key="k")], [claim("a", holder="claimWorker")]
+    ),
+    "a slot used again": history(log=[*map(claim, range(CEILING)), claim(0, "EXPIRED"), claim("next")]),
+    "an older fence read during a report": history([report(5), read(4, at=0.5), read(5, at=2)]),
+    "a message queued again": history(log=[message("a", "k")] * 2),
+    "a whole stream": streamed(1, 2, 3),
+}
+BROKEN = {
+    "acknowledged_writes_survive": {
+        "a lost claim": history([won("k", "a")]),
+        "a lost release": history([RELEASE], [claim("a")]),
+        "a lost report": history([report(10)]),
+        "a lost commit": history([call("continueRun", {"cursor": cursor(1)})]),
+        "a lost worker": history([report(1)], fences={}),
+    },
+    "streams_match_the_log": {
+        "disorder": streamed(1, 3, 2),
+        "a repeat": streamed(1, 2, 3, 3),
+        "a gap": streamed(1, 3),
+        "a missing end": streamed(1, 2),
+        "a resumption elsewhere": streamed(1, 2, 3, opened_at=1),
+        "a hole in the log": history(log=[{"cursor": cursor(2)}]),
+    },
+    "fences_never_go_back": {
+        "a late report accepted": history([report(5), report(4, at=2)]),
+        "one fence accepted twice": history([report(5), report(5)]),
+        "an old fence read": history([report(5), read(4, at=2)]),
+        "an old fence in a refusal": history([report(5), STALE]),
+        "an old fence logged": history(log=[readiness(5), readiness(4)]),
+    },
+    "nothing_is_overbooked": {
+        "a worker": history(log=map(claim, range(CEILING + 1))),
+        "a machine": history(log=map(lease, range(SLOTS_PER_MACHINE + 1))),
+        "a pool": history(log=map(machine, range(MACHINES + 1))),
+        "a load that was read": history([read(1, load=CEILING + 1)]),
+    },
+    "keyed_commands_act_once": {
+        "two answers": history([won("k", "a"), won("k", "b")], [claim("a"), claim("b")]),
+        "two messages": history(log=[message("a", "k"), message("b", "k")]),
+        "two updates": history(log=[{"delegationAction": "RUN_UPDATED", "update": "k"}] * 2),
+        "an unheard second lease": history(
+            [call("acquireLease", None, key="k"), call("acquireLease", {"lease": {"id": "b"}}, key="k")],
+            [lease("a", "acquireLease"), lease("b", "acquireLease")],
+        ),
+    },
+    "nothing_else_goes_wrong": {"an internal error": history(surprises=["worker gave INTERNAL"])},
+}
+
+
+def failing_checkers(recorded):
+    return [name for name, found in violations(recorded).items() if found]
+
+
+@pytest.mark.parametrize("case", SOUND)
+def test_a_sound_history_passes(case):
+    assert failing_checkers(SOUND[case]) == []
+
+
+@pytest.mark.parametrize(
+    ("checker", "case"),
+    [(checker.__name__, case) for checker in CHECKERS for case in BROKEN[checker.__name__]],
+)
+def test_a_broken_history_fails_its_checker(checker, case):
+    assert failing_checkers(BROKEN[checker][case]) == [checker]

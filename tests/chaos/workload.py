@@ -1,0 +1,142 @@
+"""Clients that register, report, read, claim, lease, delegate, run and subscribe."""
+
+import asyncio
+import itertools
+from collections import Counter
+from contextlib import suppress
+
+import httpx
+from websockets.exceptions import WebSocketException
+
+from tests.chaos.caller import INDETERMINATE, RETRY_SECONDS
+from tests.chaos.history import CEILING, Subscription
+from tests.support.client import StreamError
+
+POOL = "chaos"
+REPORTERS = [f"reporter-{number}" for number in range(24)]
+RECIPIENTS = ["recipient-0", "recipient-1"]
+# Few, so that clients fight over their slots.
+CLAIMED = REPORTERS[:2] + RECIPIENTS
+RUNNERS = REPORTERS[1:4]
+TTL_SECONDS = 3
+CHANGES = "subscription ($after: Cursor) { changes(after: $after) { cursor changes { cursor } } }"
+
+
+class Workload:
+    def __init__(self, random):
+        self.finishing = False
+        self._random = random
+        self._names = (f"k{number}" for number in itertools.count())
+        self._fences = Counter()
+
+    async def prepare(self, caller):
+        for worker in REPORTERS:
+            await self.register(caller, worker)
+            await caller.insist("reportWorkerReadiness", id=worker, fence=1, ready=True)
+            self._fences[worker] = 1
+        for ref in RECIPIENTS:
+            await caller.insist(
+                "registerWorker", id=ref, kind="QUEUE", subject={"kind": "RECIPIENT", "ref": ref}
+            )
+
+    async def keep_working(self, caller, rival):
+        weights = {
+            self.report: 450,
+            self.read: 500,
+            self.register: 4,
+            lambda caller: self.claim(caller, rival): 16,
+            lambda caller: self.lease(caller, rival): 8,
+            lambda caller: self.delegate(caller, rival): 4,
+            lambda caller: self.run(caller, rival): 7,
+        }
+        while not self.finishing:
+            [step] = self._random.choices(list(weights), list(weights.values()))
+            await step(caller)
+
+    async def register(self, caller, worker=None):
+        worker = worker or next(self._names)
+        subject = {"kind": "EXTERNAL_SYSTEM", "ref": worker}
+        await caller.insist(
+            "registerWorker", id=worker, kind="SERVICE_ACCOUNT", subject=subject, maxConcurrent=CEILING
+        )
+
+    async def report(self, caller):
+        worker = self._random.choice(REPORTERS)
+        if self._chance(0.05):
+            fence = max(1, self._fences[worker] - self._random.randrange(3))
+        else:
+            fence = self._fences[worker] = self._fences[worker] + 1
+        await caller.attempt("reportWorkerReadiness", id=worker, fence=fence, ready=self._chance(0.96))
+
+    async def read(self, caller):
+        await caller.attempt(
+            "worker", id=self._random.choice(RECIPIENTS if self._chance(0.01) else REPORTERS)
+        )
+
+    async def claim(self, caller, rival):
+        target = self._random.choice(
+            [{"filter": {"subjectKinds": ["RECIPIENT"]}}, *({"workerId": worker} for worker in CLAIMED)]
+        )
+        pool = POOL if self._chance(0.2) else None
+        won = await self._keyed(caller, rival, "claimWorker", pool=pool, ttlSeconds=TTL_SECONDS, **target)
+        if won and await self._hold():
+            await caller.insist("releaseClaim", id=won["claim"]["id"])
+
+    async def lease(self, caller, rival):
+        won = await self._keyed(
+            caller, rival, "acquireLease", pool=POOL, ttlSeconds=TTL_SECONDS, timeoutMs=300
+        )
+        if won and await self._hold():
+            health = "POISONED" if self._chance(0.03) else "HEALTHY"
+            await caller.insist("releaseLease", id=won["lease"]["id"], health=health)
+
+    async def delegate(self, caller, rival):
+        worker = self._random.choice(RUNNERS)
+        started = await self._keyed(
+            caller, rival, "startDelegation", "body", workerId=worker, lifecycle="ASSIGNMENT"
+        )
+        if started:
+            await self._keyed(caller, rival, "followUpDelegation", "body", id=started["delegation"]["id"])
+
+    async def run(self, caller, rival):
+        worker = self._random.choice(RUNNERS)
+        begun = await self._keyed(caller, rival, "beginRun", workerId=worker, ttlSeconds=TTL_SECONDS)
+        if begun and (run := begun["run"]) and await self._hold():
+            await self._keyed(caller, rival, "continueRun", "update", id=run["id"])
+            await caller.insist("settleRun", id=run["id"], outcome="COMPLETED", disposition="COMPLETED")
+
+    async def _keyed(self, caller, rival, name, key_also_in=None, **fields):
+        """Send a command under a new key, sometimes twice at once. Return an answer that succeeded."""
+        fields["key"] = next(self._names)
+        if key_also_in:
+            fields[key_also_in] = fields["key"]
+        senders = [caller, rival] if self._chance(0.25) else [caller]
+        calls = await asyncio.gather(*(sender.insist(name, **fields) for sender in senders))
+        return next((call.answer for call in calls if call.succeeded), None)
+
+    async def _hold(self):
+        """Keep something for a moment. Return False to abandon it to its expiry."""
+        await asyncio.sleep(self._random.uniform(0, 0.2))
+        return self._chance(0.97)
+
+    def _chance(self, probability):
+        return self._random.random() < probability
+
+
+async def keep_subscribing(history, name, openers, random):
+    """Follow the log through one of `openers`, and resume through another whenever the stream breaks."""
+    subscriptions = history.subscribers[name] = []
+    cursor = history.start
+    while True:
+        with suppress(OSError, WebSocketException, httpx.TransportError):
+            try:
+                async with random.choice(openers)(CHANGES, after=cursor) as stream:
+                    subscriptions.append(Subscription(cursor, stream.cursor))
+                    for _ in range(10 * len(subscriptions)):  # Leaves by itself too, ever more rarely.
+                        batch = await stream.next_batch()
+                        subscriptions[-1].cursors += [change["cursor"] for change in batch["changes"]]
+                        cursor = batch["cursor"]
+            except StreamError as error:
+                if error.errors and error.code not in INDETERMINATE:
+                    history.surprises.append(f"{name} got {error}")
+        await asyncio.sleep(RETRY_SECONDS)
