@@ -17,6 +17,8 @@ def back_up(database: str, destination: Path) -> None:
     require_existing(address)
     if destination.exists():
         raise SetupError(f"{destination} exists already. Name a new file.")
+    if not destination.parent.is_dir():
+        raise SetupError(f"There is no folder {destination.parent}. Create it first.")
     try:
         # Written aside and then renamed, so that a file of that name is always whole.
         with (

@@ -1,6 +1,7 @@
 """Brings a database up to this release's tables, or refuses it."""
 
 import asyncio
+import contextlib
 import sqlite3
 from pathlib import Path
 
@@ -24,7 +25,7 @@ async def migrate(database: Database) -> None:
     try:
         if isinstance(database.address, SqliteAddress):
             # When aiosqlite cannot open a file, its thread outlives the loop and prints a traceback.
-            sqlite3.connect(database.address.path).close()
+            _create_privately(database.address.path)
         await database.look_for_pooler()
         await database.write(lambda connection: connection.run_sync(_upgrade), patience=None)
         if not database.is_postgres:
@@ -35,6 +36,13 @@ async def migrate(database: Database) -> None:
         raise SetupError(f"Cannot open the database {database.address}: {error}") from error
     except sa.exc.DBAPIError as error:
         raise SetupError(f"Cannot use the database {database.address}: {error.orig}") from error
+
+
+def _create_privately(path: Path) -> None:
+    """It holds messages and drivers' options. SQLite gives its WAL the same mode."""
+    with contextlib.suppress(OSError):  # It exists, or else SQLite will say what is wrong.
+        path.touch(0o600, exist_ok=False)
+    sqlite3.connect(path).close()
 
 
 def _upgrade(connection: sa.Connection) -> None:
