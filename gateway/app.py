@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from muster.fleet.background import every
 from muster.fleet.fleet import Fleet
-from muster.gateway import monitoring
+from muster.gateway import monitoring, pages
 from muster.gateway.auth.authenticator import RECHECK_SECONDS, Authenticator
 from muster.gateway.auth.jwts import JwtVerifier
 from muster.gateway.pool_file import CHECK_SECONDS, PoolFile
@@ -42,6 +42,7 @@ class Gateway:
                 Route("/healthz", monitoring.health),
                 Route("/readyz", self._readiness),
                 Route("/metrics", self._metrics),
+                *pages.routes(),
             ],
             lifespan=lambda _app: self.running(),
         )
@@ -78,7 +79,8 @@ class Gateway:
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Nearly every request is for this path, so it does not pay for a router.
-        if scope.get("path", "").removeprefix(scope.get("root_path", "")) in ("/graphql", "/graphql/"):
+        path = scope.get("path", "").removeprefix(scope.get("root_path", ""))
+        if path in ("/graphql", "/graphql/") and not pages.wants_graphiql(scope):
             serve = serve_http if scope["type"] == "http" else serve_websocket
             await serve(self.service, scope, receive, send)
         else:
