@@ -2,11 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test chaos bench lint schema
+.PHONY: run demo test chaos bench lint schema
 
 # Serve on 127.0.0.1:8080. Pass options as in: make run ARGS="--port 9000"
 run: $(INSTALLED)
 	$(BIN)/muster serve $(ARGS)
+
+# Serve a simulated fleet from a scratch database, and print a link to its dashboard.
+demo: $(INSTALLED)
+	$(BIN)/muster serve --demo $(ARGS)
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 $(ARGS)

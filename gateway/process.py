@@ -9,6 +9,7 @@ import resource
 import signal
 import socket
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from muster.fleet.background import surviving
@@ -26,8 +27,11 @@ _CONNECTIONS_SHARE = 0.5
 _LAST_RESORT_SHARE = 0.95
 _LEAST_CLOSING_SECONDS = 1
 
+Companion = Callable[[Fleet, str], contextlib.AbstractAsyncContextManager[None]]
 
-async def serve(settings: Settings, config: Path | None) -> None:
+
+async def serve(settings: Settings, config: Path | None, alongside: Companion | None = None) -> None:
+    """`alongside` gets the fleet and the base URL, runs until shutdown, and issues its own tokens."""
     loop = asyncio.get_running_loop()
     stop = asyncio.Event()
     _raise_open_file_limit(settings.limits.sockets)
@@ -38,17 +42,18 @@ async def serve(settings: Settings, config: Path | None) -> None:
             for signal_number in (signal.SIGTERM, signal.SIGINT):
                 loop.add_signal_handler(signal_number, stop.set)
             loop.add_signal_handler(signal.SIGHUP, gateway.pool_file.ask_for_reload)
-            if secret := await gateway.service.fleet.tokens.create_first():
+            fleet = gateway.service.fleet
+            if not alongside and (secret := await fleet.tokens.create_first()):
                 print(
                     f"This database is new. Its first token has every scope, and is shown only now:\n{secret}"
                 )
             _tune_garbage_collector()
             async with server.serving(listener):
                 print(f"Muster is serving {_base_url(listener)}/graphql", flush=True)
-                await stop.wait()
+                async with alongside(fleet, _base_url(listener)) if alongside else contextlib.nullcontext():
+                    await stop.wait()
                 log.info("Shutting down")
                 grace = settings.shutdown_grace_ms / 1000
-                fleet = gateway.service.fleet
                 # The listener is still open, so that holders can renew and release during a drain.
                 with surviving("Draining the pools"):
                     await fleet.operator.drain_for_shutdown(gateway.pool_file.declared, grace)

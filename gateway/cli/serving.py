@@ -8,13 +8,16 @@ import uvloop
 
 from muster.gateway import process
 from muster.gateway.cli.options import Config, Database
+from muster.gateway.demo.serving import serve_demo
 from muster.gateway.logs import configure_logging
 from muster.gateway.settings import Settings
+from muster.model.errors import SetupError
 from muster.resolvers.root import build_schema
 from muster.store.backup import back_up
 
 
 def serve(
+    context: typer.Context,
     config: Config = None,
     database: Database = None,
     host: Annotated[
@@ -23,11 +26,28 @@ def serve(
     port: Annotated[
         int | None, typer.Option(min=0, max=65_535, help="0 picks a free port.", show_default="8080")
     ] = None,
+    demo: Annotated[
+        bool, typer.Option("--demo", help="Serve a simulated fleet from a scratch database.")
+    ] = False,
 ) -> None:
     """Migrate the database, then serve the API."""
+    if demo:
+        _refuse_beside_demo(context, "database", "config")
+        serve_demo(host, port)
+        return
     settings = Settings.load(config, database=database, host=host, port=port)
     configure_logging(settings)
     uvloop.run(process.serve(settings, config))
+
+
+def _refuse_beside_demo(context: typer.Context, *options: str) -> None:
+    for option in options:
+        source = context.get_parameter_source(option)
+        if source and source.name == "COMMANDLINE":
+            raise SetupError(
+                f"--demo uses a scratch database and its own pools, so it takes no --{option}. "
+                "Remove one of the two."
+            )
 
 
 def schema(config: Config = None) -> None:

@@ -1,0 +1,1 @@
+"""`muster serve --demo`: a simulated fleet on a scratch database."""
