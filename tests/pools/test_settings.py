@@ -1,19 +1,13 @@
 import json
-import re
-from pathlib import Path
 
-import graphql
 import pytest
 
-from muster.gateway.pool_keys import NamedPoolKeys, SpendKeys, WorkerPoolKeys
 from muster.gateway.pool_settings import load_pools
 from muster.model.errors import SetupError
 from muster.model.pools import DeclaredPool, PoolSettings, Recipe
 from muster.model.spend import SpendCaps
-from muster.resolvers.root import build_schema
 from tests.support.gateway import complaint, run_cli
 
-GUIDE = (Path(__file__).parents[2] / "docs/pools.md").read_text()
 ANY_OPTIONS = "tests.pools.test_settings:takes_any_options"
 
 WORKFLOW = """\
@@ -54,12 +48,6 @@ def takes_any_options(context):
 
 def needs_a_region(context):
     return context.options["region"]
-
-
-def examples(language):
-    found = re.findall(rf"```{language}\n(.*?)```", GUIDE, re.DOTALL)
-    assert found
-    return found
 
 
 @pytest.fixture
@@ -346,21 +334,3 @@ async def test_config_check_prints_the_pools_and_warns_apart(file):
 async def test_config_check_covers_the_gateway_section(file):
     file.write_text("gateway: {database: 'mysql://db.example/muster'}")
     assert "gateway.database" in complaint(await run_cli("config", "check", str(file)))
-
-
-def test_the_guides_settings_load_without_warnings(load, caplog):
-    drivers = [[pool.settings.recipe.driver for pool in load(example)] for example in examples("yaml")]
-
-    assert drivers == [["local"], ["static-ssh"], ["docker"], ["local", "static-ssh", "fake"]]
-    assert not caplog.text
-
-
-def test_the_guide_names_every_key():
-    keys = [*NamedPoolKeys.model_fields, *WorkerPoolKeys.model_fields, *SpendKeys.model_fields]
-    assert [key for key in keys if f"`{key}`" not in GUIDE] == []
-
-
-def test_the_guides_operations_fit_the_schema():
-    schema = graphql.build_schema(str(build_schema(worker_registry=True)))
-    for example in examples("graphql"):
-        assert graphql.validate(schema, graphql.parse(example)) == []

@@ -1,0 +1,74 @@
+"""The manual's `muster` and `make` commands are parsed by the real programs, and not carried out."""
+
+import re
+import shlex
+from itertools import dropwhile, groupby
+from pathlib import Path
+
+import pytest
+import typer
+
+from muster.gateway.cli import app
+from tests.docs.manual import ROOT, blocks, each
+from tests.support.programs import require_program, run_program, succeeded
+
+MUSTER = typer.main.get_command(app)
+SEPARATORS = "();<>|&\n"
+
+
+def calls(program, script):
+    """The arguments of each call of `program` in a shell script."""
+    script = re.sub(r"\\\n|(^| )# .*", " ", script, flags=re.MULTILINE)
+    words = shlex.shlex(script, posix=True, punctuation_chars=SEPARATORS)
+    words.whitespace, words.whitespace_split, words.commenters = " \t", True, ""
+    for _, command in groupby(words, lambda word: not word.strip(SEPARATORS)):
+        name, *arguments = list(dropwhile(re.compile(r"\w+=").match, command)) or [""]
+        if Path(name).name == program:
+            yield arguments
+
+
+def examples(program):
+    return {
+        f"{where} {shlex.join(arguments)}": arguments
+        for where, script in blocks("sh").items()
+        for arguments in calls(program, script)
+    }
+
+
+def parse(arguments, command=MUSTER):
+    if not hasattr(command, "commands"):
+        command.make_context(command.name, list(arguments)).close()
+        return
+    # A group gets its bare parser, since its context would act on --install-completion.
+    _, rest, _ = command.make_parser(typer.Context(command)).parse_args(list(arguments))
+    if rest:
+        assert rest[0] in command.commands, f"No such command: {rest[0]}"
+        parse(rest[1:], command.commands[rest[0]])
+
+
+@each("arguments", examples("muster"))
+def test_a_muster_command_parses(arguments):
+    parse(arguments)
+
+
+@each("arguments", examples("make"))
+async def test_a_make_command_has_a_recipe_that_parses(arguments):
+    recipe = succeeded(await run_program(require_program("make"), "--dry-run", *arguments, cwd=ROOT))
+
+    assert ".venv/bin/" in recipe
+    for call in calls("muster", recipe):
+        parse(call)
+
+
+@pytest.mark.parametrize(
+    ("script", "complaint"),
+    [
+        ("muster srve", "No such command"),
+        ("true  # first\nA=b .venv/bin/muster serve \\\n  --prot 1 | cat", "No such option"),
+        ("TOKEN=$(muster token create)", "principal"),
+    ],
+)
+def test_a_wrong_command_would_be_noticed(script, complaint):
+    [arguments] = calls("muster", script)
+    with pytest.raises(Exception, match=complaint):
+        parse(arguments)

@@ -1,0 +1,52 @@
+"""The manual's curl examples, run by a shell against a gateway."""
+
+import json
+
+from tests.docs.manual import ROOT, blocks
+from tests.support.programs import require_program, run_program, succeeded
+from tests.support.workers import register
+
+SCRIPTS = {where: script for where, script in blocks("sh").items() if "curl " in script}
+
+
+async def run_example(page, client, token=None):
+    [script] = [script for where, script in SCRIPTS.items() if where.startswith(page)]
+    script = script.replace("http://127.0.0.1:8080/graphql", "$MUSTER_URL")
+    assert "://" not in script, "an example may call only the test's gateway"
+    require_program("curl")
+    require_program("jq")
+    env = {"MUSTER_URL": client.gateway.url, "MUSTER_TOKEN": token or client.token, "no_proxy": "*"}
+    return await run_program("sh", "-c", script, env=env)
+
+
+def test_no_curl_example_is_left_out():
+    assert [where.partition(":")[0] for where in SCRIPTS] == ["README.md", "recipes.md"]
+
+
+async def test_the_readmes_request_gets_the_answer_shown(client):
+    [shown] = blocks("json", [ROOT / "README.md"]).values()
+    assert json.loads(succeeded(await run_example("README.md", client))) == json.loads(shown)
+
+
+async def test_the_script_claims_its_worker_once_though_repeated(client):
+    for _ in range(2):
+        assert "clm_" in succeeded(await run_example("recipes.md", client))
+
+    found = await client.query('{ worker(id: "nightly") { concurrency { current } } }')
+    assert found["worker"]["concurrency"]["current"] == 1
+
+
+async def test_the_script_stops_at_a_refusal(client):
+    await register(client, "nightly")
+
+    finished = await run_example("recipes.md", client)
+
+    assert (finished.returncode, finished.stdout) == (1, "")
+    assert "nightly" in finished.stderr
+
+
+async def test_the_script_stops_at_an_error(client):
+    finished = await run_example("recipes.md", client, token="unknown")
+
+    assert (finished.returncode, finished.stdout) == (1, "")
+    assert "token" in finished.stderr

@@ -1,0 +1,33 @@
+import graphql
+
+from muster.resolvers.root import build_schema
+from tests.docs.manual import blocks, each
+
+SCHEMA = graphql.build_schema(str(build_schema()))
+
+
+@each("document", blocks("graphql"))
+def test_an_operation_fits_the_schema(document):
+    assert graphql.validate(SCHEMA, graphql.parse(document)) == []
+
+
+def undescribed(schema):
+    parts = {}
+    for name, kind in schema.type_map.items():
+        if graphql.is_introspection_type(kind):
+            continue
+        parts[name] = kind
+        for field_name, field in getattr(kind, "fields", {}).items():
+            parts[f"{name}.{field_name}"] = field
+            for argument_name, argument in getattr(field, "args", {}).items():
+                parts[f"{name}.{field_name}({argument_name}:)"] = argument
+    return {name for name, part in parts.items() if not (part.description or "").strip()}
+
+
+def test_every_type_field_and_argument_has_a_description():
+    assert undescribed(SCHEMA) == set()
+
+
+def test_a_missing_description_would_be_noticed():
+    bare = graphql.build_schema("type Query { find(by: Filter): ID } input Filter { id: ID }")
+    assert undescribed(bare) == {"Query", "Query.find", "Query.find(by:)", "Filter", "Filter.id"}

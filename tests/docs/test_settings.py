@@ -1,0 +1,44 @@
+import pytest
+
+from muster.gateway.pool_keys import NamedPoolKeys, SpendKeys, WorkerPoolKeys
+from muster.gateway.pool_settings import load_pools
+from muster.gateway.settings import JwtSettings, RecipientSettings, Settings
+from muster.model.limits import Limits
+from tests.docs.manual import PAGES, ROOT, blocks, each
+
+# Its example needs the page's own driver, so tests/pools/test_driver_authoring.py loads it.
+DRIVERS_PAGE = ROOT / "docs/drivers.md"
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "muster.yaml"
+
+
+@each("example", blocks("yaml", [page for page in PAGES if page != DRIVERS_PAGE]))
+def test_a_settings_file_loads_and_takes_effect_without_warnings(example, file, caplog):
+    file.write_text(example)
+
+    assert (Settings.load(file), load_pools(file)) != (Settings.load(), load_pools(None))
+    assert not caplog.text
+
+
+def test_the_examples_of_pools_get_the_drivers_that_the_page_says(file):
+    drivers = []
+    for example in blocks("yaml", [ROOT / "docs/pools.md"]).values():
+        file.write_text(example)
+        drivers.append([pool.settings.recipe.driver for pool in load_pools(file)])
+
+    assert drivers == [["local"], ["static-ssh"], ["docker"], ["local", "static-ssh", "fake"]]
+
+
+@pytest.mark.parametrize(
+    ("page", "sections"),
+    [
+        ("pools.md", [NamedPoolKeys, WorkerPoolKeys, SpendKeys]),
+        ("settings.md", [Settings, JwtSettings, RecipientSettings, Limits]),
+    ],
+)
+def test_the_manual_names_every_key(page, sections):
+    text = (ROOT / "docs" / page).read_text()
+    assert [key for section in sections for key in section.model_fields if f"`{key}`" not in text] == []
