@@ -1,5 +1,8 @@
 """The manual's pages, and the examples in them."""
 
+import re
+import shlex
+from itertools import dropwhile, groupby
 from pathlib import Path
 
 import pytest
@@ -7,6 +10,7 @@ from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+SEPARATORS = "();<>|&\n"
 
 
 def tokens(page):
@@ -20,6 +24,26 @@ def blocks(language, pages=PAGES):
         for page in pages
         for token in tokens(page)
         if token.type == "fence" and token.info == language
+    }
+
+
+def calls(program, script):
+    """The arguments of each call of `program` in a shell script."""
+    script = re.sub(r"\\\n|(^| )# .*", " ", script, flags=re.MULTILINE)
+    words = shlex.shlex(script, posix=True, punctuation_chars=SEPARATORS)
+    words.whitespace, words.whitespace_split, words.commenters = " \t", True, ""
+    for _, command in groupby(words, lambda word: not word.strip(SEPARATORS)):
+        name, *arguments = list(dropwhile(re.compile(r"\w+=").match, command)) or [""]
+        if Path(name).name == program:
+            yield arguments
+
+
+def commands(program):
+    """The arguments of each call of `program` in the manual."""
+    return {
+        f"{where} {shlex.join(arguments)}": arguments
+        for where, script in blocks("sh").items()
+        for arguments in calls(program, script)
     }
 
 

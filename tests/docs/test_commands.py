@@ -1,38 +1,13 @@
 """The manual's `muster` and `make` commands are parsed by the real programs, and not carried out."""
 
-import re
-import shlex
-from itertools import dropwhile, groupby
-from pathlib import Path
-
 import pytest
 import typer
 
 from muster.gateway.cli import app
-from tests.docs.manual import ROOT, blocks, each
+from tests.docs.manual import ROOT, calls, commands, each
 from tests.support.programs import require_program, run_program, succeeded
 
 MUSTER = typer.main.get_command(app)
-SEPARATORS = "();<>|&\n"
-
-
-def calls(program, script):
-    """The arguments of each call of `program` in a shell script."""
-    script = re.sub(r"\\\n|(^| )# .*", " ", script, flags=re.MULTILINE)
-    words = shlex.shlex(script, posix=True, punctuation_chars=SEPARATORS)
-    words.whitespace, words.whitespace_split, words.commenters = " \t", True, ""
-    for _, command in groupby(words, lambda word: not word.strip(SEPARATORS)):
-        name, *arguments = list(dropwhile(re.compile(r"\w+=").match, command)) or [""]
-        if Path(name).name == program:
-            yield arguments
-
-
-def examples(program):
-    return {
-        f"{where} {shlex.join(arguments)}": arguments
-        for where, script in blocks("sh").items()
-        for arguments in calls(program, script)
-    }
 
 
 def parse(arguments, command=MUSTER):
@@ -46,12 +21,12 @@ def parse(arguments, command=MUSTER):
         parse(rest[1:], command.commands[rest[0]])
 
 
-@each("arguments", examples("muster"))
+@each("arguments", commands("muster"))
 def test_a_muster_command_parses(arguments):
     parse(arguments)
 
 
-@each("arguments", examples("make"))
+@each("arguments", commands("make"))
 async def test_a_make_command_has_a_recipe_that_parses(arguments):
     recipe = succeeded(await run_program(require_program("make"), "--dry-run", *arguments, cwd=ROOT))
 

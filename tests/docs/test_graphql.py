@@ -1,12 +1,17 @@
 import graphql
 
 from muster.resolvers.root import build_schema
-from tests.docs.manual import blocks, each
+from tests.docs.manual import blocks, commands, each
 
 SCHEMA = graphql.build_schema(str(build_schema()))
+ON_THE_COMMAND_LINE = {
+    where: arguments[1]
+    for where, arguments in commands("muster").items()
+    if arguments[0] == "query" and not arguments[1].startswith("-")
+}
 
 
-@each("document", blocks("graphql"))
+@each("document", blocks("graphql") | ON_THE_COMMAND_LINE)
 def test_an_operation_fits_the_schema(document):
     assert graphql.validate(SCHEMA, graphql.parse(document)) == []
 
