@@ -4,7 +4,8 @@ import sys
 
 import typer
 
-from muster.gateway.cli import config, run, serving, tokens, work
+from muster.gateway.cli import config, query, run, serving, tokens, watch, work, workers
+from muster.gateway.cli.output import print_error
 from muster.model.errors import MusterError
 
 app = typer.Typer(
@@ -17,15 +18,18 @@ app = typer.Typer(
 app.command()(serving.serve)
 app.command()(serving.schema)
 app.command()(serving.backup)
+app.command()(query.query)
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
 app.command(context_settings={"allow_interspersed_args": False})(work.work)
 app.add_typer(config.app, name="config")
 app.add_typer(tokens.app, name="token")
+app.add_typer(workers.app, name="workers")
+app.add_typer(watch.app, name="watch")
 
 
 def main() -> None:
     try:
         app(prog_name="muster")
     except MusterError as error:
-        typer.echo(f"error: {error}", err=True)
+        print_error(error)
         sys.exit(1)

@@ -1,12 +1,17 @@
 """Prints for people and for scripts. Users' text is shown, never obeyed."""
 
+import json
+import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import orjson
 import typer
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
+
+from muster.model.errors import MusterError, SetupError
 
 # Output that goes to a pipe has no width to fit.
 _UNBOUNDED_WIDTH = 10_000
@@ -26,5 +31,29 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     (console if console.is_terminal else Console(width=_UNBOUNDED_WIDTH)).print(table)
 
 
-def print_json(value: object) -> None:
-    typer.echo(orjson.dumps(value, option=orjson.OPT_INDENT_2))
+def print_json(value: object, *, one_line: bool = False) -> None:
+    text = orjson.dumps(value, option=None if one_line else orjson.OPT_INDENT_2).decode()
+    # JSON lets some control characters stand unescaped, and terminals obey those too.
+    typer.echo(re.sub(r"[^\n -~]", _escaped_for_json, text).encode())
+
+
+def _escaped_for_json(match: re.Match[str]) -> str:
+    return match[0] if match[0].isprintable() else json.dumps(match[0])[1:-1]
+
+
+def print_notice(text: str) -> None:
+    typer.echo(plain(text), err=True)
+
+
+def print_error(error: MusterError) -> None:
+    message = f"error: {error}"
+    # A line break in anything but Muster's own list of bad settings would come from a user's text.
+    for line in message.split("\n") if isinstance(error, SetupError) else [message]:
+        print_notice(line)
+
+
+def eligibility_text(eligibility: dict[str, Any]) -> Text:
+    if eligibility["canBid"]:
+        return Text("can bid", style="green")
+    detail = f" ({plain(eligibility['detail'])})" if eligibility["detail"] else ""
+    return Text(", ".join(eligibility["blockers"]) + detail, style="yellow")

@@ -1,0 +1,89 @@
+import asyncio
+import json
+import signal
+from asyncio.subprocess import PIPE
+from contextlib import asynccontextmanager
+
+from tests.cli.names import SHOWN, UNRULY, is_inert
+from tests.support.gateway import MUSTER, complaint
+from tests.support.programs import environment
+from tests.support.waiting import PATIENCE
+from tests.support.workers import register, report
+
+
+async def line_of(pipe):
+    return (await asyncio.wait_for(pipe.readline(), PATIENCE)).decode()
+
+
+@asynccontextmanager
+async def watching(gateway, client, *args):
+    env = environment({"MUSTER_URL": gateway.url, "MUSTER_TOKEN": client.token})
+    process = await asyncio.create_subprocess_exec(MUSTER, "watch", *args, env=env, stdout=PIPE, stderr=PIPE)
+    try:
+        assert (await line_of(process.stderr)).startswith("Watching after ")
+        yield process
+    finally:
+        if process.returncode is None:
+            process.kill()
+        await process.communicate()
+
+
+async def test_a_watch_misses_nothing_across_a_restart_and_ends_quietly_on_ctrl_c(start_gateway, database):
+    gateway = await start_gateway(database)
+    client = await gateway.tenant().client()
+    async with watching(gateway, client, "readiness", "--json") as watch:
+        await register(client, UNRULY)
+        assert json.loads(await line_of(watch.stdout))["workerId"] == UNRULY
+        # Held still, so that the next change is surely made while it is away.
+        watch.send_signal(signal.SIGSTOP)
+        await gateway.restart()
+        await register(client, "meanwhile")
+        watch.send_signal(signal.SIGCONT)
+        assert json.loads(await line_of(watch.stdout))["workerId"] == "meanwhile"
+        assert "Lost the gateway" in await line_of(watch.stderr)
+        assert "Resumed" in await line_of(watch.stderr)
+        watch.send_signal(signal.SIGINT)
+        assert await asyncio.wait_for(watch.communicate(), PATIENCE) == (b"", b"")
+        assert watch.returncode == 130
+
+
+async def test_changes_after_a_cursor_show_as_text_until_the_pipe_closes(gateway, client):
+    cursor = (await client.query("{ cursor }"))["cursor"]
+    await register(client, UNRULY)
+    await report(client, UNRULY, 1)
+    await client.mutate("claimWorker", "cursor", key="c", workerId=UNRULY)
+    await client.mutate("startDelegation", "cursor", key="d", workerId=UNRULY, body={})
+    async with watching(gateway, client, "changes", "--after", cursor) as watch:
+        lines = [await line_of(watch.stdout) for _ in range(5)]
+        assert [line.split()[1] for line in lines] == [
+            "worker",
+            "readiness",
+            "readiness",
+            "claim",
+            "delegation",
+        ]
+        assert all(SHOWN in line and is_inert(line) for line in lines[:4]), lines
+        watch._transport.get_pipe_transport(1).close()
+        await register(client)
+        assert await asyncio.wait_for(watch.wait(), PATIENCE) == 0
+        assert await watch.stderr.read() == b""
+
+
+async def test_pools_are_watched_on_a_gateway_without_the_registry(start_gateway, database):
+    gateway = await start_gateway(database, settings={"gateway": {"worker_registry": False}})
+    client = await gateway.tenant("default").client()
+    async with (
+        watching(gateway, client, "leases", "--pool", "default") as leases,
+        watching(gateway, client, "changes", "--topic", "pool") as pools,
+    ):
+        acquired = await client.query('mutation { acquireLease(input: {key: "k"}) { lease { id } } }')
+        lease = acquired["acquireLease"]["lease"]
+        assert (await line_of(leases.stdout)).split()[1:3] == ["lease", lease["id"]]
+        await client.query('mutation { drainPool(input: {name: "default"}) { cursor } }')
+        assert (await line_of(pools.stdout)).split()[1:4] == ["pool", "default", "DRAINING"]
+
+
+async def test_a_watch_that_cannot_start_says_what_to_do(muster, gateway, monkeypatch):
+    assert "without --after" in complaint(await muster("watch", "leases", "--after", "nonsense"))
+    monkeypatch.setenv("MUSTER_URL", f"{gateway.base_url}/elsewhere")
+    assert "MUSTER_URL" in complaint(await muster("watch", "changes"))
