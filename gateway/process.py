@@ -25,7 +25,7 @@ _BACKLOG = 4_096
 # Connections get this share of the grace period. The rest is for closing the database and exiting.
 _CONNECTIONS_SHARE = 0.5
 _LAST_RESORT_SHARE = 0.95
-_LEAST_CLOSING_SECONDS = 1
+_LEAST_CLOSING_SECONDS = 3  # However short the grace, a healthy close is not cut off.
 
 Companion = Callable[[Fleet, str], contextlib.AbstractAsyncContextManager[None]]
 

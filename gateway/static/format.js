@@ -18,7 +18,7 @@ export function duration(seconds) {
   const whole = Math.floor(seconds);
   if (whole < 60) return `${whole} s`;
   if (whole < 3600) return `${Math.floor(whole / 60)} min ${whole % 60} s`;
-  return `${number(Math.floor(whole / 3600))} h ${Math.floor((whole % 3600) / 60)} min`;
+  return `${number(Math.round(whole / 360) / 10)} h`;
 }
 
 /** The prefix and the random end of one of Muster's own ids. */

@@ -107,7 +107,7 @@ export function delegationView(session, id) {
     const { state, history } = delegation;
     const canStop =
       ["STARTING", "ACTIVE", "IDLE"].includes(state) && session.may("DISPATCH", "WRITE", "MODERATE");
-    const { Delegation, Worker, State } = COLUMNS;
+    const { Worker, State } = COLUMNS;
     return [
       heading(
         h("span.what", `Delegation ${shortId(id)}`, badge(state)),
@@ -129,7 +129,8 @@ export function delegationView(session, id) {
         h(
           "div.stack",
           card("Details", details(delegation)),
-          children.nodes.length > 0 && card("Children", table(children.nodes, { Delegation, Worker, State })),
+          children.nodes.length > 0 &&
+            card("Children", table(children.nodes, { Delegation: delegationLink, Worker, State })),
         ),
       ),
     ];

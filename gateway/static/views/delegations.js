@@ -54,7 +54,11 @@ export function delegationsView(session) {
   const list = ({ delegations }) => [
     delegations.nodes.length
       ? table(delegations.nodes, COLUMNS)
-      : empty("No delegations here", "Start one with `startDelegation`, or choose another state."),
+      : empty("No delegations here", [
+          "Start one with ",
+          h("code", "startDelegation"),
+          ", or choose another state.",
+        ]),
     pager.render(delegations.pageInfo, () => page.reload()),
   ];
   return () => [

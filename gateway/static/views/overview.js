@@ -66,7 +66,7 @@ export function overviewView(session) {
     if (!totals.total) {
       return card(
         null,
-        empty("No workers yet", "Register one with `muster workers register`, or try `muster serve --demo`."),
+        empty("No workers yet", ["Add one with ", h("code", "muster workers register"), "."]),
       );
     }
     const { samples, feed } = session;

@@ -14,11 +14,11 @@ const POOLS = `{
 }`;
 
 function gauge(title, used, cap, show = String) {
-  const tone = used >= cap ? "bad" : used >= 0.8 * cap ? "warn" : "accent";
+  const tone = used >= 0.8 * cap ? "warn" : "accent";
   return h(
     "div.gauge",
     muted(title),
-    h("div", h("strong", show(used)), muted(cap === null ? " with no cap" : ` of ${show(cap)}`)),
+    h("div", h("strong", show(used)), muted(cap === null ? ", no cap" : ` of ${show(cap)}`)),
     cap !== null && meter(used, cap, tone),
   );
 }
@@ -43,7 +43,7 @@ const machineTable = ({ machines, slotsPerMachine }) =>
   });
 
 const LEASE_COLUMNS = {
-  Holder: ({ holder, group }) => h("span.what", h("bdi", holder), muted(group)),
+  Holder: ({ holder, group }) => [h("bdi", holder), group && h("div.muted", group)],
   State: ({ state, queuePosition }) =>
     h("span.what", badge(state), queuePosition && muted(`number ${queuePosition}`)),
   "Since?": ({ acquiredAt }) => acquiredAt && clock(acquiredAt),
