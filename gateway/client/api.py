@@ -102,10 +102,10 @@ class Client:
                 f"No answer from {self.url} ({str(error) or type(error).__name__}). "
                 "Start the gateway with `muster serve`, or set MUSTER_URL to where it runs."
             ) from None
-        return _data_of(response)
+        return data_of(response)
 
 
-def _data_of(response: httpx.Response) -> Json:
+def data_of(response: httpx.Response) -> Json:
     try:
         answer = orjson.loads(response.content)
     except orjson.JSONDecodeError:

@@ -7,7 +7,7 @@ from contextlib import aclosing
 
 import httpx
 
-from muster.gateway.client.api import Client, Json, Outage, _data_of
+from muster.gateway.client.api import Client, Json, Outage, data_of
 
 _EVENTS = "text/event-stream"
 # By default even an idle stream speaks every 30 seconds, so a much longer silence is a dead connection.
@@ -53,11 +53,11 @@ async def _batches(client: Client, document: str, variables: Json) -> AsyncGener
         ) as response:
             if not response.headers.get("content-type", "").startswith(_EVENTS):
                 await response.aread()
-                _data_of(response)  # Raises what the answer says.
+                data_of(response)  # Raises what the answer says.
             else:
                 async for result in _results(response):
                     answer = httpx.Response(response.status_code, content=result, request=response.request)
-                    yield next(iter(_data_of(answer).values()))
+                    yield next(iter(data_of(answer).values()))
         cause = "it ended"
     except httpx.RequestError as error:
         cause = str(error) or type(error).__name__
