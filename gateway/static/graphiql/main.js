@@ -1,0 +1,51 @@
+// Starts GraphiQL with the dashboard's token. React, ReactDOM and GraphiQL are globals from vendor/.
+
+import { EXAMPLES } from "./examples.js";
+
+const TOKEN_KEY = "muster.token";
+const ENDPOINT = new URL("graphql", document.baseURI).href;
+
+function keepTokenFromLink() {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (!token) return;
+  sessionStorage.setItem(TOKEN_KEY, token);
+  history.replaceState(null, "", location.pathname);
+}
+
+const send = GraphiQL.createFetcher({
+  url: ENDPOINT,
+  // A subscription's headers go in its `connection_init`.
+  subscriptionUrl: ENDPOINT.replace(/^http/, "ws"),
+  enableIncrementalDelivery: false,
+});
+
+/** An Authorization in the Headers pane wins over the kept token, which is never put on the screen. */
+async function fetcher(operation, options) {
+  const headers = new Headers(options?.headers);
+  const token = sessionStorage.getItem(TOKEN_KEY);
+  if (token && !headers.has("authorization")) headers.set("authorization", `Bearer ${token}`);
+  return send(operation, { ...options, headers: Object.fromEntries(headers) });
+}
+
+keepTokenFromLink();
+addEventListener("hashchange", keepTokenFromLink);
+
+const askForToken = { defaultHeaders: '{ "Authorization": "Bearer " }', defaultEditorToolsVisibility: "headers" };
+
+ReactDOM.createRoot(document.getElementById("graphiql")).render(
+  React.createElement(
+    GraphiQL,
+    {
+      fetcher,
+      defaultTabs: EXAMPLES.map((query) => ({ query })),
+      // GraphiQL's history records headers, and a token must not outlive the browser's tab.
+      storage: sessionStorage,
+      ...(sessionStorage.getItem(TOKEN_KEY) ? {} : askForToken),
+    },
+    React.createElement(
+      GraphiQL.Logo,
+      null,
+      React.createElement("a", { href: "./", className: "graphiql-logo-link" }, "Dashboard"),
+    ),
+  ),
+);
