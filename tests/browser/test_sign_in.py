@@ -1,0 +1,58 @@
+"""Getting into the dashboard, and out of it."""
+
+import pytest
+from playwright.async_api import expect
+
+from muster.fleet.tokens import Tokens
+from muster.store.store import open_store
+from tests.browser.dashboard import button, sign_in, title
+
+
+async def submit(page, token):
+    await page.get_by_label("Token").fill(token)
+    await button(page, "Sign in").click()
+
+
+@pytest.mark.parametrize(
+    ("bad_token", "explanation"), [("made-up", "unknown"), ("two wörds", "That is not a token")]
+)
+async def test_a_bad_token_is_explained_and_a_good_one_then_signs_in(
+    page, tenant, client, bad_token, explanation
+):
+    await page.goto(client.gateway.base_url)
+
+    await submit(page, bad_token)
+    await expect(page.get_by_role("alert")).to_contain_text(explanation)
+
+    await submit(page, client.token)
+    await expect(page.get_by_text(f"Tenant {tenant.name}")).to_be_visible()
+    await expect(page.get_by_text("No workers yet")).to_be_visible()
+
+
+async def test_a_link_signs_in_and_its_token_leaves_the_address(page, client):
+    await sign_in(page, client)
+
+    assert await page.evaluate("location.href") == f"{client.gateway.base_url}/"
+    await page.go_back()
+    assert page.url == "about:blank"
+
+
+async def test_a_reload_stays_signed_in_until_one_signs_out(page, client):
+    await sign_in(page, client, "Workers")
+
+    await page.reload()
+    await expect(title(page)).to_have_text("Workers")
+
+    await button(page, "Sign out").click()
+    await page.reload()
+    await expect(title(page)).to_have_text("Sign in")
+
+
+async def test_revoking_the_token_signs_out_and_says_why(page, client):
+    await sign_in(page, client)
+
+    async with open_store(client.gateway.database) as store:
+        await Tokens(store).revoke(client.token_id)
+
+    await expect(title(page)).to_have_text("Sign in")
+    await expect(page.get_by_role("alert")).to_contain_text("revoked")
