@@ -3,6 +3,7 @@
 import { h, patch } from "./dom.js";
 import { button } from "./parts.js";
 import { Session } from "./session.js";
+import { forgetToken, keepToken, keptToken, takeTokenFromLink } from "./token.js";
 import { delegationView } from "./views/delegation.js";
 import { delegationsView } from "./views/delegations.js";
 import { feedView } from "./views/feed.js";
@@ -12,7 +13,6 @@ import { signInPage } from "./views/sign-in.js";
 import { workerView } from "./views/worker.js";
 import { workersView } from "./views/workers.js";
 
-const TOKEN_KEY = "muster.token";
 // A view is made once for each visit, and returns the function that draws it.
 const SECTIONS = {
   overview: { title: "Overview", list: overviewView, needsRegistry: true },
@@ -83,14 +83,14 @@ function frame() {
 }
 
 function route() {
-  const address = new URL(location.hash.slice(1), "https://dashboard.invalid");
-  const [, asked, id] = address.pathname.split("/");
+  const [path, query] = location.hash.split("?");
+  const [, asked, encodedId = ""] = path.split("/");
+  // Unlike decodeURIComponent, this takes a stray % as it stands.
+  const id = new URLSearchParams(`id=${encodedId}`).get("id");
   const [name, section] = sections().find(([each]) => each === asked) ?? sections()[0];
   session.leaveView();
   const view =
-    id && section.item
-      ? section.item(session, decodeURIComponent(id))
-      : section.list(session, address.searchParams);
+    id && section.item ? section.item(session, id) : section.list(session, new URLSearchParams(query));
   visit = { name, address: location.hash, draw: view };
   document.title = `${section.title} · Muster`;
   draw();
@@ -109,7 +109,7 @@ async function signIn(typed) {
   } catch (error) {
     return signOut(error.message);
   }
-  sessionStorage.setItem(TOKEN_KEY, token);
+  keepToken(token);
   route();
 }
 
@@ -117,15 +117,8 @@ function signOut(why) {
   session?.close();
   session = null;
   signInError = why;
-  sessionStorage.removeItem(TOKEN_KEY);
+  forgetToken();
   draw();
-}
-
-/** A fragment is never sent to a server. It is also taken out of the address bar and the history. */
-function takeTokenFromLink() {
-  const token = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (token) history.replaceState(null, "", location.pathname);
-  return token;
 }
 
 addEventListener("hashchange", () => {
@@ -138,6 +131,6 @@ addEventListener("hashchange", () => {
   }
 });
 
-const known = takeTokenFromLink() ?? sessionStorage.getItem(TOKEN_KEY);
+const known = takeTokenFromLink() ?? keptToken();
 if (known) signIn(known);
 else draw();

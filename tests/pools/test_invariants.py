@@ -226,6 +226,4 @@ async def test_invariants_hold_whatever_happens(tmp_path, monkeypatch, caplog):
     await explore(lambda: PoolSimulation(next(files), monkeypatch, reached), examples=25, steps=30)
 
     assert not [record for record in caplog.records if record.levelno >= logging.ERROR]
-    assert {"ACTIVE", "WAITING", "RELEASED", "EXPIRED", "ACQUIRE_TIMEOUT"} <= set(
-        reached
-    )
+    assert {"ACTIVE", "WAITING", "RELEASED", "EXPIRED", "ACQUIRE_TIMEOUT"} <= set(reached)

@@ -16,7 +16,9 @@ def breaks_in(sdl):
         for change in graphql.find_dangerous_changes(RELEASED, schema)
         if change.type is graphql.DangerousChangeType.ARG_DEFAULT_VALUE_CHANGE
     ]
-    return [change.description for change in graphql.find_breaking_changes(RELEASED, schema) + changed_defaults]
+    return [
+        change.description for change in graphql.find_breaking_changes(RELEASED, schema) + changed_defaults
+    ]
 
 
 def test_the_schema_has_no_breaking_change():

@@ -1,15 +1,13 @@
 // Starts GraphiQL with the dashboard's token. React, ReactDOM and GraphiQL are globals from vendor/.
 
+import { keepToken, keptToken, takeTokenFromLink } from "../token.js";
 import { EXAMPLES } from "./examples.js";
 
-const TOKEN_KEY = "muster.token";
 const ENDPOINT = new URL("graphql", document.baseURI).href;
 
 function keepTokenFromLink() {
-  const token = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (!token) return;
-  sessionStorage.setItem(TOKEN_KEY, token);
-  history.replaceState(null, "", location.pathname);
+  const token = takeTokenFromLink();
+  if (token) keepToken(token);
 }
 
 const send = GraphiQL.createFetcher({
@@ -22,7 +20,7 @@ const send = GraphiQL.createFetcher({
 /** An Authorization in the Headers pane wins over the kept token, which is never put on the screen. */
 async function fetcher(operation, options) {
   const headers = new Headers(options?.headers);
-  const token = sessionStorage.getItem(TOKEN_KEY);
+  const token = keptToken();
   if (token && !headers.has("authorization")) headers.set("authorization", `Bearer ${token}`);
   return send(operation, { ...options, headers: Object.fromEntries(headers) });
 }
@@ -30,7 +28,10 @@ async function fetcher(operation, options) {
 keepTokenFromLink();
 addEventListener("hashchange", keepTokenFromLink);
 
-const askForToken = { defaultHeaders: '{ "Authorization": "Bearer " }', defaultEditorToolsVisibility: "headers" };
+const askForToken = {
+  defaultHeaders: '{ "Authorization": "Bearer " }',
+  defaultEditorToolsVisibility: "headers",
+};
 
 ReactDOM.createRoot(document.getElementById("graphiql")).render(
   React.createElement(
@@ -40,7 +41,7 @@ ReactDOM.createRoot(document.getElementById("graphiql")).render(
       defaultTabs: EXAMPLES.map((query) => ({ query })),
       // GraphiQL's history records headers, and a token must not outlive the browser's tab.
       storage: sessionStorage,
-      ...(sessionStorage.getItem(TOKEN_KEY) ? {} : askForToken),
+      ...(keptToken() ? {} : askForToken),
     },
     React.createElement(
       GraphiQL.Logo,
