@@ -19,6 +19,8 @@ def pytest_configure():
         del os.environ[name]
     # A terminated run unwinds like an interrupted one, and so stops its servers.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A run in the background starts with Ctrl-C ignored, and the programs under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def fail_if_skipped_under_ci(report):
