@@ -31,8 +31,13 @@ class _State:
     def is_running(self) -> bool:
         return self.status == "running"
 
+    @property
+    def has_exited(self) -> bool:
+        # Podman says "stopped" between a container's exit and its clean-up.
+        return self.status in ("exited", "stopped")
+
     def ssh_port(self) -> int:
-        if self.status == "exited":
+        if self.has_exited:
             raise DriverError(
                 f"the container exited with status {self.exit_code}. "
                 "Its image must keep an SSH server running on port 22"
@@ -138,7 +143,7 @@ class DockerDriver:
         """Its state, once another call that may be starting it has had time to."""
         for pause in _RIVAL_PAUSES:
             state = await self._inspect(container)
-            if state.status in ("running", "exited"):
+            if state.status == "running" or state.has_exited:
                 return state
             await asyncio.sleep(pause)
         return await self._inspect(container)
