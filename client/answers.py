@@ -7,7 +7,7 @@ import orjson
 
 from muster.client.errors import Outage, RequestError
 from muster.client.inputs import Json
-from muster.model.errors import FaultCode, MusterError
+from muster.model.errors import TRANSIENT, FaultCode, MusterError
 
 TOKEN_REMEDY = "Set MUSTER_TOKEN to a token from `muster token create`."  # noqa: S105
 
@@ -25,7 +25,7 @@ def data_of(response: httpx.Response) -> Json:
     is_passing = status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.TOO_MANY_REQUESTS
     match answer:
         case {"errors": [{"message": str(message), "extensions": {"code": str(code)}}, *_]}:
-            if code in (FaultCode.UNAVAILABLE, FaultCode.OVERLOADED):
+            if code in TRANSIENT:
                 raise Outage(message)
             if is_passing and code != FaultCode.INTERNAL:
                 raise Outage(message)

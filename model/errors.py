@@ -99,6 +99,10 @@ class FaultCode(Name):
     INTERNAL = auto()
 
 
+TRANSIENT = (FaultCode.UNAVAILABLE, FaultCode.OVERLOADED)
+"""After these, the same request may succeed."""
+
+
 class Fault(MusterError):
     def __init__(self, code: FaultCode, message: str) -> None:
         super().__init__(message)

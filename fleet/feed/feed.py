@@ -6,7 +6,7 @@ gateway keeps once for all of them; one that has fallen behind reads the log unt
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Sequence
 
 from muster.fleet.background.loops import Background, surviving
 from muster.fleet.feed.tail import MAX_BATCH, TAIL_LENGTH, Bookmark, Tail
@@ -64,7 +64,7 @@ class Feed:
         bookmark, deadline = Bookmark(after, wanted), asyncio.get_running_loop().time() + patience
         # Nearly every reader is at the head, and is then served from memory.
         if (tail := self._tails.get(tenant)) and after == tail.head:
-            await tail.wait(bookmark, patience)
+            await tail.wait(bookmark, deadline)
             if (batch := tail.read(bookmark.cursor, wanted)) and batch.changes:
                 return batch
         with contextlib.suppress(TimeoutError):
@@ -159,8 +159,8 @@ class Watch:
     start: Cursor
     wanted: ChangeFilter
 
-    async def next(self, after: Cursor) -> Batch:
-        return await self.feed.next(self.tenant, after, self.wanted, self.feed.idle_seconds)
+    def next(self, after: Cursor) -> Awaitable[Batch]:
+        return self.feed.next(self.tenant, after, self.wanted, self.feed.idle_seconds)
 
     async def __aiter__(self) -> AsyncIterator[Batch]:
         batch = Batch(self.start)

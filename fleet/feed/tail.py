@@ -1,6 +1,7 @@
 """The newest changes of one tenant, kept in memory for all of this gateway's readers."""
 
 import asyncio
+import math
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ _TAIL_BYTES = 8 * 1024 * 1024
 # Each reader's filter is tried on each change. The event loop goes round after so many tries.
 TRIES_AT_ONCE = 10_000
 _TRIES_PER_WAKING = 50
+_TICK_SECONDS = 0.02
 
 
 @dataclass(eq=False, slots=True)
@@ -24,9 +26,24 @@ class Bookmark:
     wanted: ChangeFilter
 
 
-def _wake(waiter: asyncio.Future[None]) -> None:
-    if not waiter.done():
-        waiter.set_result(None)
+class _Alarms:
+    """Waiters whose patience ends within one tick share a timer, since a timer costs more than a waking."""
+
+    def __init__(self) -> None:
+        self._sleepers: dict[int, set[asyncio.Future[None]]] = {}
+
+    def at(self, deadline: float) -> set[asyncio.Future[None]]:
+        """Those that are woken then."""
+        tick = math.ceil(deadline / _TICK_SECONDS)
+        if tick not in self._sleepers:
+            self._sleepers[tick] = set()
+            asyncio.get_running_loop().call_at(tick * _TICK_SECONDS, self._ring, tick)
+        return self._sleepers[tick]
+
+    def _ring(self, tick: int) -> None:
+        for waiter in self._sleepers.pop(tick):
+            if not waiter.done():
+                waiter.set_result(None)
 
 
 class Tail:
@@ -38,6 +55,7 @@ class Tail:
         self._changes: list[Change] = []
         self._bytes_since_cut = 0
         self.rung = asyncio.Event()
+        self._alarms = _Alarms()
         self._at_head: dict[Bookmark, asyncio.Future[None]] = {}
         self._to_sift: OrderedDict[Bookmark, asyncio.Future[None]] = OrderedDict()
         self.last_wanted = asyncio.get_running_loop().time()
@@ -117,16 +135,16 @@ class Tail:
                     return Batch(change.cursor, found)
         return Batch(self.head, found)
 
-    async def wait(self, bookmark: Bookmark, patience: float | None = None) -> None:
+    async def wait(self, bookmark: Bookmark, deadline: float | None = None) -> None:
         """Returns when there may be something for `bookmark`, which is moved past whatever is not."""
         loop = asyncio.get_running_loop()
         self._at_head[bookmark] = waiter = loop.create_future()
-        timer = None if patience is None else loop.call_later(patience, _wake, waiter)
+        sleepers = set() if deadline is None else self._alarms.at(deadline)
+        sleepers.add(waiter)
         try:
             await waiter
         finally:
-            if timer:
-                timer.cancel()
+            sleepers.remove(waiter)
             self._at_head.pop(bookmark, None)
             self._to_sift.pop(bookmark, None)
             self.last_wanted = loop.time()

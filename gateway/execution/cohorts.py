@@ -7,6 +7,9 @@ only its cursor, and joins again when it has drained; cohorts that reach the sam
 
 import asyncio
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from weakref import WeakValueDictionary
 
 from muster.fleet.background.loops import Background
 from muster.fleet.feed.feed import Watch
@@ -18,17 +21,19 @@ from muster.gateway.execution.results import Formatted, Result, errors_of
 from muster.gateway.execution.subscribers import RETRY_SECONDS, Subscriber
 from muster.model.changes import Batch
 from muster.model.cursors import Cursor
-from muster.model.errors import FaultCode
-from muster.model.records import record
+from muster.model.errors import TRANSIENT
+
+# Cohorts are woken a few hundred at a time. Those that come later find the bytes ready.
+_SHOWING_KEPT_SECONDS = 0.05
+_POSITION = attrgetter("stamp.cursor.position")
 
 _Shown = tuple[Result | None, bytes]
 
 
-@record
+@dataclass(eq=False)
 class _Stream:
-    """Any one member's operation, which stands for all that are like it."""
+    """Any one subscriber's operation and filter, which stand for all that are like them."""
 
-    likeness: tuple[object, ...]
     operation: Operation
     watch: Watch
 
@@ -44,19 +49,20 @@ class _Cohort:
         """In a batch. It falls where batches come out too large, and creeps back."""
 
     @property
-    def key(self) -> tuple[object, ...]:
-        return self.stream.likeness, self.cursor
+    def key(self) -> tuple[_Stream, Cursor]:
+        return self.stream, self.cursor
 
 
 class Cohorts:
     def __init__(
         self,
-        on_delivery: Callable[[Batch], None] = lambda _batch: None,
+        on_showing: Callable[[Batch], None] = lambda _batch: None,
         on_live_execution: Callable[[], None] = lambda: None,
     ) -> None:
-        self._on_delivery = on_delivery
-        self._cohorts: dict[tuple[object, ...], _Cohort] = {}
-        self._showing: dict[tuple[object, ...], tuple[asyncio.Task[_Shown], asyncio.Event]] = {}
+        self._on_showing = on_showing
+        self._streams: WeakValueDictionary[object, _Stream] = WeakValueDictionary()
+        self._cohorts: dict[tuple[_Stream, Cursor], _Cohort] = {}
+        self._showings: dict[object, asyncio.Task[_Shown]] = {}
         self._cohort_of: dict[Subscriber, _Cohort] = {}
         self._background = Background()
         self._live = LiveQueries(self._background, on_live_execution)
@@ -87,14 +93,14 @@ class Cohorts:
             subscriber.fail(errors_of(error))
             return
         subscriber.send(opening)
-        await self._join(
-            subscriber, _Stream((operation.likeness, watch.wanted), operation, watch), watch.start
-        )
+        self._showings.clear()  # They may have been read before a write that this subscriber knows of.
+        stream = self._streams.setdefault((operation.likeness, watch.wanted), _Stream(operation, watch))
+        await self._join(subscriber, stream, watch.start)
 
     async def _join(self, subscriber: Subscriber, stream: _Stream, cursor: Cursor) -> None:
         while subscriber.outlet.is_congested:
             await subscriber.outlet.drained()
-        cohort = self._cohorts.get((stream.likeness, cursor))
+        cohort = self._cohorts.get((stream, cursor))
         if cohort is None:
             cohort = _Cohort(stream, cursor)
             cohort.task = self._background.start(self._serve(cohort))
@@ -121,28 +127,25 @@ class Cohorts:
                     self._fail(cohort, result.errors)
                     return
                 self._deliver(cohort, encoded, batch.cursor)
-                self._on_delivery(batch)
         except Exception as error:
             self._fail(cohort, errors_of(error))
 
     async def _show_once(self, stream: _Stream, batch: Batch) -> _Shown:
-        """Cohorts whose different filters let the same changes through share a showing that is under way."""
-        key = (
-            stream.operation.likeness,
-            batch.cursor,
-            *[change.stamp.cursor.position for change in batch.changes],
-        )
-        showing, is_done = self._showing.get(key) or self._start_showing(key, stream.operation, batch)
-        await is_done.wait()  # To await the task would let one cohort cancel it for all.
+        """Cohorts whose different filters let the same changes through share a showing."""
+        key = (stream.operation.likeness, batch.cursor, *map(_POSITION, batch.changes))
+        showing = self._showings.get(key) or self._start_showing(key, stream.operation, batch)
+        if not showing.done():
+            await asyncio.wait([showing])  # To await the task would let one cohort cancel it for all.
         return showing.result()
 
-    def _start_showing(
-        self, key: tuple[object, ...], operation: Operation, batch: Batch
-    ) -> tuple[asyncio.Task[_Shown], asyncio.Event]:
-        showing = self._background.start(_show(operation, batch))
-        self._showing[key] = showing, asyncio.Event()
-        showing.add_done_callback(lambda _: self._showing.pop(key)[1].set())
-        return self._showing[key]
+    def _start_showing(self, key: object, operation: Operation, batch: Batch) -> asyncio.Task[_Shown]:
+        def end(_showing: object) -> None:
+            self._on_showing(batch)
+            asyncio.get_running_loop().call_later(_SHOWING_KEPT_SECONDS, self._showings.pop, key, None)
+
+        self._showings[key] = showing = self._background.start(_show(operation, batch))
+        showing.add_done_callback(end)
+        return showing
 
     def _deliver(self, cohort: _Cohort, result: bytes, cursor: Cursor) -> None:
         """Sends and moves on in one step, so that a member is always exactly at its cohort's cursor."""
@@ -173,6 +176,6 @@ class Cohorts:
 
 async def _show(operation: Operation, batch: Batch) -> _Shown:
     # A batch is worth more late than with holes where the database did not answer.
-    while (result := await operation.show(batch)) and result.has(FaultCode.UNAVAILABLE, FaultCode.OVERLOADED):  # noqa: ASYNC110
+    while (result := await operation.show(batch)) and result.has(*TRANSIENT):  # noqa: ASYNC110
         await asyncio.sleep(RETRY_SECONDS)
     return result, result.encode() if result else b""

@@ -19,11 +19,10 @@ from muster.gateway.execution.results import Result, errors_of
 from muster.gateway.execution.subscribers import RETRY_SECONDS, Subscriber
 from muster.model.changes import Batch
 from muster.model.cursors import Cursor
-from muster.model.errors import FaultCode
+from muster.model.errors import TRANSIENT
 
 # A long rest is worked out again this often, since the queries that caused it may have gone.
 _LONGEST_SLEEP_SECONDS = 1
-_PASSING = (FaultCode.UNAVAILABLE, FaultCode.OVERLOADED)
 
 
 class _Member:
@@ -92,7 +91,7 @@ class _Cohort:
         while audience := [member for member in audience if member.is_listening()]:
             with self._pacer.executing(self.pace):
                 seen, result = await self._execute()
-                if not result.has(*_PASSING):
+                if not result.has(*TRANSIENT):
                     self._send(result, audience)
                     return seen
             await asyncio.sleep(RETRY_SECONDS)

@@ -5,7 +5,7 @@ from typing import Any
 
 from graphql import FieldNode, GraphQLResolveInfo, MiddlewareManager
 
-from muster.model.errors import Fault, FaultCode
+from muster.model.errors import TRANSIENT, Fault
 from muster.model.paging import Page
 
 # Records may be large, and would otherwise be dropped once shown. Past this many, the rest are read again.
@@ -13,7 +13,7 @@ _MOST_RECORDS = 1_000
 
 
 def _is_outage(outcome: object) -> bool:
-    return isinstance(outcome, Fault) and outcome.code in (FaultCode.UNAVAILABLE, FaultCode.OVERLOADED)
+    return isinstance(outcome, Fault) and outcome.code in TRANSIENT
 
 
 def _records_in(outcome: object) -> int:

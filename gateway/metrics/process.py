@@ -62,7 +62,7 @@ class Metrics:
         if seconds is not None:
             self._request_seconds.observe(seconds)
 
-    def count_delivery(self, batch: Batch) -> None:
+    def count_showing(self, batch: Batch) -> None:
         if batch.changes:
             self._stream_lag.observe((self._fleet.store.clock.now() - batch.changes[0].at).total_seconds())
 

@@ -17,7 +17,7 @@ from muster.gateway.transport import sse
 from muster.gateway.transport.budgets import Ticket, TooManySockets
 from muster.gateway.transport.negotiation import Media, acceptable
 from muster.gateway.transport.service import Service, caller_left, headers_of, send_body, watching_request
-from muster.model.errors import Fault, FaultCode
+from muster.model.errors import TRANSIENT, Fault, FaultCode
 from muster.model.json_numbers import read_json
 from muster.model.limits import Limits
 
@@ -29,7 +29,6 @@ _HEADERS: dict[int, Sequence[tuple[bytes, bytes]]] = {
     HTTPStatus.SERVICE_UNAVAILABLE: [_RETRY],
 }
 _LONGEST_ACCEPT = 1_024
-_TRANSIENT = (FaultCode.UNAVAILABLE, FaultCode.OVERLOADED)
 
 
 class _BadRequest(Fault):
@@ -74,7 +73,7 @@ async def serve_http(service: Service, scope: Scope, receive: Receive, send: Sen
 
 async def _answer(send: Send, media: Media, result: Result, body: bytes) -> None:
     answered = result.data is not None and any(value is not None for value in result.data.values())
-    status = HTTPStatus.SERVICE_UNAVAILABLE if not answered and result.has(*_TRANSIENT) else HTTPStatus.OK
+    status = HTTPStatus.SERVICE_UNAVAILABLE if not answered and result.has(*TRANSIENT) else HTTPStatus.OK
     await respond(send, status, media.value, body)
 
 
@@ -95,7 +94,7 @@ def _status_of(error: Exception, media: Media) -> HTTPStatus:
             return error.status
         case RateLimited():
             return HTTPStatus.TOO_MANY_REQUESTS
-        case TooManySockets() | Fault(code=FaultCode.UNAVAILABLE | FaultCode.OVERLOADED):
+        case Fault() if error.code in TRANSIENT or isinstance(error, TooManySockets):
             return HTTPStatus.SERVICE_UNAVAILABLE
         case Fault(code=FaultCode.UNAUTHENTICATED):
             return HTTPStatus.UNAUTHORIZED

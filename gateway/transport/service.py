@@ -58,7 +58,7 @@ class Service:
         self.authenticator = authenticator
         self.allowed_origins = allowed_origins
         self.metrics = metrics
-        self.cohorts = Cohorts(metrics.count_delivery, metrics.live_executions.inc)
+        self.cohorts = Cohorts(metrics.count_showing, metrics.live_executions.inc)
         self.background = Background()
         self.is_stopping = False
         self._engine = Engine(fleet)

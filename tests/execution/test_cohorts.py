@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import pytest
 
+from muster.fleet.feed import tail
+from muster.gateway.execution import cohorts
 from muster.gateway.execution.cohorts import Cohorts
 from muster.gateway.execution.operations import Operation, Request
 from muster.gateway.execution.outlets import QueueOutlet
@@ -62,19 +64,17 @@ async def owner(site):
 
 @pytest.fixture
 async def listen(site):
-    cohorts = Cohorts()
+    served = Cohorts()
 
     async def listen(caller, document=READINESS, **variables):
         listener = Listener()
-        cohorts.subscribe(
-            listener.subscriber, await site.engine.prepare(caller, Request(document, variables))
-        )
+        served.subscribe(listener.subscriber, await site.engine.prepare(caller, Request(document, variables)))
         await eventually(lambda: listener.results)
         return listener
 
-    listen.cohorts = cohorts
+    listen.cohorts = served
     yield listen
-    await cohorts.close()
+    await served.close()
 
 
 @pytest.fixture
@@ -247,3 +247,32 @@ async def test_reads_see_every_acknowledged_write_under_load(site, owner):
         for worker_id in acknowledged:
             for work in (write, read, read, read, read):
                 group.create_task(work(worker_id))
+
+
+async def test_different_filters_share_an_execution_though_they_wake_apart(
+    site, owner, listen, executed, monkeypatch
+):
+    monkeypatch.setattr(tail, "TRIES_AT_ONCE", 1)
+    monkeypatch.setattr(cohorts, "_SHOWING_KEPT_SECONDS", 60)
+    listeners = [await listen(owner, filter={"workerIds": ["first", f"other-{n}"]}) for n in range(20)]
+
+    await site.report(owner, "first", 1)
+
+    assert [await each.changes() for each in listeners] == [[change("first")]] * 20
+    assert len(executed) == 1
+
+
+async def test_a_newcomer_is_never_given_what_was_read_before_it_came(site, owner, listen, monkeypatch):
+    monkeypatch.setattr(cohorts, "_SHOWING_KEPT_SECONDS", 60)
+    document = """subscription($after: Cursor) {
+        readinessChanges(after: $after) { changes { worker { readiness { fence } } } }
+    }"""
+    start = str(await site.store.head(owner.tenant))
+    early = await listen(owner, document)
+    await site.report(owner, "first", 1)
+    await early.changes()
+    await site.report(owner, "first", 2)  # Only its fence differs, so nothing is logged.
+
+    late = await listen(owner, document, after=start)
+
+    assert await late.changes() == [{"worker": {"readiness": {"fence": "2"}}}]
