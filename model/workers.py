@@ -8,6 +8,7 @@ import orjson
 
 from muster.model.editable import at_least, editable
 from muster.model.eligibility import Eligibility, RefusalCount, RefusalReason, WorkerStatus, judge
+from muster.model.expiry import EVER
 from muster.model.labels import Label, check_labels, distinct_labels
 from muster.model.limits import Limits
 from muster.model.records import Name, record, replace, sha256
@@ -158,6 +159,14 @@ class Worker:
     @property
     def load(self) -> int:
         return self.recipient_load + self.open_claims
+
+    @property
+    def claim_turn(self) -> datetime:
+        return self.last_claimed_at or EVER
+
+    def rank(self, promised: int = 0) -> tuple[int, datetime, str]:
+        """The least is given work first. `promised` is work that is on its way, and not yet in its load."""
+        return self.load + promised, self.claim_turn, self.id
 
     @property
     def concurrency(self) -> Concurrency:

@@ -5,7 +5,6 @@ from datetime import datetime
 from muster.model.changes import ClaimChanged, TaskChanged
 from muster.model.claims import ClaimState
 from muster.model.cursors import Cursor
-from muster.model.expiry import EVER
 from muster.model.records import replace
 from muster.model.selectors import anchors_of
 from muster.model.workers import Worker
@@ -59,6 +58,4 @@ class Takers:
         return [worker_id for worker_id in near if self.could_take(worker_id, news)]
 
     def rank(self, worker_id: str, promised: int) -> tuple[int, datetime, str]:
-        """`promised` is how many of its polls are already on their way to a task."""
-        worker = self._workers[worker_id]
-        return worker.load + promised, worker.last_claimed_at or EVER, worker_id
+        return self._workers[worker_id].rank(promised)

@@ -10,11 +10,14 @@ T = TypeVar("T")
 Work = Callable[[Connection], Awaitable[T]]
 
 
+class _LostBeforeCommit(Exception):
+    pass
+
+
 class Pool:
     def __init__(self, size: int, connect: Callable[[], Awaitable[Connection]], begin: str | None) -> None:
         """Each piece of work runs in a transaction that starts with `begin`, if that is given."""
         self.size = size
-        self.lent = 0
         self._connect = connect
         self._begin = begin
         self._slots = asyncio.Semaphore(size)
@@ -23,41 +26,39 @@ class Pool:
 
     async def run(self, work: Work[T], *, commit: bool) -> T:
         async with self._slots:
-            self.lent += 1
             try:
-                return await self._attempt(work, commit=commit, may_repeat=True)
-            finally:
-                self.lent -= 1
+                return await self._attempt(work, commit=commit)
+            except _LostBeforeCommit:
+                # It died in a restart, as did the others. Nothing was committed, so a fresh one may try.
+                await self._close_idle()
+            return await self._attempt(work, commit=commit, is_last=True)
 
     async def close(self) -> None:
         self._is_closed = True
         await self._close_idle()
 
-    async def _attempt(self, work: Work[T], *, commit: bool, may_repeat: bool) -> T:
+    async def _attempt(self, work: Work[T], *, commit: bool, is_last: bool = False) -> T:
         connection = self._idle.pop() if self._idle else await self._connect()
         is_clean = False
         try:
-            try:
-                if self._begin:
-                    await connection.begin(self._begin)
-                result = await work(connection)
-            except Exception:
-                if not (may_repeat and connection.is_lost):
-                    is_clean = await self._roll_back(connection)
-                    raise
-            else:
-                if self._begin:
-                    await connection.end(commit=commit)
-                is_clean = True
-                return result
+            if self._begin:
+                await connection.begin(self._begin)
+            result = await work(connection)
+        except Exception:
+            if connection.is_lost and not is_last:
+                raise _LostBeforeCommit from None
+            is_clean = await self._roll_back(connection)
+            raise
+        else:
+            if self._begin:
+                await connection.end(commit=commit)
+            is_clean = True
+            return result
         finally:
             if is_clean and not self._is_closed:
                 self._idle.append(connection)
             else:
                 await connection.close()
-        # It died in a restart, as did the others. Nothing was committed, so a fresh one may try.
-        await self._close_idle()
-        return await self._attempt(work, commit=commit, may_repeat=False)
 
     async def _roll_back(self, connection: Connection) -> bool:
         """Says whether the connection can be used again."""

@@ -5,7 +5,6 @@ read still holds the best one, and no claim has to send its writes before the ne
 """
 
 from collections import Counter
-from datetime import datetime
 from functools import lru_cache
 
 import sqlalchemy as sa
@@ -14,7 +13,7 @@ from muster.model.records import replace
 from muster.model.worker_requests import WorkerFilter
 from muster.model.workers import Worker
 from muster.store.queries.worker_filters import bidding
-from muster.store.queries.workers import WORKERS, claim_turn
+from muster.store.queries.workers import WORKERS
 from muster.store.reader import Reader, Statement
 from muster.store.transaction import Transaction
 from muster.store.writer import MAX_BATCH
@@ -31,10 +30,6 @@ async def best_bidders(reader: Reader, wanted: WorkerFilter, limit: int) -> list
 def _ranking(wanted: WorkerFilter) -> Statement:
     bidders = WORKERS.select.where(*bidding(wanted))
     return bidders.order_by(_c.load, _c.claim_turn, _c.id).limit(sa.bindparam("limit"))
-
-
-def _rank(worker: Worker) -> tuple[int, datetime, str]:
-    return worker.load, claim_turn(worker), worker.id
 
 
 class Rankings:
@@ -58,10 +53,10 @@ class Rankings:
             front, depth = self._fronts[wanted]
             present = await self._tx.get_many(WORKERS, [worker.id for worker in front])
             best = min(
-                (each for each in present.values() if each.eligibility.can_bid), key=_rank, default=None
+                (each for each in present.values() if each.eligibility.can_bid), key=Worker.rank, default=None
             )
             # Whoever was not read ranks behind the last that was.
-            if len(front) < depth or (best and _rank(best) <= _rank(front[-1])):
+            if len(front) < depth or (best and best.rank() <= front[-1].rank()):
                 return best
         return next(iter(await self.read(wanted, min(2 * depth + 1, MAX_BATCH))), None)
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
@@ -15,12 +14,6 @@ from muster.store.queries.worker_filters import matching
 from muster.store.reader import TENANT, Reader, Records
 from muster.store.tables.expressions import has_one_of_keys, unindexed
 from muster.store.transaction import Transaction
-
-_NEVER_CLAIMED = datetime.fromtimestamp(0, UTC)
-
-
-def claim_turn(worker: Worker) -> datetime:
-    return worker.last_claimed_at or _NEVER_CLAIMED
 
 
 def _search_text(worker: Worker) -> str:
@@ -35,7 +28,7 @@ WORKERS: Records[Worker] = Records(
         "refusal": lambda worker: worker.eligibility.reason,
         "ready_until": lambda worker: worker.ready_until,
         "load": lambda worker: worker.load,
-        "claim_turn": claim_turn,
+        "claim_turn": lambda worker: worker.claim_turn,
         "search_text": _search_text,
         "archive_at": lambda worker: worker.archive_at,
         "drain_due_at": lambda worker: worker.drain_due_at,

@@ -104,4 +104,4 @@ async def test_a_statement_that_is_given_up_stops_in_the_database_too(db):
     asking.cancel()
 
     await eventually(lambda: sleeping(0))
-    await eventually(lambda: db.pools.reads.lent == 0)
+    await eventually(lambda: db.pools.reads._slots._value == db.pools.reads.size)

@@ -203,7 +203,7 @@ async def test_cancelling_at_any_point_leaks_no_connection(store):
     assert {type(outcome) for outcome in outcomes} == {str, asyncio.CancelledError}
     await use("last")
     assert {outcome for outcome in outcomes if isinstance(outcome, str)} <= set(await stored(store))
-    await eventually(lambda: not any(pool.lent for pool in store.database.pools))
+    await eventually(lambda: all(pool._slots._value == pool.size for pool in store.database.pools))
 
 
 async def test_a_full_queue_refuses_its_tenant_at_once_and_recovers(database):
