@@ -14,10 +14,12 @@ class DelegationFilter:
     worker_id: str | None = None
     parent_id: str | None = None
     states: tuple[DelegationState, ...] | None = None
+    search: str | None = None
 
     def check(self, limits: Limits) -> None:
         limits.check_id("workerId", self.worker_id)
         limits.check_id("parentId", self.parent_id)
+        limits.check_text("search", self.search)
 
 
 @record

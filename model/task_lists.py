@@ -48,6 +48,7 @@ def _parse(text: str) -> TaskPlace:
 
 @record
 class QueueSummary:
+    id: str
     selector: Selector
     pool_name: str | None
     queued: int

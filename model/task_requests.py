@@ -94,6 +94,7 @@ class TaskFilter:
     for_worker: str | None = None
     parent_id: str | None = None
     submitted_after: datetime | None = None
+    queue_id: str | None = None
 
     def check(self, limits: Limits) -> None:
         limits.check_count("bulk_size", "states", len(self.states or ()))
@@ -104,3 +105,4 @@ class TaskFilter:
         limits.check_text("search", self.search)
         limits.check_id("forWorker", self.for_worker)
         limits.check_id("parentId", self.parent_id)
+        limits.check_id("queueId", self.queue_id)

@@ -86,16 +86,21 @@ class Context(Loaders):
     def claim(self, claim_id: str) -> Awaitable[Claim | None]:
         return claim_reading.claim(self.fleet, self.tenant, claim_id)
 
-    def open_claims(self, worker_id: str, first: int) -> Awaitable[Sequence[Claim]]:
-        return claim_reading.open_claims(self.fleet, self.tenant, worker_id, first)
+    def open_claims(self, worker_id: str, first: int, after: str | None) -> Awaitable[Sequence[Claim]]:
+        return claim_reading.open_claims(self.fleet, self.tenant, worker_id, first, after)
+
+    def open_runs(self, worker_id: str, first: int) -> Awaitable[Sequence[Run]]:
+        return delegation_reading.open_runs(self.fleet, self.tenant, worker_id, first)
 
     def delegation(self, delegation_id: str) -> Awaitable[Summary | None]:
         return delegation_reading.delegation(self.fleet, self.tenant, delegation_id)
 
     def delegation_history(
-        self, delegation_id: str, after: Cursor | None, first: int
+        self, delegation_id: str, after: Cursor | None, first: int, *, descending: bool
     ) -> Awaitable[Sequence[Change]]:
-        return delegation_reading.history(self.fleet, self.tenant, delegation_id, after, first)
+        return delegation_reading.history(
+            self.fleet, self.tenant, delegation_id, after, first, descending=descending
+        )
 
     def message(self, message_id: str) -> Awaitable[Message | None]:
         return delegation_reading.message(self.fleet, self.tenant, message_id)
@@ -115,8 +120,8 @@ class Context(Loaders):
     def task_history(self, task_id: str, after: Cursor | None, first: int) -> Awaitable[Sequence[Change]]:
         return task_reading.history(self.fleet, self.tenant, task_id, after, first)
 
-    def runs_of_task(self, task: Task, first: int) -> Awaitable[Sequence[Run]]:
-        return task_reading.runs(self.fleet, self.tenant, task, first)
+    def runs_of_task(self, task: Task, first: int, after: str | None) -> Awaitable[Sequence[Run]]:
+        return task_reading.runs(self.fleet, self.tenant, task, first, after)
 
     def wait_of_task(self, task: Task) -> Awaitable[Wait | None]:
         return waiting.of_task(self.fleet, self.tenant, task)
@@ -199,9 +204,14 @@ class Context(Loaders):
         return pool_reading.tunnels(self.fleet, self.tenant, machine)
 
     def leases(
-        self, pool: str, states: tuple[LeaseState, ...] | None, first: int, after: str | None
+        self,
+        pool: str,
+        states: tuple[LeaseState, ...] | None,
+        machine_id: str | None,
+        first: int,
+        after: str | None,
     ) -> Awaitable[Page[Lease]]:
-        return pool_reading.leases(self.fleet, self.tenant, pool, states, first, after, self.head)
+        return pool_reading.leases(self.fleet, self.tenant, pool, states, machine_id, first, after, self.head)
 
     def queue(self, pool: str, first: int, after: str | None) -> Awaitable[Page[Lease]]:
         return pool_queue.page(self.fleet, self.tenant, pool, first, after, self.head)

@@ -1,6 +1,6 @@
 """The root fields that every gateway has: the caller, lookup by id, and the change log."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Annotated
 
@@ -22,7 +22,7 @@ from muster.resolvers.context import (
     allowed_or_confined,
 )
 from muster.resolvers.fields import ResumeAfter, stream
-from muster.schema.common import ChangeBatch, ChangeFilter, First, Node, Viewer
+from muster.schema.common import Change, ChangeBatch, ChangeFilter, First, Node, Viewer
 from muster.schema.declaring import PERSONAL, argument, resolved
 
 Filter = Annotated[ChangeFilter | None, argument("Only the changes that match.")]
@@ -30,13 +30,13 @@ Filter = Annotated[ChangeFilter | None, argument("Only the changes that match.")
 _WITHOUT_REGISTRY = (Topic.POOL, Topic.MACHINE, Topic.LEASE)
 
 
-def _wanted(context: Context, given: ChangeFilter | None) -> changes.ChangeFilter:
+def _wanted(
+    context: Context, given: ChangeFilter | None, unasked: tuple[Topic, ...] = UNASKED_TOPICS
+) -> changes.ChangeFilter:
     wanted = given.to_model() if given else changes.ChangeFilter()
     if context.fleet.policy.worker_registry:
         names_a_task = any(each.startswith(TASK_PREFIX) for each in wanted.entity_ids or ())
-        return (
-            replace(wanted, topics=UNASKED_TOPICS) if wanted.topics is None and not names_a_task else wanted
-        )
+        return replace(wanted, topics=unasked) if wanted.topics is None and not names_a_task else wanted
     # The log may hold changes whose types have left the schema.
     topics = (topic for topic in _WITHOUT_REGISTRY if wanted.topics is None or topic in wanted.topics)
     return replace(wanted, topics=tuple(topics))
@@ -89,6 +89,20 @@ class CoreQuery:
     ) -> changes.Batch:
         context = allowed(info, Scope.READ)
         return await context.fleet.feed.page(context.tenant, after, _wanted(context, filter), first)
+
+    @resolved(list[Change], "The change log backwards, newest first. Unlike `changes`, it includes tasks'.")
+    async def recent_changes(
+        self,
+        info: Info,
+        up_to: Annotated[
+            Cursor | None, argument("Start at this change, and include it. By default, at the head.")
+        ] = None,
+        first: First = 50,
+        filter: Filter = None,
+    ) -> Sequence[object]:
+        context = allowed(info, Scope.READ)
+        wanted = _wanted(context, filter, unasked=tuple(Topic))
+        return await context.fleet.feed.recent(context.tenant, up_to, wanted, first)
 
 
 @strawberry.type

@@ -51,7 +51,7 @@ _VIEWS = {
         id kind displayName status statusNote readinessTtlSeconds capabilityHash settlementAccountRef
         owningPrincipal recordVersion createdAt updatedAt lastSeenAt archivedAt archiveAfterSeconds
         drainDeadline subject:subject definition:pin readiness:readiness concurrency:concurrency
-        capabilities:capability labels:label eligibility:eligibility eligibilityAt:eligibility
+        capabilities:capability labels:label eligibility:eligibility eligibilityAt:eligibility runs:run
     """,
     "subject": "kind ref",
     "pin": "definitionId version hash",

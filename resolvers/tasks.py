@@ -88,9 +88,14 @@ class TaskQuery:
         )
 
     @resolved(list[TaskQueue], "The queues that have tasks, the longest waiting first.", metadata=SCAN)
-    async def task_queues(self, info: Info, first: First = 50) -> list[QueueSummary]:
+    async def task_queues(
+        self,
+        info: Info,
+        first: First = 50,
+        skip: Annotated[int, argument("How many to leave out at the start.")] = 0,
+    ) -> list[QueueSummary]:
         context = allowed(info, Scope.READ)
-        return await reading.task_queues(context.fleet, context.tenant, first)
+        return await reading.task_queues(context.fleet, context.tenant, first, skip)
 
     @resolved(TaskStats, "Tasks counted by state, and how long they waited and ran.")
     def task_stats(self, info: Info, filter: Filter = None) -> reading.TaskStats:

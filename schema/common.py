@@ -11,6 +11,7 @@ from muster.model.cursors import Cursor
 from muster.schema.declaring import SCAN, about, argument, as_set, frozen, resolved, shows
 
 First = Annotated[int, argument("The most items to return.")]
+AfterId = Annotated[strawberry.ID | None, argument("Start after the item with this id.")]
 After = Annotated[str | None, argument("Start after the item with this cursor.")]
 
 

@@ -90,6 +90,19 @@ async def _changes(reader: Reader, rows: Sequence[Row]) -> list[Change]:
     return [_decode(row, payloads[row[1]]) for row in rows if payloads[row[1]] is not None]
 
 
+async def _all_changes(reader: Reader, rows: Sequence[Row]) -> list[Change]:
+    if sum(map(_size, rows)) > _MOST_HISTORY_BYTES:
+        raise Fault(
+            FaultCode.LIMIT_EXCEEDED,
+            "These changes pass the limit of 32 MiB. Ask for fewer at a time.",
+        )
+    found: list[Change] = []
+    while front := _front(rows):
+        found += await _changes(reader, front)
+        rows = rows[len(front) :]
+    return found
+
+
 async def head(reader: Reader) -> Cursor | None:
     """None for a tenant that has never been written to."""
     rows = await reader.rows(_HEAD)
@@ -128,24 +141,35 @@ async def read_unsifted(
     reader: Reader, after: Cursor, until: Cursor, wanted: ChangeFilter, limit: int
 ) -> Batch:
     """Applies only what SQL can of `wanted`. With no condition, it gives a change for every position."""
-    statement = _AFTER.order_by(_c.position).limit(sa.bindparam("limit"))
-    if wanted.topics is not None:
-        statement = statement.where(one_of(_c.topic, "topics"))
-    if wanted.entity_ids is not None:
-        statement = statement.where(one_of(_c.entity_id, "entity_ids"))
-    rows = await reader.rows(
-        statement,
-        after=after.position,
-        until=until.position,
-        limit=limit,
-        topics=wanted.topics,
-        entity_ids=list(wanted.entity_ids or ()),
-    )
+    rows = await _matching(reader, _c.position, after.position, until.position, wanted, limit)
     found = await _changes(reader, _front(rows))
     # Pruning removes only a prefix: if the cursor's row is there now, none after it was missing.
     await verify(reader, after)
     is_all = len(found) == len(rows) < limit
     return Batch(until if is_all else found[-1].cursor, found)
+
+
+async def _matching(
+    reader: Reader, order: sa.ColumnElement[Any], after: int, until: int, wanted: ChangeFilter, limit: int
+) -> Sequence[Row]:
+    statement = _AFTER.order_by(order).limit(sa.bindparam("limit"))
+    if wanted.topics is not None:
+        statement = statement.where(one_of(_c.topic, "topics"))
+    if wanted.entity_ids is not None:
+        statement = statement.where(one_of(_c.entity_id, "entity_ids"))
+    entity_ids = list(wanted.entity_ids or ())
+    return await reader.rows(
+        statement, after=after, until=until, limit=limit, topics=wanted.topics, entity_ids=entity_ids
+    )
+
+
+async def read_newest(reader: Reader, until: Cursor, wanted: ChangeFilter, limit: int) -> list[Change]:
+    """Newest first, from `until` itself."""
+    await verify(reader, until)
+    # The anchor is left out, as what it tells of may have been pruned.
+    oldest = (await anchor(reader)).cursor.position
+    rows = await _matching(reader, _c.position.desc(), oldest, until.position, wanted, limit)
+    return list(filter(wanted.matches, await _all_changes(reader, rows)))
 
 
 async def read_oldest(snapshot: Reader, wanted: ChangeFilter, limit: int) -> Batch:
@@ -165,16 +189,7 @@ async def histories(reader: Reader, ids: list[str], wanted: History) -> dict[str
         where.append(column < mark if wanted.newest_first else column > mark)
     order = _c.position.desc() if wanted.newest_first else _c.position
     statement = sa.select(*_CHANGES.selected_columns).where(first_of_each(changes, where, order))
-    rows = await reader.rows(statement, parents=ids, limit=wanted.first)
-    if sum(map(_size, rows)) > _MOST_HISTORY_BYTES:
-        raise Fault(
-            FaultCode.LIMIT_EXCEEDED,
-            "These histories pass the limit of 32 MiB. Ask for fewer changes at a time.",
-        )
-    found: list[Change] = []
-    while front := _front(rows):
-        found += await _changes(reader, front)
-        rows = rows[len(front) :]
+    found = await _all_changes(reader, await reader.rows(statement, parents=ids, limit=wanted.first))
     found.sort(key=lambda change: change.cursor.position, reverse=wanted.newest_first)
     return grouped(ids, found, lambda change: change.entity_id)
 

@@ -14,6 +14,7 @@ from muster.model.paging import Page, page_cursor, place_in
 from muster.model.permissions import Work
 from muster.model.records import record
 from muster.store import log
+from muster.store.queries import claims
 from muster.store.queries import delegations as queries
 from muster.store.queries.claims import CLAIMS
 from muster.store.queries.delegations import DELEGATIONS, MESSAGES, RUNS, UPDATES
@@ -90,11 +91,18 @@ async def messages(
 
 
 async def history(
-    fleet: Fleet, tenant: str, delegation_id: str, after: Cursor | None, first: int
+    fleet: Fleet, tenant: str, delegation_id: str, after: Cursor | None, first: int, *, descending: bool
 ) -> list[Change]:
     fleet.limits.check_first(first)
-    wanted = History((Topic.DELEGATION,), first, newest_first=False, beyond=after)
+    wanted = History((Topic.DELEGATION,), first, newest_first=descending, beyond=after)
     return await fleet.store.related(tenant, log.histories, delegation_id, wanted, rows=first)
+
+
+async def open_runs(fleet: Fleet, tenant: str, worker_id: str, first: int) -> list[Run]:
+    fleet.limits.check_first(first)
+    held = await fleet.store.related(tenant, claims.running_of_workers, worker_id, first, rows=first)
+    runs = await fleet.store.get_many(tenant, RUNS, [claim.run_id for claim in held if claim.run_id])
+    return [each for each in runs.values() if each.is_open]
 
 
 async def messages_of_run(fleet: Fleet, tenant: str, run: Run) -> list[Message]:

@@ -48,6 +48,15 @@ class Feed:
             return await log.read(self._store.reader(tenant), after, head, wanted, first)
         return await self._store.snapshot(tenant, lambda reader: log.read_oldest(reader, wanted, first))
 
+    async def recent(
+        self, tenant: str, until: Cursor | None, wanted: ChangeFilter, first: int
+    ) -> list[Change]:
+        """Newest first; without `until`, from the head."""
+        self._store.limits.check_first(first)
+        wanted.check(self._store.limits)
+        until = until or await self._store.head(tenant)
+        return await log.read_newest(self._store.reader(tenant), until, wanted, first)
+
     async def watch(self, tenant: str, after: Cursor | None, wanted: ChangeFilter) -> "Watch":
         wanted.check(self._store.limits)
         head = await self._store.head(tenant)

@@ -48,14 +48,17 @@ async def leases(
     tenant: str,
     pool: str,
     states: tuple[LeaseState, ...] | None,
+    machine_id: str | None,
     first: int,
     after: str | None,
     as_of: Cursor | None,
 ) -> Page[Lease]:
     fleet.limits.check_first(first)
-    return await page_of(
-        fleet.store, tenant, LEASES, queries.lease_conditions(pool, states), first, after, as_of
-    )
+    fleet.limits.check_id("machineId", machine_id)
+    conditions = queries.lease_conditions(pool, states)
+    if machine_id is not None:
+        conditions.append(LEASES.c.machine_id == machine_id)
+    return await page_of(fleet.store, tenant, LEASES, conditions, first, after, as_of)
 
 
 async def spend(fleet: Fleet, tenant: str, name: str) -> Spend:

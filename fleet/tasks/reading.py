@@ -10,6 +10,9 @@ from muster.model.callers import Caller
 from muster.model.changes import Change, History, Topic
 from muster.model.cursors import Cursor
 from muster.model.delegations import Run, Summary
+from muster.model.errors import invalid
+from muster.model.expiry import EVER
+from muster.model.limits import check_at_least
 from muster.model.paging import Page
 from muster.model.pools import Lease
 from muster.model.task_lists import Percentiles, QueueSummary, TaskOrder, TaskStateCount
@@ -64,16 +67,23 @@ async def tasks(
     return Page(found[:first], len(found) > first, after is not None, as_of, count, order.cursor_of)
 
 
-def task_queues(fleet: Fleet, tenant: str, first: int) -> Awaitable[list[QueueSummary]]:
+def task_queues(fleet: Fleet, tenant: str, first: int, skip: int) -> Awaitable[list[QueueSummary]]:
     fleet.limits.check_first(first)
-    return fleet.store.scan(tenant, task_lists.queues, first)
+    check_at_least("skip", skip, 0)
+    return fleet.store.scan(tenant, task_lists.queues, first, skip)
 
 
-async def runs(fleet: Fleet, tenant: str, task: Task, first: int) -> list[Run]:
+async def runs(fleet: Fleet, tenant: str, task: Task, first: int, after: str | None) -> list[Run]:
     fleet.limits.check_first(first)
+    last = None if after is None else await delegation_reading.run(fleet, tenant, after)
+    if after is not None and last is None:
+        raise invalid("after", "must be the id of a run")
     if task.delegation_id is None:
         return []
-    return await fleet.store.related(tenant, delegations.runs_of, task.delegation_id, first, rows=first)
+    place = (last.began_at, last.id) if last else (EVER, "")
+    return await fleet.store.related(
+        tenant, delegations.runs_of, task.delegation_id, first, *place, rows=first
+    )
 
 
 def history(

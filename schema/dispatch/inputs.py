@@ -17,9 +17,10 @@ class DelegationFilter:
     worker_id: strawberry.ID | None = about("Only those of this worker.")
     parent_id: strawberry.ID | None = about("Only the children of this delegation.")
     states: list[model.DelegationState] | None = about("Any of these states. An empty list matches nothing.")
+    search: str | None = about("Text to find in its id or its worker's, literally. A to Z match in any case.")
 
     def to_model(self) -> requests.DelegationFilter:
-        return requests.DelegationFilter(self.worker_id, self.parent_id, frozen(self.states))
+        return requests.DelegationFilter(self.worker_id, self.parent_id, frozen(self.states), self.search)
 
 
 @strawberry.input(description="What a delegation may do. A child's must lie within its parent's.")

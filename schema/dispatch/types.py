@@ -49,6 +49,11 @@ class Claim(Node):
     def lease(root: claims.Claim, info: Info) -> Awaitable[object] | None:
         return info.context.lease(root.lease_id) if root.lease_id else None
 
+    @resolved(LazyRun | None, "The run that holds or held it. Null where it came from `claimWorker`.")
+    @staticmethod
+    def run(root: claims.Claim, info: Info) -> Awaitable[object] | None:
+        return info.context.run(root.run_id) if root.run_id else None
+
 
 @shows(budgets.Grant, "What a delegation may do. Muster enforces the depth; the worker honours the tools.")
 class Grant:
@@ -215,10 +220,11 @@ class Delegation(Node):
     def history(
         root: model.Delegation,
         info: Info,
-        after: Annotated[Cursor | None, argument("Only changes newer than this one.")] = None,
+        after: Annotated[Cursor | None, argument("Only changes that follow this one in the list.")] = None,
         first: First = 50,
+        descending: Annotated[bool, argument("The newest first.")] = False,
     ) -> Awaitable[object]:
-        return info.context.delegation_history(root.id, after, first)
+        return info.context.delegation_history(root.id, after, first, descending=descending)
 
 
 @shows(paging.Edge, "A delegation and its place in a list.")

@@ -147,8 +147,9 @@ class Pool:
         states: Annotated[list[model.LeaseState] | None, argument("Only leases in these states.")] = None,
         first: First = 50,
         after: After = None,
+        machine_id: Annotated[strawberry.ID | None, argument("Only leases on this machine.")] = None,
     ) -> Awaitable[object]:
-        return info.context.leases(root.name, frozen(states), first, after)
+        return info.context.leases(root.name, frozen(states), machine_id, first, after)
 
     @resolved(LeaseConnection, "The waiting leases, in the order in which they will be served.")
     @staticmethod

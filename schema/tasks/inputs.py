@@ -44,6 +44,7 @@ class TaskFilter:
     for_worker: strawberry.ID | None = about("Those whose selector this worker matches.")
     parent_id: strawberry.ID | None = about("The children of this delegation.")
     submitted_after: datetime | None = about("Those submitted later than this.")
+    queue_id: strawberry.ID | None = about("Those with the selector and pool of this `TaskQueue`.")
 
     def to_model(self) -> requests.TaskFilter:
         return requests.TaskFilter(
@@ -53,6 +54,7 @@ class TaskFilter:
             self.for_worker,
             self.parent_id,
             self.submitted_after,
+            self.queue_id,
         )
 
 

@@ -11,7 +11,7 @@ from muster.model import tasks as model
 from muster.model.cursors import Cursor
 from muster.model.delegations import EndReason
 from muster.model.workers import WorkerKind
-from muster.schema.common import Change, Connection, First, Node
+from muster.schema.common import AfterId, Change, Connection, First, Node
 from muster.schema.declaring import PERSONAL, SCAN, about, argument, resolved, shows
 from muster.schema.dispatch.types import Delegation, Run
 from muster.schema.labels import Label
@@ -89,8 +89,8 @@ class Task(Node):
 
     @resolved(list[Run], "Its runs, oldest first.")
     @staticmethod
-    def runs(root: model.Task, info: Info, first: First = 20) -> Awaitable[object]:
-        return info.context.runs_of_task(root, first)
+    def runs(root: model.Task, info: Info, first: First = 20, after: AfterId = None) -> Awaitable[object]:
+        return info.context.runs_of_task(root, first, after)
 
     @resolved(Delegation | None, "Its inbox, children and budget. Null until it is first taken.")
     @staticmethod
@@ -127,6 +127,7 @@ class TaskConnection(Connection):
 
 @shows(task_lists.QueueSummary, "The queued tasks that share a selector and a pool.")
 class TaskQueue:
+    id: strawberry.ID = about("For `TaskFilter.queueId`. `node` does not find it.")
     selector: Selector = about("Who may take them.")
     queued: int = about("How many there are, due or not.")
     oldest_queued_at: datetime = about("When the longest waiting fell due. It lies ahead if none is due yet.")

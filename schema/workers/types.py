@@ -10,7 +10,7 @@ from muster.model import changes, paging
 from muster.model import workers as model
 from muster.model.cursors import Cursor
 from muster.model.eligibility import WorkerStatus
-from muster.schema.common import Change, Connection, First, Node
+from muster.schema.common import AfterId, Change, Connection, First, Node
 from muster.schema.declaring import about, argument, resolved, shows
 from muster.schema.labels import Label
 from muster.schema.loaders import Info
@@ -20,9 +20,10 @@ from muster.schema.workers.eligibility import Eligibility, RefusalCount
 from muster.schema.workers.subjects import DefinitionPin, Subject
 
 if TYPE_CHECKING:
-    from muster.schema.dispatch.types import Claim
+    from muster.schema.dispatch.types import Claim, Run
 
 LazyClaim = Annotated["Claim", strawberry.lazy("muster.schema.dispatch.types")]
+LazyRun = Annotated["Run", strawberry.lazy("muster.schema.dispatch.types")]
 
 
 @shows(model.Readiness, "Whether a worker says, or its recipient says, that it can take work.")
@@ -84,8 +85,13 @@ class Worker(Node):
 
     @resolved(list[LazyClaim], "Its open claims, oldest first.")
     @staticmethod
-    def claims(root: model.Worker, info: Info, first: First = 50) -> Awaitable[object]:
-        return info.context.open_claims(root.id, first)
+    def claims(root: model.Worker, info: Info, first: First = 50, after: AfterId = None) -> Awaitable[object]:
+        return info.context.open_claims(root.id, first, after)
+
+    @resolved(list[LazyRun], "Its open runs, oldest first.")
+    @staticmethod
+    def runs(root: model.Worker, info: Info, first: First = 50) -> Awaitable[object]:
+        return info.context.open_runs(root.id, first)
 
     @resolved(list[Change], "Its administrative and readiness changes, newest first.")
     @staticmethod

@@ -1,6 +1,7 @@
 """Delegations, their messages and their runs."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 import sqlalchemy as sa
 
@@ -12,7 +13,7 @@ from muster.model.delegations import Delegation, Message, Run, Summary, Update, 
 from muster.store import tables
 from muster.store.reader import Condition, Reader, Records, grouped
 from muster.store.tables.columns import whole
-from muster.store.tables.expressions import PARENT, first_of_each, named
+from muster.store.tables.expressions import PARENT, IndexOf, first_of_each, named
 from muster.store.transaction import Transaction
 
 DELEGATIONS: Records[Delegation] = Records(
@@ -32,8 +33,11 @@ _FRONTS = sa.select(_c.worker_id, _c.queued_since, _c.id, _c.pool_name).where(
     first_of_each(tables.delegations, _WAITS_FOR_PARENT, _c.queued_since)
 )
 _OLDEST_RUN = (RUNS.c.began_at, RUNS.c.id)
+_IS_LATER_RUN = sa.tuple_(*_OLDEST_RUN) > sa.tuple_(
+    sa.bindparam("began_after", type_=RUNS.c.began_at.type), sa.bindparam("after", type_=sa.Text)
+)
 _RUNS_OF_EACH = RUNS.select_everywhere.where(
-    first_of_each(tables.runs, (RUNS.in_tenant, RUNS.c.delegation_id == PARENT), *_OLDEST_RUN)
+    first_of_each(tables.runs, (RUNS.in_tenant, RUNS.c.delegation_id == PARENT, _IS_LATER_RUN), *_OLDEST_RUN)
 ).order_by(*_OLDEST_RUN)
 _OVERDUE = _c.ended_at.is_(None) & (_c.expires_at <= sa.bindparam("now")) & ~_c.stop_requested
 _IS_LATER_OF_PARENT = (
@@ -51,6 +55,10 @@ HAS_OVERDUE = sa.exists().where(_c.tenant == tables.tenants.c.tenant, _OVERDUE)
 def matching(wanted: DelegationFilter) -> list[Condition]:
     equalities = ((_c.worker_id, wanted.worker_id), (_c.parent_id, wanted.parent_id))
     conditions = [column == value for column, value in equalities if value is not None]
+    if wanted.search:
+        # Both sides are folded by the database, as the two databases fold different letters.
+        part = sa.func.lower(sa.literal(wanted.search, sa.Text))
+        conditions.append(sa.or_(*(IndexOf(sa.func.lower(each), part) > 0 for each in (_c.id, _c.worker_id))))
     return conditions if wanted.states is None else [*conditions, named(_c.state, wanted.states)]
 
 
@@ -79,8 +87,12 @@ async def fronts(reader: Reader, worker_ids: list[str], limit: int) -> dict[str,
     return found
 
 
-async def runs_of(reader: Reader, ids: list[str], first: int) -> dict[str, list[Run]]:
-    found = await reader.find(RUNS, _RUNS_OF_EACH, parents=ids, limit=first)
+async def runs_of(
+    reader: Reader, ids: list[str], first: int, began_after: datetime, after: str
+) -> dict[str, list[Run]]:
+    found = await reader.find(
+        RUNS, _RUNS_OF_EACH, parents=ids, limit=first, began_after=began_after, after=after
+    )
     return grouped(ids, found, lambda run: run.delegation_id)
 
 

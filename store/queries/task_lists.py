@@ -59,13 +59,12 @@ async def run_seconds(reader: Reader, wanted: TaskFilter) -> Percentiles | None:
     return await _percentiles(reader, wanted, _c.ran_ms, _c.ended_at.is_not(None))
 
 
-async def queues(reader: Reader, limit: int) -> list[QueueSummary]:
+async def queues(reader: Reader, limit: int, skip: int) -> list[QueueSummary]:
     oldest = OLDEST_IN_QUEUE.label("oldest")
-    statement = sa.select(QUEUES.c.selector, QUEUES.c.pool_name, QUEUES.c.queued, oldest)
+    statement = sa.select(QUEUES.c.id, QUEUES.c.selector, QUEUES.c.pool_name, QUEUES.c.queued, oldest)
     statement = statement.where(QUEUES.in_tenant, QUEUES.c.has_work == sa.true())
-    return [
-        QueueSummary(*row) for row in await reader.rows(statement.order_by(oldest, QUEUES.c.id).limit(limit))
-    ]
+    statement = statement.order_by(oldest, QUEUES.c.id).limit(limit).offset(skip)
+    return [QueueSummary(*row) for row in await reader.rows(statement)]
 
 
 async def _percentiles(
@@ -91,6 +90,8 @@ async def _matching(reader: Reader, wanted: TaskFilter) -> list[Condition]:
         conditions.append(IndexOf(_c.search_text, wanted.search.casefold()) > 0)
     if wanted.parent_id is not None:
         conditions.append(_c.parent_id == wanted.parent_id)
+    if wanted.queue_id is not None:
+        conditions.append(_c.queue_id == wanted.queue_id)
     if wanted.submitted_after:
         conditions.append(_c.created_at > wanted.submitted_after)
     if wanted.for_worker is not None:

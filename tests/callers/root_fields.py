@@ -110,6 +110,7 @@ QUERIES = {
     "node": Case("READ", "(id: $worker) { id }", None),
     "cursor": Case("READ", ""),
     "changes": Case("READ", "{ changes { cursor } }", {"changes": []}),
+    "recentChanges": Case("READ", "{ cursor }", []),
     "worker": Case("READ", "(id: $worker) { id }", None),
     "workerBySubject": Case("READ", f"(subject: {SUBJECT}) {{ id }}", None),
     "workers": Case("READ", "{ totalCount nodes { id } }", {"totalCount": 0, "nodes": []}),

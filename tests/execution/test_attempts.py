@@ -38,7 +38,7 @@ async def test_an_outage_is_waited_out_once(site, owner, monkeypatch):
         asked.append("again")
         raise Unavailable(TimeoutError())
 
-    async def down(_reader, worker_ids, _first):
+    async def down(_reader, worker_ids, *_page):
         asked.append(worker_ids)
         monkeypatch.setattr(site.store.database, "read", down_for_all)
         raise Unavailable(TimeoutError())
