@@ -6,7 +6,7 @@ import random
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
-from muster.client import Client, HoldLost, Json, Outage, PayloadError
+from muster.client import Client, Failure, HoldLost, Json, MusterError, Outage, PayloadError, Run
 from muster.fleet.background.loops import surviving
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,19 @@ async def keep_playing(scene: Scene) -> NoReturn:
 
 async def linger(least_seconds: float, most_seconds: float) -> None:
     await asyncio.sleep(dice.uniform(least_seconds, most_seconds))
+
+
+async def serve(client: Client, worker_id: str, perform: Callable[[Run], Awaitable[object]]) -> None:
+    async def work(run: Run) -> object:
+        try:
+            return await perform(run)
+        except Failure:
+            raise
+        except MusterError as error:  # The viewer may stop or revoke anything at any time.
+            raise Failure({"error": str(error)}) from None
+
+    async with client.workers.serving(worker_id, work, ttl=30):
+        await asyncio.Event().wait()
 
 
 async def act(client: Client, mutation: str, selection: str = "", **fields: object) -> Json:

@@ -4,7 +4,16 @@ from collections.abc import Iterator
 from functools import partial
 
 from muster.cli.demo.acting import Scene, act, dice, linger
-from muster.cli.demo.roster import BUILDERS, EDGE_PROBES, ROLES, SELF_REPORTING, TRIAL_AGENTS, Role, set_ready
+from muster.cli.demo.roster import (
+    BUILDERS,
+    DUTY_MANAGERS,
+    EDGE_PROBES,
+    ROLES,
+    SELF_REPORTING,
+    TRIAL_AGENTS,
+    Role,
+    set_ready,
+)
 from muster.client import Client, Json
 
 _ABSENT_AT_ONCE = 6
@@ -20,7 +29,7 @@ _SUSPENSIONS = (
 
 
 def scenes(client: Client) -> Iterator[Scene]:
-    roles = [role for role in ROLES if role not in (EDGE_PROBES, *SELF_REPORTING)]
+    roles = [role for role in ROLES if role not in (EDGE_PROBES, DUTY_MANAGERS, *SELF_REPORTING)]
     workers = [(role, worker_id) for role in roles for worker_id in role.ids]
     for share in range(_ABSENT_AT_ONCE):
         yield partial(_be_absent, client, workers[share::_ABSENT_AT_ONCE])

@@ -29,6 +29,7 @@ class Role:
 
 
 _AGENT = ("AI_AGENT", "AGENT_DEFINITION")
+_REGIONS = ("us", "eu")
 _CANDIDATE = "WORK_ASSIGNMENT_CANDIDATE"
 _SERVICE = ("SERVICE_ACCOUNT", "EXTERNAL_SYSTEM")
 _SYSTEM = ("EXTERNAL_WORK_SYSTEM", "EXTERNAL_SYSTEM")
@@ -39,17 +40,21 @@ TRIAL_AGENTS = Role("Trial agent", 3, "AI_AGENT", _CANDIDATE, 1, ("summarise",),
 APPROVERS = Role("Release approver", 4, "HUMAN", "HUMAN_PRINCIPAL", 1, ("approve",), "in_a_meeting")
 BUILDERS = Role("Build runner", 9, *_SERVICE, 1, ("build", "linux"), "disk_full")
 EDGE_PROBES = Role("Edge probe", 2, *_SERVICE, None, ("monitor",), "offline", heartbeat_seconds=20)
-SELF_REPORTING = (CODERS, TESTERS)
+TRIAGERS = Role("Triage agent", 3, *_AGENT, 1, ("triage", "summarise"), "model_overloaded")
+REFUNDERS = Role("Refund agent", 1, *_AGENT, 2, ("refund",), "rate_limited")
+ENGINEERS = Role("On-call engineer", 2, "HUMAN", "HUMAN_PRINCIPAL", 1, ("incident",), "asleep")
+DUTY_MANAGERS = Role("Duty manager", 1, "HUMAN", "HUMAN_PRINCIPAL", 2, ("sign-off",), "away")
+"""The viewer plays this one."""
+SELF_REPORTING = (CODERS, TESTERS, TRIAGERS, REFUNDERS, ENGINEERS)
 """These serve runs, and so send heartbeats."""
 ROLES = (
-    CODERS,
-    TESTERS,
+    *SELF_REPORTING,
+    DUTY_MANAGERS,
     TRIAL_AGENTS,
     APPROVERS,
     BUILDERS,
     EDGE_PROBES,
     Role("Review agent", 6, *_AGENT, 2, ("review", "python", "typescript"), "rate_limited"),
-    Role("Triage agent", 5, *_AGENT, 4, ("triage", "summarise"), "model_overloaded"),
     Role("Support engineer", 8, "HUMAN", "RECIPIENT", 2, ("support", "triage"), "off_shift"),
     Role("Security reviewers", 2, "GROUP", "RECIPIENT", 3, ("review", "security"), "outside_hours"),
     Role("Billing queue", 3, "QUEUE", "RECIPIENT", 20, ("support", "billing"), "backlog_frozen"),
@@ -72,6 +77,7 @@ async def enlist(client: Client) -> None:
                 subject={"kind": role.subject_kind, "ref": worker_id},
                 displayName=f"{role.title} {number}",
                 capabilities=[{"ref": ref, "hash": sha256(ref.encode())} for ref in role.capabilities],
+                labels=[{"key": "region", "value": _REGIONS[number % len(_REGIONS)]}],
                 **await _prepare_subject(client, role, worker_id),
             )
             if role not in SELF_REPORTING:

@@ -1,12 +1,11 @@
 """Scenes in which agents run what was given to them."""
 
-import asyncio
 from collections.abc import Iterator
 from functools import partial
 
-from muster.cli.demo.acting import Scene, dice, linger
+from muster.cli.demo.acting import Scene, dice, linger, serve
 from muster.cli.demo.roster import CODERS, TESTERS
-from muster.client import Client, Failure, Json, MusterError, Run
+from muster.client import Client, Failure, Json, Run
 
 _CODING_STEPS = ("Reading the code", "Writing the change", "Checking the result")
 _TESTING_STEPS = ("Running the unit tests", "Running the integration tests")
@@ -15,23 +14,10 @@ _TESTING_STEPS = ("Running the unit tests", "Running the integration tests")
 def scenes(client: Client) -> Iterator[Scene]:
     for role, steps in ((CODERS, _CODING_STEPS), (TESTERS, _TESTING_STEPS)):
         for worker_id in role.ids:
-            yield partial(_serve, client, worker_id, steps)
+            yield partial(serve, client, worker_id, partial(_perform, steps))
 
 
-async def _serve(client: Client, worker_id: str, steps: tuple[str, ...]) -> None:
-    async def work(run: Run) -> Json:
-        try:
-            return await _perform(run, steps)
-        except Failure:
-            raise
-        except MusterError as error:  # The viewer may stop or revoke anything at any time.
-            raise Failure({"error": str(error)}) from None
-
-    async with client.workers.serving(worker_id, work, ttl=30):
-        await asyncio.Event().wait()
-
-
-async def _perform(run: Run, steps: tuple[str, ...]) -> Json:
+async def _perform(steps: tuple[str, ...], run: Run) -> Json:
     if any(message.kind == "INPUT" for message in run.messages):  # Or only its tests have reported.
         await _work_through(run, steps)
     # The viewer may send a body of any shape.

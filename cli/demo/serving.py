@@ -9,8 +9,8 @@ from pathlib import Path
 
 import uvloop
 
-from muster.cli.demo import availability, delegations, holds, roster, runs
-from muster.cli.demo.acting import keep_playing
+from muster.cli.demo import availability, delegations, holds, roster, runs, tasks
+from muster.cli.demo.acting import act, keep_playing
 from muster.client import connect
 from muster.fleet.background.loops import Background
 from muster.fleet.fleet import Fleet
@@ -42,16 +42,22 @@ async def _simulation(fleet: Fleet, base_url: str) -> AsyncIterator[None]:
     url = f"{base_url}/graphql"
     async with connect(url, operator_token) as operator, connect(url, dispatcher_token) as dispatcher:
         await roster.enlist(operator)
-        print(f"Open the dashboard: {base_url}/#token={operator_token}", flush=True)
-        tasks = Background()
+        person = await act(operator, "createWorkerToken", "secret", workerId=roster.DUTY_MANAGERS.ids[0])
+        print(
+            f"Open the dashboard: {base_url}/#token={operator_token}\n"
+            f"Or, in another tab, do a person's tasks: {base_url}/#token={person['secret']}",
+            flush=True,
+        )
+        playing = Background()
         try:
             for scene in (
                 *availability.scenes(operator),
                 *holds.scenes(dispatcher),
                 *delegations.scenes(operator),
                 *runs.scenes(operator),
+                *tasks.scenes(operator),
             ):
-                tasks.start(keep_playing(scene))
+                playing.start(keep_playing(scene))
             yield
         finally:
-            await tasks.close()
+            await playing.close()

@@ -7,10 +7,15 @@ from contextlib import aclosing
 import pytest
 
 from tests.support.client import Client
+from tests.support.delegations import Desk
 from tests.support.gateway import Gateway, complaint, run_cli
 from tests.support.waiting import eventually
 
-LINK = re.compile(r"Muster is serving (\S+)/graphql\nOpen the dashboard: \1/#token=(\S+)\n")
+LINK = re.compile(
+    r"Muster is serving (\S+)/graphql\n"
+    r"Open the dashboard: \1/#token=(\S+)\n"
+    r"Or, in another tab, do a person's tasks: \1/#token=(\S+)\n"
+)
 
 
 @pytest.fixture(scope="module")
@@ -74,11 +79,38 @@ async def test_one_pool_has_a_queue_and_the_other_spends_under_caps_that_outlast
 
 async def test_runs_report_usage_and_delegate_to_children(viewer):
     async def has_child_of_a_working_parent():
-        data = await viewer.query("{ delegations { nodes { parent { usage { tokens } } } } }")
+        data = await viewer.query("{ delegations(first: 100) { nodes { parent { usage { tokens } } } } }")
         parents = [node["parent"] for node in data["delegations"]["nodes"] if node["parent"]]
         return any(int(parent["usage"]["tokens"]) for parent in parents)
 
     await eventually(has_child_of_a_working_parent, timeout=60)
+
+
+async def test_tasks_queue_retry_escalate_and_wait_for_a_person(demo, viewer):
+    document = """{ tasks(first: 100, orderBy: OLDEST) { nodes {
+        state failures waitingOn { reason } history { ... on TaskChanged { taskAction } }
+    } } }"""
+    seen = set()
+
+    async def has_shown_it_all():
+        for task in (await viewer.query(document))["tasks"]["nodes"]:
+            seen.update(change["taskAction"] for change in task["history"])
+            seen.add(task["waitingOn"] and task["waitingOn"]["reason"])
+            seen.add(task["state"] == "COMPLETED" and task["failures"] and "retried")
+        return seen >= {"NO_ELIGIBLE_WORKER", "NO_MATCHING_WORKER", "retried", "ESCALATED", "SUSPENDED"}
+
+    await eventually(has_shown_it_all, timeout=60)
+
+    person = Desk(Client(demo, LINK.fullmatch(demo.stdout())[3]), "duty-manager-1")
+    run = (await person.client.mutate("beginRun", "run { id }", key="k", workerId=person.worker_id))["run"]
+    settled = await person.client.mutate("settleRun", id=run["id"], outcome="COMPLETED", result="Yes")
+    assert settled["error"] is None
+
+    async def results_of_refunds():
+        found = await viewer.query('{ tasks(filter: {search: "refund order"}) { nodes { result } } }')
+        return [task["result"] for task in found["tasks"]["nodes"] if task["result"]]
+
+    assert await eventually(results_of_refunds) == [{"refunded": True, "answer": "Yes"}]
 
 
 async def test_the_viewer_can_edit_disable_stop_and_drain_and_the_fleet_goes_on(viewer):
