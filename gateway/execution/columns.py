@@ -25,8 +25,8 @@ from graphql.pyutils import Path
 from muster.gateway.execution.generated import Unusual
 from muster.gateway.execution.metering import MeteredExecutor
 from muster.gateway.execution.meters import STEPS_PER_LOOKUP, is_awaitable
+from muster.gateway.execution.planner import types_by_record
 from muster.gateway.execution.replay import Replay
-from muster.schema.declaring import SHOWN_RECORDS
 
 # These are completed, and so counted toward the answer, before anything is read for the next.
 _OBJECTS_AT_ONCE = 500
@@ -79,9 +79,7 @@ class Columns:
     async def _of_any_type(
         self, interface: GraphQLInterfaceType, fields: FieldDetailsList, records: list[Any]
     ) -> list[Any]:
-        shown = {
-            SHOWN_RECORDS[each.name]: each for each in self._executor.schema.get_possible_types(interface)
-        }
+        shown = types_by_record(self._executor.schema, interface)
         groups = defaultdict(list)
         for record in records:
             groups[shown[type(record)]].append(record)

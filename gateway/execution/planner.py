@@ -11,6 +11,7 @@ from graphql import (
     GraphQLObjectType,
     GraphQLOutputType,
     GraphQLScalarType,
+    GraphQLSchema,
 )
 from graphql.execution import Executor
 from graphql.execution.collect_fields import FieldDetailsList, GroupedFieldSet
@@ -19,7 +20,8 @@ from muster.gateway.execution.generated import Member, Plan, Read, Unusual, obje
 from muster.schema.declaring import SHOWN_RECORDS
 from muster.schema.strawberry_adapter import attribute_behind
 
-# Fragments can select far more than a document spells out. What is past its room is left to stock.
+# Fragments can select far more fields than a document spells out, so a planner has room for only so many.
+# The stock executor completes the rest.
 _LEAST_ROOM = 200
 _ROOM_PER_FIELD = 12
 _MOST_ROOM = 4_000
@@ -95,10 +97,10 @@ class Planner:
         self, executor: Executor[Any], type_: GraphQLInterfaceType, fields: FieldDetailsList
     ) -> Plan | None:
         plans = {}
-        for each in executor.schema.get_possible_types(type_):
+        for record_type, each in types_by_record(executor.schema, type_).items():
             if (plan := self._non_null_plan(executor, each, fields)) is None:
                 return None
-            plans[SHOWN_RECORDS[each.name]] = plan
+            plans[record_type] = plan
         return lambda value: plans[type(value)](value)
 
     def _selection(
@@ -139,6 +141,11 @@ class Planner:
         type_ = field.type.of_type if isinstance(field.type, GraphQLNonNull) else field.type
         plan = self._non_null_plan(executor, type_, fields)
         return plan and Member(key, Read(attribute, is_nullable=type_ is field.type), plan)
+
+
+def types_by_record(schema: GraphQLSchema, interface: GraphQLInterfaceType) -> dict[type, GraphQLObjectType]:
+    """The interface's object types, each under the class of the records that it shows."""
+    return {SHOWN_RECORDS[each.name]: each for each in schema.get_possible_types(interface)}
 
 
 def _scalar_plan(scalar: GraphQLScalarType) -> Plan:
