@@ -2,28 +2,20 @@
 
 from collections.abc import Awaitable
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated
-
-import strawberry
+from typing import Annotated
 
 from muster.model import budgets, claims, paging
 from muster.model import delegations as model
 from muster.model.cursors import Cursor
 from muster.schema.common import Change, Connection, First, Node
 from muster.schema.declaring import PERSONAL, about, argument, resolved, shows
+from muster.schema.lazy import LazyDelegation, LazyRun, LazyTask
 from muster.schema.loaders import Info
 from muster.schema.pools.types import Lease, Pool
 from muster.schema.scalars import JSON, BigInt
 from muster.schema.waits import Wait
 from muster.schema.workers.subjects import DefinitionPin
 from muster.schema.workers.types import Worker
-
-if TYPE_CHECKING:
-    from muster.schema.tasks.types import Task
-
-LazyDelegation = Annotated["Delegation", strawberry.lazy("muster.schema.dispatch.types")]
-LazyRun = Annotated["Run", strawberry.lazy("muster.schema.dispatch.types")]
-LazyTask = Annotated["Task", strawberry.lazy("muster.schema.tasks.types")]
 
 AUDIENCE = "Null but for the starter, whoever may run as the worker or as its parent's, and MODERATE."
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import strawberry
 
@@ -11,15 +11,8 @@ from muster.model import pools as model
 from muster.schema.common import After, Connection, First, Node
 from muster.schema.declaring import OF_REGISTRY, about, argument, frozen, resolved, shows
 from muster.schema.errors import Error
+from muster.schema.lazy import LazyDelegation, LazyPool, LazyTask
 from muster.schema.loaders import Info
-
-if TYPE_CHECKING:
-    from muster.schema.dispatch.types import Delegation
-    from muster.schema.tasks.types import Task
-
-LazyDelegation = Annotated["Delegation", strawberry.lazy("muster.schema.dispatch.types")]
-LazyTask = Annotated["Task", strawberry.lazy("muster.schema.tasks.types")]
-LazyPool = Annotated["Pool", strawberry.lazy("muster.schema.pools.types")]
 
 
 @shows(model.NoCapacity, "The pool has no slot to give.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import strawberry
 
@@ -13,17 +13,12 @@ from muster.model.eligibility import WorkerStatus
 from muster.schema.common import AfterId, Change, Connection, First, Node
 from muster.schema.declaring import about, argument, resolved, shows
 from muster.schema.labels import Label
+from muster.schema.lazy import LazyClaim, LazyRun
 from muster.schema.loaders import Info
 from muster.schema.payloads import LoggedPayload, outcome
 from muster.schema.scalars import BigInt
 from muster.schema.workers.eligibility import Eligibility, RefusalCount
 from muster.schema.workers.subjects import DefinitionPin, Subject
-
-if TYPE_CHECKING:
-    from muster.schema.dispatch.types import Claim, Run
-
-LazyClaim = Annotated["Claim", strawberry.lazy("muster.schema.dispatch.types")]
-LazyRun = Annotated["Run", strawberry.lazy("muster.schema.dispatch.types")]
 
 
 @shows(model.Readiness, "Whether a worker says, or its recipient says, that it can take work.")

@@ -1,0 +1,16 @@
+"""Types that a field leads to before they are declared: further down their module, or in an import cycle."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import strawberry
+
+if TYPE_CHECKING:
+    from muster.schema.dispatch.types import Claim, Delegation, Run
+    from muster.schema.pools.types import Pool
+    from muster.schema.tasks.types import Task
+
+LazyClaim = Annotated["Claim", strawberry.lazy("muster.schema.dispatch.types")]
+LazyDelegation = Annotated["Delegation", strawberry.lazy("muster.schema.dispatch.types")]
+LazyRun = Annotated["Run", strawberry.lazy("muster.schema.dispatch.types")]
+LazyPool = Annotated["Pool", strawberry.lazy("muster.schema.pools.types")]
+LazyTask = Annotated["Task", strawberry.lazy("muster.schema.tasks.types")]
