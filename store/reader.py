@@ -13,6 +13,7 @@ from muster.store.database.connection import Connection
 from muster.store.database.database import Database
 from muster.store.database.shares import ConnectionShares
 from muster.store.database.statements import Row
+from muster.store.tables import tenants
 from muster.store.tables.expressions import has_key, has_one_of_keys, one_of
 
 R = TypeVar("R")
@@ -145,6 +146,11 @@ class PooledReader(Reader):
         parameters[TENANT.key] = self.tenant
         async with self._shares.one_for(self.tenant):
             return await self._database.read(lambda connection: connection.rows(statement, parameters))
+
+
+def tenant_has(table: sa.Table, *conditions: Condition) -> Condition:
+    """For `Store.tenants`: whether the tenant has a row in `table` that meets the conditions."""
+    return sa.exists().where(table.c.tenant == tenants.c.tenant, *conditions)
 
 
 def grouped(

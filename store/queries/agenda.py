@@ -4,12 +4,12 @@ from functools import lru_cache
 
 import sqlalchemy as sa
 
-from muster.store.reader import Condition, Statement
+from muster.store.reader import Condition, Statement, tenant_has
 from muster.store.tables import machines, pools, tenants
 
 HAS_POOL_WORK = sa.or_(
-    sa.exists().where(machines.c.tenant == tenants.c.tenant, machines.c.work_at <= sa.bindparam("now")),
-    sa.exists().where(pools.c.tenant == tenants.c.tenant, pools.c.due_at <= sa.bindparam("now")),
+    tenant_has(machines, machines.c.work_at <= sa.bindparam("now")),
+    tenant_has(pools, pools.c.due_at <= sa.bindparam("now")),
 )
 
 

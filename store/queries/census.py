@@ -29,6 +29,7 @@ from muster.store import tables
 from muster.store.database.clock import Clock
 from muster.store.queries.pools import POOLS
 from muster.store.queries.task_lists import OLDEST_IN_QUEUE
+from muster.store.queries.workers import IS_TALLIED
 from muster.store.reader import Condition, Reader, Statement
 from muster.store.tables.expressions import named, one_of
 
@@ -64,7 +65,7 @@ _workers, _machines, _leases = tables.workers.c, tables.machines.c, tables.lease
 _IS_COUNTED = sa.and_(one_of(_workers.tenant, "tenants"), _workers.archived_at.is_(None))
 _HEADCOUNTS = (
     sa.select(_workers.tenant, _workers.refusal, sa.func.count())
-    .where(_IS_COUNTED, _workers.kind != sa.literal_column("''"))  # For `listed_workers_tallied`.
+    .where(_IS_COUNTED, IS_TALLIED)
     .group_by(_workers.tenant, _workers.kind, _workers.refusal)
 )
 _POOLS = POOLS.select_everywhere.add_columns(POOLS.c.tenant).where(one_of(POOLS.c.tenant, "tenants"))

@@ -11,7 +11,7 @@ from muster.model.cursors import Cursor
 from muster.model.delegation_requests import DelegationFilter
 from muster.model.delegations import Delegation, Message, Run, Summary, Update, summarised_messages
 from muster.store import tables
-from muster.store.reader import Condition, Reader, Records, grouped
+from muster.store.reader import Condition, Reader, Records, grouped, tenant_has
 from muster.store.tables.columns import whole
 from muster.store.tables.expressions import PARENT, IndexOf, first_of_each, named
 from muster.store.transaction import Transaction
@@ -49,7 +49,7 @@ _MESSAGES_OF_EACH = MESSAGES.select_everywhere.where(
     first_of_each(tables.messages, _IS_LATER_OF_PARENT, MESSAGES.c.sequence)
 ).order_by(MESSAGES.c.sequence)
 
-HAS_OVERDUE = sa.exists().where(_c.tenant == tables.tenants.c.tenant, _OVERDUE)
+HAS_OVERDUE = tenant_has(tables.delegations, _OVERDUE)
 
 
 def matching(wanted: DelegationFilter) -> list[Condition]:

@@ -8,7 +8,7 @@ from muster.store import tables
 from muster.store.queries.claims import CLAIMS
 from muster.store.queries.delegations import RUNS
 from muster.store.queries.workers import WORKERS
-from muster.store.reader import Condition
+from muster.store.reader import Condition, tenant_has
 from muster.store.tables.expressions import one_of
 from muster.store.transaction import Transaction
 
@@ -27,7 +27,7 @@ _CLAIMS_OF_UNDRAINED_RUNS = _OPEN_CLAIMS.where(sa.false() == _RUN_IS_DRAINED).li
 
 
 def has_workers(step: Condition) -> Condition:
-    return sa.exists().where(_c.tenant == tables.tenants.c.tenant, step)
+    return tenant_has(tables.workers, step)
 
 
 HAS_DUE_DRAINS = has_workers(_IS_DUE)

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from muster.model.expiry import EVER
 from muster.store import tables
-from muster.store.reader import Condition, R, Records, Statement
+from muster.store.reader import Condition, R, Records, Statement, tenant_has
 from muster.store.tables.columns import Instant
 from muster.store.transaction import Transaction
 
@@ -22,7 +22,7 @@ def _is_due(table: sa.Table) -> Condition:
 
 @cache
 def has_due(table: sa.Table) -> Condition:
-    return sa.exists().where(table.c.tenant == tables.tenants.c.tenant, _is_due(table))
+    return tenant_has(table, _is_due(table))
 
 
 HAS_DUE_HOLDS = has_due(tables.claims) | has_due(tables.leases)

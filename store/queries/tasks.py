@@ -9,7 +9,7 @@ from muster.model.choosing import Offer
 from muster.model.task_lists import rank_of
 from muster.model.tasks import BacklogSize, Task, TaskQueue
 from muster.store import tables
-from muster.store.reader import TENANT, Reader, Records
+from muster.store.reader import TENANT, Reader, Records, tenant_has
 from muster.store.tables.columns import whole
 from muster.store.tables.expressions import PARENT, first_of_each, has_one_of_keys, one_of
 from muster.store.transaction import Transaction
@@ -46,7 +46,7 @@ _UNTAKEN_CHILDREN = TASKS.count.where(
     _c.parent_id == sa.bindparam("parent_id"), _c.ended_at.is_(None), _c.delegation_id.is_(None)
 )
 
-HAS_DUE_TASKS = sa.exists().where(_c.tenant == tables.tenants.c.tenant, _IS_DUE)
+HAS_DUE_TASKS = tenant_has(tables.tasks, _IS_DUE)
 
 
 async def due(tx: Transaction, limit: int) -> list[Task]:

@@ -4,8 +4,8 @@ import sqlalchemy as sa
 
 from muster.model.pools import Machine
 from muster.store.queries.pools import MACHINES
-from muster.store.reader import Reader
-from muster.store.tables import machines, pools, tenants
+from muster.store.reader import Reader, tenant_has
+from muster.store.tables import machines, pools
 
 _IS_REMOTE = sa.and_(machines.c.ended_at.is_(None), machines.c.address.is_not(None))
 _IS_LEASED = machines.c.active_leases > 0
@@ -18,8 +18,8 @@ _TUNNELLED = MACHINES.select.where(
 )
 
 # It starts from the pools, so that a gateway with no tunnels reads no machine.
-HAS_TUNNELS = sa.exists().where(
-    pools.c.tenant == tenants.c.tenant,
+HAS_TUNNELS = tenant_has(
+    pools,
     pools.c.has_tunnels,
     sa.exists().where(_POOL_HAS_TUNNELS, _IS_REMOTE, sa.or_(_IS_LEASED, _HAS_RECORD)).correlate(pools),
 )

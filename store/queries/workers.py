@@ -11,7 +11,7 @@ from muster.model.workers import Worker, WorkerStats
 from muster.store import tables
 from muster.store.queries import worker_traits
 from muster.store.queries.worker_filters import matching
-from muster.store.reader import TENANT, Reader, Records
+from muster.store.reader import TENANT, Reader, Records, tenant_has
 from muster.store.tables.expressions import has_one_of_keys, unindexed
 from muster.store.transaction import Transaction
 
@@ -40,16 +40,15 @@ _BY_SUBJECTS = WORKERS.select_everywhere.where(
     has_one_of_keys(_c.subject_ref, TENANT, "refs", within=[_c.subject_kind])
 )
 _LAPSED = _c.ready_until <= sa.bindparam("now")
-_IS_TALLIED = _c.kind != sa.literal_column("''")  # True of all: it admits the index `listed_workers_tallied`.
+IS_TALLIED = _c.kind != sa.literal_column("''")
+"""True of every worker. A count must say it to be served by the partial index `listed_workers_tallied`."""
 _IS_DUE_FOR_THE_ARCHIVE = _c.archive_at <= sa.bindparam("now")
 _IS_SILENT = _IS_DUE_FOR_THE_ARCHIVE & (_c.archive_after_seconds <= sa.bindparam("listened"))
 
-HAS_LAPSED_HEARTBEATS = sa.exists().where(_c.tenant == tables.tenants.c.tenant, _LAPSED)
-HAS_ANY_DUE_FOR_THE_ARCHIVE = sa.exists().where(_c.tenant == tables.tenants.c.tenant, _IS_DUE_FOR_THE_ARCHIVE)
-HAS_SILENT_WORKERS = sa.exists().where(_c.tenant == tables.tenants.c.tenant, _IS_SILENT)
-HAS_RECIPIENTS = sa.exists().where(
-    _c.tenant == tables.tenants.c.tenant, _c.subject_kind == SubjectKind.RECIPIENT
-)
+HAS_LAPSED_HEARTBEATS = tenant_has(tables.workers, _LAPSED)
+HAS_ANY_DUE_FOR_THE_ARCHIVE = tenant_has(tables.workers, _IS_DUE_FOR_THE_ARCHIVE)
+HAS_SILENT_WORKERS = tenant_has(tables.workers, _IS_SILENT)
+HAS_RECIPIENTS = tenant_has(tables.workers, _c.subject_kind == SubjectKind.RECIPIENT)
 
 
 async def save(tx: Transaction, before: Worker | None, worker: Worker) -> None:
@@ -81,7 +80,7 @@ async def count(reader: Reader, wanted: WorkerFilter) -> int:
 
 async def statistics(reader: Reader, wanted: WorkerFilter) -> WorkerStats:
     groups = sa.select(_c.kind, _c.refusal, sa.func.count()).group_by(_c.kind, _c.refusal)
-    rows = await reader.rows(groups.where(WORKERS.in_tenant, _IS_TALLIED, *matching(wanted)))
+    rows = await reader.rows(groups.where(WORKERS.in_tenant, IS_TALLIED, *matching(wanted)))
     return WorkerStats.tally([(kind, reason, total) for kind, reason, total in rows])
 
 
