@@ -33,6 +33,13 @@ async def every(seconds: float, what: str, work: Callable[[], Awaitable[object]]
         await asyncio.sleep(seconds)
 
 
+async def wait_at_most(seconds: float | None, event: asyncio.Event) -> None:
+    """Returns when the event is set or the time is up. None sets no limit."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+
+
 async def through_outages(work: Callable[[], Awaitable[T]]) -> T:
     """For a step of starting up, which is safe to repeat and has no caller to repeat it."""
     for _ in range(_START_ATTEMPTS - 1):

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Sequence
 
-from muster.fleet.background.loops import Background, surviving
+from muster.fleet.background.loops import Background, surviving, wait_at_most
 from muster.fleet.feed.tail import MAX_BATCH, TAIL_LENGTH, Bookmark, Tail
 from muster.model.changes import Batch, Change, ChangeFilter
 from muster.model.cursors import Cursor
@@ -134,9 +134,7 @@ class Feed:
     async def _follow(self, tenant: str, tail: Tail) -> None:
         loop = asyncio.get_running_loop()
         while tail.is_awaited or loop.time() - tail.last_wanted < _LINGER_SECONDS:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(POLL_SECONDS):
-                    await tail.rung.wait()
+            await wait_at_most(POLL_SECONDS, tail.rung)
             tail.rung.clear()
             with surviving("Reading the change log"):
                 await self._poll(tenant, tail)

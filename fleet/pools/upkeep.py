@@ -4,7 +4,6 @@ It keeps nothing that matters in memory. Whatever a crash interrupts is still as
 """
 
 import asyncio
-import contextlib
 import logging
 from collections.abc import Awaitable, Callable, Collection, Coroutine
 from datetime import datetime, timedelta
@@ -12,7 +11,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from muster.fleet.background.duties import TENANTS_AT_ONCE, Duty
-from muster.fleet.background.loops import cancel, surviving
+from muster.fleet.background.loops import cancel, surviving, wait_at_most
 from muster.fleet.pools import outcomes
 from muster.fleet.pools.drivers import DriverError, MachineRef
 from muster.fleet.pools.ledger import Ledger
@@ -57,8 +56,7 @@ class Upkeep:
                 with surviving("Pool upkeep"):
                     sleep = await self.start_due_jobs()
                 await asyncio.sleep(_REST_SECONDS)
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(alarm.wait(), sleep.total_seconds() - _REST_SECONDS)
+                await wait_at_most(sleep.total_seconds() - _REST_SECONDS, alarm)
         finally:
             await cancel(self.jobs.values())
 

@@ -1,12 +1,11 @@
 """Keeps the pools in the database equal to the settings file."""
 
 import asyncio
-import contextlib
 import logging
 from pathlib import Path
 from typing import NoReturn
 
-from muster.fleet.background.loops import surviving
+from muster.fleet.background.loops import surviving, wait_at_most
 from muster.fleet.fleet import Fleet
 from muster.fleet.pools import operating
 from muster.gateway.settings.pools import load_pools
@@ -37,9 +36,7 @@ class PoolFile:
     async def keep_reloading(self, fleet: Fleet) -> NoReturn:
         """Reloads at once when asked to, and otherwise when a look at the file shows a change."""
         while True:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_CHECK_SECONDS):
-                    await self._asked.wait()
+            await wait_at_most(_CHECK_SECONDS, self._asked)
             is_asked = self._asked.is_set()
             self._asked.clear()
             version, last_seen = self._version(), self._last_seen

@@ -1,11 +1,10 @@
 """Gives each machine that needs tunnels a keeper, and records what the keepers have achieved."""
 
 import asyncio
-import contextlib
 from typing import NoReturn
 
 from muster.fleet.background.duties import Duty
-from muster.fleet.background.loops import cancel, surviving
+from muster.fleet.background.loops import cancel, surviving, wait_at_most
 from muster.fleet.pools.ledger import Ledger
 from muster.fleet.pools.tunnels.keeper import Keeper, Route
 from muster.model.pools import Machine, Pool
@@ -34,9 +33,7 @@ class TunnelUpkeep:
     async def run(self) -> NoReturn:
         try:
             while True:
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_LONGEST_SLEEP_SECONDS if self._keepers else None):
-                        await self._alarm.wait()
+                await wait_at_most(_LONGEST_SLEEP_SECONDS if self._keepers else None, self._alarm)
                 self._alarm.clear()
                 with surviving("Tunnel upkeep"):
                     tenants = {*await self._duty.store.tenants(HAS_TUNNELS), *self._keepers}
