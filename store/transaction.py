@@ -56,8 +56,6 @@ class Transaction(ConnectedReader):
         self.logged: list[Change] = []
         self.writes = 0
         """Rises with every write, so that the writer can tell whether a command made any."""
-        self.ledgers: dict[str, Any] = {}
-        """The working copy of each pool that a command has opened."""
         self._working_copies: dict[object, Any] = {}
         self._mark = _new_mark()
         self._cache: dict[Records[Any], dict[Any, Any]] = defaultdict(dict)
@@ -171,7 +169,6 @@ class Transaction(ConnectedReader):
             head = {"position": self.cursor.position, "mark": self.cursor.mark, "at": self.now}
             await self.connection.execute(_MOVE_HEAD, {TENANT.key: self.tenant, **head})
         # They point back here, so all that was read would stay until a collection.
-        self.ledgers.clear()
         self._working_copies.clear()
 
     async def _flush(self) -> None:

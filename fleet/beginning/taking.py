@@ -63,11 +63,9 @@ class NoRun:
     """When a pool will try its driver again, which it does not log."""
 
 
-class _LongBodies(dict[str, str]):
-    """Those of the tasks that are about to be taken for the first time."""
-
-    def __init__(self, _tx: Transaction) -> None:
-        super().__init__()
+def _long_bodies(_tx: Transaction) -> dict[str, str]:
+    """For `Transaction.working_copy`: the bodies of the tasks about to be taken for the first time, by id."""
+    return {}
 
 
 async def prepare(tx: Transaction, worker_ids: list[str]) -> None:
@@ -195,7 +193,7 @@ async def _conversation_of(tx: Transaction, task: Task, worker: Worker) -> Conve
         started_at=tx.now,
     )
     await _load_long_bodies(tx, [task])
-    long_body = tx.working_copy(_LongBodies).get(task.id)
+    long_body = tx.working_copy(_long_bodies).get(task.id)
     conversation = Conversation(tx, delegation, task.held_from_parent)
     conversation.note(DelegationAction.STARTED)
     conversation.post(MessageKind.INPUT, text_content(long_body) if long_body else task.body)
@@ -203,7 +201,7 @@ async def _conversation_of(tx: Transaction, task: Task, worker: Worker) -> Conve
 
 
 async def _load_long_bodies(tx: Transaction, wanted: list[Task]) -> None:
-    loaded = tx.working_copy(_LongBodies)
+    loaded = tx.working_copy(_long_bodies)
     is_left_out = (task for task in wanted if task.body and task.body.text is None and not task.delegation_id)
     if missing := [task.id for task in is_left_out if task.id not in loaded]:
         loaded |= await tasks.bodies(tx, missing)

@@ -45,12 +45,17 @@ def _logged(machine: Machine) -> tuple[object, ...]:
     return machine.state, machine.reason, machine.tunnels
 
 
+def _open_ledgers(_tx: Transaction) -> dict[str, "Ledger"]:
+    """For `Transaction.working_copy`: the pools that its commands have opened, by name."""
+    return {}
+
+
 def renew_lease_alone(tx: Transaction, lease: Lease, ttl_ms: int) -> None:
     """No decision turns on a renewal, so it does not load the pool."""
     expires_at = tx.now + milliseconds(ttl_ms) if lease.state is LeaseState.ACTIVE else lease.expires_at
     lease = tx.put(LEASES, replace(lease, ttl_ms=ttl_ms, expires_at=expires_at))
-    if lease.pool_name in tx.ledgers:
-        tx.ledgers[lease.pool_name].leases[lease.id] = lease
+    if ledger := tx.working_copy(_open_ledgers).get(lease.pool_name):
+        ledger.leases[lease.id] = lease
 
 
 class Ledger:
@@ -81,13 +86,14 @@ class Ledger:
 
     @classmethod
     async def _load(cls, tx: Transaction, name: str, *, every_lease: bool) -> "Ledger":
-        is_new = name not in tx.ledgers
+        ledgers = tx.working_copy(_open_ledgers)
+        is_new = name not in ledgers
         if is_new:
             pool = await tx.get(POOLS, name)
             if pool is None:
                 raise no_such_pool(name)
-            tx.ledgers[name] = cls(tx, pool, (await pools.live_machines(tx, [name]))[name])
-        ledger: Ledger = tx.ledgers[name]
+            ledgers[name] = cls(tx, pool, (await pools.live_machines(tx, [name]))[name])
+        ledger = ledgers[name]
         if not ledger._has_every_lease and (every_lease or weighs_active_leases(ledger.pool)):
             ledger._hold((await pools.open_leases(tx, [name]))[name])
             ledger._has_every_lease = True
