@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from muster.model.errors import MusterError
+from muster.model.errors import MusterError, SetupError
 
 Config = Annotated[
     Path | None,
@@ -37,6 +37,14 @@ def pair(option: str, text: str, left: str, right: str) -> dict[str, str]:
     if not equals:
         raise MusterError(f"{option} takes {left.upper()}={right.upper()}, not `{text}`.")
     return {left: name, right: value}
+
+
+def refuse_options(context: typer.Context, reason: str, *options: str) -> None:
+    """Refuses any of these that is on the command line. One that comes from a variable is let be."""
+    for option in options:
+        source = context.get_parameter_source(option)
+        if source and source.name == "COMMANDLINE":
+            raise SetupError(f"{reason}, so it takes no --{option}. Remove one of the two.")
 
 
 Command = Callable[..., None]

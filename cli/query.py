@@ -13,6 +13,7 @@ import orjson
 import typer
 
 from muster.cli.durations import LARGEST_INT, parse_seconds
+from muster.cli.options import pair
 from muster.cli.output import print_json, print_notice, until_the_reader_leaves
 from muster.client import connect
 from muster.model.errors import MusterError
@@ -169,9 +170,7 @@ def _object(text: str) -> dict[str, Any]:
 
 
 def _variable(assignment: str, parsed: graphql.DocumentNode) -> tuple[str, object]:
-    name, equals, text = assignment.partition("=")
-    if not equals:
-        raise MusterError(f"--var takes NAME=VALUE, not `{assignment}`.")
+    name, text = pair("--var", assignment, "name", "value").values()
     declared = {each.variable.name.value: each.type for each in _operation(parsed).variable_definitions or ()}
     if name not in declared:
         raise MusterError(f"The document declares no ${name}. Declare it, or leave out that --var.")

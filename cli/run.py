@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from muster.cli.durations import LARGEST_INT
 from muster.cli.output import plain
 from muster.client import Client, HoldLost, Lease, connect
 from muster.client.connection import Connection
@@ -24,7 +25,6 @@ from muster.runner.tunnels import tunnel_variables
 
 # As with `env` and `timeout`, this keeps our own failures apart from the command's usual statuses.
 _OWN_FAILURE = 125
-_LARGEST_INT = 2**31 - 1
 _UNDISTURBED_SECONDS = 2
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _OTHER_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2)
@@ -40,14 +40,14 @@ def run(
         str | None, typer.Option(metavar="HOST", help="Prefer the machine with this host.")
     ] = None,
     priority: Annotated[
-        int, typer.Option(min=-_LARGEST_INT, max=_LARGEST_INT, help="Higher is served first.")
+        int, typer.Option(min=-LARGEST_INT, max=LARGEST_INT, help="Higher is served first.")
     ] = 0,
     timeout: Annotated[
         int | None,
         typer.Option(
             metavar="SECONDS",
             min=0,
-            max=_LARGEST_INT // 1000,
+            max=LARGEST_INT // 1000,
             help="How long to wait for a machine.",
             show_default="the pool's acquire_timeout_ms",
         ),

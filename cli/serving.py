@@ -7,11 +7,10 @@ import typer
 import uvloop
 
 from muster.cli.demo.serving import serve_demo
-from muster.cli.options import Config, Database
+from muster.cli.options import Config, Database, refuse_options
 from muster.gateway.server import process
 from muster.gateway.server.logs import configure_logging
 from muster.gateway.settings.gateway import Settings
-from muster.model.errors import SetupError
 from muster.resolvers.root import build_schema
 from muster.store.database.backup import back_up
 
@@ -32,22 +31,12 @@ def serve(
 ) -> None:
     """Migrate the database, then serve the API."""
     if demo:
-        _refuse_beside_demo(context, "database", "config")
+        refuse_options(context, "--demo uses a scratch database and its own pools", "database", "config")
         serve_demo(host, port)
         return
     settings = Settings.load(config, database=database, host=host, port=port)
     configure_logging(settings)
     uvloop.run(process.serve(settings, config))
-
-
-def _refuse_beside_demo(context: typer.Context, *options: str) -> None:
-    for option in options:
-        source = context.get_parameter_source(option)
-        if source and source.name == "COMMANDLINE":
-            raise SetupError(
-                f"--demo uses a scratch database and its own pools, so it takes no --{option}. "
-                "Remove one of the two."
-            )
 
 
 def schema(config: Config = None) -> None:

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from muster.cli.options import AsJson
-from muster.cli.output import eligibility_text, plain, print_json, until_the_reader_leaves
+from muster.cli.output import eligibility_text, plain, print_json, to_the_second, until_the_reader_leaves
 from muster.client import Client, RequestError, connect
 from muster.model.changes import Topic
 from muster.model.errors import FaultCode
@@ -128,7 +128,7 @@ def _line(change: dict[str, Any]) -> Text:
     topic = change["__typename"].removesuffix("Changed").lower()
     entity, outcome, detail = _summary(topic, change)
     return Text.assemble(
-        (f"{change['at'][:19]}Z  ", "dim"),
+        (f"{to_the_second(change['at'])}  ", "dim"),
         f"{topic:<12}",
         (f"{plain(entity):<30}  ", "bold"),
         outcome,

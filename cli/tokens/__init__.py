@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from muster.cli.durations import parse_lifetime
-from muster.cli.options import AsJson, Config, Database
+from muster.cli.options import AsJson, Config, Database, refuse_options
 from muster.cli.output import plain, print_json, print_table
 from muster.cli.tokens.through_api import ApiTokens
 from muster.model.callers import DEFAULT_TENANT, Scope
-from muster.model.errors import SetupError
 
 if TYPE_CHECKING:
     from muster.cli.tokens.in_database import DatabaseTokens
@@ -59,13 +58,15 @@ def create(
     """Create a token and print it. It cannot be shown again."""
     scopes = scope or _DEFAULT_SCOPES
     if worker is not None:
-        _refuse(context, "--worker makes a token for that worker alone", "principal", "scope", "tenant")
-        _refuse(context, "--worker asks a gateway", "config", "database")
+        refuse_options(
+            context, "--worker makes a token for that worker alone", "principal", "scope", "tenant"
+        )
+        refuse_options(context, "--worker asks a gateway", "config", "database")
         secret = ApiTokens(url).create_for_worker(worker, expires)
     elif principal is None:
         context.fail("Missing option '--principal'. For a worker's token, give --worker.")
     elif url is not None:
-        _refuse(context, "--url makes a token in the tenant of MUSTER_TOKEN", "tenant")
+        refuse_options(context, "--url makes a token in the tenant of MUSTER_TOKEN", "tenant")
         secret = _through_api(context, url).create(principal, scopes, expires)
     else:
         secret = _in_database(config, database).create(tenant, principal, scopes, expires)
@@ -115,12 +116,5 @@ def _in_database(config: Path | None, database: str | None) -> "DatabaseTokens":
 
 
 def _through_api(context: typer.Context, url: str) -> ApiTokens:
-    _refuse(context, "--url asks a gateway", "config", "database")
+    refuse_options(context, "--url asks a gateway", "config", "database")
     return ApiTokens(url)
-
-
-def _refuse(context: typer.Context, reason: str, *options: str) -> None:
-    for option in options:
-        source = context.get_parameter_source(option)
-        if source and source.name == "COMMANDLINE":
-            raise SetupError(f"{reason}, so it takes no --{option}. Remove one of the two.")

@@ -7,6 +7,7 @@ import typer
 
 from muster.cli.options import option_group
 from muster.client import Json
+from muster.client.inputs import without_none
 from muster.model.eligibility import RefusalReason, WorkerStatus
 from muster.model.subjects import SubjectKind
 from muster.model.workers import WorkerKind
@@ -56,7 +57,7 @@ def _worker_filter(
         "search": search or None,
         "archived": archived or None,
     }
-    return {name: value for name, value in conditions.items() if value is not None}
+    return without_none(conditions)
 
 
 def label_matches(texts: Iterable[str]) -> list[Json]:

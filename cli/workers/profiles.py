@@ -8,6 +8,7 @@ from muster.cli.durations import parse_seconds
 from muster.cli.options import pair
 from muster.cli.workers.files.entries import DEFAULT_KIND, DEFAULT_SUBJECT_KIND
 from muster.client import Json
+from muster.client.inputs import without_none
 from muster.model.subjects import SubjectKind
 from muster.model.workers import WorkerKind
 
@@ -57,7 +58,7 @@ def profile(
         "definition": definition and dict(zip(("definitionId", "version", "hash"), definition, strict=True)),
         "settlementAccountRef": account,
     }
-    return {name: value for name, value in fields.items() if value is not None}
+    return without_none(fields)
 
 
 def with_identity(fields: Json, worker_id: str | None, ref: str) -> Json:
