@@ -1,7 +1,7 @@
 """Carries one run from its beginning to its settlement, whatever does the work."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Collection, Coroutine
 from typing import Any
 
 from muster.client.connection import log
@@ -32,9 +32,13 @@ async def perform(run: HeldRun, performer: Performer, giving_up: asyncio.Event) 
         if ending := _ending(run, working, was_interrupted):
             await settle(run, ending)
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all(tasks)
+
+
+async def cancel_all(tasks: Collection[asyncio.Task[Any]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 def _ending(run: HeldRun, working: asyncio.Task[Ending | None], was_interrupted: bool) -> Ending | None:

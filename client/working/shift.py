@@ -3,10 +3,9 @@
 import asyncio
 import math
 import time
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from muster.client import inputs
 from muster.client.connection import TIMEOUT, Connection, lacks_a_field, log
@@ -14,7 +13,7 @@ from muster.client.errors import Outage, PayloadError, RequestError
 from muster.client.holding import is_a_slip
 from muster.client.inputs import Json
 from muster.client.working import runs
-from muster.client.working.performing import Performer, perform, settle
+from muster.client.working.performing import Performer, cancel_all, perform, settle
 from muster.client.working.readiness import Reporter
 from muster.model.errors import ErrorCode, MusterError, SetupError
 
@@ -89,7 +88,7 @@ class Shift:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             await asyncio.gather(*done)
         finally:
-            await _cancel(tasks)
+            await cancel_all(tasks)
             await self._leave()
 
     def stop(self) -> None:
@@ -200,7 +199,7 @@ class Shift:
             if late:
                 log.warning("Gave up waiting for the gateway or the work. Open runs are left to expire.")
         finally:
-            await _cancel(parting)
+            await cancel_all(parting)
 
     async def _drain(self) -> None:
         if not self._performing or self._terms.drain_seconds <= 0:
@@ -213,7 +212,7 @@ class Shift:
         try:
             await asyncio.wait(ends, timeout=self._terms.drain_seconds, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            await _cancel(ends)
+            await cancel_all(ends)
 
     async def _sign_off(self) -> None:
         try:
@@ -226,9 +225,3 @@ class Shift:
                         await settle(run, runs.HANDED_BACK)
         except MusterError as error:
             log.warning("Could not tell the gateway of the stop. %s", error)
-
-
-async def _cancel(tasks: Collection[asyncio.Task[Any]]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
