@@ -142,11 +142,11 @@ class Transaction(ConnectedReader):
             await self._flush()
         self._deferred_for.add(entity_id)
 
-    async def delete(self, statement: sa.Delete, **parameters: object) -> int:
+    async def delete(self, statement: sa.Delete, **parameters: object) -> None:
         """Only for rows that nothing else in this transaction will use: the cache does not hear of it."""
         await self._flush()
         self.writes += 1
-        return await self.connection.execute(statement, {TENANT.key: self.tenant, **parameters})
+        await self.connection.execute(statement, {TENANT.key: self.tenant, **parameters})
 
     def stamp(self, *, by_gateway: bool = False) -> Stamp:
         """The stamp for the next change to be logged."""

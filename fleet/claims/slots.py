@@ -66,10 +66,10 @@ async def take(
     return claim
 
 
-async def renew(tx: Transaction, claim: Claim, ttl_ms: int) -> Claim:
+async def renew(tx: Transaction, claim: Claim, ttl_ms: int) -> None:
     if claim.lease_id:
         renew_lease_alone(tx, await tx.require(LEASES, claim.lease_id), ttl_ms)
-    return tx.put(CLAIMS, replace(claim, ttl_ms=ttl_ms, expires_at=tx.now + milliseconds(ttl_ms)))
+    tx.put(CLAIMS, replace(claim, ttl_ms=ttl_ms, expires_at=tx.now + milliseconds(ttl_ms)))
 
 
 async def free(tx: Transaction, claim: Claim, state: ClaimState) -> None:

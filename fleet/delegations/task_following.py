@@ -12,38 +12,38 @@ from muster.model.tasks import Task, TaskAction, TaskState
 from muster.store.transaction import Transaction
 
 
-async def follow(tx: Transaction, task: Task, delegation: Delegation, run: Run) -> Task:
+async def follow(tx: Transaction, task: Task, delegation: Delegation, run: Run) -> None:
     """`run` is the delegation's newest."""
     if run.id != task.run_id:
         taken = lives.taken(task, tx.now, delegation.id, delegation.worker_id, run.id)
         task = await board.save(tx, taken, TaskAction.TAKEN)
     if run.is_open:
-        return await _follow_open_run(tx, task, delegation)
-
+        await _follow_open_run(tx, task, delegation)
+        return
     has_just_run = task.run_began_at is not None
     if has_just_run:
         assert run.ending is not None
         task = lives.after_run(task, tx.now, run.ending)
     if not task.is_open:
-        return await board.save(tx, task, None) if has_just_run else task
-    if delegation.end_reason:
-        return await board.save(tx, lives.ended(task, tx.now, delegation.end_reason), TaskAction.ENDED)
-    if delegation.queue and task.state is not TaskState.QUEUED:
-        return await board.save(tx, await _requeued(tx, task, run), TaskAction.REQUEUED)
-    if has_just_run:
-        return await board.save(tx, replace(task, state=TaskState.SUSPENDED), TaskAction.SUSPENDED)
-    return task
+        if has_just_run:
+            await board.save(tx, task, None)
+    elif delegation.end_reason:
+        await board.save(tx, lives.ended(task, tx.now, delegation.end_reason), TaskAction.ENDED)
+    elif delegation.queue and task.state is not TaskState.QUEUED:
+        await board.save(tx, await _requeued(tx, task, run), TaskAction.REQUEUED)
+    elif has_just_run:
+        await board.save(tx, replace(task, state=TaskState.SUSPENDED), TaskAction.SUSPENDED)
 
 
-async def _follow_open_run(tx: Transaction, task: Task, delegation: Delegation) -> Task:
+async def _follow_open_run(tx: Transaction, task: Task, delegation: Delegation) -> None:
     cause = delegation.ending if delegation.stop_requested else None
-    if not task.is_open or cause in (None, task.abort_cause):
-        return task
-    assert cause is not None
+    if not task.is_open or cause is None or cause is task.abort_cause:
+        return
     task = lives.aborting(task, tx.now, cause)
     if cause is EndReason.CANCELLED:
-        return await board.save(tx, task, TaskAction.CANCEL_REQUESTED)
-    return await board.save(tx, lives.ended(task, tx.now, cause), TaskAction.ENDED)
+        await board.save(tx, task, TaskAction.CANCEL_REQUESTED)
+    else:
+        await board.save(tx, lives.ended(task, tx.now, cause), TaskAction.ENDED)
 
 
 async def _requeued(tx: Transaction, task: Task, run: Run) -> Task:
