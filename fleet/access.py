@@ -49,11 +49,10 @@ async def create_worker_token(fleet: Fleet, caller: Caller, worker_id: str, seco
         if await queries.count_active(tx, worker_id) >= fleet.limits.worker_tokens:
             raise fleet.limits.exceeded("worker_tokens", "The number of this worker's active tokens")
         expires_at, maker_id = _after(tx, seconds), None
-        if not permissions.manages_access(caller):  # Or a caller could outlast its own token through this.
-            expires_at, maker_id = (
-                min(filter(None, (expires_at, caller.expires_at)), default=None),
-                caller.token_id,
-            )
+        if not permissions.manages_access(caller):
+            # The new token ends with the caller's. Otherwise the caller could use it to outlast its own.
+            expires_at = min(filter(None, (expires_at, caller.expires_at)), default=None)
+            maker_id = caller.token_id
         return tokens.issue(
             tx,
             caller.principal,

@@ -96,7 +96,8 @@ async def _release(
     fleet.limits.check_id("id", hold_id)
 
     async def release(tx: Transaction) -> HoldT:
-        may = await _may_poison(tx, hold_id) if _is_a_runners(caller) and poison else permissions.may_release
+        is_run_or_worker_token = caller.is_confined and caller.lease_id is None
+        may = await _may_poison(tx, hold_id) if poison and is_run_or_worker_token else permissions.may_release
         hold: HoldT = await _authorized(tx, holds, hold_id, caller, may)
         how = ClaimState.RELEASED if hold.holder == caller.principal else ClaimState.REVOKED
         await end_all(tx, [hold], how, poison)
@@ -118,10 +119,6 @@ async def end_all(
     for ledger in dict.fromkeys(ledgers):
         if ledger:
             ledger.rebalance()
-
-
-def _is_a_runners(caller: Caller) -> bool:
-    return caller.is_confined and caller.lease_id is None
 
 
 async def _may_poison(tx: Transaction, lease_id: str) -> Callable[[Caller, Lease | Claim], bool]:

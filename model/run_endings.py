@@ -20,7 +20,8 @@ class Ending(NamedTuple):
 def settled(run: Run, delegation: Delegation, task: Task | None, settlement: Settlement) -> Ending:
     outcome, requeue = settlement.outcome, settlement.requeue
     if run.budget_exhausted:
-        return Ending(outcome, EndReason.BUDGET_SPENT, requeue and not task, delegation.losses * requeue)
+        losses = delegation.losses if requeue else 0
+        return Ending(outcome, EndReason.BUDGET_SPENT, requeue and not task, losses)
     if outcome is RunOutcome.COMPLETED:
         return Ending(outcome, EndReason.DONE, False, 0)
     if outcome is RunOutcome.FAILED:

@@ -47,7 +47,7 @@ class Ordering:
 
     @property
     def _name(self) -> str:
-        return "-" * self.descending + self.by.lower()
+        return f"-{self.by.lower()}" if self.descending else self.by.lower()
 
     def _value_of(self, worker: Worker) -> str | datetime | None:
         if self.by is WorkerOrder.DISPLAY_NAME:

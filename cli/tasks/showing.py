@@ -29,7 +29,7 @@ def show(
                 return task, []
             only = {"parentId": task["delegation"]["id"], "states": ["QUEUED", "RUNNING", "SUSPENDED"]}
             children, has_more = await find_first(client, only, "OLDEST", _MOST_CHILDREN)
-            return task, [child["id"] for child in children] + ["and more"] * has_more
+            return task, [child["id"] for child in children] + (["and more"] if has_more else [])
 
     task, open_children = asyncio.run(read())
     if as_json:

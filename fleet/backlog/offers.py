@@ -107,10 +107,8 @@ class Offers:
         return offers[place] if place < len(offers) else None
 
     async def _read_queues(self, workers: Iterable[Worker]) -> None:
-        if (
-            anchors := {anchor for worker in workers for anchor in anchors_of(worker)}
-            - self._queues_at.keys()
-        ):
+        anchors = {anchor for worker in workers for anchor in anchors_of(worker)} - self._queues_at.keys()
+        if anchors:
             found = await tasks.queues_at(self._tx, anchors)
             self._queues_at |= {anchor: {} for anchor in anchors}
             for queue in found:

@@ -227,13 +227,15 @@ class Conversation:
                 await above.hold_for_child(saved.held_from_parent - self._held_from_parent)
 
     async def _save(self) -> Delegation:
-        tx, now = self._tx, self.delegation
-        is_offered = bool(now.queue) and now.task_id is None
-        queued_since = (await tx.require(MESSAGES, now.queue[0])).arrival if is_offered else None
-        waiting_since = (now.waiting_since or tx.now) if now.state is DelegationState.STARTING else None
-        if now.task_id is None:
-            Offers.of(tx).forget_delegations_of(now.worker_id)
-        return tx.put(DELEGATIONS, replace(now, queued_since=queued_since, waiting_since=waiting_since))
+        tx, current = self._tx, self.delegation
+        is_offered = bool(current.queue) and current.task_id is None
+        queued_since = (await tx.require(MESSAGES, current.queue[0])).arrival if is_offered else None
+        waiting_since = (
+            (current.waiting_since or tx.now) if current.state is DelegationState.STARTING else None
+        )
+        if current.task_id is None:
+            Offers.of(tx).forget_delegations_of(current.worker_id)
+        return tx.put(DELEGATIONS, replace(current, queued_since=queued_since, waiting_since=waiting_since))
 
     async def _report_the_tasks_end(self) -> None:
         """A task reports once, however many runs it took."""

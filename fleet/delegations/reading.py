@@ -115,12 +115,9 @@ async def messages_of_run(fleet: Fleet, tenant: str, run: Run) -> list[Message]:
 async def source_of(fleet: Fleet, tenant: str, message: Message) -> Summary | None:
     """A report that the first release made names only its run."""
     source_id = message.source_delegation_id
-    if (
-        source_id is None
-        and message.source_run_id
-        and (source := await run(fleet, tenant, message.source_run_id))
-    ):
-        source_id = source.delegation_id
+    if source_id is None and message.source_run_id:
+        source = await run(fleet, tenant, message.source_run_id)
+        source_id = source.delegation_id if source else None
     return await delegation(fleet, tenant, source_id) if source_id else None
 
 

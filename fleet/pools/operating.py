@@ -64,8 +64,8 @@ async def drain_for_shutdown(fleet: Fleet, declared: Sequence[DeclaredPool], ext
 
 async def _drain_and_wait(fleet: Fleet, tenant: str, pool: Pool, extra_seconds: float) -> None:
     async def look() -> Pool | None:
-        now = await fleet.store.get(tenant, POOLS, pool.name)
-        return None if now and now.state is PoolState.DRAINING else now
+        current = await fleet.store.get(tenant, POOLS, pool.name)
+        return None if current and current.state is PoolState.DRAINING else current
 
     drain = partial(_drain, pool.name, "The gateway is shutting down.", resumes=True)
     committed = await fleet.store.writer.submit(tenant, drain)

@@ -31,7 +31,7 @@ class MeteredExecutor(PlannedExecutor):
         return field
 
     def count_field(self, node: FieldNode, key: object) -> None:
-        steps = 1 + bool(node.arguments) * self.request_bytes // BYTES_PER_STEP
+        steps = 1 + (self.request_bytes // BYTES_PER_STEP if node.arguments else 0)
         self.meter.count(steps, len(str(key)) + _FIELD_BYTES)
 
     def execute_field(

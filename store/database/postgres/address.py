@@ -104,8 +104,10 @@ def parse_postgres(text: str, *, is_url: bool) -> PostgresAddress:
         elif value.lower() not in UNSUPPORTED[name][1]:
             if name in SAFEGUARDS and name in given:
                 raise SetupError(f"Muster's driver cannot honour `{name}`. Take it out of the address.")
-            advice = " To authenticate the server, use sslmode=verify-full." * (name == "channel_binding")
-            warnings.append(f"`{name}` is ignored, since Muster's driver lacks it.{advice}")
+            warning = f"`{name}` is ignored, since Muster's driver lacks it."
+            if name == "channel_binding":
+                warning += " To authenticate the server, use sslmode=verify-full."
+            warnings.append(warning)
     parameters["user"] = parameters.get("user") or getpass.getuser()
     parameters.setdefault("dbname", parameters["user"])
     _settle_system_roots(parameters, warnings)
