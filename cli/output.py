@@ -93,7 +93,7 @@ def showing_notices() -> Iterator[None]:
 
 
 def _discard(stream: TextIO) -> None:
-    """Or Python complains of the same pipe when it flushes at exit."""
+    """Points it at /dev/null, so that Python does not complain of the broken pipe at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 

@@ -165,7 +165,7 @@ def may_revoke(caller: Caller, token: Token) -> bool:
 
 
 def _has_charge(caller: Caller, starter: str, of_parent: Worker) -> bool:
-    """Of a child. The owner of its parent's worker has or, where there is none, whoever started it."""
+    """A child is in the charge of the owner of its parent's worker or, with no owner, of its starter."""
     return not caller.is_confined and caller.principal == (of_parent.owning_principal or starter)
 
 

@@ -109,7 +109,7 @@ class _Growth:
         self._free_hosts = [host for host in self._settings.hosts if host not in in_use]
 
     def attempt(self) -> Grow | NoCapacityReason | None:
-        """None where there is nothing for it but to wait."""
+        """A machine to add, the reason to refuse a lease, or None if the lease can only wait."""
         cap = self._settings.caps.max_concurrent_workers
         if self._counted >= self._settings.max or (self._settings.hosts and not self._free_hosts):
             return None

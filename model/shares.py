@@ -13,7 +13,7 @@ class Shares:
         self._limit = limit
         self._held: dict[str, int] = {}
         self.total = 0
-        """A tenant that was made to take more than the limit counts as the limit, to spare the reserve."""
+        """What all tenants hold. Each counts for at most the limit, so that none uses up the reserve."""
 
     def has_room(self, tenant: str, amount: int) -> bool:
         if self.total + amount <= self._limit:

@@ -72,7 +72,7 @@ class Transaction(ConnectedReader):
             await _start_log(tenant, connection, clock.now())
         origin, position, mark, last_written_at = rows[0][:4]
         if connection.is_postgres:
-            # Or a gateway that missed a correction would set deadlines after the others had been rewound.
+            # Otherwise a gateway whose clock is still ahead would set late deadlines after a rewind.
             clock.correct(rows[0][4], asked_at)
         now = clock.now()
         # A tenant's time does not run backwards from gateway to gateway, but it follows a corrected clock.

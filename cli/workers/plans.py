@@ -151,6 +151,6 @@ def _problem(entry: Entry, payload: Json) -> Problem:
 
 def _left_alone(entry: Entry, worker: Json) -> list[str]:
     values = {name: value for name, value in worker.items() if name != "concurrency"}
-    if entry.input["subject"]["kind"] != SubjectKind.RECIPIENT:  # Or the recipient decides it.
+    if entry.input["subject"]["kind"] != SubjectKind.RECIPIENT:  # A recipient sets its worker's ceiling.
         values |= worker["concurrency"]
     return [name for name, value in values.items() if name not in entry.input and value not in (None, [])]

@@ -12,7 +12,7 @@ from muster.model.errors import ErrorCode, MusterError, SetupError
 Performer = Callable[[HeldRun], Coroutine[Any, Any, Ending | None]]
 """Does a run's work, and stops when it is cancelled. None means that there is nothing left to settle."""
 
-# A `FaultCode` of the same name is equal.
+# Codes compare as text, so these also match the `FaultCode`s of the same names.
 _UNFIT_RESULT = (ErrorCode.LIMIT_EXCEEDED, ErrorCode.INVALID_INPUT)
 
 

@@ -98,7 +98,7 @@ class Chore:
 
 
 class Duties:
-    """Stands for the duties, and does the chores while it holds them."""
+    """Competes with the other gateways for the duties, and does the chores while it holds them."""
 
     def __init__(self, store: Store, chores: Sequence[Chore]) -> None:
         self._store = store

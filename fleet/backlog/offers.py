@@ -35,7 +35,7 @@ class Offers:
         await self._read_queues(takers)
         lines = [self._lines_of(worker) for worker in takers]
         await self._read({line for each in lines for line in each} - self._fronts.keys(), 1)
-        # Each can reach only as many lines as there are takers, however deep the others take them.
+        # N takers take at most N offers, so each needs only the N of its lines that have the best heads.
         lines = [heapq.nsmallest(len(takers), filter(self._has_offers, each), self._head) for each in lines]
         demand = Counter(line for each in lines for line in each)
         shallow = [line for line, count in demand.items() if self._is_shallower_than(line, count + 1)]

@@ -126,7 +126,8 @@ class Conversation:
             if tell_parent and was.state is DelegationState.STARTING and was.task_id is None:
                 self._reports.append(_Report(MessageKind.CHILD_COMPLETION, None, None))
         elif was.task_id and was.sealed_as is None and reason is EndReason.DEADLINE_PASSED:
-            self.delegation = replace(was, ending=reason)  # Its run has had until then to settle.
+            # It was already stopping, but its run has not settled by the task's deadline.
+            self.delegation = replace(was, ending=reason)
 
     async def drain(self) -> None:
         self._tx.put(RUNS, replace(await self._run(), drained=True))

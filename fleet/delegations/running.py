@@ -49,7 +49,8 @@ async def continue_run(
     async def command(tx: Transaction) -> _Continued:
         run = await checks.own_run(tx, run_id, caller)
         if await once.replayed(tx):
-            return _Continued(run, has_news=True)  # What the first call heard, its caller may not have.
+            # A replay does not wait: the first call may have had news, in an answer that was lost.
+            return _Continued(run, has_news=True)
         checks.check_open(run)
         if progress.update is not None:
             await _check_parent_has_room(fleet, tx, run)

@@ -75,7 +75,7 @@ async def stop_delegation(
         parent = await checks.parent(tx, delegation.parent_id)
         if await once.replayed(tx) is None:
             async with conversing(tx, delegation_id) as conversation:
-                # The parent's own runner needs no word of it.
+                # The parent is told only when a moderator stops its child. Its own side knows already.
                 await conversation.stop(
                     tell_parent=not permissions.may_steer(caller, delegation.starter, parent)
                 )

@@ -72,7 +72,7 @@ class Lines:
         self, turn: Turn, worker: Worker, full_pools: Mapping[str, int], place: Lease | None, at: Cursor
     ) -> None:
         if worker.id not in self._takers and self._tips.newest_at > at.position:
-            turn.offer()  # That was heard before this worker was known.
+            turn.offer()  # A task was offered after it looked, but before its worker was a known taker.
         self._takers.note(worker, at)
         self._block(worker.id, full_pools, at)
         has_new_place = place is not None and (turn.place is None or turn.place.id != place.id)
@@ -87,7 +87,7 @@ class Lines:
         self._unblock(worker_id, self._blocked.keys() - since_by_pool.keys())
         for pool, since in since_by_pool.items():
             self._blocked.setdefault(pool, {})[worker_id] = since
-            if self._freed_at.get(pool, 0) > at.position:  # That was heard before the worker lined up.
+            if self._freed_at.get(pool, 0) > at.position:  # A slot may have come free since it looked.
                 self._offer_pool(pool)
 
     def hear(self, changes: Iterable[Change]) -> None:

@@ -112,7 +112,7 @@ class Ledger:
         return PoolSnapshot(self.pool, [*self.machines.values()], leases, self._tx.now)
 
     async def places(self) -> Mapping[str, Lease]:
-        """Those of waiting polls, granted or not, by the work that each stands for."""
+        """The leases that waiting polls hold, granted or not, by the id of the work that each is for."""
         if self._places is None:
             found = (await pools.places(self._tx, [self.pool.name]))[self.pool.name]
             self._places = {lease.work_id: lease for lease in found if lease.work_id}
@@ -126,7 +126,7 @@ class Ledger:
         self._tx.log(PoolChanged(stamp, self.pool.name, self.pool.state, reason))
 
     def note_driver(self, job: DriverJob, failure: str | None, *, is_retry: bool = False) -> None:
-        """A retry replaces no failure, or two broken machines would take turns in the log for ever."""
+        """A failed retry keeps the recorded failure. Otherwise two broken machines would flood the log."""
         if failure and is_retry and self.pool.failure_at(job):
             return
         before, pool = self.pool, self.pool.after(job, failure)

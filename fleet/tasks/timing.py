@@ -21,7 +21,7 @@ async def catch_up(tx: Transaction) -> list[Task]:
     found.sort(key=lambda task: (task.deadline <= tx.now, task.due_at or tx.now, task.id))
     due = [task.id for task in found]
     await load_tasks(tx, due)
-    actor, tx.actor = tx.actor, None
+    actor, tx.actor = tx.actor, None  # These changes are logged as the gateway's, not the caller's.
     for task_id in due:
         await _advance(tx, await tx.require(TASKS, task_id))
     tx.actor = actor

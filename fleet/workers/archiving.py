@@ -12,7 +12,8 @@ from muster.store.queries import workers
 from muster.store.transaction import Transaction
 
 _PER_COMMIT = 200
-# Or a worker that asks for a week would never be archived by gateways that are restarted daily.
+# After so long with no outage, a silence of any length counts. Otherwise a worker that asks for a week would
+# never be archived by gateways that are restarted daily.
 _LONGEST_HEARING_SECONDS = 600
 _ANY_SILENCE = 2**31 - 1
 

@@ -1,6 +1,6 @@
 """From a request to something that can be run."""
 
-# Or the annotations of inner functions would be worked out for each request.
+# Without this import, the annotations of inner functions would be evaluated for each request.
 from __future__ import annotations
 
 import asyncio

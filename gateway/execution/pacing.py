@@ -21,12 +21,12 @@ def fair_share(demands: Iterable[float], total: float) -> float:
 
 
 class Pace:
-    """One live query's."""
+    """One live query's interval, and the seconds that an execution of it costs."""
 
     def __init__(self, interval: float) -> None:
         self.interval = interval
         self.cost = 0.0
-        """The lesser of its last two, so that one stall of the database is not held against it."""
+        """The lesser of its last two costs, so that one stall of the database is not held against it."""
         self._newest_cost = 0.0
 
     @property
@@ -38,7 +38,7 @@ class Pace:
 
 
 class Pacer:
-    """Time counts while any of the tenant's is being executed, and is split between those that are."""
+    """Times one tenant's live queries. Those that are being executed at once share that time equally."""
 
     def __init__(self, now: Callable[[], float] = time.perf_counter) -> None:
         self.paces: set[Pace] = set()

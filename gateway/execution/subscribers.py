@@ -22,7 +22,7 @@ class Subscriber:
         self._suffix = suffix
         self.fail = fail
         self.task: asyncio.Task[None] | None = None
-        """The one that it waits in. A stream has none while it is in a cohort, and nothing has once ended."""
+        """The task that it waits in. None while a stream is in a cohort, and once it has ended."""
 
     def send(self, result: bytes) -> None:
         self.outlet.put(self._prefix + result + self._suffix)

@@ -53,7 +53,7 @@ class Connection(ABC):
 
     @abstractmethod
     async def fetch_sql(self, sql: str, arguments: Sequence[object] = ()) -> Sequence[Row]:
-        """In the driver's own terms."""
+        """Runs SQL as it is written. Neither the arguments nor the rows are converted."""
 
     @abstractmethod
     async def begin(self, sql: str) -> None: ...

@@ -30,7 +30,7 @@ from muster.store.tables.expressions import one_of
 from muster.store.transaction import Transaction
 
 _PER_COMMIT = 500
-"""Of each table."""
+"""The most rows that one commit deletes from each table."""
 _KEPT_FROM = sa.bindparam("kept_from", type_=Instant)
 _children = delegations.alias("children")
 _parents = delegations.alias("parents")

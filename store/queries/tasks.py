@@ -70,6 +70,6 @@ async def bodies(reader: Reader, task_ids: list[str]) -> dict[str, str]:
 
 
 async def count_untaken_children(reader: Reader, parent_id: str) -> int:
-    """The others count through their delegations."""
+    """A child that has been taken is counted through its delegation."""
     count: int = await reader.scalar(_UNTAKEN_CHILDREN, parent_id=parent_id)
     return count

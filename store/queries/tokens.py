@@ -52,7 +52,7 @@ async def any_issued(reader: Reader) -> bool:
 
 
 async def count_active(tx: Transaction, worker_id: str | None) -> int:
-    """Of one worker or, with None, of none."""
+    """Counts that worker's tokens or, with None, the tokens that are tied to no worker."""
     is_current = _c.expires_at.is_(None) | (_c.expires_at > tx.now)
     return await tx.count(
         TOKENS, [*_IS_UNREVOKED, _IS_LASTING, _c.worker_id == worker_id, is_current, REVOKED_AT.is_(None)]

@@ -42,7 +42,7 @@ class _Range(Enum):
 
 
 def may_scan(wanted: WorkerFilter, ordering: Ordering) -> bool:
-    """Whether no index serves both."""
+    """Whether a page may pass over many rows, as no index serves both the filter and the order."""
     if wanted.ids is not None:
         return False
     is_filtered_and_sorted = ordering.by is not WorkerOrder.ID and wanted.has_condition
@@ -111,7 +111,7 @@ async def _in_order(
 
 
 def _ranges(ordering: Ordering, after: Place | None) -> list[_Range]:
-    """The order of id sorts by nothing else, so it is all nulls."""
+    """The ranges to read, in turn. In the order of id, every worker counts as having a null value."""
     if after is None:
         return [_Range.NULLS] if ordering.by is WorkerOrder.ID else [_Range.VALUES, _Range.NULLS]
     if after.value is None:

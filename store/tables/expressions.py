@@ -49,12 +49,12 @@ def named(column: sa.ColumnElement[str], members: Iterable[Name]) -> sa.ColumnEl
 
 
 def among(column: sa.ColumnElement[Any], values: Sequence[str]) -> sa.ColumnElement[bool]:
-    """The same, for a list that is at hand."""
+    """Like `one_of`, for a list that is at hand."""
     return _OneOf(column, sa.bindparam(None, list(values), type_=_TextList))
 
 
 class _HasKey(FunctionElement[bool]):
-    """Of the columns of a unique index, and then the value wanted of each."""
+    """Its arguments are the columns of a unique index, and then the value wanted of each."""
 
     inherit_cache = True
 
@@ -151,7 +151,7 @@ def _place(_element: _Place, compiler: SQLCompiler, **_options: Any) -> str:
 
 
 class _AtPlaces(FunctionElement[bool]):
-    """Of a list of parents, and the places of one parent's children."""
+    """Its arguments are a list of parents, and a subquery for the places of one parent's children."""
 
     inherit_cache = True
 

@@ -8,7 +8,7 @@ from muster.model.records import record
 class Row:
     line: int
     values: object
-    """If it is sound, a dict by the file's own names. Numbers are still text, and nothing is None."""
+    """If it is sound, a dict by the file's own names. Numbers are still text. An empty cell is None."""
 
 
 @record

@@ -36,7 +36,7 @@ class Route:
     destination: str
     disposable: bool
     targets: tuple[TunnelTarget, ...]
-    """Here an address of None is one that is not known."""
+    """One with no address leads to a gateway that does not know its own."""
 
 
 class Keeper:

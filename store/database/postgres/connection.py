@@ -24,7 +24,7 @@ _CLOSING_SECONDS = 2
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _BEGIN_SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ"
 # Plans are kept, so one that reads a whole table because it is small would go on doing so as it grows.
-# A scan that cannot be avoided then looks costly enough to compile, which takes far longer than it does.
+# A scan that cannot be avoided then looks costly enough for JIT, which takes far longer than the scan.
 _PLANNER_SETTINGS = "SET enable_seqscan = off; SET jit = off"
 
 
