@@ -34,16 +34,16 @@ _CANDIDATE = "WORK_ASSIGNMENT_CANDIDATE"
 _SERVICE = ("SERVICE_ACCOUNT", "EXTERNAL_SYSTEM")
 _SYSTEM = ("EXTERNAL_WORK_SYSTEM", "EXTERNAL_SYSTEM")
 
-CODERS = Role("Coding agent", 3, *_AGENT, 1, ("code", "python"), "rate_limited")
-TESTERS = Role("Test agent", 2, *_AGENT, 2, ("test", "python"), "sandbox_restarting")
-TRIAL_AGENTS = Role("Trial agent", 3, "AI_AGENT", _CANDIDATE, 1, ("summarise",), "warming_up")
-APPROVERS = Role("Release approver", 4, "HUMAN", "HUMAN_PRINCIPAL", 1, ("approve",), "in_a_meeting")
-BUILDERS = Role("Build runner", 9, *_SERVICE, 1, ("build", "linux"), "disk_full")
-EDGE_PROBES = Role("Edge probe", 2, *_SERVICE, None, ("monitor",), "offline", heartbeat_seconds=20)
-TRIAGERS = Role("Triage agent", 3, *_AGENT, 1, ("triage", "summarise"), "model_overloaded")
-REFUNDERS = Role("Refund agent", 1, *_AGENT, 2, ("refund",), "rate_limited")
-ENGINEERS = Role("On-call engineer", 2, "HUMAN", "HUMAN_PRINCIPAL", 1, ("incident",), "asleep")
-DUTY_MANAGERS = Role("Duty manager", 1, "HUMAN", "HUMAN_PRINCIPAL", 2, ("sign-off",), "away")
+CODERS = Role("Coding agent", 3, *_AGENT, 1, ("code", "python"), "Rate limited")
+TESTERS = Role("Test agent", 2, *_AGENT, 2, ("test", "python"), "Sandbox restarting")
+TRIAL_AGENTS = Role("Trial agent", 3, "AI_AGENT", _CANDIDATE, 1, ("summarise",), "Warming up")
+APPROVERS = Role("Release approver", 4, "HUMAN", "HUMAN_PRINCIPAL", 1, ("approve",), "In a meeting")
+BUILDERS = Role("Build runner", 9, *_SERVICE, 1, ("build", "linux"), "Disk full")
+EDGE_PROBES = Role("Edge probe", 2, *_SERVICE, None, ("monitor",), "Offline", heartbeat_seconds=20)
+TRIAGERS = Role("Triage agent", 3, *_AGENT, 1, ("triage", "summarise"), "Model overloaded")
+REFUNDERS = Role("Refund agent", 1, *_AGENT, 2, ("refund",), "Rate limited")
+ENGINEERS = Role("On-call engineer", 2, "HUMAN", "HUMAN_PRINCIPAL", 1, ("incident",), "Asleep")
+DUTY_MANAGERS = Role("Duty manager", 1, "HUMAN", "HUMAN_PRINCIPAL", 2, ("sign-off",), "Away")
 """The viewer plays this one."""
 SELF_REPORTING = (CODERS, TESTERS, TRIAGERS, REFUNDERS, ENGINEERS)
 """These serve runs, and so send heartbeats."""
@@ -54,14 +54,14 @@ ROLES = (
     APPROVERS,
     BUILDERS,
     EDGE_PROBES,
-    Role("Review agent", 6, *_AGENT, 2, ("review", "python", "typescript"), "rate_limited"),
-    Role("Support engineer", 8, "HUMAN", "RECIPIENT", 2, ("support", "triage"), "off_shift"),
-    Role("Security reviewers", 2, "GROUP", "RECIPIENT", 3, ("review", "security"), "outside_hours"),
-    Role("Billing queue", 3, "QUEUE", "RECIPIENT", 20, ("support", "billing"), "backlog_frozen"),
-    Role("Contract translator", 4, "HUMAN", _CANDIDATE, 1, ("translate",), "on_leave"),
-    Role("Deploy bot", 4, *_SERVICE, 1, ("deploy", "linux"), "change_freeze"),
-    Role("Ticket desk", 3, *_SYSTEM, 10, ("support",), "maintenance_window"),
-    Role("Labelling vendor", 2, *_SYSTEM, 5, ("label",), "quota_reached"),
+    Role("Review agent", 6, *_AGENT, 2, ("review", "python", "typescript"), "Rate limited"),
+    Role("Support engineer", 8, "HUMAN", "RECIPIENT", 2, ("support",), "Off shift"),
+    Role("Security reviewers", 2, "GROUP", "RECIPIENT", 3, ("review", "security"), "Outside hours"),
+    Role("Billing queue", 3, "QUEUE", "RECIPIENT", 20, ("support", "billing"), "Backlog frozen"),
+    Role("Contract translator", 4, "HUMAN", _CANDIDATE, 1, ("translate",), "On leave"),
+    Role("Deploy bot", 4, *_SERVICE, 1, ("deploy", "linux"), "Change freeze"),
+    Role("Ticket desk", 3, *_SYSTEM, 10, ("support",), "Maintenance window"),
+    Role("Labelling vendor", 2, *_SYSTEM, 5, ("label",), "Quota reached"),
 )
 
 

@@ -3,6 +3,7 @@
 import pytest
 from playwright.async_api import async_playwright, expect
 
+from tests.support.pools import DRIVER_ENV, Pool, declare
 from tests.support.programs import require_program
 from tests.support.waiting import PATIENCE
 
@@ -28,12 +29,30 @@ async def gateway(shared_gateway_on, backend):
     return await shared_gateway_on(backend)
 
 
+@pytest.fixture
+async def make_pool(start_gateway, database, tmp_path):
+    """Like the suite's own, which would also outlive this `backend`."""
+
+    async def make(**sizing):
+        tenant = (await start_gateway(database, settings={}, env=DRIVER_ENV)).tenant()
+        pool = Pool(tenant, await tenant.client(), tmp_path, sizing)
+        await declare(pool.client, pool.name, pool.settings())
+        return pool
+
+    return make
+
+
 @pytest.fixture(scope="package")
 async def browser():
     chromium = require_program("chromium")
     async with (
         async_playwright() as playwright,
-        await playwright.chromium.launch(executable_path=chromium, args=STAY_OFFLINE) as browser,
+        await playwright.chromium.launch(
+            executable_path=chromium,
+            args=STAY_OFFLINE,
+            # People's browsers have this cache, and it keeps a page alive that seems to have been left.
+            ignore_default_args=["--disable-back-forward-cache"],
+        ) as browser,
     ):
         yield browser
 

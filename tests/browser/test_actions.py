@@ -2,18 +2,26 @@
 
 from playwright.async_api import expect
 
-from tests.browser.dashboard import button, card, open_section, open_worker, row, sign_in, title
+from tests.browser.dashboard import (
+    button,
+    card,
+    confirm,
+    dialog,
+    open_section,
+    open_worker,
+    row,
+    sign_in,
+    title,
+)
 from tests.support.delegations import Desk
 from tests.support.pools import succeeded_with
-from tests.support.workers import WORKER_FIELDS, register, report
+from tests.support.workers import WORKER_FIELDS, read, register, report
 
 MARKUP = "<img src=x onerror=\"throw 'ran'\"><b>bold</b> &amp; \x1b[31mred"
 
 
 async def stored(client, id):
-    return (await client.query(f"query ($id: ID!) {{ worker(id: $id) {{ {WORKER_FIELDS} }} }}", id=id))[
-        "worker"
-    ]
+    return await read(client, id, WORKER_FIELDS)
 
 
 async def tab_to(page, target):
@@ -30,6 +38,7 @@ async def test_a_worker_is_paused_and_resumed(page, client):
     await open_worker(page, client, "builder")
 
     await button(page, "Pause").click()
+    await confirm(page, "Pause")
     await expect(card(page, "Eligibility")).to_contain_text("It has been paused")
     assert (await stored(client, "builder"))["status"] == "PAUSED"
 
@@ -44,6 +53,9 @@ async def test_a_reader_is_offered_no_action(page, tenant, client):
 
     for action in ["Pause", "Disable", "Edit"]:
         await expect(button(page, action)).to_be_disabled()
+    await expect(
+        page.get_by_text("Changing its status needs MODERATE, or to be owner with WRITE.")
+    ).to_be_visible()
 
 
 async def test_a_version_conflict_is_explained_and_saving_again_keeps_both_edits(page, client):
@@ -73,8 +85,10 @@ async def test_a_delegation_is_stopped(page, client):
     await expect(card(page, "Timeline")).to_contain_text("Build the release")
 
     await button(page, "Stop").click()
+    await expect(dialog(page)).to_contain_text("Its children go on")
+    assert (await desk.read(delegation))["state"] == "ACTIVE"
+    await confirm(page, "Stop")
     await expect(title(page)).to_contain_text("Stopping")
-    await expect(button(page, "Stop")).to_be_disabled()
     assert (await desk.read(delegation))["run"]["abortRequested"]
 
     await desk.settle(run, "ABORTED")
@@ -89,7 +103,7 @@ async def test_markup_in_a_workers_name_id_and_reason_shows_as_text(page, client
     await register(client, id, displayName=MARKUP)
     await report(client, id, 1, ready=False, reason="<b>busy</b>")
 
-    await expect(page.get_by_role("listitem").first).to_contain_text(f"{MARKUP}Not ready<b>busy</b>")
+    await expect(page.get_by_role("listitem").first).to_contain_text(f"{MARKUP}Not ready: <b>busy</b>")
     await expect(injected).to_have_count(0)
 
     await open_section(page, "Workers")
@@ -127,5 +141,7 @@ async def test_the_keyboard_alone_signs_in_finds_a_worker_and_pauses_it(page, cl
 
     await tab_to(page, button(page, "Pause"))
     await page.keyboard.press("Space")
+    await expect(page.get_by_label("Note")).to_be_focused()
+    await page.keyboard.press("Enter")
     await expect(button(page, "Resume")).to_be_focused()
     assert (await stored(client, "tester"))["status"] == "PAUSED"

@@ -10,7 +10,7 @@ import pytest
 from graphql import OperationType, build_client_schema, get_introspection_query, parse, validate
 from playwright.async_api import expect
 
-from tests.browser.dashboard import sign_in
+from tests.browser.dashboard import button, sign_in, title
 from tests.support.gateway import MUSTER
 from tests.support.waiting import eventually
 from tests.support.workers import register, report
@@ -82,6 +82,13 @@ async def execute(page):
     await page.get_by_role("button", name="Execute query").click()
 
 
+async def put_in_headers(page, token):
+    await page.get_by_role("button", name="Headers", exact=True).click()
+    await page.get_by_role("region", name="Headers").click()
+    await page.keyboard.press("ControlOrMeta+A")
+    await page.keyboard.insert_text(json.dumps({"Authorization": f"Bearer {token}"}))
+
+
 async def test_the_dashboards_token_runs_an_example(page, client):
     await register(client, "builder")
     await sign_in(page, client)
@@ -111,13 +118,41 @@ async def test_without_a_token_it_asks_for_one_in_the_headers_pane(page, client)
     await page.goto(client.gateway.url)
     await expect(result(page)).to_contain_text("Send a token")
 
-    await page.get_by_role("region", name="Headers").get_by_text('"Bearer "').click()
-    await page.keyboard.press("ControlOrMeta+A")
-    await page.keyboard.insert_text(json.dumps({"Authorization": f"Bearer {client.token}"}))
+    await put_in_headers(page, client.token)
     await execute(page)
 
     await expect(result(page)).to_contain_text('"total": 0')
     assert client.token not in json.dumps(await page.context.storage_state())
+
+
+async def test_signing_out_leaves_no_token_in_its_history(page, client):
+    await sign_in(page, client)
+    await page.get_by_role("link", name="GraphiQL").click()
+    await put_in_headers(page, client.token)
+    await execute(page)
+    await eventually(
+        lambda: page.evaluate("token => JSON.stringify(sessionStorage).includes(token)", client.token)
+    )
+
+    await page.get_by_role("link", name="Dashboard").click()
+    await button(page, "Sign out").click()
+
+    await expect(title(page)).to_have_text("Sign in")
+    assert client.token not in await page.evaluate("JSON.stringify(sessionStorage)")
+
+
+async def test_a_subscription_with_a_wrong_token_gives_the_cause(page, client):
+    await page.goto(f"{client.gateway.url}#token=made-up")
+    await open_tab(page, "Readiness")
+    sockets = []
+    page.on("websocket", lambda socket: sockets.append(socket.url))
+
+    async with page.expect_websocket():
+        await execute(page)
+
+    await expect(page.get_by_role("button", name="Execute query")).to_be_visible()
+    await expect(result(page)).to_contain_text("unknown")
+    assert len(sockets) == 1
 
 
 async def test_every_example_is_valid_and_runs_in_its_turn(page, client):

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.browser.dashboard import button, card, open_section, open_worker, row, sign_in, title
+from tests.browser.dashboard import button, card, confirm, open_section, open_worker, row, sign_in, title
 from tests.support.delegations import Desk
 from tests.support.workers import register, report
 
@@ -31,7 +31,7 @@ async def rewrite_answers(page, replacements):
 
 @pytest.fixture(autouse=True)
 async def stop_rewriting(page):
-    """Views poll, so an answer may be on its way when the page closes."""
+    """An answer may be on its way when the page closes."""
     yield
     await page.unroute_all(behavior="ignoreErrors")
 
@@ -54,7 +54,7 @@ async def test_an_unknown_reason_is_shown_by_its_name(page, client):
     await rewrite_answers(page, {'"NOT_READY"': '"OFF_SHIFT"'})
     await register(client, "builder")
     await sign_in(page, client)
-    await expect(page.get_by_text("0 of 1 workers can take work now.")).to_be_visible()
+    await expect(page.get_by_text("0 of 1 worker can take work now.")).to_be_visible()
 
     await open_section(page, "Workers")
     await expect(row(page, "builder")).to_contain_text("Off shift")
@@ -83,5 +83,6 @@ async def test_an_unknown_error_code_shows_its_message(page, client):
     await open_worker(page, client, "builder")
 
     await button(page, "Pause").click()
+    await confirm(page, "Pause")
 
     await expect(page.get_by_role("alert")).to_have_text("The fleet is frozen.")

@@ -72,7 +72,6 @@ async def test_the_dashboard_stays_live_when_its_gateway_is_killed(page, client,
     await report(client, "builder", 2)
 
     await expect(row(page, "builder")).to_contain_text("Can bid")
-    # The feed has only the stream, so no fresh query can stand in for it.
     await open_section(page, "Live feed")
     await expect(page.get_by_role("listitem")).to_contain_text(["Can bid", "during the move"])
     assert len(loads) == 1

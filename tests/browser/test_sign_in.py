@@ -1,11 +1,16 @@
 """Getting into the dashboard, and out of it."""
 
+import os
+import re
+
 import pytest
 from playwright.async_api import expect
 
 from muster.fleet.tokens import Tokens
 from muster.store.store import open_store
-from tests.browser.dashboard import button, sign_in, title
+from tests.browser.dashboard import button, open_section, row, sign_in, title
+from tests.support.gateway import MUSTER
+from tests.support.programs import run_program, succeeded
 
 
 async def submit(page, token):
@@ -56,3 +61,42 @@ async def test_revoking_the_token_signs_out_and_says_why(page, client):
 
     await expect(title(page)).to_have_text("Sign in")
     await expect(page.get_by_role("alert")).to_contain_text("revoked")
+
+
+async def test_a_reload_during_an_outage_keeps_the_token_and_tries_again(page, client):
+    await sign_in(page, client, "Workers")
+    await page.route("**/graphql", lambda route: route.fulfill(status=503, body="<h1>Sorry</h1>"))
+
+    await page.reload()
+    await expect(page.get_by_role("alert")).to_contain_text("503")
+    await page.unroute_all()
+
+    await expect(title(page)).to_have_text("Workers")
+
+
+async def test_the_token_of_a_lease_is_turned_away_with_the_reason(page, make_pool):
+    pool = await make_pool()
+    await page.goto(pool.gateway.base_url)
+
+    await submit(page, (await pool.ask())["token"])
+
+    await expect(page.get_by_role("alert")).to_contain_text("for one lease or run")
+
+
+async def test_the_commands_that_the_pages_suggest_run_as_shown(page, start_gateway):
+    gateway = await start_gateway(None)
+
+    async def run_the_command(**env):
+        env["PATH"] = f"{MUSTER.parent}{os.pathsep}{os.environ['PATH']}"
+        command = await page.get_by_text(re.compile("muster (token|workers|tasks) ")).text_content()
+        return succeeded(await run_program("sh", "-c", command, cwd=gateway.directory, env=env))
+
+    await page.goto(gateway.base_url)
+    token = (await run_the_command()).strip()
+    await submit(page, token)
+
+    for section, made in (("Workers", "builder"), ("Tasks", "Hello")):
+        await open_section(page, section)
+        await expect(page.get_by_role("main")).to_contain_text("MUSTER_TOKEN")
+        await run_the_command(MUSTER_TOKEN=token)
+        await expect(row(page, made)).to_be_visible()

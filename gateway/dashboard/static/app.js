@@ -1,30 +1,22 @@
-// Signs in, picks the view that the address names, and draws the frame around it.
+// Signs in and out, and draws the page whenever anything has changed.
 
+import { ADDRESS_CHANGED, Address } from "./address.js";
 import { h, patch } from "./dom.js";
-import { button } from "./parts.js";
-import { Session } from "./session.js";
-import { forgetToken, keepToken, keptToken, takeTokenFromLink } from "./token.js";
-import { delegationView } from "./views/delegation.js";
-import { delegationsView } from "./views/delegations.js";
-import { feedView } from "./views/feed.js";
-import { overviewView } from "./views/overview.js";
-import { poolsView } from "./views/pools.js";
-import { signInPage } from "./views/sign-in.js";
-import { workerView } from "./views/worker.js";
-import { workersView } from "./views/workers.js";
+import { frame, sectionsOf } from "./frame.js";
+import { Session, identify } from "./session.js";
+import { forgetTokens, keepToken, keepTokenFromLink, keptToken } from "./token.js";
+import { keepSamples } from "./views/chart.js";
+import { keepDesk } from "./views/desk-keeping.js";
+import { signInPage, waitingPage } from "./views/sign-in.js";
 
-// A view is made once for each visit, and returns the function that draws it.
-const SECTIONS = {
-  overview: { title: "Overview", list: overviewView, needsRegistry: true },
-  workers: { title: "Workers", list: workersView, item: workerView, needsRegistry: true },
-  pools: { title: "Pools", list: poolsView },
-  delegations: { title: "Delegations", list: delegationsView, item: delegationView, needsRegistry: true },
-  feed: { title: "Live feed", list: feedView },
-};
+const RETRY_MS = 2000;
+const TICK_MS = 1000;
 
 let session = null;
-let visit = null;
-let signInError = null;
+/** Stands for the sign-in that is under way. */
+let attempt = null;
+let problem = null;
+let drawnPath = null;
 let isDrawDue = false;
 
 function redraw() {
@@ -37,100 +29,93 @@ function redraw() {
 }
 
 function draw() {
-  patch(
-    document.getElementById("app"),
-    h("div", { id: "app" }, session ? frame() : signInPage(signIn, signInError)),
-  );
-}
-
-const sections = () =>
-  Object.entries(SECTIONS).filter(([, each]) => session.hasRegistry || !each.needsRegistry);
-
-function frame() {
-  const { viewer, isConnected } = session;
-  const link = ([name, { title }]) =>
-    h("a", { href: `#/${name}`, "aria-current": name === visit.name && "page" }, title);
-  const [tone, status] = {
-    true: ["good", "Live"],
-    false: ["bad", "Disconnected"],
-    null: ["plain", "Connecting"],
-  }[isConnected];
-  return h(
-    "div.frame",
-    h(
-      "aside",
-      h("a.brand", { href: "#/" }, h("img", { src: "static/icon.svg", alt: "" }), "Muster"),
-      h("nav", { "aria-label": "Sections" }, sections().map(link), h("a", { href: "graphql" }, "GraphiQL")),
-      h(
-        "footer",
-        h(`span.badge.${tone}`, { role: "status" }, status),
-        h("div.optional", h("strong", viewer.principal), h("div.muted", `Tenant ${viewer.tenant}`)),
-        button("Sign out", () => signOut(null)),
-      ),
-    ),
-    h(
-      "main",
-      { tabindex: -1, "data-key": visit.address },
-      isConnected === false &&
-        h(
-          "p.alert.offline",
-          { "data-key": "offline" },
-          "The gateway is out of reach, so this may be out of date. Reconnecting…",
-        ),
-      visit.draw(),
-    ),
-  );
-}
-
-function route() {
-  const [path, query] = location.hash.split("?");
-  const [, asked, encodedId = ""] = path.split("/");
-  // Unlike decodeURIComponent, this takes a stray % as it stands.
-  const id = new URLSearchParams(`id=${encodedId}`).get("id");
-  const [name, section] = sections().find(([each]) => each === asked) ?? sections()[0];
-  session.leaveView();
-  const view =
-    id && section.item ? section.item(session, id) : section.list(session, new URLSearchParams(query));
-  visit = { name, address: location.hash, draw: view };
-  document.title = `${section.title} · Muster`;
-  draw();
-}
-
-async function signIn(typed) {
-  const token = typed.trim().replace(/^Bearer\s+/i, "");
-  if (!/^[!-~]+$/.test(token))
-    return signOut("That is not a token. Paste the whole of it, and nothing else.");
-  try {
-    const opened = await Session.open(token, redraw, () =>
-      signOut("Your token has expired or been revoked."),
-    );
-    session?.close();
-    session = opened;
-  } catch (error) {
-    return signOut(error.message);
-  }
-  keepToken(token);
-  route();
-}
-
-function signOut(why) {
-  session?.close();
-  session = null;
-  signInError = why;
-  forgetToken();
-  draw();
-}
-
-addEventListener("hashchange", () => {
-  const token = takeTokenFromLink();
-  if (token) signIn(token);
-  else if (session) {
-    route();
+  if (!session) return show(attempt ? waitingPage(problem, () => signOut()) : signInPage(signIn, problem));
+  const sections = sectionsOf(session.viewer);
+  const address = new Address((asked) => (Object.hasOwn(sections, asked) ? asked : Object.keys(sections)[0]));
+  const hasMoved = drawnPath !== null && drawnPath !== address.path;
+  drawnPath = address.path;
+  if (hasMoved) session.leaveView();
+  session.actions.reconcile();
+  show(frame(session, address, () => signOut()));
+  session.endDrawing();
+  if (hasMoved) {
     document.querySelector("main").focus({ preventScroll: true });
     scrollTo(0, 0);
   }
-});
+}
 
-const known = takeTokenFromLink() ?? keptToken();
-if (known) signIn(known);
-else draw();
+function show(page) {
+  // Closing it, and not just removing it, gives the focus back to the button that opened it.
+  if (!page.querySelector("dialog")) closeDialog();
+  patch(document.getElementById("app"), h("div", { id: "app" }, page));
+  document.querySelector("dialog:not([open])")?.showModal();
+}
+
+function closeDialog() {
+  const dialog = document.querySelector("dialog");
+  if (!dialog) return;
+  dialog.onclose = null;
+  dialog.close();
+}
+
+function signIn(typed) {
+  keepToken(typed.trim().replace(/^Bearer\s+/i, ""));
+  resume();
+}
+
+/** Opens a session with the kept token. Only the gateway's own word that it is bad makes the tab forget it. */
+async function resume() {
+  leave();
+  const token = keptToken();
+  if (token === null) return draw();
+  if (!/^[!-~]+$/.test(token))
+    return signOut("That is not a token. Paste the whole of it, and nothing else.");
+  const mine = (attempt = Symbol());
+  while (attempt === mine) {
+    draw();
+    try {
+      const viewer = await identify(token);
+      if (attempt === mine) enter(token, viewer);
+    } catch (error) {
+      if (attempt !== mine) return;
+      if (error.code === "UNAUTHENTICATED") return signOut(error.message);
+      problem = error.message;
+      draw();
+      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+    }
+  }
+}
+
+function enter(token, viewer) {
+  leave();
+  session = new Session(token, viewer, redraw, () => signOut("Your token has expired or been revoked."));
+  if (viewer.workerId) keepDesk(session);
+  else if (viewer.hasRegistry) keepSamples(session);
+  draw();
+}
+
+function leave() {
+  session?.close();
+  session = attempt = problem = drawnPath = null;
+}
+
+function signOut(why = null) {
+  leave();
+  forgetTokens();
+  problem = why;
+  draw();
+}
+
+addEventListener("hashchange", () => (keepTokenFromLink() ? resume() : draw()));
+addEventListener(ADDRESS_CHANGED, draw);
+// The browser may keep this page whole, and show it again on Back after another page has signed out.
+addEventListener("pagehide", () => {
+  leave();
+  show(h("main"));
+});
+addEventListener("pageshow", (event) => event.persisted && resume());
+// Ages grow by themselves.
+setInterval(() => session && redraw(), TICK_MS);
+
+keepTokenFromLink();
+resume();

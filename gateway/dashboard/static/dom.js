@@ -1,7 +1,9 @@
 // Builds elements and updates them in place. Text only ever becomes text nodes, never markup.
 
 const SVG_TAGS = new Set(["svg", "path", "title"]);
-const EVENTS = ["onclick", "oninput", "onchange", "onsubmit"];
+const EVENTS = ["onclick", "oninput", "onchange", "onsubmit", "onclose"];
+// Once a control has been used, its attributes no longer say what it shows.
+const CONTROLLED = ["value", "checked"];
 
 /** h("td.numeric", {title: "Load"}, 3). The attributes are optional, and children may nest or be null. */
 export function h(selector, ...children) {
@@ -9,43 +11,50 @@ export function h(selector, ...children) {
   const element = SVG_TAGS.has(tag)
     ? document.createElementNS("http://www.w3.org/2000/svg", tag)
     : document.createElement(tag);
-  element.classList.add(...classes);
-  if (!classes.length) element.removeAttribute("class");
+  if (classes.length) element.classList.add(...classes);
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
+  element.append(...children.flat(Infinity).filter((child) => child != null && child !== false));
+  element.controlled = {};
   for (const [name, value] of Object.entries(attributes)) {
     if (EVENTS.includes(name)) element[name] = value;
+    else if (CONTROLLED.includes(name)) element[name] = element.controlled[name] = value;
     else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : value);
   }
-  element.append(...children.flat(Infinity).filter((child) => child != null && child !== false));
   return element;
 }
 
 const keyOf = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
 
-/** Makes `current` look like `wanted`, keeping its nodes, and so the focus and whatever has been typed. */
+/** Makes `current` look like `wanted`, keeping its nodes, and so the focus and whatever has been unfolded. */
 export function patch(current, wanted) {
   if (current.nodeType === Node.TEXT_NODE) {
     if (current.data !== wanted.data) current.data = wanted.data;
     return;
   }
   for (const name of current.getAttributeNames()) {
-    if (!wanted.hasAttribute(name)) current.removeAttribute(name);
+    if (!wanted.hasAttribute(name) && name !== "open") current.removeAttribute(name);
   }
   for (const { name, value } of wanted.attributes) {
     if (current.getAttribute(name) !== value) current.setAttribute(name, value);
   }
   for (const name of EVENTS) current[name] = wanted[name];
+  patchChildren(current, wanted);
+  for (const [name, value] of Object.entries(wanted.controlled)) {
+    if (current[name] !== value) current[name] = value;
+  }
+}
 
-  const spare = [...current.childNodes];
+function patchChildren(current, wanted) {
+  const spare = Map.groupBy(current.childNodes, keyOf);
   const children = [...wanted.childNodes].map((child) => {
-    const index = spare.findIndex((old) => keyOf(old) === keyOf(child));
-    if (index < 0) return child;
-    const [kept] = spare.splice(index, 1);
-    patch(kept, child);
-    return kept;
+    const kept = spare.get(keyOf(child))?.shift();
+    if (kept) patch(kept, child);
+    return kept ?? child;
   });
-  for (const node of spare) node.remove();
-  children.forEach((child, index) => {
-    if (current.childNodes[index] !== child) current.insertBefore(child, current.childNodes[index] ?? null);
-  });
+  for (const node of [...spare.values()].flat()) node.remove();
+  let next = current.firstChild;
+  for (const child of children) {
+    if (child === next) next = next.nextSibling;
+    else current.insertBefore(child, next);
+  }
 }

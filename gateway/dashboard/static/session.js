@@ -1,91 +1,90 @@
-// A signed-in viewer: the one subscription, and the queries that it keeps current.
+// A signed-in viewer: its connection, the queries that the page stands on, and its action.
 
-import { Api } from "./api.js";
-import { changeFields, topicOf } from "./changes.js";
-import { Live } from "./live.js";
+import { Actions } from "./actions.js";
+import { Api, ApiError } from "./link/api.js";
+import { Connection } from "./link/connection.js";
+import { LiveQuery } from "./link/live.js";
+import { Pulse } from "./link/pulse.js";
 
-const FEED_LENGTH = 200;
-const SAMPLES = 120;
-const SAMPLE_MS = 1000;
-const WHO = '{ viewer { tenant principal scopes } registry: __type(name: "Worker") { name } }';
-const TOTALS = "{ workerStats { total canBid refusals { reason count } kinds { kind count } } }";
+const VIEWER = "{ viewer { tenant principal scopes workerId } }";
+const REGISTRY = '{ registry: __type(name: "Worker") { name } }';
+
+export async function identify(token) {
+  const api = new Api(token);
+  const { viewer } = await api.query(VIEWER);
+  if (viewer.workerId) return { ...viewer, hasRegistry: true };
+  if (!viewer.scopes.length) {
+    const message = "That token is for one lease or run. Sign in with a principal's, or a worker's.";
+    throw new ApiError({ code: "UNAUTHENTICATED", message });
+  }
+  return { ...viewer, hasRegistry: (await api.query(REGISTRY)).registry !== null };
+}
 
 export class Session {
-  isConnected = null;
-  feed = [];
-  samples = [];
-  #watched = new Set();
-  #stopFollowing;
-  #sampler;
+  /** What a view remembers that does not belong in an address, such as ticked rows. */
+  scratch = {};
+  /** Called every few seconds for as long as all is well. */
+  onBeat = () => {};
+  #connection;
+  #queries = new Map();
+  #used = new Set();
 
-  static async open(token, redraw, onRefused) {
-    const api = new Api(token);
-    const { viewer, registry } = await api.query(WHO);
-    return new Session(api, viewer, registry !== null, redraw, onRefused);
+  constructor(token, viewer, redraw, onRefused) {
+    this.viewer = viewer;
+    this.redraw = redraw;
+    this.api = new Api(token);
+    this.actions = new Actions(redraw);
+    const onChange = () => {
+      if (!this.#connection.isOpen) this.pulse.doubt();
+      redraw();
+    };
+    this.#connection = new Connection(token, { onChange, onRefused });
+    this.pulse = new Pulse(this.#connection, viewer.workerId, () => this.onBeat());
   }
 
-  constructor(api, viewer, hasRegistry, redraw, onRefused) {
-    Object.assign(this, { api, viewer, hasRegistry, redraw });
-    if (hasRegistry) this.totals = this.watch(["READINESS"], () => api.query(TOTALS), { outlivesView: true });
-    this.#sampler = setInterval(() => this.#sample(), SAMPLE_MS);
-    this.#stopFollowing = api.follow(
-      `subscription ($after: Cursor) { changes(after: $after) { cursor changes { ${changeFields(hasRegistry)} } } }`,
-      {
-        onChanges: (changes) => this.#changed(changes),
-        onConnection: (up) => this.#connected(up),
-        onRefused,
-      },
-    );
+  /** Why the page may be out of date. Null if it is not. */
+  get trouble() {
+    return this.#connection.cause ?? this.pulse.cause;
+  }
+
+  get isConnected() {
+    return this.#connection.isOpen;
   }
 
   may(...scopes) {
     return scopes.some((scope) => this.viewer.scopes.includes(scope));
   }
 
-  /** A query that is loaded again after changes on these topics, until the view is left. */
-  watch(topics, load, { outlivesView = false, ticks = false } = {}) {
-    const live = new Live(load, this.redraw);
-    this.#watched.add({ topics, live, outlivesView, ticks });
-    return live;
+  /** For a view, as it draws. The query goes on for as long as each drawing asks for it. */
+  live(query, variables) {
+    if (!this.#queries.has(query)) this.#queries.set(query, this.lasting(query));
+    this.#used.add(query);
+    return this.#queries.get(query).ask(variables);
+  }
+
+  /** A query that ends only with the session. */
+  lasting(query) {
+    return new LiveQuery(this.#connection, query, this.redraw);
+  }
+
+  endDrawing() {
+    for (const [query, live] of this.#queries) {
+      if (this.#used.has(query)) continue;
+      live.stop();
+      this.#queries.delete(query);
+    }
+    this.#used.clear();
   }
 
   leaveView() {
-    for (const watched of this.#watched) {
-      if (watched.outlivesView) continue;
-      watched.live.stop();
-      this.#watched.delete(watched);
-    }
+    this.endDrawing();
+    this.scratch = {};
+    this.actions.dismissNotice();
   }
 
   close() {
-    this.#stopFollowing();
-    clearInterval(this.#sampler);
-    for (const { live } of this.#watched) live.stop();
-  }
-
-  #connected(isConnected) {
-    if (isConnected === this.isConnected) return;
-    this.isConnected = isConnected;
-    // The stream now covers all that follows, so a load from here on can miss nothing.
-    if (isConnected) for (const { live } of this.#watched) live.reload();
-    this.redraw();
-  }
-
-  #changed(changes) {
-    if (!changes.length) return;
-    this.feed = [...changes.toReversed(), ...this.feed].slice(0, FEED_LENGTH);
-    const changed = new Set(changes.map(topicOf));
-    for (const { topics, live } of this.#watched) {
-      if (topics.some((topic) => changed.has(topic))) live.invalidate();
-    }
-    this.redraw();
-  }
-
-  #sample() {
-    if (!this.isConnected) return;
-    // Spend and heartbeats move with time, and log no change.
-    for (const { live, ticks } of this.#watched) if (ticks && !document.hidden) live.invalidate();
-    if (this.totals?.data) this.samples = [...this.samples, this.totals.data.workerStats].slice(-SAMPLES);
-    this.redraw();
+    this.leaveView();
+    this.pulse.stop();
+    this.#connection.close();
   }
 }

@@ -6,11 +6,18 @@ export const keptToken = () => sessionStorage.getItem(KEY);
 
 export const keepToken = (token) => sessionStorage.setItem(KEY, token);
 
-export const forgetToken = () => sessionStorage.removeItem(KEY);
+/** GraphiQL's history holds headers, and so may hold a token too. */
+export function forgetTokens() {
+  for (const key of Object.keys(sessionStorage)) {
+    if (key === KEY || key.startsWith("graphiql:")) sessionStorage.removeItem(key);
+  }
+}
 
 /** A fragment is never sent to a server. It is also taken out of the address bar and the history. */
-export function takeTokenFromLink() {
+export function keepTokenFromLink() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (token) history.replaceState(null, "", location.pathname);
-  return token;
+  if (!token) return false;
+  history.replaceState(null, "", location.pathname);
+  keepToken(token);
+  return true;
 }

@@ -1,32 +1,14 @@
 // Starts GraphiQL with the dashboard's token. React, ReactDOM and GraphiQL are globals that the page loads.
 
-import { keepToken, keptToken, takeTokenFromLink } from "../token.js";
+import { keepTokenFromLink, keptToken } from "../token.js";
 import { EXAMPLES } from "./examples.js";
-
-const ENDPOINT = new URL("graphql", document.baseURI).href;
-
-function keepTokenFromLink() {
-  const token = takeTokenFromLink();
-  if (token) keepToken(token);
-}
-
-const send = GraphiQL.createFetcher({
-  url: ENDPOINT,
-  // A subscription's headers go in its `connection_init`.
-  subscriptionUrl: ENDPOINT.replace(/^http/, "ws"),
-  enableIncrementalDelivery: false,
-});
-
-/** An Authorization in the Headers pane wins over the kept token, which is never put on the screen. */
-async function fetcher(operation, options) {
-  const headers = new Headers(options?.headers);
-  const token = keptToken();
-  if (token && !headers.has("authorization")) headers.set("authorization", `Bearer ${token}`);
-  return send(operation, { ...options, headers: Object.fromEntries(headers) });
-}
+import { fetcher } from "./fetcher.js";
 
 keepTokenFromLink();
 addEventListener("hashchange", keepTokenFromLink);
+// The browser may keep this page whole, with a token in its Headers pane, and show it again after a sign-out.
+addEventListener("pagehide", () => (document.body.hidden = true));
+addEventListener("pageshow", (event) => event.persisted && location.reload());
 
 const askForToken = {
   defaultHeaders: '{ "Authorization": "Bearer " }',

@@ -1,36 +1,29 @@
+import { hrefOf } from "../address.js";
 import { h } from "../dom.js";
-import { clock, label, moment, shortId } from "../format.js";
-import {
-  alert,
-  badge,
-  button,
-  card,
-  empty,
-  facts,
-  heading,
-  loaded,
-  muted,
-  table,
-  toneOf,
-  workerLink,
-} from "../parts.js";
-import { COLUMNS, ROW_FIELDS, delegationLink, spent } from "./delegations.js";
+import { label, number, shortId } from "../format.js";
+import { newKey } from "../link/api.js";
+import { badge, card, chips, code, content, empty, facts, heading, inline } from "../parts/basics.js";
+import { loaded, muted, said, toneOf, when } from "../parts/basics.js";
+import { actionBar, choice } from "../parts/controls.js";
+import { delegationLink, poolLink, taskLink, workerLink } from "../parts/links.js";
+import { PAGE_AND_ONE, Pager } from "../parts/tables.js";
+import { WAIT, hiddenContent, spent, standing, whyItWaits, whyNotSteered } from "../parts/work.js";
+import { whyEnded } from "../words.js";
+import { childrenOf } from "./children.js";
 
-const STEPS = 200;
-const EXCERPT = 400;
-const DELEGATION = `query ($id: ID!, $after: Cursor) {
-  delegation(id: $id) {
-    id state lifecycle expiresAt worker { id displayName } parent { id } grant { tools }
-    usage { tokens toolCalls costMicros } budget { tokens toolCalls costMicros }
-    history(first: ${STEPS}, after: $after) {
-      cursor at actor
-      ... on DelegationChanged {
-        delegationAction delegationState update message { sequence kind body } run { attempt outcome result }
-      }
+const STOPPABLE = ["STARTING", "ACTIVE", "IDLE"];
+const AMOUNTS = "{ tokens toolCalls costMicros }";
+const DELEGATION = `subscription ($id: ID!, $descending: Boolean!, $after: Cursor) { live { delegation(id: $id) {
+  id state lifecycle starter createdAt expiresAt endReason contentVisible ${WAIT}
+  worker { id displayName } parent { id } task { id title } pool { name } grant { tools }
+  usage ${AMOUNTS} committed ${AMOUNTS} budget ${AMOUNTS}
+  history(first: ${PAGE_AND_ONE}, after: $after, descending: $descending) {
+    cursor at actor
+    ... on DelegationChanged {
+      delegationAction delegationState update message { sequence kind body } run { attempt outcome result }
     }
   }
-  children: delegations(filter: {parentId: $id}) { nodes { ${ROW_FIELDS} } }
-}`;
+} } }`;
 
 // Each gives a step's title, a state to show beside it, and its content.
 const TELLINGS = {
@@ -42,98 +35,105 @@ const TELLINGS = {
   SEALED: ({ delegationState }) => ["Sealed", delegationState],
 };
 
-function excerpt(content) {
-  const text =
-    typeof content === "string" ? content : JSON.stringify(content, null, 1).replace(/\n\s*/g, " ");
-  return h("pre", text.length > EXCERPT ? `${text.slice(0, EXCERPT)}…` : text);
-}
-
 function step(change) {
   // A change of another type has no action.
   const action = change.delegationAction ?? "CHANGED";
-  const [title, state, content] = TELLINGS[action]?.(change) ?? [label(action)];
+  const [title, state, value] = TELLINGS[action]?.(change) ?? [label(action)];
   return h(
     `li.${toneOf(state ?? change.delegationState)}`,
     { "data-key": change.cursor },
-    h(
-      "div.what",
+    inline(
       h("strong", title),
       state && badge(state),
-      muted(`${clock(change.at)} · ${change.actor ?? "gateway"}`),
+      muted(when(change.at), " by ", said(change.actor) ?? "the gateway"),
     ),
-    content != null && excerpt(content),
+    value != null && content(value),
   );
 }
 
-const details = ({ worker, parent, lifecycle, usage, budget, grant, expiresAt }) =>
+function whereItStands(delegation) {
+  const { state, waitingOn, endReason, worker } = delegation;
+  if (endReason) return standing(state, "How it ended", h("p", whyEnded(endReason)));
+  return (
+    waitingOn && standing(state, "Why it waits", h("p", whyItWaits(delegation, hrefOf("workers", worker.id))))
+  );
+}
+
+/** What counts against its budget includes what its children hold. */
+const amount = ({ usage, committed, budget }, name) => [
+  spent(committed[name], budget[name]),
+  committed[name] !== usage[name] &&
+    h("div.small.muted", `${number(usage[name])} its own, and the rest its children's`),
+];
+
+const details = (delegation) =>
   facts({
-    Worker: workerLink(worker),
-    Parent: parent && delegationLink(parent),
-    Lifecycle: label(lifecycle),
-    Tokens: spent(usage.tokens, budget.tokens),
-    "Tool calls": spent(usage.toolCalls, budget.toolCalls),
-    "Cost, in micros": spent(usage.costMicros, budget.costMicros),
-    Tools: grant.tools.length
-      ? h(
-          "span.what",
-          grant.tools.map((tool) => h("code", tool)),
-        )
-      : null,
-    "Ends by": moment(expiresAt),
+    Worker: workerLink(delegation.worker),
+    Task: delegation.task && taskLink(delegation.task),
+    Parent: delegation.parent && delegationLink(delegation.parent),
+    Pool: delegation.pool && poolLink(delegation.pool),
+    Lifecycle: label(delegation.lifecycle),
+    Tokens: amount(delegation, "tokens"),
+    "Tool calls": amount(delegation, "toolCalls"),
+    "Cost, in micros": amount(delegation, "costMicros"),
+    Tools: chips(delegation.grant.tools.map(code)),
+    Started: [when(delegation.createdAt), muted(" by ", said(delegation.starter))],
+    "Ends by": when(delegation.expiresAt),
   });
 
-export function delegationView(session, id) {
-  let after = null;
-  let problem = null;
-  const live = session.watch(["DELEGATION"], () => session.api.query(DELEGATION, { id, after }));
-
-  async function stop() {
-    const stopping = session.api.mutate("stopDelegation", { id, key: `dashboard ${id}`, waitMs: 0 });
-    problem = await stopping.then(
-      () => null,
-      (error) => error.message,
-    );
-    live.reload();
-  }
-
-  const showAfter = (cursor) => () => {
-    after = cursor;
-    live.reload();
+function stop(session, current) {
+  const { id, task, starter } = current();
+  const key = newKey();
+  return {
+    verb: "Stop",
+    whyNot: whyNotSteered(session, current(), starter),
+    dialog: {
+      title: `Stop the delegation ${shortId(id)}?`,
+      text: [
+        "This cannot be undone. It takes no more messages, and its run is asked to abort. ",
+        task && "Its task is cancelled. ",
+        "Its children go on: stop those by themselves.",
+      ],
+    },
+    async perform() {
+      await session.api.mutate("stopDelegation", { id, key, waitMs: 0 });
+      return "It has been told to stop.";
+    },
+    isDone: () => !STOPPABLE.includes(current().state),
   };
+}
 
-  const page = ({ delegation, children }) => {
+export function delegationView(session, address) {
+  const pager = new Pager(address);
+  const live = session.live(DELEGATION, {
+    id: address.id,
+    descending: address.has("order"),
+    after: pager.after,
+  });
+  const page = ({ delegation }) => {
     if (!delegation)
       return card(null, empty("No such delegation", "It may have ended long ago, and been pruned."));
-    const { state, history } = delegation;
-    const canStop =
-      ["STARTING", "ACTIVE", "IDLE"].includes(state) && session.may("DISPATCH", "WRITE", "MODERATE");
-    const { Worker, State } = COLUMNS;
+    const { id, state, history } = delegation;
+    const current = () => live.data?.delegation ?? delegation;
+    const timeline = (steps) => h("ol.timeline", steps.map(step));
     return [
       heading(
-        h("span.what", `Delegation ${shortId(id)}`, badge(state)),
+        inline(`Delegation ${shortId(id)}`, badge(state)),
         id,
-        button("Stop", stop, { disabled: !canStop }),
+        actionBar(session, [STOPPABLE.includes(state) && stop(session, current)]),
       ),
-      alert(problem),
+      whereItStands(delegation),
       h(
         "div.columns",
         card(
           "Timeline",
-          h("ol.timeline", history.map(step)),
-          h(
-            "div.actions",
-            after && button("From the start", showAfter(null)),
-            history.length === STEPS && button("Later steps", showAfter(history.at(-1).cursor)),
-          ),
+          h("div.filters", choice(address, "order", "Order", { "": "Oldest first", NEWEST: "Newest first" })),
+          !delegation.contentVisible && hiddenContent("its starter"),
+          pager.list(history, (last) => last.cursor, timeline, empty("It has been pruned")),
         ),
-        h(
-          "div.stack",
-          card("Details", details(delegation)),
-          children.nodes.length > 0 &&
-            card("Children", table(children.nodes, { Delegation: delegationLink, Worker, State })),
-        ),
+        h("div.stack", card("Details", details(delegation)), childrenOf(session, address, delegation)),
       ),
     ];
   };
-  return () => loaded(live, page);
+  return loaded(live, page);
 }

@@ -1,72 +1,68 @@
 import { h } from "../dom.js";
-import { label, number, shortId } from "../format.js";
-import {
-  Pager,
-  badge,
-  card,
-  choice,
-  empty,
-  heading,
-  hrefOf,
-  loaded,
-  muted,
-  table,
-  workerLink,
-} from "../parts.js";
+import { count, label } from "../format.js";
+import { ago, badge, card, empty, heading, inline, loaded, muted } from "../parts/basics.js";
+import { choice, labelled, searchBox, terms } from "../parts/controls.js";
+import { delegationLink, taskLink, workerLink } from "../parts/links.js";
+import { PAGE, PAGE_INFO, Pager, table } from "../parts/tables.js";
+import { spent } from "../parts/work.js";
+import { briefWait } from "../words.js";
 
-export const OPEN_STATES = ["STARTING", "ACTIVE", "IDLE", "STOPPING"];
-const STATES = ["OPEN", ...OPEN_STATES, "COMPLETED", "FAILED", "CANCELLED", "STOPPED"];
-
-export const ROW_FIELDS = `
-  id state lifecycle depth worker { id displayName } usage { tokens } budget { tokens } acceptedMessage { sequence }`;
-const PAGE = `query ($states: [DelegationState!], $after: String) {
-  delegations(filter: {states: $states}, first: 25, after: $after) {
-    nodes { ${ROW_FIELDS} } pageInfo { hasNextPage endCursor }
-  }
-}`;
-
-export const delegationLink = ({ id }) => h("a", { href: hrefOf("delegations", id), title: id }, shortId(id));
-
-export const spent = (used, ceiling) => [number(used), ceiling !== null && muted(` of ${number(ceiling)}`)];
-
-export const COLUMNS = {
-  Delegation: (each) => h("span.what", delegationLink(each), each.depth > 0 && muted("child")),
-  Worker: ({ worker }) => workerLink(worker),
-  State: ({ state }) => badge(state),
-  "Lifecycle?": ({ lifecycle }) => label(lifecycle),
-  "Messages?": ({ acceptedMessage }) => String(acceptedMessage?.sequence ?? 0),
-  "Tokens?": ({ usage, budget }) => spent(usage.tokens, budget.tokens),
+const OPEN_STATES = ["STARTING", "ACTIVE", "IDLE", "STOPPING"];
+const STATES = {
+  "": "Any state",
+  OPEN: "Open",
+  ...labelled([...OPEN_STATES, "COMPLETED", "FAILED", "CANCELLED", "STOPPED"]),
 };
 
-export function delegationsView(session) {
-  const pager = new Pager();
-  let state = "OPEN";
-  const states = () => (state === "OPEN" ? OPEN_STATES : state ? [state] : null);
-  const page = session.watch(["DELEGATION"], () =>
-    session.api.query(PAGE, { states: states(), after: pager.after }),
-  );
+export const DELEGATION_ROW = `
+  id state depth createdAt endReason waitingOn { reason } worker { id displayName } task { id title }
+  committed { tokens } budget { tokens }`;
+const DELEGATIONS = `subscription ($filter: DelegationFilter, $descending: Boolean!, $after: String) { live {
+  delegations(filter: $filter, descending: $descending, first: ${PAGE}, after: $after) {
+    totalCount nodes { ${DELEGATION_ROW} } ${PAGE_INFO}
+  }
+} }`;
 
-  const choose = (chosen) => {
-    state = chosen;
-    pager.reset();
-    page.reload();
+const remark = ({ state, waitingOn, endReason }) =>
+  waitingOn ? briefWait(waitingOn.reason) : state === "FAILED" && endReason && label(endReason);
+
+export const DELEGATION_COLUMNS = {
+  Delegation: (each) => [
+    inline(delegationLink(each), each.depth > 0 && muted("child")),
+    each.task && h("div.small.muted", "For the task ", taskLink(each.task)),
+  ],
+  Worker: ({ worker }) => workerLink(worker),
+  State: (each) => inline(badge(each.state), muted(remark(each))),
+  Tokens: ({ committed, budget }) => spent(committed.tokens, budget.tokens),
+  Started: ({ createdAt }) => ago(createdAt),
+};
+
+export function delegationsView(session, address) {
+  const pager = new Pager(address);
+  const state = address.get("state");
+  const filter = {
+    search: address.get("search").trim() || null,
+    workerId: address.get("worker") || null,
+    states: state === "OPEN" ? OPEN_STATES : state ? [state] : null,
   };
-  const list = ({ delegations }) => [
-    delegations.nodes.length
-      ? table(delegations.nodes, COLUMNS)
-      : empty("No delegations here", [
-          "Start one with ",
-          h("code", "startDelegation"),
-          ", or choose another state.",
-        ]),
-    pager.render(delegations.pageInfo, () => page.reload()),
-  ];
-  return () => [
-    heading(
-      "Delegations",
-      "Conversations with workers, oldest first.",
-      choice("State", STATES, state, choose),
+  const page = session.live(DELEGATIONS, { filter, descending: !address.has("order"), after: pager.after });
+  const none = address.has("search", "worker", "state")
+    ? empty("No delegation matches", "Try fewer filters.")
+    : empty(
+        "No delegations yet",
+        "A task gets one when it is taken. The API's startDelegation makes one directly.",
+      );
+  const list = ({ delegations }) =>
+    pager.connection(delegations, (rows) => table(rows, DELEGATION_COLUMNS), none);
+  return [
+    heading("Delegations", page.data ? count(page.data.delegations.totalCount, "delegation") : "Counting…"),
+    h(
+      "div.filters",
+      searchBox(address, "Search by id, or by the worker's id"),
+      choice(address, "state", "State", STATES),
+      choice(address, "order", "Order", { "": "Newest first", OLDEST: "Oldest first" }),
     ),
+    terms(address, { worker: "Worker" }),
     card(null, loaded(page, list)),
   ];
 }

@@ -1,27 +1,50 @@
 import { h } from "../dom.js";
-import { alert } from "../parts.js";
+import { alert } from "../parts/basics.js";
+import { button } from "../parts/controls.js";
 
-export function signInPage(signIn, error) {
+const NEW_TOKEN = "muster token create --principal admin --scope write --scope dispatch --scope moderate";
+
+const brand = () => h("div.brand", h("img", { src: "static/icon.svg", alt: "" }), "Muster");
+
+export function signInPage(signIn, problem) {
   const onsubmit = (event) => {
     event.preventDefault();
     signIn(event.target.elements.token.value);
   };
+  document.title = "Sign in · Muster";
   return h(
     "main.sign-in",
     h(
       "form.card",
       { onsubmit },
-      h("div.brand", h("img", { src: "static/icon.svg", alt: "" }), "Muster"),
+      brand(),
       h("h1", "Sign in"),
       h("p.muted", "See who can take work now, and if not, why not."),
       h(
-        "label",
+        "label.field",
         "Token",
         h("input", { name: "token", type: "password", required: true, autofocus: true, autocomplete: "off" }),
       ),
-      alert(error),
+      problem && alert(problem),
       h("button.primary", "Sign in"),
-      h("p.muted", "No token? Run ", h("code", "muster token create"), " beside the gateway."),
+      h(
+        "p.muted",
+        "The gateway printed a token when it first started. For another, run this in its folder, " +
+          "with any --config or --database that it was given:",
+      ),
+      h("pre.command", NEW_TOKEN),
     ),
   );
 }
+
+export const waitingPage = (problem, signOut) =>
+  h(
+    "main.sign-in",
+    h(
+      "div.card",
+      brand(),
+      h("h1", "Signing in…"),
+      problem && [alert(problem), h("p.muted", "Your token is kept, and this page keeps trying.")],
+      button("Sign out", signOut),
+    ),
+  );

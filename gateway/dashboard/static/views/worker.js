@@ -1,46 +1,50 @@
-import { changeFields, changeList } from "../changes.js";
+import { hrefOf } from "../address.js";
 import { h } from "../dom.js";
-import { clock, label, moment, nameOf, shortId } from "../format.js";
-import { alert, badge, button, card, empty, facts, heading, loaded, table, verdict } from "../parts.js";
-import { editForm, toUpdate } from "./worker-form.js";
-import { load } from "./workers.js";
+import { duration, label, labelText, machineName, nameOf, shortId } from "../format.js";
+import { ago, badge, card, chips, code, empty, facts, heading, inline } from "../parts/basics.js";
+import { loaded, said, verdict, when } from "../parts/basics.js";
+import { changeFields, changeList } from "../parts/changes.js";
+import { actionBar } from "../parts/controls.js";
+import { delegationLink, link, poolLink, taskLink } from "../parts/links.js";
+import { PAGE_AND_ONE, Pager, table } from "../parts/tables.js";
+import { whyNotReady } from "../words.js";
+import { edit } from "./worker-editing.js";
+import { archive, disable, drain, pause, resume } from "./worker-statuses.js";
+import { lastSeen, load } from "./workers.js";
 
-const WORKER = `query ($id: ID!) {
-  worker(id: $id) {
-    id displayName kind status statusNote recordVersion owningPrincipal createdAt
-    readinessTtlSeconds settlementAccountRef
-    subject { kind ref } definition { definitionId version } capabilities { ref }
-    readiness { ready reason expiresAt } concurrency { current maxConcurrent } eligibility { reason blockers }
-    claims { id holder acquiredAt expiresAt lease { pool { name } } }
-    history(first: 25) { ${changeFields(true)} }
+export const STANDING = `
+  statusNote archivedAt drainDeadline readiness { ready reason expiresAt }
+  concurrency { current maxConcurrent } eligibility { reason blockers }`;
+const WORKER = `subscription ($id: ID!, $claimsAfter: ID, $before: Cursor) { live { worker(id: $id) {
+  id displayName kind status recordVersion owningPrincipal createdAt lastSeenAt ${STANDING}
+  readinessTtlSeconds archiveAfterSeconds settlementAccountRef
+  subject { kind ref } definition { definitionId version } capabilities { ref } labels { key value }
+  claims(first: ${PAGE_AND_ONE}, after: $claimsAfter) {
+    id holder acquiredAt expiresAt lease { pool { name } machine { id host } }
+    run { delegation { id task { id title } } }
   }
-}`;
+  history(first: ${PAGE_AND_ONE}, before: $before) { ${changeFields()} }
+} } }`;
 
-const NOT_READY = {
-  never_reported: "It has never reported its readiness.",
-  heartbeat_expired: "Its reports have stopped.",
-  enrichment_unavailable: "The recipient directory is not answering.",
-  recipient_missing: "The directory no longer has its recipient.",
-};
-const noted = (sentence, note) => (note ? `${sentence}: ${note}` : `${sentence}.`);
+const noted = (sentence, note) => (note ? [`${sentence}: `, said(note)] : `${sentence}.`);
+
 const EXPLANATIONS = {
-  DISABLED: ({ statusNote }) => noted("It has been disabled", statusNote),
+  DISABLED: ({ statusNote, archivedAt }) =>
+    noted(`It has been ${archivedAt ? "archived" : "disabled"}`, statusNote),
   PAUSED: ({ statusNote }) => noted("It has been paused", statusNote),
   UNPINNED_DEFINITION: () => "An AI agent must be pinned to a published definition.",
-  NOT_READY: ({ readiness: { reason } }) =>
-    Object.hasOwn(NOT_READY, reason) ? NOT_READY[reason] : noted("It says that it is not ready", reason),
+  NOT_READY: ({ readiness }) => said(whyNotReady(readiness.reason)) ?? "It gave no reason.",
   AT_CAPACITY: ({ concurrency }) => `Its load has reached its ceiling of ${concurrency.maxConcurrent}.`,
 };
-const CONFLICT =
-  "Someone else changed this worker after you last saw it, so nothing was saved. " +
-  "The page now shows their change. Check it, then try again.";
 
-function blockers(worker) {
-  const line = (reason) => h("li", badge(reason), EXPLANATIONS[reason]?.(worker));
+export function blockers(worker) {
+  const line = (reason) => h("li", badge(reason), h("span", EXPLANATIONS[reason]?.(worker)));
   const lines = worker.eligibility.blockers.map(line);
   return h(
     "ul.blockers",
     lines.length ? lines : h("li", verdict(worker.eligibility), "Nothing stands in its way."),
+    worker.drainDeadline &&
+      h("li", badge("DRAINING"), h("span", "Its runs must end by ", when(worker.drainDeadline), ".")),
   );
 }
 
@@ -48,84 +52,71 @@ const details = (worker) =>
   facts({
     Status: label(worker.status),
     Load: load(worker.concurrency),
-    Subject: [`${label(worker.subject.kind)} `, h("code", worker.subject.ref)],
-    Definition:
-      worker.definition && h("code", `${worker.definition.definitionId} ${worker.definition.version}`),
-    Capabilities: worker.capabilities.length
-      ? h(
-          "span.what",
-          worker.capabilities.map(({ ref }) => h("code", ref)),
-        )
-      : null,
-    "Ready until": worker.readiness.expiresAt && clock(worker.readiness.expiresAt),
-    Owner: worker.owningPrincipal,
-    Account: worker.settlementAccountRef,
-    Registered: moment(worker.createdAt),
-    Version: String(worker.recordVersion),
+    Capabilities: chips(worker.capabilities.map(({ ref }) => code(ref))),
+    Labels: chips(worker.labels.map(labelText).map(code)),
+    "Last seen": lastSeen(worker),
+    "Ready until": when(worker.readiness.expiresAt),
+    "Archive after": worker.archiveAfterSeconds && `${duration(worker.archiveAfterSeconds)} of silence`,
+    Subject: [`${label(worker.subject.kind)} `, code(worker.subject.ref)],
+    Definition: worker.definition && code(`${worker.definition.definitionId} ${worker.definition.version}`),
+    Owner: said(worker.owningPrincipal),
+    Account: said(worker.settlementAccountRef),
+    Registered: when(worker.createdAt),
+    Work: inline(
+      link(hrefOf("tasks", null, { worker: worker.id, state: "OPEN" }), "Tasks open to it"),
+      link(hrefOf("delegations", null, { worker: worker.id }), "Its delegations"),
+    ),
   });
+
+function purpose({ id, run }) {
+  if (!run) return h("code", { title: id }, shortId(id));
+  return run.delegation.task ? taskLink(run.delegation.task) : delegationLink(run.delegation);
+}
 
 const CLAIM_COLUMNS = {
-  Claim: (claim) => h("code", { title: claim.id }, shortId(claim.id)),
-  Holder: (claim) => claim.holder,
-  "Pool?": (claim) => claim.lease?.pool.name,
-  "Since?": (claim) => clock(claim.acquiredAt),
-  Expires: (claim) => clock(claim.expiresAt),
+  Claim: purpose,
+  Holder: ({ holder }) => said(holder),
+  Machine: ({ lease }) => lease?.machine && inline(poolLink(lease.pool), code(machineName(lease.machine))),
+  Won: ({ acquiredAt }) => ago(acquiredAt),
+  Expires: ({ expiresAt }) => when(expiresAt),
 };
 
-export function workerView(session, id) {
-  const live = session.watch(["WORKER", "READINESS", "CLAIM"], () => session.api.query(WORKER, { id }), {
-    ticks: true,
-  });
-  let problem = null;
-  // The worker as it was when the form opened, and the version that saving will expect.
-  let editing = null;
+function actions(session, current) {
+  const worker = current();
+  const owner = worker.owningPrincipal;
+  const owns = session.may("WRITE") && [null, session.viewer.principal].includes(owner);
+  const asOwner = owner === null ? "WRITE" : `to be ${owner} with WRITE`;
+  const target = {
+    name: nameOf(worker),
+    filter: { ids: [worker.id], archived: worker.archivedAt !== null },
+    whyNot: owns || session.may("MODERATE") ? null : `Changing its status needs MODERATE, or ${asOwner}.`,
+    current,
+  };
+  const offered = [
+    worker.status === "ACTIVE" ? pause : resume,
+    ...(worker.status === "DISABLED" ? [] : [drain, disable]),
+    ...(worker.archivedAt ? [] : [archive]),
+  ];
+  return [
+    ...offered.map((action) => action(session, target)),
+    edit(session, current, owns ? null : `Editing needs ${asOwner}.`),
+  ];
+}
 
-  async function change(mutation, input) {
-    try {
-      await session.api.mutate(mutation, { id, ...input });
-      problem = editing = null;
-      await live.reload();
-    } catch (error) {
-      const isConflict = error.code === "VERSION_CONFLICT";
-      await live.reload();
-      problem = isConflict ? CONFLICT : error.message;
-      if (isConflict && editing) editing.version = live.data.worker.recordVersion;
-    }
-    session.redraw();
-  }
-
-  function edit(worker) {
-    editing = worker && { worker, version: worker.recordVersion };
-    problem = null;
-    session.redraw();
-    requestAnimationFrame(() => document.querySelector("form input")?.focus());
-  }
-
-  function actions(worker) {
-    const owns = session.may("WRITE") && [null, session.viewer.principal].includes(worker.owningPrincipal);
-    const onlyIf = (allowed) => (allowed ? {} : { disabled: true, title: "Your token may not do this." });
-    const setStatus = (text, status) =>
-      button(
-        text,
-        () => change("setWorkerStatus", { expectedVersion: worker.recordVersion, status }),
-        onlyIf(owns || session.may("MODERATE")),
-      );
-    return [
-      worker.status === "ACTIVE" ? setStatus("Pause", "PAUSED") : setStatus("Resume", "ACTIVE"),
-      worker.status !== "DISABLED" && setStatus("Disable", "DISABLED"),
-      button("Edit", () => edit(worker), { "data-key": "edit", ...onlyIf(owns) }),
-    ];
-  }
-
-  const save = (form) =>
-    change("updateWorker", { expectedVersion: editing.version, ...toUpdate(editing.worker, form) });
-
+export function workerView(session, address) {
+  const [claims, history] = [new Pager(address, "claims"), new Pager(address)];
+  const live = session.live(WORKER, { id: address.id, claimsAfter: claims.after, before: history.after });
   const page = ({ worker }) => {
-    if (!worker) return card(null, empty("No such worker", `This tenant has no worker with the id ${id}.`));
+    if (!worker)
+      return card(null, empty("No such worker", `This tenant has no worker with the id ${address.id}.`));
+    const bar = actionBar(
+      session,
+      actions(session, () => live.data?.worker ?? worker),
+    );
+    const showClaims = (rows) => table(rows, CLAIM_COLUMNS);
+    const showHistory = (changes) => changeList(changes, { withSubject: false });
     return [
-      heading(h("bdi", nameOf(worker)), [label(worker.kind), " · ", h("bdi", worker.id)], actions(worker)),
-      alert(problem),
-      editing && editForm(editing.worker, save, () => edit(null)),
+      heading(said(nameOf(worker)), [label(worker.kind), " · ", said(worker.id)], bar),
       h(
         "div.columns",
         h(
@@ -133,13 +124,16 @@ export function workerView(session, id) {
           card("Eligibility", blockers(worker)),
           card(
             "Open claims",
-            worker.claims.length ? table(worker.claims, CLAIM_COLUMNS) : empty("No open claims"),
+            claims.list(worker.claims, (last) => last.id, showClaims, empty("No open claims")),
           ),
-          card("History", changeList(worker.history, { withSubject: false })),
+          card(
+            "History",
+            history.list(worker.history, (last) => last.cursor, showHistory, empty("It has been pruned")),
+          ),
         ),
         card("Details", details(worker)),
       ),
     ];
   };
-  return () => loaded(live, page);
+  return loaded(live, page);
 }

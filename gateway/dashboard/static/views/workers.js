@@ -1,99 +1,144 @@
 import { h } from "../dom.js";
-import { REASONS, label, number } from "../format.js";
-import {
-  Pager,
-  card,
-  choice,
-  empty,
-  heading,
-  loaded,
-  meter,
-  muted,
-  table,
-  verdict,
-  workerLink,
-} from "../parts.js";
+import { count, label, labelText, nameOf, number } from "../format.js";
+import { ago, card, chips, code, command, empty, heading, inline } from "../parts/basics.js";
+import { loaded, meter, muted, said, verdict } from "../parts/basics.js";
+import { choice, labelled, searchBox, termBox, terms } from "../parts/controls.js";
+import { link, workerLink } from "../parts/links.js";
+import { PAGE, PAGE_INFO, Pager, table } from "../parts/tables.js";
+import { labelMatches, orNull } from "../typed.js";
+import { KINDS, REASONS, whyNotReady } from "../words.js";
+import { Selection } from "./worker-selection.js";
 
-const KINDS = ["HUMAN", "GROUP", "QUEUE", "AI_AGENT", "SERVICE_ACCOUNT", "EXTERNAL_WORK_SYSTEM"];
-const TYPING_MS = 200;
-const PAGE = `query ($filter: WorkerFilter, $after: String) {
-  workers(filter: $filter, first: 25, after: $after) {
+const FILTERS = ["search", "eligibility", "kind", "label", "capability", "owner", "id"];
+const BY_ELIGIBILITY = new Map([
+  ["", {}],
+  ["CAN_BID", { canBid: true }],
+  ["CANNOT_BID", { canBid: false }],
+  ["ARCHIVED", { archived: true }],
+]);
+const ELIGIBILITIES = {
+  "": "Any eligibility",
+  ...labelled(["CAN_BID", "CANNOT_BID", ...REASONS, "ARCHIVED"]),
+};
+// A minus reverses the order.
+const ORDERS = {
+  "": "By id",
+  "-ID": "By id, reversed",
+  DISPLAY_NAME: "By name",
+  "-DISPLAY_NAME": "By name, reversed",
+  "-LAST_SEEN_AT": "Last seen first",
+  LAST_SEEN_AT: "Longest unseen first",
+  "-CREATED_AT": "Newest first",
+  CREATED_AT: "Oldest first",
+};
+
+const WORKERS = `subscription ($filter: WorkerFilter, $order: WorkerOrder!, $descending: Boolean!, $after: String) {
+  live { workers(filter: $filter, orderBy: $order, descending: $descending, first: ${PAGE}, after: $after) {
     nodes {
-      id displayName kind statusNote capabilities { ref }
+      id displayName kind statusNote lastSeenAt drainDeadline subject { kind } capabilities { ref } labels { key value }
       eligibility { reason detail } concurrency { current maxConcurrent }
     }
-    pageInfo { hasNextPage endCursor }
-  }
+    ${PAGE_INFO}
+  } }
 }`;
+const COUNTS =
+  "subscription ($filter: WorkerFilter) { live { workerStats(filter: $filter) { total canBid } } }";
 
 export function load({ current, maxConcurrent }) {
   if (maxConcurrent === null) return h("span.load", number(current), muted("no ceiling"));
   return h("span.load", `${number(current)} of ${number(maxConcurrent)}`, meter(current, maxConcurrent));
 }
 
+export const lastSeen = ({ lastSeenAt, subject }) =>
+  ago(lastSeenAt) ?? muted(subject.kind === "RECIPIENT" ? "Does not report" : "Never");
+
+export const noWorkers = () => empty("No workers yet", command("workers register builder --id builder"));
+
 const why = ({ eligibility, statusNote }) =>
-  ["PAUSED", "DISABLED"].includes(eligibility.reason) ? statusNote : eligibility.detail;
+  ["PAUSED", "DISABLED"].includes(eligibility.reason) ? statusNote : whyNotReady(eligibility.detail);
 
-const COLUMNS = {
-  Worker: (worker) => [workerLink(worker), worker.displayName && h("div.muted", h("bdi", worker.id))],
-  "Kind?": (worker) => label(worker.kind),
-  Eligibility: (worker) => h("span.what", verdict(worker.eligibility), muted(why(worker))),
-  "Load?": (worker) => load(worker.concurrency),
-  "Capabilities?": (worker) =>
-    h(
-      "span.what",
-      worker.capabilities.slice(0, 3).map(({ ref }) => h("code", ref)),
-    ),
-};
-
-function toFilter(asked) {
-  const [search, kind, eligibility] = ["search", "kind", "eligibility"].map(
-    (name) => asked.get(name) || undefined,
-  );
-  const byEligibility =
-    eligibility === "CAN_BID" ? { canBid: true } : { reasons: eligibility && [eligibility] };
-  return { search: search?.trim(), kinds: kind && [kind], ...byEligibility };
+function columns(address) {
+  const narrowing = (name) => (term) =>
+    link(address.with({ [name]: [...new Set([...address.all(name), term])], after: null }), code(term));
+  return {
+    Worker: (worker) => [
+      workerLink(worker),
+      h("div.small.muted", label(worker.kind), nameOf(worker) !== worker.id && [" · ", said(worker.id)]),
+    ],
+    Eligibility: (worker) =>
+      inline(
+        verdict(worker.eligibility),
+        worker.drainDeadline && muted("Draining."),
+        muted(said(why(worker))),
+      ),
+    Load: (worker) => load(worker.concurrency),
+    Capabilities: ({ capabilities }) =>
+      chips(capabilities.map(({ ref }) => ref).map(narrowing("capability")), 3),
+    Labels: ({ labels }) => chips(labels.map(labelText).map(narrowing("label")), 3),
+    "Last seen": lastSeen,
+  };
 }
 
-export function workersView(session, asked) {
-  const pager = new Pager();
-  const page = session.watch(["WORKER", "READINESS", "CLAIM"], () =>
-    session.api.query(PAGE, { filter: toFilter(asked), after: pager.after }),
-  );
-  let typing;
-
-  const ask =
-    (name, pause = 0) =>
-    (value) => {
-      if (value) asked.set(name, value);
-      else asked.delete(name);
-      history.replaceState(null, "", `#/workers?${asked}`);
-      pager.reset();
-      clearTimeout(typing);
-      typing = setTimeout(() => page.reload(), pause);
-    };
-  const search = {
-    type: "search",
-    "aria-label": "Search",
-    placeholder: "Search by name, id or subject",
-    value: asked.get("search"),
-    oninput: (event) => ask("search", TYPING_MS)(event.target.value),
+function toFilter(address) {
+  const eligibility = address.get("eligibility");
+  return {
+    search: address.get("search").trim() || null,
+    kinds: orNull(address.all("kind")),
+    capabilities: orNull(address.all("capability")),
+    labels: orNull(labelMatches(address.all("label"))),
+    owners: orNull(address.all("owner")),
+    ids: orNull(address.all("id")),
+    ...(BY_ELIGIBILITY.get(eligibility) ?? { reasons: [eligibility] }),
   };
-  const list = ({ workers }) => [
-    workers.nodes.length
-      ? table(workers.nodes, COLUMNS)
-      : empty(...(asked.size ? ["No worker matches", "Try fewer filters."] : ["No workers yet"])),
-    pager.render(workers.pageInfo, () => page.reload()),
-  ];
+}
 
-  return () => [
-    heading("Workers", "Who can take work now, and what stops the rest."),
+function controls(address) {
+  // A queue's link may ask for several kinds, which one choice cannot show.
+  const hasManyKinds = address.all("kind").length > 1;
+  return [
     h(
       "div.filters",
-      h("input", search),
-      choice("Eligibility", ["CAN_BID", ...REASONS], asked.get("eligibility"), ask("eligibility")),
-      choice("Kind", KINDS, asked.get("kind"), ask("kind")),
+      searchBox(address, "Search by name, id or subject"),
+      termBox(address, "label", "Label", "Label, as key=value"),
+      termBox(address, "capability", "Capability", "Capability"),
+      choice(address, "eligibility", "Eligibility", ELIGIBILITIES),
+      !hasManyKinds && choice(address, "kind", "Kind", { "": "Any kind", ...labelled(KINDS) }),
+      choice(address, "order", "Order", ORDERS),
     ),
+    terms(address, {
+      label: "Label",
+      capability: "Capability",
+      owner: "Owner",
+      id: "Id",
+      ...(hasManyKinds && { kind: "Kind" }),
+    }),
+  ];
+}
+
+export function workersView(session, address) {
+  const pager = new Pager(address);
+  const filter = toFilter(address);
+  const order = address.get("order");
+  const page = session.live(WORKERS, {
+    filter,
+    order: order.replace("-", "") || "ID",
+    descending: order.startsWith("-"),
+    after: pager.after,
+  });
+  const counts = session.live(COUNTS, { filter });
+  const stats = counts.isStale ? null : counts.data?.workerStats;
+  const selection = Selection.of(session, filter);
+
+  const none = address.has(...FILTERS) ? empty("No worker matches", "Try fewer filters.") : noWorkers();
+  const rows = (workers) => table(workers, columns(address), (worker) => selection.tickBox(workers, worker));
+  const list = ({ workers }) => pager.connection({ ...workers, totalCount: stats?.total }, rows, none);
+  return [
+    heading(
+      "Workers",
+      stats ? `${count(stats.total, "worker")}, of which ${number(stats.canBid)} can bid` : "Counting…",
+    ),
+    controls(address),
     card(null, loaded(page, list)),
+    selection.bar(stats?.total),
   ];
 }

@@ -1,0 +1,106 @@
+// The plain pieces that views are made of.
+
+import { h } from "../dom.js";
+import { duration, label, moment, number, secondsSince } from "../format.js";
+import { ENDPOINT } from "../link/api.js";
+
+const EXCERPT = 400;
+const TONES = {
+  good: "CAN_BID ACTIVE RUNNING COMPLETED SETTLED READY",
+  info: "AT_CAPACITY LEASED APPLIED SUSPENDED",
+  warn: "PAUSED WAITING STARTING STOPPING DRAINING PROVISIONING QUEUED ABORTED",
+  bad: "NOT_READY FAILED EXPIRED REVOKED REFUSED REFUSING DEGRADED",
+  odd: "UNPINNED_DEFINITION",
+};
+
+export const toneOf = (name) =>
+  Object.keys(TONES).find((tone) => TONES[tone].split(" ").includes(name)) ?? "plain";
+
+export const badge = (name) => h(`span.badge.${toneOf(name)}`, label(name));
+
+export const verdict = (eligibility) => badge(eligibility.reason ?? "CAN_BID");
+
+export const muted = (...content) => h("span.muted", content);
+
+/** A caller's text, which may run from right to left. */
+export const said = (text) => text && h("bdi", text);
+
+export const inline = (...content) => h("span.inline", content);
+
+export const code = (text) => h("code", text);
+
+export const heading = (title, subtitle, ...actions) =>
+  h(
+    "header.heading",
+    h("div", h("h1", title), subtitle && h("p.muted", subtitle)),
+    h("div.actions", actions),
+  );
+
+export const card = (title, ...content) =>
+  h("section.card", { "data-key": title }, title && h("h2", title), content);
+
+export const empty = (title, ...advice) =>
+  h("div.empty", h("strong", title), advice.length > 0 && h("div", advice));
+
+export const alert = (...content) => h("div.alert.bad", { role: "alert", "data-key": "alert" }, content);
+
+export const facts = (pairs) =>
+  h(
+    "dl.facts",
+    Object.entries(pairs).map(([term, value]) => [h("dt", term), h("dd", value ?? muted("None"))]),
+  );
+
+export const when = (instant) => instant && h("time", { datetime: instant }, moment(instant));
+
+export const ago = (instant) =>
+  instant &&
+  h("time", { datetime: instant, title: moment(instant) }, `${duration(secondsSince(instant))} ago`);
+
+export function meter(used, most, tone = "info") {
+  const share = most ? Math.min(used / most, 1) : 1;
+  return h("span.meter", { "aria-hidden": "true" }, h(`span.${tone}`, { style: `width: ${100 * share}%` }));
+}
+
+/** The first `most`, and the rest behind a mark that unfolds. Null for none. */
+export function chips(nodes, most = 12) {
+  if (!nodes.length) return null;
+  const rest = nodes.slice(most);
+  const folded =
+    rest.length > 0 && h("details.more", h("summary", `${number(rest.length)} more`), inline(rest));
+  return h("div.inline", nodes.slice(0, most), folded);
+}
+
+/** A body, an update or a result. A long one unfolds. */
+export function content(value) {
+  const text = typeof value === "string" ? value : JSON.stringify(value, null, 2);
+  const brief = typeof value === "string" ? text : text.replace(/\n\s*/g, " ");
+  if (brief.length <= EXCERPT) return h("pre", brief);
+  return h(
+    "details.content",
+    h("summary", h("pre", `${brief.slice(0, EXCERPT).toWellFormed()}…`), h("span", "Show all")),
+    h("pre", text),
+  );
+}
+
+/** A command that calls this gateway. */
+export const command = (words) => [
+  h("p", "With your token in the variable MUSTER_TOKEN, run:"),
+  h("pre.command", `MUSTER_URL='${ENDPOINT.replaceAll("'", "%27")}' muster ${words}`),
+];
+
+/** Shows what a live query has: its data, its error, or that it has neither yet. */
+export function loaded(live, show) {
+  const problem =
+    live.error &&
+    alert(
+      live.error.message,
+      location.hash.includes("?") && [" ", h("a", { href: location.hash.split("?")[0] }, "Reset this view")],
+    );
+  const waiting = !live.error && h("div.empty", "Loading…");
+  return h(
+    "div.stack",
+    { "aria-busy": live.isStale && "true" },
+    problem,
+    live.data ? show(live.data) : waiting,
+  );
+}

@@ -1,0 +1,17 @@
+// The way to each kind of thing's page, under its name.
+
+import { hrefOf } from "../address.js";
+import { h } from "../dom.js";
+import { nameOf, shortId, titleOf } from "../format.js";
+import { said } from "./basics.js";
+
+export const link = (href, ...content) => h("a", { href }, content);
+
+export const workerLink = (worker) => link(hrefOf("workers", worker.id), said(nameOf(worker)));
+
+export const taskLink = (task) => link(hrefOf("tasks", task.id), said(titleOf(task)));
+
+export const poolLink = (pool) => link(hrefOf("pools", pool.name), said(pool.name));
+
+export const delegationLink = ({ id }) =>
+  h("a.id", { href: hrefOf("delegations", id), title: id }, shortId(id));

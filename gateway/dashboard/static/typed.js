@@ -1,0 +1,52 @@
+// What people type, as the API takes it. Each throws an error that names what is wrong.
+
+import { parseJson } from "./json.js";
+
+const LARGEST_INT = 2 ** 31 - 1;
+
+/** Null for nothing. */
+export function wholeNumber(text, title) {
+  const digits = text.trim();
+  if (!digits) return null;
+  if (!/^[-+]?\d+$/.test(digits)) throw new Error(`${title} must be a whole number, in digits alone.`);
+  if (Math.abs(digits) > LARGEST_INT) throw new Error(`${title} must be at most ${LARGEST_INT}.`);
+  return Number(digits);
+}
+
+/** JSON, or else text. As on the command line, one that begins like an object or a list must be JSON. */
+export function jsonOrText(text, title) {
+  try {
+    return parseJson(text);
+  } catch (error) {
+    if (/^\s*[[{]/.test(text)) throw new Error(`${title} begins like JSON, but is not: ${error.message}`);
+    return text;
+  }
+}
+
+export const items = (text, separator = /[,\n]/) =>
+  text
+    .split(separator)
+    .map((item) => item.trim())
+    .filter(Boolean);
+
+function keyAndValue(term) {
+  const [key, ...rest] = term.split("=");
+  return { key: key.trim(), value: rest.length ? rest.join("=").trim() : null };
+}
+
+export function labels(text, title) {
+  return items(text, "\n").map((line) => {
+    const label = keyAndValue(line);
+    if (label.value === null) throw new Error(`${title}: write “${line}” as key=value.`);
+    return label;
+  });
+}
+
+/** From terms such as `region` and `region=eu`. Several values of one key mean any of them. */
+export const labelMatches = (terms) =>
+  [...Map.groupBy(terms.map(keyAndValue), ({ key }) => key)].map(([key, asked]) => ({
+    key,
+    values: asked.some(({ value }) => value === null) ? null : asked.map(({ value }) => value),
+  }));
+
+export const orNull = (list) => (list.length ? list : null);

@@ -1,0 +1,96 @@
+// The form that edits a worker.
+
+import { labelText, nameOf } from "../format.js";
+import { said } from "../parts/basics.js";
+import { labels, wholeNumber } from "../typed.js";
+
+const CONFLICT =
+  "Someone else changed this worker, so nothing was saved. Their values are shown below the fields. " +
+  "Save again to apply what you typed.";
+
+const text = (typed) => typed.trim() || null;
+
+const FIELDS = [
+  { name: "displayName", title: "Name", parse: text },
+  { name: "settlementAccountRef", title: "Account", parse: text },
+  {
+    name: "maxConcurrent",
+    title: "Ceiling",
+    parse: wholeNumber,
+    read: (worker) => worker.concurrency.maxConcurrent,
+    recipientDecides: true,
+  },
+  {
+    name: "readinessTtlSeconds",
+    title: "Readiness TTL, in seconds",
+    parse: wholeNumber,
+    recipientDecides: true,
+  },
+  {
+    name: "labels",
+    title: "Labels",
+    hint: "One key=value on each line.",
+    rows: 3,
+    parse: labels,
+    write: (pairs) => pairs.map(labelText).toSorted().join("\n"),
+  },
+];
+
+const asText = (field, value) => field.write?.(value) ?? String(value ?? "");
+const shown = (field, worker) => asText(field, field.read ? field.read(worker) : worker[field.name]);
+
+/** `current` gives the worker as it is at that moment. A field follows that until it is touched. */
+export function edit(session, current, whyNot) {
+  const opened = current();
+  const isRecipient = opened.subject.kind === "RECIPIENT";
+  const editable = FIELDS.filter((field) => !(isRecipient && field.recipientDecides));
+  let expectedVersion = opened.recordVersion;
+  let sent = [];
+
+  const withValues = (field) => {
+    const [was, is] = [shown(field, opened), shown(field, current())];
+    const warning = was !== is && [
+      "Changed meanwhile from ",
+      said(was || "none"),
+      " to ",
+      said(is || "none"),
+      ".",
+    ];
+    return { ...field, value: is, warning, placeholder: "None" };
+  };
+
+  async function perform(typed, touched) {
+    const changed = editable.filter(({ name }) => touched.includes(name));
+    sent = changed.map((field) => [field, field.parse(typed[field.name], field.title)]);
+    const input = {
+      id: opened.id,
+      expectedVersion,
+      ...Object.fromEntries(sent.map(([{ name }, value]) => [name, value])),
+    };
+    try {
+      await session.api.mutate("updateWorker", input, {
+        errorFields: "... on VersionConflict { currentVersion }",
+      });
+    } catch (error) {
+      if (error.code !== "VERSION_CONFLICT") throw error;
+      expectedVersion = error.currentVersion;
+      if (!isDone()) throw new Error(CONFLICT);
+    }
+    return "Saved.";
+  }
+
+  const isDone = () => sent.every(([field, value]) => asText(field, value) === shown(field, current()));
+
+  return {
+    verb: "Edit",
+    whyNot,
+    dialog: {
+      title: `Edit ${nameOf(opened)}`,
+      text: isRecipient && "Its recipient decides its ceiling and its readiness.",
+      confirm: "Save",
+      fields: () => editable.map(withValues),
+    },
+    perform,
+    isDone,
+  };
+}
