@@ -20,12 +20,12 @@ async def run_example(page, client, token=None):
 
 
 def test_no_curl_example_is_left_out():
-    assert [where.partition(":")[0] for where in SCRIPTS] == ["README.md", "recipes.md"]
+    assert [where.partition(":")[0] for where in SCRIPTS] == ["api.md", "recipes.md"]
 
 
-async def test_the_readmes_request_gets_the_answer_shown(client):
-    [shown] = blocks("json", [ROOT / "README.md"]).values()
-    assert json.loads(succeeded(await run_example("README.md", client))) == json.loads(shown)
+async def test_the_first_request_gets_the_answer_shown(client):
+    [shown] = blocks("json", [ROOT / "docs/api.md"]).values()
+    assert json.loads(succeeded(await run_example("api.md", client))) == json.loads(shown)
 
 
 async def test_the_script_claims_its_worker_once_though_repeated(client):

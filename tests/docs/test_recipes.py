@@ -11,7 +11,7 @@ from tests.support.gateway import MUSTER
 from tests.support.programs import require_program, run_program, succeeded
 from tests.support.workers import change_many, labelled, read, register
 
-SCRIPTS = blocks("sh", [ROOT / "docs/recipes.md"]).values()
+SCRIPTS = blocks("sh", [ROOT / "docs/recipes.md", ROOT / "docs/tokens.md"]).values()
 
 
 @pytest.fixture
