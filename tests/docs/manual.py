@@ -51,3 +51,9 @@ def each(name, examples):
     """Run a test on each example. With none, it fails instead of being skipped."""
     assert examples
     return pytest.mark.parametrize(name, examples.values(), ids=examples.keys())
+
+
+def block(language, page, words=""):
+    """The one block of a page that is in that language and has those words."""
+    [found] = [text for text in blocks(language, [ROOT / page]).values() if words in text]
+    return found

@@ -4,13 +4,17 @@ import asyncio
 import signal
 import sys
 from asyncio.subprocess import PIPE
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
+import pytest
+
+from muster.client import connect
 from tests.cli.processes import line_of
 from tests.docs.manual import ROOT, blocks
 from tests.support.programs import environment, run_program, succeeded
-from tests.support.tasks import submit, until_task
-from tests.support.waiting import PATIENCE
+from tests.support.tasks import able, submit, until_task
+from tests.support.waiting import PATIENCE, eventually
+from tests.support.workers import register, report
 
 PROGRAMS = [code for code in blocks("python").values() if "muster.client" in code]
 
@@ -77,3 +81,41 @@ async def test_ctrl_c_ends_the_agent_while_it_asks(client):
         await line_of(program.stdout)
         program.send_signal(signal.SIGINT)
         assert await asyncio.wait_for(program.wait(), PATIENCE) == -signal.SIGINT
+
+
+def function(name):
+    [code] = [code for code in PROGRAMS if f"async def {name}(" in code]
+    module = {}
+    exec(code, module)
+    return module[name]
+
+
+@pytest.fixture
+async def owner(embed_gateway, tmp_path):
+    """Of a ready worker, in the one tenant that has a pool by default."""
+    client = await (await embed_gateway(str(tmp_path / "muster.db"))).tenant("default").client()
+    await register(client, "deployer", capabilities=able("deploy"))
+    await report(client, "deployer", 1)
+    return client
+
+
+async def test_a_claim_and_a_lease_are_held(owner, capsys):
+    async with connect(owner.gateway.url, owner.token) as muster:
+        await function("deploy")(muster)
+
+    assert capsys.readouterr().out == "Holding a slot of deployer\nHolding a slot on the gateway's host\n"
+
+
+async def test_any_document_is_sent_and_followed(owner, capsys):
+    async def prints_a_change():
+        await submit(owner)  # Again and again, since the stream starts from whenever it opens.
+        return "'taskState': 'QUEUED'" in capsys.readouterr().out
+
+    async with connect(owner.gateway.url, owner.token) as muster:
+        watching = asyncio.create_task(function("watch")(muster))
+        try:
+            await eventually(prints_a_change)
+        finally:
+            watching.cancel()
+            with suppress(asyncio.CancelledError):
+                await watching

@@ -1,14 +1,18 @@
-"""The recipes that use the `muster` command, run by a shell against a gateway."""
+"""The examples that use the `muster` command, run by a shell against a gateway."""
 
 import os
+import sqlite3
+from contextlib import closing
 
 import pytest
 import yaml
 
-from tests.docs.manual import ROOT, blocks
+from tests.cli.processes import running
+from tests.docs.manual import ROOT, block, blocks, calls
 from tests.support.client import Client
 from tests.support.gateway import MUSTER
 from tests.support.programs import require_program, run_program, succeeded
+from tests.support.tasks import submit, until_task
 from tests.support.workers import change_many, labelled, read, register
 
 SCRIPTS = blocks("sh", [ROOT / "docs/recipes.md", ROOT / "docs/tokens.md"]).values()
@@ -51,7 +55,7 @@ async def test_maintenance_leaves_each_status_as_it_was(run_recipe, client):
     assert {id: (await read(client, id, "status"))["status"] for id in statuses} == statuses
 
 
-async def test_one_token_for_each_agent(run_recipe, client, tmp_path):
+async def test_one_token_for_each_worker(run_recipe, client, tmp_path):
     await run_recipe("token create --worker")
 
     file = tmp_path / "agent-1.token"
@@ -68,3 +72,55 @@ async def test_a_second_tenant(run_recipe, client, tmp_path):
 
     viewer = (await scheduler.query("{ viewer { tenant principal } }"))["viewer"]
     assert viewer == {"tenant": "research", "principal": "scheduler"}
+
+
+async def test_a_worker_serves_with_its_own_token(run_recipe, client, tmp_path, monkeypatch):
+    await run_recipe("token create --worker")
+    (tmp_path / "agent").write_text("#!/bin/sh\necho done\n")
+    (tmp_path / "agent").chmod(0o700)
+    monkeypatch.chdir(tmp_path)
+    agent = Client(client.gateway, (tmp_path / "agent-1.token").read_text().strip())
+    [arguments] = calls("muster", block("sh", "docs/tokens.md", "./agent"))
+
+    async with running(agent, *arguments):
+        await until_task(client, await submit(client), "COMPLETED")
+
+
+async def test_any_program_is_a_worker(client):
+    require_program("jq")
+    [arguments] = calls("muster", block("sh", "docs/workers.md"))
+
+    async with running(client, *arguments):
+        assert (await until_task(client, await submit(client, "job"), "COMPLETED"))["result"] == ["job"]
+
+
+async def test_applying_prints_what_is_shown(client, tmp_path):
+    env = {"MUSTER_URL": client.gateway.url, "MUSTER_TOKEN": client.token}
+    before = (ROOT / "examples/fleet.csv").read_text()
+    header, changed, _removed, unchanged = before.splitlines()
+    after = "\n".join([header, changed.replace(",4,", ",8,").removesuffix("eu"), unchanged])
+
+    for text in (before, after):
+        (tmp_path / "fleet.csv").write_text(text)
+        apply = (MUSTER, "workers", "apply", tmp_path / "fleet.csv", "--prune", "fleet=ci")
+        printed = succeeded(await run_program(*apply, env=env))
+
+    assert printed == block("text", "docs/cli.md")
+
+
+async def test_a_command_runs_on_the_default_pool(embed_gateway, tmp_path):
+    client = await (await embed_gateway(str(tmp_path / "muster.db"))).tenant("default").client()
+    env = {"MUSTER_URL": client.gateway.url, "MUSTER_TOKEN": client.token}
+    [arguments] = calls("muster", block("sh", "docs/pools.md", "uname"))
+
+    assert succeeded(await run_program(MUSTER, *arguments, env=env)).startswith(os.uname().sysname)
+
+
+async def test_a_backup_holds_the_gateways_data(client, tmp_path):
+    [arguments] = calls("muster", block("sh", "docs/deployment.md"))
+    env = {"MUSTER_DATABASE": client.gateway.database}
+
+    succeeded(await run_program(MUSTER, *arguments, env=env, cwd=tmp_path))
+
+    with closing(sqlite3.connect(tmp_path / "backup.db")) as copy:
+        assert copy.execute("SELECT count(*) FROM tokens").fetchone()[0] > 0

@@ -1,0 +1,66 @@
+"""No example enters the manual without a test that runs or validates it."""
+
+from collections import Counter
+
+import pytest
+
+from tests.docs.manual import PAGES, ROOT, tokens
+
+# Tests that find every block of a language by themselves.
+BY_LANGUAGE = {
+    "sh": "docs/test_shell.py::test_a_script_parses",
+    "graphql": "docs/test_graphql.py::test_an_operation_fits_the_schema",
+    "yaml": "docs/test_settings.py::test_a_settings_file_loads_and_takes_effect_without_warnings",
+}
+# For any other language, a test for each block of the page.
+BY_PAGE = {
+    ("README.md", "python"): ["docs/test_python.py::test_the_first_example_of_the_readme"],
+    ("api.md", "json"): ["docs/test_curl.py::test_the_first_request_gets_the_answer_shown"],
+    ("cli.md", "text"): ["docs/test_recipes.py::test_applying_prints_what_is_shown"],
+    ("client.md", "python"): [
+        "docs/test_python.py::test_the_first_example_of_the_client",
+        "docs/test_python.py::test_a_claim_and_a_lease_are_held",
+        "docs/test_python.py::test_any_document_is_sent_and_followed",
+    ],
+    ("containers.md", "ini"): ["docs/test_fragments.py::test_the_workers_variables_complete_the_unit"],
+    ("containers.md", "text"): ["docs/test_fragments.py::test_the_new_lines_fit_the_compose_file"],
+    ("deployment.md", "yml"): ["operations/test_alerts.py::"],
+    ("drivers.md", "python"): 2 * ["pools/test_driver_authoring.py::test_the_documented_driver_passes"],
+    ("drivers.md", "toml"): ["pools/test_driver_authoring.py::test_a_driver_loads_by_entry_point"],
+    ("embedding.md", "python"): ["support/embedding.py::embedding_host"],
+    ("postgres.md", "text"): ["docs/test_fragments.py::test_an_address_is_read_without_warnings"],
+    ("proxy.md", "nginx"): ["browser/test_proxy.py::"],
+    ("settings.md", "json"): ["docs/test_fragments.py::test_a_directorys_answer_is_understood"],
+    ("settings.md", "python"): ["docs/test_fragments.py::test_a_recipient_source_serves_a_gateway"],
+    ("workers.md", "python"): [
+        "docs/test_python.py::test_a_function_serves_until_it_is_signalled",
+        "docs/test_python.py::test_an_agent_asks_a_person_and_goes_on_with_the_answer",
+    ],
+}
+
+
+def needing_their_own_test(pages):
+    return Counter(
+        (page.name, token.info)
+        for page in pages
+        for token in tokens(page)
+        if token.type in ("fence", "code_block") and token.info not in BY_LANGUAGE
+    )
+
+
+def test_every_block_has_a_test():
+    assert needing_their_own_test(PAGES) == {where: len(tests) for where, tests in BY_PAGE.items()}
+
+
+def test_those_tests_exist():
+    for test in [*BY_LANGUAGE.values(), *(test for tests in BY_PAGE.values() for test in tests)]:
+        file, _, name = test.partition("::")
+        assert f"def {name}" in (ROOT / "tests" / file).read_text(), test
+
+
+@pytest.mark.parametrize(
+    ("text", "language"), [("```js\nx\n```", "js"), ("```\nx\n```", ""), ("    indented", "")]
+)
+def test_an_unchecked_block_would_be_noticed(tmp_path, text, language):
+    (tmp_path / "new.md").write_text(text)
+    assert needing_their_own_test([tmp_path / "new.md"]) == {("new.md", language): 1}
