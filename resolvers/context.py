@@ -130,7 +130,7 @@ class Context(Loaders):
         return waiting.of_delegation(self.fleet, self.tenant, delegation)
 
     def workers_matching(self, selector: Selector) -> Awaitable[WorkerStats]:
-        return worker_reading.worker_stats(self.fleet, self.tenant, selector.as_filter)
+        return worker_reading.stats_of_selector(self.fleet, self.tenant, selector)
 
     def source_delegation(self, message: Message) -> Awaitable[Summary | None]:
         return delegation_reading.source_of(self.fleet, self.tenant, message)

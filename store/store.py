@@ -30,6 +30,7 @@ Relation = Callable[Concatenate[Reader, list[str], ...], Awaitable[Mapping[str, 
 """Reads something for each of many parents at once."""
 _Question = tuple[str, Relation[Any], tuple[Hashable, ...]]
 _Scan = tuple[str, Callable[..., Awaitable[Any]], tuple[Hashable, ...]]
+_Series = tuple[str, Callable[..., Awaitable[Any]]]
 
 # A statement's rows are decoded in one stretch, during which nobody else is served.
 _ROWS_PER_STATEMENT = 2_500
@@ -50,6 +51,7 @@ class Store:
         self._scans: Batcher[_Scan, None, Any] = Batcher(
             self._read_scan, lambda scan: one_scan.one_for(scan[0])
         )
+        self._series: Batcher[_Series, Hashable, Any] = Batcher(self._scan_series)
         self._heads: Batcher[str, None, Cursor] = Batcher(self._read_head)
         self._relations: Batcher[_Question, str, Any] = Batcher(self._read_related)
         self._snapshots: Batcher[_Question, str, Any] = Batcher(self._read_related_at_once)
@@ -100,6 +102,15 @@ class Store:
         """
         return cast(Awaitable[T], self._scans.load((tenant, read, arguments), None))
 
+    def scan_in_series(
+        self, tenant: str, read: Callable[..., Awaitable[T]], argument: Hashable
+    ) -> Awaitable[T]:
+        """Like `scan`, for one that each item of a list asks for.
+
+        They line up one after another, so the tenant's other scans wait for one of them and not for all.
+        """
+        return cast(Awaitable[T], self._series.load((tenant, read), argument))
+
     def related_at_once(
         self, tenant: str, relation: Relation[T], parent: str, *arguments: Hashable
     ) -> Awaitable[T]:
@@ -132,6 +143,9 @@ class Store:
     async def _read_scan(self, scan: _Scan, _keys: list[None]) -> dict[None, Any]:
         tenant, read, arguments = scan
         return {None: await read(self.reader(tenant), *arguments)}
+
+    async def _scan_series(self, series: _Series, arguments: list[Hashable]) -> dict[Hashable, Any]:
+        return {argument: await self.scan(*series, argument) for argument in arguments}
 
     async def _read_head(self, tenant: str, _keys: list[None]) -> dict[None, Cursor]:
         head = await log.head(self.reader(tenant))

@@ -26,7 +26,7 @@ async def of_task(fleet: Fleet, tenant: str, task: Task) -> Wait | None:
         keeper = await worker_reading.worker(fleet, tenant, task.worker_id)
         if keeper and task.selector.admits(keeper):
             return await _for_one_worker(fleet, tenant, task.id, keeper.id, task.pool_name, task.due_at)
-    workers = await worker_reading.worker_stats(fleet, tenant, task.selector.as_filter)
+    workers = await worker_reading.stats_of_selector(fleet, tenant, task.selector)
     if not workers.can_bid:
         reason = WaitReason.NO_ELIGIBLE_WORKER if workers.total else WaitReason.NO_MATCHING_WORKER
         return Wait(reason, task.due_at, refusals=workers.refusals)

@@ -12,6 +12,7 @@ from muster.model.changes import Change, History, ReadinessChanged, Topic
 from muster.model.cursors import Cursor
 from muster.model.eligibility import Eligibility
 from muster.model.paging import Page
+from muster.model.selectors import Selector
 from muster.model.subjects import Subject
 from muster.model.worker_orders import Ordering, Place
 from muster.model.worker_requests import WorkerFilter
@@ -70,6 +71,10 @@ def stored_page(
 async def worker_stats(fleet: Fleet, tenant: str, wanted: WorkerFilter) -> WorkerStats:
     wanted.check(fleet.limits)
     return await fleet.store.scan(tenant, queries.statistics, wanted)
+
+
+def stats_of_selector(fleet: Fleet, tenant: str, selector: Selector) -> Awaitable[WorkerStats]:
+    return fleet.store.scan_in_series(tenant, queries.statistics, selector.as_filter)
 
 
 async def history(

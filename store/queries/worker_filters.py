@@ -6,11 +6,11 @@ import sqlalchemy as sa
 
 from muster.model.eligibility import RefusalReason, WorkerStatus
 from muster.model.labels import LabelMatch
-from muster.model.records import Name
+from muster.model.records import Name, replace
 from muster.model.worker_requests import WorkerFilter
 from muster.store import tables
-from muster.store.reader import Condition, Statement
-from muster.store.tables.expressions import IndexOf, among, named
+from muster.store.reader import TENANT, Condition, Statement
+from muster.store.tables.expressions import IndexOf, among, named, unindexed
 
 # A join lets PostgreSQL start from the rarest capability or label, but planning many takes it minutes.
 _JOINED_CAPABILITIES = 4
@@ -22,9 +22,31 @@ _borne = tables.worker_labels.c
 
 
 @lru_cache(maxsize=256)
-def matching(wanted: WorkerFilter, joined_labels: int = _JOINED_LABELS) -> tuple[Condition, ...]:
+def matching(
+    wanted: WorkerFilter, joined_labels: int = _JOINED_LABELS, of_held: tuple[Condition, ...] = ()
+) -> tuple[Condition, ...]:
+    """`of_held` are further conditions on the rows of `worker_capabilities` that are joined."""
     is_listed = _c.archived_at.is_not(None) if wanted.archived else _c.archived_at.is_(None)
-    return is_listed, *_conditions(wanted, joined_labels)
+    return is_listed, *_conditions(wanted, joined_labels, of_held)
+
+
+@lru_cache(maxsize=256)
+def from_its_traits(wanted: WorkerFilter) -> tuple[Condition, ...] | None:
+    """As `matching`, for reading every match: it starts from those that have a capability or label.
+
+    Left to itself, SQLite would try each of the tenant's workers. None where there is no such start.
+    """
+    if wanted.ids is not None or not (wanted.capabilities or wanted.labels):
+        return None
+    if wanted.capabilities:
+        ref, *others = wanted.capabilities
+        start = sa.select(_held.worker_id).where(_held.tenant == TENANT, _held.ref == ref)
+        rest = replace(wanted, capabilities=tuple(others))
+    else:
+        label, *other_labels = wanted.labels or ()
+        start = sa.select(_borne.worker_id).where(_borne.tenant == TENANT, is_label(label))
+        rest = replace(wanted, labels=tuple(other_labels))
+    return _c.id.in_(start), unindexed(matching(rest))
 
 
 def bidding(wanted: WorkerFilter) -> list[Condition]:
@@ -41,7 +63,9 @@ def is_label(match: LabelMatch) -> Condition:
     return (_borne.key == match.key) & has_value
 
 
-def _conditions(wanted: WorkerFilter, joined_labels: int = _JOINED_LABELS) -> list[Condition]:
+def _conditions(
+    wanted: WorkerFilter, joined_labels: int = _JOINED_LABELS, of_held: tuple[Condition, ...] = ()
+) -> list[Condition]:
     choices: list[tuple[sa.ColumnElement[str], tuple[Name, ...] | None]] = [
         (_c.kind, wanted.kinds),
         (_c.status, wanted.statuses),
@@ -57,7 +81,7 @@ def _conditions(wanted: WorkerFilter, joined_labels: int = _JOINED_LABELS) -> li
     if wanted.can_bid is not None:
         conditions.append(_c.refusal.is_(None) if wanted.can_bid else named(_c.refusal, RefusalReason))
     refs = sorted(set(wanted.capabilities or ()))
-    conditions.extend(_holding(ref).exists() for ref in refs[:_JOINED_CAPABILITIES])
+    conditions.extend(_holding(ref).where(*of_held).exists() for ref in refs[:_JOINED_CAPABILITIES])
     if others := refs[_JOINED_CAPABILITIES:]:
         conditions.append(_holds_all(others))
     labels = [_bearing(match) for match in wanted.labels or ()]

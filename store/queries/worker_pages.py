@@ -23,6 +23,7 @@ from muster.store.tables.registry import LAST_SEEN_AT, SORTED_NAME
 _MOST_KEYS = 1_000
 
 _c = WORKERS.c
+_held = tables.worker_capabilities.c
 _borne = tables.worker_labels.c
 _SORTED_BY: dict[WorkerOrder, sa.ColumnElement[Any]] = {
     WorkerOrder.DISPLAY_NAME: SORTED_NAME,
@@ -121,7 +122,11 @@ def _ranges(ordering: Ordering, after: Place | None) -> list[_Range]:
 
 @lru_cache(maxsize=512)
 def _statement(wanted: WorkerFilter, ordering: Ordering, part: _Range, *, has_keys: bool) -> Statement:
-    conditions, order = list(matching(wanted, joined_labels=0)), [_directed(_c.id, ordering)]
+    # PostgreSQL merges a capability's holders with the workers. Untold, it would read them from the first.
+    is_past_an_id = ordering.by is WorkerOrder.ID and part is _Range.LATER_NULLS
+    of_held = (_follows(_held.worker_id, "after_id", ordering),) if is_past_an_id else ()
+    conditions = list(matching(wanted, joined_labels=0, of_held=of_held))
+    order = [_directed(_c.id, ordering)]
     if part in (_Range.LATER_TIES, _Range.LATER_NULLS):
         conditions.append(_follows(_c.id, "after_id", ordering))
     if (column := _SORTED_BY.get(ordering.by)) is not None:

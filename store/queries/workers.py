@@ -10,7 +10,7 @@ from muster.model.worker_requests import WorkerFilter
 from muster.model.workers import Worker, WorkerStats
 from muster.store import tables
 from muster.store.queries import worker_traits
-from muster.store.queries.worker_filters import matching
+from muster.store.queries.worker_filters import from_its_traits, matching
 from muster.store.reader import TENANT, Reader, Records, tenant_has
 from muster.store.tables.expressions import has_one_of_keys, unindexed
 from muster.store.transaction import Transaction
@@ -75,12 +75,13 @@ async def still_matching(tx: Transaction, wanted: WorkerFilter, ids: list[str]) 
 
 
 async def count(reader: Reader, wanted: WorkerFilter) -> int:
-    return await reader.count(WORKERS, matching(wanted))
+    return await reader.count(WORKERS, from_its_traits(wanted) or matching(wanted))
 
 
 async def statistics(reader: Reader, wanted: WorkerFilter) -> WorkerStats:
     groups = sa.select(_c.kind, _c.refusal, sa.func.count()).group_by(_c.kind, _c.refusal)
-    rows = await reader.rows(groups.where(WORKERS.in_tenant, IS_TALLIED, *matching(wanted)))
+    conditions = from_its_traits(wanted) or (IS_TALLIED, *matching(wanted))
+    rows = await reader.rows(groups.where(WORKERS.in_tenant, *conditions))
     return WorkerStats.tally([(kind, reason, total) for kind, reason, total in rows])
 
 

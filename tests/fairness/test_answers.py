@@ -7,11 +7,13 @@ import pytest
 
 from muster.gateway.execution.operations import BATCH_BYTES, Operation
 from muster.gateway.execution.turns import STEPS_PER_TURN, Turns
+from muster.model.worker_requests import WorkerFilter
 from muster.store.database.statements import Shape
 from muster.store.queries import workers
 from tests.fairness.watching import abandon, statements_of
 from tests.streams.feeds import REGISTER_WORKERS, worker_input
 from tests.support.delegations import Desk
+from tests.support.tasks import submit
 from tests.support.waiting import eventually
 from tests.support.workers import register
 from tests.transport.test_limits import assert_exceeds
@@ -120,7 +122,7 @@ async def test_a_socket_that_does_not_read_holds_one_batch_and_executes_nothing(
             await socket.send({"type": "subscribe", "id": str(number), "payload": payload})
         [outlet] = [each for each in tenant.gateway.server.server_state.connections if hasattr(each, "put")]
 
-        await eventually(lambda: outlet.is_congested and not cohorts._cohorts and not cohorts._showing)
+        await eventually(lambda: outlet.is_congested and not cohorts._cohorts and not cohorts._showings)
 
         assert outlet.transport.get_write_buffer_size() < 2 * BATCH_BYTES
         socket.connection.transport.abort()
@@ -192,6 +194,28 @@ async def test_scans_are_counted_and_equal_ones_are_run_once(serve):
         await client.query(f"{{ {aliases(100, 'workerStats { total }')} }}")
 
     assert sum("GROUP BY" in statement for statement in statements) == 1
+
+
+async def test_a_lists_many_counts_let_another_scan_in_between(serve, monkeypatch):
+    tenant = await serve()
+    client = await tenant.client()
+    for skill in "abcde":
+        await submit(client, selector={"capabilities": [skill]})
+    counted, go_on, statistics = [], asyncio.Event(), workers.statistics
+
+    async def held_up(reader, wanted):
+        counted.append(wanted.capabilities)
+        await go_on.wait()
+        return await statistics(reader, wanted)
+
+    monkeypatch.setattr(workers, "statistics", held_up)
+    many = asyncio.create_task(client.query("{ taskQueues { workers { total } } }"))
+    await eventually(lambda: counted)
+    one = tenant.gateway.app.service.fleet.store.scan(tenant.name, held_up, WorkerFilter())
+    go_on.set()
+    await asyncio.gather(many, one)
+
+    assert counted == [("a",), None, ("b",), ("c",), ("d",), ("e",)]
 
 
 async def test_a_tenants_slow_reads_leave_connections_to_the_others(serve):
