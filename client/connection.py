@@ -110,8 +110,14 @@ class Connection:
         """Pages through a query that takes `$after`, and selects `nodes` and `pageInfo` of one list."""
         after = None
         while True:
-            page = await self.read(document, {**(variables or {}), "after": after})
-            if "nodes" not in page or len({"hasNextPage", "endCursor"} & page.get("pageInfo", {}).keys()) < 2:
+            data = await self.execute(
+                document, {**(variables or {}), "after": after}, patience=self.link.patience
+            )
+            [page] = data.values()
+            if (
+                "nodes" not in (page or ())
+                or len({"hasNextPage", "endCursor"} & page.get("pageInfo", {}).keys()) < 2
+            ):
                 raise SetupError(f"To be paged, a list must select `nodes` and `{PAGE_INFO}`.")
             for node in page["nodes"]:
                 yield node

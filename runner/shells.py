@@ -88,7 +88,7 @@ def _command_line(target: Target, ssh_options: Sequence[str]) -> Sequence[str]:
     try:
         ssh = ssh_command(target.host, ERRORS_ONLY, _KEEP_ALIVE, *ssh_options, disposable=target.disposable)
     except ValueError as error:
-        raise SetupError(f"The machine's host is not an SSH destination: {error}") from None
+        raise SetupError(f"The machine's host is {error}.") from None
     return [*ssh, f"exec {shlex.join(scripts.SHELL)}"]
 
 

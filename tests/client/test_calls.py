@@ -162,6 +162,8 @@ async def test_a_stream_or_a_list_that_could_not_go_on_is_refused(muster):
         await anext(muster.live("{ workerStats { total } }"))
     with pytest.raises(SetupError, match="pageInfo"):
         await anext(muster.nodes("{ tasks { nodes { id } } }"))
+    with pytest.raises(SetupError, match="pageInfo"):
+        await anext(muster.nodes('{ pool(name: "none") { leases { nodes { id } } } }'))
     with pytest.raises(SetupError, match=r"\$after"):
         await anext(muster.follow("subscription { taskChanges { cursor } }"))
     with pytest.raises(SetupError, match=r"\$after"):
