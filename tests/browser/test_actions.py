@@ -17,7 +17,7 @@ from tests.support.delegations import Desk
 from tests.support.pools import succeeded_with
 from tests.support.workers import WORKER_FIELDS, read, register, report
 
-MARKUP = "<img src=x onerror=\"throw 'ran'\"><b>bold</b> &amp; \x1b[31mred"
+MARKUP = '<img src=x onerror="throw 1"><b>bold</b> &amp; \x1b[31mred'
 
 
 async def stored(client, id):

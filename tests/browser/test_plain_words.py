@@ -19,7 +19,7 @@ async def test_a_pool_whose_driver_fails_says_that_it_refuses(page, make_pool):
 
     await pool.ask()
 
-    await expect(card(page, pool.name)).to_contain_text("Its driver says")
+    await expect(card(page, pool.name)).to_contain_text("The driver failed to provision")
     await expect(card(page, pool.name)).not_to_contain_text("Running")
 
 

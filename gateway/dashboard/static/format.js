@@ -48,6 +48,3 @@ export const nameOf = (worker) =>
 export const titleOf = (task) => visible(task.title) ?? shortId(task.id);
 
 export const labelText = ({ key, value }) => `${key}=${value}`;
-
-// A container or a simulated machine has a made-up address, which says less than its id.
-export const machineName = ({ id, host }) => (host && !host.endsWith(".invalid") ? host : shortId(id));

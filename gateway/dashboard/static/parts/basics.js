@@ -1,10 +1,11 @@
 // The plain pieces that views are made of.
 
 import { h } from "../dom.js";
-import { duration, label, moment, number, secondsSince } from "../format.js";
+import { duration, label, moment, number, secondsSince, shortId } from "../format.js";
 import { ENDPOINT } from "../link/api.js";
 
 const EXCERPT = 400;
+const LONG_TITLE = 100;
 const TONES = {
   good: "CAN_BID ACTIVE RUNNING COMPLETED SETTLED READY",
   info: "AT_CAPACITY LEASED APPLIED SUSPENDED",
@@ -25,16 +26,27 @@ export const muted = (...content) => h("span.muted", content);
 /** A caller's text, which may run from right to left. */
 export const said = (text) => text && h("bdi", text);
 
+/** For where the whole is one click away, on the thing's own page. */
+export function brief(text, most = 60) {
+  if (!text || text.length <= most) return said(text);
+  return h("bdi", { title: text }, `${text.slice(0, most).toWellFormed()}…`);
+}
+
 export const inline = (...content) => h("span.inline", content);
 
 export const code = (text) => h("code", text);
 
-export const heading = (title, subtitle, ...actions) =>
-  h(
-    "header.heading",
-    h("div", h("h1", title), subtitle && h("p.muted", subtitle)),
-    h("div.actions", actions),
-  );
+export const briefCode = (text) => code(brief(text, 32));
+
+// A container or a simulated machine has a made-up address, which says less than its id.
+export const machineName = ({ id, host }) =>
+  host && !host.endsWith(".invalid") ? code(host) : h("code.id", { title: id }, shortId(id));
+
+export function heading(title, subtitle, ...actions) {
+  const line = h("h1", title);
+  line.classList.toggle("long", line.textContent.length > LONG_TITLE);
+  return h("header.heading", h("div", line, subtitle && h("p.muted", subtitle)), h("div.actions", actions));
+}
 
 export const card = (title, ...content) =>
   h("section.card", { "data-key": title }, title && h("h2", title), content);
@@ -73,11 +85,11 @@ export function chips(nodes, most = 12) {
 /** A body, an update or a result. A long one unfolds. */
 export function content(value) {
   const text = typeof value === "string" ? value : JSON.stringify(value, null, 2);
-  const brief = typeof value === "string" ? text : text.replace(/\n\s*/g, " ");
-  if (brief.length <= EXCERPT) return h("pre", brief);
+  const flat = typeof value === "string" ? text : text.replace(/\n\s*/g, " ");
+  if (flat.length <= EXCERPT) return h("pre", flat);
   return h(
     "details.content",
-    h("summary", h("pre", `${brief.slice(0, EXCERPT).toWellFormed()}…`), h("span", "Show all")),
+    h("summary", h("pre", `${flat.slice(0, EXCERPT).toWellFormed()}…`), h("span", "Show all")),
     h("pre", text),
   );
 }

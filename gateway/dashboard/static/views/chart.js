@@ -68,7 +68,9 @@ export function chart({ samples, totals, trouble }) {
       h("svg", picture, areas),
       h("div.span", ticks([start, (start + end) / 2, end], clock)),
     ),
-    (stretches.length > 1 || trouble) &&
-      h("p.muted", "A blank is a time for which this page has no figures."),
+    h(
+      "p.small.muted",
+      "The last five minutes at most. It is blank where this page was not open, or not live.",
+    ),
   ];
 }

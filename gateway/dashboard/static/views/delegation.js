@@ -2,8 +2,22 @@ import { hrefOf } from "../address.js";
 import { h } from "../dom.js";
 import { label, number, shortId } from "../format.js";
 import { newKey } from "../link/api.js";
-import { badge, card, chips, code, content, empty, facts, heading, inline } from "../parts/basics.js";
-import { loaded, muted, said, toneOf, when } from "../parts/basics.js";
+import {
+  badge,
+  card,
+  chips,
+  code,
+  content,
+  empty,
+  facts,
+  heading,
+  inline,
+  loaded,
+  muted,
+  said,
+  toneOf,
+  when,
+} from "../parts/basics.js";
 import { actionBar, choice } from "../parts/controls.js";
 import { delegationLink, poolLink, taskLink, workerLink } from "../parts/links.js";
 import { PAGE_AND_ONE, Pager } from "../parts/tables.js";

@@ -1,14 +1,13 @@
 import { h } from "../dom.js";
-import { machineName } from "../format.js";
 import {
   ago,
   badge,
   card,
-  code,
   empty,
   heading,
   inline,
   loaded,
+  machineName,
   muted,
   said,
   when,
@@ -36,7 +35,7 @@ const HOLDER_COLUMNS = {
     task ? taskLink(task) : delegation ? delegationLink(delegation) : muted("No task"),
 };
 const LEASE_COLUMNS = {
-  Machine: ({ machine }) => code(machineName(machine)),
+  Machine: ({ machine }) => machineName(machine),
   ...HOLDER_COLUMNS,
   Granted: ({ acquiredAt }) => ago(acquiredAt),
   Expires: ({ expiresAt }) => when(expiresAt),
@@ -44,7 +43,7 @@ const LEASE_COLUMNS = {
 const QUEUE_COLUMNS = { Place: ({ queuePosition }) => String(queuePosition ?? ""), ...HOLDER_COLUMNS };
 
 const machineColumns = (address, slots) => ({
-  Machine: (machine) => h("code", { title: machine.id }, machineName(machine)),
+  Machine: machineName,
   State: ({ state, reason, tunnels }) => [
     inline(badge(state), muted(said(reason))),
     tunnels.map(({ name, error }) => error && h("div.small.warning", `Tunnel ${name}: `, said(error))),

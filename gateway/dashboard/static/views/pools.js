@@ -6,7 +6,7 @@ import { whyNoMachine } from "../words.js";
 
 export const POOL_SUMMARY = `
   name driver state min max warm slotsPerMachine refusing driverError
-  machines { activeLeases }
+  machines { state activeLeases }
   waiting: queue(first: 1) { totalCount }
   spend { workerSeconds workerSecondsToday maxWorkerSeconds dailyWorkerSeconds maxConcurrentWorkers capReachedAt }`;
 const POOLS = `subscription { live { pools { ${POOL_SUMMARY} } } }`;
@@ -30,7 +30,7 @@ function gauges({ machines, max, slotsPerMachine, waiting, spend }) {
   const inUse = machines.reduce((sum, machine) => sum + machine.activeLeases, 0);
   return h(
     "div.gauges",
-    gauge("Machines", machines.length, most),
+    gauge("Machines", machines.filter(({ state }) => state !== "DESTROYING").length, most),
     gauge("Slots in use", inUse, most * slotsPerMachine),
     gauge("In the queue", waiting.totalCount),
     gauge("Spend today", spend.workerSecondsToday, spend.dailyWorkerSeconds, duration),
@@ -54,7 +54,7 @@ export function poolHealth(pool) {
       h(
         "div.alert.bad",
         refusing && h("p", `It refuses new leases: ${whyNoMachine(refusing)}.`),
-        driverError && h("p", "Its driver says: ", said(driverError)),
+        driverError && h("p", said(driverError)),
       ),
     gauges(pool),
     isAhead && h("p.muted", "At this rate, a cap is reached on ", when(spend.capReachedAt), "."),

@@ -1,7 +1,21 @@
 import { h } from "../dom.js";
-import { count, duration, label, labelText, machineName, titleOf } from "../format.js";
-import { badge, card, chips, code, content, empty, facts, heading, inline } from "../parts/basics.js";
-import { loaded, muted, said, when } from "../parts/basics.js";
+import { count, duration, label, labelText, titleOf } from "../format.js";
+import {
+  badge,
+  card,
+  chips,
+  code,
+  content,
+  empty,
+  facts,
+  heading,
+  inline,
+  loaded,
+  machineName,
+  muted,
+  said,
+  when,
+} from "../parts/basics.js";
 import { changeFields, changeList } from "../parts/changes.js";
 import { actionBar } from "../parts/controls.js";
 import { delegationLink, link, poolLink, taskLink, workerLink } from "../parts/links.js";
@@ -78,7 +92,7 @@ const details = (task) =>
 
 const RUN_COLUMNS = {
   Worker: ({ claim }) => workerLink(claim.worker),
-  Machine: ({ claim }) => (claim.lease?.machine ? code(machineName(claim.lease.machine)) : muted("None")),
+  Machine: ({ claim }) => (claim.lease?.machine ? machineName(claim.lease.machine) : muted("None")),
   Began: ({ startedAt }) => when(startedAt),
   Took: ({ startedAt, endedAt }) => duration((new Date(endedAt ?? Date.now()) - new Date(startedAt)) / 1000),
   Outcome: ({ outcome, endReason, result }) => [

@@ -3,9 +3,9 @@ import { count, label, labelText, number, shortId, visible } from "../format.js"
 import {
   ago,
   badge,
+  briefCode,
   card,
   chips,
-  code,
   command,
   empty,
   heading,
@@ -43,7 +43,7 @@ export const taskColumns = (waitOf = () => null) => ({
   State: (task) => inline(badge(task.state), muted(remark(task, waitOf(task)))),
   Worker: ({ delegation }) => delegation && workerLink(delegation.worker),
   Priority: ({ priority }) => String(priority),
-  Labels: ({ labels }) => chips(labels.map(labelText).map(code), 2),
+  Labels: ({ labels }) => chips(labels.map(labelText).map(briefCode), 2),
   Submitted: ({ createdAt }) => ago(createdAt),
 });
 
@@ -60,7 +60,7 @@ function stateOptions(counted) {
     return { text: counted ? `${text} (${number(total)})` : text, total };
   };
   return {
-    "": option("Any state", STATES),
+    "": { ...option("", STATES), text: "Any state" },
     OPEN: option("Open", OPEN_STATES),
     ...Object.fromEntries(STATES.map((state) => [state, option(label(state), [state])])),
   };
@@ -99,7 +99,7 @@ export function tasksView(session, address) {
     h(
       "div.filters",
       searchBox(address, "Search by title or id"),
-      termBox(address, "label", "Label", "Label, as key=value"),
+      termBox(address, "label", "Label", "Label: key=value"),
       choice(address, "state", "State", texts),
       choice(address, "order", "Order", ORDERS),
     ),

@@ -1,8 +1,22 @@
 import { hrefOf } from "../address.js";
 import { h } from "../dom.js";
-import { duration, label, labelText, machineName, nameOf, shortId } from "../format.js";
-import { ago, badge, card, chips, code, empty, facts, heading, inline } from "../parts/basics.js";
-import { loaded, said, verdict, when } from "../parts/basics.js";
+import { duration, label, labelText, nameOf, shortId } from "../format.js";
+import {
+  ago,
+  badge,
+  card,
+  chips,
+  code,
+  empty,
+  facts,
+  heading,
+  inline,
+  loaded,
+  machineName,
+  said,
+  verdict,
+  when,
+} from "../parts/basics.js";
 import { changeFields, changeList } from "../parts/changes.js";
 import { actionBar } from "../parts/controls.js";
 import { delegationLink, link, poolLink, taskLink } from "../parts/links.js";
@@ -76,7 +90,7 @@ function purpose({ id, run }) {
 const CLAIM_COLUMNS = {
   Claim: purpose,
   Holder: ({ holder }) => said(holder),
-  Machine: ({ lease }) => lease?.machine && inline(poolLink(lease.pool), code(machineName(lease.machine))),
+  Machine: ({ lease }) => lease?.machine && inline(poolLink(lease.pool), machineName(lease.machine)),
   Won: ({ acquiredAt }) => ago(acquiredAt),
   Expires: ({ expiresAt }) => when(expiresAt),
 };

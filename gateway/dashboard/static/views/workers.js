@@ -1,7 +1,20 @@
 import { h } from "../dom.js";
 import { count, label, labelText, nameOf, number } from "../format.js";
-import { ago, card, chips, code, command, empty, heading, inline } from "../parts/basics.js";
-import { loaded, meter, muted, said, verdict } from "../parts/basics.js";
+import {
+  ago,
+  brief,
+  briefCode,
+  card,
+  chips,
+  command,
+  empty,
+  heading,
+  inline,
+  loaded,
+  meter,
+  muted,
+  verdict,
+} from "../parts/basics.js";
 import { choice, labelled, searchBox, termBox, terms } from "../parts/controls.js";
 import { link, workerLink } from "../parts/links.js";
 import { PAGE, PAGE_INFO, Pager, table } from "../parts/tables.js";
@@ -59,17 +72,17 @@ const why = ({ eligibility, statusNote }) =>
 
 function columns(address) {
   const narrowing = (name) => (term) =>
-    link(address.with({ [name]: [...new Set([...address.all(name), term])], after: null }), code(term));
+    link(address.with({ [name]: [...new Set([...address.all(name), term])], after: null }), briefCode(term));
   return {
     Worker: (worker) => [
       workerLink(worker),
-      h("div.small.muted", label(worker.kind), nameOf(worker) !== worker.id && [" · ", said(worker.id)]),
+      h("div.small.muted", label(worker.kind), nameOf(worker) !== worker.id && [" · ", brief(worker.id, 40)]),
     ],
     Eligibility: (worker) =>
       inline(
         verdict(worker.eligibility),
         worker.drainDeadline && muted("Draining."),
-        muted(said(why(worker))),
+        muted(brief(why(worker))),
       ),
     Load: (worker) => load(worker.concurrency),
     Capabilities: ({ capabilities }) =>
@@ -99,7 +112,7 @@ function controls(address) {
     h(
       "div.filters",
       searchBox(address, "Search by name, id or subject"),
-      termBox(address, "label", "Label", "Label, as key=value"),
+      termBox(address, "label", "Label", "Label: key=value"),
       termBox(address, "capability", "Capability", "Capability"),
       choice(address, "eligibility", "Eligibility", ELIGIBILITIES),
       !hasManyKinds && choice(address, "kind", "Kind", { "": "Any kind", ...labelled(KINDS) }),
