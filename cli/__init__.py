@@ -3,7 +3,8 @@
 import gc
 import pkgutil
 import sys
-from typing import Any
+from importlib import metadata
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
@@ -62,8 +63,18 @@ def _load(name: str) -> Any:
 app = typer.Typer(name="muster", cls=_Commands, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(metadata.version("muster-gateway"))
+        raise typer.Exit
+
+
 @app.callback()
-def _muster() -> None:
+def _muster(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
     """Who can take work now, if not why not, and on which machine.
 
     Commands that call a gateway find it at MUSTER_URL, and send it MUSTER_TOKEN.

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
+from tests.docs.manual import block
 from tests.support.programs import require_program, run_program, succeeded
 
 ROOT = Path(__file__).parents[2]
@@ -126,6 +127,26 @@ async def test_the_installed_gateway_serves_the_tour(installation, start_gateway
         assert f"+ {reason}" in printed
         assert f"- {reason}" in printed
     assert await gateway.stop() == 0
+
+
+async def test_the_installed_command_client_and_dashboard_work(installation, start_gateway, tmp_path):
+    gateway = await start_gateway(None, program=installation.program)
+    client = await gateway.tenant().client()
+    where = {"cwd": tmp_path, "env": {"MUSTER_URL": gateway.url, "MUSTER_TOKEN": client.token}}
+    python = installation.program.with_name("python")
+
+    assert succeeded(await run_program(python, "-c", block("python", "README.md"), **where)).startswith(
+        "Ticket 42"
+    )
+    assert "review-bot" in succeeded(await run_program(installation.program, "workers", "list", **where))
+    version = succeeded(await run_program(installation.program, "--version", **where))
+    assert PROJECT["project"]["version"] in version
+
+    scripts = [
+        path.relative_to(ROOT / "gateway/dashboard") for path in ROOT.glob("gateway/dashboard/static/**/*.js")
+    ]
+    for path in ["", *(path for path in scripts if "vendor" not in path.parts)]:
+        (await gateway.http.get(f"{gateway.base_url}/{path}")).raise_for_status()
 
 
 @pytest.fixture

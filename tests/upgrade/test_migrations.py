@@ -18,6 +18,13 @@ RELEASED = {
     "r0001_registry.py": "b0fed6b17312efe6fa4f5a4d410e5fe55f585baeefbe96eb2e36a1d9fa7e4bbd",
     "r0002_pools.py": "7bf7e0f13d1a7e9746cc2856a9cb2754082dc7217707da70fb6abdd77ef9332a",
     "r0003_dispatch.py": "67f45e11f3d77892e18ad60dd39c2cf67ad0498ffc1d3c9b1a99ba4c1a37c1a0",
+    "r0004_indexes.py": "1cbf8a3967293efe38beed285d9307d804e8684bdcfeeaad77e255f87d2ca46a",
+    "r0005_lease_patience.py": "a64c4aa148d7a815ea166e1bffe9ad39f26577fa9e68b21b78f704945ec82b95",
+    "r0006_driver_failures.py": "cba55c3828821aa976923e1ddcb6ee8cc09818ca530dd749b7cf37795e8011bc",
+    "r0007_fleet.py": "cae52c7c5fc3116835586d51abacd67405e5a9d39d9c255e7552100c28f6ecc4",
+    "r0008_tokens.py": "f0978d7301add646a89b4426f7a7aba560a7fc69fe8a6fefd8e4b5ff074ade04",
+    "r0009_tasks.py": "5a1fd996892a5eca64aa13405bb1b77a284adb30c696dd1e368539a30933cca3",
+    "r0010_tunnels.py": "d2b6d41b0b10f949f2f58f43a39404361424b1741e46315fe2f232665d2fe53f",
 }
 
 
