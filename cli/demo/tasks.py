@@ -1,5 +1,6 @@
 """Scenes in which tasks queue, are tried again, escalate, and wait for a person."""
 
+import json
 from collections.abc import Iterator
 from functools import partial
 from itertools import count
@@ -81,7 +82,7 @@ async def _refund_request(client: Client) -> None:
 
 async def _refund(run: Run) -> Json:
     question = await run.tasks.submit(
-        {"question": "May this be refunded? Answer yes or no.", "refund": run.body},
+        f"May this be refunded? Answer yes or no.\n{json.dumps(run.body)}",
         title="Sign off a refund",
         labels={"desk": "billing"},
         capabilities=DUTY_MANAGERS.capabilities,

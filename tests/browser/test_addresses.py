@@ -68,3 +68,17 @@ async def test_a_mangled_address_gives_the_cause_and_a_way_out(page, client):
     await page.get_by_role("link", name="Reset this view").click()
 
     await expect(rows(page)).to_contain_text(["builder"])
+
+
+async def test_turning_pages_faster_than_they_come_skips_none(page, client):
+    await register_many(client, 110)
+    await sign_in(page, client, "Workers")
+    await button(page, "Next").click()
+    await expect(rows(page).first).to_contain_text("worker-0025")
+
+    await page.get_by_label("Pages").evaluate(
+        "pager => [1, 2].forEach(place => pager.querySelectorAll('button')[place].click())"
+    )
+
+    await expect(rows(page).first).to_contain_text("worker-0000")
+    await expect(page.get_by_text("Page 1 ")).to_be_visible()

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.browser.dashboard import button, card, confirm, notice, row, rows, sign_in
+from tests.browser.dashboard import button, card, confirm, dialog, notice, row, rows, sign_in
 from tests.support.client import Client
 from tests.support.delegations import Desk
 from tests.support.tasks import able, read_task, submit, until_task
@@ -93,3 +93,19 @@ async def test_a_task_that_another_took_first_is_refused_with_the_reason(page, c
     await button(page, "Take").click()
 
     await expect(notice(page).get_by_role("alert")).to_contain_text("taken")
+
+
+async def test_a_person_is_told_that_their_task_was_cancelled_and_keeps_what_they_typed(
+    page, client, person, task
+):
+    await take(page, person)
+    await button(page, "Complete").click()
+    await page.get_by_label("Result").fill("Half an answer")
+
+    await client.mutate("cancelTask", id=task["id"])
+
+    await expect(dialog(page)).to_contain_text("is taken from you within 10 seconds")
+    await expect(dialog(page)).to_contain_text("Release 7 is no longer yours. It was cancelled.")
+    await expect(page.get_by_label("Result")).to_have_value("Half an answer")
+    await button(page, "Close").click()
+    await expect(notice(page)).to_contain_text("It was cancelled.")

@@ -11,6 +11,7 @@ from muster.store.store import open_store
 from tests.browser.dashboard import button, open_section, row, sign_in, title
 from tests.support.gateway import MUSTER
 from tests.support.programs import run_program, succeeded
+from tests.support.workers import register
 
 
 async def submit(page, token):
@@ -100,3 +101,21 @@ async def test_the_commands_that_the_pages_suggest_run_as_shown(page, start_gate
         await expect(page.get_by_role("main")).to_contain_text("MUSTER_TOKEN")
         await run_the_command(MUSTER_TOKEN=token)
         await expect(row(page, made)).to_be_visible()
+
+
+async def test_a_gateway_that_comes_back_without_its_registry_says_so(page, start_gateway, database):
+    gateway = await start_gateway(database)
+    client = await gateway.tenant().client()
+    await register(client, "approver")
+    made = await client.mutate("createWorkerToken", "secret", workerId="approver")
+    await sign_in(page, client, "Tasks")
+
+    await gateway.stop()
+    await start_gateway(database, port=gateway.port, settings={"gateway": {"worker_registry": False}})
+
+    await expect(page.get_by_text("worker registry is off")).to_be_visible()
+    await open_section(page, "Live feed")
+    await expect(page.get_by_text("The log has no changes")).to_be_visible()
+    await button(page, "Sign out").click()
+    await submit(page, made["secret"])
+    await expect(page.get_by_role("alert")).to_contain_text("worker registry is off")

@@ -44,7 +44,23 @@ async def test_a_body_that_is_broken_json_is_refused_and_kept(page, client):
     await confirm(page, "Submit", Body="{'order': 1}")
 
     await expect(page.get_by_role("alert")).to_contain_text("The body begins like JSON, but is not")
+    await page.keyboard.press("Escape")
+    await expect(dialog(page)).to_have_count(0)
+    await button(page, "Submit a task").click()
     await expect(dialog(page).get_by_label("Body")).to_have_value("{'order': 1}")
+
+
+async def test_labels_are_separated_by_commas_and_a_task_is_found_by_its_id_as_it_is_shown(page, client):
+    await submit(client)
+    await sign_in(page, client, "Tasks")
+    await button(page, "Submit a task").click()
+    await confirm(page, "Submit", **{"Task's labels": "a=1, b=x,y , c=3,"})
+
+    await page.get_by_label("Search").fill(await notice(page).get_by_role("link").text_content())
+
+    await expect(rows(page)).to_have_count(1)
+    newest = (await client.query("{ tasks { nodes { labels { key value } } } }"))["tasks"]["nodes"][0]
+    assert newest["labels"] == labelled(a="1", b="x,y", c="3")
 
 
 async def test_a_task_is_reprioritised_and_cancelled(page, client):
@@ -52,13 +68,14 @@ async def test_a_task_is_reprioritised_and_cancelled(page, client):
     await visit(page, client, f"tasks/{task['id']}")
 
     await button(page, "Change priority").click()
-    await confirm(page, "Change priority", Priority="7")
-    await expect(notice(page)).to_contain_text("now 7")
+    await expect(page.get_by_label("Priority", exact=True)).to_be_focused()
+    await page.keyboard.type("\N{MINUS SIGN}\N{FULLWIDTH DIGIT SEVEN}\n")
+    await expect(notice(page)).to_contain_text("now -7")
     await button(page, "Cancel task").click()
     await confirm(page, "Cancel task")
 
     await expect(card(page, "How it ended")).to_contain_text("It was cancelled.")
-    assert await read_task(client, task, "priority state") == {"priority": 7, "state": "CANCELLED"}
+    assert await read_task(client, task, "priority state") == {"priority": -7, "state": "CANCELLED"}
 
 
 async def test_a_failure_shows_its_result_and_when_the_retry_is_due(page, client):

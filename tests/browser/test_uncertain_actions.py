@@ -8,7 +8,7 @@ from playwright.async_api import expect
 from tests.browser.dashboard import button, card, confirm, dialog, notice, open_worker, sign_in, title, visit
 from tests.support.delegations import Desk
 from tests.support.pools import succeeded_with
-from tests.support.workers import change_many, read, register
+from tests.support.workers import change_many, labelled, read, register
 
 
 async def lose_the_answer(page):
@@ -150,3 +150,13 @@ async def test_a_wrong_value_is_named_and_nothing_typed_is_lost(page, client, fi
 
     await expect(page.get_by_role("alert")).to_contain_text(complaint)
     await expect(page.get_by_label("Name")).to_have_value("Nightly")
+
+
+async def test_labels_that_the_form_would_mangle_are_not_offered(page, client):
+    await register(client, "builder", labels=labelled(motd="one\ntwo=2"))
+    await open_worker(page, client, "builder")
+
+    await button(page, "Edit").click()
+
+    await expect(dialog(page)).to_contain_text("change those through the API")
+    await expect(page.get_by_label("Labels")).to_have_count(0)

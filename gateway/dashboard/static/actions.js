@@ -18,6 +18,7 @@ export class Actions {
   pending = null;
   notice = null;
   #uncertain = null;
+  #setAside = null;
   #redraw;
 
   constructor(redraw) {
@@ -27,8 +28,10 @@ export class Actions {
   start(action) {
     if (this.pending || action.whyNot) return;
     this.dismissNotice();
-    if (action.dialog) this.asking = { action, touched: {}, problem: null };
+    if (this.#setAside && keyOf(this.#setAside.action) === keyOf(action)) this.asking = this.#setAside;
+    else if (action.dialog) this.asking = { action, touched: {}, problem: null };
     else this.#perform(action, {}, []);
+    this.#setAside = null;
     this.#redraw();
   }
 
@@ -54,6 +57,24 @@ export class Actions {
 
   closeDialog() {
     this.asking = null;
+    this.#redraw();
+  }
+
+  /** For Escape, which is easily pressed by mistake. What was typed comes back with the dialog. */
+  setDialogAside() {
+    if (Object.keys(this.asking.touched).length && !this.pending) this.#setAside = this.asking;
+    this.closeDialog();
+  }
+
+  leaveView() {
+    this.#setAside = null;
+    this.dismissNotice();
+  }
+
+  /** Tells of something that the viewer did not do, in the open dialog too. */
+  warn(content) {
+    if (this.asking) this.asking.problem = content;
+    this.notice = { content, isProblem: true };
     this.#redraw();
   }
 

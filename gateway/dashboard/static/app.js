@@ -47,8 +47,12 @@ function draw() {
 function show(page) {
   // Closing it, and not just removing it, gives the focus back to the button that opened it.
   if (!page.querySelector("dialog")) closeDialog();
+  const focused = document.activeElement;
   patch(document.getElementById("app"), h("div", { id: "app" }, page));
-  document.querySelector("dialog:not([open])")?.showModal();
+  if (!focused.isConnected) document.querySelector("main").focus({ preventScroll: true });
+  const opening = document.querySelector("dialog:not([open])");
+  opening?.showModal();
+  opening?.querySelector("input:focus")?.select();
 }
 
 function closeDialog() {
@@ -88,7 +92,11 @@ async function resume() {
 
 function enter(token, viewer) {
   leave();
-  session = new Session(token, viewer, redraw, () => signOut("Your token has expired or been revoked."));
+  session = new Session(token, viewer, {
+    redraw,
+    onRefused: () => signOut("Your token has expired or been revoked."),
+    onOutdated: resume,
+  });
   if (viewer.workerId) keepDesk(session);
   else if (viewer.hasRegistry) keepSamples(session);
   draw();

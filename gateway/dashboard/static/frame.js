@@ -53,6 +53,7 @@ function sidebar(session, address, signOut) {
     h("a", { href: hrefOf(name), "aria-current": name === address.section && "page" }, title);
   return h(
     "aside",
+    button("Skip to the page", () => document.querySelector("main").focus(), { class: "skip" }),
     h("a.brand", { href: "#/" }, h("img", { src: "static/icon.svg", alt: "" }), "Muster"),
     h(
       "nav",
@@ -60,6 +61,8 @@ function sidebar(session, address, signOut) {
       Object.entries(sectionsOf(viewer)).map(link),
       h("a", { href: "graphql" }, "GraphiQL"),
     ),
+    !viewer.hasRegistry &&
+      h("p.small.muted", "This gateway's worker registry is off, so it has no workers or tasks."),
     h(
       "footer",
       status(session),

@@ -9,15 +9,19 @@ import { Pulse } from "./link/pulse.js";
 const VIEWER = "{ viewer { tenant principal scopes workerId } }";
 const REGISTRY = '{ registry: __type(name: "Worker") { name } }';
 
+const servesWorkers = async (api) => (await api.query(REGISTRY)).registry !== null;
+const useless = (message) => new ApiError({ code: "UNAUTHENTICATED", message });
+
 export async function identify(token) {
   const api = new Api(token);
   const { viewer } = await api.query(VIEWER);
-  if (viewer.workerId) return { ...viewer, hasRegistry: true };
-  if (!viewer.scopes.length) {
-    const message = "That token is for one lease or run. Sign in with a principal's, or a worker's.";
-    throw new ApiError({ code: "UNAUTHENTICATED", message });
+  if (!viewer.workerId && !viewer.scopes.length) {
+    throw useless("That token is for one lease or run. Sign in with a principal's, or a worker's.");
   }
-  return { ...viewer, hasRegistry: (await api.query(REGISTRY)).registry !== null };
+  const hasRegistry = await servesWorkers(api);
+  if (viewer.workerId && !hasRegistry)
+    throw useless("That is a worker's token, and this gateway's worker registry is off.");
+  return { ...viewer, hasRegistry };
 }
 
 export class Session {
@@ -26,16 +30,19 @@ export class Session {
   /** Called every few seconds for as long as all is well. */
   onBeat = () => {};
   #connection;
+  #hasConnected = false;
   #queries = new Map();
   #used = new Set();
 
-  constructor(token, viewer, redraw, onRefused) {
+  constructor(token, viewer, { redraw, onRefused, onOutdated }) {
     this.viewer = viewer;
     this.redraw = redraw;
     this.api = new Api(token);
     this.actions = new Actions(redraw);
     const onChange = () => {
       if (!this.#connection.isOpen) this.pulse.doubt();
+      else if (this.#hasConnected) this.#checkRegistry(onOutdated);
+      this.#hasConnected ||= this.#connection.isOpen;
       redraw();
     };
     this.#connection = new Connection(token, { onChange, onRefused });
@@ -79,12 +86,18 @@ export class Session {
   leaveView() {
     this.endDrawing();
     this.scratch = {};
-    this.actions.dismissNotice();
+    this.actions.leaveView();
   }
 
   close() {
     this.leaveView();
     this.pulse.stop();
     this.#connection.close();
+  }
+
+  /** A gateway may come back with other settings, and so another schema. */
+  async #checkRegistry(onOutdated) {
+    const hasRegistry = await servesWorkers(this.#connection).catch(() => this.viewer.hasRegistry);
+    if (hasRegistry !== this.viewer.hasRegistry) onOutdated();
   }
 }

@@ -3,13 +3,16 @@
 import { parseJson } from "./json.js";
 
 const LARGEST_INT = 2 ** 31 - 1;
+// A comma stays in a value, unless it ends the line or another key follows it.
+const BETWEEN_LABELS = /\n|[,，]\s*(?=$|[^,，=\n]+=)/m;
 
 /** Null for nothing. */
-export function wholeNumber(text, title) {
-  const digits = text.trim();
+export function wholeNumber(text, title, least = -LARGEST_INT) {
+  const digits = text.normalize("NFKC").replace("−", "-").trim();
   if (!digits) return null;
-  if (!/^[-+]?\d+$/.test(digits)) throw new Error(`${title} must be a whole number, in digits alone.`);
-  if (Math.abs(digits) > LARGEST_INT) throw new Error(`${title} must be at most ${LARGEST_INT}.`);
+  if (!/^[-+]?\d+$/.test(digits)) throw new Error(`${title} must be a whole number, such as 1500.`);
+  if (Number(digits) < least) throw new Error(`${title} must be at least ${least}.`);
+  if (Number(digits) > LARGEST_INT) throw new Error(`${title} must be at most ${LARGEST_INT}.`);
   return Number(digits);
 }
 
@@ -18,12 +21,14 @@ export function jsonOrText(text, title) {
   try {
     return parseJson(text);
   } catch (error) {
-    if (/^\s*[[{]/.test(text)) throw new Error(`${title} begins like JSON, but is not: ${error.message}`);
-    return text;
+    if (!/^\s*[[{]/.test(text)) return text;
+    throw new Error(
+      `${title} begins like JSON, but is not. To send it as text, put it in "quotes". ${error.message}`,
+    );
   }
 }
 
-export const items = (text, separator = /[,\n]/) =>
+export const items = (text, separator = /[,，、\n]/) =>
   text
     .split(separator)
     .map((item) => item.trim())
@@ -35,12 +40,22 @@ function keyAndValue(term) {
 }
 
 export function labels(text, title) {
-  return items(text, "\n").map((line) => {
+  return items(text, BETWEEN_LABELS).map((line) => {
     const label = keyAndValue(line);
     if (label.value === null) throw new Error(`${title}: write “${line}” as key=value.`);
     return label;
   });
 }
+
+/** Whether `labels` would read it back as it is. */
+export function survivesTyping({ key, value }) {
+  const line = `${key}=${value}`;
+  const read = keyAndValue(line);
+  return read.key === key && read.value === value && !BETWEEN_LABELS.test(line) && !line.includes("\r");
+}
+
+/** An id that was copied as a list shows it is found by its end. */
+export const searchText = (text) => text.trim().replace(/^\w{4}(…|\.\.\.)(?=\w+$)/, "") || null;
 
 /** From terms such as `region` and `region=eu`. Several values of one key mean any of them. */
 export const labelMatches = (terms) =>

@@ -36,7 +36,7 @@ export const inline = (...content) => h("span.inline", content);
 
 export const code = (text) => h("code", text);
 
-export const briefCode = (text) => code(brief(text, 32));
+export const briefCode = (text) => h("code.id", brief(text, 24));
 
 // A container or a simulated machine has a made-up address, which says less than its id.
 export const machineName = ({ id, host }) =>

@@ -60,12 +60,18 @@ export function searchBox(address, placeholder) {
 
 /** Each entry adds one more value of `name`, which `terms` then shows. */
 export function termBox(address, name, title, placeholder) {
-  const onchange = ({ target }) => {
-    const term = target.value.trim();
-    target.value = "";
+  const onsubmit = (event) => {
+    event.preventDefault();
+    const term = event.target.elements.term.value.trim();
+    event.target.reset();
     address.filter({ [name]: [...new Set([...address.all(name), term])] });
   };
-  return h("input.term", { "aria-label": title, placeholder, onchange, "data-key": name });
+  return h(
+    "form.term",
+    { onsubmit, "data-key": name },
+    h("input", { name: "term", "aria-label": title, placeholder, autocomplete: "off" }),
+    h("span.small.muted", "Press Enter to filter"),
+  );
 }
 
 /** The filters that no control shows, each with a way to drop it. `titles` maps each name to its title. */

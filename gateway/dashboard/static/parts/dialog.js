@@ -41,7 +41,7 @@ export function dialog(actions) {
   const busy = isPending && "true";
   return h(
     "dialog",
-    { "aria-labelledby": "dialog-title", onclose: () => actions.closeDialog() },
+    { "aria-labelledby": "dialog-title", onclose: () => actions.setDialogAside() },
     h(
       "form.stack",
       { onsubmit },
@@ -51,19 +51,20 @@ export function dialog(actions) {
         "div.fields",
         actions.fields.map((each) => field(actions, each)),
       ),
-      problem && alert(problem),
       h(
-        "div.actions",
-        { "data-key": "buttons" },
-        button("Close", () => actions.closeDialog()),
+        "footer.stack",
+        problem && alert(problem),
         h(
-          "button.primary",
-          { "aria-disabled": busy, "aria-busy": busy },
-          action.dialog.confirm ?? action.verb,
+          "div.actions",
+          button("Close", () => actions.closeDialog()),
+          h(
+            "button.primary",
+            { "aria-disabled": busy, "aria-busy": busy },
+            action.dialog.confirm ?? action.verb,
+          ),
         ),
+        isPending && h("p.muted", "Waiting for the gateway. Closing this does not undo it."),
       ),
-      isPending &&
-        h("p.muted", { "data-key": "waiting" }, "Waiting for the gateway. Closing this does not undo it."),
     ),
   );
 }

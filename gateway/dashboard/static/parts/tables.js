@@ -69,8 +69,10 @@ export class Pager {
   #render(items, next, total, show, none) {
     const trail = this.#trail;
     if (!items.length && !trail.length) return none;
-    const turn = (text, to, isPossible) =>
-      button(text, () => this.#address.go({ [this.#name]: to }), { disabled: !isPossible });
+    // While another page is on its way, `next` is still that of the page on the screen.
+    const go = (to) => (event) =>
+      event.target.closest("[aria-busy]") || this.#address.go({ [this.#name]: to });
+    const turn = (text, to, isPossible) => button(text, go(to), { disabled: !isPossible });
     const place = `Page ${number(trail.length + 1)}${total === undefined ? "" : ` · ${number(total)} in all`}`;
     return [
       items.length ? show(items) : h("div.empty", "Nothing is left on this page."),
@@ -81,8 +83,7 @@ export class Pager {
           muted(place),
           turn("First", [], trail.length),
           turn("Previous", trail.slice(0, -1), trail.length),
-          // Until the new page has come, `next` is where that page begins.
-          turn("Next", [...new Set([...trail, String(next)])], next),
+          turn("Next", [...trail, next], next),
         ),
     ];
   }

@@ -5,6 +5,7 @@ import { choice, labelled, searchBox, terms } from "../parts/controls.js";
 import { delegationLink, taskLink, workerLink } from "../parts/links.js";
 import { PAGE, PAGE_INFO, Pager, table } from "../parts/tables.js";
 import { spent } from "../parts/work.js";
+import { searchText } from "../typed.js";
 import { briefWait } from "../words.js";
 
 const OPEN_STATES = ["STARTING", "ACTIVE", "IDLE", "STOPPING"];
@@ -41,7 +42,7 @@ export function delegationsView(session, address) {
   const pager = new Pager(address);
   const state = address.get("state");
   const filter = {
-    search: address.get("search").trim() || null,
+    search: searchText(address.get("search")),
     workerId: address.get("worker") || null,
     states: state === "OPEN" ? OPEN_STATES : state ? [state] : null,
   };

@@ -1,7 +1,7 @@
 // What a person sees who signs in with a worker's token.
 
 import { h } from "../dom.js";
-import { label, labelText, nameOf, shortId, titleOf } from "../format.js";
+import { label, labelText, nameOf, titleOf } from "../format.js";
 import { newKey } from "../link/api.js";
 import {
   ago,
@@ -19,7 +19,7 @@ import {
 import { actionBar, actionButton } from "../parts/controls.js";
 import { PAGE, PAGE_INFO, Pager, table } from "../parts/tables.js";
 import { jsonOrText } from "../typed.js";
-import { HOLD_SECONDS, report } from "./desk-keeping.js";
+import { HOLD_SECONDS, report, settle, titleOfRun } from "./desk-keeping.js";
 import { blockers } from "./worker.js";
 
 const OPEN_TASKS = `subscription ($after: String) { live {
@@ -29,7 +29,10 @@ const OPEN_TASKS = `subscription ($after: String) { live {
 } }`;
 
 const runsOf = (session) => session.desk.data?.worker.runs ?? [];
-const titleOfRun = ({ delegation }) => (delegation.task ? titleOf(delegation.task) : shortId(delegation.id));
+const isAborting = (session, { id }) => runsOf(session).some((run) => run.id === id && run.abortRequested);
+const ASKED_TO_STOP =
+  "It has been cancelled, or has run out of time, and is taken from you within 10 seconds. " +
+  "If you complete it first, your result may still count.";
 
 function availability(session, { readiness }) {
   const ready = !readiness.ready;
@@ -67,12 +70,19 @@ const complete = (session, run) => ({
   isPrimary: true,
   dialog: {
     title: `Complete ${titleOfRun(run)}`,
-    fields: () => [{ name: "result", title: "Result", hint: "Your answer, as text or as JSON.", rows: 5 }],
+    fields: () => [
+      {
+        name: "result",
+        title: "Result",
+        hint: "Your answer, as text or as JSON.",
+        rows: 5,
+        warning: isAborting(session, run) && ASKED_TO_STOP,
+      },
+    ],
   },
   async perform(typed) {
     const result = typed.result.trim() ? jsonOrText(typed.result.trim(), "The result") : null;
-    await session.api.mutate("settleRun", {
-      id: run.id,
+    await settle(session, run, {
       outcome: "COMPLETED",
       disposition: "COMPLETED",
       result,
@@ -85,7 +95,7 @@ const handBack = (session, run) => ({
   verb: "Hand back",
   subject: run.id,
   async perform() {
-    await session.api.mutate("settleRun", { id: run.id, outcome: "ABORTED", requeue: true });
+    await settle(session, run, { outcome: "ABORTED", requeue: true });
     return ["You have handed back ", said(titleOfRun(run)), "."];
   },
   isDone: () => !runsOf(session).some(({ id }) => id === run.id),
@@ -99,11 +109,16 @@ function runCard(session, run) {
     "section.card.standing.good",
     { "data-key": run.id },
     h("h2", said(titleOfRun(run))),
-    run.abortRequested &&
-      h("p.alert.warn", "You have been asked to stop. It was cancelled, or has run out of time."),
     task && content(task.body),
     messages.map(({ kind, body }) => h("div", muted(label(kind)), content(body))),
-    h("p.muted", "It is yours while this page is open, and otherwise until ", when(run.claim.expiresAt), "."),
+    run.abortRequested
+      ? h("p.alert.warn", ASKED_TO_STOP)
+      : h(
+          "p.muted",
+          "It is yours while this page is open, and otherwise until ",
+          when(run.claim.expiresAt),
+          ".",
+        ),
     h("div.actions", actionBar(session, [complete(session, run), handBack(session, run)])),
   );
 }

@@ -17,7 +17,12 @@ const NEW_TASK = [
   { name: "pool", title: "Pool", placeholder: "None" },
   { name: "priority", title: "Priority", value: "0", hint: "Higher is taken first." },
   { name: "attempts", title: "Attempts", value: "1", hint: "It fails at this many failures." },
-  { name: "labels", title: "Task's labels", hint: "One key=value on each line.", rows: 2 },
+  {
+    name: "labels",
+    title: "Task's labels",
+    hint: "Such as desk=billing. Separate them by commas.",
+    isWide: true,
+  },
 ];
 
 function toInput(typed) {
@@ -31,7 +36,7 @@ function toInput(typed) {
     },
     pool: typed.pool.trim() || null,
     priority: wholeNumber(typed.priority, "The priority") ?? 0,
-    retry: { maxAttempts: wholeNumber(typed.attempts, "The number of attempts") ?? 1 },
+    retry: { maxAttempts: wholeNumber(typed.attempts, "The number of attempts", 1) ?? 1 },
     labels: labels(typed.labels, "The task's labels"),
   };
 }
@@ -80,7 +85,9 @@ export function cancel(session, current) {
     whyNot: whyNotSteered(session, task, task.submitter),
     dialog: {
       title: `Cancel ${titleOf(task)}?`,
-      text: "This cannot be undone. An open run is asked to abort, and ended after 10 seconds. Its children go on.",
+      text:
+        "This cannot be undone. An open run is asked to abort, and is ended after 10 seconds. " +
+        "If it completes before then, so does the task. The task's children go on.",
     },
     async perform() {
       const payload = await session.api.mutate("cancelTask", { id: task.id }, { fields: "task { endedAt }" });

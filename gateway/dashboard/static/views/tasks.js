@@ -16,7 +16,7 @@ import {
 import { actionBar, choice, searchBox, termBox, terms } from "../parts/controls.js";
 import { taskLink, workerLink } from "../parts/links.js";
 import { PAGE, PAGE_INFO, Pager, table } from "../parts/tables.js";
-import { labelMatches, orNull } from "../typed.js";
+import { labelMatches, orNull, searchText } from "../typed.js";
 import { briefWait } from "../words.js";
 import { submit } from "./task-actions.js";
 
@@ -70,7 +70,7 @@ export function tasksView(session, address) {
   const pager = new Pager(address);
   const state = address.get("state");
   const anyState = {
-    search: address.get("search").trim() || null,
+    search: searchText(address.get("search")),
     labels: orNull(labelMatches(address.all("label"))),
     queueId: address.get("queue") || null,
     forWorker: address.get("worker") || null,

@@ -2,7 +2,7 @@ import { hrefOf } from "../address.js";
 import { h } from "../dom.js";
 import { count, label, shortId } from "../format.js";
 import { badge, card, empty, heading, loaded, muted, said, when } from "../parts/basics.js";
-import { actionBar, actionButton } from "../parts/controls.js";
+import { actionBar, actionButton, button } from "../parts/controls.js";
 import { link } from "../parts/links.js";
 import { PAGE, PAGE_INFO, Pager, table } from "../parts/tables.js";
 
@@ -35,7 +35,13 @@ const SCOPES = {
 async function create(session, mutation, input, life) {
   const expiresInSeconds = life ? Number(life) : null;
   const { secret } = await session.api.mutate(mutation, { ...input, expiresInSeconds }, { fields: "secret" });
-  return [h("p", "Copy the token now. It is shown only this once."), h("pre.secret", secret)];
+  const whose = input.principal ?? `the worker ${input.workerId}`;
+  // Browsers give the clipboard only to pages on HTTPS or on this machine.
+  const copy = navigator.clipboard && button("Copy", () => navigator.clipboard.writeText(secret));
+  return [
+    h("p", "The token of ", said(whose), " is shown only this once."),
+    h("div.inline", h("pre.secret", secret), copy),
+  ];
 }
 
 function newToken(session) {

@@ -2,10 +2,10 @@
 
 import { labelText, nameOf } from "../format.js";
 import { said } from "../parts/basics.js";
-import { labels, wholeNumber } from "../typed.js";
+import { labels, survivesTyping, wholeNumber } from "../typed.js";
 
 const CONFLICT =
-  "Someone else changed this worker, so nothing was saved. Their values are shown below the fields. " +
+  "Someone else changed this worker, so nothing was saved. Any field that they changed says so. " +
   "Save again to apply what you typed.";
 
 const text = (typed) => typed.trim() || null;
@@ -16,14 +16,14 @@ const FIELDS = [
   {
     name: "maxConcurrent",
     title: "Ceiling",
-    parse: wholeNumber,
+    parse: (typed, title) => wholeNumber(typed, title, 0),
     read: (worker) => worker.concurrency.maxConcurrent,
     recipientDecides: true,
   },
   {
     name: "readinessTtlSeconds",
     title: "Readiness TTL, in seconds",
-    parse: wholeNumber,
+    parse: (typed, title) => wholeNumber(typed, title, 1),
     recipientDecides: true,
   },
   {
@@ -43,7 +43,10 @@ const shown = (field, worker) => asText(field, field.read ? field.read(worker) :
 export function edit(session, current, whyNot) {
   const opened = current();
   const isRecipient = opened.subject.kind === "RECIPIENT";
-  const editable = FIELDS.filter((field) => !(isRecipient && field.recipientDecides));
+  const hasOddLabels = !opened.labels.every(survivesTyping);
+  const editable = FIELDS.filter(
+    (field) => !(isRecipient && field.recipientDecides) && !(hasOddLabels && field.name === "labels"),
+  );
   let expectedVersion = opened.recordVersion;
   let sent = [];
 
@@ -86,7 +89,11 @@ export function edit(session, current, whyNot) {
     whyNot,
     dialog: {
       title: `Edit ${nameOf(opened)}`,
-      text: isRecipient && "Its recipient decides its ceiling and its readiness.",
+      text: [
+        isRecipient && "Its recipient decides its ceiling and its readiness. ",
+        hasOddLabels &&
+          "Its labels hold characters that this form would lose, so change those through the API.",
+      ],
       confirm: "Save",
       fields: () => editable.map(withValues),
     },

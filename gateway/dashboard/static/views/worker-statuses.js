@@ -71,12 +71,12 @@ export const drain = (session, target) => ({
   whyNot: target.whyNot,
   dialog: {
     title: `Drain ${target.name}?`,
-    text: "It pauses now. At the deadline its runs are asked to abort, and 10 seconds later what is left is revoked.",
+    text: "A draining worker is paused at once. At the deadline its runs are asked to abort, and 10 seconds later what is left is revoked.",
     fields: () => [{ name: "minutes", title: "Deadline, in minutes", value: "10" }, noteField(target)],
   },
   perform(typed) {
-    const minutes = wholeNumber(typed.minutes, "The deadline");
-    if (minutes === null || minutes < 0) throw new Error("Give a deadline of 0 minutes or more.");
+    const minutes = wholeNumber(typed.minutes, "The deadline", 0);
+    if (minutes === null) throw new Error("Give a deadline of 0 minutes or more.");
     return change(session, target, "Draining", "drainWorkers", {
       deadlineSeconds: 60 * minutes,
       note: noteOf(typed),

@@ -2,6 +2,7 @@ import { h } from "../dom.js";
 import { count, label, labelText, nameOf, number } from "../format.js";
 import {
   ago,
+  badge,
   brief,
   briefCode,
   card,
@@ -48,7 +49,7 @@ const ORDERS = {
 const WORKERS = `subscription ($filter: WorkerFilter, $order: WorkerOrder!, $descending: Boolean!, $after: String) {
   live { workers(filter: $filter, orderBy: $order, descending: $descending, first: ${PAGE}, after: $after) {
     nodes {
-      id displayName kind statusNote lastSeenAt drainDeadline subject { kind } capabilities { ref } labels { key value }
+      id displayName kind statusNote lastSeenAt archivedAt drainDeadline subject { kind } capabilities { ref } labels { key value }
       eligibility { reason detail } concurrency { current maxConcurrent }
     }
     ${PAGE_INFO}
@@ -80,7 +81,7 @@ function columns(address) {
     ],
     Eligibility: (worker) =>
       inline(
-        verdict(worker.eligibility),
+        worker.archivedAt ? badge("ARCHIVED") : verdict(worker.eligibility),
         worker.drainDeadline && muted("Draining."),
         muted(brief(why(worker))),
       ),
