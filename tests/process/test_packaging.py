@@ -130,7 +130,7 @@ async def test_the_installed_gateway_serves_the_tour(installation, start_gateway
 
 
 async def test_the_installed_command_client_and_dashboard_work(installation, start_gateway, tmp_path):
-    gateway = await start_gateway(None, program=installation.program)
+    gateway = await start_gateway(str(tmp_path / "muster.db"), program=installation.program)
     client = await gateway.tenant().client()
     where = {"cwd": tmp_path, "env": {"MUSTER_URL": gateway.url, "MUSTER_TOKEN": client.token}}
     python = installation.program.with_name("python")
