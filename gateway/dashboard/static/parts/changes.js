@@ -75,7 +75,12 @@ const TELLINGS = {
   WorkerChanged: tellWorker,
   ReadinessChanged: tellReadiness,
   ClaimChanged: ({ claim, claimState }) => [["Claim on ", workerLink(claim.worker)], badge(claimState)],
-  PoolChanged: ({ pool, poolState, reason }) => [["Pool ", poolLink(pool)], badge(poolState), muted(reason)],
+  // A pool whose driver has failed is still RUNNING, and must not show as green.
+  PoolChanged: ({ pool, poolState, reason }) => [
+    ["Pool ", poolLink(pool)],
+    poolState !== "RUNNING" && badge(poolState),
+    muted(reason),
+  ],
   MachineChanged: ({ machine, machineState, reason }) => [
     [`Machine ${shortId(machine.id)} in `, poolLink(machine.pool)],
     badge(machineState),

@@ -112,7 +112,7 @@ function controls(address) {
   return [
     h(
       "div.filters",
-      searchBox(address, "Search by name, id or subject"),
+      searchBox(address, "Name, id or subject"),
       termBox(address, "label", "Label", "Label: key=value"),
       termBox(address, "capability", "Capability", "Capability"),
       choice(address, "eligibility", "Eligibility", ELIGIBILITIES),
