@@ -43,8 +43,27 @@ class Columns:
 
     async def root(self, type_: GraphQLObjectType, selected: GroupedFieldSet, value: Any) -> dict[str, Any]:
         data = dict.fromkeys(selected)
-        await _all([self._fill(type_, key, fields, [value], [data]) for key, fields in selected.items()])
+
+        async def fill(keys: Sequence[str]) -> None:
+            for key in keys:
+                await self._fill(type_, key, selected[key], [value], [data])
+
+        await _all([fill(keys) for keys in self._in_series(type_, selected)])
         return data
+
+    def _in_series(self, root: GraphQLObjectType, selected: GroupedFieldSet) -> list[list[str]]:
+        """Each group is read beside the others. A large answer's pages form one, so as to be read in turn.
+
+        Read at once, they would make each trip round the event loop long, for every tenant.
+        """
+        if not self._meter.is_large:
+            return [[key] for key in selected]
+        pages = [
+            key
+            for key, each in selected.items()
+            if "first" in self._executor.definition(root, each[0].node).args
+        ]
+        return [pages, *([key] for key in selected if key not in pages)]
 
     async def one(self, type_: GraphQLOutputType, fields: FieldDetailsList, value: Any) -> Any:
         return (await self._complete(type_, fields, [value]))[0]

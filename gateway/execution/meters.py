@@ -31,7 +31,7 @@ class Meter:
         self.abandoned_for: Fault | None = None
         self._large_answers = large_answers
         self._most_bytes = most_bytes
-        self._is_large = is_large
+        self.is_large = is_large
         self._produced = 0
         self._loaded = 0
         self._holding: asyncio.Task[NoReturn] | None = None
@@ -39,7 +39,7 @@ class Meter:
 
     @property
     def must_wait(self) -> bool:
-        return self.turns.is_over or (self._is_large and not self._may_be_large.is_set())
+        return self.turns.is_over or (self.is_large and not self._may_be_large.is_set())
 
     def count(self, steps: int, size: int) -> None:
         self.turns.spend(steps)
@@ -93,7 +93,7 @@ class Meter:
         self._stop()  # After an error, a field may still be under way whose result is not wanted.
 
     def _weigh(self, size: int) -> None:
-        self._is_large |= size > LARGE_BYTES
+        self.is_large |= size > LARGE_BYTES
         if size > self._most_bytes:
             self._stop()
 
@@ -102,7 +102,7 @@ class Meter:
         self._may_be_large.set()
 
     async def _wait_to_be_large(self) -> None:
-        if self._is_large and not self._may_be_large.is_set():
+        if self.is_large and not self._may_be_large.is_set():
             self._holding = self._holding or asyncio.create_task(self._hold())
             await self._may_be_large.wait()
 

@@ -9,7 +9,7 @@ from muster.gateway.execution.operations import BATCH_BYTES, Operation
 from muster.gateway.execution.turns import STEPS_PER_TURN, Turns
 from muster.model.worker_requests import WorkerFilter
 from muster.store.database.statements import Shape
-from muster.store.queries import workers
+from muster.store.queries import worker_pages, workers
 from tests.fairness.watching import abandon, statements_of
 from tests.streams.feeds import REGISTER_WORKERS, worker_input
 from tests.support.delegations import Desk
@@ -216,6 +216,24 @@ async def test_a_lists_many_counts_let_another_scan_in_between(serve, monkeypatc
     await asyncio.gather(many, one)
 
     assert counted == [("a",), None, ("b",), ("c",), ("d",), ("e",)]
+
+
+async def test_the_pages_of_a_large_answer_are_read_one_at_a_time(serve, monkeypatch):
+    client = await (await serve()).client()
+    reading, at_once, page = [], [], worker_pages.page
+
+    async def counting(*arguments):
+        reading.append(arguments)
+        at_once.append(len(reading))
+        try:
+            return await page(*arguments)
+        finally:
+            reading.pop()
+
+    monkeypatch.setattr(worker_pages, "page", counting)
+    await client.query(f"{{ {aliases(20, 'workers(first: 500) { nodes { id } }')} }}")
+
+    assert at_once == [1] * 20
 
 
 async def test_a_tenants_slow_reads_leave_connections_to_the_others(serve):
