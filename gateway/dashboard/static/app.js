@@ -5,8 +5,8 @@ import { h, patch } from "./dom.js";
 import { frame, sectionsOf } from "./frame.js";
 import { Session, identify } from "./session.js";
 import { forgetTokens, keepToken, keepTokenFromLink, keptToken } from "./token.js";
-import { keepSamples } from "./views/chart.js";
-import { keepDesk } from "./views/desk-keeping.js";
+import { Census } from "./views/chart.js";
+import { Desk } from "./views/desk-keeping.js";
 import { signInPage, waitingPage } from "./views/sign-in.js";
 
 const RETRY_MS = 2000;
@@ -97,8 +97,8 @@ function enter(token, viewer) {
     onRefused: () => signOut("Your token has expired or been revoked."),
     onOutdated: resume,
   });
-  if (viewer.workerId) keepDesk(session);
-  else if (viewer.hasRegistry) keepSamples(session);
+  if (viewer.workerId) session.desk = new Desk(session);
+  else if (viewer.hasRegistry) session.census = new Census(session);
   draw();
 }
 

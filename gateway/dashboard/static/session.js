@@ -27,8 +27,9 @@ export async function identify(token) {
 export class Session {
   /** What a view remembers that does not belong in an address, such as ticked rows. */
   scratch = {};
-  /** Called every few seconds for as long as all is well. */
-  onBeat = () => {};
+  /** A worker's token has a desk, and any other a census. Either gets a beat every few seconds while all is well. */
+  desk = null;
+  census = null;
   #connection;
   #hasConnected = false;
   #queries = new Map();
@@ -46,7 +47,7 @@ export class Session {
       redraw();
     };
     this.#connection = new Connection(token, { onChange, onRefused });
-    this.pulse = new Pulse(this.#connection, viewer.workerId, () => this.onBeat());
+    this.pulse = new Pulse(this.#connection, viewer.workerId, () => (this.desk ?? this.census)?.beat());
   }
 
   /** Why the page may be out of date. Null if it is not. */

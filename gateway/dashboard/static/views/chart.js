@@ -17,15 +17,23 @@ const GAP_MS = 5000;
 export const countOf = (totals, name) =>
   name === "CAN_BID" ? totals.canBid : (totals.refusals.find(({ reason }) => reason === name)?.count ?? 0);
 
-/** Gives the session `totals` and their `samples`, which go on behind the other views. */
-export function keepSamples(session) {
-  session.totals = session.lasting(TOTALS).ask();
-  session.samples = [];
-  session.onBeat = () => {
+/** The fleet's totals, and samples of them. Both go on behind the other views. */
+export class Census {
+  samples = [];
+
+  constructor(session) {
+    this.live = session.lasting(TOTALS).ask();
+  }
+
+  get totals() {
+    return this.live.data?.workerStats;
+  }
+
+  beat() {
     const at = Date.now();
-    session.samples = session.samples.filter((sample) => at - sample.at < LONGEST_SPAN_MS);
-    if (session.totals.data) session.samples.push({ at, totals: session.totals.data.workerStats });
-  };
+    this.samples = this.samples.filter((sample) => at - sample.at < LONGEST_SPAN_MS);
+    if (this.totals) this.samples.push({ at, totals: this.totals });
+  }
 }
 
 function unbrokenStretches(samples) {
@@ -38,9 +46,9 @@ function unbrokenStretches(samples) {
 }
 
 /** Stacked areas, on a canvas of 100 by 100 that is stretched to fit. */
-export function chart({ samples, totals, trouble }) {
+export function chart({ census: { samples, totals }, trouble }) {
   const end = Date.now();
-  const known = trouble ? samples : [...samples, { at: end, totals: totals.data.workerStats }];
+  const known = trouble ? samples : [...samples, { at: end, totals }];
   const start = Math.min(Math.max(known[0]?.at ?? end, end - LONGEST_SPAN_MS), end - SHORTEST_SPAN_MS);
   const most = Math.max(...known.map((sample) => sample.totals.total), 1);
   const edge = (stretch, layers) =>

@@ -11,10 +11,10 @@ import { STANDING } from "./worker.js";
 export const HOLD_SECONDS = 900;
 
 const DESK = `subscription ($id: ID!) { live { worker(id: $id) {
-  id displayName readinessTtlSeconds lastSeenAt ${STANDING} readiness { fence }
+  id displayName readinessTtlSeconds ${STANDING} readiness { fence }
   runs(first: ${PAGE_AND_ONE}) {
     id abortRequested claim { expiresAt } messages { id sequence kind body }
-    delegation { id task { id title body deadline } }
+    delegation { id task { id title body } }
   }
 } } }`;
 const ENDING = "query ($id: ID!) { task(id: $id) { endReason } }";
@@ -23,69 +23,79 @@ const RENEWAL_MS = 20_000;
 export const titleOfRun = ({ delegation }) =>
   delegation.task ? titleOf(delegation.task) : shortId(delegation.id);
 
-export async function settle(session, run, settlement) {
-  // Noted first, as the run may leave the page before the answer comes.
-  session.settledRuns.add(run.id);
-  try {
-    await session.api.mutate("settleRun", { id: run.id, ...settlement });
-  } catch (error) {
-    if (error.code !== "UNAVAILABLE") session.settledRuns.delete(run.id);
-    throw error;
+export class Desk {
+  #session;
+  #held = [];
+  #settled = new Set();
+  #renewedAt = 0;
+  #reportedAt = 0;
+
+  constructor(session) {
+    this.#session = session;
+    this.live = session.lasting(DESK).ask({ id: session.viewer.workerId });
   }
-}
 
-async function tellOfLoss(session, run) {
-  const { task } = run.delegation;
-  const found = task && (await session.api.query(ENDING, { id: task.id }).catch(() => null));
-  const endReason = found?.task?.endReason;
-  const why = endReason
-    ? whyEnded(endReason)
-    : "It was stopped, ran out of time, or was handed back elsewhere.";
-  session.actions.warn([said(titleOfRun(run)), ` is no longer yours. ${why}`]);
-}
+  get worker() {
+    return this.live.data?.worker;
+  }
 
-export function report(session, ready) {
-  const { id, readiness } = session.desk.data.worker;
-  session.reportedAt = Date.now();
-  // The clock keeps this above a report that the page has not been shown yet.
-  const fence = [BigInt(readiness.fence ?? 0) + 1n, BigInt(Date.now())].reduce((one, other) =>
-    one > other ? one : other,
-  );
-  return session.api.mutate("reportWorkerReadiness", {
-    id,
-    fence: String(fence),
-    ready,
-    reason: ready ? null : "Away",
-  });
-}
+  get runs() {
+    return this.worker?.runs ?? [];
+  }
 
-/** Gives the session its `desk`. A renewal that fails is made again later, and the page shows what has lapsed. */
-export function keepDesk(session) {
-  session.desk = session.lasting(DESK).ask({ id: session.viewer.workerId });
-  session.reportedAt = 0;
-  session.settledRuns = new Set();
-  let held = [];
-  let renewedAt = 0;
-  session.onBeat = () => {
-    const worker = session.desk.data?.worker;
-    if (!worker) return;
-    const now = Date.now();
-    const lost = held.filter(
-      ({ id }) => !session.settledRuns.has(id) && !worker.runs.some((run) => run.id === id),
-    );
-    held = worker.runs;
-    const calls = lost.map((run) => tellOfLoss(session, run));
-    if (now - renewedAt > RENEWAL_MS) {
-      renewedAt = now;
-      calls.push(
-        ...worker.runs.map(({ id }) =>
-          session.api.mutate("continueRun", { id, key: newKey(), takeMessages: false }),
-        ),
-      );
+  /** A call that fails is made again at a later beat, and the page shows whatever has lapsed. */
+  beat() {
+    if (this.worker)
+      Promise.allSettled([...this.#tellOfLosses(), ...this.#renewRuns(), this.#renewReadiness()]);
+  }
+
+  report(ready) {
+    const { id, readiness } = this.worker;
+    this.#reportedAt = Date.now();
+    // The clock keeps the fence above that of a report which the page has not been shown yet.
+    const [next, now] = [BigInt(readiness.fence ?? 0) + 1n, BigInt(this.#reportedAt)];
+    const input = { id, fence: String(next > now ? next : now), ready, reason: ready ? null : "Away" };
+    return this.#session.api.mutate("reportWorkerReadiness", input);
+  }
+
+  async settle({ id }, settlement) {
+    // Noted first, as the run may leave the page before the answer comes.
+    this.#settled.add(id);
+    try {
+      await this.#session.api.mutate("settleRun", { id, ...settlement });
+    } catch (error) {
+      if (error.code !== "UNAVAILABLE") this.#settled.delete(id);
+      throw error;
     }
-    const isHeartbeatDue =
-      worker.readinessTtlSeconds && now - session.reportedAt > (1000 * worker.readinessTtlSeconds) / 3;
-    if (isHeartbeatDue && worker.readiness.ready) calls.push(report(session, true));
-    Promise.allSettled(calls);
-  };
+  }
+
+  #tellOfLosses() {
+    const lost = this.#held.filter(
+      ({ id }) => !this.#settled.has(id) && !this.runs.some((run) => run.id === id),
+    );
+    this.#held = this.runs;
+    return lost.map(async (run) => {
+      const { task } = run.delegation;
+      const found = task && (await this.#session.api.query(ENDING, { id: task.id }).catch(() => null));
+      const reason = found?.task?.endReason;
+      const why = reason
+        ? whyEnded(reason)
+        : "It was stopped, ran out of time, or was handed back elsewhere.";
+      this.#session.actions.warn([said(titleOfRun(run)), ` is no longer yours. ${why}`]);
+    });
+  }
+
+  #renewRuns() {
+    if (Date.now() - this.#renewedAt < RENEWAL_MS) return [];
+    this.#renewedAt = Date.now();
+    const renew = ({ id }) =>
+      this.#session.api.mutate("continueRun", { id, key: newKey(), takeMessages: false });
+    return this.runs.map(renew);
+  }
+
+  #renewReadiness() {
+    const { readinessTtlSeconds: ttl, readiness } = this.worker;
+    const isDue = ttl && Date.now() - this.#reportedAt > (1000 * ttl) / 3;
+    return isDue && readiness.ready && this.report(true);
+  }
 }

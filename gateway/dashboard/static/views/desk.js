@@ -19,7 +19,7 @@ import {
 import { actionBar, actionButton } from "../parts/controls.js";
 import { PAGE, PAGE_INFO, Pager, table } from "../parts/tables.js";
 import { jsonOrText } from "../typed.js";
-import { HOLD_SECONDS, report, settle, titleOfRun } from "./desk-keeping.js";
+import { HOLD_SECONDS, titleOfRun } from "./desk-keeping.js";
 import { blockers } from "./worker.js";
 
 const OPEN_TASKS = `subscription ($after: String) { live {
@@ -28,8 +28,7 @@ const OPEN_TASKS = `subscription ($after: String) { live {
   }
 } }`;
 
-const runsOf = (session) => session.desk.data?.worker.runs ?? [];
-const isAborting = (session, { id }) => runsOf(session).some((run) => run.id === id && run.abortRequested);
+const isAborting = (session, { id }) => session.desk.runs.some((run) => run.id === id && run.abortRequested);
 const ASKED_TO_STOP =
   "It has been cancelled, or has run out of time, and is taken from you within 10 seconds. " +
   "If you complete it first, your result may still count.";
@@ -41,10 +40,10 @@ function availability(session, { readiness }) {
     isPrimary: ready,
     whyNot: readiness.fence === null ? "Your directory says whether you are available." : null,
     async perform() {
-      await report(session, ready);
+      await session.desk.report(ready);
       return ready ? "You are available." : "You are away.";
     },
-    isDone: () => session.desk.data?.worker.readiness.ready === ready,
+    isDone: () => session.desk.worker?.readiness.ready === ready,
   };
 }
 
@@ -61,7 +60,7 @@ const take = (session, worker, task) => ({
       );
     return ["You have taken ", said(titleOf(task)), "."];
   },
-  isDone: () => runsOf(session).some(({ delegation }) => delegation.task?.id === task.id),
+  isDone: () => session.desk.runs.some(({ delegation }) => delegation.task?.id === task.id),
 });
 
 const complete = (session, run) => ({
@@ -82,7 +81,7 @@ const complete = (session, run) => ({
   },
   async perform(typed) {
     const result = typed.result.trim() ? jsonOrText(typed.result.trim(), "The result") : null;
-    await settle(session, run, {
+    await session.desk.settle(run, {
       outcome: "COMPLETED",
       disposition: "COMPLETED",
       result,
@@ -95,10 +94,10 @@ const handBack = (session, run) => ({
   verb: "Hand back",
   subject: run.id,
   async perform() {
-    await settle(session, run, { outcome: "ABORTED", requeue: true });
+    await session.desk.settle(run, { outcome: "ABORTED", requeue: true });
     return ["You have handed back ", said(titleOfRun(run)), "."];
   },
-  isDone: () => !runsOf(session).some(({ id }) => id === run.id),
+  isDone: () => !session.desk.runs.some(({ id }) => id === run.id),
 });
 
 function runCard(session, run) {
@@ -148,5 +147,5 @@ export function deskView(session, address) {
       card("Open to you", h("p.muted", "A task's body is shown once you have taken it."), loaded(open, list)),
     ];
   };
-  return loaded(session.desk, page);
+  return loaded(session.desk.live, page);
 }

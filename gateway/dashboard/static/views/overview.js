@@ -56,7 +56,7 @@ function latestChanges(session) {
 }
 
 export function overviewView(session) {
-  const totals = session.totals.data?.workerStats;
+  const { totals } = session.census;
   const [waiting, latest] = [waitingWork(session), latestChanges(session)];
   const fleet = () =>
     totals.total
@@ -78,5 +78,5 @@ export function overviewView(session) {
     totals.canBid < totals.total &&
       link(hrefOf("workers", null, { eligibility: "CANNOT_BID" }), "See who cannot"),
   ];
-  return [heading("Overview", summary), loaded(session.totals, fleet)];
+  return [heading("Overview", summary), loaded(session.census.live, fleet)];
 }
