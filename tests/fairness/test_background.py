@@ -151,7 +151,7 @@ async def test_an_idle_gateway_only_renews_its_duties_and_looks_ahead(site):
             await eventually(lambda: renewals(starting) >= 2)
         with statements_sent() as idle:
             await eventually(lambda: renewals(idle) >= 4)
-    # Three statements for each renewal, and those of a round that was under way when the count began.
+    # Three for each renewal. The rest allows for a round already under way, and the check after a slow write.
     assert len(idle) <= 3 * (renewals(idle) + 1), idle
 
 
