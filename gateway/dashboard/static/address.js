@@ -32,6 +32,11 @@ export class Address {
     return this.#parameters.getAll(name);
   }
 
+  /** The values of `name` with one more, unless it is there already. */
+  plus(name, value) {
+    return [...new Set([...this.all(name), value])];
+  }
+
   has(...names) {
     return names.some((name) => this.get(name));
   }

@@ -64,7 +64,7 @@ export function termBox(address, name, title, placeholder) {
     event.preventDefault();
     const term = event.target.elements.term.value.trim();
     event.target.reset();
-    address.filter({ [name]: [...new Set([...address.all(name), term])] });
+    address.filter({ [name]: address.plus(name, term) });
   };
   return h(
     "form.term",

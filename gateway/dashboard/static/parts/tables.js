@@ -12,7 +12,7 @@ export const PAGE_INFO = "pageInfo { hasNextPage endCursor }";
 
 /** `columns` maps each heading to its cell. `tick`, if given, makes a row's tick box, and the head's. */
 export function table(items, columns, tick) {
-  const entries = Object.entries(columns).filter(([, show]) => show);
+  const entries = Object.entries(columns);
   const head = entries.map(([title]) => h("th", { scope: "col" }, title));
   const row = (item) =>
     h(

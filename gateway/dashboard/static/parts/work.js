@@ -34,6 +34,12 @@ export const matchingWorkers = ({ ids, kinds, capabilities, owners, labels }, el
     eligibility,
   });
 
+/** The `states` of a filter, for a choice of one state, of all the `open` ones, or of none. */
+export function statesFor(chosen, open) {
+  if (chosen === "OPEN") return open;
+  return chosen ? [chosen] : null;
+}
+
 export const refusalCounts = (refusals) =>
   refusals.map((each) => `${number(each.count)} ${label(each.reason).toLowerCase()}`).join(", ");
 

@@ -4,7 +4,7 @@ import { ago, badge, card, empty, heading, inline, loaded, muted } from "../part
 import { choice, labelled, searchBox, terms } from "../parts/controls.js";
 import { delegationLink, taskLink, workerLink } from "../parts/links.js";
 import { PAGE, PAGE_INFO, Pager, table } from "../parts/tables.js";
-import { spent } from "../parts/work.js";
+import { spent, statesFor } from "../parts/work.js";
 import { searchText } from "../typed.js";
 import { briefWait } from "../words.js";
 
@@ -44,7 +44,7 @@ export function delegationsView(session, address) {
   const filter = {
     search: searchText(address.get("search")),
     workerId: address.get("worker") || null,
-    states: state === "OPEN" ? OPEN_STATES : state ? [state] : null,
+    states: statesFor(state, OPEN_STATES),
   };
   const page = session.live(DELEGATIONS, { filter, descending: !address.has("order"), after: pager.after });
   const none = address.has("search", "worker", "state")

@@ -16,6 +16,7 @@ import {
 import { actionBar, choice, searchBox, termBox, terms } from "../parts/controls.js";
 import { taskLink, workerLink } from "../parts/links.js";
 import { PAGE, PAGE_INFO, Pager, table } from "../parts/tables.js";
+import { statesFor } from "../parts/work.js";
 import { labelMatches, orNull, searchText } from "../typed.js";
 import { briefWait } from "../words.js";
 import { submit } from "./task-actions.js";
@@ -75,7 +76,7 @@ export function tasksView(session, address) {
     queueId: address.get("queue") || null,
     forWorker: address.get("worker") || null,
   };
-  const filter = { ...anyState, states: state === "OPEN" ? OPEN_STATES : state ? [state] : null };
+  const filter = { ...anyState, states: statesFor(state, OPEN_STATES) };
   const variables = { filter, order: address.get("order") || "NEWEST", after: pager.after };
   const page = session.live(TASKS, variables);
   const waits = session.live(WAITS, variables).data?.tasks.nodes;

@@ -73,7 +73,7 @@ const why = ({ eligibility, statusNote }) =>
 
 function columns(address) {
   const narrowing = (name) => (term) =>
-    link(address.with({ [name]: [...new Set([...address.all(name), term])], after: null }), briefCode(term));
+    link(address.with({ [name]: address.plus(name, term), after: null }), briefCode(term));
   return {
     Worker: (worker) => [
       workerLink(worker),
