@@ -163,7 +163,9 @@ async def test_live_queries_end_equal_to_fresh_ones_and_never_repeat(embed_gatew
         ]
         await write_some(owner, ["publishDefinition", *["applyWorkers", "reportWorkerReadiness"] * 16])
         for number in range(MOST_ROUNDS):
-            if number >= LEAST_ROUNDS and writes.succeeded == set(fields):
+            # The two writers race, so chance decides how soon each query has moved.
+            unmoved = [selection for selection, live in lives if len(live.answers) <= 2]
+            if number >= LEAST_ROUNDS and writes.succeeded == set(fields) and not unmoved:
                 break
             often = ["applyWorkers", "reportWorkerReadiness", "acquireLease", "startDelegation", "beginRun"]
             plans = [random.sample([*fields, *often * 2], len(fields) + 2 * len(often)) for _ in clients]
@@ -172,8 +174,8 @@ async def test_live_queries_end_equal_to_fresh_ones_and_never_repeat(embed_gatew
                 await until_current(live, owner, selection)
 
     assert writes.succeeded == set(fields)
+    assert unmoved == []
     for selection, live in lives:
-        assert len(live.answers) > 2, selection
         assert all(earlier != later for earlier, later in pairwise(live.answers)), selection
 
 
