@@ -45,6 +45,8 @@ def check(backend, options):
     for name, sentences in found.items():
         for sentence in sentences[:SHOWN_VIOLATIONS]:
             print(f"  {name}: {sentence}")
+    for party, lines in history.autopsy.items():
+        print(f"  {party}:", *lines, sep="\n    ")
     return not any(found.values())
 
 

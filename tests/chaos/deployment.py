@@ -4,8 +4,10 @@ import asyncio
 import tempfile
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from tests.chaos.autopsy import list_tasks_on_request
 from tests.chaos.clock import SteppedClock
 from tests.chaos.history import CEILING, FULL_POOL, MACHINES, POOL, SLOTS_PER_MACHINE
 from tests.chaos.workload import RECIPIENTS
@@ -41,10 +43,10 @@ async def deployed(backend):
 
         if backend == "postgres":
             cluster = await stack.enter_async_context(running_cluster(await clock.environment()))
-            database, count, patch = cluster.url(), 3, None
+            database, count, patch = cluster.url(), 3, list_tasks_on_request
         else:
             cluster = None
-            database, count, patch = str(folder / "muster.db"), 1, clock.patch_muster
+            database, count, patch = str(folder / "muster.db"), 1, partial(_patch_for_sqlite, clock)
         gateways = []
         for number in range(count):
             (home := folder / str(number)).mkdir(mode=0o700)
@@ -52,6 +54,11 @@ async def deployed(backend):
             gateways.append(await stack.enter_async_context(aclosing(gateway)))
         await asyncio.gather(*(gateway.start() for gateway in gateways))
         yield Deployment(gateways, database, cluster, clock, directory)
+
+
+def _patch_for_sqlite(clock):
+    list_tasks_on_request()
+    clock.patch_muster()
 
 
 def settings(directory):

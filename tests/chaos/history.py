@@ -74,6 +74,8 @@ class History:
     spells: list[Spell] = field(default_factory=list)
     # For each calm between faults, the seconds until nothing was outstanding.
     recoveries: list[float] = field(default_factory=list)
+    # After a calm in which that never came, what each server had logged and was doing.
+    autopsy: dict[str, list[str]] = field(default_factory=dict)
     # Read in the last calm: every change since `start`, and each worker's fence.
     log: list[dict] = field(default_factory=list)
     fences: dict[str, int] = field(default_factory=dict)

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import AsyncExitStack
 from random import Random
 
+from tests.chaos.autopsy import examine
 from tests.chaos.caller import OWNER, PRINCIPALS, Caller
 from tests.chaos.deployment import TENANT, deployed
 from tests.chaos.faults import DAY, Faults
@@ -43,7 +44,8 @@ async def run(backend, seed, operations, fault_count):
             for transport in ("subscribe", "sse"):
                 openers = [getattr(reader.via(gateway), transport) for gateway in gateways]
                 standing.append(group.create_task(keep_subscribing(history, transport, openers, random)))
-            await Weather(history, reader, workload, new_caller, faults).play(plan, operations)
+            if not await Weather(history, reader, workload, new_caller, faults).play(plan, operations):
+                history.autopsy = await examine(deployment, history)
             await read_the_rest(history, reader)
             for task in standing:
                 task.cancel()

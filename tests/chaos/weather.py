@@ -30,7 +30,7 @@ class Weather:
         self._pairs = [(new_caller(), new_caller()) for _ in range(CLIENTS)]
 
     async def play(self, plan, operations):
-        """Stop at a calm that leaves something outstanding, so that the checkers find it in the history."""
+        """Return False at a calm that leaves something outstanding. The checkers find it in the history."""
         operations_apart = math.ceil(operations / len(plan))
         for first in range(0, len(plan), FAULTS_PER_STORM):
             self._workload.habits.finishing = False
@@ -42,7 +42,8 @@ class Weather:
                 for client in clients:
                     client.cancel()
             if not (has_recovered and await self._pollers_wake()):
-                return
+                return False
+        return True
 
     async def _storm(self, faults, operations_apart):
         async with asyncio.TaskGroup() as injections:

@@ -33,7 +33,7 @@ class PostgresCluster:
         self._programs = programs
         self.directory = directory
         self._data = directory / "data"
-        self._log = directory / "log"
+        self.log = directory / "log"
         self.password = secrets.token_hex(16)
         self._settings = SERVER_SETTINGS | {"port": self.port} | settings
         self._env = env
@@ -57,7 +57,7 @@ class PostgresCluster:
 
     async def start(self):
         settings = [f"--{name}={value}" for name, value in self._settings.items()]
-        with self._log.open("ab") as log:
+        with self.log.open("ab") as log:
             self.process = await asyncio.create_subprocess_exec(
                 *(self._programs / "postgres", "-D", self._data, *settings),
                 stdout=log,
@@ -108,7 +108,7 @@ class PostgresCluster:
             await self.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
     async def _accepts_connections(self):
-        assert self.process.returncode is None, f"PostgreSQL exited:\n{self._log.read_text()}"
+        assert self.process.returncode is None, f"PostgreSQL exited:\n{self.log.read_text()}"
         try:
             await self.execute("SELECT 1")
         except (OSError, asyncpg.CannotConnectNowError):
