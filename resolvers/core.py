@@ -36,7 +36,8 @@ def _wanted(
     wanted = given.to_model() if given else changes.ChangeFilter()
     if context.fleet.policy.worker_registry:
         names_a_task = any(each.startswith(TASK_PREFIX) for each in wanted.entity_ids or ())
-        return replace(wanted, topics=unasked) if wanted.topics is None and not names_a_task else wanted
+        implied = tuple(Topic) if names_a_task else unasked
+        return replace(wanted, topics=implied) if wanted.topics is None else wanted
     # The log may hold changes whose types have left the schema.
     topics = (topic for topic in _WITHOUT_REGISTRY if wanted.topics is None or topic in wanted.topics)
     return replace(wanted, topics=tuple(topics))

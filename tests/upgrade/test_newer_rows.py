@@ -5,6 +5,7 @@ from sqlalchemy import text
 
 from muster.model.cursors import Cursor
 from tests.support.databases import sql_transaction
+from tests.support.tasks import submit
 from tests.support.workers import register, report
 
 CHANGES = "subscription ($after: Cursor) { changes(after: $after) { cursor changes { cursor } } }"
@@ -75,6 +76,14 @@ async def test_paging_through_the_log_gets_past_unknown_changes(tenant, client, 
         seen, after = seen + cursors(page["changes"]), page["cursor"]
 
     assert seen == [known]
+
+
+async def test_unknown_changes_of_a_task_do_not_shorten_a_page_of_recent_ones(tenant, client):
+    newest = "query ($id: ID!) { recentChanges(first: 1, filter: {entityIds: [$id]}) { __typename } }"
+    task = await submit(client)
+    await log_a_new_topic(tenant, task["id"])
+
+    assert await client.query(newest, id=task["id"]) == {"recentChanges": [{"__typename": "TaskChanged"}]}
 
 
 async def test_a_history_leaves_out_unknown_changes(tenant, client, start):
