@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from enum import Enum, auto
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -122,9 +122,8 @@ def _ranges(ordering: Ordering, after: Place | None) -> list[_Range]:
 
 @lru_cache(maxsize=512)
 def _statement(wanted: WorkerFilter, ordering: Ordering, part: _Range, *, has_keys: bool) -> Statement:
-    # PostgreSQL merges a capability's holders with the workers. Untold, it would read them from the first.
     is_past_an_id = ordering.by is WorkerOrder.ID and part is _Range.LATER_NULLS
-    of_held = (_follows(_held.worker_id, "after_id", ordering),) if is_past_an_id else ()
+    of_held = (_held_past_an_id(ordering),) if is_past_an_id else ()
     conditions = list(matching(wanted, joined_labels=0, of_held=of_held))
     order = [_directed(_c.id, ordering)]
     if part in (_Range.LATER_TIES, _Range.LATER_NULLS):
@@ -143,6 +142,12 @@ def _statement(wanted: WorkerFilter, ordering: Ordering, part: _Range, *, has_ke
         WORKERS.select_by_keys.where(unindexed(conditions)) if has_keys else WORKERS.select.where(*conditions)
     )
     return found.order_by(*order).limit(sa.bindparam("limit"))
+
+
+@cache
+def _held_past_an_id(ordering: Ordering) -> Condition:
+    """PostgreSQL merges a capability's holders with the workers. Untold, it reads them from the first."""
+    return _follows(_held.worker_id, "after_id", ordering)
 
 
 def _least(by: WorkerOrder) -> str | datetime:

@@ -106,6 +106,8 @@ const TELLINGS = {
 // A newer gateway may send a kind of change that this page has never heard of.
 const tellUnknown = (change) => [null, badge(change.__typename.replace(/(?<=[a-z])(?=[A-Z])/g, "_"))];
 
+export const byWhom = ({ actor }) => ["by ", said(actor) ?? "the gateway"];
+
 export function changeList(changes, { withSubject = true } = {}) {
   const line = (change) => {
     const [subject, ...rest] = (TELLINGS[change.__typename] ?? tellUnknown)(change);
@@ -114,7 +116,7 @@ export function changeList(changes, { withSubject = true } = {}) {
       { "data-key": change.cursor },
       when(change.at),
       inline(withSubject && h("span", subject), rest),
-      muted("by ", said(change.actor) ?? "the gateway"),
+      muted(byWhom(change)),
     );
   };
   return h("ol.changes", changes.map(line));

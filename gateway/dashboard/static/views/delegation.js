@@ -18,6 +18,7 @@ import {
   toneOf,
   when,
 } from "../parts/basics.js";
+import { byWhom } from "../parts/changes.js";
 import { actionBar, choice } from "../parts/controls.js";
 import { delegationLink, poolLink, taskLink, workerLink } from "../parts/links.js";
 import { PAGE_AND_ONE, Pager } from "../parts/tables.js";
@@ -56,11 +57,7 @@ function step(change) {
   return h(
     `li.${toneOf(state ?? change.delegationState)}`,
     { "data-key": change.cursor },
-    inline(
-      h("strong", title),
-      state && badge(state),
-      muted(when(change.at), " by ", said(change.actor) ?? "the gateway"),
-    ),
+    inline(h("strong", title), state && badge(state), muted(when(change.at), " ", byWhom(change))),
     value != null && content(value),
   );
 }
