@@ -58,7 +58,8 @@ class Tail:
         self._alarms = _Alarms()
         self._at_head: dict[Bookmark, asyncio.Future[None]] = {}
         self._to_sift: OrderedDict[Bookmark, asyncio.Future[None]] = OrderedDict()
-        self.last_wanted = asyncio.get_running_loop().time()
+        self._loop = asyncio.get_running_loop()
+        self.last_wanted = self._loop.time()
 
     @property
     def is_awaited(self) -> bool:
@@ -82,12 +83,13 @@ class Tail:
         self._to_sift.update(self._at_head)
         self._at_head.clear()
         if not is_sifting:
-            self._sift()
+            # One reader goes ahead, so that those who want the same find it made, and need not wait for it.
+            self._sift(_TRIES_PER_WAKING)
 
-    def _sift(self) -> None:
+    def _sift(self, most_tries: int) -> None:
         """Wakes the readers for whom there may be something, and lets the others sleep on from the head."""
         tries = 0
-        while self._to_sift and tries < TRIES_AT_ONCE:
+        while self._to_sift and tries < most_tries:
             bookmark, waiter = self._to_sift.popitem(last=False)
             new = self._after(bookmark.cursor)
             tries += len(new or ())
@@ -98,7 +100,7 @@ class Tail:
                 tries += _TRIES_PER_WAKING
                 waiter.set_result(None)
         if self._to_sift:
-            asyncio.get_running_loop().call_soon(self._sift)
+            self._loop.call_soon(self._sift, TRIES_AT_ONCE)
 
     def _make_room(self, new: Sequence[Change]) -> None:
         """Whoever was further behind reads the log."""
@@ -137,8 +139,7 @@ class Tail:
 
     async def wait(self, bookmark: Bookmark, deadline: float | None = None) -> None:
         """Returns when there may be something for `bookmark`, which is moved past whatever is not."""
-        loop = asyncio.get_running_loop()
-        self._at_head[bookmark] = waiter = loop.create_future()
+        self._at_head[bookmark] = waiter = self._loop.create_future()
         sleepers = set() if deadline is None else self._alarms.at(deadline)
         sleepers.add(waiter)
         try:
@@ -147,4 +148,4 @@ class Tail:
             sleepers.remove(waiter)
             self._at_head.pop(bookmark, None)
             self._to_sift.pop(bookmark, None)
-            self.last_wanted = loop.time()
+            self.last_wanted = self._loop.time()

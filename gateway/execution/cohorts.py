@@ -112,10 +112,6 @@ class Cohorts:
         try:
             while cohort.members:
                 batch = await cohort.stream.watch.next(cohort.cursor)
-                self._let_congested_go(cohort)
-                if not cohort.members:
-                    del self._cohorts[cohort.key]
-                    return
                 batch = batch.first(cohort.most_changes)
                 result, encoded = await self._show_once(cohort.stream, batch)
                 if result is None:
@@ -134,9 +130,8 @@ class Cohorts:
         """Cohorts whose different filters let the same changes through share a showing."""
         key = (stream.operation.likeness, batch.cursor, *map(_POSITION, batch.changes))
         showing = self._showings.get(key) or self._start_showing(key, stream.operation, batch)
-        if not showing.done():
-            await asyncio.wait([showing])  # To await the task would let one cohort cancel it for all.
-        return showing.result()
+        # Unshielded, one cohort could cancel it for all.
+        return showing.result() if showing.done() else await asyncio.shield(showing)
 
     def _start_showing(self, key: object, operation: Operation, batch: Batch) -> asyncio.Task[_Shown]:
         def end(_showing: object) -> None:
