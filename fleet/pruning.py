@@ -15,7 +15,7 @@ async def prune(fleet: Fleet, duty: Duty) -> None:
     now = fleet.store.clock.now()
     tenants = await pruning.tenants_to_prune(fleet.store.across_tenants(), now, fleet.policy.retention)
     while tenants:
-        tenants = await duty.write_each(tenants, partial(_prune_some, fleet))
+        tenants = await duty.write_each(tenants, partial(_prune_some, fleet), is_urgent=False)
 
 
 async def _prune_some(fleet: Fleet, tx: Transaction) -> bool:

@@ -90,6 +90,9 @@ class Writer:
             message = self._limits.describe("write_queue", "The number of waiting writes")
             raise Fault(FaultCode.OVERLOADED, message)
 
+    def is_busy_with(self, tenant: str) -> bool:
+        return tenant in self._queues
+
     def submit(
         self, tenant: str, command: Command[T], actor: str | None = None, needs: Needs = ()
     ) -> asyncio.Future[Committed[T]]:

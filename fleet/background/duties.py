@@ -1,6 +1,7 @@
 """Background work, which one gateway at a time does for all."""
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import field
@@ -27,6 +28,7 @@ TERM = timedelta(seconds=3)
 _RENEW_SECONDS = 0.75
 # Fewer than PostgreSQL's write connections. A caller's write waits behind no more than these of a chore.
 TENANTS_AT_ONCE = 3
+_PATIENCE_SECONDS = 1
 
 
 @record
@@ -46,6 +48,16 @@ class Duty:
 
         return (await self.store.writer.submit(tenant, fenced)).value
 
+    async def write_or_leave(self, tenant: str, command: Command[T]) -> T | None:
+        """Does not wait long behind the tenant's other writes, since other tenants are waiting for the chore.
+
+        It then gives None, and the command runs in its turn. Going first, it could overtake a renewal.
+        """
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_PATIENCE_SECONDS if self.store.writer.is_busy_with(tenant) else None):
+                return await self.write(tenant, command)
+        return None
+
     async def for_each(
         self,
         tenants: Iterable[str],
@@ -62,12 +74,14 @@ class Duty:
 
         await asyncio.gather(*(take_turns() for _ in range(at_once)))
 
-    async def write_each(self, tenants: Iterable[str], command: Command[bool]) -> list[str]:
+    async def write_each(
+        self, tenants: Iterable[str], command: Command[bool], *, is_urgent: bool = True
+    ) -> list[str]:
         """One commit for each. Returns the tenants for which `command` said that there may be more."""
         unfinished = []
 
         async def write(duty: Duty, tenant: str) -> None:
-            if await duty.write(tenant, command):
+            if await (duty.write_or_leave if is_urgent else duty.write)(tenant, command):
                 unfinished.append(tenant)
 
         await self.for_each(tenants, write)

@@ -98,7 +98,7 @@ async def stop_delegation(
 
 async def stop_overdue(fleet: Fleet, duty: Duty) -> None:
     tenants = await fleet.store.tenants(delegations.HAS_OVERDUE, now=fleet.store.clock.now())
-    await duty.for_each(tenants, lambda duty, tenant: duty.write(tenant, _stop_overdue))
+    await duty.for_each(tenants, lambda duty, tenant: duty.write_or_leave(tenant, _stop_overdue))
 
 
 async def _require_scope(fleet: Fleet, caller: Caller, delegation_id: str, *others: Scope) -> None:

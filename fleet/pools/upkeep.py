@@ -95,10 +95,10 @@ class Upkeep:
 
     async def _write_until_done(self, tenant: str, command: Command[bool]) -> None:
         """`command` does a commit's worth, and says whether there is more. The pools take turns."""
-        has_more = True
+        has_more: bool | None = True
         while has_more:
             async with self._turns:
-                has_more = await self._duty.write(tenant, command)
+                has_more = await self._duty.write_or_leave(tenant, command)
 
     async def _rebalance(self, name: str, tx: Transaction) -> bool:
         ledger = await Ledger.open_for(tx, name)

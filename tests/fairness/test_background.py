@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from contextlib import contextmanager
 from datetime import timedelta
 
 import pytest
@@ -14,10 +15,12 @@ from muster.fleet.pools import machinery, operating, upkeep
 from muster.fleet.pools.ledger import Ledger
 from muster.model.changes import ClaimChanged, LeaseChanged
 from muster.model.claims import ClaimState
+from muster.model.durations import milliseconds
 from muster.model.pools import DeclaredPool, PoolSettings, Recipe
 from muster.store import log
 from muster.store.queries import duties
 from muster.store.queries.claims import CLAIMS
+from muster.store.writer import MAX_BATCH_SECONDS
 from tests.execution.sites import new_owner, open_site
 from tests.fairness.plans import ROWS_READ
 from tests.pools.test_invariants import Cloud
@@ -127,6 +130,52 @@ async def test_a_backlog_of_expiries_takes_turns_with_other_tenants(site, duty, 
     expired = {commit.tenant: count(commit, ClaimChanged) for commit in commits}
     assert expired == {busy.tenant: 2} | {other.tenant: 1 for other in others}
     assert max(queued) <= TENANTS_AT_ONCE
+
+
+@contextmanager
+def backlog_of_writes(site, owner):
+    """Each takes a commit to itself until the block ends. Yields the answer to the last."""
+    is_slow = True
+
+    async def write(_tx):
+        await asyncio.sleep(MAX_BATCH_SECONDS * is_slow)
+
+    answers = [site.store.write(owner, write) for _ in range(300)]
+    try:
+        yield answers[-1]
+    finally:
+        is_slow = False
+
+
+async def test_a_round_of_expiry_does_not_wait_out_one_tenants_backlog_of_writes(site, duty):
+    busy, other = await tenant_with_claims(site), await tenant_with_claims(site)
+    stay_up(site, duty, 20)
+    commits = commits_from_now(site)
+
+    def expired_in():
+        return [commit.tenant for commit in commits if count(commit, ClaimChanged)]
+
+    with backlog_of_writes(site, busy) as last_write:
+        await expiry.sweep(site.fleet, duty)
+        assert not last_write.done()
+        assert expired_in() == [other.tenant]
+    await eventually(lambda: expired_in() == [other.tenant, busy.tenant])
+
+
+async def test_one_tenants_backlog_of_writes_does_not_keep_the_turns_of_pool_upkeep(site, duty):
+    busy, other = new_owner(), new_owner()
+    settings = PoolSettings(recipe=Recipe("fake", {}), max=1)
+    pools = [DeclaredPool(busy.tenant, f"pool-{number}", settings) for number in range(TENANTS_AT_ONCE)]
+    await operating.declare(site.fleet, [*pools, DeclaredPool(other.tenant, "default", settings)])
+    pool_upkeep = upkeep.Upkeep(duty, machinery.Machinery(site.store), revoke_lease)
+
+    with backlog_of_writes(site, busy) as last_write:
+        for _ in ("any pool may get the first turn", "the busy ones have had the chance to take them all"):
+            site.store.clock.time += milliseconds(settings.upkeep_interval_ms)
+            await pool_upkeep.start_due_jobs()
+            await pool_upkeep.jobs["rebalance", other.tenant, "default"]
+        assert not last_write.done()
+    await eventually(lambda: not pool_upkeep.jobs)
 
 
 async def test_pruning_costs_one_statement_when_no_tenant_has_anything_to_prune(site, duty):
