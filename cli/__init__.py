@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from muster.cli.output import print_error, showing_notices
-from muster.model.errors import MusterError
+from muster.model.errors import MusterError, SetupError
 
 # Where each is defined, and its line in `muster --help`.
 _COMMANDS = {
@@ -27,6 +27,8 @@ _COMMANDS = {
     "watch": ("muster.cli.watch:app", "Follow changes as they happen."),
 }
 _TAKE_A_PROGRAM = ("run", "work")
+_NEED_THE_REGISTRY = ("work", "workers", "tasks", "watch")
+_NOT_IN_THE_SCHEMA = ("Cannot query field", "Unknown type", "Unknown argument")
 
 
 class _Commands(TyperGroup):
@@ -41,6 +43,18 @@ class _Commands(TyperGroup):
         if args[0] in _COMMANDS:
             self.add_command(_load(args[0]))
         return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except MusterError as error:
+            # These commands send only their own documents, so the mistake is not the user's.
+            if ctx.invoked_subcommand in _NEED_THE_REGISTRY and str(error).startswith(_NOT_IN_THE_SCHEMA):
+                raise SetupError(
+                    "The gateway does not offer this. It has `worker_registry: false`, or is older than "
+                    f"this command. It said: {error}"
+                ) from None
+            raise
 
 
 def _load(name: str) -> Any:
