@@ -38,7 +38,7 @@ async def run(backend, seed, operations, fault_count):
 
         workload = Workload(Habits(random))
         await workload.prepare(new_caller())
-        await workload.tasks.submit_in_vain(new_caller(), new_caller())  # A short run might draw none.
+        await workload.take_the_rare_steps(new_caller(), new_caller())
         async with asyncio.TaskGroup() as group:
             standing = [group.create_task(workload.keep_polling(new_caller(), worker)) for worker in POLLERS]
             for transport in ("subscribe", "sse"):

@@ -51,6 +51,10 @@ class TaskWorkload:
             await caller.insist("task", id=task["id"])
             await caller.insist("cancelTask", id=task["id"])
 
+    async def submit_a_parent(self, caller, rival):
+        fields = {"title": PARENT, "selector": needing("left"), "deadline": self._deadline}
+        await self._submit(caller, rival, fields)
+
     async def feed_the_pollers(self, caller, capability):
         key = self._habits.new_name()
         await caller.insist("submitTask", key=key, body=key, title=PLAIN, selector=needing(capability))

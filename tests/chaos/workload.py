@@ -42,6 +42,13 @@ class Workload:
                 "registerWorker", id=ref, kind="QUEUE", subject={"kind": "RECIPIENT", "ref": ref}
             )
 
+    async def take_the_rare_steps(self, caller, rival):
+        """A short run might draw none of them."""
+        await self.vanish(caller)
+        await self.queue_in_vain(caller)
+        await self.tasks.submit_in_vain(caller, rival)
+        await self.tasks.submit_a_parent(caller, rival)
+
     async def keep_working(self, caller, rival):
         weights = {
             self.report: 450,

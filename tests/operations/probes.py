@@ -9,6 +9,8 @@ WORKERS = """
     query ($after: String) { workers(after: $after) { nodes { id } pageInfo { hasNextPage endCursor } } }
 """
 REGISTERED = {"data": {"registerWorker": {"error": None}}}
+# Otherwise a stall of two seconds would leave series out.
+PATIENT_SCRAPER = {"X-Prometheus-Scrape-Timeout-Seconds": "30"}
 
 
 async def try_to_register(client, id):
@@ -32,7 +34,7 @@ async def get(gateway, path, headers=None):
 
 async def scrape(gateway, headers=None, query=""):
     """Return a function that sums the samples with a name and some labels."""
-    response = await get(gateway, f"/metrics{query}", headers)
+    response = await get(gateway, f"/metrics{query}", PATIENT_SCRAPER | (headers or {}))
     assert response.status_code == 200, response.text
     samples = [each for family in text_string_to_metric_families(response.text) for each in family.samples]
 

@@ -20,14 +20,19 @@ async def test_a_backup_under_load_restores_whole_and_refuses_its_lost_future(
 ):
     copy = tmp_path / "copy.db"
     await register_many(client, 20)
-    backup = asyncio.create_task(run_cli("backup", copy, "--database", client.gateway.database))
+    has_written, has_copied = asyncio.Event(), asyncio.Event()
 
-    async def write_meanwhile():
-        while not backup.done():
+    async def keep_writing():
+        while not has_copied.is_set():
             await register(client)
+            has_written.set()
 
-    await asyncio.gather(write_meanwhile(), write_meanwhile())
-    succeeded(await backup)
+    async with asyncio.TaskGroup() as writers:
+        for _ in range(2):
+            writers.create_task(keep_writing())
+        await has_written.wait()
+        succeeded(await run_cli("backup", copy, "--database", client.gateway.database))
+        has_copied.set()
     await register(client, "lost")
     lost, history = await head(client), await logged(client)
     assert list(tmp_path.iterdir()) == [copy]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.databases import CLOCK_ERROR
 from tests.support.pools import instant, now, refusal_of, succeeded_with
 
 pytest_plugins = ["tests.support.pools"]
@@ -13,7 +14,7 @@ async def spend(pool):
     return (await pool.read())["spend"]
 
 
-async def test_spend_counts_open_and_ended_leases_and_not_idle_machines(make_pool):
+async def test_spend_counts_open_and_ended_leases_and_not_idle_machines(make_pool, backend):
     pool = await make_pool(min=1, max_in_flight=2, co_residence=True)
     await pool.until_machines("IDLE")
     assert (await spend(pool))["workerSeconds"] == 0
@@ -21,7 +22,8 @@ async def test_spend_counts_open_and_ended_leases_and_not_idle_machines(make_poo
     leases = [await pool.acquire(), await pool.acquire()]
     starts = [instant(lease["acquiredAt"]) for lease in leases]
     before, running, after = now(), await spend(pool), now()
-    assert 2 * before - sum(starts) - 0.01 <= running["workerSeconds"] <= 2 * after - sum(starts) + 0.01
+    slack = 0.01 + 2 * CLOCK_ERROR[backend]
+    assert 2 * before - sum(starts) - slack <= running["workerSeconds"] <= 2 * after - sum(starts) + slack
     assert running["capReachedAt"] is None
 
     ends = [instant((await pool.release(lease))["endedAt"]) for lease in leases]

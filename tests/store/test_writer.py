@@ -65,7 +65,8 @@ async def breaks_a_constraint(tx):
 
 
 @pytest.fixture
-async def store(database):
+async def store(database, monkeypatch):
+    monkeypatch.setattr("muster.store.writer.MAX_BATCH_SECONDS", 3_600)  # So that no stall splits a batch.
     async with open_store(database) as store:
         await store.head(TENANT)
         yield store

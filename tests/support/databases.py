@@ -7,6 +7,9 @@ from sqlalchemy.ext.asyncio import create_async_engine
 
 from tests.support.postgres import running_cluster
 
+# On PostgreSQL a gateway follows the database's clock, to within half of a slow round trip.
+CLOCK_ERROR = {"sqlite": 0, "postgres": 0.125}
+
 
 class Databases(AsyncExitStack):
     """Makes databases. PostgreSQL starts when it is first needed, and stops on exit."""

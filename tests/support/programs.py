@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+import secrets
 import shutil
 import socket
+from contextlib import suppress
 from dataclasses import dataclass
 
 import pytest
@@ -55,5 +57,8 @@ def succeeded(finished):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """One below the range that Linux hands out by itself, so that nothing takes it before it is used."""
+    while True:
+        port = secrets.choice(range(10_000, 32_000))
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port

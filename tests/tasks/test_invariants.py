@@ -328,7 +328,7 @@ async def test_task_invariants_hold_whatever_happens(database, monkeypatch):
     reached = Counter()
 
     # Hypothesis draws on the constants of whatever is imported, so a short search can miss a rare case.
-    for examples in (10, 40):
+    for examples in (10, 40, 100):
         if INTERESTING - set(reached):
             await explore(lambda: TaskSimulation(database, reached), examples=examples, steps=15)
 

@@ -172,13 +172,13 @@ async def test_a_worker_out_of_service_says_so_first_and_works_once_resumed(clie
 
 
 async def test_the_heartbeat_keeps_an_idle_worker_out_of_the_archive(client):
-    await register(client, "builder", archiveAfterSeconds=2)
+    await register(client, "builder", archiveAfterSeconds=4)
     async with connect(client.gateway.url, client.token) as api:
         reporter = Reporter(api, "builder")
         await reporter.report(ready=True)
         heartbeat = asyncio.create_task(reporter.heartbeat())
         # Heard of later, so without a heartbeat it would be the second to go.
-        await register(client, "silent", archiveAfterSeconds=2)
+        await register(client, "silent", archiveAfterSeconds=4)
 
         async def archived_at(id):
             return (await read(client, id, "archivedAt"))["archivedAt"]

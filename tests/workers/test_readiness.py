@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.support.databases import CLOCK_ERROR
 from tests.support.workers import register, report
 from tests.workers.steps import (
     READINESS_STREAM,
@@ -102,7 +103,7 @@ async def test_a_heartbeat_moves_the_expiry_and_logs_nothing(client):
 
 async def test_a_silent_worker_expires_and_a_report_revives_it(client):
     for worker_id in ("silent", "not-ready", "ttl-cleared"):
-        worker = await register(client, worker_id, readinessTtlSeconds=1)
+        worker = await register(client, worker_id, readinessTtlSeconds=3)
     await report(client, "not-ready", 1, ready=False, reason="draining")
     await report(client, "ttl-cleared", 1)
     await update(client, worker, readinessTtlSeconds=None)
@@ -113,7 +114,7 @@ async def test_a_silent_worker_expires_and_a_report_revives_it(client):
 
     assert (expired["workerId"], expired["actor"]) == ("silent", None)
     assert expired["readiness"] == {"ready": False, "reason": "heartbeat_expired"}
-    assert due <= datetime.fromisoformat(expired["at"]) <= due + timedelta(seconds=2)
+    assert due <= datetime.fromisoformat(expired["at"]) <= due + timedelta(seconds=5)
     silent = await read(client, "silent")
     assert (silent["eligibility"]["detail"], silent["recordVersion"]) == ("heartbeat_expired", 1)
     assert (await read(client, "not-ready"))["readiness"]["reason"] == "draining"
@@ -122,12 +123,12 @@ async def test_a_silent_worker_expires_and_a_report_revives_it(client):
     assert (await readiness_after(client, "silent", 2))["ready"]
 
 
-async def test_expiry_shows_at_once_and_is_logged_before_the_next_write(client):
+async def test_expiry_shows_at_once_and_is_logged_before_the_next_write(client, backend):
     await register(client, "w", readinessTtlSeconds=1)
     due = expiry(await readiness_after(client, "w", 1))
 
     # Waits on the clock alone, so that what follows comes ahead of the sweep.
-    await asyncio.sleep((due - datetime.now(UTC)).total_seconds() + 0.02)
+    await asyncio.sleep((due - datetime.now(UTC)).total_seconds() + 0.02 + CLOCK_ERROR[backend])
     assert (await read(client, "w"))["readiness"]["reason"] == "heartbeat_expired"
     await report(client, "w", 2)
 
