@@ -1,40 +1,38 @@
 """A wall clock that the harness can step. As when a real one is set, timers go on undisturbed."""
 
+import mmap
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from muster.store.database.clock import Clock
 from tests.support.programs import require_program, run_program, succeeded
 
+SOURCE = Path(__file__).with_name("stepped_clock.c")
+
 
 class SteppedClock:
-    """Its offset is in a file, which the processes that follow it read whenever they ask the time."""
+    """Its offset is a 64-bit number in a file, which each process that follows it maps into memory."""
 
     def __init__(self, file):
         self._file = file
-        self._write(0)
+        file.write_bytes(bytes(8))
+        file.chmod(0o644)
 
     def step(self, seconds):
-        self._write(self._offset() + seconds)
+        self._mapped_offset()[0] += seconds
 
     async def environment(self):
         """The variables that make PostgreSQL follow it. Gateways then follow PostgreSQL."""
-        library = await run_program(require_program("faketime"), "-f", "+0", "printenv", "LD_PRELOAD")
-        return {
-            "LD_PRELOAD": succeeded(library).strip(),
-            "FAKETIME_TIMESTAMP_FILE": self._file,
-            "FAKETIME_NO_CACHE": 1,
-            "FAKETIME_DONT_FAKE_MONOTONIC": 1,
-        }
+        library = self._file.with_suffix(".so")
+        succeeded(await run_program(require_program("gcc"), "-shared", "-fPIC", "-o", library, SOURCE))
+        library.chmod(0o755)
+        return {"LD_PRELOAD": library, "STEPPED_CLOCK": self._file}
 
     def patch_muster(self):
-        """Make a gateway on SQLite follow it. Under libfaketime, one is too slow to serve."""
-        Clock.now = lambda _: datetime.now(UTC) + timedelta(seconds=self._offset())
+        """Make a gateway on SQLite follow it."""
+        offset = self._mapped_offset()
+        Clock.now = lambda _: datetime.now(UTC) + timedelta(seconds=offset[0])
 
-    def _offset(self):
-        return int(self._file.read_text())
-
-    def _write(self, offset):
-        draft = self._file.with_suffix(".draft")
-        draft.write_text(f"{offset:+}\n")
-        draft.chmod(0o644)
-        draft.replace(self._file)
+    def _mapped_offset(self):
+        with self._file.open("r+b") as file:
+            return memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
