@@ -27,6 +27,8 @@ _REST_SECONDS = 0.02
 _RECONNECT_SECONDS = 1
 _KEEPALIVE_SECONDS = 10
 _ANSWER_SECONDS = 3
+# asyncpg raises the last one when the server has ended a session, and its socket has yet to close.
+_LOST = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 
 def _channel_of(schema: str | None) -> str:
@@ -67,7 +69,7 @@ class Doorbell:
                 on_ring(tenant)
 
         while True:
-            with contextlib.suppress(OSError, asyncpg.PostgresError, asyncpg.InterfaceError):
+            with contextlib.suppress(*_LOST):
                 connection = await connect(self._address, command_timeout=_ANSWER_SECONDS)
                 try:
                     await connection.add_listener(self._channel, heard)

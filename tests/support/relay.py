@@ -5,10 +5,11 @@ from contextlib import asynccontextmanager, suppress
 
 
 class Relay:
-    """Stands before a gateway's port. `failed_attempts` counts connections made while it was failing."""
+    """Stands before a server's port. `failed_attempts` counts connections made while it was failing."""
 
     def __init__(self, port):
-        self.url = None
+        self.url = self.port = None
+        self.loses_the_servers_closes = False
         self.connections = self.failed_attempts = 0
         self._port = port
         self._is_cut = False
@@ -87,7 +88,7 @@ class Relay:
                     break
                 if writer not in self._silenced:
                     writer.write(data)
-        if writer not in self._silenced:
+        if writer not in self._silenced and not (is_answer and self.loses_the_servers_closes):
             writer.close()
 
 
@@ -95,7 +96,8 @@ class Relay:
 async def open_relay(port):
     relay = Relay(port)
     async with await asyncio.start_server(relay.serve, "127.0.0.1", 0) as server:
-        relay.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/graphql"
+        relay.port = server.sockets[0].getsockname()[1]
+        relay.url = f"http://127.0.0.1:{relay.port}/graphql"
         try:
             yield relay
         finally:

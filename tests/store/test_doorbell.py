@@ -1,0 +1,41 @@
+import asyncio
+
+import asyncpg
+import pytest
+from sqlalchemy import make_url
+
+from muster.fleet.background.loops import cancel
+from muster.store.database.address import parse_address
+from muster.store.database.doorbell import Doorbell
+from muster.store.store import open_store
+from tests.support.relay import open_relay
+from tests.support.waiting import eventually
+
+CUT_THE_LISTENER = """SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity
+    WHERE datname = current_database() AND application_name = 'listener'"""
+
+
+@pytest.mark.parametrize("backend", ["postgres"], indirect=True)
+async def test_a_listener_comes_back_when_its_session_ends_and_its_socket_stays_open(
+    database, cleanup, monkeypatch
+):
+    monkeypatch.setattr("muster.store.database.doorbell._KEEPALIVE_SECONDS", 1)
+    store = await cleanup.enter_async_context(open_store(database))
+    operator = await asyncpg.connect(database)
+    cleanup.push_async_callback(operator.close)
+    url = make_url(database)
+    relay = await cleanup.enter_async_context(open_relay(url.port))
+    relay.loses_the_servers_closes = True
+    relayed = url.set(port=relay.port, query={"application_name": "listener"})
+    doorbell = Doorbell(store.database, parse_address(relayed.render_as_string(hide_password=False)))
+    heard = []
+    cleanup.push_async_callback(cancel, [asyncio.create_task(doorbell.keep_listening(heard.append))])
+
+    async def hears_of(tenant):
+        await operator.execute("SELECT pg_notify('muster_changes', 'neighbour ' || $1)", tenant)
+        return tenant in heard
+
+    await eventually(lambda: hears_of("before"))
+    assert await operator.fetchval(CUT_THE_LISTENER)
+
+    await eventually(lambda: hears_of("after"))
