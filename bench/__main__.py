@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import json
+import math
 import os
 import resource
 import subprocess
@@ -18,6 +19,7 @@ from bench.rows import NEIGHBOUR, QUICK, ROWS, Row, Sizes
 from bench.servers import BENCH, COMMANDS, Server
 
 RESULTS = BENCH / "results"
+QUICK_WARNING = "A quick run shows only that everything works. Its figures and verdicts mean nothing.\n"
 BURST_CAP_SECONDS = 6
 # A measurement that overruns by this much is waiting for something that was lost.
 PATIENCE_SECONDS = 60
@@ -33,10 +35,22 @@ def names_among(known: Collection[str]) -> Callable[[str], list[str]]:
     return names
 
 
+def glossary(title: str, meanings: dict[str, str]) -> str:
+    return f"{title}:\n" + "".join(f"  {name:15}{meaning}\n" for name, meaning in meanings.items())
+
+
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    for flag, known in {"--only": [row.name for row in ROWS], "--servers": [*COMMANDS, *PEERS]}.items():
-        parser.add_argument(flag, type=names_among(known), default=known, help=f"some of {','.join(known)}")
+    rows = {row.name: row.describe(Sizes()) for row in ROWS}
+    servers = {name: report.label(name, Sizes()) for name in (*COMMANDS, *PEERS)}
+    parser = argparse.ArgumentParser(
+        prog="python -m bench",
+        description=__doc__,
+        epilog=f"{glossary('rows', rows)}\n{glossary('servers', servers)}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    for flag, title, known in [("--only", "rows", rows), ("--servers", "servers", servers)]:
+        meaning = f"some of the {title} below, with commas between"
+        parser.add_argument(flag, type=names_among(known), default=known, help=meaning)
     parser.add_argument("--rounds", type=int, help="3 by default")
     parser.add_argument("--seconds", type=float, help="of each round, 1.5 by default")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the seeded data here, and reuse it")
@@ -44,8 +58,10 @@ def parse_options() -> argparse.Namespace:
     quick = parser.parse_args().quick
     parser.set_defaults(rounds=1 if quick else 3, seconds=0.2 if quick else 1.5)
     options = parser.parse_args()
-    if options.rounds < 1 or options.seconds <= 0:
-        parser.error("--rounds and --seconds must be above 0")
+    if options.rounds < 1 or not 0 < options.seconds < math.inf:
+        parser.error("--rounds and --seconds must be numbers above 0")
+    if options.keep and options.keep.is_file():
+        parser.error(f"--keep needs a folder, and {options.keep} is a file")
     if not any(set(row.servers) & set(options.servers) for row in ROWS if row.name in options.only):
         parser.error("none of these rows runs on any of these servers")
     options.sizes = QUICK if quick else Sizes()
@@ -169,7 +185,9 @@ def main() -> None:
         f"{options.sizes.workers:,} workers on {os.cpu_count()} cores. Medians of {options.rounds} "
         f"interleaved rounds of {options.seconds:g} s; the sockets are measured once, the jobs twice at most."
     )
-    table = "\n".join([report.markdown(results, options.sizes, conditions), *neighbours])
+    warnings = [QUICK_WARNING] if options.quick else []
+    measured = [report.markdown(results, options.sizes, conditions)] if results else []
+    table = "\n".join([*warnings, *measured, *neighbours])
     (RESULTS / "results.md").write_text(table)
     if results:
         (RESULTS / "results.svg").write_text(report.plot(results, options.sizes))

@@ -155,7 +155,7 @@ async def _measure(
             for task in noisy:
                 task.cancel()
     peak_kib = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1])
-    got = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common()) or "nothing yet"
+    got = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common()) or "still waiting"
     return 1_000 * sorted(latencies)[len(latencies) * 99 // 100], peak_kib / 1_024, got
 
 
@@ -164,10 +164,8 @@ async def run(server: Server, seconds: float) -> str:
     await server.stop()
     await server.start()
     token = await _prepare(server)
-    lines = [
-        f"| noisy neighbour on {server.name} | clients | they got | other's p99 ms | peak MiB | verdict |",
-        "| --- | --- | --- | --- | --- | --- |",
-    ]
+    columns = "clients | their answers, or the limits that refused them | other's p99 ms | peak MiB | verdict"
+    lines = [f"| noisy neighbour on {server.name} | {columns} |", "| --- | --- | --- | --- | --- | --- |"]
     for nuisance in nuisances.NUISANCES:
         p99, mib, got = await _measure(server, token, nuisance, seconds)
         verdict = "met" if p99 < MOST_P99_MS and mib < MOST_MIB else "**missed**"

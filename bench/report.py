@@ -31,7 +31,7 @@ def medians(rounds: list[Figures | None]) -> Figures | None:
     return {name: median(figures[name] for figures in rounds) for name in rounds[0]}
 
 
-def _label(server: str, sizes: Sizes) -> str:
+def label(server: str, sizes: Sizes) -> str:
     return {
         "muster-sqlite": "Muster on SQLite",
         "muster-large": f"Muster, {sizes.large:,} workers",
@@ -59,7 +59,7 @@ def _measurements(results: Results, sizes: Sizes) -> Iterator[list[str]]:
                     cells[0] += " ({submit_rate:,.0f} submitted, {work_rate:,.0f} done)".format(**figures)
                 if "socket_kib" in figures:
                     cells[-2] += f" ({figures['socket_kib']:.1f} KiB a socket)"
-            yield ["" if place else row.describe(sizes), _label(server, sizes), *cells]
+            yield ["" if place else row.describe(sizes), label(server, sizes), *cells]
 
 
 def _weight(ours: Figures) -> tuple[str, bool]:
@@ -90,8 +90,10 @@ def _lead(row: Row, lead: Lead, results: Results, sizes: Sizes) -> list[str]:
     by_name = {each.name: servers for each, servers in results.items()}
     ours = results[row].get("muster")
     rivals = [by_name.get(lead.row or row.name, {}).get(name) for name in lead.rivals]
-    whose = " and ".join(_label(name, sizes) for name in lead.rivals)
+    whose = " and ".join(label(name, sizes) for name in lead.rivals)
     target = f"{lead.times} x {whose}" + (f"'s {lead.row}s" if lead.row else "")
+    if lead.grade == "goal":
+        target = f"as a goal, {target}"
     if not (ours and all(rivals)):
         return [row.describe(sizes), target, "", "not measured"]
     ratio = ours["rate"] / max(rival["rate"] for rival in rivals)
@@ -111,14 +113,14 @@ def _targets(row: Row, results: Results, sizes: Sizes) -> Iterator[list[str]]:
         return f"{ratio:.2f} x", ratio <= row.most_slowdown
 
     if row.name == "live":
-        yield verdict(f"{LEAST_RATE_BESIDE_LIVE:.0%} of their rate alone", ("muster-sqlite",), _kept)
+        yield verdict(f"{LEAST_RATE_BESIDE_LIVE:.0%} of their rate just before", ("muster-sqlite",), _kept)
         yield verdict("one execution an interval at most", ("muster-sqlite",), _executed)
     if row.name == "handover":
         yield verdict(f"{MOST_HANDOVER_MS} ms at the median", ("muster-sqlite",), _handed_over)
     for lead in row.leads:
         yield _lead(row, lead, results, sizes)
     if "muster-large" in row.servers:
-        target = f"within {row.most_slowdown} x the time at {sizes.large:,} workers"
+        target = f"at most {row.most_slowdown} x as slow with {sizes.large:,} workers"
         yield verdict(target, ("muster-large",), slowdown)
     if row.name == "sockets":
         yield verdict(f"{MOST_KIB_PER_SOCKET} KiB each, nothing lost", (), _weight)
@@ -144,7 +146,7 @@ def plot(results: Results, sizes: Sizes) -> str:
             width = 400 * rate / max(rates.values())
             colour = "#1f6feb" if server.startswith("muster") and server != "muster-stock" else "#9aa4af"
             shapes += [
-                f'<text x="190" y="{y}" text-anchor="end">{_label(server, sizes)}</text>',
+                f'<text x="190" y="{y}" text-anchor="end">{label(server, sizes)}</text>',
                 f'<rect x="200" y="{y - 11}" width="{width:.1f}" height="14" fill="{colour}"/>',
                 f'<text x="{206 + width:.1f}" y="{y}">{rate:,.0f}/s</text>',
             ]

@@ -20,11 +20,20 @@ def show(title, counts):
         print(f"    {count:8} {kind}")
 
 
+async def run_in_time(backend, options):
+    try:
+        async with asyncio.timeout(options.timeout) as limit:
+            return await run(backend, options.seed, options.operations, options.faults)
+    except TimeoutError:
+        if not limit.expired():
+            raise
+        sys.exit(f"The run on {backend} did not end in {options.timeout} s. A longer one needs --timeout.")
+
+
 def check(backend, options):
     print(f"{backend}, seed {options.seed}", flush=True)
     began = time.monotonic()
-    running = run(backend, options.seed, options.operations, options.faults)
-    history, faults = asyncio.run(asyncio.wait_for(running, options.timeout))
+    history, faults = asyncio.run(run_in_time(backend, options))
     answered = [call for call in history.calls if call.answer is not None]
     show("faults", faults)
     show("answered operations", Counter(f"{call.name} {call.refusal or 'ok'}" for call in answered))
@@ -35,13 +44,13 @@ def check(backend, options):
     waits = [call.answer["waitingOn"] for call in history.successes("task")]
     show("reasons for waiting", Counter(wait["reason"] for wait in waits if wait))
     show("answers to the greedy tenant", sum((spell.outcomes for spell in history.spells), Counter()))
-    print(f"  indeterminate attempts: {len(history.calls) - len(answered)}")
+    print(f"  attempts that got no answer: {len(history.calls) - len(answered)}")
     print(f"  changes: {len(history.log)}, over {sum(map(len, history.subscribers.values()))} subscriptions")
     print(f"  handovers of the duties: {history.duty_handovers}")
     print(f"  seconds to recover: {', '.join(f'{seconds:.1f}' for seconds in history.recoveries)}")
     print(f"  seconds: {time.monotonic() - began:.0f}")
     found = violations(history)
-    show("violations", Counter({name: len(sentences) for name, sentences in found.items()}))
+    show("violations", Counter({f"of {name}": len(sentences) for name, sentences in found.items()}))
     for name, sentences in found.items():
         for sentence in sentences[:SHOWN_VIOLATIONS]:
             print(f"  {name}: {sentence}")
@@ -50,13 +59,22 @@ def check(backend, options):
     return not any(found.values())
 
 
+def positive(text):
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     parser.add_argument("--backend", choices=BACKENDS, help="default: one after the other")
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--operations", type=int, default=100_000, help="the fewest answered operations")
-    parser.add_argument("--faults", type=int, default=100)
-    parser.add_argument("--timeout", type=int, default=1200, help="seconds after which a backend's run fails")
+    for flag, kind, default, meaning in [
+        ("--seed", int, 1, "decides the faults and the clients' choices"),
+        ("--operations", positive, 100_000, "the fewest answered operations"),
+        ("--faults", positive, 100, "how many faults are spread over them"),
+        ("--timeout", positive, 1200, "seconds after which a backend's run fails"),
+    ]:
+        parser.add_argument(flag, type=kind, default=default, help=f"{meaning}; default: {default}")
     options = parser.parse_args()
     # A terminated run unwinds like an interrupted one, and so stops its servers.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
