@@ -40,7 +40,8 @@ async def test_a_double_click_is_one_action(page, client, before, verb, after):
     await change_many(client, "setWorkersStatus", {"ids": ["builder"]}, status=before)
     await open_worker(page, client, "builder")
     sent = []
-    page.on("request", lambda request: sent.append(request.post_data))
+    # The browser fetches files, such as the icon, in its own time.
+    page.on("request", lambda request: request.method == "POST" and sent.append(request.post_data))
 
     await button(page, verb).dblclick(delay=200)
     if verb == "Pause":
