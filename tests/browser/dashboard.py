@@ -48,6 +48,13 @@ async def through_every_page(scope, items):
         await expect(items.first).not_to_have_attribute("data-key", first)
 
 
+def posts_from(page):
+    """A list that gains the body of each post. Files, such as the icon, are fetched at any time."""
+    bodies = []
+    page.on("request", lambda request: request.method == "POST" and bodies.append(request.post_data))
+    return bodies
+
+
 def status(page):
     return page.get_by_role("status")
 

@@ -6,7 +6,7 @@ import signal
 import pytest
 from playwright.async_api import expect
 
-from tests.browser.dashboard import button, card, sign_in, status, through_every_page, visit
+from tests.browser.dashboard import button, card, posts_from, sign_in, status, through_every_page, visit
 from tests.streams.feeds import register_many
 from tests.support.databases import sql_transaction
 from tests.support.gateway import run_cli
@@ -103,8 +103,7 @@ async def test_a_database_that_hangs_is_not_shown_as_live(page, start_gateway, d
 async def test_no_view_asks_again_over_http(page, client):
     await register(client, "builder")
     await sign_in(page, client)
-    asked, alerts = [], []
-    page.on("request", lambda request: request.method == "POST" and asked.append(request.post_data))
+    asked, alerts = posts_from(page), []
 
     for link in await page.get_by_role("navigation", name="Sections").locator("a[href^='#']").all():
         await link.click()

@@ -5,7 +5,18 @@ import asyncio
 import pytest
 from playwright.async_api import expect
 
-from tests.browser.dashboard import button, card, confirm, dialog, notice, open_worker, sign_in, title, visit
+from tests.browser.dashboard import (
+    button,
+    card,
+    confirm,
+    dialog,
+    notice,
+    open_worker,
+    posts_from,
+    sign_in,
+    title,
+    visit,
+)
 from tests.support.delegations import Desk
 from tests.support.pools import succeeded_with
 from tests.support.workers import change_many, labelled, read, register
@@ -39,9 +50,7 @@ async def test_a_double_click_is_one_action(page, client, before, verb, after):
     await register(client, "builder")
     await change_many(client, "setWorkersStatus", {"ids": ["builder"]}, status=before)
     await open_worker(page, client, "builder")
-    sent = []
-    # The browser fetches files, such as the icon, in its own time.
-    page.on("request", lambda request: request.method == "POST" and sent.append(request.post_data))
+    sent = posts_from(page)
 
     await button(page, verb).dblclick(delay=200)
     if verb == "Pause":
