@@ -39,8 +39,11 @@ services:
       POSTGRES_USER: muster
       POSTGRES_DB: muster
       POSTGRES_PASSWORD_FILE: /run/secrets/database_password
+      # A folder of our own, since the image's moved in version 18. Every version then finds the cluster
+      # at the top of the volume, and refuses one of another version rather than start an empty one.
+      PGDATA: /var/lib/pgdata
     secrets: [database_password]
-    volumes: ["postgres:/var/lib/postgresql/data"]
+    volumes: ["postgres:/var/lib/pgdata"]
     healthcheck:
       # Over TCP: the server that sets up a new database listens on a socket alone, and then stops.
       test: [CMD, pg_isready, --host=127.0.0.1, --username=muster]

@@ -4,6 +4,7 @@ import asyncio
 import os
 import secrets
 import shutil
+from pathlib import Path
 
 import pytest
 import yaml
@@ -62,6 +63,17 @@ async def test_a_gateway_has_its_settings_its_database_and_time_to_stop(resolve,
     assert settings.first_token_file.name in [secret["source"] for secret in gateway["secrets"]]
     assert gateway["depends_on"]["postgres"]["condition"] == "service_healthy"
     assert int(gateway["stop_grace_period"].removesuffix("s")) * 1000 > settings.shutdown_grace_ms
+
+
+async def test_every_postgres_image_finds_its_cluster_at_the_top_of_the_released_volume(resolve):
+    """The image's own data folder moved in version 18, which refuses a mount at the earlier one."""
+    postgres = (await resolve(POSTGRES_IMAGE="postgres:18"))["postgres"]
+    [mount] = postgres["volumes"]
+    volume, target = mount.split(":")[:2] if isinstance(mount, str) else (mount["source"], mount["target"])
+
+    assert postgres["image"] == "postgres:18"
+    assert not Path(target).is_relative_to("/var/lib/postgresql")
+    assert (volume, postgres["environment"]["PGDATA"]) == ("postgres", target)
 
 
 async def test_two_gateways_start_together_from_the_secrets_and_log_neither(
