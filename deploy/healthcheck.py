@@ -1,11 +1,20 @@
 """The image's health check: exits with 0 if the gateway in this container can serve."""
 
+import argparse
 import os
 import sys
 from http.client import HTTPConnection
+from pathlib import Path
+
+# As for the gateway, a flag of the container's command overrides the image's variable.
+flags = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+flags.add_argument("--port", type=int, default=os.environ["MUSTER_PORT"])
+# Process 1 is tini, whose own `--` would end the flags.
+command = [word for word in os.fsdecode(Path("/proc/1/cmdline").read_bytes()).split("\0") if word != "--"]
+port = flags.parse_known_args(command)[0].port
 
 # Not urllib, which would send this to the container's HTTP_PROXY.
-connection = HTTPConnection("127.0.0.1", int(os.environ["MUSTER_PORT"]), timeout=4)
+connection = HTTPConnection("127.0.0.1", port, timeout=4)
 try:
     connection.request("GET", "/readyz")
     response = connection.getresponse()
