@@ -40,9 +40,11 @@ RUN apt-get update \
 COPY --from=build /opt/muster /opt/muster
 
 # No MUSTER_DATABASE, which would override a settings file. The default is muster.db in the working folder.
+# The engine keeps all output as a log, so the first token goes to a file there too.
 ENV PATH=/opt/muster/bin:$PATH \
     MUSTER_HOST=0.0.0.0 \
-    MUSTER_PORT=8080
+    MUSTER_PORT=8080 \
+    MUSTER_PRINT_FIRST_TOKEN=false
 WORKDIR /var/lib/muster
 VOLUME /var/lib/muster
 # By number, so that an orchestrator can tell that it is not root.

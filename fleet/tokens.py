@@ -26,6 +26,10 @@ class Issued(NamedTuple):
     token: Token
 
 
+def new_secret() -> str:
+    return SECRET_PREFIX + secrets.token_urlsafe(32)
+
+
 def _digest(secret: str) -> str:
     # A secret is long and random, so a fast unsalted hash cannot be searched.
     return sha256(secret.encode())
@@ -91,7 +95,7 @@ def issue(
     **ties: str | None,
 ) -> Issued:
     """`ties` are those of `Token`'s fields that name a lease, a worker, or who made it."""
-    secret = secret or SECRET_PREFIX + secrets.token_urlsafe(32)
+    secret = secret or new_secret()
     token = Token(
         f"tok_{ULID()}", tx.tenant, principal, scopes, _digest(secret), tx.now, expires_at, None, **ties
     )

@@ -13,9 +13,10 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from muster.fleet.background.loops import surviving, through_outages
+from muster.fleet.background.loops import surviving
 from muster.fleet.fleet import Fleet
 from muster.fleet.pools import operating, reading
+from muster.gateway.auth.first_token import hand_over_first_token
 from muster.gateway.server.app import Gateway
 from muster.gateway.server.uvicorn_server import Server
 from muster.gateway.settings.gateway import Settings
@@ -51,10 +52,8 @@ async def serve(settings: Settings, config: Path | None, alongside: Companion | 
             database = fleet.store.database
             in_schema = f", in the schema {database.schema!r}" if database.schema else ""
             log.info("The database is %s%s", database.address, in_schema)
-            if not alongside and (secret := await through_outages(fleet.tokens.create_first)):
-                print(
-                    f"This database is new. Its first token has every scope, and is shown only now:\n{secret}"
-                )
+            if not alongside:
+                await hand_over_first_token(fleet, may_print=settings.print_first_token)
             _tune_garbage_collector()
             # A thread that parses a long document must give way to the event loop promptly.
             sys.setswitchinterval(0.001)

@@ -69,6 +69,7 @@ class Settings(Section, BaseSettings):
     recipients: RecipientSettings = RecipientSettings()
     jwt: JwtSettings | None = None
     first_token_file: Path | None = None
+    print_first_token: bool = True
     allowed_origins: Annotated[tuple[str, ...], NoDecode] = ()
     retention_days: float = Field(30, gt=0, le=36_500)
     prune_interval_ms: PositiveInt = 60_000

@@ -28,12 +28,14 @@ class Container:
         self.id = self.base_url = self.url = self.ws_url = None
         self._engine = containers
 
-    async def start(self, image, *options):
+    async def start(self, image, *options, volume="data", command=()):
         started = await self._engine.run(
             *("run", "--detach", "--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges"),
-            *(f"--env=MUSTER_PORT={PORT}", f"--publish=127.0.0.1::{PORT}", "--volume=data:/var/lib/muster"),
+            *(f"--env=MUSTER_PORT={PORT}", f"--publish=127.0.0.1::{PORT}"),
+            f"--volume={volume}:/var/lib/muster",
             *options,
             image,
+            *command,
             timeout=STEP_SECONDS,
         )
         self.id = started.strip()
@@ -95,12 +97,22 @@ async def check_that_it_stops_cleanly(containers, container, client):
     assert (await container.state())["ExitCode"] == 0
 
 
+async def check_that_a_token_of_its_own_stays_out_of_the_log(container):
+    path = "/var/lib/muster/muster.first-token"
+    token = succeeded(await container.execute("cat", path)).strip()
+    await register(Client(container, token), "admitted")
+    assert succeeded(await container.execute("stat", "--format=%a %U", path)) == "600 muster\n"
+    log = await container.log()
+    assert path in log
+    assert "mst_" not in log
+
+
 # One test, since each process that was given a part of it would build the image again.
 @pytest.mark.timeout(1800)
 async def test_the_image_serves_stops_and_keeps_its_data(containers, cleanup, tmp_path):
     image = await build_gateway_image(containers)
     http = await cleanup.enter_async_context(httpx.AsyncClient(timeout=PATIENCE, trust_env=False))
-    first, second = Container(containers, http), Container(containers, http)
+    first, second, third = (Container(containers, http) for _ in range(3))
     token, token_file = secrets.token_hex(32), tmp_path / "token"
     token_file.write_text(f"{token}\n")
     token_file.chmod(0o644)
@@ -122,6 +134,12 @@ async def test_the_image_serves_stops_and_keeps_its_data(containers, cleanup, tm
     await second.start(image)
     assert await read(client.via(second), "kept", "id") == {"id": "kept"}
 
+    # The engine logs a terminal too. And this one is healthy only if the check prefers the flag.
+    await third.start(
+        image, "--tty", "--env=MUSTER_PORT=9001", volume="new", command=("serve", "--port", str(PORT))
+    )
+    await check_that_a_token_of_its_own_stays_out_of_the_log(third)
+
 
 async def test_a_build_is_sent_the_source_and_no_secrets(containers, tmp_path):
     folders = [path.name for path in (ROOT / ".src/muster").iterdir() if path.is_symlink()]
@@ -129,6 +147,7 @@ async def test_a_build_is_sent_the_source_and_no_secrets(containers, tmp_path):
     private = {
         *("muster.db", "muster.db-wal", "token", "muster.yaml", ".env", ".venv/bin/python", ".git/config"),
         *("deploy/secrets/first_token", "store/trial.db", "store/trial.db-wal", "gateway/.env"),
+        "store/trial.first-token",
     }
     for name in source | private:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
