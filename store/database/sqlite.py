@@ -2,19 +2,23 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import cast
+from typing import TypeVar, cast
 
 import aiosqlite
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+from sqlalchemy.util import await_only
 
 from muster.store.database.address import SqliteAddress
 from muster.store.database.connection import STATEMENT_TIMEOUT_SECONDS, Connection
-from muster.store.database.pools import Pool, Pools
+from muster.store.database.pools import Pool, Pools, Work
+from muster.store.database.sqlite_wal import USUAL_BYTES, Checkpointer, ReadInTheWay, WriteLock
 from muster.store.database.statements import Renderer, Row
+
+T = TypeVar("T")
 
 # A transaction that reads and then writes fails at once on a busy database; IMMEDIATE waits its turn.
 _BEGIN_WRITING = "BEGIN IMMEDIATE"
@@ -40,6 +44,9 @@ class SqliteConnection(Connection):
     async def end(self, *, commit: bool) -> None:
         await (self._driver.commit() if commit else self._driver.rollback())
 
+    async def interrupt(self) -> None:
+        await self._driver.interrupt()
+
     async def close(self) -> None:
         with contextlib.suppress(sqlite3.Error):
             await self._driver.interrupt()
@@ -53,12 +60,64 @@ class SqliteConnection(Connection):
         await self._driver.executemany(sql, uses)
 
 
+class _WritingConnection(SqliteConnection):
+    def __init__(self, driver: aiosqlite.Connection, lock: WriteLock, checkpointer: Checkpointer) -> None:
+        super().__init__(driver)
+        self._lock = lock
+        self._checkpointer = checkpointer
+
+    async def begin(self, sql: str) -> None:
+        await self._lock.acquire()
+        await self._checkpointer.checkpoint_if_due(self._driver, self._lock.wal_bytes)
+        await super().begin(sql)
+
+    async def end(self, *, commit: bool) -> None:
+        await super().end(commit=commit)  # If this fails, the pool closes the connection.
+        self._lock.release()
+
+    async def close(self) -> None:
+        try:
+            await super().close()
+        finally:
+            self._lock.release()
+
+
+class _ReadingPool(Pool):
+    """Starts a read again if it had to make way for a checkpoint."""
+
+    def __init__(
+        self,
+        size: int,
+        connect: Callable[[], Awaitable[Connection]],
+        begin: str | None,
+        checkpointer: Checkpointer,
+    ) -> None:
+        super().__init__(size, connect, begin)
+        self._checkpointer = checkpointer
+
+    async def run(self, work: Work[T], *, commit: bool) -> T:
+        async def making_way(connection: Connection) -> T:
+            try:
+                async with self._checkpointer.reading():
+                    return await work(connection)
+            except ReadInTheWay:
+                await cast(SqliteConnection, connection).interrupt()
+                raise
+
+        while True:
+            with contextlib.suppress(ReadInTheWay):
+                return await super().run(making_way, commit=commit)
+            await self._checkpointer.wait_until_done()
+
+
 async def _open(address: SqliteAddress) -> aiosqlite.Connection:
     # The driver's own BEGIN comes too late, and never before DDL, so Muster sends its own.
     driver = await aiosqlite.connect(address.path, timeout=STATEMENT_TIMEOUT_SECONDS, isolation_level=None)
     try:
         # In WAL mode, only FULL makes an acknowledged commit survive a power cut.
         await driver.execute_fetchall("PRAGMA synchronous = FULL")
+        await driver.execute_fetchall("PRAGMA wal_autocheckpoint = 0")
+        await driver.execute_fetchall(f"PRAGMA journal_size_limit = {USUAL_BYTES}")
     except BaseException:
         await driver.close()
         raise
@@ -66,13 +125,18 @@ async def _open(address: SqliteAddress) -> aiosqlite.Connection:
 
 
 def sqlite_pools(address: SqliteAddress) -> Pools:
+    checkpointer = Checkpointer()
+
     async def connect() -> Connection:
         return SqliteConnection(await _open(address))
 
+    async def connect_to_write() -> Connection:
+        return _WritingConnection(await _open(address), WriteLock(address.path), checkpointer)
+
     return Pools(
-        reads=Pool(4, connect, None),
-        snapshots=Pool(2, connect, "BEGIN"),
-        writes=Pool(1, connect, _BEGIN_WRITING),
+        reads=_ReadingPool(4, connect, None, checkpointer),
+        snapshots=_ReadingPool(2, connect, "BEGIN", checkpointer),
+        writes=Pool(1, connect_to_write, _BEGIN_WRITING),
     )
 
 
@@ -84,7 +148,12 @@ def sqlite_engine(address: SqliteAddress) -> AsyncEngine:
         poolclass=sa.NullPool,
         hide_parameters=True,
     )
-    sa.event.listen(
-        engine.sync_engine, "begin", lambda connection: connection.exec_driver_sql(_BEGIN_WRITING)
-    )
+    lock = WriteLock(address.path)
+
+    def begin(connection: sa.Connection) -> None:
+        await_only(lock.acquire())
+        connection.exec_driver_sql(_BEGIN_WRITING)
+
+    sa.event.listen(engine.sync_engine, "begin", begin)
+    sa.event.listen(engine.sync_engine, "close", lambda *_: lock.release())
     return engine
