@@ -19,6 +19,7 @@ from muster.model.errors import Fault
 
 _NEXT, _END = b"event: next\ndata: ", b"\n\n"
 _COMPLETE = b"event: complete\ndata:\n\n"
+_COMMENT = b":\n\n"
 _FAREWELL_SECONDS = 5
 _START = {
     "type": "http.response.start",
@@ -47,6 +48,16 @@ async def _send_whole(body: bytes, send: Send) -> None:
 async def reject(errors: Sequence[Formatted], send: Send) -> None:
     """A browser's EventSource hides the body of an error status, so errors go in the stream."""
     await _send_whole(_failure(errors), send)
+
+
+async def _keeping_alive(outlet: QueueOutlet, last_words: asyncio.Future[bytes], seconds: float) -> bytes:
+    """Proxies close a silent response, and a live query is silent while its answer stands."""
+    while True:
+        await asyncio.wait([last_words], timeout=seconds)
+        if last_words.done():
+            return last_words.result()
+        if not outlet.is_congested:
+            outlet.put(_COMMENT)
 
 
 async def serve_events(
@@ -81,7 +92,7 @@ async def serve_events(
         try:
             if not last_words.done():
                 service.cohorts.subscribe(subscriber, operation)
-            outlet.put(await last_words)
+            outlet.put(await _keeping_alive(outlet, last_words, service.fleet.policy.idle_batch_seconds))
             async with asyncio.timeout(_FAREWELL_SECONDS):
                 await outlet.drained()
                 await send({"type": "http.response.body"})

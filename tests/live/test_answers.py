@@ -1,9 +1,13 @@
 """A live query answers at once, and again whenever its answer differs."""
 
+import asyncio
+from contextlib import aclosing
+
 import pytest
 
-from tests.support.client import Client, StreamError
+from tests.support.client import Client, StreamError, next_sse_result
 from tests.support.live import following, live_document
+from tests.support.waiting import PATIENCE
 from tests.support.workers import register, report
 from tests.transport.wire import on_each_transport
 
@@ -138,3 +142,20 @@ async def test_being_live_adds_nothing_to_the_depth(client):
     async with following(client, nested(15)) as live:
         assert live.answers == [{"delegation": None}]
     assert (await refusal_of(client, live_document(nested(16)))).code == "LIMIT_EXCEEDED"
+
+
+async def test_an_idle_event_stream_carries_comments_so_that_no_proxy_closes_it(embed_gateway, database):
+    gateway = await embed_gateway(database, settings={"gateway": {"idle_batch_ms": 50}})
+    client = await gateway.tenant().client()
+    headers = client.headers | {"Accept": "text/event-stream"}
+    body = {"query": f"subscription {{ live {TOTAL} }}"}
+
+    async with (
+        asyncio.timeout(PATIENCE),
+        gateway.http.stream("POST", gateway.url, json=body, headers=headers) as response,
+        aclosing(response.aiter_lines()) as lines,
+    ):
+        assert await next_sse_result(lines) == {"data": {"live": total(0)}}
+        assert [await anext(lines) for _ in range(4)] == [":", "", ":", ""]
+        await register(client, "a")
+        assert await next_sse_result(lines) == {"data": {"live": total(1)}}
