@@ -4,6 +4,9 @@ import ipaddress
 import os
 import random
 import re
+import shutil
+import subprocess
+from functools import cache
 
 from muster.model.records import record
 
@@ -19,18 +22,14 @@ _DESTINATION = re.compile(
 )
 # A user's config is written for logging in by hand. These undo what would break a program's connection.
 _FOR_A_PROGRAM = (
-    # An older ssh lacks some of those below. Naming them would displace the config's own list.
-    "IgnoreUnknown=*",
     "BatchMode=yes",
     # A shared connection ends, for all who use it, with the ssh that opened it. The user's own may be joined.
     "ControlMaster=no",
     "RequestTTY=no",  # A terminal would echo the input, tokens included.
-    "RemoteCommand=none",
-    "SessionType=default",
-    "StdinNull=no",
-    "ForkAfterAuthentication=no",
     "PermitLocalCommand=no",
 )
+# An older ssh lacks these. `IgnoreUnknown` would displace the config's own list, or hide its misspellings.
+_WHERE_KNOWN = ("RemoteCommand=none", "SessionType=default", "StdinNull=no", "ForkAfterAuthentication=no")
 _UNCHECKED_HOST_KEY = (
     "StrictHostKeyChecking=no",
     "UserKnownHostsFile=/dev/null",
@@ -94,13 +93,23 @@ def ssh_command(destination: str, *options: str, disposable: bool = False) -> li
         command += ["-F", config]
     if disposable and target.host == LOOPBACK:
         options += _UNCHECKED_HOST_KEY
-    for option in (*_FOR_A_PROGRAM, *options):
+    for option in (*_FOR_A_PROGRAM, *_known_to(shutil.which("ssh")), *options):
         command += ["-o", option]
     if target.user:
         command += ["-l", target.user]
     if target.port:
         command += ["-p", str(target.port)]
     return [*command, "--", target.host]
+
+
+@cache
+def _known_to(ssh: str | None) -> tuple[str, ...]:
+    def knows(program: str, option: str) -> bool:
+        # With -G, ssh prints its settings and connects to nothing.
+        command = [program, "-G", "-F", os.devnull, "-o", option, LOOPBACK]
+        return subprocess.run(command, input=b"", capture_output=True, check=False).returncode == 0  # noqa: S603
+
+    return tuple(option for option in _WHERE_KNOWN if ssh and knows(ssh, option))
 
 
 @record

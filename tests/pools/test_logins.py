@@ -14,7 +14,7 @@ from muster.runner.commands import Target, Unreachable, running
 from tests.pools.test_commands import outcome
 from tests.support.gateway import MUSTER, Gateway
 from tests.support.links import open_link
-from tests.support.programs import Finished, free_port, run_program, succeeded
+from tests.support.programs import Finished, free_port, require_program, run_program, succeeded
 from tests.support.sshd import running_sshd
 from tests.support.waiting import PATIENCE, eventually
 
@@ -88,8 +88,28 @@ async def test_a_config_meant_for_logging_in_by_hand_does_no_harm(sshd, config):
     await probe(sshd.destination)
 
 
-async def test_an_option_that_ssh_is_too_old_for_is_passed_over(sshd):
-    succeeded(await run_program(*ssh_command(sshd.destination, "NotInventedYet=no"), "true"))
+async def test_a_misspelt_option_is_named_and_nothing_runs_without_it(sshd, tmp_path):
+    sshd.configure_client("StrictHostKeyCheking yes")
+
+    with pytest.raises(Unreachable, match="stricthostkeycheking"):
+        await outcome(Target(sshd.destination), "touch", str(tmp_path / "ran"))
+    with pytest.raises(DriverError, match="stricthostkeycheking"):
+        await probe(sshd.destination)
+
+    assert not (tmp_path / "ran").exists()
+
+
+async def test_an_option_that_ssh_is_too_old_for_is_left_out(sshd, tmp_path, monkeypatch):
+    older = tmp_path / "bin/ssh"
+    older.parent.mkdir()
+    older.write_text(
+        '#!/bin/sh\ncase "$*" in *SessionType*|*StdinNull*|*ForkAfter*) exit 255; esac\n'
+        f'exec {require_program("ssh")} "$@"\n'
+    )
+    older.chmod(0o755)
+    monkeypatch.setenv("PATH", str(older.parent), prepend=":")
+
+    succeeded(await run_program(*ssh_command(sshd.destination), "true"))
 
 
 async def test_the_end_of_one_run_spares_another_under_a_config_that_shares_connections(
