@@ -43,9 +43,11 @@ class ManyWorkersMutation:
         self,
         info: Info,
         inputs: Annotated[list[types.ApplyWorkerInput], argument("Up to 1,000 workers.")],
-        dry_run: Annotated[bool, argument("Says what would happen, and writes nothing.")] = False,
+        dry_run: Annotated[
+            bool, argument("Says what would happen, and writes nothing. READ will do.")
+        ] = False,
     ) -> list[ApplyWorkerPayload]:
-        context = allowed(info, Scope.WRITE)
+        context = allowed(info, Scope.READ if dry_run else Scope.WRITE)
         context.fleet.limits.check_count("bulk_size", "inputs", len(inputs))
         outcomes = await registering.apply_workers(
             context.fleet, context.caller, [each.to_model() for each in inputs], dry_run=dry_run

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from muster.fleet.fleet import Fleet
 from muster.fleet.workers.enrolling import Enrolled, Enrolment
-from muster.model.callers import Caller
+from muster.model.callers import Caller, Scope
 from muster.model.errors import ErrorCode, Refusal, refusal
 from muster.model.fingerprints import registration_fingerprint
 from muster.model.profiles import completed, profile_of, with_profile
@@ -22,6 +22,8 @@ async def register_workers(
 async def apply_workers(
     fleet: Fleet, caller: Caller, requests: Sequence[Registration], *, dry_run: bool
 ) -> list[Enrolled | Refusal]:
+    if dry_run:  # A reader learns what its principal would do with the right to write.
+        caller = replace(caller, scopes=(*caller.scopes, Scope.WRITE))
     return await Enrolment(fleet, caller, _applied, dry_run=dry_run).of(requests)
 
 

@@ -309,3 +309,14 @@ async def test_unruly_text_shows_as_text(apply):
     ]
     assert [output.count(SHOWN) for output in outputs] == [5, 1]
     assert all(map(is_inert, outputs))
+
+
+async def test_a_dry_run_with_pruning_needs_only_to_read(apply, tenant, monkeypatch):
+    succeeded(await apply(table(rows_of(3))))
+    monkeypatch.setenv("MUSTER_TOKEN", (await tenant.client(scopes=["READ"])).token)
+
+    report = json.loads(succeeded(await apply(table(rows_of(2)), *PRUNE, "--dry-run", "--json")))
+
+    assert counts(report) == (0, 0, 1, 2)
+    refused = await apply(table(rows_of(4)))
+    assert (refused.returncode, "WRITE" in refused.stderr) == (1, True)

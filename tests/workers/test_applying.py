@@ -98,3 +98,18 @@ async def test_a_dry_run_writes_nothing_and_says_what_then_happens_even_across_c
     assert (await client.query("{ cursor }"), await listed(client)) == (head, ["old"])
     assert outcomes(foretold[-4:]) == ["UPDATED", "CONFLICT", "UNCHANGED", "INVALID_INPUT"]
     assert await apply(client, *workers) == foretold
+
+
+async def test_a_reader_may_try_what_its_principal_would_apply_and_cannot_apply_it(client, tenant):
+    await apply(client, {"id": "mine"})
+    await apply(await tenant.client("other"), {"id": "theirs"})
+    reader = await tenant.client(scopes=["READ"])
+    wanted = [{"id": "mine", "displayName": "B"}, {"id": "theirs", "displayName": "B"}, {"id": "new"}]
+    before = await client.query("{ cursor }")
+
+    tried = await apply(reader, *wanted, dry_run=True)
+
+    assert outcomes(tried) == ["UPDATED", "CONFLICT", "CREATED"]
+    assert tried == await apply(client, *wanted, dry_run=True)
+    assert await reader.error_code("mutation { applyWorkers(inputs: []) { outcome } }") == "FORBIDDEN"
+    assert await client.query("{ cursor }") == before
