@@ -1,6 +1,7 @@
 """Tokens, in the database itself."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -12,6 +13,7 @@ from muster.cli.tokens.rows import Row
 from muster.fleet.tokens import Tokens
 from muster.gateway.settings.gateway import Settings
 from muster.model.callers import Scope
+from muster.model.errors import SetupError
 from muster.store.database.address import SqliteAddress, parse_address, require_existing
 from muster.store.store import open_store
 
@@ -51,6 +53,11 @@ class DatabaseTokens:
         if not create:
             require_existing(address)
         is_new = isinstance(address, SqliteAddress) and not address.path.exists()
+        if is_new and os.environ.get("MUSTER_TOKEN") and "database" not in settings.model_fields_set:
+            raise SetupError(
+                f"There is no database at {address}, and the gateway of MUSTER_TOKEN would refuse a token "
+                "from a new one. Ask that gateway with --url, or name a database with --database or --config."
+            )
 
         async def run() -> T:
             async with open_store(settings.database, settings.limits) as store:

@@ -82,10 +82,12 @@ async def test_the_environment_never_turns_a_command_from_the_database_to_a_gate
     muster, gateway, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
+    succeeded(await muster("token", "create", "--principal", "first", "--database", "muster.db"))
     succeeded(await muster("token", "create", "--principal", "local"))
 
     assert [row["principal"] for row in json.loads(succeeded(await muster("token", "list", "--json")))] == [
-        "local"
+        "first",
+        "local",
     ]
     monkeypatch.setenv("MUSTER_CONFIG", "absent.yaml")
     assert "local" not in succeeded(await muster("token", "list", "--url", gateway.url))
@@ -109,3 +111,14 @@ async def test_the_environment_never_turns_a_command_from_the_database_to_a_gate
 )
 async def test_an_option_that_cannot_apply_is_refused(muster, gateway, command, cause):
     assert cause in complaint(await muster("token", *command.replace("URL", gateway.url).split()))
+
+
+async def test_a_gateways_user_is_not_given_a_token_of_a_new_database(muster, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    message = complaint(await muster("token", "create", "--principal=bot"))
+
+    assert "--url" in message
+    assert not (tmp_path / "muster.db").exists()
+    succeeded(await muster("token", "create", "--principal=bot", "--database=muster.db"))
+    succeeded(await muster("token", "create", "--principal=bot"))
