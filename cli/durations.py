@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import typer
@@ -35,11 +36,19 @@ def parse_lifetime(text: str) -> timedelta:
     return timedelta(seconds=seconds_in(text) or 0)
 
 
-def parse_time(text: str) -> datetime:
-    """A duration from now, or a time. That needs its zone, as the gateway's may not be the user's."""
+@dataclass(frozen=True)
+class When:
+    """A time or a duration. The gateway counts the duration, so a repeated command has the same input."""
+
+    time: datetime | None = None
+    seconds: int | None = None
+
+
+def parse_when(text: str) -> When:
+    """A time needs its zone, as the gateway's may not be the user's."""
     if seconds_in(text) is not None:
-        return datetime.now(UTC) + timedelta(seconds=parse_seconds(text))
+        return When(seconds=parse_seconds(text))
     with suppress(ValueError, OverflowError):
         if (time := datetime.fromisoformat(text.strip())).tzinfo:
-            return time.astimezone(UTC)
+            return When(time.astimezone(UTC))
     raise typer.BadParameter("give a duration such as 10m, or a time with its zone such as 2030-01-31T09:00Z")

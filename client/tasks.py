@@ -101,6 +101,7 @@ class Tasks:
         priority: int = 0,
         pool: str | None = None,
         not_before: datetime | None = None,
+        delay: int | None = None,
         deadline: datetime | None = None,
         expires_in: int | None = None,
         timeout: int | None = None,
@@ -112,7 +113,7 @@ class Tasks:
         key: str | None = None,
         **selector: Unpack[Selector],
     ) -> Task:
-        """Returns once the task is durable. `expires_in`, `timeout` and `backoff` are in seconds."""
+        """Returns once the task is durable. `delay`, `expires_in`, `timeout` and `backoff` are in seconds."""
         fields = {
             **identity(self._parent, key),
             "body": body,
@@ -130,6 +131,8 @@ class Tasks:
             "budget": inputs.amounts_input(budget),
             "grant": inputs.grant_input(grant),
         }
+        if delay is not None:
+            fields["delaySeconds"] = inputs.seconds("delay", delay)
         with explaining_conflicts(self._parent, key):
             return self.decode((await self.connection.write(_SUBMIT, fields))["task"])
 

@@ -36,6 +36,7 @@ class Submission:
     grant: Grant | None = None
     budget: Amounts = Amounts()
     expires_in_seconds: int | None = None
+    delay_seconds: int | None = None
 
     def check(self, limits: Limits) -> None:
         check_edits(limits, {"title": self.title, "labels": self.labels, "selector": self.selector})
@@ -48,6 +49,11 @@ class Submission:
             raise invalid("expiresInSeconds", "and `deadline` each say when it expires. Give one")
         if (self.expires_in_seconds or 0) > LONGEST_LIFE.total_seconds():
             raise invalid("expiresInSeconds", f"may be {LONGEST_LIFE.days} days at most")
+        check_at_least("delaySeconds", self.delay_seconds, 0)
+        if self.delay_seconds is not None and self.not_before:
+            raise invalid("delaySeconds", "and `notBefore` each say when it falls due. Give one")
+        if (self.delay_seconds or 0) >= LONGEST_LIFE.total_seconds():
+            raise invalid("delaySeconds", f"must be less than {LONGEST_LIFE.days} days")
         check_at_least("retry.maxAttempts", self.retry.max_attempts, 1)
         check_at_least("retry.backoffMs", self.retry.backoff_ms, 0)
         check_at_least("retry.maxBackoffMs", self.retry.max_backoff_ms, 0)

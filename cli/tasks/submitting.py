@@ -2,13 +2,12 @@
 
 import asyncio
 import sys
-from datetime import datetime
 from typing import Annotated, Any
 
 import orjson
 import typer
 
-from muster.cli.durations import LARGEST_INT, parse_seconds, parse_time
+from muster.cli.durations import LARGEST_INT, When, parse_seconds, parse_when
 from muster.cli.options import AsJson, pair
 from muster.cli.output import plain, print_json, print_notice
 from muster.cli.tasks.finding import Task, summary
@@ -17,6 +16,7 @@ from muster.cli.workers.filters import label_matches
 from muster.client import connect
 from muster.model.errors import MusterError
 from muster.model.json_numbers import read_json
+from muster.model.task_requests import LONGEST_LIFE
 from muster.model.workers import WorkerKind
 
 
@@ -26,7 +26,7 @@ def _selecting(help_text: str, **options: Any) -> Any:
 
 def _time(help_text: str, **options: Any) -> Any:
     both_forms = "Such as 10m from now, or a time as YYYY-MM-DDTHH:MMZ. At most 30 days ahead."
-    return typer.Option(parser=parse_time, metavar="WHEN", help=f"{help_text} {both_forms}", **options)
+    return typer.Option(parser=parse_when, metavar="WHEN", help=f"{help_text} {both_forms}", **options)
 
 
 def submit(
@@ -54,8 +54,8 @@ def submit(
     priority: Annotated[
         int, typer.Option(min=-LARGEST_INT, max=LARGEST_INT, help="Higher is taken first.")
     ] = 0,
-    not_before: Annotated[datetime | None, _time("No worker takes it earlier.")] = None,
-    deadline: Annotated[datetime | None, _time("When it expires.")] = None,
+    not_before: Annotated[When | None, _time("No worker takes it earlier.")] = None,
+    deadline: Annotated[When | None, _time("When it expires.")] = None,
     timeout: Annotated[
         int | None,
         typer.Option(parser=parse_seconds, metavar="DURATION", help="The longest that one run may take."),
@@ -80,6 +80,9 @@ def submit(
     labels = [pair("--label", each, "key", "value") for each in label or ()]
     matches = {match["key"]: match["values"] for match in label_matches(worker_label or ())}
     content = _read_body(body)
+    due, end = not_before or When(), deadline or When()
+    if end.seconds is not None and not 0 < end.seconds <= LONGEST_LIFE.total_seconds():
+        raise MusterError(f"--deadline must lie ahead, by {LONGEST_LIFE.days} days at most.")
 
     async def send() -> Task:
         async with connect() as client:
@@ -94,8 +97,10 @@ def submit(
                 labels=_distinct(labels),
                 pool=pool,
                 priority=priority,
-                not_before=not_before,
-                deadline=deadline,
+                not_before=due.time,
+                delay=due.seconds,
+                deadline=end.time,
+                expires_in=end.seconds,
                 timeout=timeout,
                 attempts=attempts or 1,
                 key=key,

@@ -97,12 +97,15 @@ async def _admit(
     request: Submission,
     parent: Delegation | None,
 ) -> Task:
-    due_at = min(max(request.not_before or tx.now, tx.now), tx.now + LONGEST_LIFE)
+    not_before = request.not_before
+    if request.delay_seconds is not None:
+        not_before = tx.now + timedelta(seconds=request.delay_seconds)
+    due_at = min(max(not_before or tx.now, tx.now), tx.now + LONGEST_LIFE)
     life = milliseconds(fleet.limits.delegation_life_ms)
     deadline = request.deadline or min(due_at + life, tx.now + LONGEST_LIFE)
     if request.expires_in_seconds:
         deadline = tx.now + timedelta(seconds=request.expires_in_seconds)
-    check_times(tx.now, request.not_before, deadline)
+    check_times(tx.now, not_before, deadline)
     if request.pool and await tx.get(POOLS, request.pool) is None:
         raise no_such_pool(request.pool)
     task = Task(
@@ -114,7 +117,7 @@ async def _admit(
         selector=request.selector,
         pool_name=request.pool,
         priority=request.priority,
-        not_before=request.not_before,
+        not_before=not_before,
         deadline=deadline,
         timeout_seconds=request.timeout_seconds,
         retry=request.retry,

@@ -91,6 +91,9 @@ class SubmitTaskInput:
     pool: str | None = about("Each run leases a machine from this pool.")
     priority: int = defaulting(0, "Higher is taken first. A delegation counts as 0.")
     not_before: datetime | None = about("No worker takes it earlier.")
+    delay_seconds: int | None = about(
+        "In place of `notBefore`, counted from its submission. So a later repeat has the same input."
+    )
     deadline: datetime | None = about(
         "When it expires: within 30 days, and by default a day after it falls due."
     )
@@ -129,6 +132,7 @@ class SubmitTaskInput:
             self.grant.to_model() if self.grant else None,
             amounts_in(self.budget),
             self.expires_in_seconds,
+            self.delay_seconds,
         )
 
 

@@ -67,6 +67,14 @@ async def test_a_body_is_json_or_text_and_a_key_finds_its_task_again(muster, cli
     assert await submitted(muster, "--key=k") == await submitted(muster, "--key=k")
 
 
+@pytest.mark.parametrize("option", ["--deadline=2h", "--not-before=1h"])
+async def test_a_key_finds_its_task_again_though_a_duration_has_since_moved_on(muster, option):
+    first = await submitted(muster, "--key=k", option)
+
+    assert await submitted(muster, "--key=k", option) == first
+    assert "key" in complaint(await muster("tasks", "submit", "--key=k", option.replace("h", "m")))
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -78,6 +86,9 @@ async def test_a_body_is_json_or_text_and_a_key_finds_its_task_again(muster, cli
         (["submit", "--deadline=2030-01-31T09:00"], "--deadline"),
         (["submit", "--not-before=10"], "--not-before"),
         (["submit", "--deadline=40d"], "deadline"),
+        (["submit", "--deadline=0"], "--deadline"),
+        (["submit", "--not-before=40d"], "30 days"),
+        (["submit", "--not-before=2h", "--deadline=1h"], "before the `deadline`"),
         (["submit", "--pool=absent"], "pool"),
         (["submit", "--capability=gpu=v1"], "without its hash"),
         (["list", "--for-worker=absent"], "no worker `absent`"),
