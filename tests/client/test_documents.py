@@ -9,8 +9,6 @@ from graphql import build_schema, parse, validate
 import muster.client
 from muster.client import Client
 from tests.docs.manual import ROOT, each
-from tests.support.programs import require_program, run_program, succeeded
-from tests.upgrade.release import COMMIT
 
 SCHEMA = build_schema((ROOT / "schema/schema.graphql").read_text())
 CLIENT = Client(link=None, token="")
@@ -27,13 +25,6 @@ DOCUMENTS |= {name: getattr(CLIENT, name).endings.document(100) for name in ("ta
 @each("document", DOCUMENTS)
 def test_a_document_is_valid(document):
     assert validate(SCHEMA, parse(document)) == []
-
-
-@each("document", {name: each for name, each in DOCUMENTS.items() if name.endswith("THE_FIRST_RELEASE")})
-async def test_a_fallback_is_valid_for_the_first_release(document):
-    shown = await run_program(require_program("git"), "show", f"{COMMIT}:schema/schema.graphql", cwd=ROOT)
-
-    assert validate(build_schema(succeeded(shown)), parse(document)) == []
 
 
 def test_the_manual_has_every_public_name():

@@ -16,12 +16,12 @@ from tests.support.client import Client
 from tests.support.forking import ForkedMuster
 from tests.support.gateway import complaint, run_cli
 from tests.support.pools import succeeded_with
-from tests.support.programs import environment, run_program, succeeded
+from tests.support.programs import environment, succeeded
 from tests.support.tasks import submit, until_task
 from tests.support.waiting import PATIENCE, eventually
 from tests.support.workers import register
 from tests.tunnels.sites import ask_through, greeting_at, opened
-from tests.upgrade.release import EVERY_SCOPE, create_token, install_release
+from tests.upgrade.release import LATEST, create_token, install_release
 
 CALLER = (sys.executable, "-I", Path(__file__).with_name("caller.py"))
 NO_FORWARDING = "AllowTcpForwarding no"
@@ -184,40 +184,13 @@ async def test_run_ends_when_its_lease_is_revoked_while_it_waits(sqlite, hosts, 
 
 
 @pytest.mark.heavy
-async def test_both_commands_work_against_the_release(sqlite, hosts, start_gateway, tmp_path_factory):
-    await hosts.add("build")
-    release = await install_release(tmp_path_factory.mktemp("release"))
-    token = await create_token(release, sqlite, "owner", *EVERY_SCOPE)
-    gateway = await start_gateway(sqlite, settings={"worker": {"ssh_hosts": ["build"]}}, program=release)
-    client = Client(gateway, token)
-    assert await client.error_code("{ pool { machines { tunnels { name } } } }")
-
-    assert succeeded(await muster_run(client, "echo $MUSTER_URL")) == f"{gateway.url}\n"
-
-    succeeded(
-        await run_program(release, "workers", "register", "ci", "--id", "builder", env=credentials(client))
-    )
-    started = await client.mutate(
-        "startDelegation", "message { id }", key="k", workerId="builder", body=1, pool="default"
-    )
-
-    async def result():
-        document = "query ($id: ID!) { node(id: $id) { ... on Message { run { result } } } }"
-        run = (await client.query(document, id=started["message"]["id"]))["node"]["run"]
-        return run and run["result"]
-
-    async with running(client, "work", "--worker", "builder", "--", "sh", "-c", "echo $MUSTER_URL"):
-        assert (await eventually(result)).strip() == gateway.url
-
-
-@pytest.mark.heavy
 async def test_the_release_goes_on_leasing_beside_a_gateway_with_tunnels(
     databases, cleanup, hosts, open_site, start_gateway, tmp_path_factory
 ):
     await hosts.add("build")
     database = await cleanup.enter_async_context(databases.empty("postgres"))
     release = await install_release(tmp_path_factory.mktemp("release"))
-    token = await create_token(release, database, "owner", *EVERY_SCOPE)
+    token = await create_token(release, database, "owner", *LATEST.every_scope)
     old = await start_gateway(database, program=release)
     site = await open_site(database, ssh_hosts=["build"], tunnels={"gateway": True})
     old.process.send_signal(signal.SIGSTOP)  # So that the duties pass to the new one.

@@ -1,4 +1,4 @@
-"""The release itself: its gateway beside today's on one PostgreSQL, and its command against today's."""
+"""The latest release: its gateway beside today's on one PostgreSQL, and its command against today's."""
 
 import asyncio
 import json
@@ -9,11 +9,13 @@ import pytest
 from tests.support.client import Client
 from tests.support.programs import environment, run_program, succeeded
 from tests.support.waiting import PATIENCE, eventually
-from tests.upgrade.fixture import EVERYTHING, FOLLOW_CHANGES, READ_CHANGES, repeat
-from tests.upgrade.fixture.scenario import SETTINGS, Scenario
-from tests.upgrade.release import EVERY_SCOPE, create_token, install_release
+from tests.upgrade.fixture import Fixture, repeat
+from tests.upgrade.release import LATEST, V0_1, create_token, install_release
 
 pytestmark = pytest.mark.heavy
+
+FIXTURE = Fixture(LATEST)
+SETTINGS = FIXTURE.scenario.SETTINGS
 
 
 @pytest.fixture(scope="module")
@@ -25,40 +27,49 @@ async def release(tmp_path_factory):
 async def clients(release, databases, cleanup, start_gateway):
     """One caller at each gateway. The release is serving by the time that today's migrates the database."""
     database = await cleanup.enter_async_context(databases.empty("postgres"))
-    token = await create_token(release, database, "owner", *EVERY_SCOPE)
+    token = await create_token(release, database, "owner", *LATEST.every_scope)
     old = Client(await start_gateway(database, settings=SETTINGS, program=release), token)
-    await old.query(EVERYTHING)  # Its connections now hold statements prepared on the released tables.
+    await old.query(
+        FIXTURE.everything
+    )  # Its connections now hold statements prepared on the released tables.
     return {"release": old, "today": old.via(await start_gateway(database, settings=SETTINGS))}
 
 
 @pytest.mark.parametrize(("first", "second"), [("release", "today"), ("today", "release")])
-async def test_writes_keys_cursors_and_streams_cross_between_the_release_and_today(clients, first, second):
+async def test_writes_keys_cursors_and_streams_cross_between_the_release_and_today(
+    release, clients, first, second
+):
     writer, other = clients[first], clients[second]
     start = (await writer.query("{ cursor }"))["cursor"]
-    scenario = Scenario(writer)
+    stranger = await create_token(
+        release, writer.gateway.database, "stranger", "--tenant=other", *LATEST.every_scope
+    )
+    scenario = FIXTURE.scenario.Scenario(
+        release, writer.gateway, {"owner": writer.token, "stranger": stranger}
+    )
 
-    async with other.subscribe(FOLLOW_CHANGES, after=start) as live:
+    async with FIXTURE.follow_log(other, start) as live:
         await scenario.play()
-        log = (await writer.query(READ_CHANGES, after=start))["changes"]
+        log = await FIXTURE.read_log(writer, start)
         assert await live.take(len(log["changes"])) == log["changes"]
 
-    assert await other.query(EVERYTHING) == await writer.query(EVERYTHING)
+    assert await other.query(FIXTURE.everything) == await writer.query(FIXTURE.everything)
     for request in scenario.requests:
-        assert await repeat(other, request) == request["answer"], request
-    assert (await other.query(READ_CHANGES, after=start))["changes"] == log
+        assert await repeat(other.gateway, scenario.tokens, request) == request["answer"], request
+    assert await FIXTURE.read_log(other, start) == log
 
-    async with writer.subscribe(FOLLOW_CHANGES, after=live.cursor) as resumed:
+    async with FIXTURE.follow_log(writer, live.cursor) as resumed:
         settled = await other.mutate("settleRun", "cursor", id=scenario.open_run, outcome="COMPLETED")
         assert settled["error"] is None
-        rest = (await other.query(READ_CHANGES, after=live.cursor))["changes"]["changes"]
+        rest = (await FIXTURE.read_log(other, live.cursor))["changes"]
         assert await resumed.take(len(rest)) == rest != []
 
 
 async def test_tables_that_the_release_made_while_it_overlooked_the_schema_are_found(
-    release, databases, cleanup, start_gateway
+    databases, cleanup, start_gateway, tmp_path
 ):
     database = await cleanup.enter_async_context(databases.empty("postgres")) + "?schema=muster"
-    token = await create_token(release, database, "owner", *EVERY_SCOPE)
+    token = await create_token(await install_release(tmp_path, V0_1), database, "owner", *V0_1.every_scope)
 
     gateway = await start_gateway(database)
 
@@ -110,7 +121,7 @@ async def test_the_released_command_works_against_todays_gateway(release, today)
         worker.terminate()
         assert await asyncio.wait_for(worker.wait(), PATIENCE) == 0
 
-    log = (await today.query(READ_CHANGES, after=start))["changes"]["changes"]
+    log = (await FIXTURE.read_log(today, start))["changes"]
     async with (
         running(release, "watch", "changes", "--after", start, env=env) as watcher,
         asyncio.timeout(PATIENCE),

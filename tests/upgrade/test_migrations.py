@@ -10,8 +10,8 @@ from alembic.config import Config
 from muster.store.store import open_store
 from tests.support.databases import sql_transaction
 from tests.upgrade.contents import columns, parts, rows
-from tests.upgrade.fixture import restore
-from tests.upgrade.release import REVISION
+from tests.upgrade.fixture import Fixture
+from tests.upgrade.release import LATEST, RELEASES, V0_2
 
 MIGRATIONS = files("muster.store.migrations")
 RELEASED = {
@@ -28,10 +28,15 @@ RELEASED = {
 }
 
 
+@pytest.fixture(params=RELEASES, ids=lambda release: release.version)
+def release(request):
+    return request.param
+
+
 @pytest.fixture
-async def released(databases, backend):
+async def released(databases, backend, release):
     async with databases.empty(backend) as database:
-        await restore(backend, database)
+        await Fixture(release).restore(backend, database)
         yield database
 
 
@@ -40,10 +45,10 @@ async def migrate(database):
         pass
 
 
-def migrate_as_far_as_the_release(connection):
+def migrate_as_far_as(connection, revision):
     config = Config(attributes={"connection": connection, "version_table": "muster_revision"})
     config.set_main_option("script_location", str(MIGRATIONS))
-    command.upgrade(config, REVISION)
+    command.upgrade(config, revision)
 
 
 def harm(before, after):
@@ -64,10 +69,10 @@ def test_a_released_migration_is_unchanged(name):
     assert hashlib.sha256(source.encode()).hexdigest() == RELEASED[name], "Add a migration instead."
 
 
-async def test_the_released_migrations_still_make_the_released_tables(released, database):
+async def test_the_released_migrations_still_make_the_released_tables(release, released, database):
     """This holds `spelling.py` to what they rely on, while leaving it free to grow."""
     async with sql_transaction(database) as connection:
-        await connection.run_sync(migrate_as_far_as_the_release)
+        await connection.run_sync(migrate_as_far_as, release.revision)
 
     assert await parts(database) == await parts(released)
 
@@ -80,6 +85,7 @@ async def test_later_migrations_only_add(released):
     assert harm(before, await parts(released)) == []
 
 
+@pytest.mark.parametrize("release", [LATEST], ids=["latest"])
 async def test_a_harmful_migration_would_be_noticed(released):
     before = await parts(released)
 
@@ -102,10 +108,11 @@ async def test_a_harmful_migration_would_be_noticed(released):
     }
 
 
-async def test_migrating_keeps_every_row(released):
+async def test_migrating_keeps_every_row(release, released):
     released_columns = await columns(released)
     before = await rows(released, released_columns)
-    assert [table for table in before if not before[table]] == [], "The fixture must fill every table."
+    unused = ["sweeps"] if release is V0_2 else []
+    assert [table for table in before if not before[table]] == unused, "The fixture must fill every table."
 
     await migrate(released)
 

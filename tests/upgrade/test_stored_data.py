@@ -1,54 +1,60 @@
-"""Today's gateway, on a database that the release wrote."""
-
-from contextlib import aclosing
+"""Today's gateway, on a database that each release wrote."""
 
 import pytest
 
-from tests.support.client import Client
-from tests.support.gateway import Gateway
 from tests.upgrade.contents import rows
-from tests.upgrade.fixture import EVERYTHING, FOLLOW_CHANGES, READ_CHANGES, VIEWER, recording, repeat, restore
+from tests.upgrade.fixture import VIEWER, Fixture, repeat
+from tests.upgrade.release import RELEASES
+from tests.upgrade.reopened import reopened
 
 KEYS = {"used_keys": ["id", "request", "result_id", "used_at"]}
 
 
-@pytest.fixture(scope="module")
-def recorded(backend):
-    return recording(backend)
+@pytest.fixture(scope="module", params=RELEASES, ids=lambda release: release.version)
+def fixture(request):
+    return Fixture(request.param)
 
 
 @pytest.fixture(scope="module")
-async def owner(databases, backend, recorded, tmp_path_factory):
-    """Tests share its gateway, so none may log a change."""
-    async with databases.empty(backend) as database:
-        await restore(backend, database)
-        gateway = Gateway(tmp_path_factory.mktemp("gateway"), database, settings=recorded["settings"])
-        async with aclosing(gateway):
-            await gateway.start()
-            yield Client(gateway, recorded["tokens"]["owner"])
+async def site(fixture, backend, tmp_path_factory):
+    """Tests share it, so none may log a change."""
+    async with reopened(fixture, backend, tmp_path_factory.mktemp("gateway")) as site:
+        yield site
 
 
-async def test_all_that_the_release_stored_reads_the_same(owner, recorded):
-    assert await owner.query(EVERYTHING) == recorded["everything"]
+@pytest.fixture
+def recorded(site):
+    return site.recorded
 
 
-async def test_all_that_the_release_logged_reads_the_same(owner, recorded):
-    log = (await owner.query(READ_CHANGES))["changes"]
+@pytest.fixture
+def owner(site):
+    return site.client("owner")
+
+
+async def test_all_that_the_release_stored_reads_the_same(fixture, site, owner, recorded):
+    assert await owner.query(fixture.everything) == recorded["everything"]
+    for name, view in recorded.get("views", {}).items():
+        assert (
+            await site.client(view["token"]).query(view["document"], **view["variables"]) == view["answer"]
+        ), name
+
+
+async def test_all_that_the_release_logged_reads_the_same(fixture, owner, recorded):
+    log = await fixture.read_log(owner)
 
     assert log == recorded["log"]
-    assert {change["__typename"].removesuffix("Changed") for change in log["changes"]} == {
-        *("Worker", "Readiness", "Claim", "Pool", "Machine", "Lease", "Delegation")
-    }
+    topics = {change["__typename"].removesuffix("Changed").upper() for change in log["changes"]}
+    assert topics == set(fixture.scenario.TOPICS)
 
 
-async def test_a_released_token_opens_what_it_did(owner, recorded):
-    viewers = {
-        name: (await Client(owner.gateway, token).request(VIEWER)).get("data")
-        for name, token in recorded["tokens"].items()
-    }
+async def test_a_released_token_opens_what_it_did(site, recorded):
+    viewers = {name: (await site.client(name).request(VIEWER)).get("data") for name in recorded["tokens"]}
 
     assert viewers == recorded["viewers"]
-    assert [name for name in viewers if viewers[name] is None] == ["revoked"]
+    assert {name for name in viewers if viewers[name] is None} == {
+        name for name in viewers if name.startswith(("revoked", "expired", "ended"))
+    }
 
 
 async def test_a_worker_is_found_though_its_id_has_a_later_types_prefix(owner):
@@ -61,7 +67,7 @@ async def test_a_request_to_the_release_replays_after_the_upgrade(owner, recorde
     keys = (await rows(owner.gateway.database, KEYS))["used_keys"]
 
     for request in recorded["requests"]:
-        assert await repeat(owner, request) == request["answer"], request
+        assert await repeat(owner.gateway, recorded["tokens"], request) == request["answer"], request
 
     assert await owner.query("{ cursor }") == {"cursor": recorded["log"]["cursor"]}
     # Pruning may meanwhile remove the keys of what has ended.
@@ -83,25 +89,23 @@ async def test_a_request_to_the_release_replays_after_the_upgrade(owner, recorde
 )
 async def test_a_request_that_differs_is_still_told_apart(owner, recorded, mutation, change, code):
     requests = [request for request in recorded["requests"] if request["mutation"] == mutation]
+    answers = [await repeat(owner.gateway, recorded["tokens"], request, **change) for request in requests]
 
-    assert {(await repeat(owner, request, **change))["error"]["code"] for request in requests} == {code}
+    assert {answer["error"]["code"] for answer in answers} == {code}
 
 
-async def test_a_released_cursor_resumes_with_exactly_what_followed(owner, recorded):
+async def test_a_released_cursor_resumes_with_exactly_what_followed(fixture, owner, recorded):
     log = recorded["log"]["changes"]
     missed = log[[change["cursor"] for change in log].index(recorded["cursor"]) + 1 :]
 
-    async with owner.subscribe(FOLLOW_CHANGES, after=recorded["cursor"]) as stream:
+    async with fixture.follow_log(owner, recorded["cursor"]) as stream:
         assert await stream.take(len(missed)) == missed
         assert stream.cursor == recorded["log"]["cursor"]
 
 
-async def test_a_run_that_the_release_began_is_continued_and_settled(
-    start_gateway, database, backend, recorded
-):
-    await restore(backend, database)
-    owner = Client(await start_gateway(database, settings=recorded["settings"]), recorded["tokens"]["owner"])
-    run = recorded["open_run"]
+async def test_a_run_that_the_release_began_is_continued_and_settled(fixture, backend, cleanup, tmp_path):
+    site = await cleanup.enter_async_context(reopened(fixture, backend, tmp_path))
+    owner, run = site.client("owner"), site.recorded["open_run"]
 
     continued = await owner.mutate("continueRun", "run { messages { kind state } }", key="later", id=run)
     selection = "run { outcome result claim { state lease { state } } }"
