@@ -1,9 +1,9 @@
 """Whose JWTs the gateway accepts, and how it reads them."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl
+from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, model_validator
 from pydantic_settings import NoDecode
 
 from muster.model.callers import Scope
@@ -69,3 +69,13 @@ class JwtSettings(Section):
     scope_map: ScopeMap = Field(default_factory=dict)
     required_claims: ClaimValues = Field(default_factory=dict)
     nbf_leeway_ms: int = Field(30_000, ge=0, le=300_000)
+
+    @model_validator(mode="after")
+    def _shared_claim_needs_a_map(self) -> Self:
+        # Roles and groups are shared among applications, and another's `admin` must not be Muster's.
+        if self.scope_claim != ("scope",) and not self.scope_map:
+            raise ValueError(
+                "a `scope_claim` other than `scope` needs a `scope_map`. "
+                "List the names that grant scopes, as in `scope_map: {muster-admin: admin}`"
+            )
+        return self

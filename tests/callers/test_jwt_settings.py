@@ -51,6 +51,7 @@ async def test_a_list_is_a_path_to_a_nested_claim(reader):
     read = await reader(
         tenant_claim=["https://example.com/org", "id"],
         scope_claim=["realm_access", "roles"],
+        scope_map={"read": "read", "write": "write"},
         default_tenant="main",
     )
 
@@ -62,7 +63,11 @@ async def test_a_list_is_a_path_to_a_nested_claim(reader):
 
 
 async def test_a_name_with_dots_is_one_claim_and_never_a_path(reader):
-    read = await reader(tenant_claim="https://example.com/tenant", scope_claim="app.roles")
+    read = await reader(
+        tenant_claim="https://example.com/tenant",
+        scope_claim="app.roles",
+        scope_map={"read": "read", "admin": "admin"},
+    )
 
     tenant = {"https://example.com/tenant": "initech"}
     assert await read(**tenant, **{"app.roles": ["read"]}) == viewer("initech")
@@ -115,6 +120,16 @@ async def test_the_leeway_can_be_turned_off(reader):
 def load(tmp_path, jwt):
     (tmp_path / "muster.yaml").write_text(yaml.safe_dump({"gateway": {"jwt": REQUIRED | jwt}}))
     return Settings.load(tmp_path / "muster.yaml")
+
+
+@pytest.mark.parametrize("claim", ["roles", "scp", ["realm_access", "roles"]], ids=str)
+def test_another_scope_claim_needs_a_map(put, tmp_path, claim):
+    with pytest.raises(SetupError, match=r"gateway\.jwt: .*`scope_map`"):
+        load(tmp_path, put({"scope_claim": claim}))
+
+
+def test_the_default_scope_claim_needs_no_map_though_it_is_named(put, tmp_path):
+    assert load(tmp_path, put({"scope_claim": "scope"})).jwt.scope_claim == ("scope",)
 
 
 def test_a_map_in_a_variable_replaces_the_files_whole(tmp_path, monkeypatch):

@@ -178,6 +178,7 @@ async def test_claims_can_be_renamed_and_a_provider_can_come_up_late(embed_gatew
     with IdentityProvider() as provider:
         provider.outage = (503, "")
         jwt = provider.settings | {"tenant_claim": "org", "scope_claim": "permissions"}
+        jwt["scope_map"] = {"read": "read", "admin": "admin"}
         gateway = await embed_gateway(database, settings={"gateway": {"jwt": jwt}})
         client = Client(gateway, provider.sign(org="initech", permissions=["read"], scope="admin"))
         by_token = await gateway.tenant().client()
