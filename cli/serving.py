@@ -41,7 +41,8 @@ def serve(
 
 def schema(config: Config = None) -> None:
     """Print the GraphQL schema."""
-    typer.echo(str(build_schema(worker_registry=Settings.load(config).worker_registry)))
+    settings = Settings.load(config, only=["worker_registry"])
+    typer.echo(str(build_schema(worker_registry=settings.worker_registry)))
 
 
 def backup(
@@ -50,5 +51,5 @@ def backup(
     database: Database = None,
 ) -> None:
     """Copy a SQLite database as it is at one instant, while gateways go on using it."""
-    back_up(Settings.load(config, database=database).database, file)
+    back_up(Settings.load(config, only=["database"], database=database).database, file)
     typer.echo(f"Wrote {file}.")

@@ -48,7 +48,7 @@ class DatabaseTokens:
         self._run(lambda tokens: tokens.revoke(token_id))
 
     def _run(self, act: Callable[[Tokens], Awaitable[T]], *, create: bool = False) -> T:
-        settings = Settings.load(self.config, database=self.database)
+        settings = Settings.load(self.config, only=["database", "limits"], database=self.database)
         address = parse_address(settings.database)
         if not create:
             require_existing(address)

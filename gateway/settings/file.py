@@ -1,6 +1,7 @@
 """Reads a settings file, and says what is wrong with one: the file, the key and the remedy."""
 
-import difflib
+import codecs
+import io
 import re
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from frontmatter.default_handlers import YAMLHandler
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from muster.gateway.settings.spelling import closest
 from muster.model.errors import SetupError
 
 _REMEDIES = {
@@ -69,12 +71,25 @@ def is_markdown(path: Path) -> bool:
 
 
 def read_settings_file(path: Path) -> Mapping[str, Any]:
-    """The top-level keys of a YAML file, or of a Markdown file's front matter."""
+    return parse_settings(path, read_content(path))
+
+
+def read_content(path: Path) -> bytes:
     try:
-        source = _front_matter(path) if is_markdown(path) else path.read_bytes()
-        settings = yaml.load(source, _Loader)  # noqa: S506
+        content = path.read_bytes()
     except OSError as error:
         raise SetupError(f"{path}: {error.strerror}. Check the path of the settings file.") from None
+    # An editor empties a file while saving it, and the defaults would then serve another database.
+    if not content.removeprefix(codecs.BOM_UTF8).strip():
+        raise SetupError(f"{path}: the file is empty. For the defaults, name no settings file.")
+    return content
+
+
+def parse_settings(path: Path, content: bytes) -> Mapping[str, Any]:
+    """The top-level keys of a YAML file, or of a Markdown file's front matter."""
+    try:
+        source = _front_matter(path, content) if is_markdown(path) else content
+        settings = yaml.load(source, _Loader)  # noqa: S506
     except (UnicodeDecodeError, yaml.reader.ReaderError):
         raise SetupError(
             f"{path}: this is not plain UTF-8 text. Save it as UTF-8, with no control codes."
@@ -92,8 +107,8 @@ def read_settings_file(path: Path) -> Mapping[str, Any]:
     return settings or {}
 
 
-def _front_matter(path: Path) -> str:
-    whole = path.read_text(encoding="utf-8-sig")
+def _front_matter(path: Path, content: bytes) -> str:
+    whole = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
     text = whole.lstrip()
     handler = YAMLHandler()
     if not handler.detect(text):
@@ -121,7 +136,7 @@ def _key(location: Sequence[int | str]) -> str:
 def _remedy(fault: ErrorDetails, model: type[BaseModel]) -> str:
     if fault["type"] == "extra_forbidden":
         known = _keys_at(model, fault["loc"][:-1])
-        for guess in difflib.get_close_matches(str(fault["loc"][-1]), known, n=1):
+        if guess := closest(str(fault["loc"][-1]), known, cutoff=0.6):
             return f"unknown key. Remove it, or write `{guess}`"
         return f"unknown key. Remove it, or use one of: {', '.join(known)}"
     for types, remedy in _REMEDIES.items():

@@ -1,8 +1,6 @@
 """The gateway's own settings: from the command line, then `MUSTER_*` variables, then the file."""
 
-import logging
-import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -19,6 +17,8 @@ from pydantic import (
 )
 from pydantic_settings import (
     BaseSettings,
+    EnvSettingsSource,
+    InitSettingsSource,
     NoDecode,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
@@ -26,14 +26,14 @@ from pydantic_settings import (
 )
 
 from muster.fleet.fleet import Policy
+from muster.gateway.settings import variables
 from muster.gateway.settings.file import explain, read_settings_file
 from muster.gateway.settings.jwts import JwtSettings
-from muster.gateway.settings.spelling import respelled, variables_of
+from muster.gateway.settings.spelling import respelled
+from muster.gateway.settings.top_level import check_top_level
 from muster.model.errors import SetupError
 from muster.model.limits import Limits
 from muster.model.sections import Section
-
-log = logging.getLogger(__name__)
 
 
 class RecipientSettings(Section):
@@ -56,7 +56,7 @@ class Settings(Section, BaseSettings):
     model_config = SettingsConfigDict(
         frozen=True,
         extra="forbid",
-        env_prefix="MUSTER_",
+        env_prefix=variables.PREFIX,
         env_nested_delimiter="_",
         env_nested_max_split=1,
         env_ignore_empty=True,
@@ -90,8 +90,15 @@ class Settings(Section, BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        _warn_of_ignored_variables()
-        return env_settings, init_settings
+        variables.warn_of_ignored(cls)
+        return variables.narrowed(EnvSettingsSource(cls), cls.model_fields), init_settings
+
+    @field_validator("log_format", "log_level", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        return "warning" if value.lower() == "warn" else value.lower()
 
     @field_validator("allowed_origins", mode="before")
     @classmethod
@@ -111,22 +118,48 @@ class Settings(Section, BaseSettings):
         return cleaned
 
     @classmethod
-    def load(cls, path: Path | None = None, **flags: object) -> Self:
-        """Reads a settings file, if one is given. A flag that is not None overrides everything."""
-        section = (read_settings_file(path).get("gateway") if path else None) or {}
+    def load(cls, path: Path | None = None, *, only: Collection[str] = (), **flags: object) -> "Settings":
+        """Reads a settings file, if one is given. A flag that is not None overrides everything.
+
+        A command names in `only` the settings that it uses. The rest are not read, and keep their defaults.
+        """
+        flags = {name: flag for name, flag in flags.items() if flag is not None}
+        wanted = [name for name in only or cls.model_fields if name not in flags]
+        # An unknown key is kept for its error, since it may be a misspelling of a wanted one.
+        in_file = {
+            key: value
+            for key, value in (cls._section_of(path) if path else {}).items()
+            if key in wanted or key not in cls.model_fields
+        }
         where = f"{path} (or a MUSTER_* variable)" if path else "A MUSTER_* variable"
-        if not isinstance(section, Mapping):
-            raise SetupError(f"{path}: gateway: must hold indented `key: value` lines.")
-        section = respelled(cls, section, str(path), "gateway")
-        # A key with nothing under it, such as `limits:`, is as good as absent.
-        given: dict[str, Any] = {str(key): value for key, value in section.items() if value is not None}
+
+        class Narrowed(Settings):
+            @classmethod
+            def settings_customise_sources(cls, *_: Any, **__: Any) -> tuple[PydanticBaseSettingsSource, ...]:
+                return variables.narrowed(EnvSettingsSource(cls), wanted), InitSettingsSource(cls, in_file)
+
+        variables.warn_of_ignored(cls)
         try:
-            settings = cls(**given)
+            read = Narrowed()
         except ValidationError as error:
             raise explain(error, cls, where, "gateway") from None
         except SettingsError as error:
             raise SetupError(f"{where}: {error}. Give each key a variable of its own.") from None
-        return settings.model_copy(update={name: flag for name, flag in flags.items() if flag is not None})
+        given: dict[str, Any] = {name: getattr(read, name) for name in read.model_fields_set}
+        variables.refuse_misspelt(cls, [name for name in wanted if name not in given])
+        given.update(flags)
+        return cls.model_construct(**given)
+
+    @classmethod
+    def _section_of(cls, path: Path) -> dict[str, Any]:
+        top = read_settings_file(path)
+        check_top_level(path, top, cls)
+        section = top.get("gateway") or {}
+        if not isinstance(section, Mapping):
+            raise SetupError(f"{path}: gateway: must hold indented `key: value` lines.")
+        section = respelled(cls, section, str(path), "gateway")
+        # A key with nothing under it, such as `limits:`, is as good as absent.
+        return {str(key): value for key, value in section.items() if value is not None}
 
     @property
     def policy(self) -> Policy:
@@ -138,12 +171,3 @@ class Settings(Section, BaseSettings):
             prune_seconds=self.prune_interval_ms / 1000,
             expiry_grace=timedelta(milliseconds=self.expiry_grace_ms),
         )
-
-
-def _warn_of_ignored_variables() -> None:
-    known = {"MUSTER_CONFIG", *variables_of(Settings, "MUSTER")}
-    for name, value in os.environ.items():
-        if name.upper() == "MUSTER_FIRST_TOKEN":
-            log.warning("%s is ignored. Put the token in a file that MUSTER_FIRST_TOKEN_FILE names.", name)
-        elif not value and name.upper() in known:
-            log.warning("%s is empty, so it is ignored.", name)

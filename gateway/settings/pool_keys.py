@@ -11,6 +11,8 @@ from pydantic import (
     model_validator,
 )
 
+from muster.fleet.pools.drivers.loading import BUILT_IN
+from muster.gateway.settings.spelling import folded
 from muster.model.callers import DEFAULT_TENANT
 from muster.model.sections import Section
 from muster.model.ssh import parse_destination
@@ -23,6 +25,10 @@ def _printable(name: str) -> str:
     if not name or len(name) > 256 or not name.isprintable() or name != name.strip():
         raise ValueError("must be 1 to 256 printable characters, with no space at either end")
     return name
+
+
+def _built_in_spelling(driver: str) -> str:
+    return next((name for name in BUILT_IN if folded(name) == folded(driver)), driver)
 
 
 def _destination(host: str) -> str:
@@ -42,6 +48,7 @@ def _distinct(hosts: list[str]) -> list[str]:
 
 
 Label = Annotated[str, AfterValidator(_printable)]
+DriverName = Annotated[Label, AfterValidator(_built_in_spelling)]
 Count = Annotated[int, Field(ge=0, le=_LARGEST_INT)]
 PositiveCount = Annotated[int, Field(ge=1, le=_LARGEST_INT)]
 Wait = Annotated[int, Field(ge=0, le=_CENTURY_MS)]
@@ -74,7 +81,7 @@ class SpendKeys(_Keys):
 
 class WorkerPoolKeys(_Keys):
     enabled: bool = True
-    driver: Label | None = None
+    driver: DriverName | None = None
     driver_timeout_ms: Period | None = None
     min: Count = 0
     max: Count = 1
@@ -120,7 +127,7 @@ class ProfileKeys(_Keys):
 
     model_config = ConfigDict(extra="allow")
 
-    driver: Label
+    driver: DriverName
 
 
 class HostOptions(_Keys):

@@ -1,8 +1,7 @@
 """Turns a settings file into the pools that it declares."""
 
-import difflib
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from muster.fleet.pools.drivers import DriverContext, load_driver
 from muster.gateway.settings.file import explain, is_markdown, read_settings_file
+from muster.gateway.settings.gateway import Settings
 from muster.gateway.settings.pool_keys import (
     AgentKeys,
     FileKeys,
@@ -21,7 +21,8 @@ from muster.gateway.settings.pool_keys import (
     WorkerKeys,
     WorkerPoolKeys,
 )
-from muster.gateway.settings.spelling import respelled
+from muster.gateway.settings.spelling import closest, respelled
+from muster.gateway.settings.top_level import check_top_level
 from muster.gateway.settings.tunnels import MOST_TUNNELS, read_target
 from muster.model.callers import DEFAULT_TENANT
 from muster.model.errors import MusterError, SetupError
@@ -36,7 +37,6 @@ logger = logging.getLogger(__name__)
 
 _STATIC_SSH = "static-ssh"
 _UNUSED_BY_FIXED_HOSTS = ("min", "max", "warm", "max_in_flight", "ttl_ms", "idle_reap_ms", "spend")
-_SLIPS = {"worker", "pool", "pools", "workerpool", "sshhosts", "tunnels"}
 
 
 @record
@@ -66,16 +66,20 @@ class _Location:
 
 
 def load_pools(path: Path | None) -> list[DeclaredPool]:
+    return pools_in(path, read_settings_file(path) if path else {})
+
+
+def pools_in(path: Path | None, given: Mapping[str, Any]) -> list[DeclaredPool]:
     """The default tenant's default pool, then the others. The error lists every pool that is wrong."""
     top = _Location(str(path))
-    given = read_settings_file(path) if path else {}
     if path and is_markdown(path) and not given:
         logger.warning(
             "%s: no settings stand at its very top, between `---` lines. The defaults apply.", path
         )
-    _warn_of_slips(top, given)
+    if path:
+        check_top_level(path, given, Settings)
     file = top.read(FileKeys, given)
-    _warn_of_misspellings(top / "agent", file.agent)
+    _refuse_misspellings(top / "agent", file.agent)
     sections = [(top / "worker", DEFAULT_POOL, WorkerKeys, file.worker)]
     sections += [(top / "pools" / name, name, NamedPoolKeys, keys) for name, keys in file.pools.items()]
     pools: dict[tuple[str, str], DeclaredPool] = {}
@@ -94,18 +98,11 @@ def load_pools(path: Path | None) -> list[DeclaredPool]:
     return list(pools.values())
 
 
-def _warn_of_slips(top: _Location, given: Iterable[object]) -> None:
-    # Unknown top-level keys are allowed, so a lost indent would run commands on this host in silence.
-    for key in map(str, given):
-        if key.lower().replace("_", "") in _SLIPS and key not in FileKeys.model_fields:
-            (top / key).warn("ignored at the top level. Describe pools under `worker` or `pools`")
-
-
-def _warn_of_misspellings(where: _Location, agent: AgentKeys) -> None:
-    # Its other keys are Lorenz's own, so an unknown one is no error.
+def _refuse_misspellings(where: _Location, agent: AgentKeys) -> None:
+    # Its other keys are Lorenz's own, so only a near miss is an error.
     for key in agent.model_extra or ():
-        for guess in difflib.get_close_matches(key, AgentKeys.model_fields, cutoff=0.8):
-            (where / key).warn(f"ignored. If it is meant for Muster, write `{guess}`")
+        if guess := closest(key, AgentKeys.model_fields):
+            raise (where / key).error(f"unknown key. Remove it, or write `{guess}`")
 
 
 def _settings(where: _Location, name: str, keys: WorkerKeys, file: FileKeys) -> PoolSettings:

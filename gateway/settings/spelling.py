@@ -1,7 +1,9 @@
 """Reads keys as Lorenz does, in snake_case or camelCase, and warns of those that have no value."""
 
+import difflib
 import logging
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel
@@ -31,6 +33,18 @@ def respelled(model: type[BaseModel], given: object, file: str, *location: str) 
             logger.warning("%s: has no value, so its default applies.", where)
         result[name] = respelled(section, value, file, *location, name) if section else value
     return result
+
+
+def folded(name: str) -> str:
+    """The same for `log_level`, `logLevel` and `LOG-LEVEL`."""
+    return re.sub(r"[\s._-]", "", name).casefold()
+
+
+def closest(name: str, known: Iterable[str], cutoff: float = 0.8) -> str | None:
+    """The known name of which `name` may be a misspelling."""
+    by_folded = {folded(each): each for each in known}
+    guesses = difflib.get_close_matches(folded(name), by_folded, n=1, cutoff=cutoff)
+    return by_folded[guesses[0]] if guesses else None
 
 
 def variables_of(model: type[BaseModel], prefix: str) -> Iterator[str]:

@@ -80,7 +80,7 @@ def refusal(load):
     return refusal
 
 
-@pytest.mark.parametrize("text", ["", "worker:\npools:\nagent:", "worker: {ssh_hosts: [], worker_pool: }"])
+@pytest.mark.parametrize("text", ["{}", "worker:\npools:\nagent:", "worker: {ssh_hosts: [], worker_pool: }"])
 def test_nothing_set_is_this_host(load, text):
     local = PoolSettings(Recipe("local", {}), fixed=True, min=1, max=1, warm=0, slots=10)
     assert load(text) == load_pools(None) == [DeclaredPool("default", "default", local)]
@@ -116,7 +116,7 @@ def test_slots_fall_back_to_the_agent_section(default, worker, slots):
     ],
 )
 def test_both_spellings_give_the_same_pools(load, text, caplog):
-    assert load(re.sub("_(.)", lambda match: match[1].upper(), text)) == load(text) != load("")
+    assert load(re.sub("_(.)", lambda match: match[1].upper(), text)) == load(text) != load("{}")
     assert caplog.text == ""
 
 
@@ -237,10 +237,6 @@ def test_the_default_pool_may_stand_under_pools(load):
         ("pools: {gpu: {tenant: }}", "pools.gpu.tenant: has no value"),
         ("worker: {sshHosts: }", "worker.sshHosts: has no value"),
         ("worker: {worker_pool: {spend: {max_worker_seconds: }}}", "spend.max_worker_seconds: has no value"),
-        ("agent: {max_concurrent_agent: 2}", "write `max_concurrent_agents`"),
-        ("agent: {maxConcurrentAgent: 2}", "write `max_concurrent_agents`"),
-        ("worker:\nsshHosts: [one]", "sshHosts: ignored at the top level"),
-        ("worker:\nssh_hosts: [one]", "ssh_hosts: ignored at the top level"),
     ],
 )
 def test_a_key_with_no_effect_is_warned_of(load, caplog, text, warning):

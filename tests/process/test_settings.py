@@ -32,9 +32,80 @@ def test_a_settings_file_is_read(tmp_path, name, text, encoding, newline):
     assert Settings.load(tmp_path / name).limits.page_size == 7
 
 
-def test_an_empty_file_means_the_defaults(tmp_path):
-    (tmp_path / "muster.yaml").touch()
+@pytest.mark.parametrize("text", ["# gateway:\n#   port: 9000\n", "gateway:\n", "{}"])
+def test_a_file_that_sets_nothing_means_the_defaults(tmp_path, text):
+    (tmp_path / "muster.yaml").write_text(text)
     assert Settings.load(tmp_path / "muster.yaml") == Settings()
+
+
+@pytest.mark.parametrize("name", ["muster.yaml", "WORKFLOW.md"])
+async def test_no_gateway_starts_on_an_empty_file(tmp_path, name):
+    (tmp_path / name).touch()
+
+    assert "is empty" in refusal_of(tmp_path / name)
+    assert "is empty" in complaint(await run_cli("serve", "--port", "0", "--config", name, cwd=tmp_path))
+    assert not (tmp_path / "muster.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "remedy"),
+    [
+        ("gatway: {database: fleet.db}", "write `gateway`"),
+        ("Gateway: {database: fleet.db}", "write `gateway`"),
+        ("GATEWAY: {database: fleet.db}", "write `gateway`"),
+        ("pool: {gpu: {}}", "write `pools`"),
+        ("wroker: {ssh_hosts: [one]}", "write `worker`"),
+        ("agnet: {max_concurrent_agents: 1}", "write `agent`"),
+        ("gateway:\ndatabase: fleet.db", "under `gateway`"),
+        ("logLevel: debug", "under `gateway`"),
+        ("gateway.port: 9000", "under `gateway`"),
+        ("worker:\nsshHosts: [one]", "under `worker`"),
+        ("worker_pool: {max: 2}", "under `worker`"),
+        ("max_concurrent_agents: 2", "under `agent`"),
+        ("muster:\n  gateway: {database: fleet.db}", "`gateway` to the top level"),
+        ("agent: {max_concurrent_agent: 2}", "write `max_concurrent_agents`"),
+        ("agent: {maxConcurrentAgent: 2}", "write `max_concurrent_agents`"),
+        ("gateway: {limits: {DEPTH: 9}}", "write `depth`"),
+        ("gateway: {pools: {gpu: {}}}", "to the top level"),
+    ],
+)
+async def test_a_misspelt_or_misplaced_key_is_refused_with_the_right_one(call_cli, tmp_path, text, remedy):
+    (tmp_path / "muster.yaml").write_text(text)
+    assert remedy in complaint(await call_cli("config", "check", tmp_path / "muster.yaml"))
+
+
+async def test_a_misspelt_section_makes_no_database(tmp_path):
+    (tmp_path / "muster.yaml").write_text("gatway: {database: fleet.db}")
+
+    finished = await run_cli("token", "create", "--principal", "a", "--config", "muster.yaml", cwd=tmp_path)
+
+    assert "write `gateway`" in complaint(finished)
+    assert not list(tmp_path.glob("*.db"))
+
+
+@pytest.mark.parametrize(
+    "key", ["agents", "tools", "hooks", "workspace", "server", "logging", "x-pools", "defaults", "7"]
+)
+def test_the_keys_of_other_programs_and_of_anchors_are_ignored(tmp_path, caplog, key):
+    (tmp_path / "muster.yaml").write_text(f"{key}: &shared {{port: 9000}}\ngateway: *shared\n")
+
+    assert Settings.load(tmp_path / "muster.yaml").port == 9000
+    assert load_pools(tmp_path / "muster.yaml") == load_pools(None)
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(("written", "level"), [("INFO", "info"), ("Debug", "debug"), ("WARN", "warning")])
+def test_a_choice_may_be_in_any_case(tmp_path, monkeypatch, written, level):
+    (tmp_path / "muster.yaml").write_text(
+        f"gateway: {{log_level: {written}}}\nworker: {{worker_pool: {{driver: Fake}}}}\n"
+        "pools: {ci: {kind: ci}}\nworkers: {ci: {driver: STATIC_SSH, ssh_hosts: [one]}}"
+    )
+    monkeypatch.setenv("MUSTER_LOG_FORMAT", "JSON")
+
+    settings, pools = Settings.load(tmp_path / "muster.yaml"), load_pools(tmp_path / "muster.yaml")
+
+    assert (settings.log_level, settings.log_format) == (level, "json")
+    assert [pool.settings.recipe.driver for pool in pools] == ["fake", "static-ssh"]
 
 
 def test_markdown_without_front_matter_means_the_defaults_with_a_warning(tmp_path, caplog):

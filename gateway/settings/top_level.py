@@ -1,0 +1,50 @@
+"""Tells a slip at the top of a settings file from the key of another program that shares the file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from muster.gateway.settings.pool_keys import AgentKeys, FileKeys, WorkerKeys
+from muster.gateway.settings.spelling import closest, folded
+from muster.model.errors import SetupError
+
+_SECTIONS = ("gateway", *FileKeys.model_fields)
+# Lorenz has more sections, but none of the rest could be taken for Muster's.
+_LORENZ_SECTIONS = ("agents", "tools", "server")
+_FOREIGN_PREFIX = "x-"
+
+
+def check_top_level(path: Path, given: Mapping[str, object], gateway: type[BaseModel]) -> None:
+    """An ignored slip would serve another database, or run commands on this host."""
+    faults = [
+        f"{path}: {key}: {remedy}."
+        for key, value in given.items()
+        if (remedy := _remedy(str(key), value, given, gateway))
+    ]
+    if faults:
+        raise SetupError("\n".join(faults))
+
+
+def _remedy(key: str, value: object, given: Mapping[str, object], gateway: type[BaseModel]) -> str | None:
+    inner = {str(each) for each in value} if isinstance(value, Mapping) else set()
+    if key in ("gateway", "agent") and (indented := sorted(inner.intersection(_SECTIONS))):
+        return f"holds a section. Move `{indented[0]}` to the top level"
+    if key in _SECTIONS or key in _LORENZ_SECTIONS or key.startswith(_FOREIGN_PREFIX):
+        return None
+
+    or_keep = f"or, if it is not Muster's, `{_FOREIGN_PREFIX}{key}`"
+    for section, model in (("gateway", gateway), ("worker", WorkerKeys), ("agent", AgentKeys)):
+        for name in model.model_fields:
+            if folded(key) in (folded(name), folded(section + name)):
+                return f"unknown at the top level. Write `{name}` indented under `{section}` {or_keep}"
+    if guess := closest(key, _SECTIONS):
+        return f"unknown key. Remove it, or write `{guess}` {or_keep}"
+    if "gateway" in given:
+        return None
+    if "gateway" in inner:
+        return f"unknown key. Move `gateway` to the top level, or write `{_FOREIGN_PREFIX}{key}`"
+    # Many programs have a host and a port.
+    if inner - {"host", "port"} and {*map(folded, inner)} <= {*map(folded, gateway.model_fields)}:
+        return f"unknown key. Remove it, or write `gateway` {or_keep}"
+    return None
