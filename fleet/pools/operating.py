@@ -26,11 +26,28 @@ async def all_pools(fleet: Fleet) -> list[tuple[str, Pool]]:
     return await pools.everywhere(fleet.store.across_tenants())
 
 
+async def declared_pools(fleet: Fleet) -> list[DeclaredPool]:
+    found = await all_pools(fleet)
+    return [DeclaredPool(tenant, pool.name, pool.settings) for tenant, pool in found if pool.is_declared]
+
+
 async def declare(fleet: Fleet, declared: Sequence[DeclaredPool]) -> None:
-    """Makes these the pools that every gateway works from. Any other is drained."""
+    """Makes these the pools that every gateway works from. Any other drains as its leases end."""
     for tenant in {pool.tenant for pool in declared} | {tenant for tenant, _ in await all_pools(fleet)}:
         settings = {pool.name: pool.settings for pool in declared if pool.tenant == tenant}
         await fleet.store.writer.submit(tenant, partial(_declare, settings))
+
+
+async def declare_new(fleet: Fleet, declared: Sequence[DeclaredPool]) -> None:
+    """Adds those that are not declared yet, and leaves every other pool as it is."""
+
+    async def add(new: DeclaredPool, tx: Transaction) -> None:
+        known = await tx.get(POOLS, new.name)
+        if known is None or not known.is_declared:
+            await _declare_one(new.name, new.settings, tx)
+
+    for pool in declared:
+        await fleet.store.writer.submit(pool.tenant, partial(add, pool))
 
 
 async def resume_after_shutdown(fleet: Fleet) -> None:
@@ -80,29 +97,36 @@ async def _declare(declared: dict[str, PoolSettings], tx: Transaction) -> None:
             ledger = await Ledger.open(tx, pool.name)
             ledger.save_pool(replace(pool, is_declared=False))
             if pool.state is PoolState.RUNNING:
-                await _drain(pool.name, "It left the settings.", tx, resumes=True)
+                # No deadline: a file that was cut off between two pools must cost nobody their lease.
+                ledger.save_pool(replace(ledger.pool, state=PoolState.DRAINING, resumes_at_start=True))
+                ledger.log_pool("It left the settings.")
+                ledger.rebalance()
     for name, settings in declared.items():
-        known = await tx.get(POOLS, name)
-        if known is None:
-            known = tx.put(POOLS, Pool(name, settings, Meter(midnight_before(tx.now))))
-            tx.log(PoolChanged(tx.stamp(), name, known.state, "It was declared."))
-        ledger = await Ledger.open(tx, name)
-        if known.settings != settings or not known.is_declared:
-            # The new settings may be the very thing that mends a failing driver.
-            changed = replace(
-                known, settings=settings, is_declared=True, failures=0, retry_at=None, driver_failures=()
-            )
-            ledger.save_pool(changed)
-            ledger.log_pool("Its settings changed.")
-        if known.resumes_at_start and not known.is_declared:
-            await _resume(name, "It is in the settings again.", tx)
-        ledger.rebalance()
+        await _declare_one(name, settings, tx)
+
+
+async def _declare_one(name: str, settings: PoolSettings, tx: Transaction) -> None:
+    known = await tx.get(POOLS, name)
+    if known is None:
+        known = tx.put(POOLS, Pool(name, settings, Meter(midnight_before(tx.now))))
+        tx.log(PoolChanged(tx.stamp(), name, known.state, "It was declared."))
+    ledger = await Ledger.open(tx, name)
+    if known.settings != settings or not known.is_declared:
+        # The new settings may be the very thing that mends a failing driver.
+        changed = replace(
+            known, settings=settings, is_declared=True, failures=0, retry_at=None, driver_failures=()
+        )
+        ledger.save_pool(changed)
+        ledger.log_pool("Its settings changed.")
+    if known.resumes_at_start and not known.is_declared:
+        await _resume(name, "It is in the settings again.", tx)
+    ledger.rebalance()
 
 
 async def _drain(name: str, reason: str, tx: Transaction, *, resumes: bool) -> Pool:
     ledger = await Ledger.open_for(tx, name)
     ledger.save_pool(replace(ledger.pool, resumes_at_start=resumes))
-    if ledger.pool.state is PoolState.RUNNING:
+    if ledger.pool.state is not PoolState.DRAINED and ledger.pool.drain_by is None:
         drain_by = tx.now + milliseconds(ledger.pool.settings.drain_deadline_ms)
         ledger.save_pool(replace(ledger.pool, state=PoolState.DRAINING, drain_by=drain_by))
         ledger.log_pool(reason)

@@ -47,7 +47,7 @@ def now():
 
 def save_settings(gateway, settings):
     draft = gateway.settings_file.with_suffix(".draft")
-    draft.write_text(yaml.safe_dump(GATEWAY_SETTINGS | settings))
+    draft.write_text(yaml.safe_dump(GATEWAY_SETTINGS | settings, explicit_end=True))
     draft.replace(gateway.settings_file)
 
 
