@@ -192,11 +192,6 @@ def not_found(noun: str, entity_id: str) -> PayloadError:
     return PayloadError({"code": "NOT_FOUND", "message": f"There is no {noun} `{entity_id}`."})
 
 
-def lacks_a_field(error: RequestError) -> bool:
-    """As a gateway of the first release does. It may be upgraded before the next call."""
-    return str(error).startswith("Cannot query field")
-
-
 def url_remedy(source: str) -> str:
     return f"Set {source} to the gateway's GraphQL endpoint, such as {DEFAULT_URL}."
 

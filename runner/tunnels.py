@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from muster.client import Lease
-from muster.client.connection import Connection, lacks_a_field
+from muster.client.connection import Connection
 from muster.client.errors import RequestError
 from muster.client.holding import means_ended
 from muster.model.errors import MusterError
@@ -53,8 +53,6 @@ async def _read(reader: Connection, lease: Lease) -> list[Tunnel]:
     try:
         found = await reader.read(_TUNNELS, {"id": lease.id})
     except RequestError as error:
-        if lacks_a_field(error):
-            return []
         if means_ended(error):
             raise MusterError(f"The lease {lease.id} ended before its tunnels were open.") from None
         raise

@@ -5,8 +5,8 @@ import math
 import time
 from typing import NoReturn
 
-from muster.client.connection import TIMEOUT, Connection, lacks_a_field
-from muster.client.errors import Outage, PayloadError, RequestError
+from muster.client.connection import TIMEOUT, Connection
+from muster.client.errors import Outage, PayloadError
 from muster.client.holding import is_a_slip
 from muster.client.inputs import Json
 from muster.model.errors import ErrorCode, MusterError
@@ -23,7 +23,6 @@ _REPORT = """mutation ($input: ReportWorkerReadinessInput!) {
         error { code message ... on StaleFence { currentFence } }
     }
 }"""
-_REPORT_TO_THE_FIRST_RELEASE = _REPORT.replace(" archiveAfterSeconds", "")
 
 
 class Reporter:
@@ -79,7 +78,7 @@ class Reporter:
         """False if somebody else has reported since this one last did."""
         fields = {"id": self._worker_id, "fence": self._fence + 1, "ready": ready, "reason": reason}
         try:
-            payload = await self._send(fields, patience)
+            payload = await self._connection.mutate(_REPORT, fields, patience=patience, timeout=TIMEOUT)
         except PayloadError as error:
             if error.code != ErrorCode.STALE_FENCE:
                 raise
@@ -89,11 +88,3 @@ class Reporter:
         silences = [seconds for seconds in payload["worker"].values() if seconds]
         self._interval = min([_LONGEST_INTERVAL, *(seconds / 3 for seconds in silences)])
         return True
-
-    async def _send(self, fields: Json, patience: float) -> Json:
-        try:
-            return await self._connection.mutate(_REPORT, fields, patience=patience, timeout=TIMEOUT)
-        except RequestError as error:
-            if not lacks_a_field(error):
-                raise
-            return await self._connection.mutate(_REPORT_TO_THE_FIRST_RELEASE, fields, patience=patience)

@@ -6,8 +6,7 @@ from functools import partial
 from typing import Any, NoReturn, Self
 
 from muster.client import inputs, messages
-from muster.client.connection import ERROR, TIMEOUT, Connection, lacks_a_field
-from muster.client.errors import RequestError
+from muster.client.connection import ERROR, TIMEOUT, Connection
 from muster.client.holding import Hold
 from muster.client.inputs import Amounts, Json
 from muster.client.leases import LEASE, Lease
@@ -19,12 +18,6 @@ _BEGIN = f"""mutation ($input: BeginRunInput!) {{
     beginRun(input: $input) {{
         run {{ {_RUN} delegation {{ id task {TASK} }} messages {{ {messages.MESSAGE} {_SOURCE_RUN} }} }}
         token
-        {ERROR}
-    }}
-}}"""
-_BEGIN_ON_THE_FIRST_RELEASE = f"""mutation ($input: BeginRunInput!) {{
-    beginRun(input: $input) {{
-        run {{ {_RUN} delegation {{ id }} messages {{ id sequence kind body {_SOURCE_RUN} }} }}
         {ERROR}
     }}
 }}"""
@@ -70,10 +63,9 @@ class HeldRun:
         self.attempt: int = run["attempt"]
         self.messages: list[Json] = run["messages"]
         self.lease: Lease | None = run["claim"]["lease"] and Lease.decode(run["claim"]["lease"], self._hold)
-        # A gateway of the first release has neither.
-        self.task: Json | None = run["delegation"].get("task")
-        self.token: str | None = payload.get("token")
-        self.own = Connection(connection.link, self.token) if self.token else connection
+        self.task: Json | None = run["delegation"]["task"]
+        self.token: str = payload["token"]
+        self.own = Connection(connection.link, self.token)
         """Reaches the run's delegation and children, which a worker's token does not."""
         self.abort_requested = asyncio.Event()
         if run["abortRequested"]:
@@ -114,12 +106,5 @@ class HeldRun:
 async def begin(connection: Connection, request: Json, *, wait: float, patience: float) -> HeldRun | None:
     """`request` has `key`, `workerId` and `ttlSeconds`. Returns None if there is no work."""
     fields = request | {"waitMs": round(wait * 1000)}
-    try:
-        payload = await connection.mutate(_BEGIN, fields, patience=patience, timeout=wait + TIMEOUT)
-    except RequestError as error:
-        if not lacks_a_field(error):
-            raise
-        payload = await connection.mutate(
-            _BEGIN_ON_THE_FIRST_RELEASE, fields, patience=patience, timeout=wait + TIMEOUT
-        )
+    payload = await connection.mutate(_BEGIN, fields, patience=patience, timeout=wait + TIMEOUT)
     return HeldRun(connection, request, payload) if payload["run"] else None

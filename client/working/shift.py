@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from muster.client import inputs
-from muster.client.connection import TIMEOUT, Connection, lacks_a_field, log
-from muster.client.errors import Outage, PayloadError, RequestError
+from muster.client.connection import TIMEOUT, Connection, log
+from muster.client.errors import Outage, PayloadError
 from muster.client.holding import is_a_slip
 from muster.client.inputs import Json
 from muster.client.working import runs
@@ -27,9 +27,10 @@ _PARTING_TIMEOUT = 20.0
 _MOST_POLLS = 16
 
 _WORKER = """query ($id: ID!) {
-    worker(id: $id) { status subject { kind } concurrency { maxConcurrent } readiness { ready fence } }
+    worker(id: $id) {
+        status archivedAt subject { kind } concurrency { maxConcurrent } readiness { ready fence }
+    }
 }"""
-_ARCHIVED = "query ($id: ID!) { worker(id: $id) { archivedAt } }"
 
 
 @dataclass(frozen=True)
@@ -167,22 +168,13 @@ class Shift:
         worker = await self._read_worker()
         # A poll is refused only when its wait is over, and until then all would seem well.
         if worker["status"] not in (self._status, "ACTIVE"):
-            state = "archived" if await self._is_archived() else worker["status"].lower()
+            state = "archived" if worker["archivedAt"] else worker["status"].lower()
             log.warning(
                 "%s is %s, and gets no work until `muster workers resume`.", self._terms.worker_id, state
             )
         self._status = worker["status"]
         self._room = self._terms.room(worker["concurrency"]["maxConcurrent"])
         self._looked_at = time.monotonic()
-
-    async def _is_archived(self) -> bool:
-        try:
-            data = await self._connection.execute(_ARCHIVED, {"id": self._terms.worker_id})
-        except RequestError as error:
-            if not lacks_a_field(error):
-                raise
-            return False
-        return data["worker"]["archivedAt"] is not None
 
     def _note_obstacle(self, obstacle: str) -> None:
         if obstacle != self._obstacle:
