@@ -21,6 +21,7 @@ _COMMANDS = {
     "run": ("muster.cli.run:run", "Run a command on a leased machine."),
     "work": ("muster.cli.work:work", "Take a worker's runs, and do each with a command."),
     "config": ("muster.cli.config:app", "Check a settings file."),
+    "machines": ("muster.cli.machines:app", "Say whose machines a copied or moved database has."),
     "token": ("muster.cli.tokens:app", "Create, list and revoke bearer tokens."),
     "workers": ("muster.cli.workers:app", "List, register and operate workers."),
     "tasks": ("muster.cli.tasks:app", "Submit, list and cancel tasks."),

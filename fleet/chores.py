@@ -7,9 +7,10 @@ from functools import partial
 from muster.fleet import draining, expiry, holds, overruns, pruning
 from muster.fleet.background.agenda import LOOK_SECONDS, Agenda
 from muster.fleet.background.duties import Chore, Duties, Duty
-from muster.fleet.background.loops import Background, every
+from muster.fleet.background.loops import Background, every, surviving, through_outages
 from muster.fleet.delegations import steering
 from muster.fleet.fleet import Fleet
+from muster.fleet.pools import copies
 from muster.fleet.pools.machinery import Machinery
 from muster.fleet.pools.tunnels.upkeep import TunnelUpkeep
 from muster.fleet.pools.upkeep import Upkeep
@@ -73,8 +74,14 @@ def _changes_a_pool(commit: Commit) -> bool:
     return any(isinstance(change, PoolChanged | MachineChanged | LeaseChanged) for change in commit.changes)
 
 
+async def _warn_of_left_machines(fleet: Fleet) -> None:
+    with surviving("Listing the machines that were left behind"):
+        await copies.warn_of_left_machines(fleet.store)
+
+
 @asynccontextmanager
 async def running(fleet: Fleet) -> AsyncIterator[Duties]:
+    await through_outages(partial(copies.settle, fleet.store, holds.revoke_lease))
     agenda = Agenda(fleet.store)
     upkeep_alarms = agenda.alarm(HAS_POOL_WORK), agenda.alarm(HAS_TUNNELS)
 
@@ -93,6 +100,7 @@ async def running(fleet: Fleet) -> AsyncIterator[Duties]:
     fleet.store.writer.observers.append(hear_commit)
     duties, background = Duties(fleet.store, _chores(fleet, agenda)), Background()
     background.start(duties.run())
+    background.start(_warn_of_left_machines(fleet))
     database = fleet.store.database
     if isinstance(database.address, PostgresAddress):
         doorbell = Doorbell(database, database.address)

@@ -7,10 +7,11 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import TypeVar
 
 from muster.fleet.pools.drivers import Driver, DriverContext, DriverError, MachineRef, load_driver
-from muster.model.errors import MusterError
+from muster.model.errors import Fault, FaultCode, MusterError
 from muster.model.fingerprints import fingerprint
 from muster.model.limits import storable
 from muster.model.pools import Machine, Recipe
+from muster.store.queries import ownership
 from muster.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -27,8 +28,10 @@ def ref(machine: Machine) -> MachineRef:
 class Machinery:
     """Every method raises DriverError, and nothing else, for a fault of the driver."""
 
-    def __init__(self, store: Store, probe_rest_seconds: float = 0.5) -> None:
+    def __init__(self, store: Store, probe_rest_seconds: float = 0.5, *, suffix: str | None = None) -> None:
+        """With a `suffix`, it reaches the machines of the database that has that one, and not its own."""
         self._store = store
+        self._suffix = suffix
         self._probe_rest_seconds = probe_rest_seconds
         self._drivers: dict[str, Driver] = {}
 
@@ -60,11 +63,21 @@ class Machinery:
 
         return await self._call(tenant, pool, recipe, "list", list_ids)
 
+    async def _deployment(self, tenant: str) -> str:
+        origin = (await self._store.head(tenant)).origin
+        if self._suffix is not None:
+            return origin + self._suffix
+        # Read for each call, since the database's address can come to lead to a copy.
+        found = await ownership.read(self._store.across_tenants())
+        if found and not found.is_settled_at(await ownership.location(self._store)):
+            raise Fault(FaultCode.UNAVAILABLE, "The database has yet to write off another's machines.")
+        return origin + (found.suffix if found else "")
+
     async def _call(
         self, tenant: str, pool: str, recipe: Recipe, verb: str, act: Callable[[Driver], Awaitable[T]]
     ) -> T:
-        key = fingerprint(tenant, pool, recipe.driver, recipe.options)
-        context = DriverContext((await self._store.head(tenant)).origin, pool, recipe.options)
+        context = DriverContext(await self._deployment(tenant), pool, recipe.options)
+        key = fingerprint(tenant, context.deployment, pool, recipe.driver, recipe.options)
         try:
             async with asyncio.timeout(recipe.timeout_ms / 1000):
                 if key not in self._drivers:

@@ -5,14 +5,15 @@ It keeps nothing that matters in memory. Whatever a crash interrupts is still as
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Collection, Coroutine
+from collections.abc import Callable, Collection, Coroutine
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, NoReturn
 
 from muster.fleet.background.duties import TENANTS_AT_ONCE, Duty
 from muster.fleet.background.loops import cancel, surviving, wait_at_most
-from muster.fleet.pools import outcomes
+from muster.fleet.pools import copies, outcomes
+from muster.fleet.pools.copies import Revoke
 from muster.fleet.pools.drivers import DriverError, MachineRef
 from muster.fleet.pools.ledger import Ledger
 from muster.fleet.pools.machinery import Machinery, ref
@@ -32,9 +33,6 @@ _REST_SECONDS = 0.2
 _LONGEST_SLEEP = timedelta(seconds=5)
 _PER_COMMIT = 100
 _VANISHED = "Its driver no longer lists it."
-
-Revoke = Callable[[Transaction, str], Awaitable[None]]
-"""Revokes a lease, with whatever claim and run stand on it. It does not rebalance the pool."""
 
 
 class Upkeep:
@@ -110,6 +108,7 @@ class Upkeep:
         return len(leases) == _PER_COMMIT
 
     async def _work_on(self, tenant: str, machine_id: str) -> None:
+        await copies.settle(self._store, self._revoke)
         machine = await self._store.get(tenant, MACHINES, machine_id)
         if machine is None or machine.work_at is None or machine.work_at > self._store.clock.now():
             return
@@ -128,6 +127,7 @@ class Upkeep:
         )
 
     async def _inspect(self, tenant: str, pool: Pool) -> None:
+        await copies.settle(self._store, self._revoke)
         # Machines made under earlier settings are known only to the driver that made them.
         recipes = [pool.settings.recipe]
         for machine in await self._machines(tenant, pool.name):

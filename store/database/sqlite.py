@@ -2,6 +2,7 @@
 
 import contextlib
 import sqlite3
+import threading
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import TypeVar, cast
@@ -50,6 +51,9 @@ class SqliteConnection(Connection):
     async def close(self) -> None:
         with contextlib.suppress(sqlite3.Error):
             await self._driver.interrupt()
+            # The interrupt holds until the next statement, and would cancel the checkpoint on closing.
+            await self._driver.execute_fetchall("SELECT 1")
+        with contextlib.suppress(sqlite3.Error):
             await self._driver.close()
 
     async def _execute(self, sql: str, arguments: Sequence[object]) -> int:
@@ -70,6 +74,10 @@ class _WritingConnection(SqliteConnection):
         await self._lock.acquire()
         await self._checkpointer.checkpoint_if_due(self._driver, self._lock.wal_bytes)
         await super().begin(sql)
+
+    async def checkpoint(self) -> None:
+        await self._driver.commit()
+        await self._checkpointer.force(self._driver)
 
     async def end(self, *, commit: bool) -> None:
         await super().end(commit=commit)  # If this fails, the pool closes the connection.
@@ -110,9 +118,26 @@ class _ReadingPool(Pool):
             await self._checkpointer.wait_until_done()
 
 
+class _ClosingInTurn(sqlite3.Connection):
+    """The last to close moves the WAL into the main file. Of two that close at once, neither is last."""
+
+    _turn = threading.Lock()
+
+    def close(self) -> None:
+        with self._turn:
+            super().close()
+
+
+async def checkpoint(writer: Connection) -> None:
+    """Work for `Database.write`, after which a copy of the main file alone has all that was committed."""
+    await cast(_WritingConnection, writer).checkpoint()
+
+
 async def _open(address: SqliteAddress) -> aiosqlite.Connection:
     # The driver's own BEGIN comes too late, and never before DDL, so Muster sends its own.
-    driver = await aiosqlite.connect(address.path, timeout=STATEMENT_TIMEOUT_SECONDS, isolation_level=None)
+    driver = await aiosqlite.connect(
+        address.path, timeout=STATEMENT_TIMEOUT_SECONDS, isolation_level=None, factory=_ClosingInTurn
+    )
     try:
         # In WAL mode, only FULL makes an acknowledged commit survive a power cut.
         await driver.execute_fetchall("PRAGMA synchronous = FULL")

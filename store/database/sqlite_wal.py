@@ -84,7 +84,7 @@ class Checkpointer:
         if wal_bytes <= USUAL_BYTES:
             self._force_above = _MOST_BYTES
         elif wal_bytes > self._force_above:
-            if not await self._force(writer):
+            if not await self.force(writer):
                 # Another program's read may last for hours, and writes must not keep waiting for it.
                 self._force_above = 2 * wal_bytes
         elif time.monotonic() - self._failed_at > _RETRY_SECONDS and not await _checkpoint(writer):
@@ -108,7 +108,8 @@ class Checkpointer:
     async def wait_until_done(self) -> None:
         await self._not_forcing.wait()
 
-    async def _force(self, writer: aiosqlite.Connection) -> bool:
+    async def force(self, writer: aiosqlite.Connection) -> bool:
+        """Says whether it succeeded. The caller holds the `WriteLock`."""
         clock = asyncio.get_running_loop().time
         give_up_at = clock() + _OTHERS_READS_SECONDS
         self._not_forcing.clear()

@@ -58,6 +58,11 @@ async def live_machines(reader: Reader, pools: list[str]) -> dict[str, list[Mach
     return grouped(pools, found, lambda machine: machine.pool_name)
 
 
+async def machines_ended_for(reader: Reader, pool: str, reason: str) -> list[Machine]:
+    ended = MACHINES.select.where(MACHINES.c.pool_name == pool, MACHINES.c.reason == reason)
+    return await reader.find(MACHINES, ended)
+
+
 async def open_leases(reader: Reader, pools: list[str]) -> dict[str, list[Lease]]:
     return grouped(pools, await reader.find(LEASES, _OPEN_LEASES, pools=pools), lambda lease: lease.pool_name)
 

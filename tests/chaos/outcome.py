@@ -47,7 +47,9 @@ async def read_log(history, reader):
 
 async def read_the_rest(history, reader):
     async with sql_transaction(reader.gateway.database) as connection:
-        history.duty_handovers = await connection.scalar(select(duties.c.fence)) - 1
+        history.duty_handovers = (
+            await connection.scalar(select(duties.c.fence).where(duties.c.name == "background")) - 1
+        )
     after = None
     while (page := (await insist(reader, WORKER_PAGE, after=after))["workers"])["nodes"]:
         history.fences |= {node["id"]: int(node["readiness"]["fence"] or 0) for node in page["nodes"]}

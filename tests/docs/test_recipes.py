@@ -117,7 +117,7 @@ async def test_a_command_runs_on_the_default_pool(embed_gateway, tmp_path):
 
 
 async def test_a_backup_holds_the_gateways_data(client, tmp_path):
-    [arguments] = calls("muster", block("sh", "docs/deployment.md"))
+    [arguments] = calls("muster", block("sh", "docs/deployment.md", "muster backup"))
     env = {"MUSTER_DATABASE": client.gateway.database}
 
     succeeded(await run_program(MUSTER, *arguments, env=env, cwd=tmp_path))

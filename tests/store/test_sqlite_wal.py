@@ -130,3 +130,11 @@ async def test_no_checkpoint_runs_while_another_gateway_may_be_writing(database,
         await asyncio.gather(lingering, waiting)
 
     assert during == before < file.stat().st_size
+
+
+async def test_a_clean_close_leaves_everything_in_the_one_file(tmp_path):
+    for attempt in range(20):
+        async with open_store(str(tmp_path / f"{attempt}.db")) as store:
+            await asyncio.gather(store.head("acme"), *(store.ping() for _ in range(4)))
+
+    assert [file.name for file in tmp_path.iterdir() if file.suffix != ".db"] == []

@@ -16,6 +16,8 @@ BUILT_IN: dict[str, DriverFactory] = {
     "local": LocalDriver,
     "static-ssh": StaticSshDriver,
 }
+MAKE_NOTHING = frozenset({"fake", "local", "static-ssh"})
+"""Their machines are only rows, so a copy of the database can do them no harm."""
 
 
 def load_driver(name: str) -> DriverFactory:

@@ -14,7 +14,7 @@ class DriverError(MusterError):
 @record
 class DriverContext:
     deployment: str
-    """Random, and unique to this database and tenant. Label machines with it and with `pool`."""
+    """Unique to this tenant and this copy of the database. Label machines with it and `pool`."""
     pool: str
     options: Mapping[str, Any]
 

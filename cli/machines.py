@@ -1,0 +1,52 @@
+"""`muster machines`: says whose machines a copied or moved database has."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TypeVar
+
+import typer
+
+from muster.cli.options import Config, Database
+from muster.cli.output import plain
+from muster.fleet.pools import copies
+from muster.gateway.settings.gateway import Settings
+from muster.store.database.address import parse_address, require_existing
+from muster.store.store import Store, open_store
+
+T = TypeVar("T")
+
+app = typer.Typer(help="Say whose machines a copied or moved database has.", no_args_is_help=True)
+
+
+@app.command()
+def adopt(config: Config = None, database: Database = None) -> None:
+    """The database was moved here, and the original will never run again.
+
+    Before a gateway has started on it, this keeps its machines. Later, it destroys those that were left.
+    """
+    destroyed = _run(config, database, copies.adopt)
+    if destroyed is None:
+        typer.echo("This database keeps the machines that it came with.")
+    elif not destroyed:
+        typer.echo("No machines were left behind.")
+    for left in destroyed or ():
+        typer.echo(plain(f"Destroyed {left.machine.id}, of pool {left.pool!r} in tenant {left.tenant!r}."))
+
+
+@app.command()
+def disown(config: Config = None, database: Database = None) -> None:
+    """The database is a copy, though it looks like the original. Run this before a gateway starts on it."""
+    _run(config, database, copies.disown)
+    typer.echo("This database will leave the machines that it came with alone.")
+
+
+def _run(config: Path | None, database: str | None, act: Callable[[Store], Awaitable[T]]) -> T:
+    settings = Settings.load(config, database=database)
+    require_existing(parse_address(settings.database))
+
+    async def run() -> T:
+        async with open_store(settings.database, settings.limits) as store:
+            return await act(store)
+
+    return asyncio.run(run())
