@@ -125,11 +125,13 @@ class Settings(Section, BaseSettings):
         """
         flags = {name: flag for name, flag in flags.items() if flag is not None}
         wanted = [name for name in only or cls.model_fields if name not in flags]
+        section = cls._section_of(path) if path else {}
         # An unknown key is kept for its error, since it may be a misspelling of a wanted one.
+        # A key with nothing under it, such as `limits:`, is as good as absent.
         in_file = {
             key: value
-            for key, value in (cls._section_of(path) if path else {}).items()
-            if key in wanted or key not in cls.model_fields
+            for key, value in section.items()
+            if value is not None and (key in wanted or key not in cls.model_fields)
         }
         where = f"{path} (or a MUSTER_* variable)" if path else "A MUSTER_* variable"
 
@@ -147,6 +149,8 @@ class Settings(Section, BaseSettings):
             raise SetupError(f"{where}: {error}. Give each key a variable of its own.") from None
         given: dict[str, Any] = {name: getattr(read, name) for name in read.model_fields_set}
         variables.refuse_misspelt(cls, [name for name in wanted if name not in given])
+        if "database" in wanted and "database" not in given:
+            variables.refuse_blank_database(path, is_in_file="database" in section)
         given.update(flags)
         return cls.model_construct(**given)
 
@@ -158,8 +162,7 @@ class Settings(Section, BaseSettings):
         if not isinstance(section, Mapping):
             raise SetupError(f"{path}: gateway: must hold indented `key: value` lines.")
         section = respelled(cls, section, str(path), "gateway")
-        # A key with nothing under it, such as `limits:`, is as good as absent.
-        return {str(key): value for key, value in section.items() if value is not None}
+        return {str(key): value for key, value in section.items()}
 
     @property
     def policy(self) -> Policy:

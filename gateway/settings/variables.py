@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Collection
+from pathlib import Path
 
 from pydantic import BaseModel
 from pydantic_settings import EnvSettingsSource
@@ -53,3 +54,18 @@ def refuse_misspelt(model: type[BaseModel], unset_fields: Collection[str]) -> No
         guess = closest(stem, known) if value and stem.upper() not in known else None
         if guess and f"{guess}_".startswith(unset):
             raise SetupError(f"{name} is not a setting. Unset it, or set {PREFIX}{guess}.")
+
+
+def refuse_blank_database(file: Path | None, *, is_in_file: bool) -> None:
+    """For when nothing names a database. A blank is likelier a value that failed to arrive than a choice."""
+    blanks = {
+        "MUSTER_DATABASE": os.environ.get("MUSTER_DATABASE") == "",
+        "MUSTER_CONFIG": file is None and os.environ.get("MUSTER_CONFIG") == "",
+        f"{file}: gateway.database": is_in_file,
+    }
+    for name, is_blank in blanks.items():
+        if is_blank:
+            raise SetupError(
+                f"{name} is empty, and nothing else names a database. "
+                "Give it a value or, to use muster.db, remove it."
+            )

@@ -219,7 +219,7 @@ def test_an_empty_variable_is_ignored_with_a_warning(monkeypatch, caplog, name):
     monkeypatch.setenv(name, "")
     monkeypatch.setenv("MUSTER_TOKEN", "")
 
-    assert Settings.load() == defaults
+    assert Settings.load(database=defaults.database) == defaults
     assert caplog.messages == [f"{name} is empty, so it is ignored."]
 
 

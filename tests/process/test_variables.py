@@ -89,3 +89,21 @@ def test_a_variable_that_only_resembles_a_setting_which_is_given_is_somebody_els
         monkeypatch.setenv(f"MUSTER_{name}", "any")
 
     assert Settings.load(database="fleet.db").database == "fleet.db"
+
+
+@pytest.mark.parametrize("blank", ["MUSTER_DATABASE", "MUSTER_CONFIG", "gateway.database"])
+def test_a_database_that_was_left_blank_is_not_taken_for_the_default(monkeypatch, tmp_path, blank):
+    """A secret that failed to arrive leaves such a blank, and each gateway would serve a file of its own."""
+    file = None
+    if blank == "gateway.database":
+        file = tmp_path / "muster.yaml"
+        file.write_text("gateway:\n  database:\n  port: 9000\n")
+    else:
+        monkeypatch.setenv(blank, "")
+
+    with pytest.raises(SetupError, match=f"{blank} is empty"):
+        Settings.load(file)
+    assert Settings.load(file, database="named.db").database == "named.db"
+    assert Settings.load(file, only=["worker_registry"]).worker_registry
+    monkeypatch.setenv("MUSTER_DATABASE", "named.db")
+    assert Settings.load(file).database == "named.db"
