@@ -2,7 +2,9 @@
 
 import asyncio
 import socket
+import sys
 from collections.abc import Collection
+from contextlib import suppress
 from typing import NoReturn
 
 from muster.gateway.server.uvicorn_guards import GuardedHttp
@@ -10,11 +12,15 @@ from muster.gateway.server.uvicorn_websocket import DirectSocket
 
 _LOOKS = 4
 _UNSENT_BYTES = 128 * 1024
+# The kernels' own numbers. A Python built against old headers, as conda-forge's is, has no name for them.
+_TCP_NOTSENT_LOWAT = {"linux": 25, "darwin": 0x201}
 
 
 def expose_slow_reading(listener: socket.socket) -> None:
     """Otherwise the kernel takes megabytes at a time, and a slow reader looks like one that has stopped."""
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
+    if option := _TCP_NOTSENT_LOWAT.get(sys.platform):
+        with suppress(OSError):  # A sandbox's kernel may lack the option.
+            listener.setsockopt(socket.IPPROTO_TCP, option, _UNSENT_BYTES)
 
 
 async def keep_cutting_stalled(connections: Collection[object], seconds: float) -> NoReturn:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from muster.cli import main
 
+_ROOT = str(Path(__file__).parents[2])
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
@@ -22,7 +23,19 @@ _FORKS.set_forkserver_preload(
 )
 
 
+@contextlib.contextmanager
+def _tests_importable():
+    """The fork server finds this module in its working folder, or in newer Pythons by our `sys.path`."""
+    sys.path.append(_ROOT)
+    try:
+        with contextlib.chdir(_ROOT):
+            yield
+    finally:
+        sys.path.pop()
+
+
 def _become_muster(args, cwd, env, stdout, stderr, patch):
+    sys.path.remove(_ROOT)
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
@@ -44,7 +57,7 @@ class ForkedMuster:
     def __init__(self, args, *, cwd, env, stdout, stderr, patch=None):
         arguments = ([str(each) for each in args], cwd, env, stdout, stderr, patch)
         self._process = _FORKS.Process(target=_become_muster, args=arguments)
-        with contextlib.chdir(Path(__file__).parents[2]):  # Where the first start can import this module.
+        with _tests_importable():
             self._process.start()
         self.pid = self._process.pid
 
