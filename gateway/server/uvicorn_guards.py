@@ -33,6 +33,7 @@ class GuardedHttp(OneWriteHttp):
         self._arrival_timer: asyncio.TimerHandle | None = None
         self._pipelined = bytearray()
         self._is_discarding = False
+        self._is_declining_upgrade = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -63,10 +64,18 @@ class GuardedHttp(OneWriteHttp):
     def on_headers_complete(self) -> None:
         if self._arriving is None:
             raise httptools.HttpParserError("The request before this one ended where it should not.")
-        self._arriving.end_head(self.headers)
-        super().on_headers_complete()
+        self._is_declining_upgrade = (
+            self.parser.should_upgrade()
+            and not self._should_upgrade()
+            and any(name == b"upgrade" for name, _ in self.headers)
+        )
+        if not self._is_declining_upgrade:
+            self._arriving.end_head(self.headers)
+            super().on_headers_complete()
 
     def on_message_complete(self) -> None:
+        if self._is_declining_upgrade:
+            return
         self._arriving = None
         self._stop_timer()
         super().on_message_complete()
@@ -106,7 +115,7 @@ class GuardedHttp(OneWriteHttp):
         """Parses one part of a request. Returns where to go on, which is the end if no request may follow."""
         try:
             end = framing.advance(data, start)
-            self.parser.feed_data(data[start:end])
+            self._feed_parser(data[start:end])
         except HeadersTooLargeError:
             self._refuse_headers()
         except httptools.HttpParserError:
@@ -114,13 +123,33 @@ class GuardedHttp(OneWriteHttp):
         except httptools.HttpParserUpgrade:
             if self._should_upgrade():
                 self.handle_websocket_upgrade()
-            elif framing.expects_body:  # The parser skips it, and would take it for the next request.
+            elif framing.expects_body:  # The parser would take a CONNECT's body for the next request.
                 self._close_after_answer()
             else:
                 return end
         else:
             return end
         return len(data)
+
+    def _feed_parser(self, part: bytes | bytearray) -> None:
+        try:
+            self.parser.feed_data(part)
+        except httptools.HttpParserUpgrade:
+            if not self._is_declining_upgrade:
+                raise
+            self._parse_head_without_upgrade()
+
+    def _parse_head_without_upgrade(self) -> None:
+        """Serves an offer such as `Upgrade: h2c` over HTTP/1.1, as RFC 9110, section 7.8, allows.
+
+        The parser skips the body of any request that offers an upgrade, so a new one reads the head again.
+        """
+        version = self.parser.get_http_version().encode()
+        start_line = b"%s %s HTTP/%s\r\n" % (self.parser.get_method(), self.url, version)
+        fields = [b"%s: %s\r\n" % field for field in self.headers if field[0] != b"upgrade"]
+        self.parser = httptools.HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # As uvicorn sets its own.
+        self.parser.feed_data(b"".join([start_line, *fields, b"\r\n"]))
 
     def _start_timer(self) -> None:
         if self._arrival_timer is None:

@@ -13,6 +13,7 @@ from tests.support.waiting import PATIENCE, eventually
 
 TRANSFER_MS = 400
 CHUNKED = b"Transfer-Encoding: chunked\r\n"
+H2C = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
 
 
 @pytest.fixture
@@ -44,8 +45,8 @@ def splits(request):
         yield [request[:at], request[at:]]
 
 
-def with_trailers(size):
-    return head(fields=CHUNKED, size=500) + b"2;a=b\r\nhi\r\n0\r\n" + padding(size - 500) + b"\r\n"
+def with_trailers(size, fields=b""):
+    return head(fields=fields + CHUNKED, size=500) + b"2;a=b\r\nhi\r\n0\r\n" + padding(size - 500) + b"\r\n"
 
 
 @pytest.mark.parametrize(
@@ -55,8 +56,9 @@ def with_trailers(size):
         (lambda size: head("/".ljust(size + 1 - len(head()), "a")), 200),
         (lambda size: head(fields=UPGRADE, size=size), 101),
         (with_trailers, 200),
+        (lambda size: with_trailers(size, H2C), 200),
     ],
-    ids=["header", "address", "upgrade", "trailers"],
+    ids=["header", "address", "upgrade", "trailers", "declined upgrade"],
 )
 async def test_headers_pass_at_the_limit_and_not_a_byte_over_however_they_are_split(serve, build, status):
     site = await serve()
@@ -88,7 +90,10 @@ async def test_bodies_count_neither_for_their_request_nor_for_the_next(serve):
         await client.assert_refused(431, "header_bytes")
 
 
-@pytest.mark.parametrize("sent", [b"", b"\r\n", b"POST / HT", post(b"12345")[:-1], head(fields=CHUNKED)])
+@pytest.mark.parametrize(
+    "sent",
+    [b"", b"\r\n", b"POST / HT", post(b"12345")[:-1], head(fields=CHUNKED), head(fields=H2C + CHUNKED)],
+)
 async def test_a_request_that_does_not_arrive_is_timed_out(serve, sent):
     site = await serve(transfer_ms=TRANSFER_MS)
     await (await site.connect(sent)).assert_refused(408, "transfer_ms")
@@ -247,17 +252,52 @@ async def test_pipelining_too_much_makes_the_running_request_the_last(serve):
     assert await client.is_closed()
 
 
-async def test_the_body_of_an_unknown_upgrade_is_not_taken_for_a_request(serve):
+@pytest.mark.parametrize("is_chunked", [False, True])
+async def test_a_declined_upgrade_keeps_its_body_and_its_connection(serve, is_chunked):
+    site = await serve()
+    body = head("/inner")
+    request = (
+        head(fields=H2C + CHUNKED) + b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body)
+        if is_chunked
+        else head(fields=H2C + b"Content-Length: %d\r\n" % len(body)) + body
+    )
+    client = await site.connect()
+    for pieces in splits(request):
+        await client.send(*pieces)
+        assert await client.answer() == (200, body)
+    await client.send(request + head(fields=H2C) + post(b"plain") + head(fields=UPGRADE))
+    assert [await client.answer() for _ in range(4)] == [(200, body), (200, b""), (200, b"plain"), (101, b"")]
+    assert "/inner" not in site.heard
+
+
+@pytest.mark.parametrize("start", [b"POST / HTTP/1.0\r\n", b"POST / HTTP/1.1\r\nConnection: close\r\n"])
+async def test_a_declined_upgrade_may_be_its_connections_last_request(serve, start):
+    client = await (await serve()).connect(start + H2C + b"Content-Length: 2\r\n\r\nhi" + post(b"more"))
+    assert await client.answer() == (200, b"hi")
+    assert await client.is_closed()
+
+
+async def test_the_body_of_a_connect_is_not_taken_for_a_request(serve):
     site = await serve()
     inner = head("/inner")
-    fields = b"Connection: Upgrade\r\nUpgrade: h2c\r\nContent-Length: %d\r\n" % len(inner)
-    client = await site.connect(head("/", fields), inner)
+    fields = H2C + b"Content-Length: %d\r\n" % len(inner)
+    client = await site.connect(head("/", fields).replace(b"POST", b"CONNECT"), inner)
     await client.answer()
     assert await client.is_closed()
     assert "/inner" not in site.heard
 
 
-@pytest.mark.parametrize("sent", [b"\x16\x03\x01", b"GET / HTTP/1.1\n\n", head(fields=CHUNKED) + b"-5\r\n"])
+@pytest.mark.parametrize(
+    "sent",
+    [
+        b"\x16\x03\x01",
+        b"GET / HTTP/1.1\n\n",
+        head(fields=CHUNKED) + b"-5\r\n",
+        head(fields=H2C + CHUNKED) + b"-5\r\n",
+        head(fields=H2C + CHUNKED + b"Content-Length: 5\r\n"),
+        head(fields=H2C + b"Transfer-Encoding: gzip\r\n"),
+    ],
+)
 async def test_what_is_not_http_is_refused_at_once_and_not_logged(serve, sent):
     client = await (await serve()).connect(sent)
     assert (await client.answer())[0] == 400

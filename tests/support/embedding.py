@@ -27,7 +27,7 @@ async def embedding_host(folder, target="host:app"):
     port, log = free_port(), folder / "log"
     with log.open("wb") as output:
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", "uvicorn", target, "--port", str(port)),
+            *(sys.executable, "-m", "uvicorn", target, "--port", str(port), "--http", "h11"),
             cwd=folder,
             env=environment(),
             stdout=output,
