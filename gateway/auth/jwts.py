@@ -38,6 +38,16 @@ class JwtVerifier:
 
     async def _decode(self, token: str) -> dict[str, Any]:
         header = jwt.get_unverified_header(token)
+        try:
+            return await self._decode_with_known_keys(token, header)
+        except jwt.InvalidSignatureError:
+            if header.get("kid") is not None:
+                raise
+        # A JWT that names no key has no other way to show that the issuer has replaced its only one.
+        await self.keys.refresh()
+        return await self._decode_with_known_keys(token, header)
+
+    async def _decode_with_known_keys(self, token: str, header: dict[str, Any]) -> dict[str, Any]:
         by_algorithm = await self.keys.find(header.get("kid"))
         # The header only chooses among the algorithms that the key allows.
         key = by_algorithm.get(str(header.get("alg")))

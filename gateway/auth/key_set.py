@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
 import httpx
@@ -22,6 +22,8 @@ _REFETCH_SECONDS = 2
 # A fetch outlasts its callers, so that a slow issuer's keys are there when they try again.
 _WAIT_SECONDS = 3
 _FETCH_SECONDS = 15
+# Those who wait have shown no valid token, so no tenant's budget counts them.
+_MOST_WAITING = 256
 _RSA_ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512")
 
 _Keys = dict[str | None, dict[str, jwt.PyJWK]]
@@ -36,6 +38,9 @@ class KeySet:
         self._client = client
         self._keys: _Keys = {}
         self._tried_at = float("-inf")
+        self._current_at = float("-inf")
+        """When the fetch that gave these keys began. A key published since may be missing."""
+        self._waiting = 0
         self._has_failed = False
         self._background = Background()
         self._fetching: asyncio.Task[None] | None = None
@@ -43,34 +48,49 @@ class KeySet:
     async def find(self, key_id: str | None) -> Mapping[str, jwt.PyJWK]:
         """The key with that id, for each algorithm that it may sign with."""
         if key_id not in self._keys:
-            self._fetch_if_older_than(_REFETCH_SECONDS)
-            if self._fetching:
-                await asyncio.wait([self._fetching], timeout=_WAIT_SECONDS)
-        if key_id in self._keys:
-            return self._keys[key_id]
-        if self._fetching or self._has_failed:
-            # The token may well be good, and a client that is told 401 throws it away.
-            raise Fault(FaultCode.UNAVAILABLE, "The JWT issuer's keys cannot be fetched.")
-        raise unauthenticated("The JWT is signed with a key that its issuer does not publish.")
+            await self.refresh(unless=lambda: key_id in self._keys)
+        if key_id not in self._keys:
+            raise unauthenticated("The JWT is signed with a key that its issuer does not publish.")
+        return self._keys[key_id]
+
+    async def refresh(self, unless: Callable[[], bool] = lambda: False) -> None:
+        """Waits for a fetch that begins after this call, since only that can show a key to be unpublished."""
+        asked_at = time.monotonic()
+        while self._current_at < asked_at and not unless():
+            is_too_soon = time.monotonic() - self._tried_at < _REFETCH_SECONDS
+            has_just_failed = self._has_failed and (is_too_soon or self._tried_at >= asked_at)
+            seconds_left = asked_at + _WAIT_SECONDS - time.monotonic()
+            if has_just_failed or seconds_left <= 0 or self._waiting >= _MOST_WAITING:
+                # The token may well be good, and a client that is told 401 throws it away.
+                raise Fault(FaultCode.UNAVAILABLE, "The JWT issuer's keys cannot be fetched just now.")
+            self._waiting += 1
+            try:
+                await asyncio.wait([self._next_fetch()], timeout=seconds_left)
+            finally:
+                self._waiting -= 1
 
     def keep_fresh(self) -> None:
         """Call it on a timer, so that a withdrawn key is dropped even while no JWT arrives."""
-        if self._keys:
-            self._fetch_if_older_than(_RETRY_SECONDS if self._has_failed else _FRESH_SECONDS)
+        interval = _RETRY_SECONDS if self._has_failed else _FRESH_SECONDS
+        if self._keys and time.monotonic() - self._tried_at > interval:
+            self._next_fetch()
 
     async def close(self) -> None:
         await self._background.close()
 
-    def _fetch_if_older_than(self, seconds: float) -> None:
-        if self._fetching is None and time.monotonic() - self._tried_at > seconds:
+    def _next_fetch(self) -> asyncio.Task[None]:
+        if self._fetching is None:
             self._fetching = self._background.start(self._fetch())
+        return self._fetching
 
     async def _fetch(self) -> None:
         try:
+            await asyncio.sleep(max(0, self._tried_at + _REFETCH_SECONDS - time.monotonic()))
+            began_at = time.monotonic()
             # httpx's own time-out is for each read, so a trickle would never meet it.
             async with asyncio.timeout(_FETCH_SECONDS):
                 response = await self._client.get(self._url, timeout=None)
-            self._keys = _read(response)
+            self._keys, self._current_at = _read(response), began_at
             self._has_failed = False
         except (httpx.HTTPError, TimeoutError, _NoKeys) as error:
             self._has_failed = True

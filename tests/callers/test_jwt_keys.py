@@ -148,3 +148,25 @@ async def test_a_jwt_need_not_name_the_only_key(provider, status, others, expect
     provider.published = [public_jwk(RSA_KEY, kid="first"), *others]
     claims = jwt.decode(provider.sign(), options={"verify_signature": False})
     assert await status(jwt.encode(claims, RSA_KEY, "RS256")) == expected
+
+
+async def test_the_only_key_may_be_replaced_under_jwts_that_name_none(provider, status):
+    claims = jwt.decode(provider.sign(), options={"verify_signature": False})
+    assert await status(provider.sign()) == 200
+    provider.published = [public_jwk(RSA_KEY)]
+
+    assert await status(jwt.encode(claims, RSA_KEY, "RS256")) == 200
+    assert await status(jwt.encode(claims, new_key(), "RS256")) == 401
+
+
+async def test_a_key_published_during_a_fetch_is_not_refused(provider, status):
+    provider.answering.clear()
+    first = asyncio.create_task(status(provider.sign()))
+    await eventually(lambda: provider.fetches == 1)
+    provider.rotate()
+    second = asyncio.create_task(status(provider.sign()))
+    assert await status("not a JWT") == 401  # By now the second has arrived too.
+
+    provider.answering.set()
+
+    assert (await first, await second) == (200, 200)

@@ -145,21 +145,20 @@ async def test_a_jwt_with_a_thousand_groups_works_on_every_transport(bearer):
 
 async def test_the_key_set_is_not_fetched_for_each_request(bearer, provider):
     earlier = provider.fetches
+    strangers = []
     for _ in range(10):
         await bearer().query(VIEWER)
-        assert await bearer(key_id=secrets.token_hex(4)).error_code(VIEWER) == "UNAUTHENTICATED"
+        strangers.append(asyncio.create_task(bearer(key_id=secrets.token_hex(4)).error_code(VIEWER)))
+    assert set(await asyncio.gather(*strangers)) == {"UNAUTHENTICATED"}
     assert provider.fetches - earlier < 5
 
 
-async def test_a_newly_published_key_is_picked_up(bearer, provider):
+async def test_a_key_published_just_after_a_fetch_works_at_its_first_use(bearer, provider):
     earlier = bearer()
     await earlier.query(VIEWER)
-    provider.rotate()
-
-    async def accepted():
-        return (await bearer().post(VIEWER)).is_success
-
-    await eventually(accepted)
+    for _ in range(2):
+        provider.rotate()
+        await bearer().query(VIEWER)
     await earlier.query(VIEWER)
 
 

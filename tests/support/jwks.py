@@ -78,9 +78,9 @@ class _Handler(BaseHTTPRequestHandler):
         super().__init__(*args)
 
     def do_GET(self):
+        status, body = self.provider.outage or (200, json.dumps({"keys": self.provider.published}))
         self.provider.fetches += 1
         self.provider.answering.wait()
-        status, body = self.provider.outage or (200, json.dumps({"keys": self.provider.published}))
         with suppress(ConnectionError):  # The gateway may have given up.
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
