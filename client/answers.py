@@ -1,5 +1,6 @@
 """Tells the gateway's answers from those of whatever stands before it."""
 
+import math
 from http import HTTPStatus
 
 import httpx
@@ -7,6 +8,7 @@ import orjson
 
 from muster.client.errors import Outage, RequestError
 from muster.client.inputs import Json
+from muster.client.retrying import retry_after
 from muster.model.errors import TRANSIENT, FaultCode, MusterError
 
 TOKEN_REMEDY = "Set MUSTER_TOKEN to a token from `muster token create`."  # noqa: S105
@@ -25,10 +27,8 @@ def data_of(response: httpx.Response) -> Json:
     is_passing = status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.TOO_MANY_REQUESTS
     match answer:
         case {"errors": [{"message": str(message), "extensions": {"code": str(code)}}, *_]}:
-            if code in TRANSIENT:
-                raise Outage(message)
-            if is_passing and code != FaultCode.INTERNAL:
-                raise Outage(message)
+            if code in TRANSIENT or (is_passing and code != FaultCode.INTERNAL):
+                raise Outage(message, retry_after(response.headers))
             if code in (FaultCode.UNAUTHENTICATED, FaultCode.FORBIDDEN):
                 message = f"{message} {TOKEN_REMEDY}"
             raise RequestError(code, message)
@@ -38,5 +38,9 @@ def data_of(response: httpx.Response) -> Json:
     if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:  # No repeat would fare better.
         raise RequestError(FaultCode.LIMIT_EXCEEDED, f"{what_came}: the request is too large for a proxy.")
     if is_passing:
+        if seconds := retry_after(response.headers):
+            raise Outage(f"{what_came}, and asks for a wait of {math.ceil(seconds)} s.", seconds)
+        if status == HTTPStatus.TOO_MANY_REQUESTS:
+            raise Outage(f"{what_came}. A proxy is limiting the rate of requests.")
         raise Outage(f"{what_came}. Check that the gateway behind it is running.")
     raise ForeignAnswer(f"{what_came}, but not as Muster does.")

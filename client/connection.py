@@ -2,10 +2,9 @@
 
 import asyncio
 import logging
-import random
-import time
+import math
 from collections.abc import AsyncIterator
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 import httpx
@@ -14,8 +13,10 @@ import orjson
 from muster.client.answers import ForeignAnswer, data_of
 from muster.client.errors import Outage, PayloadError, RequestError
 from muster.client.inputs import Json
+from muster.client.retrying import Backoff
 from muster.client.sockets import Sockets
 from muster.model.errors import SetupError
+from muster.outbound.tls import tls_remedy
 
 log = logging.getLogger("muster.client")
 
@@ -26,8 +27,6 @@ PAGE_INFO = "pageInfo { hasNextPage endCursor }"
 # Seconds.
 PATIENCE = 60.0
 TIMEOUT = 10.0
-_FIRST_PAUSE = 0.1
-_LONGEST_PAUSE = 1.0  # Well within the grace that a restarted gateway gives its leases.
 
 _CALLS_AT_ONCE = 32
 
@@ -47,6 +46,10 @@ class Link:
     turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_CALLS_AT_ONCE))
     first_call: asyncio.Lock = field(default_factory=asyncio.Lock)
 
+    @property
+    def destination(self) -> str:
+        return self.url + self.sockets.route.via
+
     def data_of(self, response: httpx.Response) -> Json:
         try:
             data = data_of(response)
@@ -57,11 +60,12 @@ class Link:
         self.has_served, self.is_lost = True, False
         return data
 
-    def note_loss(self) -> None:
+    def note_loss(self, outage: Outage) -> None:
         """Once for each outage, however many calls and streams meet it."""
         if not self.is_lost:
             self.is_lost = True
-            log.warning("Lost the gateway. Trying until it is back.")
+            reason = f" {outage}" if outage.retry_after else ""
+            log.warning("Lost the gateway. Trying until it is back.%s", reason)
 
 
 class Connection:
@@ -78,32 +82,40 @@ class Connection:
         *,
         patience: float = 0,
         timeout: float | None = None,
+        longest_wait: float = math.inf,
     ) -> Json:
         """Runs any query or mutation, and returns its `data`.
 
         One that is safe to repeat may be given `patience`: the seconds of outage to retry through.
         One that may take over 10 seconds, or must not queue behind the others, is given its own `timeout`.
+        One that cannot wait for as long as any `Retry-After` asks is given a `longest_wait`.
         """
         body = request_body(document, variables)
         if patience:
-            await self.check_address()
-        pause, give_up_at = _FIRST_PAUSE, None
+            await self.check_address(patience)
+        backoff = Backoff(patience, longest_wait)
         while True:
             try:
                 return await self._post(body, timeout)
-            except Outage:
-                give_up_at = give_up_at or time.monotonic() + patience
-                if time.monotonic() >= give_up_at:
+            except Outage as outage:
+                if not backoff.allows_retry(outage):
                     raise
-            self.link.note_loss()
-            await asyncio.sleep(pause * random.uniform(0.5, 1))  # noqa: S311
-            pause = min(2 * pause, _LONGEST_PAUSE)
+                self.link.note_loss(outage)
+                await backoff.pause(outage)
 
     async def mutate(
-        self, document: str, fields: Json, *, patience: float = 0, timeout: float | None = None
+        self,
+        document: str,
+        fields: Json,
+        *,
+        patience: float = 0,
+        timeout: float | None = None,
+        longest_wait: float = math.inf,
     ) -> Json:
         """Returns the payload of a mutation that takes `$input` and selects `error { code message }`."""
-        data = await self.execute(document, {"input": fields}, patience=patience, timeout=timeout)
+        data = await self.execute(
+            document, {"input": fields}, patience=patience, timeout=timeout, longest_wait=longest_wait
+        )
         return accepted(only_value(data))
 
     async def nodes(self, document: str, variables: Json | None = None) -> AsyncIterator[Json]:
@@ -138,13 +150,21 @@ class Connection:
         """The payload of a mutation that is safe to repeat, through an outage."""
         return await self.mutate(document, fields, patience=self.link.patience)
 
-    async def check_address(self) -> None:
-        """A wrong address fails at once, on a call that changes nothing."""
-        if not self.link.has_served:
-            async with self.link.first_call:
-                if not self.link.has_served:
-                    with suppress(RequestError):  # The call that follows will say the same.
+    async def check_address(self, patience: float | None = None) -> None:
+        """A wrong address fails at once, on a call that changes nothing. One that says to wait is right."""
+        backoff = Backoff(self.link.patience if patience is None else patience)
+        while not self.link.has_served:
+            try:
+                async with self.link.first_call:
+                    if not self.link.has_served:
                         await self.execute("{ __typename }")
+            except RequestError:
+                return  # The call that follows will say the same.
+            except Outage as outage:
+                if not (outage.retry_after and backoff.allows_retry(outage)):
+                    raise
+                self.link.note_loss(outage)
+                await backoff.pause(outage)
 
     @property
     def headers(self) -> dict[str, str]:
@@ -163,7 +183,9 @@ class Connection:
             await link.sockets.drop_idle()
             cause = str(error) or type(error).__name__
             remedy = f"Start the gateway with `muster serve`, or set {link.url_source} to where it runs."
-            raise Outage(f"No answer from {link.url} ({cause}). {tls_remedy(cause) or remedy}") from None
+            raise Outage(
+                f"No answer from {link.destination} ({cause}). {tls_remedy(cause) or remedy}"
+            ) from None
         was_lost, data = link.is_lost, link.data_of(response)
         if was_lost:
             log.info("The gateway is back.")
@@ -194,11 +216,3 @@ def not_found(noun: str, entity_id: str) -> PayloadError:
 
 def url_remedy(source: str) -> str:
     return f"Set {source} to the gateway's GraphQL endpoint, such as {DEFAULT_URL}."
-
-
-def tls_remedy(cause: str) -> str | None:
-    if "CERTIFICATE_VERIFY_FAILED" in cause:
-        return "Check the certificate's names and dates. To trust a private CA, name it in SSL_CERT_FILE."
-    if "WRONG_VERSION_NUMBER" in cause or "record layer failure" in cause:
-        return "That port seems to speak plain HTTP, as a gateway with no proxy does."
-    return None

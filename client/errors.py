@@ -26,6 +26,11 @@ class RequestError(MusterError):
 class Outage(MusterError):
     """The gateway cannot serve just now. The call may or may not have taken effect."""
 
+    def __init__(self, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        """The seconds that the answer asked to wait, or 0."""
+
 
 class HoldLost(MusterError):
     """A claim or a lease ended, or may have, while its block ran."""

@@ -29,8 +29,10 @@ class Hold:
         timeout = min(max(self._ttl_seconds / 3, _SHORTEST_TIMEOUT), TIMEOUT) if is_renewal else TIMEOUT
         # An outage may outlast a short TTL, because a restarted gateway gives its holds grace.
         patience = max(self._ttl_seconds, self.connection.link.patience)
+        # To wait out a long `Retry-After` would lose the hold for certain.
+        longest_wait = self._ttl_seconds / 3
         return await self.connection.mutate(
-            document, fields | {"id": self.id}, patience=patience, timeout=timeout
+            document, fields | {"id": self.id}, patience=patience, timeout=timeout, longest_wait=longest_wait
         )
 
     async def keep(self, renew: Callable[[], Awaitable[object]]) -> NoReturn:

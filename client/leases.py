@@ -13,6 +13,7 @@ from muster.client.connection import ERROR, Connection
 from muster.client.errors import HoldLost, Outage
 from muster.client.holding import Hold, alongside, means_ended
 from muster.client.inputs import Json
+from muster.client.retrying import pause_after
 from muster.model.errors import MusterError
 
 # Seconds. The gateway is silent until a machine is free, so the call is made afresh now and then.
@@ -113,9 +114,10 @@ class Leases:
             payload = await self._connection.write(_ACQUIRE, fields | {"wait": False})
             if payload["lease"]["state"] != "WAITING":
                 return payload
-            with suppress(Outage):
+            try:
                 return await self._connection.mutate(_ACQUIRE, fields, timeout=_WAIT_TIMEOUT)
-            await asyncio.sleep(_PAUSE)
+            except Outage as outage:
+                await pause_after(outage, _PAUSE)
 
     async def _withdraw(self, fields: Json) -> None:
         # Only a replay can tell which lease the key made. A refusal means that none is open.

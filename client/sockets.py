@@ -8,9 +8,8 @@ from contextlib import asynccontextmanager
 
 import httpx
 
-from muster.model.errors import SetupError
+from muster.outbound.routes import Route
 
-_LOOPBACK = ("127.0.0.1", "::1", "localhost", "0.0.0.0", "::")  # noqa: S104
 _MOST_IDLE = 64
 # Idle connections are dropped before a gateway drops them, so that the two never race.
 _LIMITS = httpx.Limits(keepalive_expiry=2)
@@ -18,19 +17,14 @@ _LIMITS = httpx.Limits(keepalive_expiry=2)
 
 class Sockets:
     def __init__(self, url: httpx.URL) -> None:
-        # A proxy cannot reach this host's loopback, and should not be shown the token.
-        self._use_proxy = url.host not in _LOOPBACK
-        try:
-            self._tls = httpx.create_ssl_context(trust_env=url.scheme == "https")
-        except OSError as error:
-            raise SetupError(f"The certificates in SSL_CERT_FILE cannot be read: {error.strerror}.") from None
+        self.route = Route(url)
         self._idle: list[httpx.AsyncClient] = []
         self._is_closed = False
 
     @asynccontextmanager
     async def borrow(self) -> AsyncIterator[httpx.AsyncClient]:
         """The borrower sets its own time-out."""
-        http = self._idle.pop() if self._idle else self._new()
+        http = self._idle.pop() if self._idle else self.route.new_client(_LIMITS)
         try:
             yield http
         except BaseException:
@@ -50,6 +44,3 @@ class Sockets:
     async def aclose(self) -> None:
         self._is_closed = True
         await self.drop_idle()
-
-    def _new(self) -> httpx.AsyncClient:
-        return httpx.AsyncClient(verify=self._tls, trust_env=self._use_proxy, limits=_LIMITS, timeout=None)  # noqa: S113

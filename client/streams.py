@@ -1,6 +1,5 @@
 """Follows a subscription over Server-Sent Events, from one connection to the next."""
 
-import asyncio
 import random
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
@@ -8,10 +7,12 @@ from contextlib import aclosing
 import httpx
 import orjson
 
-from muster.client.connection import TIMEOUT, Connection, log, only_value, request_body, tls_remedy
+from muster.client.connection import TIMEOUT, Connection, log, only_value, request_body
 from muster.client.errors import Outage
 from muster.client.inputs import Json
+from muster.client.retrying import pause_after
 from muster.model.errors import SetupError
+from muster.outbound.tls import tls_remedy
 
 _EVENTS = "text/event-stream"
 # By default even an idle stream speaks every 30 seconds, so a much longer silence is a dead connection.
@@ -58,12 +59,12 @@ async def _reconnecting(
                 async for value in values:
                     yield value, not is_open
                     is_open = True
-        except Outage:
-            if not connection.link.has_served:
+        except Outage as outage:
+            if not (connection.link.has_served or outage.retry_after):
                 raise
-        connection.link.note_loss()
+            connection.link.note_loss(outage)
+            await pause_after(outage, random.uniform(*_PAUSE_SECONDS))  # noqa: S311
         is_open = False
-        await asyncio.sleep(random.uniform(*_PAUSE_SECONDS))  # noqa: S311
 
 
 async def _values(connection: Connection, document: str, variables: Json) -> AsyncGenerator[Json]:
@@ -86,7 +87,7 @@ async def _values(connection: Connection, document: str, variables: Json) -> Asy
     except httpx.RequestError as error:
         cause = str(error) or type(error).__name__
     remedy = tls_remedy(cause) or f"Check {link.url_source}, and that the gateway is running."
-    raise Outage(f"No stream from {link.url} ({cause}). {remedy}")
+    raise Outage(f"No stream from {link.destination} ({cause}). {remedy}")
 
 
 async def _results(response: httpx.Response) -> AsyncIterator[bytes]:

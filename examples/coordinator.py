@@ -11,6 +11,7 @@ Use the Python that Muster is installed in. Each run makes workers of its own.
 
 import argparse
 import os
+import re
 import secrets
 import signal
 import subprocess
@@ -21,6 +22,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx
 
@@ -45,15 +47,23 @@ class StoppedError(Exception):
     """The example cannot go on."""
 
 
+def is_loopback(url: str) -> bool:
+    """A proxy cannot reach such a gateway, and must not be shown its token."""
+    return bool(re.fullmatch(r"localhost|::1|127[.\d]+", urlsplit(url).hostname or ""))
+
+
 def mutate(name: str, selection: str, **fields: Any) -> Json:
     document = f"""mutation ($input: {name[0].upper()}{name[1:]}Input!) {{
       payload: {name}(input: $input) {{ {selection} error {{ code message }} }}
     }}"""
+    url = os.environ.get("MUSTER_URL", "http://127.0.0.1:8080/graphql")
     answer = httpx.post(
-        os.environ.get("MUSTER_URL", "http://127.0.0.1:8080/graphql"),
+        url,
         headers={"Authorization": f"Bearer {os.environ['MUSTER_TOKEN']}"},
         json={"query": document, "variables": {"input": fields}},
         timeout=PATIENCE,
+        verify=httpx.create_ssl_context(),  # Heeds SSL_CERT_FILE on loopback too.
+        trust_env=not is_loopback(url),
     ).json()
     if "errors" in answer:
         raise StoppedError(f"{name}: {answer['errors'][0]['message']}")

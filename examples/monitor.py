@@ -11,9 +11,11 @@ The file keeps its place in the log. Without that file, it starts from the prese
 import asyncio
 import json
 import os
+import re
 import sys
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from gql import Client, GraphQLRequest
 from gql.transport.exceptions import TransportError, TransportQueryError
@@ -42,9 +44,16 @@ def save(cursor_file: Path, cursor: str) -> None:
     draft.replace(cursor_file)
 
 
+def is_loopback(url: str) -> bool:
+    """A proxy cannot reach such a gateway, and must not be shown its token."""
+    return bool(re.fullmatch(r"localhost|::1|127[.\d]+", urlsplit(url).hostname or ""))
+
+
 async def follow(url: str, token: str, cursor_file: Path) -> None:
     transport = WebsocketsTransport(
-        url.replace("http", "ws", 1), init_payload={"authorization": f"Bearer {token}"}
+        url.replace("http", "ws", 1),
+        init_payload={"authorization": f"Bearer {token}"},
+        connect_args={"proxy": None} if is_loopback(url) else None,
     )
     request = GraphQLRequest(READINESS, variable_values={"after": load(cursor_file)})
     async with Client(transport=transport) as session:

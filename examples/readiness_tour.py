@@ -10,12 +10,15 @@ Each run makes workers of its own, so it can be repeated. It changes no others.
 
 import asyncio
 import os
+import re
 import secrets
 import sys
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from typing import Any
+from urllib.parse import urlsplit
 
+import httpx
 from gql import Client, GraphQLRequest
 from gql.client import AsyncClientSession
 from gql.transport.exceptions import TransportError
@@ -137,12 +140,23 @@ async def monitor(batches: AsyncIterator[Json]) -> None:
     raise TransportError("the stream ended before the tour did")
 
 
+def is_loopback(url: str) -> bool:
+    """A proxy cannot reach such a gateway, and must not be shown its token."""
+    return bool(re.fullmatch(r"localhost|::1|127[.\d]+", urlsplit(url).hostname or ""))
+
+
 async def tour(url: str, token: str) -> None:
     run = secrets.token_hex(3)
     ids = [f"{role}-{run}" for role in ("queue", "reviewer", "candidate", "on-call", "builder")]
     bearer = {"authorization": f"Bearer {token}"}
-    http = HTTPXAsyncTransport(url, headers=bearer)
-    socket = WebsocketsTransport(url.replace("http", "ws", 1), init_payload=bearer)
+    http = HTTPXAsyncTransport(
+        url, headers=bearer, verify=httpx.create_ssl_context(), trust_env=not is_loopback(url)
+    )
+    socket = WebsocketsTransport(
+        url.replace("http", "ws", 1),
+        init_payload=bearer,
+        connect_args={"proxy": None} if is_loopback(url) else None,
+    )
     subscription = GraphQLRequest(MONITOR, variable_values={"ids": ids})
 
     async with (

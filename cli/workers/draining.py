@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -61,7 +60,7 @@ async def _wait(ids: list[str]) -> list[str]:
     async with connect() as client:
         busy, last_notice = ids, None
         while True:
-            with suppress(Outage):
+            try:
                 busy = [worker["id"] for worker in await _read(client, busy) if worker["drainDeadline"]]
                 if not busy:
                     workers = await _read(client, ids)
@@ -69,6 +68,8 @@ async def _wait(ids: list[str]) -> list[str]:
                 notice = f"Waiting for {busy[0]}" + (f" and {len(busy) - 1} more." if busy[1:] else ".")
                 if notice != last_notice:
                     print_notice(last_notice := notice)
+            except Outage as outage:
+                await asyncio.sleep(outage.retry_after)
             await asyncio.sleep(_POLL_SECONDS)
 
 

@@ -9,6 +9,7 @@ from muster.client.connection import TIMEOUT, Connection
 from muster.client.errors import Outage, PayloadError
 from muster.client.holding import is_a_slip
 from muster.client.inputs import Json
+from muster.client.retrying import pause_after
 from muster.model.errors import ErrorCode, MusterError
 
 # Seconds.
@@ -55,6 +56,7 @@ class Reporter:
             except MusterError as error:
                 if not isinstance(error, Outage) and not is_a_slip(error):
                     raise
+                await pause_after(error, 0)
 
     async def sign_off(self, patience: float) -> None:
         """Reports not ready, unless another process goes on reporting for this worker."""

@@ -12,6 +12,7 @@ from muster.client.connection import TIMEOUT, Connection, log
 from muster.client.errors import Outage, PayloadError
 from muster.client.holding import is_a_slip
 from muster.client.inputs import Json
+from muster.client.retrying import pause_after
 from muster.client.working import runs
 from muster.client.working.performing import Performer, cancel_all, perform, settle
 from muster.client.working.readiness import Reporter
@@ -101,16 +102,16 @@ class Shift:
             try:
                 await self._poll_for_room()
                 self._obstacle = None
-                continue
             except PayloadError as error:
                 if error.code not in (ErrorCode.REFUSED, ErrorCode.ENDED, ErrorCode.UNAVAILABLE):
                     raise
                 self._note_obstacle(f"Waiting. {error}")
+                await asyncio.sleep(_REFUSAL_PAUSE)
             except MusterError as error:
                 if not isinstance(error, Outage) and not is_a_slip(error):
                     raise
                 self._note_obstacle(f"Still trying. {error}")
-            await asyncio.sleep(_REFUSAL_PAUSE)
+                await pause_after(error, _REFUSAL_PAUSE)
 
     async def _poll_for_room(self) -> None:
         if not self._unanswered:

@@ -94,8 +94,9 @@ class KeySet:
             self._has_failed = False
         except (httpx.HTTPError, TimeoutError, _NoKeys) as error:
             self._has_failed = True
-            # httpx's messages may quote the address, which may hold a secret.
-            cause = error if isinstance(error, _NoKeys) else type(error).__name__
+            # httpx's other messages may quote the address, which may hold a secret.
+            is_safe = isinstance(error, _NoKeys | httpx.ConnectError)
+            cause = (is_safe and str(error)) or type(error).__name__
             log.warning("Cannot fetch jwt.jwks_url (%s). Any keys fetched earlier stay in use.", cause)
         finally:
             self._tried_at = time.monotonic()

@@ -29,6 +29,7 @@ from muster.gateway.transport.service import Service
 from muster.gateway.transport.websocket import serve_websocket
 from muster.model.errors import SetupError
 from muster.model.tunnels import Address
+from muster.outbound import routes
 from muster.store.store import Store, open_store
 from muster.subjects.directory import Directory, RemoteDirectory
 from muster.subjects.plugins import load_factory
@@ -89,14 +90,15 @@ class Gateway:
         """`address` is where this host reaches the server, and so where the tunnel `gateway` leads."""
         settings = self.settings
         async with AsyncExitStack() as stack:
+            # Before the database is opened, so that a proxy which cannot be used changes nothing.
+            source = await _recipient_source(stack, settings.recipients)
+            jwts = await _jwt_verifier(stack, settings)
             store = await stack.enter_async_context(open_store(settings.database, settings.limits))
-            client = await stack.enter_async_context(httpx.AsyncClient())
-            fleet = Fleet(store, _directory(store, settings.recipients, client), settings.policy, address)
+            fleet = Fleet(store, _directory(store, source, settings.recipients), settings.policy, address)
             if settings.first_token_file:
                 await through_outages(partial(install_first_token, fleet.tokens, settings.first_token_file))
             await through_outages(partial(self.pool_file.declare, fleet))
             duties = await stack.enter_async_context(chores.running(fleet))
-            jwts = JwtVerifier(settings.jwt, client, settings.limits) if settings.jwt else None
             authenticator = Authenticator(fleet, jwts)
             self.service = Service(fleet, Metrics(fleet, duties), authenticator, settings.allowed_origins)
             stack.push_async_callback(self.service.close)
@@ -131,20 +133,35 @@ async def _without_the_slash(request: Request) -> Response:
     return RedirectResponse(f"../{name}?{request.url.query}".removesuffix("?"))
 
 
-def _directory(store: Store, settings: RecipientSettings, client: httpx.AsyncClient) -> Directory:
-    source: RecipientSource
+async def _client_for(stack: AsyncExitStack, setting: str, url: str) -> httpx.AsyncClient:
+    try:
+        return await stack.enter_async_context(routes.Route(httpx.URL(url)).new_client())
+    except SetupError as error:
+        raise SetupError(f"gateway.{setting} cannot be called. {error}") from None
+
+
+async def _jwt_verifier(stack: AsyncExitStack, settings: Settings) -> JwtVerifier | None:
+    if settings.jwt is None:
+        return None
+    client = await _client_for(stack, "jwt.jwks_url", str(settings.jwt.jwks_url))
+    return JwtVerifier(settings.jwt, client, settings.limits)
+
+
+async def _recipient_source(stack: AsyncExitStack, settings: RecipientSettings) -> RecipientSource | None:
     if settings.url:
-        source = HttpSource(
-            client, str(settings.url), settings.token.get_secret_value() if settings.token else None
-        )
-    elif settings.source:
-        try:
-            source = load_factory(settings.source)()
-        except SetupError as error:
-            raise SetupError(f"gateway.recipients.source: {error}.") from error
-    else:
-        return Directory(store)
-    return RemoteDirectory(store, source, settings.timeout_ms / 1000)
+        url, token = str(settings.url), settings.token.get_secret_value() if settings.token else None
+        return HttpSource(await _client_for(stack, "recipients.url", url), url, token)
+    if not settings.source:
+        return None
+    try:
+        source: RecipientSource = load_factory(settings.source)()
+    except SetupError as error:
+        raise SetupError(f"gateway.recipients.source: {error}.") from error
+    return source
+
+
+def _directory(store: Store, source: RecipientSource | None, settings: RecipientSettings) -> Directory:
+    return Directory(store) if source is None else RemoteDirectory(store, source, settings.timeout_ms / 1000)
 
 
 def create_app(settings: Settings | None = None, config: Path | None = None) -> Gateway:

@@ -3,7 +3,7 @@
 import json
 
 from tests.docs.manual import ROOT, blocks
-from tests.support.programs import require_program, run_program, succeeded
+from tests.support.programs import dead_proxy, require_program, run_program, succeeded
 from tests.support.workers import register
 
 SCRIPTS = {where: script for where, script in blocks("sh").items() if "curl " in script}
@@ -15,7 +15,7 @@ async def run_example(page, client, token=None):
     assert "://" not in script, "an example may call only the test's gateway"
     require_program("curl")
     require_program("jq")
-    env = {"MUSTER_URL": client.gateway.url, "MUSTER_TOKEN": token or client.token, "no_proxy": "*"}
+    env = {"MUSTER_URL": client.gateway.url, "MUSTER_TOKEN": token or client.token} | dead_proxy()
     return await run_program("sh", "-c", script, env=env)
 
 
@@ -54,7 +54,7 @@ async def test_the_script_stops_at_an_error(client):
 
 async def test_the_scripts_function_serves_any_shape_of_answer(client):
     [script] = [script for where, script in SCRIPTS.items() if where.startswith("recipes.md")]
-    env = {"MUSTER_URL": client.gateway.url, "MUSTER_TOKEN": client.token, "no_proxy": "*"}
+    env = {"MUSTER_URL": client.gateway.url, "MUSTER_TOKEN": client.token} | dead_proxy()
 
     def call(document):
         function = script.partition("\nregistered=")[0]

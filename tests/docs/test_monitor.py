@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from tests.docs.manual import ROOT
-from tests.support.programs import environment, run_program
+from tests.support.programs import dead_proxy, environment, run_program
 from tests.support.waiting import PATIENCE, eventually
 from tests.support.workers import register, report
 
@@ -19,7 +19,7 @@ def cursor_file(tmp_path):
 
 
 def variables(client):
-    return {"MUSTER_URL": client.gateway.url, "MUSTER_TOKEN": client.token}
+    return {"MUSTER_URL": client.gateway.url, "MUSTER_TOKEN": client.token} | dead_proxy()
 
 
 @asynccontextmanager

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.programs import run_program, succeeded
+from tests.support.programs import dead_proxy, run_program, succeeded
 
 COORDINATOR = Path(__file__).parents[2] / "examples" / "coordinator.py"
 
@@ -12,7 +12,7 @@ COORDINATOR = Path(__file__).parents[2] / "examples" / "coordinator.py"
 @pytest.mark.parametrize(("options", "attempts"), [([], ["1", "1"]), (["--freeze"], ["1", "2"])])
 async def test_the_coordinator_gets_one_completion_for_each_text(gateway, tenant, options, attempts):
     client = await tenant.client(scopes=["WRITE", "DISPATCH"])
-    env = {"MUSTER_URL": gateway.url, "MUSTER_TOKEN": client.token}
+    env = {"MUSTER_URL": gateway.url, "MUSTER_TOKEN": client.token} | dead_proxy()
 
     output = succeeded(await run_program(sys.executable, COORDINATOR, *options, env=env, timeout=120))
 

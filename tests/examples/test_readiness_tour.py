@@ -2,7 +2,7 @@ import re
 import sys
 from pathlib import Path
 
-from tests.support.programs import run_program
+from tests.support.programs import dead_proxy, run_program
 
 TOUR = Path(__file__).parents[2] / "examples" / "readiness_tour.py"
 REASONS = {"DISABLED", "PAUSED", "UNPINNED_DEFINITION", "NOT_READY", "AT_CAPACITY"}
@@ -16,7 +16,8 @@ SUBJECT_KINDS = [
 
 
 async def run_tour(url, token):
-    return await run_program(sys.executable, TOUR, env={"MUSTER_URL": url, "MUSTER_TOKEN": token})
+    env = {"MUSTER_URL": url, "MUSTER_TOKEN": token} | dead_proxy()
+    return await run_program(sys.executable, TOUR, env=env)
 
 
 async def test_each_run_of_the_tour_sees_every_refusal_reason_come_and_go(gateway, tenant):

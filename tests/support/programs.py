@@ -20,7 +20,7 @@ class Finished:
 
 def require_program(name, also_in=()):
     """Return a program's path, or skip the test. Under CI, conftest turns every skip into a failure."""
-    path = shutil.which(name, path=os.pathsep.join([*map(str, also_in), *os.get_exec_path()]))
+    path = shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), *map(str, also_in)]))
     if path is None:
         pytest.skip(f"needs the program `{name}`, which is not installed")
     return path
@@ -62,3 +62,8 @@ def free_port():
         port = secrets.choice(range(10_000, 32_000))
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
+
+
+def dead_proxy():
+    """Variables under which a program fails if it calls loopback through a proxy."""
+    return {"http_proxy": f"http://127.0.0.1:{free_port()}", "no_proxy": "", "NO_PROXY": ""}
