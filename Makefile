@@ -5,7 +5,7 @@ GRAPHIQL := gateway/dashboard/static/graphiql/vendor/LICENSES.txt
 # With two cores, a third process uses the time that the others spend waiting.
 PYTEST := $(BIN)/pytest --numprocesses 3 --dist worksteal
 
-.PHONY: run demo test test-heavy test-browser test-all chaos bench lint schema
+.PHONY: run demo test test-heavy test-browser test-all test-platforms chaos bench lint schema
 
 # Serve on 127.0.0.1:8080. Pass options as in: make run ARGS="--port 9000"
 run: $(INSTALLED) $(GRAPHIQL)
@@ -28,6 +28,11 @@ test-browser: $(INSTALLED) $(GRAPHIQL)
 	$(PYTEST) tests/browser $(ARGS)
 
 test-all: test test-heavy test-browser
+
+# A task from end to end on Debian's Python and PostgreSQL, and on conda-forge's newest. Needs micromamba.
+test-platforms:
+	.ci/platform debian $(ARGS)
+	.ci/platform conda-forge $(ARGS)
 
 # 100 faults and 100,000 operations on each database. For its options: make chaos ARGS=--help
 chaos: $(INSTALLED)
