@@ -14,10 +14,8 @@ def with_status(worker: Worker, status: WorkerStatus, note: str | None, now: dat
         raise refusal(ErrorCode.INVALID_TRANSITION, "A DISABLED worker can only become ACTIVE.")
     worker = replace(worker, status=status, status_note=note)
     if status is not WorkerStatus.ACTIVE:
-        return worker
-    if worker.archived_at:
-        worker = replace(worker, archived_at=None, returned_at=now)
-    return without_drain(worker)
+        return replace(worker, status_on_return=status) if worker.archived_at else worker
+    return without_drain(_out_of_the_archive(worker, now) if worker.archived_at else worker)
 
 
 def draining(worker: Worker, seconds: int, note: str | None, now: datetime) -> Worker:
@@ -38,8 +36,19 @@ def without_drain(worker: Worker) -> Worker:
 
 
 def archived(worker: Worker, now: datetime) -> Worker:
-    return replace(worker, status=WorkerStatus.DISABLED, archived_at=worker.archived_at or now)
+    if worker.archived_at:
+        return worker
+    return replace(worker, status=WorkerStatus.DISABLED, status_on_return=worker.status, archived_at=now)
 
 
 def brought_back(worker: Worker, now: datetime) -> Worker:
-    return with_status(worker, WorkerStatus.ACTIVE, None, now) if worker.archived_at else worker
+    """Registering or applying a worker never undoes an operator's pausing or disabling of it."""
+    if not worker.archived_at:
+        return worker
+    if worker.status_on_return in (None, WorkerStatus.ACTIVE):
+        return with_status(worker, WorkerStatus.ACTIVE, None, now)
+    return _out_of_the_archive(replace(worker, status=worker.status_on_return), now)
+
+
+def _out_of_the_archive(worker: Worker, now: datetime) -> Worker:
+    return replace(worker, archived_at=None, status_on_return=None, returned_at=now)

@@ -95,6 +95,8 @@ class Worker:
     archive_after_seconds: int | None = editable(None, at_least(1), recipient_decides="presence")
 
     archived_at: datetime | None = None
+    status_on_return: WorkerStatus | None = None
+    """Set while it is archived. A gateway of an earlier release leaves it unset, which stands for ACTIVE."""
     returned_at: datetime | None = None
     """When it was last brought back from the archive."""
 

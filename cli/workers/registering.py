@@ -40,7 +40,8 @@ def register(
     if not on_return:
         print_state(worker, "registered" if payload["created"] else "already registered", as_json)
         return
-    heading = f"{plain(worker['id'])} is back from the archive."
+    still = "" if worker["status"] == "ACTIVE" else f", and still {worker['status'].lower()}"
+    heading = f"{plain(worker['id'])} is back from the archive{still}."
     typer.echo("\n".join([heading, *field_lines(on_return)]), err=as_json)
     if as_json:
         print_json(worker)

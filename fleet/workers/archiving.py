@@ -6,6 +6,7 @@ from functools import partial
 from muster.fleet.background.duties import Duty
 from muster.fleet.workers import recording
 from muster.model.changes import WorkerAction
+from muster.model.eligibility import WorkerStatus
 from muster.model.records import replace
 from muster.model.worker_statuses import archived
 from muster.store.queries import workers
@@ -27,7 +28,10 @@ async def sweep(duty: Duty) -> bool:
 async def _archive(duty: Duty, tx: Transaction) -> bool:
     silent = await workers.silent(tx, _listened(duty, tx.now), _PER_COMMIT)
     for worker in silent:
-        noted = replace(worker, status_note=f"It was silent for {worker.archive_after_seconds:,} s.")
+        noted = worker
+        # The note of a paused or disabled worker says why, and comes back with that status.
+        if worker.status is WorkerStatus.ACTIVE:
+            noted = replace(worker, status_note=f"It was silent for {worker.archive_after_seconds:,} s.")
         await recording.amend(tx, WorkerAction.STATUS_SET, worker, archived(noted, tx.now))
     return len(silent) == _PER_COMMIT
 

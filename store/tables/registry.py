@@ -68,6 +68,7 @@ workers = sa.Table(
     defaulted("labels", AsJson(tuple[Label, ...], repeats=True), "[]"),
     optional("archive_after_seconds", sa.Integer),
     optional("archived_at", Instant),
+    optional("status_on_return", Named(WorkerStatus)),
     optional("returned_at", Instant),
     optional("drain_began_at", Instant),
     optional("drain_seconds", sa.Integer),

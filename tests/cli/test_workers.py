@@ -127,6 +127,9 @@ async def test_registering_an_archived_worker_says_that_it_is_back_and_what_chan
     for_a_script = await muster(*command, "--json")
     assert json.loads(succeeded(for_a_script))["archivedAt"] is None
     assert for_a_script.stderr.startswith(heading)
+    for verb in ("disable", "archive"):
+        succeeded(await muster("workers", verb, "w"))
+    assert succeeded(await muster(*command)).startswith("w is back from the archive, and still disabled.")
 
 
 async def test_status_changes_need_no_version(muster, client):

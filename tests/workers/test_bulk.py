@@ -97,6 +97,39 @@ async def test_its_owner_brings_it_back_by_registering_or_by_setting_it_active(t
     assert not await comes_back((await tenant.client("other")).mutate("registerWorker", **worker))
 
 
+@pytest.mark.parametrize("status", ["PAUSED", "DISABLED"])
+@pytest.mark.parametrize("way", ["applying", "registering", "registering anew"])
+async def test_it_comes_back_with_the_status_and_note_that_it_had(client, status, way):
+    worker = {"id": "a", "kind": "QUEUE", "subject": {"kind": "EXTERNAL_SYSTEM", "ref": "a"}}
+    await register(client, **worker)
+
+    async def archive_and_return():
+        await change_many(client, "archiveWorkers", {"ids": ["a"]})
+        assert await change_many(client, "archiveWorkers", {"archived": True}) == (0, 0)
+        if way == "applying":
+            await apply(client, worker)
+        else:
+            await register(client, **worker, displayName="New" if way == "registering anew" else None)
+        return await read(client, "a", "status statusNote archivedAt")
+
+    await change_many(client, "setWorkersStatus", {"ids": ["a"]}, status=status, note="Bad disk")
+    assert await archive_and_return() == {"status": status, "statusNote": "Bad disk", "archivedAt": None}
+
+    await change_many(client, "archiveWorkers", {"ids": ["a"]})
+    await change_many(client, "setWorkersStatus", {"archived": True}, status="ACTIVE")
+    assert await archive_and_return() == {"status": "ACTIVE", "statusNote": None, "archivedAt": None}
+
+
+async def test_one_that_is_disabled_in_the_archive_comes_back_disabled(client):
+    await apply(client, {"id": "a"})
+    await change_many(client, "archiveWorkers", {"ids": ["a"]})
+    await change_many(client, "setWorkersStatus", {"archived": True}, status="DISABLED")
+
+    await apply(client, {"id": "a"})
+
+    assert await listed(client, {"statuses": ["DISABLED"]}) == ["a"]
+
+
 async def test_adoption_is_logged_and_leaves_an_ownerless_worker_so(tenant, client):
     await client.mutate("putRecipient", ref="desk")
     await register(client, kind="QUEUE", subject={"kind": "RECIPIENT", "ref": "desk"})

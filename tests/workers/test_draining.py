@@ -194,6 +194,17 @@ async def test_silence_counts_from_registration_report_or_return(yard):
     assert (await is_archived_after(29), await is_archived_after(1)) == (False, True)
 
 
+async def test_a_paused_worker_that_fell_silent_comes_back_paused_with_its_note(yard):
+    await yard.site.register(yard.owner, "auto", archiveAfterSeconds=30)
+    await yard.do("setWorkerStatus", id="auto", expectedVersion=1, status="PAUSED", note="Bad disk")
+    await yard.pass_time(30)
+    assert await yard.worker("archivedAt", "auto") is not None
+
+    await yard.site.register(yard.owner, "auto", archiveAfterSeconds=30)
+
+    assert [await yard.worker(field, "auto") for field in ("status", "statusNote")] == ["PAUSED", "Bad disk"]
+
+
 async def test_a_silent_worker_stays_for_as_long_as_it_holds_something(yard):
     await yard.start()
     run = await yard.begin()
