@@ -10,6 +10,7 @@ from muster.cli.workers.files.entries import Entry
 from muster.cli.workers.files.rows import BadFile, Problem
 from muster.cli.workers.finding import find_all
 from muster.cli.workers.statuses import ARCHIVE
+from muster.cli.workers.truncation import check_is_whole
 from muster.client import Client, Json
 from muster.model.errors import MusterError
 from muster.model.subjects import SubjectKind
@@ -69,10 +70,12 @@ async def make_plan(client: Client, entries: Sequence[Entry], prune: list[Json])
     # Named outright, since with MODERATE the gateway would archive anyone's.
     principal = (await client.execute("{ viewer { principal } }"))["viewer"]["principal"]
     prunable = {"labels": prune, "owners": [principal]}
-    in_file = {step.id for step in steps}
+    in_file, last = {step.id for step in steps}, steps[-1]
     for worker in await find_all(client, prunable, "{ id subject { kind ref } }"):
         if worker["id"] not in in_file:
             steps.append(Step(worker["id"], worker["subject"], ARCHIVED))
+    if steps[-1].outcome == ARCHIVED:
+        check_is_whole(entries[-1], last.fields, is_new=last.outcome == CREATED)
     return Plan(steps, left_alone, prunable)
 
 

@@ -165,6 +165,79 @@ async def test_a_file_with_no_rows_prunes_nothing(apply, fleet, name, text):
     assert list(await fleet()) == ["000"]
 
 
+async def test_a_disabled_worker_that_is_pruned_and_reverted_is_still_disabled(apply, muster, fleet):
+    succeeded(await apply(table(rows_of(3))))
+    succeeded(await muster("workers", "disable", "001"))
+    before = await fleet()
+
+    assert "2 archived" in succeeded(await apply(table(rows_of(1)), *PRUNE))
+    succeeded(await apply(table(rows_of(3)), *PRUNE))
+
+    assert await fleet() == before
+
+
+WHOLE = {
+    "f.csv": "id,label.fleet,name,maxConcurrent\na,ci,A,16\nb,ci,B,16\nc,ci,C,16\n",
+    "f.yaml": "".join(
+        f"- id: {id}\n  capabilities:\n  - linux\n  - gpu\n"
+        "  labels:\n    fleet: ci\n    zone: eu\n  maxConcurrent: 16\n"
+        for id in ("a", "b2", "c")
+    ),
+    "f.json": json.dumps([{"id": id, "labels": {"fleet": "ci"}} for id in "abc"], indent=1),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "end", "line"),
+    [
+        ("f.csv", "b,ci", 3),
+        ("f.csv", "b,ci,B,", 3),
+        ("f.csv", "b,ci,B,1", 3),
+        ("f.yaml", "16\n- ", 9),
+        ("f.yaml", "- id: b", 9),
+        ("f.yaml", "- id: b2\n", 9),
+        ("f.yaml", "- id: b2\n  capabilities:\n  - linux\n", 9),
+        ("f.yaml", "b2\n  capabilities:\n  - linux\n  - gpu\n  labels:\n    fleet: ci\n    zone: eu\n", 9),
+        ("f.json", '"id": "b",\n', 10),
+    ],
+)
+async def test_a_file_that_is_cut_off_within_a_worker_prunes_nothing(apply, fleet, name, end, line):
+    whole = WHOLE[name]
+    succeeded(await apply(whole, name=name))
+    before = await fleet()
+
+    message = complaint(await apply(whole[: whole.index(end) + len(end)], *PRUNE, name=name))
+
+    assert f"line {line}: " in message
+    assert "cut off" in message
+    assert await fleet() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("f.csv", "id,label.fleet,name,maxConcurrent\na,ci,A,16"),
+        ("f.csv", "id,label.fleet,name,maxConcurrent\na,ci,Renamed,16"),
+        ("f.csv", "id,label.fleet,name,maxConcurrent\na,ci,,1\n"),
+        ("f.yaml", "- id: a\n  labels: {fleet: ci, zone: us}\n  maxConcurrent: 1\n"),
+        ("f.yaml", "- id: a\n  labels: {fleet: ci}\n...\n"),
+        ("f.yaml", "- {id: a, labels: {fleet: ci}}"),
+    ],
+)
+async def test_a_file_that_is_whole_prunes_though_its_last_worker_changes(apply, name, text):
+    succeeded(await apply(WHOLE[name], name=name))
+    assert "2 archived" in succeeded(await apply(text, *PRUNE, name=name))
+
+
+async def test_a_capability_with_no_hash_is_as_register_makes_it(apply, muster):
+    succeeded(
+        await muster("workers", "register", "a", "--id", "a", "--capability=billing", "--capability=french")
+    )
+    assert "1 unchanged" in succeeded(
+        await apply("- id: a\n  capabilities: [billing, french]", name="f.yaml")
+    )
+
+
 async def test_it_prints_what_differs_field_by_field(apply):
     succeeded(await apply("id,name,maxConcurrent,label.fleet,label.zone\na,A,1,ci,eu\nb,,,ci,\nc,,,ci,\n"))
     edited = "id,name,maxConcurrent,label.fleet,label.zone\na,,0,ci,us\nb,,,ci,\nd,,,,eu\n"

@@ -57,6 +57,25 @@ def test_every_spelling_gives_the_same_worker(tmp_path, name):
     assert [entry.input for entry in read(tmp_path, name, SAME_WORKER[name])] == [WORKER]
 
 
+@pytest.mark.parametrize(
+    ("suffix", "content"),
+    [
+        ("yaml", "- id: a\n  capabilities: [billing, french]"),
+        ("yaml", "- id: a\n  capabilities: billing, french"),
+        ("yaml", "- id: a\n  capabilities: {billing, french}"),
+        ("yaml", "- id: a\n  capabilities: [{ref: billing}, french=]"),
+        ("json", '[{"id": "a", "capabilities": ["billing", "french"]}]'),
+        ("csv", 'id,capabilities\na,"billing, french"'),
+        ("csv", "id,capabilities\na,billing; french"),
+        ("csv", 'id,capabilities\na,"[billing, french]"'),
+        ("csv", "id;capabilities\na;['billing', 'french']"),
+    ],
+)
+def test_a_capability_needs_no_hash(tmp_path, suffix, content):
+    [entry] = read(tmp_path, f"fleet.{suffix}", content)
+    assert entry.input["capabilities"] == [{"ref": "billing", "hash": ""}, {"ref": "french", "hash": ""}]
+
+
 @pytest.mark.parametrize("name", ["workers.json", "workers.yaml"])
 def test_a_long_number_keeps_its_digits(tmp_path, name):
     [entry] = read(tmp_path, name, '[{"id": 18446744073709551617}]')
@@ -81,7 +100,10 @@ def test_a_long_number_keeps_its_digits(tmp_path, name):
         ("csv", "id,maxConcurrent\na,1.000", 2, "whole number"),
         ("csv", "id,maxConcurrent\na,3000000000", 2, "whole number"),
         ("csv", "id,archiveAfter\na,1:30", 2, "10m"),
-        ("csv", "id,capabilities\na,linux", 2, "REF=HASH"),
+        ("csv", "id,capabilities\na,billing french", 2, "commas"),
+        ("csv", "id,capabilities,name\na,[billing, french]", 2, "bracket"),
+        ("csv", "id,labels\na,linux", 2, "KEY=VALUE"),
+        ("csv", "id,name,kind\na,A\nb,B,human\n", 2, "2 of the header's 3 cells"),
         ("csv", "id,definition\na,d 1", 2, "ID VERSION HASH"),
         ("csv", "id,ref\na,host\nb,host", 3, "subject `host` is also on line 2"),
         ("csv", "id,ref,subject kind\na,host,\n,a,recipient", 3, "id `a` is also on line 2"),
@@ -96,7 +118,6 @@ def test_a_long_number_keeps_its_digits(tmp_path, name):
         ("yaml", "- id: [a]", 1, "must be text"),
         ("yaml", "- id: a\n- id: \x1b", 2, "control character"),
         ("yaml", "- {ref: a, subject: {ref: b}}", 1, "not both"),
-        ("yaml", "- {id: a, capabilities: {linux: }}", 1, "needs a value"),
         ("yaml", "- {id: a, definition: {id: d}}", 1, "definitionId"),
         ("json", '[\n{"id": "a"},\n\n{"id": "b",\n"id": "c"}]', 4, "`id` is set twice"),
         ("json", '[\n{"id": "a"}\n{"id": "b"}]', 3, "Mend the JSON"),

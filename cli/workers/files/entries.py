@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from muster.cli.workers.files import values
 from muster.cli.workers.files.names import LABEL_PREFIX, fields_named
-from muster.cli.workers.files.rows import BadFile, BadValue, Problem, Row
+from muster.cli.workers.files.rows import BadFile, BadValue, Ending, Problem, Row
 from muster.client import Json
 from muster.model.records import record
 from muster.model.subjects import SubjectKind
@@ -30,6 +30,7 @@ class Entry:
     line: int
     input: Json
     """An ApplyWorkerInput."""
+    ending: Ending
 
     @property
     def subject(self) -> tuple[str, str]:
@@ -45,7 +46,7 @@ def entries_of(rows: Sequence[Row]) -> list[Entry]:
     entries, problems = [], []
     for row in rows:
         try:
-            entries.append(Entry(row.line, _input(_by_field(row.values))))
+            entries.append(Entry(row.line, _input(_by_field(row.values)), row.ending))
         except BadValue as error:
             problems.append(Problem(row.line, str(error)))
     problems += _repeats(entries)
@@ -53,7 +54,7 @@ def entries_of(rows: Sequence[Row]) -> list[Entry]:
         raise BadFile(*problems)
     # A key that any entry has is like a column: where it is missing, the cell is empty.
     cleared = {field: None for entry in entries for field in entry.input}
-    return [Entry(entry.line, cleared | entry.input) for entry in entries]
+    return [Entry(entry.line, cleared | entry.input, entry.ending) for entry in entries]
 
 
 def _by_field(row: object) -> dict[str, object]:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from itertools import islice, zip_longest
 
 from muster.cli.workers.files.names import field_named, fields_named
-from muster.cli.workers.files.rows import BadFile, BadValue, Problem, Row
-from muster.model.records import record
+from muster.cli.workers.files.rows import BadFile, BadValue, Ending, Problem, Row
+from muster.model.records import record, replace
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # Lines.
@@ -40,6 +40,8 @@ def read_rows(text: str) -> list[Row]:
             problems.append(Problem(line, str(error)))
     if problems:
         raise BadFile(*problems)
+    if rows and rows[-1].line == line and not text.endswith(("\n", "\r", '"')):
+        rows[-1] = replace(rows[-1], ending=Ending.WITHIN_A_LINE)
     return rows
 
 
@@ -106,7 +108,14 @@ def _values(cells: list[str], header: _Header) -> dict[str, str | None]:
             "Remove the row, or put another column first."
         )
     if len(cells) == 1 and sum(map(bool, header.names)) > 1:
-        raise BadValue(f"This row has no `{header.separator}`, which separates the header's columns.")
+        raise BadValue(
+            f"This row has no `{header.separator}`, which separates the header's columns. It may be cut off."
+        )
+    if any(header.names[len(cells) :]):
+        raise BadValue(
+            f"This row has {len(cells)} of the header's {len(header.names)} cells, so it may be cut off. "
+            f"If the rest are meant to be empty, add a `{header.separator}` for each."
+        )
     values = {}
     for number, (name, cell) in enumerate(zip_longest(header.names, cells), 1):
         if name:

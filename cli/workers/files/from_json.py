@@ -46,6 +46,8 @@ def _check_is_list(text: str) -> None:
         message = (
             f"Mend the JSON at column {error.colno}: {error.msg}. It takes no comments or trailing commas."
         )
+        if error.pos >= len(text.rstrip()):
+            message = "The JSON ends with a bracket still open, so it may be cut off."
         raise BadFile(Problem(error.lineno, message)) from None
     match whole:
         case list() | tuple([("workers", list())]):

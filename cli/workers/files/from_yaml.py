@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from muster.cli.workers.files.rows import BadFile, Problem, Row
+from muster.cli.workers.files.rows import BadFile, Ending, Problem, Row
 
 _TAG = "tag:yaml.org,2002:"
 
@@ -42,8 +42,10 @@ def read_rows(text: str) -> list[Row]:
         loader = _Loader(text)
         rows = []
         while loader.check_node():
-            for node in _entries(loader.get_node()):
-                rows.append(Row(node.start_mark.line + 1, loader.construct_document(node)))
+            for node in _entries(loader.get_node(), text):
+                rows.append(
+                    Row(node.start_mark.line + 1, loader.construct_document(node), _ending(node, text))
+                )
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise BadFile(Problem(line, "YAML cannot hold this line's control character. Remove it.")) from None
@@ -55,9 +57,19 @@ def read_rows(text: str) -> list[Row]:
     return rows
 
 
-def _entries(document: Any) -> list[yaml.Node]:
+def _ending(entry: yaml.Node, text: str) -> Ending:
+    # A block ends where the next thing begins, such as an entry or `...`. So only the last reaches the end.
+    if entry.end_mark.index < len(text) or getattr(entry, "flow_style", False):
+        return Ending.CLOSED
+    return Ending.BETWEEN_LINES if text.rstrip(" ").endswith(("\n", "\r")) else Ending.WITHIN_A_LINE
+
+
+def _entries(document: Any, text: str) -> list[yaml.Node]:
     """A document is a list, a list under `workers`, or one worker."""
     if isinstance(document, yaml.MappingNode) and [key.value for key, _ in document.value] == ["workers"]:
         document = document.value[0][1]
     nodes = document.value if isinstance(document, yaml.SequenceNode) else [document]
+    if nodes and nodes[-1].tag == _TAG + "null" and re.search(r"\n *- *\Z", text):
+        line = nodes[-1].start_mark.line + 1
+        raise BadFile(Problem(line, "The file ends with a dash, so it may be cut off."))
     return [node for node in nodes if node.tag != _TAG + "null"]

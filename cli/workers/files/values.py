@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import TypeVar
 
+import yaml
+
 from muster.cli.durations import LARGEST_INT, seconds_in
 from muster.cli.workers.files.names import folded
 from muster.cli.workers.files.rows import BadValue
@@ -74,9 +76,10 @@ def definition(field: str, value: object) -> dict[str, str]:
 
 
 def capabilities(field: str, value: object) -> list[dict[str, str]]:
+    """As for `register`, a hash may be left out."""
     return [
-        {"ref": ref, "hash": text(f"{field}.{ref}", digest)}
-        for ref, digest in _pairs(field, value, "ref", "hash")
+        {"ref": ref, "hash": "" if digest is None else text(f"{field}.{ref}", digest)}
+        for ref, digest in _pairs(field, value, "ref", "hash", needs_right=False)
     ]
 
 
@@ -84,13 +87,18 @@ def labels(field: str, value: object) -> list[dict[str, str]]:
     """One with no value is left out, like an empty cell."""
     return [
         {"key": key, "value": text(f"label.{key}", given)}
-        for key, given in _pairs(field, value, "key", "value")
+        for key, given in _pairs(field, value, "key", "value", needs_right=True)
         if given is not None
     ]
 
 
-def _pairs(field: str, value: object, left: str, right: str) -> Iterator[tuple[str, object]]:
+def _pairs(
+    field: str, value: object, left: str, right: str, *, needs_right: bool
+) -> Iterator[tuple[str, object]]:
     """From `a=1, b=2`, from a mapping, or from a list of `a=1` or of the API's objects."""
+    if isinstance(value, str) and value.startswith(("[", "{")):
+        value = _bracketed(field, value)
+    is_text = not isinstance(value, dict | list)
     if isinstance(value, dict):
         value = [{left: name, right: given} for name, given in value.items()]
     elif not isinstance(value, list):
@@ -99,9 +107,25 @@ def _pairs(field: str, value: object, left: str, right: str) -> Iterator[tuple[s
     for pair in value:
         if isinstance(pair, str):
             name, equals, given = text(field, pair).partition("=")
-            if not equals:
+            if not equals and needs_right:
                 raise BadValue(f"`{field}` takes {left.upper()}={right.upper()}, not `{pair.strip()}`.")
+            if not equals and is_text and len(name.split()) > 1:
+                raise BadValue(
+                    f"In `{field}`, `{name.strip()}` could be one name or several. "
+                    f"Separate several with commas, or write one as `[{name.strip()}]`."
+                )
             yield name.strip(), given.strip()
         else:
             found = parts(field, pair, (left, right))
             yield text(f"{field}.{left}", found.get(left)), found.get(right)
+
+
+def _bracketed(field: str, cell: str) -> object:
+    """A list or a mapping, as YAML, JSON or Python would write it into a cell."""
+    try:
+        return yaml.load(cell, yaml.BaseLoader)  # noqa: S506
+    except (yaml.YAMLError, RecursionError):
+        raise BadValue(
+            f"`{field}` opens a bracket, but is no list such as `[a, b]`. "
+            "In a table, put quotes around a cell that holds commas."
+        ) from None
