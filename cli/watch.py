@@ -79,7 +79,7 @@ def changes(
     after: After = None,
     as_json: AsJson = False,
 ) -> None:
-    """Follow every change. Those of tasks come only if --topic names them."""
+    """Follow every change."""
     _watch("changes", {"topics": topic}, after, as_json)
 
 

@@ -34,10 +34,6 @@ class Topic(Name):
     TASK = auto()
 
 
-UNASKED_TOPICS = tuple(topic for topic in Topic if topic is not Topic.TASK)
-"""What `changes` gives unless it is told otherwise. Released clients fail on a type that they do not know."""
-
-
 class Stamp(NamedTuple):
     """Where a change stands in the log, when it was made and by whom."""
 

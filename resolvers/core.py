@@ -9,7 +9,7 @@ import strawberry
 from muster.fleet.feed.feed import Watch
 from muster.model import changes
 from muster.model.callers import Caller, Scope
-from muster.model.changes import UNASKED_TOPICS, Topic
+from muster.model.changes import Topic
 from muster.model.cursors import Cursor
 from muster.model.ids import Prefix
 from muster.model.tasks import TASK_PREFIX
@@ -30,17 +30,12 @@ Filter = Annotated[ChangeFilter | None, argument("Only the changes that match.")
 _WITHOUT_REGISTRY = (Topic.POOL, Topic.MACHINE, Topic.LEASE)
 
 
-def _wanted(
-    context: Context, given: ChangeFilter | None, unasked: tuple[Topic, ...] = UNASKED_TOPICS
-) -> changes.ChangeFilter:
+def _wanted(context: Context, given: ChangeFilter | None) -> changes.ChangeFilter:
     wanted = given.to_model() if given else changes.ChangeFilter()
-    if context.fleet.policy.worker_registry:
-        names_a_task = any(each.startswith(TASK_PREFIX) for each in wanted.entity_ids or ())
-        implied = tuple(Topic) if names_a_task else unasked
-        return replace(wanted, topics=implied) if wanted.topics is None else wanted
-    # The log may hold changes whose types have left the schema.
-    topics = (topic for topic in _WITHOUT_REGISTRY if wanted.topics is None or topic in wanted.topics)
-    return replace(wanted, topics=tuple(topics))
+    # The log may hold changes whose types this gateway's schema lacks.
+    served = tuple(Topic) if context.fleet.policy.worker_registry else _WITHOUT_REGISTRY
+    asked = served if wanted.topics is None else wanted.topics
+    return replace(wanted, topics=tuple(topic for topic in asked if topic in served))
 
 
 @strawberry.type
@@ -91,7 +86,7 @@ class CoreQuery:
         context = allowed(info, Scope.READ)
         return await context.fleet.feed.page(context.tenant, after, _wanted(context, filter), first)
 
-    @resolved(list[Change], "The change log backwards, newest first. Unlike `changes`, it includes tasks'.")
+    @resolved(list[Change], "The change log backwards, newest first.")
     async def recent_changes(
         self,
         info: Info,
@@ -102,15 +97,12 @@ class CoreQuery:
         filter: Filter = None,
     ) -> Sequence[object]:
         context = allowed(info, Scope.READ)
-        wanted = _wanted(context, filter, unasked=tuple(Topic))
-        return await context.fleet.feed.recent(context.tenant, up_to, wanted, first)
+        return await context.fleet.feed.recent(context.tenant, up_to, _wanted(context, filter), first)
 
 
 @strawberry.type
 class CoreSubscription:
-    @stream(
-        ChangeBatch, "Every change, in commit order. Those of tasks come only where the filter names them."
-    )
+    @stream(ChangeBatch, "Every change, in commit order.")
     async def changes(self, info: Info, after: ResumeAfter = None, filter: Filter = None) -> Watch:
         context = allowed(info, Scope.READ)
         return await context.fleet.feed.watch(context.tenant, after, _wanted(context, filter))

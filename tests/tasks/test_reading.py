@@ -79,13 +79,23 @@ async def test_queues_and_statistics(backlog):
     assert found["queued"] == {"waitSeconds": None}
 
 
-async def test_task_changes_come_only_to_those_who_name_them(client):
-    async with client.subscribe("subscription { taskChanges { changes { taskId taskAction } } }") as stream:
+async def test_task_changes_come_unless_a_filter_leaves_them_out(client):
+    selection = "{ changes { ... on TaskChanged { taskId taskAction } } }"
+    async with (
+        client.subscribe(f"subscription {{ taskChanges {selection} }}") as of_tasks,
+        client.subscribe(f"subscription {{ changes {selection} }}") as of_everything,
+    ):
         task = await submit(client)
-        assert await stream.take(1) == [{"taskId": task["id"], "taskAction": "SUBMITTED"}]
+        for stream in (of_tasks, of_everything):
+            assert await stream.take(1) == [{"taskId": task["id"], "taskAction": "SUBMITTED"}]
 
     document = "query ($filter: ChangeFilter) { changes(filter: $filter) { changes { __typename } } }"
-    for wanted, count in ((None, 0), ({"topics": ["TASK"]}, 1), ({"entityIds": [task["id"]]}, 1)):
+    for wanted, count in (
+        (None, 1),
+        ({"topics": ["WORKER"]}, 0),
+        ({"topics": ["TASK"]}, 1),
+        ({"entityIds": [task["id"]]}, 1),
+    ):
         assert (await client.query(document, filter=wanted))["changes"]["changes"] == [
             {"__typename": "TaskChanged"}
         ] * count
