@@ -98,7 +98,7 @@ class Counter:
     def __init__(self, worker_id: str, log: Path) -> None:
         self.log = log
         options = ["--worker", worker_id, "--ttl", "4", "--concurrency", "1"]
-        command = [sys.executable, "-m", "muster.gateway", "work", *options]
+        command = [sys.executable, "-m", "muster.cli", "work", *options]
         with log.open("w") as stderr:
             self.process = subprocess.Popen(  # noqa: S603
                 [*command, "--", sys.executable, "-c", COUNT_WORDS], cwd=log.parent, stderr=stderr

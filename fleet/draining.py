@@ -10,7 +10,6 @@ from muster.fleet.fleet import Fleet
 from muster.fleet.workers import recording
 from muster.model.claims import ClaimState
 from muster.model.records import replace
-from muster.model.worker_statuses import without_drain
 from muster.store.queries import drains
 from muster.store.queries.delegations import RUNS
 from muster.store.transaction import Transaction
@@ -50,7 +49,4 @@ async def _revoke(fleet: Fleet, duty: Duty, tx: Transaction) -> bool:
     claims = await drains.open_claims(tx, [worker.id for worker in workers], _PER_COMMIT)
     await load_runs(tx, [claim.run_id for claim in claims if claim.run_id])
     await holds.end_all(tx, claims, ClaimState.REVOKED)
-    if not claims:  # A gateway of an earlier release ended them, and knew of no drain.
-        for worker in workers:
-            await recording.save(tx, without_drain(worker))
-    return bool(workers)
+    return bool(claims)

@@ -149,7 +149,7 @@ class Delegation:
     worker_id: str
     starter: str
     runners: tuple[str | None, ...]
-    """The first owners of its worker and of its parent's. Only gateways of the first release read it."""
+    """The first owners of its worker and of its parent's. Nothing has read it since 0.1."""
     parent_id: str | None
     depth: int
     lifecycle: DelegationLifecycle

@@ -248,7 +248,7 @@ class Lease:
     expires_at: datetime | None = None
     ended_at: datetime | None = None
     patience_ms: int | None = None
-    """How long it may wait. A gateway of an earlier release leaves it unset."""
+    """How long it may wait. None where 0.1 stored the lease."""
     work_id: str | None = None
     """Set while it is a waiting poll's place: the task or delegation that it stands for."""
 

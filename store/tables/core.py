@@ -74,7 +74,7 @@ tokens = sa.Table(
     partial_index("tokens_by_maker", "tenant", "maker_id", where="maker_id IS NOT NULL"),
 )
 
-# Only gateways of the first release use it, and they may still be running beside this one.
+# Unused since 0.1, and kept until a migration drops it.
 sweeps = sa.Table(
     "sweeps", metadata, key("tenant"), key("name"), required("at", Instant), required("grace_until", Instant)
 )

@@ -12,6 +12,7 @@ class Release:
     version: str
     commit: str
     revision: str
+    command_module: str
     scopes: tuple[str, ...]
 
     @property
@@ -21,13 +22,14 @@ class Release:
 
 
 _FIRST_SCOPES = ("write", "dispatch", "directory", "moderate", "admin")
-V0_1 = Release("0.1", "96299ea004190b473918cabaef35377bab329468", "0003", _FIRST_SCOPES)
-V0_2 = Release("0.2", "1a816e0e15e3fa25b3f24b5e4b788327242db9cd", "0010", (*_FIRST_SCOPES, "manage_access"))
+V0_1 = Release("0.1", "96299ea004190b473918cabaef35377bab329468", "0003", "muster.gateway.cli", _FIRST_SCOPES)
+V0_2 = Release(
+    "0.2", "1a816e0e15e3fa25b3f24b5e4b788327242db9cd", "0010", "muster.cli", (*_FIRST_SCOPES, "manage_access")
+)
 RELEASES = (V0_1, V0_2)
 LATEST = RELEASES[-1]
 
 _LAUNCHER = """#!{python}
-import runpy
 import sys
 
 # Ahead of the checkout, which is installed in this environment under the same name.
@@ -37,10 +39,6 @@ import muster.model.errors
 assert muster.model.errors.__file__.startswith({source!r}), muster.model.errors.__file__
 {start}
 """
-_STARTS = {
-    "muster": 'runpy.run_module("muster.gateway", run_name="__main__")',
-    "python": 'runpy.run_path(sys.argv.pop(1), run_name="__main__")',
-}
 
 
 async def git(*args):
@@ -55,7 +53,11 @@ async def install_release(folder, release=LATEST):
     archive = folder / "release.tar"
     await git("archive", "--output", archive, release.commit)
     succeeded(await run_program(require_program("tar"), "-xf", archive, "-C", folder))
-    for name, start in _STARTS.items():
+    starts = {
+        "muster": f"from {release.command_module} import main; main()",
+        "python": "import runpy; runpy.run_path(sys.argv.pop(1), run_name='__main__')",
+    }
+    for name, start in starts.items():
         launcher = folder / name
         launcher.write_text(_LAUNCHER.format(python=sys.executable, source=str(folder / ".src"), start=start))
         launcher.chmod(0o755)
