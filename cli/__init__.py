@@ -16,7 +16,8 @@ from muster.model.errors import MusterError, SetupError
 _COMMANDS = {
     "serve": ("muster.cli.serving:serve", "Migrate the database, then serve the API."),
     "schema": ("muster.cli.serving:schema", "Print the GraphQL schema."),
-    "backup": ("muster.cli.serving:backup", "Copy a SQLite database while it is in use."),
+    "backup": ("muster.cli.backups:backup", "Copy the database while it is in use."),
+    "restore": ("muster.cli.backups:restore", "Replace the database with a backup."),
     "query": ("muster.cli.query:query", "Run a query or mutation, or follow a query."),
     "run": ("muster.cli.run:run", "Run a command on a leased machine."),
     "work": ("muster.cli.work:work", "Take a worker's runs, and do each with a command."),

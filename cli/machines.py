@@ -42,7 +42,7 @@ def disown(config: Config = None, database: Database = None) -> None:
 
 
 def _run(config: Path | None, database: str | None, act: Callable[[Store], Awaitable[T]]) -> T:
-    settings = Settings.load(config, database=database)
+    settings = Settings.load(config, only=["database", "limits"], database=database)
     require_existing(parse_address(settings.database))
 
     async def run() -> T:

@@ -1,6 +1,5 @@
-"""The commands that run a gateway, describe it, or copy its data."""
+"""The commands that run a gateway, or describe it."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,7 +11,6 @@ from muster.gateway.server import process
 from muster.gateway.server.logs import configure_logging
 from muster.gateway.settings.gateway import Settings
 from muster.resolvers.root import build_schema
-from muster.store.database.backup import back_up
 
 
 def serve(
@@ -43,13 +41,3 @@ def schema(config: Config = None) -> None:
     """Print the GraphQL schema."""
     settings = Settings.load(config, only=["worker_registry"])
     typer.echo(str(build_schema(worker_registry=settings.worker_registry)))
-
-
-def backup(
-    file: Annotated[Path, typer.Argument(help="Where to write the copy. It must not exist.")],
-    config: Config = None,
-    database: Database = None,
-) -> None:
-    """Copy a SQLite database as it is at one instant, while gateways go on using it."""
-    back_up(Settings.load(config, only=["database"], database=database).database, file)
-    typer.echo(f"Wrote {file}.")

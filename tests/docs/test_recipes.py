@@ -1,8 +1,6 @@
 """The examples that use the `muster` command, run by a shell against a gateway."""
 
 import os
-import sqlite3
-from contextlib import closing
 
 import pytest
 import yaml
@@ -114,13 +112,3 @@ async def test_a_command_runs_on_the_default_pool(embed_gateway, tmp_path):
     [arguments] = calls("muster", block("sh", "docs/pools.md", "uname"))
 
     assert succeeded(await run_program(MUSTER, *arguments, env=env)).startswith(os.uname().sysname)
-
-
-async def test_a_backup_holds_the_gateways_data(client, tmp_path):
-    [arguments] = calls("muster", block("sh", "docs/deployment.md", "muster backup"))
-    env = {"MUSTER_DATABASE": client.gateway.database}
-
-    succeeded(await run_program(MUSTER, *arguments, env=env, cwd=tmp_path))
-
-    with closing(sqlite3.connect(tmp_path / "backup.db")) as copy:
-        assert copy.execute("SELECT count(*) FROM tokens").fetchone()[0] > 0

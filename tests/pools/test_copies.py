@@ -243,3 +243,46 @@ async def test_a_promoted_standby_keeps_the_machines_of_its_primary(cloud, clean
     await assert_it_keeps(
         cloud, await cloud.serve(f"postgresql://plain:plain@127.0.0.1:{standby.port}/plain"), lease
     )
+
+
+async def backup_of(database, folder):
+    succeeded(await run_cli("backup", folder / "backup", "--database", database))
+    return folder / "backup"
+
+
+async def restore(backup, database):
+    succeeded(await run_cli("restore", backup, "--database", database))
+
+
+@pytest.mark.parametrize("is_upgraded_meanwhile", [False, True])
+async def test_a_restore_in_place_keeps_its_machines_and_destroys_those_made_since(
+    release, cloud, database, tmp_path, is_upgraded_meanwhile
+):
+    _, lease = await stopped_with_a_lease(cloud, database, release if is_upgraded_meanwhile else None)
+    backup = await backup_of(database, tmp_path)
+    client = await cloud.serve(database)
+    await acquire(client, "since")
+    await client.gateway.stop()
+
+    await restore(backup, database)
+
+    await assert_it_keeps(cloud, await cloud.serve(database), lease)
+
+
+async def test_a_backup_restored_elsewhere_is_a_copy_each_time(
+    release, cloud, database, databases, backend, cleanup, tmp_path
+):
+    original, lease = await stopped_with_a_lease(cloud, database, release)
+    backup, trial = (
+        await backup_of(database, tmp_path),
+        await cleanup.enter_async_context(databases.empty(backend)),
+    )
+    await restore(backup, trial)
+    client = await cloud.serve(trial)
+    replaced = await acquire(client, "of the first trial")
+    await client.gateway.stop()
+
+    await restore(backup, trial)
+
+    await assert_they_keep_apart(cloud, original, lease, trial)
+    assert replaced["machine"]["id"] not in await cloud.machines()
