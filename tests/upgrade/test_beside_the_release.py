@@ -41,11 +41,9 @@ async def test_writes_keys_cursors_and_streams_cross_between_the_release_and_tod
 ):
     writer, other = clients[first], clients[second]
     start = (await writer.query("{ cursor }"))["cursor"]
-    stranger = await create_token(
-        release, writer.gateway.database, "stranger", "--tenant=other", *LATEST.every_scope
-    )
+    stranger = await clients["today"].gateway.tenant("other").client("stranger")
     scenario = FIXTURE.scenario.Scenario(
-        release, writer.gateway, {"owner": writer.token, "stranger": stranger}
+        release, writer.gateway, {"owner": writer.token, "stranger": stranger.token}
     )
 
     async with FIXTURE.follow_log(other, start) as live:
