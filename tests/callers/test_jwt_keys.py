@@ -1,13 +1,16 @@
 """The issuer's key set: what may be in it, and what happens while it is slow or away."""
 
 import asyncio
+from collections import Counter
 
+import httpx
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from jwt.algorithms import HMACAlgorithm, OKPAlgorithm, RSAAlgorithm
 
 from muster.gateway.auth import key_set
+from muster.model.errors import FaultCode
 from tests.support.client import Client
 from tests.support.jwks import new_key, public_jwk
 from tests.support.waiting import PATIENCE, eventually
@@ -170,3 +173,12 @@ async def test_a_key_published_during_a_fetch_is_not_refused(provider, status):
     provider.answering.set()
 
     assert (await first, await second) == (200, 200)
+
+
+async def test_only_so_many_strangers_wait_for_a_fetch(provider):
+    async with httpx.AsyncClient(trust_env=False) as http:
+        keys = key_set.KeySet(provider.settings["jwks_url"], http)
+        faults = await asyncio.gather(*(keys.find("unknown") for _ in range(300)), return_exceptions=True)
+
+    codes = Counter(fault.code for fault in faults)
+    assert (codes, provider.fetches) == ({FaultCode.UNAUTHENTICATED: 256, FaultCode.UNAVAILABLE: 44}, 1)

@@ -19,17 +19,16 @@ NEW_YEAR = 1_577_836_800
 
 
 class Limiter:
-    """Refuses the requests that hold `word`, and passes on the others."""
+    """Refuses the first request that holds `word`, and passes on the others."""
 
     def __init__(self, gateway):
         self.url = None
         self.asked_at = []
         self._gateway = gateway
         self._word = self._refusal = None
-        self._refusals_left = 0
 
-    def refuse(self, word, fields=f"Retry-After: {WAIT}", *, status=429, times=1):
-        self._word, self._refusals_left = word.encode(), times
+    def refuse(self, word, fields=f"Retry-After: {WAIT}", *, status=429):
+        self._word = word.encode()
         self._refusal = f"HTTP/1.1 {status} No\r\n{fields}\r\nConnection: close\r\n\r\n".encode()
 
     async def first_pause(self):
@@ -42,8 +41,7 @@ class Limiter:
             body = await reader.readexactly(int(head.partition(b"Content-Length: ")[2].split()[0]))
             if self._word and self._word in body:
                 self.asked_at.append(time.monotonic())
-                if self._refusals_left:
-                    self._refusals_left -= 1
+                if len(self.asked_at) == 1:
                     writer.write(self._refusal)
                     return
             await self._pass_on(head.replace(b"keep-alive", b"close") + body, reader, writer)
@@ -157,6 +155,16 @@ async def test_a_worker_waits_though_it_is_longer_than_its_patience(client, limi
         limiter.refuse("beginRun", "Retry-After: 4")
         async with muster.workers.serving("bot", idle):
             assert await limiter.first_pause() >= 4
+
+
+async def test_a_workers_heartbeat_waits(limited, limiter):
+    async def idle(run):
+        pass
+
+    await limited.workers.register("bot", readiness_ttl=3)
+    async with limited.workers.serving("bot", idle):
+        limiter.refuse('"ready":true', "Retry-After: 6")
+        assert await limiter.first_pause() >= 6
 
 
 async def test_a_hold_is_not_lost_to_a_wait_longer_than_its_life(limited, limiter):
