@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import sqlite3
 from pathlib import Path
@@ -17,11 +18,13 @@ from muster.model.errors import SetupError
 from muster.store.database.address import FORMS, SqliteAddress
 from muster.store.database.database import Database, Unavailable
 from muster.store.database.sqlite_library import require_capable_sqlite
+from muster.store.migrations.locks import TablesInUse, lock_tables
 from muster.store.migrations.schemas import VERSION_TABLE, find_schema, lock_and_create_schema, mark_as_placed
 
 log = logging.getLogger(__name__)
 
 _WAL_ATTEMPTS = 50
+_ATTEMPTS_PER_WARNING = 30
 
 
 async def migrate(database: Database) -> None:
@@ -36,7 +39,7 @@ async def migrate(database: Database) -> None:
         else:
             await find_schema(database, database.address)
             await _warn_of_encoding(database)
-        await database.alter(lambda connection: _upgrade(connection, database.schema))
+        await _upgrade_when_free(database)
         if not database.is_postgres:
             await _switch_to_wal(database)
     except Unavailable as outage:
@@ -64,6 +67,17 @@ async def _warn_of_encoding(database: Database) -> None:
         log.warning("The database's encoding is %s, so some text may be refused. Use one in UTF8.", encoding)
 
 
+async def _upgrade_when_free(database: Database) -> None:
+    for attempt in itertools.count():
+        try:
+            await database.alter(lambda connection: _upgrade(connection, database.schema))
+            break
+        except TablesInUse:
+            if attempt % _ATTEMPTS_PER_WARNING == 0:
+                log.warning("The upgrade waits for a long read of Muster's tables to end, such as a backup")
+            await asyncio.sleep(1)
+
+
 def _upgrade(connection: sa.Connection, schema: str | None) -> None:
     is_postgres = connection.dialect.name == "postgresql"
     if is_postgres:
@@ -79,6 +93,8 @@ def _upgrade(connection: sa.Connection, schema: str | None) -> None:
             f"The database is at revision {found}, from a newer release of Muster; this one knows up to "
             f"{max(known)}. Nothing was changed. Upgrade Muster to open it."
         )
+    if is_postgres and found not in (None, max(known)):
+        lock_tables(connection)
     command.upgrade(config, "head")
     if is_postgres and found is None:
         mark_as_placed(connection)
