@@ -17,9 +17,8 @@ from muster.fleet.pools.upkeep import Upkeep
 from muster.fleet.rewinding import Rewinder
 from muster.fleet.workers import archiving, heartbeats, recipients
 from muster.model.changes import LeaseChanged, MachineChanged, PoolChanged
-from muster.store.database.address import PostgresAddress
 from muster.store.database.doorbell import Doorbell
-from muster.store.database.stalls import evict_stalled_writers
+from muster.store.database.postgres.writers import evict_stalled_writers
 from muster.store.queries.agenda import HAS_POOL_WORK
 from muster.store.queries.delegations import HAS_OVERDUE
 from muster.store.queries.drains import HAS_DUE_DRAINS
@@ -102,8 +101,9 @@ async def running(fleet: Fleet) -> AsyncIterator[Duties]:
     background.start(duties.run())
     background.start(_warn_of_left_machines(fleet))
     database = fleet.store.database
-    if isinstance(database.address, PostgresAddress):
-        doorbell = Doorbell(database, database.address)
+    if database.is_postgres:
+        background.start(database.primary.keep_watching())
+        doorbell = Doorbell(database)
         fleet.store.writer.observers.append(partial(_ring, doorbell))
         background.start(doorbell.keep_ringing())
         if not database.is_behind_pooler:  # LISTEN needs a session of its own.

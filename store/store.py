@@ -15,6 +15,7 @@ from muster.store.batching import Batcher
 from muster.store.database.address import parse_address
 from muster.store.database.clock import Clock, PostgresClock
 from muster.store.database.database import Database
+from muster.store.database.postgres.connection import DEFAULT_CONNECTIONS
 from muster.store.database.shares import ConnectionShares
 from muster.store.migrations.migrate import migrate
 from muster.store.reader import TENANT, Condition, ConnectedReader, PooledReader, R, Reader, Records
@@ -168,10 +169,13 @@ async def _nothing(_tx: Transaction) -> None:
 
 @asynccontextmanager
 async def open_store(
-    address: str, limits: Limits | None = None, clock: Clock | None = None
+    address: str,
+    limits: Limits | None = None,
+    clock: Clock | None = None,
+    connections: int = DEFAULT_CONNECTIONS,
 ) -> AsyncIterator[Store]:
     """Connects and migrates. On the way out, it lets the queued writes finish."""
-    database = Database(parse_address(address))
+    database = Database(parse_address(address), connections)
     try:
         await migrate(database)
         clock = clock or (PostgresClock(database) if database.is_postgres else Clock())

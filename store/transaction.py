@@ -15,7 +15,7 @@ from muster.model.cursors import Cursor
 from muster.store import log, setwise
 from muster.store.database.clock import CLOCK_SLACK, Clock
 from muster.store.database.connection import Connection
-from muster.store.database.stalls import WRITER_SETTINGS
+from muster.store.database.postgres.writers import WRITER_SETTINGS
 from muster.store.database.statements import Row
 from muster.store.reader import TENANT, ConnectedReader, R, Records, Statement
 from muster.store.tables import changes, tenants

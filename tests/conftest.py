@@ -28,6 +28,7 @@ HEAVY_PATHS = [
     "clients",
     "deploy",
     "operations/test_alerts.py",
+    "operations/test_failover.py",
     "operations/test_maintenance.py",
     "operations/test_neighbours.py",
     "operations/test_outages.py",

@@ -93,7 +93,9 @@ class Gateway:
             # Before the database is opened, so that a proxy which cannot be used changes nothing.
             source = await _recipient_source(stack, settings.recipients)
             jwts = await _jwt_verifier(stack, settings)
-            store = await stack.enter_async_context(open_store(settings.database, settings.limits))
+            store = await stack.enter_async_context(
+                open_store(settings.database, settings.limits, connections=settings.database_connections)
+            )
             fleet = Fleet(store, _directory(store, source, settings.recipients), settings.policy, address)
             if settings.first_token_file:
                 await through_outages(partial(install_first_token, fleet.tokens, settings.first_token_file))

@@ -34,6 +34,7 @@ from muster.gateway.settings.top_level import check_top_level
 from muster.model.errors import SetupError
 from muster.model.limits import Limits
 from muster.model.sections import Section
+from muster.store.database.postgres.connection import DEFAULT_CONNECTIONS, FEWEST_CONNECTIONS
 
 
 class RecipientSettings(Section):
@@ -63,6 +64,7 @@ class Settings(Section, BaseSettings):
     )
 
     database: str = Field("muster.db", repr=False)
+    database_connections: int = Field(DEFAULT_CONNECTIONS, ge=FEWEST_CONNECTIONS)
     host: str = "127.0.0.1"
     port: int = Field(8080, ge=0, le=65_535)
     worker_registry: bool = True

@@ -20,7 +20,7 @@ _KEYWORDS = re.compile(
     r"(^|[\s;'\"])(host|hostaddr|port|dbname|database|user|password|passfile|service|sslmode|options)\s*=",
     re.IGNORECASE,
 )
-_BROKEN_URL = re.compile(r"(jdbc|postgres|postgresql):|[^/]+:[^/]*@")
+_BROKEN_URL = re.compile(r"(jdbc|postgres|postgresql):|[^/]+:[^/]*@|[\w.-]+:\d+(/|$)")
 
 
 @record
@@ -34,20 +34,19 @@ class SqliteAddress:
 
 
 def parse_address(text: str) -> SqliteAddress | PostgresAddress:
-    text = text.strip()
+    written, text = text, text.strip()
     if scheme := _SCHEME.match(text):
         return _from_url(scheme[1], text)
-    if re.fullmatch(r"[\w.-]+:\d+", text):
-        return _sqlite(text, f"It reads like a host and port, but is taken for a SQLite file. {FORMS}")
     has_keywords = _KEYWORDS.search(text) and not text.startswith(("/", "./", "../", "~"))
     if not (has_keywords or "://" in text or _BROKEN_URL.match(text)):
         return _sqlite(text)
     if os.path.isfile(text):  # noqa: PTH113 - Path.is_file raises on a long name, and quotes it.
-        warning = "It reads like a server's, but a SQLite file has that name, and is used. Rename the file."
-        return SqliteAddress(Path(text).absolute(), (warning,))
+        raise SetupError(
+            "The database reads like a server's address, but a file has that name. Put ./ before it."
+        )
     if not has_keywords:
         raise SetupError(_UNREADABLE)
-    return parse_postgres(text, is_url=False)
+    return parse_postgres(written, is_url=False)
 
 
 def _from_url(backend: str, text: str) -> SqliteAddress | PostgresAddress:

@@ -49,7 +49,8 @@ class Connection(ABC):
 
     @property
     @abstractmethod
-    def is_lost(self) -> bool: ...
+    def is_lost(self) -> bool:
+        """Closed, or on a server that no longer takes writes. What it has just read may then be stale."""
 
     @abstractmethod
     async def fetch_sql(self, sql: str, arguments: Sequence[object] = ()) -> Sequence[Row]:

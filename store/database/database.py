@@ -15,9 +15,15 @@ from muster.model.errors import Fault, FaultCode
 from muster.store.database.address import PostgresAddress, SqliteAddress
 from muster.store.database.connection import STATEMENT_TIMEOUT_SECONDS, Connection
 from muster.store.database.pools import Pool, Work
-from muster.store.database.postgres.connection import has_pooler, postgres_engine, postgres_pools
+from muster.store.database.postgres.connection import (
+    DEFAULT_CONNECTIONS,
+    has_pooler,
+    postgres_engine,
+    postgres_pools,
+)
+from muster.store.database.postgres.primary import Primary
+from muster.store.database.postgres.writers import WRITER_SETTINGS
 from muster.store.database.sqlite import sqlite_engine, sqlite_pools
-from muster.store.database.stalls import WRITER_SETTINGS
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +37,8 @@ _SQLITE_OUTAGES = {
     sqlite3.SQLITE_IOERR,
     sqlite3.SQLITE_READONLY,
 }
-# Connection, transaction state, login, missing database, resources, lock, intervention and I/O.
-_POSTGRES_OUTAGES = ("08", "25", "28", "3D", "53", "55", "57", "58")
+# Connection, transaction state, login, missing database, deadlock, resources, lock, intervention and I/O.
+_POSTGRES_OUTAGES = ("08", "25", "28", "3D", "40", "53", "55", "57", "58")
 
 
 class Unavailable(Fault):
@@ -67,13 +73,17 @@ async def _translating_outages(attempt: Awaitable[T]) -> T:
 
 
 class Database:
-    def __init__(self, address: SqliteAddress | PostgresAddress) -> None:
+    def __init__(
+        self, address: SqliteAddress | PostgresAddress, connections: int = DEFAULT_CONNECTIONS
+    ) -> None:
+        """`connections` bounds those to PostgreSQL."""
         self.address = address
-        self.pools = (
-            sqlite_pools(address)
-            if isinstance(address, SqliteAddress)
-            else postgres_pools(address, behind_pooler=True)
-        )
+        self._connections = connections
+        if isinstance(address, SqliteAddress):
+            self.pools = sqlite_pools(address)
+        else:
+            self.primary = Primary(address)
+            self.pools = postgres_pools(self.primary, connections, behind_pooler=True)
         self.is_behind_pooler = self.is_postgres
         """Assumed, as the safe choice, until `settle` finds otherwise."""
         self.schema: str | None = None
@@ -90,18 +100,17 @@ class Database:
         """A full disk or a read-only standby shows only in writes."""
         return time.monotonic() - self._write_failed_at < _WARY_SECONDS
 
-    async def settle(self, address: PostgresAddress, schema: str | None) -> None:
+    async def settle(self, schema: str | None) -> None:
         """Ends the start on PostgreSQL: from here on, connections suit what is at the other end."""
-        self.is_behind_pooler = address.names_a_pooler or await self.read_at_start(has_pooler)
+        self.is_behind_pooler = self.primary.address.names_a_pooler or await self.read_at_start(has_pooler)
         await self.pools.close()
-        self.address, self.schema = address, schema
-        self.pools = postgres_pools(address, behind_pooler=self.is_behind_pooler)
+        self.schema = schema
+        self.pools = postgres_pools(self.primary, self._connections, behind_pooler=self.is_behind_pooler)
 
     async def read_at_start(self, work: Work[T]) -> T:
         """No caller is waiting yet, so connecting may take as long as the address allows."""
-        assert isinstance(self.address, PostgresAddress)
-        each = self.address.connect_timeout
-        patience = each and each * len(self.address.servers) + STATEMENT_TIMEOUT_SECONDS
+        each = self.primary.address.connect_timeout
+        patience = each and each + STATEMENT_TIMEOUT_SECONDS
         return await self._run(self.pools.reads.run(work, commit=False), patience)
 
     async def read(self, work: Work[T]) -> T:
@@ -117,7 +126,9 @@ class Database:
     async def alter(self, work: Callable[[sa.Connection], None]) -> None:
         """A transaction for Alembic, which may take any time."""
         address = self.address
-        engine = sqlite_engine(address) if isinstance(address, SqliteAddress) else postgres_engine(address)
+        engine = (
+            sqlite_engine(address) if isinstance(address, SqliteAddress) else postgres_engine(self.primary)
+        )
 
         async def attempt() -> None:
             async with engine.begin() as connection:

@@ -9,14 +9,12 @@ import zlib
 from collections.abc import Callable
 from typing import NoReturn
 
-import asyncpg
 import sqlalchemy as sa
 from ulid import ULID
 
-from muster.store.database.address import PostgresAddress
 from muster.store.database.connection import Connection
 from muster.store.database.database import Database, Unavailable
-from muster.store.database.postgres.dialling import connect
+from muster.store.database.postgres.primary import DRIVER_ERRORS
 
 _CHANNEL = "muster_changes"
 _NOTIFY = sa.select(
@@ -27,8 +25,6 @@ _REST_SECONDS = 0.02
 _RECONNECT_SECONDS = 1
 _KEEPALIVE_SECONDS = 10
 _ANSWER_SECONDS = 3
-# asyncpg raises the last one when the server has ended a session, and its socket has yet to close.
-_LOST = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 
 def _channel_of(schema: str | None) -> str:
@@ -37,9 +33,8 @@ def _channel_of(schema: str | None) -> str:
 
 
 class Doorbell:
-    def __init__(self, database: Database, address: PostgresAddress) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
-        self._address = address
         self._channel = _channel_of(database.schema)
         self._sender = str(ULID())
         self._grown: set[str] = set()
@@ -69,14 +64,20 @@ class Doorbell:
                 on_ring(tenant)
 
         while True:
-            with contextlib.suppress(*_LOST):
-                connection = await connect(self._address, command_timeout=_ANSWER_SECONDS)
-                try:
-                    await connection.add_listener(self._channel, heard)
-                    while True:
-                        # A listener that only listens never learns that its connection is dead.
-                        await asyncio.sleep(_KEEPALIVE_SECONDS)
-                        await connection.execute("SELECT 1")
-                finally:
-                    connection.terminate()
+            with contextlib.suppress(*DRIVER_ERRORS):
+                await self._listen(heard)
             await asyncio.sleep(_RECONNECT_SECONDS)
+
+    async def _listen(self, heard: Callable[[object, int, str, object], None]) -> NoReturn:
+        connection = await self._database.primary.connect(command_timeout=_ANSWER_SECONDS)
+        closed = asyncio.Event()
+        try:
+            connection.add_termination_listener(lambda _connection: closed.set())
+            await connection.add_listener(self._channel, heard)
+            while True:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(closed.wait(), _KEEPALIVE_SECONDS)
+                # A listener that only listens never learns that its connection is dead.
+                await connection.execute("SELECT 1")
+        finally:
+            connection.terminate()

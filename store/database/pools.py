@@ -1,52 +1,119 @@
 """Connections that are kept open, and lent for one piece of work at a time."""
 
 import asyncio
+import contextlib
+import logging
+import math
+import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeVar
 
 from muster.store.database.connection import Connection
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 Work = Callable[[Connection], Awaitable[T]]
 
+# After a server has said that it is full, it is not asked for another connection for this long.
+_FULL_SECONDS = 1
+_QUIET_SECONDS = 60
 
-class _LostBeforeCommit(Exception):
+
+class ServerFull(ConnectionError):
+    """The server, or the role, allows no more connections."""
+
+
+class _Lost(ConnectionError):
     pass
 
 
-class Pool:
-    def __init__(self, size: int, connect: Callable[[], Awaitable[Connection]], begin: str | None) -> None:
-        """Each piece of work runs in a transaction that starts with `begin`, if that is given."""
-        self.size = size
+class Connections:
+    """Up to `most` open connections. Whoever finds none free waits for one, in turn."""
+
+    def __init__(self, most: int, connect: Callable[[], Awaitable[Connection]]) -> None:
         self._connect = connect
+        self._room = asyncio.Semaphore(most)
+        self._idle: list[Connection] = []
+        self._full_until = -math.inf
+        self._front_of_the_queue = asyncio.Lock()
+        self._came_back = asyncio.Event()
+        self._is_closed = False
+
+    async def take(self) -> Connection:
+        await self._room.acquire()
+        try:
+            while True:
+                if time.monotonic() < self._full_until:
+                    await self._wait_for_one()
+                if self._idle:
+                    return self._idle.pop()
+                try:
+                    return await self._connect()
+                except ServerFull as full:
+                    if time.monotonic() > self._full_until + _QUIET_SECONDS:
+                        log.warning("Waiting for a connection: %s. Lower `database_connections`.", full)
+                    self._full_until = time.monotonic() + _FULL_SECONDS
+        except BaseException:
+            self._room.release()
+            raise
+
+    async def give_back(self, connection: Connection, *, is_clean: bool) -> None:
+        try:
+            if is_clean and not self._is_closed:
+                self._idle.append(connection)
+                self._came_back.set()
+            else:
+                await connection.close()
+        finally:
+            self._room.release()
+
+    async def close_idle(self) -> None:
+        idle, self._idle = self._idle, []
+        await asyncio.gather(*(connection.close() for connection in idle))
+
+    async def close(self) -> None:
+        self._is_closed = True
+        await self.close_idle()
+
+    async def _wait_for_one(self) -> None:
+        async with self._front_of_the_queue:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(self._full_until - time.monotonic()):
+                    while not self._idle:
+                        self._came_back.clear()
+                        await self._came_back.wait()
+
+
+class Pool:
+    def __init__(self, size: int, connections: Connections, begin: str | None) -> None:
+        """Runs `size` pieces of work at once, each in a transaction that starts with `begin`, if given."""
+        self.size = size
+        self.connections = connections
         self._begin = begin
         self._slots = asyncio.Semaphore(size)
-        self._idle: list[Connection] = []
-        self._is_closed = False
 
     async def run(self, work: Work[T], *, commit: bool) -> T:
         async with self._slots:
             try:
                 return await self._attempt(work, commit=commit)
-            except _LostBeforeCommit:
-                # It died in a restart, as did the others. Nothing was committed, so a fresh one may try.
-                await self._close_idle()
-            return await self._attempt(work, commit=commit, is_last=True)
+            except _Lost:
+                # So are the others, after a restart or a fail-over. Nothing was committed: a new one may try.
+                await self.connections.close_idle()
+            return await self._attempt(work, commit=commit)
 
-    async def close(self) -> None:
-        self._is_closed = True
-        await self._close_idle()
-
-    async def _attempt(self, work: Work[T], *, commit: bool, is_last: bool = False) -> T:
-        connection = self._idle.pop() if self._idle else await self._connect()
+    async def _attempt(self, work: Work[T], *, commit: bool) -> T:
+        connection = await self.connections.take()
         is_clean = False
         try:
             if self._begin:
                 await connection.begin(self._begin)
             result = await work(connection)
-        except Exception:
-            if connection.is_lost and not is_last:
-                raise _LostBeforeCommit from None
+            if connection.is_lost:
+                raise ConnectionError("the server stopped taking writes")
+        except Exception as error:
+            if connection.is_lost:
+                raise _Lost(str(error)) from error
             is_clean = await self._roll_back(connection)
             raise
         else:
@@ -55,10 +122,7 @@ class Pool:
             is_clean = True
             return result
         finally:
-            if is_clean and not self._is_closed:
-                self._idle.append(connection)
-            else:
-                await connection.close()
+            await self.connections.give_back(connection, is_clean=is_clean)
 
     async def _roll_back(self, connection: Connection) -> bool:
         """Says whether the connection can be used again."""
@@ -69,10 +133,6 @@ class Pool:
             return False
         return not connection.is_lost
 
-    async def _close_idle(self) -> None:
-        idle, self._idle = self._idle, []
-        await asyncio.gather(*(connection.close() for connection in idle))
-
 
 class Pools(NamedTuple):
     reads: Pool
@@ -82,4 +142,4 @@ class Pools(NamedTuple):
     writes: Pool
 
     async def close(self) -> None:
-        await asyncio.gather(*(pool.close() for pool in self))
+        await asyncio.gather(*(pool.connections.close() for pool in self))

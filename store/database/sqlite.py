@@ -3,7 +3,7 @@
 import contextlib
 import sqlite3
 import threading
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import TypeVar, cast
 
@@ -15,7 +15,7 @@ from sqlalchemy.util import await_only
 
 from muster.store.database.address import SqliteAddress
 from muster.store.database.connection import STATEMENT_TIMEOUT_SECONDS, Connection
-from muster.store.database.pools import Pool, Pools, Work
+from muster.store.database.pools import Connections, Pool, Pools, Work
 from muster.store.database.sqlite_wal import USUAL_BYTES, Checkpointer, ReadInTheWay, WriteLock
 from muster.store.database.statements import Renderer, Row
 
@@ -94,13 +94,9 @@ class _ReadingPool(Pool):
     """Starts a read again if it had to make way for a checkpoint."""
 
     def __init__(
-        self,
-        size: int,
-        connect: Callable[[], Awaitable[Connection]],
-        begin: str | None,
-        checkpointer: Checkpointer,
+        self, size: int, connections: Connections, begin: str | None, checkpointer: Checkpointer
     ) -> None:
-        super().__init__(size, connect, begin)
+        super().__init__(size, connections, begin)
         self._checkpointer = checkpointer
 
     async def run(self, work: Work[T], *, commit: bool) -> T:
@@ -159,9 +155,9 @@ def sqlite_pools(address: SqliteAddress) -> Pools:
         return _WritingConnection(await _open(address), WriteLock(address.path), checkpointer)
 
     return Pools(
-        reads=_ReadingPool(4, connect, None, checkpointer),
-        snapshots=_ReadingPool(2, connect, "BEGIN", checkpointer),
-        writes=Pool(1, connect_to_write, _BEGIN_WRITING),
+        reads=_ReadingPool(4, Connections(4, connect), None, checkpointer),
+        snapshots=_ReadingPool(2, Connections(2, connect), "BEGIN", checkpointer),
+        writes=Pool(1, Connections(1, connect_to_write), _BEGIN_WRITING),
     )
 
 

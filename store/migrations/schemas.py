@@ -1,8 +1,8 @@
 """Which schema of a PostgreSQL database holds this deployment's tables."""
 
-import logging
 import re
 import zlib
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import sqlalchemy as sa
@@ -12,8 +12,6 @@ from muster.store.database.address import PostgresAddress
 from muster.store.database.connection import Connection
 from muster.store.database.database import Database
 from muster.store.database.pools import Work
-
-log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -36,22 +34,15 @@ class _Tables(NamedTuple):
 async def find_schema(database: Database, address: PostgresAddress) -> None:
     """Points `database` at its tables, or at where they are to be made."""
     tables = await database.read_at_start(_visible_tables)
-    earlier = address.as_first_released()
-    if tables is None and earlier != address:
-        left = await _read_at(earlier, _visible_tables)
-        if left and left.comment != _PLACED:
-            log.warning(
-                "The database's address: the schema that `schema` or `options` asks for is ignored, since "
-                "an earlier release made its tables in %r. To start afresh in another, use `currentSchema`.",
-                left.schema,
-            )
-            tables, address = left, earlier
     default = await database.read_at_start(lambda sql: sql.scalar(sa.select(sa.func.current_schema())))
     schema = tables.schema if tables else address.schema or default
     plain = address.with_default_search_path()
     if tables is None and schema and plain != address:
+        if not address.insists_on_schema:
+            for fallback in (replace(address, schema=None), plain):
+                await _read_at(fallback, _refuse_to_abandon)
         await _read_at(plain, lambda connection: _refuse_to_hide(connection, schema))
-    await database.settle(address, schema)
+    await database.settle(schema)
 
 
 async def _read_at(address: PostgresAddress, work: Work[T]) -> T:
@@ -60,6 +51,16 @@ async def _read_at(address: PostgresAddress, work: Work[T]) -> T:
         return await database.read_at_start(work)
     finally:
         await database.close()
+
+
+async def _refuse_to_abandon(connection: Connection) -> None:
+    found = await _visible_tables(connection)
+    if found and found.comment != _PLACED:
+        raise SetupError(
+            f"The address asks for a schema with no tables, and Muster 0.1 made its own in {found.schema!r}. "
+            f"Nothing was changed. To go on with those, write ?schema={found.schema}. "
+            "To start afresh, name the new schema with `currentSchema`."
+        )
 
 
 async def _refuse_to_hide(connection: Connection, schema: str) -> None:

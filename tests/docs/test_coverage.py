@@ -28,7 +28,7 @@ BY_PAGE = {
     ("drivers.md", "python"): 2 * ["pools/test_driver_authoring.py::test_the_documented_driver_passes"],
     ("drivers.md", "toml"): ["pools/test_driver_authoring.py::test_a_driver_loads_by_entry_point"],
     ("embedding.md", "python"): ["support/embedding.py::embedding_host"],
-    ("postgres.md", "text"): ["docs/test_fragments.py::test_an_address_is_read_without_warnings"],
+    ("postgres.md", "text"): 2 * ["docs/test_fragments.py::test_an_address_is_read_without_warnings"],
     ("proxy.md", "nginx"): ["browser/test_proxy.py::"],
     ("settings.md", "json"): ["docs/test_fragments.py::test_a_directorys_answer_is_understood"],
     ("settings.md", "python"): ["docs/test_fragments.py::test_a_recipient_source_serves_a_gateway"],

@@ -10,11 +10,13 @@ import yaml
 
 from muster.gateway.settings.gateway import Settings
 from muster.store.database.address import PostgresAddress, parse_address
-from tests.docs.manual import ROOT, block, calls, each
+from tests.docs.manual import ROOT, block, blocks, calls, each
 from tests.docs.test_commands import parse
 from tests.support.directory import Directory
 
-ADDRESSES = block("text", "docs/postgres.md").splitlines()
+ADDRESSES = [
+    line for text in blocks("text", [ROOT / "docs/postgres.md"]).values() for line in text.splitlines()
+]
 REGISTER = """mutation { registerWorker(input: {kind: QUEUE, subject: {kind: RECIPIENT, ref: "support"}}) {
     worker { eligibility { canBid } concurrency { maxConcurrent current } }
 } }"""

@@ -126,7 +126,7 @@ async def test_a_port_out_of_range_is_named():
     ("location", "cause"),
     [
         ("mysql://muster:s3cret@127.0.0.1/muster", "mysql"),
-        ("postgresql://muster:s3cret@127.0.0.1:eighty/muster", "URL"),
+        ("postgresql://muster:s3cret@127.0.0.1:eighty/muster", "port must be a number"),
         ("no/such/folder/muster.db", "no/such/folder"),
     ],
 )

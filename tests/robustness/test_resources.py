@@ -43,7 +43,7 @@ async def test_a_burst_of_commits_rings_the_doorbell_once_for_each_rest(database
     await listener.add_listener("muster_changes", lambda *ring: rings.append(ring[-1].split()[1]))
     busy, quiet = new_owner(), new_owner()
     async with open_site(database) as site, asyncio.TaskGroup() as tasks:
-        doorbell = Doorbell(site.store.database, site.store.database.address)
+        doorbell = Doorbell(site.store.database)
         site.store.writer.observers.append(lambda commit: doorbell.ring(commit.tenant))
         ringing = tasks.create_task(doorbell.keep_ringing())
         began = time.monotonic()

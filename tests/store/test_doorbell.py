@@ -5,14 +5,13 @@ import pytest
 from sqlalchemy import make_url
 
 from muster.fleet.background.loops import cancel
-from muster.store.database.address import parse_address
 from muster.store.database.doorbell import Doorbell
 from muster.store.store import open_store
 from tests.support.relay import open_relay
 from tests.support.waiting import eventually
 
 CUT_THE_LISTENER = """SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity
-    WHERE datname = current_database() AND application_name = 'listener'"""
+    WHERE datname = current_database() AND (query LIKE 'LISTEN %' OR query = 'SELECT 1')"""
 
 
 @pytest.mark.parametrize("backend", ["postgres"], indirect=True)
@@ -20,14 +19,14 @@ async def test_a_listener_comes_back_when_its_session_ends_and_its_socket_stays_
     database, cleanup, monkeypatch
 ):
     monkeypatch.setattr("muster.store.database.doorbell._KEEPALIVE_SECONDS", 1)
-    store = await cleanup.enter_async_context(open_store(database))
     operator = await asyncpg.connect(database)
     cleanup.push_async_callback(operator.close)
     url = make_url(database)
     relay = await cleanup.enter_async_context(open_relay(url.port))
+    relayed = url.set(port=relay.port)
+    store = await cleanup.enter_async_context(open_store(relayed.render_as_string(hide_password=False)))
     relay.loses_the_servers_closes = True
-    relayed = url.set(port=relay.port, query={"application_name": "listener"})
-    doorbell = Doorbell(store.database, parse_address(relayed.render_as_string(hide_password=False)))
+    doorbell = Doorbell(store.database)
     heard = []
     cleanup.push_async_callback(cancel, [asyncio.create_task(doorbell.keep_listening(heard.append))])
 

@@ -98,6 +98,17 @@ async def test_only_a_schema_that_comes_earlier_in_the_search_path_is_refused(da
     assert await schemas_with_tables(database) == {"public", "late"}
 
 
+async def test_another_schema_is_begun_beside_tables_of_the_first_release_only_on_request(database):
+    await schema_in_use(database)
+    await execute(database, "COMMENT ON TABLE muster_revision IS NULL")  # As that release left it.
+
+    with pytest.raises(SetupError, match="currentSchema"):
+        await schema_in_use(f"{database}?schema=fleet")
+
+    assert await schemas_with_tables(database) == {"public"}
+    assert await schema_in_use(f"{database}?currentSchema=fleet") == "fleet"
+
+
 async def test_a_plain_address_finds_a_deployment_in_the_schema_of_its_role(database):
     await schema_in_use(f"{database}?schema=muster")
 

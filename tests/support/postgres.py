@@ -23,6 +23,9 @@ SERVER_SETTINGS = {
     "max_connections": 300,
     "fsync": "off",
     "full_page_writes": "off",
+    # These follow the wall clock, which a fault run steps.
+    "wal_sender_timeout": 0,
+    "wal_receiver_timeout": 0,
 }
 
 
@@ -54,6 +57,16 @@ class PostgresCluster:
         finished = await run_program(*initdb, *LINGUISTIC_COLLATION, **self._process_options)
         if finished.returncode != 0:  # Older than PostgreSQL 15, or built without ICU.
             succeeded(await run_program(*initdb, **self._process_options))
+
+    async def copy_from(self, primary):
+        """Become a standby of `primary`, in place of whatever this cluster held. It must be stopped."""
+        shutil.rmtree(self._data, ignore_errors=True)
+        self.password = primary.password
+        copy = ("--pgdata", self._data, "--write-recovery-conf", "--checkpoint=fast", "--no-sync")
+        program = self._programs / "pg_basebackup"
+        succeeded(
+            await run_program(program, *copy, "-d", primary.url(), timeout=120, **self._process_options)
+        )
 
     async def start(self):
         settings = [f"--{name}={value}" for name, value in self._settings.items()]
@@ -91,11 +104,21 @@ class PostgresCluster:
             _signal_each([*backends, postmaster], signal.SIGCONT)
 
     async def execute(self, statement):
+        """Return the first value of the answer, if it has one."""
         connection = await asyncpg.connect(self.url())
         try:
-            await connection.execute(statement)
+            return await connection.fetchval(statement)
         finally:
             await connection.close()
+
+    async def configure(self, setting, value):
+        """Change a setting of the running server, for the sessions that are open too."""
+        await self.execute(f"ALTER SYSTEM SET {setting} = '{value}'")
+        await self.execute("SELECT pg_reload_conf()")
+        await eventually(lambda: self.execute(f"SELECT current_setting('{setting}') = '{value}'"))
+
+    async def make_read_only(self):
+        await self.configure("default_transaction_read_only", "on")
 
     @asynccontextmanager
     async def database(self):
@@ -146,6 +169,15 @@ async def running_cluster(env=None, *, every_way=False):
 
     With `every_way` it also listens on ::1 and on a socket in its `directory`, and offers TLS as localhost.
     """
+    async with new_cluster(env, every_way=every_way) as cluster:
+        await cluster.initialise()
+        await cluster.start()
+        yield cluster
+
+
+@asynccontextmanager
+async def new_cluster(env=None, *, every_way=False):
+    """Yield a cluster that has a folder and a port, and no data yet."""
     debian_folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
     programs = Path(require_program("initdb", also_in=debian_folders)).resolve().parent
     # Not under pytest's own temporary folder, which the `postgres` account may not enter.
@@ -157,8 +189,6 @@ async def running_cluster(env=None, *, every_way=False):
         settings = await _every_way(Path(directory), account) if every_way else {}
         cluster = PostgresCluster(programs, Path(directory), account, env, settings)
         try:
-            await cluster.initialise()
-            await cluster.start()
             yield cluster
         finally:
             await cluster.stop(crash=True)

@@ -46,6 +46,11 @@ class Relay:
         self._lets_handshakes_through = lets_handshakes_through
         self._silenced.update(self._writers)
 
+    def move_to(self, port):
+        """Lead new connections to another server, as when a name or a floating address moves."""
+        self._port = port
+        self.recover()
+
     def recover(self):
         """Serve new connections. Those that fell silent stay so."""
         self._is_cut = self._is_silent = False

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from tests.support.client import Client
+from tests.support.gateway import complaint, run_cli
 from tests.support.programs import environment, run_program, succeeded
 from tests.support.waiting import PATIENCE, eventually
 from tests.upgrade.fixture import Fixture, repeat
@@ -63,16 +64,16 @@ async def test_writes_keys_cursors_and_streams_cross_between_the_release_and_tod
         assert await resumed.take(len(rest)) == rest != []
 
 
-async def test_tables_that_the_release_made_while_it_overlooked_the_schema_are_found(
+async def test_tables_that_the_release_made_while_it_overlooked_the_schema_are_not_abandoned(
     databases, cleanup, start_gateway, tmp_path
 ):
     database = await cleanup.enter_async_context(databases.empty("postgres")) + "?schema=muster"
     token = await create_token(await install_release(tmp_path, V0_1), database, "owner", *V0_1.every_scope)
 
-    gateway = await start_gateway(database)
+    assert "write ?schema=public" in complaint(await run_cli("serve", "--port", "0", "--database", database))
 
+    gateway = await start_gateway(database.replace("schema=muster", "schema=public"))
     assert await Client(gateway, token).query("{ workerStats { total } }") == {"workerStats": {"total": 0}}
-    assert "an earlier release made its tables in 'public'" in gateway.stderr()
 
 
 @pytest.fixture

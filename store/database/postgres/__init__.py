@@ -1,1 +1,1 @@
-"""Reaching a PostgreSQL by any address that libpq takes. asyncpg reads only some of them itself."""
+"""Reaching a PostgreSQL: libpq reads its address, and asyncpg connects to whichever server takes writes."""

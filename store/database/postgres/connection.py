@@ -12,10 +12,16 @@ from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from muster.store.database.connection import Connection
-from muster.store.database.pools import Pool, Pools
-from muster.store.database.postgres.address import PostgresAddress
-from muster.store.database.postgres.dialling import connect
+from muster.store.database.pools import Connections, Pool, Pools, ServerFull
+from muster.store.database.postgres.dialling import Driver
+from muster.store.database.postgres.primary import READ_ONLY, WATCHING_CONNECTIONS, Primary
+from muster.store.database.postgres.writers import durable_commits
 from muster.store.database.statements import Renderer, Row
+
+# The doorbell's listener, and the watch for a fail-over.
+_OUTSIDE_THE_POOLS = 1 + WATCHING_CONNECTIONS
+FEWEST_CONNECTIONS = _OUTSIDE_THE_POOLS + 2
+DEFAULT_CONNECTIONS = _OUTSIDE_THE_POOLS + 13
 
 # By each connection. A busy gateway's usual statements fit; callers' rare filters would fill any number.
 _STATEMENTS_KEPT = 150
@@ -23,6 +29,7 @@ _CLOSING_SECONDS = 2
 # After waiting for the tenant's lock, each statement must see what its last holder committed.
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _BEGIN_SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ"
+_IF_WRITABLE = "SELECT WHERE current_setting('transaction_read_only') = 'off'"
 # Plans are kept, so one that reads a whole table because it is small would go on doing so as it grows.
 # A scan that cannot be avoided then looks costly enough for JIT, which takes far longer than the scan.
 _PLANNER_SETTINGS = "SET enable_seqscan = off; SET jit = off"
@@ -36,21 +43,22 @@ class PostgresConnection(Connection):
     renderer = Renderer(PGDialect_asyncpg())  # type: ignore[no-untyped-call]
     is_postgres = True
 
-    def __init__(self, driver: "asyncpg.Connection[Any]", after_begin: sa.Select[Any] | None) -> None:
+    def __init__(self, driver: Driver) -> None:
         self.driver = driver
-        self._after_begin = after_begin
 
     @property
     def is_lost(self) -> bool:
-        return self.driver.is_closed()
+        # From version 14, the server reports a change of this setting with the next answer.
+        return (
+            self.driver.is_closed()
+            or getattr(self.driver.get_settings(), "default_transaction_read_only", "off") == "on"
+        )
 
     async def fetch_sql(self, sql: str, arguments: Sequence[object] = ()) -> Sequence[Row]:
         return cast(Sequence[Row], await self.driver.fetch(sql, *arguments))
 
     async def begin(self, sql: str) -> None:
         await self.driver.execute(sql)
-        if self._after_begin is not None:
-            await self.rows(self._after_begin)
 
     async def end(self, *, commit: bool) -> None:
         status = await self.driver.execute("COMMIT" if commit else "ROLLBACK")
@@ -72,42 +80,70 @@ class PostgresConnection(Connection):
         await self.driver.executemany(sql, uses)
 
 
-async def _connect_directly(address: PostgresAddress) -> Connection:
-    driver = await connect(address, statement_cache_size=_STATEMENTS_KEPT, max_cached_statement_lifetime=0)
-    connection = PostgresConnection(driver, None)
+class _PooledConnection(PostgresConnection):
+    """Behind a pooler, each transaction may meet another session, and even another server."""
+
+    def __init__(self, driver: Driver, schema: str | None) -> None:
+        super().__init__(driver)
+        # A pooler refuses a search path at login, and would hand one that is set for a session to others.
+        self._enter = _enter(schema, for_transaction=True) if schema else None
+
+    async def begin(self, sql: str) -> None:
+        if await self.driver.execute(f"{sql}; {_IF_WRITABLE}") != "SELECT 1":
+            self.driver.terminate()
+            raise ConnectionError(READ_ONLY)
+        if self._enter is not None:
+            await self.rows(self._enter)
+
+
+async def _connect(primary: Primary, **options: Any) -> Driver:
+    try:
+        return await primary.connect(**options)
+    except asyncpg.TooManyConnectionsError as error:
+        raise ServerFull(str(error)) from error
+
+
+async def _connect_directly(primary: Primary) -> Connection:
+    driver = await _connect(primary, statement_cache_size=_STATEMENTS_KEPT, max_cached_statement_lifetime=0)
+    connection = PostgresConnection(driver)
     try:
         await driver.execute(_PLANNER_SETTINGS)
-        if address.schema:
-            await connection.rows(_enter(address.schema, for_transaction=False))
+        await connection.rows(sa.select(durable_commits(for_transaction=False)))
+        if schema := primary.address.schema:
+            await connection.rows(_enter(schema, for_transaction=False))
     except BaseException:
         driver.terminate()
         raise
     return connection
 
 
-async def _connect_through_pooler(address: PostgresAddress) -> Connection:
-    # A pooler refuses a search path at login, and would hand one that is set for a session to other clients.
-    enter = _enter(address.schema, for_transaction=True) if address.schema else None
-    return PostgresConnection(await connect(address, statement_cache_size=0), enter)
+async def _connect_through_pooler(primary: Primary) -> Connection:
+    return _PooledConnection(await _connect(primary, statement_cache_size=0), primary.address.schema)
 
 
-def postgres_pools(address: PostgresAddress, *, behind_pooler: bool) -> Pools:
+def postgres_pools(primary: Primary, most: int, *, behind_pooler: bool) -> Pools:
     # Behind a pooler in transaction mode, a statement lasts only as long as its transaction. So none is
     # named or kept, and even a lone read needs a transaction between its preparing and its running.
-    dial = partial(_connect_through_pooler if behind_pooler else _connect_directly, address)
+    connect = partial(_connect_through_pooler if behind_pooler else _connect_directly, primary)
+    pooled = most - _OUTSIDE_THE_POOLS
+    connections = Connections(pooled, connect)
+
+    def size(thirteenths: int) -> int:
+        return max(pooled * thirteenths // 13, 2)  # With two, one tenant cannot hold them all.
+
     return Pools(
-        reads=Pool(6, dial, _BEGIN if behind_pooler else None),
-        snapshots=Pool(3, dial, _BEGIN_SNAPSHOT),
-        writes=Pool(4, dial, _BEGIN),
+        reads=Pool(size(6), connections, _BEGIN if behind_pooler else None),
+        snapshots=Pool(size(3), connections, _BEGIN_SNAPSHOT),
+        writes=Pool(size(4), connections, _BEGIN),
     )
 
 
-def postgres_engine(address: PostgresAddress) -> AsyncEngine:
+def postgres_engine(primary: Primary) -> AsyncEngine:
     """For migrations, which Alembic runs. It suits a pooler too."""
     engine = create_async_engine(
         "postgresql+asyncpg://",
         connect_args={
-            "async_creator_fn": partial(connect, address),
+            "async_creator_fn": primary.connect,
             "prepared_statement_cache_size": 0,
             "statement_cache_size": 0,
             "prepared_statement_name_func": str,
@@ -116,9 +152,10 @@ def postgres_engine(address: PostgresAddress) -> AsyncEngine:
         poolclass=sa.NullPool,
         hide_parameters=True,
     )
-    if address.schema:
-        enter = _enter(address.schema, for_transaction=True)
-        sa.event.listen(engine.sync_engine, "begin", lambda connection: connection.execute(enter))
+    start = sa.select(durable_commits(for_transaction=True))
+    if schema := primary.address.schema:
+        start = start.add_columns(*_enter(schema, for_transaction=True).selected_columns)
+    sa.event.listen(engine.sync_engine, "begin", lambda connection: connection.execute(start))
     return engine
 
 

@@ -1,17 +1,19 @@
-"""Opens one connection as libpq would: server after server, each with its own time limit."""
+"""Opens one connection to one server."""
 
-import os
-import random
 import socket
-from pathlib import Path
-from typing import Any
+import ssl
+from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import urlencode
 
 import asyncpg
 
 from muster.store.database.postgres.address import PostgresAddress, Server
-from muster.store.database.postgres.defaults import stored_password
 from muster.store.database.postgres.tls import own_context
+
+if TYPE_CHECKING:
+    Driver = asyncpg.Connection[Any]
+else:
+    Driver = asyncpg.Connection
 
 _TCP_OPTIONS = {
     "keepalives_idle": "TCP_KEEPIDLE",
@@ -20,67 +22,51 @@ _TCP_OPTIONS = {
     "tcp_user_timeout": "TCP_USER_TIMEOUT",
 }
 # asyncpg takes most of these from a URL alone.
-_THROUGH_URL = ("ssl", "krbsrvname", "gsslib", "passfile", "target_session_attrs")
+_FOR_ASYNCPG = (
+    *("sslmode", "sslnegotiation", "sslrootcert", "sslcert", "sslkey", "sslpassword", "sslcrl"),
+    *("ssl_min_protocol_version", "ssl_max_protocol_version", "krbsrvname", "gsslib"),
+)
 
 
-async def connect(address: PostgresAddress, **options: Any) -> "asyncpg.Connection[Any]":
+async def dial(server: Server, address: PostgresAddress, **options: Any) -> Driver:
     """`options` are those of `asyncpg.connect`."""
-    servers = list(address.servers)
-    if address.parameters.get("load_balance_hosts") == "random":
-        random.shuffle(servers)
-    wanted = address.parameters.get("target_session_attrs", "any")
-    failures = {}
-    for kind in ("standby", "any") if wanted == "prefer-standby" else (wanted,):
-        for server in servers:
-            try:
-                return await _connect_to(server, address, target_session_attrs=kind, **options)
-            except TimeoutError:
-                failures[server] = "no answer within `connect_timeout`"
-            except (OSError, asyncpg.CannotConnectNowError, asyncpg.TargetServerAttributeNotMatched) as error:
-                failures[server] = str(error)
-    if len(servers) == 1:
-        raise ConnectionError(failures[servers[0]])
-    raise ConnectionError("; ".join(f"{server}: {failure}" for server, failure in failures.items()))
-
-
-async def _connect_to(server: Server, address: PostgresAddress, **options: Any) -> "asyncpg.Connection[Any]":
     parameters = address.parameters
     settings = {
         "application_name": parameters.get("application_name") or parameters.get("fallback_application_name"),
         "options": parameters.get("options"),
     }
-    query = {name: value for name, value in parameters.items() if name.startswith(_THROUGH_URL)}
-    connection: asyncpg.Connection[Any] = await asyncpg.connect(
-        f"postgresql://?{urlencode(query)}",
-        host=server.hostaddr or server.host or None,
-        port=server.port,
-        user=parameters["user"],
-        password=parameters.get("password") or _stored_password(server, address),
-        database=parameters["dbname"],
-        ssl=own_context(parameters, server),
-        server_settings={name: value for name, value in settings.items() if value} | address.settings,
-        timeout=address.connect_timeout,  # type: ignore[arg-type]
-        **options,
-    )
+    query = {name: parameters[name] for name in _FOR_ASYNCPG if name in parameters}
+    query["target_session_attrs"] = "any"  # Or asyncpg would read the variable. `Primary` does the choosing.
     try:
-        _keep_alive(connection, parameters)
+        driver: Driver = await asyncpg.connect(
+            f"postgresql://?{urlencode(query)}",
+            host=server.hostaddr or server.host or None,
+            port=server.port,
+            user=parameters["user"],
+            password=address.password_for(server),
+            database=parameters["dbname"],
+            ssl=own_context(parameters, server),
+            server_settings={name: value for name, value in settings.items() if value} | address.settings,
+            timeout=cast(float, None),  # The caller has a time limit, over this and more.
+            **options,
+        )
+    except ssl.SSLCertVerificationError as error:
+        if parameters.get("channel_binding") != "require":
+            raise
+        raise ConnectionError(
+            f"{error}. Muster meets channel_binding=require by verifying the server's certificate and name. "
+            "Give its authority with sslrootcert=FILE."
+        ) from error
+    try:
+        _keep_alive(driver, parameters)
     except OSError:
-        connection.terminate()
+        driver.terminate()
         raise
-    return connection
+    return driver
 
 
-def _stored_password(server: Server, address: PostgresAddress) -> str | None:
-    """Read for each connection, so that a password can be changed under a running gateway."""
-    parameters = address.parameters
-    file = Path(parameters.get("passfile") or os.path.expanduser("~/.pgpass"))  # noqa: PTH111
-    # Muster has always let one server's line serve for the others too.
-    hosts = [(each.host or each.hostaddr or "localhost", each.port) for each in (server, *address.servers)]
-    return stored_password(file, hosts, parameters["dbname"], parameters["user"])
-
-
-def _keep_alive(connection: Any, parameters: dict[str, str]) -> None:
-    link = connection._transport.get_extra_info("socket")  # asyncpg has no public way to its socket.
+def _keep_alive(driver: Any, parameters: dict[str, str]) -> None:
+    link = driver._transport.get_extra_info("socket")  # asyncpg has no public way to its socket.
     if link.family == socket.AF_UNIX or parameters.get("keepalives") == "0":
         return
     link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)

@@ -1,21 +1,27 @@
-"""Splits a URL or a keyword string into parameters. No error repeats the text, which may hold a password."""
+"""Splits a URL or a keyword string into parameters, which may include names that libpq would refuse.
+
+No error repeats the text, which may hold a password.
+"""
 
 import re
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import parse_qsl
+
+import psycopg
 
 from muster.model.errors import SetupError
+from muster.store.database.postgres import libpq
 
-_HOST = r"(?:\[[^\]/?@]+\]|[^:/?@,\[]*)(?::\d*)?"
-_HOSTS = rf"(?P<hosts>{_HOST}(?:,{_HOST})*)"
-_URL = re.compile(
-    rf"(?:(?P<login>(?:(?!\?\w+=)[^/])*)@)?{_HOSTS}(?:/(?P<dbname>[^?@]*))?(?:\?(?![^=]*@)(?P<query>.*))?"
+_PAIR = re.compile(
+    r"\s*([\w.]+)\s*=\s*(?:'((?:\\.|[^\\'])*)'|(?!')((?:\\.|[^\\\s])*))\s*", re.ASCII | re.DOTALL
 )
-# Unlike libpq, Muster has always taken a password with a bare `/` or `?` in it.
-_LOOSE_URL = re.compile(
-    rf"(?P<login>[^:/]*(?::[^@]*)?)@{_HOSTS}(?:/(?P<dbname>[^?]*))?(?:\?(?![^=]*@)(?P<query>.*))?"
+_URL = re.compile(r"(?P<scheme>.*?)://(?P<base>(?:[^@/]*@)?[^?]*)\??(?P<query>.*)", re.DOTALL)
+# libpq ends a password at its first @ or /, and reads all before an @ as the login, even past a ?.
+_MISREAD_AT_SIGN = re.compile(r"[^@/]*@[^/?]*@|[^@/]*/[^?]*@|[^@/:]*(:\d+)?\?\w+=[^/]*@")
+_CHOOSE_THE_DATA = ("user", "dbname", "database", "schema", "currentSchema", "search_path", "options")
+_UNREADABLE_URL = (
+    "The database URL cannot be read. Write it as postgresql://USER:PASSWORD@HOST:PORT/NAME, "
+    "and percent-encode any @, / or % within a part."
 )
-_HOST_AND_PORT = re.compile(r"\[(.+)\](?::(\d*))?|([^:/]*):(\d*)")
-_PAIR = re.compile(r"([\w.]+)\s*=\s*(?:'((?:\\.|[^\\'])*)'|(?!')((?:\\.|[^\\\s])*))\s*", re.DOTALL)
 
 
 def read_keywords(text: str) -> dict[str, str]:
@@ -28,52 +34,45 @@ def read_keywords(text: str) -> dict[str, str]:
                 "The database's keywords cannot be read. Write them as in host=db dbname=muster, "
                 "with single quotes around a value that has spaces."
             )
-        parameters[pair[1]], position = unescape(pair[2] or pair[3] or ""), pair.end()
+        parameters[pair[1]] = re.sub(r"(?s)\\(.)", r"\1", pair[2] or pair[3] or "")
+        position = pair.end()
     return parameters
 
 
-def read_url(text: str, warnings: list[str]) -> dict[str, str]:
-    rest = text.partition("://")[2]
-    url = _URL.fullmatch(rest) or _LOOSE_URL.fullmatch(rest)
-    if not url:
-        raise SetupError(
-            "The database URL cannot be read. Write it as postgresql://USER:PASSWORD@HOST:PORT/NAME, "
-            "and percent-encode any @, : or / within a part."
-        )
-    user, _, password = (url["login"] or "").partition(":")
-    parts = {"user": user, "password": password, "dbname": url["dbname"] or "", **split_hosts(url["hosts"])}
-    parts = {name: unquote(value) for name, value in parts.items() if value}
+def read_url(text: str) -> dict[str, str]:
+    url = _URL.fullmatch(text)
+    if not url or _MISREAD_AT_SIGN.match(url["base"]) or "%00" in text:
+        raise SetupError(_UNREADABLE_URL)
+    try:
+        base = libpq.parse("postgresql://" + url["base"].replace(" ", "%20"))  # As libpq did before 18.
+        query = _read_query(url["query"], plus_is_a_space="+" in url["scheme"] or "jdbc" in url["scheme"])
+    except (psycopg.Error, ValueError):
+        raise SetupError(_UNREADABLE_URL) from None
 
-    query: dict[str, str] = {}
-    for name, value in parse_qsl(url["query"] or "", keep_blank_values=True):
-        if query.get(name, value) != value:
-            warnings.append(f"`{name}` is given more than once, and only the last counts.")
-        query[name] = value
+    # Drivers disagree on which of the two counts, and the wrong one could be another database.
+    for name in sorted(query.keys() & {*base, *(["port"] if "host" in base else [])}):
+        if query[name] != base.get(name):
+            raise SetupError(
+                f"The database URL has `{name}` after the ?, where the part before the ? has settled it. "
+                "Give the host, port, user, password and database all on one side."
+            )
+    return base | query
+
+
+def _read_query(text: str, *, plus_is_a_space: bool) -> dict[str, str]:
+    pairs = parse_qsl(text, keep_blank_values=True, errors="strict")
+    if not plus_is_a_space:
+        spaced, pairs = pairs, parse_qsl(text.replace("+", "%2B"), keep_blank_values=True)
+        for name, _ in sorted(set(pairs) - set(spaced)):
+            if name in _CHOOSE_THE_DATA:
+                raise SetupError(
+                    f"`{name}` in the database URL has a +, which drivers read in two ways. "
+                    "Write %20 for a space, or %2B for a plus."
+                )
+    query = dict(pairs)
     if "database" in query:
         query.setdefault("dbname", query.pop("database"))
-    if "host" in query:
-        query = split_hosts(query.pop("host")) | query
-
-    if parts.get("host") == "localhost" and query.get("host", "").startswith("/"):
-        # Prisma's way to name a socket. Muster has always tried localhost, so that stays first.
-        parts["host"] += "," + query.pop("host")
-    # libpq lets the query win. That would move a running deployment to another database.
-    settled = {*parts, "port"} if "host" in parts else set(parts)
-    for name in sorted(settled & set(query)):
-        if query.pop(name) != parts.get(name):
-            warnings.append(f"`{name}` after the ? is ignored. Give it in the part before the ?.")
-    return query | parts
-
-
-def split_hosts(text: str) -> dict[str, str]:
-    """Turns `a:1,[::1]:2` into libpq's two lists, `host` and `port`."""
-    hosts, ports = [], []
-    for entry in text.split(","):
-        both = _HOST_AND_PORT.fullmatch(entry)
-        hosts.append((both[1] or both[3]) if both else entry)
-        ports.append((both[2] or both[4] or "") if both else "")
-    return {"host": ",".join(hosts)} | ({"port": ",".join(ports)} if any(ports) else {})
-
-
-def unescape(text: str) -> str:
-    return re.sub(r"\\(.)", r"\1", text, flags=re.DOTALL)
+    # SQLAlchemy's way to list servers: ?host=a:1&host=b:2
+    if servers := [value for name, value in pairs if name == "host" and re.fullmatch(r"[^/:]+:\d+", value)]:
+        query |= libpq.parse(f"postgresql://{','.join(servers)}")
+    return query

@@ -6,6 +6,8 @@ from typing import Any
 
 from muster.store.database.postgres.address import Server
 
+_VERSIONS = {version.name.lower().replace("_", "."): version for version in ssl.TLSVersion}
+
 
 class _ContextForHost(ssl.SSLContext):
     """Checks the certificate against `host`, whichever address was dialled."""
@@ -20,7 +22,7 @@ class _ContextForHost(ssl.SSLContext):
 def own_context(parameters: dict[str, str], server: Server) -> ssl.SSLContext | None:
     """None wherever asyncpg makes the right one itself."""
     is_system = parameters.get("sslrootcert") == "system"
-    mode = parameters.get("sslmode")
+    mode = parameters["sslmode"]
 
     def file(name: str, default: str) -> str | None:
         path = os.path.expanduser(f"~/.postgresql/{default}")  # noqa: PTH111
@@ -51,14 +53,7 @@ def own_context(parameters: dict[str, str], server: Server) -> ssl.SSLContext | 
             certificate, file("sslkey", "postgresql.key"), parameters.get("sslpassword", "")
         )
     if lowest := parameters.get("ssl_min_protocol_version"):
-        context.minimum_version = _version(lowest)
+        context.minimum_version = _VERSIONS[lowest.lower()]
     if highest := parameters.get("ssl_max_protocol_version"):
-        context.maximum_version = _version(highest)
+        context.maximum_version = _VERSIONS[highest.lower()]
     return context
-
-
-def _version(name: str) -> ssl.TLSVersion:
-    try:
-        return ssl.TLSVersion[name.replace(".", "_")]
-    except KeyError:
-        raise ConnectionError(f"there is no TLS version {name}") from None

@@ -1,71 +1,10 @@
-"""What becomes of each parameter, whether libpq names it or another driver does.
-
-Any name that is not here goes to the server as a setting, and the server refuses those that it lacks.
-"""
+"""Puts the parameters that JDBC, Prisma, SQLAlchemy and providers write into libpq's terms."""
 
 from muster.model.errors import SetupError
-
-# Each with the variable that stands in for it.
-HONOURED = {
-    "host": "PGHOST",
-    "hostaddr": "PGHOSTADDR",
-    "port": "PGPORT",
-    "dbname": "PGDATABASE",
-    "user": "PGUSER",
-    "password": "PGPASSWORD",
-    "passfile": "PGPASSFILE",
-    "service": "PGSERVICE",
-    "options": "PGOPTIONS",
-    "application_name": "PGAPPNAME",
-    "fallback_application_name": None,
-    "connect_timeout": "PGCONNECT_TIMEOUT",
-    "target_session_attrs": "PGTARGETSESSIONATTRS",
-    "load_balance_hosts": "PGLOADBALANCEHOSTS",
-    "keepalives": None,
-    "keepalives_idle": None,
-    "keepalives_interval": None,
-    "keepalives_count": None,
-    "tcp_user_timeout": None,
-    "sslmode": "PGSSLMODE",
-    "sslnegotiation": "PGSSLNEGOTIATION",
-    "sslrootcert": "PGSSLROOTCERT",
-    "sslcert": "PGSSLCERT",
-    "sslkey": "PGSSLKEY",
-    "sslpassword": None,
-    "sslcrl": "PGSSLCRL",
-    "ssl_min_protocol_version": "PGSSLMINPROTOCOLVERSION",
-    "ssl_max_protocol_version": "PGSSLMAXPROTOCOLVERSION",
-    "krbsrvname": "PGKRBSRVNAME",
-    "gsslib": "PGGSSLIB",
-    "schema": None,
-    "currentSchema": None,
-    "pgbouncer": None,
-}
-
-# What asyncpg cannot do. Each with its variable, and the values that ask for no more than asyncpg does.
-UNSUPPORTED: dict[str, tuple[str | None, tuple[str, ...]]] = {
-    "channel_binding": ("PGCHANNELBINDING", ("disable", "prefer")),
-    "client_encoding": ("PGCLIENTENCODING", ("utf8", "utf-8", "auto")),
-    "gssdelegation": ("PGGSSDELEGATION", ("0",)),
-    "gssencmode": ("PGGSSENCMODE", ("disable", "prefer")),
-    "max_protocol_version": ("PGMAXPROTOCOLVERSION", ("3.0", "3.2", "latest")),
-    "min_protocol_version": ("PGMINPROTOCOLVERSION", ("3.0",)),
-    "replication": (None, ("0", "false", "off", "no")),
-    "require_auth": ("PGREQUIREAUTH", ()),
-    "requirepeer": ("PGREQUIREPEER", ()),
-    "sslcertmode": ("PGSSLCERTMODE", ("allow",)),
-    "sslcompression": ("PGSSLCOMPRESSION", ("0",)),
-    "sslcrldir": ("PGSSLCRLDIR", ()),
-    "sslkeylogfile": (None, ()),
-    "sslsni": ("PGSSLSNI", ("1",)),
-}
-
-# To go on without one of these would be less safe than was asked. `channel_binding` is not among them:
-# Neon prints it in every address, and Muster has always connected without it.
-SAFEGUARDS = {"gssencmode", "require_auth", "requirepeer", "sslcertmode", "sslcrldir"}
+from muster.store.database.postgres.libpq import KEYWORDS
 
 # These tune another driver, or label the address: Prisma's, SQLAlchemy's, JDBC's, and those of providers.
-FOREIGN = {
+_TUNING = {
     *("connection_limit", "pool_timeout", "socket_timeout", "statement_cache_size", "sslidentity"),
     *("max_connection_lifetime", "max_idle_connection_lifetime"),
     *("prepared_statement_cache_size", "async_fallback", "command_timeout"),
@@ -124,8 +63,10 @@ def in_libpq_terms(given: dict[str, str], warnings: list[str], *, is_jdbc: bool)
         meant = _SYNONYMS.get(name, name)
         if meant != name and meant in given:
             warnings.append(f"`{name}` is ignored, since `{meant}` is given too.")
-        elif value:
+        elif name in _TUNING:
+            warnings.append(f"`{name}` is ignored, since it is meant for another driver.")
+        elif value or name in KEYWORDS:
             parameters[meant] = _VALUES.get(meant, {}).get(value.lower(), value)
-        elif name not in HONOURED:
+        else:
             warnings.append("A parameter with no value is ignored.")  # It may be a piece of a password.
     return parameters

@@ -1,4 +1,6 @@
-"""Frees a tenant's lock from a gateway that froze while holding it, on PostgreSQL."""
+"""What a write transaction asks of PostgreSQL: a durable commit, and an end if its gateway freezes."""
+
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -7,8 +9,16 @@ from muster.store.database.connection import Connection
 _PATIENCE = "5s"
 _WRITER = "muster writer"
 
+
+def durable_commits(*, for_transaction: bool) -> sa.ColumnElement[Any]:
+    """Only `off` is overruled. The other values flush the commit, and say which standbys to wait for."""
+    level = sa.text("coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on')")
+    return sa.func.set_config("synchronous_commit", level, for_transaction)
+
+
 # Set by each write transaction, for itself alone, so that it holds behind a pooler too.
 WRITER_SETTINGS = (
+    durable_commits(for_transaction=True),
     sa.func.set_config("idle_in_transaction_session_timeout", _PATIENCE, True),
     sa.func.set_config("application_name", _WRITER, True),
 )

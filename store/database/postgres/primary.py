@@ -1,0 +1,229 @@
+"""Finds the server that takes writes, and follows it through a fail-over."""
+
+import asyncio
+import contextlib
+import logging
+import random
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, NamedTuple, NoReturn
+from weakref import WeakSet
+
+import asyncpg
+
+from muster.model.errors import SetupError
+from muster.store.database.postgres.address import PostgresAddress, Server
+from muster.store.database.postgres.dialling import Driver, dial
+
+log = logging.getLogger(__name__)
+
+WATCHING_CONNECTIONS = 2
+"""The most that `keep_watching` holds on one server."""
+DRIVER_ERRORS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+"""asyncpg raises the last one when the server has ended a session, and its socket has yet to close."""
+
+READ_ONLY = "the server is read-only or a standby, and Muster needs one that takes writes"
+
+# A fail-over is noticed within two rests, one search and one ping: 11 seconds at worst.
+_REST_SECONDS = 3
+_SEARCH_SECONDS = 3
+_PING_SECONDS = 2
+# How long a search waits for all servers, before it takes any that is writable.
+_STRAGGLER_SECONDS = 1
+
+_STATE = "SELECT current_setting('transaction_read_only') = 'on', pg_postmaster_start_time()"
+# The name of a WAL file begins with its timeline, which each promotion raises.
+_LINEAGE = "SELECT system_identifier, left(pg_walfile_name(pg_current_wal_lsn()), 8) FROM pg_control_system()"
+_WITHHELD = (
+    asyncpg.FeatureNotSupportedError,
+    asyncpg.InsufficientPrivilegeError,
+    asyncpg.ObjectNotInPrerequisiteStateError,
+    asyncpg.UndefinedFunctionError,
+)
+
+
+class _Identity(NamedTuple):
+    """Tells servers apart, whatever address or proxy they are reached by."""
+
+    started_at: datetime
+    cluster: int | None = None
+    timeline: int = 0
+
+
+class _Found(NamedTuple):
+    server: Server
+    identity: _Identity
+    driver: Driver
+
+
+_Visit = asyncio.Task[_Found]
+
+
+class Primary:
+    def __init__(self, address: PostgresAddress) -> None:
+        self.address = address
+        self.server: Server | None = None
+        """Where the primary was last found."""
+        self._servers = list(address.servers)
+        if address.parameters.get("load_balance_hosts") == "random":
+            random.shuffle(self._servers)
+        self._identity: _Identity | None = None
+        self._newest_timelines: dict[int | None, int] = {}
+        self._tells_its_lineage = True
+        self._drivers: WeakSet[Driver] = WeakSet()
+
+    async def connect(self, **options: Any) -> Driver:
+        """`options` are those of `asyncpg.connect`."""
+        if self.server:
+            try:
+                return self._adopt(await self._visit(self.server, options))
+            except asyncpg.TooManyConnectionsError:
+                raise
+            except DRIVER_ERRORS as error:
+                log.debug("The database is no longer at %s: %s", self.server, error)
+        return self._adopt(await self._search(options))
+
+    async def keep_watching(self) -> NoReturn:
+        """An open connection cannot tell that its address has moved, or that another server was promoted."""
+        earlier: Driver | None = None
+        complaint = None
+        try:
+            while True:
+                try:
+                    async with asyncio.timeout(_SEARCH_SECONDS):
+                        fresh = self._adopt(await self._search({}))
+                except DRIVER_ERRORS as error:
+                    if str(error) != complaint:
+                        log.warning("Cannot connect to the database: %s", str(error) or "no answer")
+                    complaint = str(error)
+                else:
+                    earlier, stale, complaint = fresh, earlier, None
+                    if stale and await _has_fallen_silent(stale):
+                        log.warning("Open connections to the database fell silent, and are replaced")
+                        self._cut_all(but=fresh)
+                await asyncio.sleep(_REST_SECONDS)
+        finally:
+            if earlier:
+                earlier.terminate()
+
+    def _adopt(self, found: _Found) -> Driver:
+        if self._identity not in (None, found.identity):
+            log.warning("The database has restarted or failed over, and is at %s", found.server)
+            self._cut_all(but=found.driver)
+        self.server, self._identity = found.server, found.identity
+        self._drivers.add(found.driver)
+        return found.driver
+
+    def _cut_all(self, but: Driver) -> None:
+        """Work that was under way on them starts again on a new connection, unless it was committing."""
+        for driver in set(self._drivers) - {but}:
+            driver.terminate()
+
+    async def _search(self, options: dict[str, Any]) -> _Found:
+        """Visits all servers at once, and prefers the one in use, and then the first in the address."""
+        visits: dict[Server, _Visit] = {}
+
+        def visit_each(servers: Iterable[Server]) -> None:
+            for server in servers:
+                if server not in visits:
+                    visits[server] = asyncio.create_task(self._visit(server, options))
+
+        chosen = None
+        try:
+            visit_each([self.server or self._servers[0], *self._servers])
+            # Even after a success, since a deposed primary may answer sooner than its successor.
+            await asyncio.wait(visits.values(), timeout=_STRAGGLER_SECONDS)
+            if not _successes(visits):
+                visit_each(await _by_ip_address(self._servers))
+            while not _successes(visits) and (
+                waiting := [each for each in visits.values() if not each.done()]
+            ):
+                await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
+            chosen = next((each for each in _successes(visits) if not self._is_deposed(each.identity)), None)
+            if chosen is None:
+                raise _failure_of(visits, self._servers)
+            return chosen
+        finally:
+            for found in _successes(visits):
+                if found is not chosen:
+                    found.driver.terminate()
+            for visit in visits.values():
+                visit.cancel()
+
+    async def _visit(self, server: Server, options: dict[str, Any]) -> _Found:
+        try:
+            async with asyncio.timeout(self.address.connect_timeout):
+                driver = await dial(server, self.address, **options)
+                try:
+                    return _Found(server, await self._identify(driver), driver)
+                except BaseException:
+                    driver.terminate()
+                    raise
+        except TimeoutError:
+            raise ConnectionError("no answer within `connect_timeout`") from None
+        except (ValueError, SetupError) as error:  # Such as a host that is no name, or a broken service file.
+            raise ConnectionError(str(error)) from error
+
+    async def _identify(self, driver: Driver) -> _Identity:
+        # Unnamed statements in one transaction, since this may be a pooler.
+        await driver.execute("BEGIN")
+        is_read_only, started_at = await _row(driver, _STATE)
+        if is_read_only:
+            raise ConnectionError(READ_ONLY)
+        identity = _Identity(started_at)
+        if self._tells_its_lineage:
+            try:
+                cluster, timeline = await _row(driver, _LINEAGE)
+                identity = _Identity(started_at, cluster, int(timeline, 16))
+            except _WITHHELD:
+                self._tells_its_lineage = False
+        await driver.execute("ROLLBACK")
+        if self._is_deposed(identity):
+            raise ConnectionError("the server still takes writes, but another was promoted in its place")
+        self._newest_timelines[identity.cluster] = identity.timeline
+        return identity
+
+    def _is_deposed(self, identity: _Identity) -> bool:
+        return identity.timeline < self._newest_timelines.get(identity.cluster, 0)
+
+
+async def _row(driver: Driver, sql: str) -> Any:
+    return await (await driver.prepare(sql, name="")).fetchrow()
+
+
+async def _by_ip_address(servers: list[Server]) -> list[Server]:
+    """One name may stand for a primary and its standbys, and asyncpg stops at the first that it reaches."""
+    found: list[Server] = []
+    for server in servers:
+        if not (server.hostaddr or server.is_socket):
+            with contextlib.suppress(OSError, ValueError):  # The visit to the name says what is wrong.
+                places = await asyncio.get_running_loop().getaddrinfo(server.host, None)
+                addresses = dict.fromkeys(str(place[0]) for *_, place in places)
+                found += (replace(server, hostaddr=each) for each in addresses if len(addresses) > 1)
+    return found
+
+
+def _successes(visits: dict[Server, _Visit]) -> list[_Found]:
+    return [visit.result() for visit in visits.values() if visit.done() and not visit.exception()]
+
+
+def _failure_of(visits: dict[Server, _Visit], named: list[Server]) -> BaseException:
+    errors = {server: visit.exception() for server, visit in visits.items() if visit.done()}
+    for error in errors.values():
+        if isinstance(error, asyncpg.TooManyConnectionsError):
+            return error
+    if len(named) == 1:
+        return ConnectionError(str(errors.get(named[0])))
+    return ConnectionError("; ".join(f"{each}: {errors.get(each)}" for each in named))
+
+
+async def _has_fallen_silent(driver: Driver) -> bool:
+    """Closes the connection. One that the server has closed is not silent."""
+    try:
+        with contextlib.suppress(*DRIVER_ERRORS):
+            async with asyncio.timeout(_PING_SECONDS) as limit:
+                await driver.execute("SELECT")
+        return limit.expired()
+    finally:
+        driver.terminate()
