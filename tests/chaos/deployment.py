@@ -13,7 +13,7 @@ from tests.chaos.history import CEILING, FULL_POOL, MACHINES, POOL, SLOTS_PER_MA
 from tests.chaos.workload import RECIPIENTS
 from tests.support.directory import Directory
 from tests.support.gateway import Gateway
-from tests.support.postgres import PostgresCluster, running_cluster
+from tests.support.replication import Pair, running_pair
 
 TENANT = "chaos"
 
@@ -22,9 +22,14 @@ TENANT = "chaos"
 class Deployment:
     gateways: list[Gateway]
     database: str
-    cluster: PostgresCluster | None
+    pair: Pair | None
     clock: SteppedClock
     directory: Directory
+
+    @property
+    def cluster(self):
+        """The PostgreSQL that is now the primary."""
+        return self.pair and self.pair.primary
 
     @property
     def ports(self):
@@ -42,10 +47,10 @@ async def deployed(backend):
             directory.put(TENANT, ref, maxConcurrent=CEILING)
 
         if backend == "postgres":
-            cluster = await stack.enter_async_context(running_cluster(await clock.environment()))
-            database, count, patch = cluster.url(), 3, list_tasks_on_request
+            pair = await stack.enter_async_context(running_pair(await clock.environment()))
+            database, count, patch = pair.url(), 3, list_tasks_on_request
         else:
-            cluster = None
+            pair = None
             database, count, patch = str(folder / "muster.db"), 1, partial(_patch_for_sqlite, clock)
         gateways = []
         for number in range(count):
@@ -53,7 +58,7 @@ async def deployed(backend):
             gateway = Gateway(home, database, settings=settings(directory), patch=patch)
             gateways.append(await stack.enter_async_context(aclosing(gateway)))
         await asyncio.gather(*(gateway.start() for gateway in gateways))
-        yield Deployment(gateways, database, cluster, clock, directory)
+        yield Deployment(gateways, database, pair, clock, directory)
 
 
 def _patch_for_sqlite(clock):

@@ -30,7 +30,7 @@ class Faults:
     def __init__(self, deployment, greedy_tenant, random):
         self.counts = Counter()
         self._gateways = deployment.gateways
-        self._cluster = deployment.cluster
+        self._pair = deployment.pair
         self._database = deployment.database
         self._directory = deployment.directory
         self._clock = deployment.clock
@@ -52,8 +52,9 @@ class Faults:
             self.clock_back: 6,
             self.greed: 6,
         }
-        if self._cluster:
+        if self._pair:
             weights |= {self.cut_listener: 18, self.restart_postgres: 2, self.crash_postgres: 2}
+            weights |= {self.switch_over: 1, self.fail_over: 1}
         extra = self._random.choices(list(weights), list(weights.values()), k=max(0, count - len(weights)))
         planned = [*weights, *extra][:count]
         self._random.shuffle(planned)
@@ -108,16 +109,28 @@ class Faults:
 
     async def restart_postgres(self):
         async with self._busy[self._database]:
-            await self._cluster.restart()
+            await self._pair.primary.restart()
 
     async def crash_postgres(self):
         async with self._busy[self._database]:
-            await self._cluster.restart(crash=True)
+            await self._pair.primary.restart(crash=True)
+
+    async def switch_over(self):
+        async with self._busy[self._database]:
+            await self._pair.replicate()
+            await self._pair.primary.make_read_only()
+            await self._pair.promote()
+
+    async def fail_over(self):
+        async with self._busy[self._database]:
+            await self._pair.replicate()
+            await self._pair.primary.stop(crash=True)
+            await self._pair.promote()
 
     @asynccontextmanager
     async def _frozen_database(self):
-        if self._cluster:
-            with self._cluster.frozen():
+        if self._pair:
+            with self._pair.primary.frozen():
                 yield
         else:
             async with aiosqlite.connect(self._database, timeout=120) as rival:
@@ -126,7 +139,7 @@ class Faults:
 
     async def _cut_listener_if_any(self):
         async with self._busy[self._database]:
-            connection = await asyncpg.connect(self._cluster.url())
+            connection = await asyncpg.connect(self._pair.primary.url())
             try:
                 return await connection.fetchval(CUT_A_LISTENER)
             finally:

@@ -45,8 +45,9 @@ async def read_log(history, reader):
         history.log += page["changes"]
 
 
-async def read_the_rest(history, reader):
-    async with sql_transaction(reader.gateway.database) as connection:
+async def read_the_rest(history, reader, deployment):
+    database = deployment.cluster.url() if deployment.cluster else deployment.database
+    async with sql_transaction(database) as connection:
         history.duty_handovers = (
             await connection.scalar(select(duties.c.fence).where(duties.c.name == "background")) - 1
         )

@@ -46,7 +46,7 @@ async def run(backend, seed, operations, fault_count):
                 standing.append(group.create_task(keep_subscribing(history, transport, openers, random)))
             if not await Weather(history, reader, workload, new_caller, faults).play(plan, operations):
                 history.autopsy = await examine(deployment, history)
-            await read_the_rest(history, reader)
+            await read_the_rest(history, reader, deployment)
             for task in standing:
                 task.cancel()
         for gateway in gateways:

@@ -2,7 +2,7 @@ from tests.chaos.caller import DOCUMENTS
 from tests.chaos.checkers import violations
 from tests.chaos.run import run
 
-FAULT_KINDS = {"sqlite": 10, "postgres": 13}
+FAULT_KINDS = {"sqlite": 10, "postgres": 15}
 
 
 async def test_the_guarantees_hold_through_one_fault_of_each_kind(backend):
