@@ -99,8 +99,9 @@ def parse_settings(path: Path, content: bytes) -> Mapping[str, Any]:
     except yaml.MarkedYAMLError as error:
         # The error's own text quotes the line, which may hold a secret.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        hint = " A no-break space does not count as one." if "\xa0".encode() in content else ""
         raise SetupError(
-            f"{path}, line {line}: {error.problem}. Mend the YAML; indent with spaces."
+            f"{path}, line {line}: {error.problem}. Mend the YAML; indent with spaces.{hint}"
         ) from None
     if not isinstance(settings, Mapping | None):
         raise SetupError(f"{path}: settings must be `key: value` lines, such as `gateway:` or `worker:`.")

@@ -168,6 +168,7 @@ async def test_token_commands_read_the_database_variable_beside_the_clients_own(
         (b"gateway: [port]", "gateway"),
         (b"gateway: {unclosed", "muster.yaml"),
         (b"- a list", "muster.yaml"),
+        ("gateway:\n  host:\xa0a\n  port: 1\n".encode(), "no-break space"),
         (b"gateway: {host: \xff}", "muster.yaml"),
     ],
 )
