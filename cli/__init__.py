@@ -1,6 +1,7 @@
 """The `muster` command. It imports only the command that is asked for, as the server is slow to load."""
 
 import gc
+import io
 import pkgutil
 import sys
 from importlib import metadata
@@ -98,6 +99,9 @@ def _muster(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal's encoding lacks must not end the command.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with showing_notices():
             app(prog_name="muster")

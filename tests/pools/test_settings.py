@@ -7,7 +7,8 @@ from muster.gateway.settings.pools import load_pools
 from muster.model.errors import SetupError
 from muster.model.pools import DeclaredPool, PoolSettings, Recipe
 from muster.model.spend import SpendCaps
-from tests.support.gateway import complaint, run_cli
+from tests.support.gateway import MUSTER, complaint, run_cli
+from tests.support.programs import run_program, succeeded
 
 ANY_OPTIONS = "tests.pools.test_settings:takes_any_options"
 
@@ -373,6 +374,12 @@ async def test_config_check_prints_the_pools_and_warns_apart(file):
     assert " ".join(table.stdout.splitlines()[-1].split()) == "default gpu static-ssh 2 2 0 10 one two"
     assert [pool["hosts"] for pool in json.loads(listed.stdout)] == [[], ["one", "two"]]
     assert "max_concurrent_tunnels: has no effect" in listed.stderr
+
+
+async def test_a_name_that_the_terminal_cannot_show_is_escaped(file):
+    file.write_text("pools: {büro: {}}", encoding="utf-8")
+    finished = await run_program(MUSTER, "config", "check", file, env={"PYTHONIOENCODING": "ascii"})
+    assert r"b\xfcro" in succeeded(finished)
 
 
 async def test_config_check_covers_the_gateway_section(call_cli, file):
