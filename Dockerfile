@@ -32,7 +32,7 @@ RUN /opt/muster/bin/pip install --no-deps . \
 
 FROM ${PYTHON_IMAGE}
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends openssh-client tini \
+    && apt-get install --yes --no-install-recommends openssh-client postgresql-client tini \
     && rm -rf /var/lib/apt/lists/* \
     && groupadd --gid 10001 muster \
     && useradd --uid 10001 --gid muster --create-home --no-log-init muster \

@@ -69,6 +69,8 @@ async def check_its_contents(container):
     assert succeeded(await container.execute("find", "/opt/muster", "-user", "muster")) == ""
     # ssh refuses to run under an account that has no name.
     assert "user muster\n" in succeeded(await container.execute("ssh", "-G", "localhost"))
+    for program in ("pg_dump", "pg_restore"):
+        assert "PostgreSQL" in succeeded(await container.execute(program, "--version"))
     installed = pins(succeeded(await container.execute("pip", "freeze")))
     assert "uvicorn" in installed
     assert installed.items() <= pins((ROOT / "constraints.txt").read_text()).items()
