@@ -21,7 +21,7 @@ _PASSED_ON_IF = {"channel_binding": "require", "sslnegotiation": "direct"}
 
 
 def dump(address: PostgresAddress, schema: str, destination: Path) -> None:
-    """Writes one schema, as it is at one instant, in pg_dump's custom format."""
+    """Writes one schema, as it is at one instant, in pg_dump's custom format. `address` names one server."""
     pattern = '"{}"'.format(schema.replace('"', '""'))
     with draft_beside(destination) as draft, tempfile.NamedTemporaryFile("w") as services:
         # Not on the command line, which every user of the machine can read.
@@ -36,7 +36,8 @@ def dump(address: PostgresAddress, schema: str, destination: Path) -> None:
 
 
 def _login(address: PostgresAddress) -> dict[str, str]:
-    given = address.parameters
+    [server] = address.servers
+    given = address.parameters | {"host": server.host, "hostaddr": server.hostaddr, "port": str(server.port)}
     passed = {
         name: value for name, value in given.items() if name in _PASSED_ON or _PASSED_ON_IF.get(name) == value
     }

@@ -19,9 +19,11 @@ from muster.store.backups.carrying import Replaced, Restored, carry_over, read_r
 from muster.store.backups.pg_script import Dump
 from muster.store.database.address import PostgresAddress
 from muster.store.database.database import Database, Unavailable
+from muster.store.migrations.locks import stop_writers
 from muster.store.migrations.schemas import VERSION_TABLE, find_schema, lock_and_create_schema, mark_as_placed
+from muster.store.migrations.scripts import upgrade_to
 from muster.store.queries import ownership
-from muster.store.tables import duties, tenants
+from muster.store.tables import duties
 
 T = TypeVar("T")
 
@@ -30,7 +32,6 @@ _SETTINGS = {
     "statement_timeout": "0",
     "idle_in_transaction_session_timeout": "0",
     "lock_timeout": "10s",
-    "synchronous_commit": "on",
 }
 _TERM = sa.select(duties.c.expires_at, sa.func.clock_timestamp()).where(~ownership.IS_THE_ROW)
 # A running gateway would have renewed the background duties, or taken them over, this long after their term.
@@ -39,17 +40,16 @@ _LONGEST_WATCH_SECONDS = 5
 
 
 def back_up(address: PostgresAddress, destination: Path) -> None:
-    async def find(database: Database, schema: str) -> str:
+    async def dump(database: Database, schema: str) -> None:
         table = sa.select(sa.func.to_regclass(VERSION_TABLE).is_not(None))
         if not await database.read_at_start(lambda connection: connection.scalar(table)):
             raise SetupError(f"The schema {schema!r} of {address} has none of Muster's tables.")
-        return schema
+        try:
+            pg_tools.dump(database.primary.last_address, schema, destination)
+        except OSError as error:
+            raise SetupError(f"Cannot write {destination}: {error}") from error
 
-    schema = _with_database(address, find)
-    try:
-        pg_tools.dump(address, schema, destination)
-    except OSError as error:
-        raise SetupError(f"Cannot write {destination}: {error}") from error
+    _with_database(address, dump)
 
 
 def restore(address: PostgresAddress, backup: Path, keep_as: Path) -> Restored:
@@ -57,7 +57,8 @@ def restore(address: PostgresAddress, backup: Path, keep_as: Path) -> Restored:
         outcome: list[Restored] = []
         with tempfile.TemporaryDirectory(prefix="muster-restore-") as folder:
             dump = pg_script.read(_as_script(backup, Path(folder, "rows.sql")), backup, schema)
-            await database.alter(lambda sql: outcome.append(_replace(sql, address, schema, dump, keep_as)))
+            primary = database.primary.last_address
+            await database.alter(lambda sql: outcome.append(_replace(sql, primary, schema, dump, keep_as)))
         return outcome[0]
 
     return _with_database(address, replace)
@@ -107,17 +108,15 @@ def _replace(
         ours = present & revisions.tables_at(revision)
         if duties.name in ours:
             _refuse_if_served(sql, address)
-        # Writers take `tenants` first. This mode stops them, and lets pg_dump read.
-        names = ", ".join(sorted(ours, key=lambda name: (name != tenants.name, name)))
-        sql.exec_driver_sql(f"LOCK TABLE {names} IN EXCLUSIVE MODE")
+        stop_writers(sql, ours)
         pg_tools.dump(address, schema, keep_as)
         replaced = read_replaced(sql, sql.scalar(ownership.POSTGRES_LOCATION))
     # Tables that are as they should be stay, and so do the grants and views that an operator has on them.
     if revision != dump.revision or not wanted <= present:
         if revision is not None:
-            sql.exec_driver_sql(f"DROP TABLE {names}")
+            sql.exec_driver_sql(f"DROP TABLE {', '.join(ours)}")
             sql.exec_driver_sql("DROP FUNCTION IF EXISTS refuse_subject_update()")
-        revisions.create_tables(sql, dump.revision)
+        upgrade_to(sql, dump.revision)
         mark_as_placed(sql)
     _load(sql, dump, sorted(wanted))
     location = sql.scalar(ownership.POSTGRES_LOCATION)

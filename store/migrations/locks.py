@@ -1,5 +1,7 @@
 """Takes a migration's locks on PostgreSQL ahead of it, so that it cannot deadlock with a running gateway."""
 
+from collections.abc import Iterable
+
 import sqlalchemy as sa
 
 from muster.store.tables import metadata, tenants
@@ -16,16 +18,20 @@ class TablesInUse(Exception):
     """Rolling back lets everyone else go on, and the migration can try again later."""
 
 
+def stop_writers(connection: sa.Connection, tables: Iterable[str]) -> None:
+    """Reads go on. Every writer starts at `tenants`, so once that is held, none is left to wait for."""
+    names = ", ".join(sorted(tables, key=lambda name: (name != tenants.name, name)))
+    connection.exec_driver_sql(f"LOCK TABLE {names} IN EXCLUSIVE MODE")
+
+
 def lock_tables(connection: sa.Connection) -> None:
     present = set(sa.inspect(connection).get_table_names()) & metadata.tables.keys()
-    # Every writer starts at `tenants`, so once that is held, none is left to wait for.
-    names = ", ".join(sorted(present, key=lambda name: (name != tenants.name, name)))
     connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
-    connection.exec_driver_sql(f"LOCK TABLE {names} IN EXCLUSIVE MODE")
+    stop_writers(connection, present)
     # Readers take tables in any order, so this wait can close a cycle.
     connection.exec_driver_sql(_GIVE_UP_FIRST)
     try:
-        connection.exec_driver_sql(f"LOCK TABLE {names} IN ACCESS EXCLUSIVE MODE")
+        connection.exec_driver_sql(f"LOCK TABLE {', '.join(present)} IN ACCESS EXCLUSIVE MODE")
     except sa.exc.DBAPIError as error:
         if getattr(error.orig, "sqlstate", None) == _CANCELLED:
             raise TablesInUse from None

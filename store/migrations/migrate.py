@@ -5,14 +5,10 @@ import contextlib
 import itertools
 import logging
 import sqlite3
-from pathlib import Path
 
 import asyncpg
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
 
 from muster.model.errors import SetupError
 from muster.store.database.address import FORMS, SqliteAddress
@@ -20,6 +16,7 @@ from muster.store.database.database import Database, Unavailable
 from muster.store.database.sqlite_library import require_capable_sqlite
 from muster.store.migrations.locks import TablesInUse, lock_tables
 from muster.store.migrations.schemas import VERSION_TABLE, find_schema, lock_and_create_schema, mark_as_placed
+from muster.store.migrations.scripts import known_revisions, upgrade_to
 
 log = logging.getLogger(__name__)
 
@@ -82,9 +79,7 @@ def _upgrade(connection: sa.Connection, schema: str | None) -> None:
     is_postgres = connection.dialect.name == "postgresql"
     if is_postgres:
         lock_and_create_schema(connection, schema)
-    config = Config(attributes={"connection": connection, "version_table": VERSION_TABLE})
-    config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
-    known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
+    known = known_revisions()
     found = MigrationContext.configure(
         connection, opts={"version_table": VERSION_TABLE}
     ).get_current_revision()
@@ -95,7 +90,7 @@ def _upgrade(connection: sa.Connection, schema: str | None) -> None:
         )
     if is_postgres and found not in (None, max(known)):
         lock_tables(connection)
-    command.upgrade(config, "head")
+    upgrade_to(connection, "head")
     if is_postgres and found is None:
         mark_as_placed(connection)
 

@@ -1,13 +1,11 @@
 """A migration beside the transactions of a gateway that is still running, on PostgreSQL."""
 
 import asyncio
-from importlib.resources import files
 
 import asyncpg
 import pytest
-from alembic import command
-from alembic.config import Config
 
+from muster.store.migrations.scripts import upgrade_to
 from muster.store.store import open_store
 from tests.support.databases import sql_transaction
 from tests.support.waiting import eventually
@@ -18,17 +16,11 @@ IS_BLOCKING = (
 TABLES = ["tokens", "delegations", "workers", "leases", "claims", "machines", "changes"]
 
 
-def migrate_part_of_the_way(connection):
-    config = Config(attributes={"connection": connection, "version_table": "muster_revision"})
-    config.set_main_option("script_location", str(files("muster.store.migrations")))
-    command.upgrade(config, "0003")
-
-
 @pytest.fixture
 async def database(postgres, cleanup):
     database = await cleanup.enter_async_context(postgres.database())
     async with sql_transaction(database) as connection:
-        await connection.run_sync(migrate_part_of_the_way)
+        await connection.run_sync(upgrade_to, "0003")
     return database
 
 

@@ -63,8 +63,7 @@ _Visit = asyncio.Task[_Found]
 class Primary:
     def __init__(self, address: PostgresAddress) -> None:
         self.address = address
-        self.server: Server | None = None
-        """Where the primary was last found."""
+        self._server: Server | None = None
         self._servers = list(address.servers)
         if address.parameters.get("load_balance_hosts") == "random":
             random.shuffle(self._servers)
@@ -73,15 +72,21 @@ class Primary:
         self._tells_its_lineage = True
         self._drivers: WeakSet[Driver] = WeakSet()
 
+    @property
+    def last_address(self) -> PostgresAddress:
+        """Names only the server at which the primary was last found, for another program to connect to."""
+        assert self._server is not None, "No connection has been made."
+        return replace(self.address, servers=(self._server,))
+
     async def connect(self, **options: Any) -> Driver:
         """`options` are those of `asyncpg.connect`."""
-        if self.server:
+        if self._server:
             try:
-                return self._adopt(await self._visit(self.server, options))
+                return self._adopt(await self._visit(self._server, options))
             except asyncpg.TooManyConnectionsError:
                 raise
             except DRIVER_ERRORS as error:
-                log.debug("The database is no longer at %s: %s", self.server, error)
+                log.debug("The database is no longer at %s: %s", self._server, error)
         return self._adopt(await self._search(options))
 
     async def keep_watching(self) -> NoReturn:
@@ -111,7 +116,7 @@ class Primary:
         if self._identity not in (None, found.identity):
             log.warning("The database has restarted or failed over, and is at %s", found.server)
             self._cut_all(but=found.driver)
-        self.server, self._identity = found.server, found.identity
+        self._server, self._identity = found.server, found.identity
         self._drivers.add(found.driver)
         return found.driver
 
@@ -131,7 +136,7 @@ class Primary:
 
         chosen = None
         try:
-            visit_each([self.server or self._servers[0], *self._servers])
+            visit_each([self._server or self._servers[0], *self._servers])
             # Even after a success, since a deposed primary may answer sooner than its successor.
             await asyncio.wait(visits.values(), timeout=_STRAGGLER_SECONDS)
             if not _successes(visits):
