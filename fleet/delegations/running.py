@@ -54,20 +54,19 @@ async def continue_run(
         checks.check_open(run)
         if progress.update is not None:
             await _check_parent_has_room(fleet, tx, run)
-        continued = await _carry_on(run_id, progress, None, tx)
-        once.use(tx, run_id, kept_by=run.delegation_id)
-        return continued
+        return await _carry_on(once, run_id, progress, None, tx)
 
     committed = await fleet.store.write(caller, command, [once.need, (load_runs, run_id)])
     if wait_ms and not committed.value.has_news:
         quiet = Progress(take_messages=progress.take_messages)
-        committed = await _wait_for_news(fleet, caller, committed, quiet, wait_ms / 1000, parking)
+        committed = await _wait_for_news(fleet, caller, once, committed, quiet, wait_ms / 1000, parking)
     return Committed(committed.value.run, committed.cursor)
 
 
 async def _wait_for_news(
     fleet: Fleet,
     caller: Caller,
+    once: IdempotencyKey,
     committed: Committed[_Continued],
     quiet: Progress,
     seconds: float,
@@ -75,7 +74,7 @@ async def _wait_for_news(
 ) -> Committed[_Continued]:
     """It renews the run meanwhile, so that a wait may be longer than the run's TTL."""
     first = committed.value
-    look = partial(_carry_on, first.run.id, quiet, first.sequence)
+    look = partial(_carry_on, once, first.run.id, quiet, first.sequence)
     line = Line(Topic.DELEGATION, first.run.delegation_id)
     async with fleet.waiters.line_up(caller.tenant, line, seconds, parking) as waiter:
         while True:
@@ -85,7 +84,7 @@ async def _wait_for_news(
 
 
 async def _carry_on(
-    run_id: str, progress: Progress, sequence_seen: int | None, tx: Transaction
+    once: IdempotencyKey, run_id: str, progress: Progress, sequence_seen: int | None, tx: Transaction
 ) -> _Continued:
     before = await tx.require(RUNS, run_id)
     checks.check_open(before)
@@ -98,6 +97,10 @@ async def _carry_on(
             await conversation.apply_queued()
     run, sequence = await tx.require(RUNS, run_id), conversation.delegation.sequence
     has_message = run.message_ids != before.message_ids or sequence_seen not in (None, sequence)
+    # A bare renewal is safe to do twice, so it stores no key. An abort request shows in every later answer.
+    did_more_than_renew = has_message or progress.update is not None or run.usage != before.usage
+    if did_more_than_renew and not await once.first_use(tx):
+        once.use(tx, run_id, kept_by=run.delegation_id)
     return _Continued(run, has_message or run.abort_requested, sequence, claim.ttl_ms)
 
 

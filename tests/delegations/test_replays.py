@@ -95,7 +95,7 @@ async def test_later_changes_fail_no_replay_but_that_of_a_finished_begin(client,
     delegation = await desk.start(key="k")
     message = await desk.follow_up(delegation, key="k")
     run = await desk.begin(key="k", waitMs=1)
-    await desk.carry_on(run, key="k")
+    await desk.carry_on(run, key="k", update="halfway")
     await desk.settle(run)
     await desk.stop(delegation)
     await steps.set_status(client, await steps.read(client, desk.worker_id), "DISABLED")
@@ -103,7 +103,7 @@ async def test_later_changes_fail_no_replay_but_that_of_a_finished_begin(client,
     replayed = await desk.start(key="k")
     assert (replayed["id"], replayed["state"]) == (delegation["id"], "STOPPED")
     assert await desk.follow_up(delegation, key="k") == message | {"state": "SETTLED"}
-    assert (await desk.carry_on(run, key="k"))["outcome"] == "COMPLETED"
+    assert (await desk.carry_on(run, key="k", update="halfway"))["outcome"] == "COMPLETED"
     assert code_of(await desk.try_begin(key="k")) == "ENDED"
 
 
