@@ -92,6 +92,10 @@ class WorkerChanged(Change):
     def extra_bytes(self) -> int:
         return len(orjson.dumps(self.fields))
 
+    @property
+    def moves_the_pin(self) -> bool:
+        return any(each.field == "definition" for each in self.fields)
+
 
 @record
 class ReadinessChanged(Change):

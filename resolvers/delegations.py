@@ -125,6 +125,7 @@ class DelegationMutation:
             input.wait_ms,
             context.parking,
             input.task_id,
+            definition=input.definition.to_model() if input.definition else None,
         )
         if begun := committed.value:
             return RunPayload(run=begun.run, token=begun.token, cursor=committed.cursor)

@@ -16,6 +16,8 @@ from muster.model.callers import Caller
 from muster.model.changes import Topic
 from muster.model.limits import check_at_least
 from muster.model.pools import LeaseState
+from muster.model.subjects import DefinitionPin
+from muster.model.worker_requests import check_pin
 from muster.store.queries.pools import LEASES
 from muster.store.writer import Committed, Need
 
@@ -32,15 +34,25 @@ async def begin_run(
     wait_ms: int,
     parking: Parking,
     task_id: str | None = None,
+    definition: DefinitionPin | None = None,
 ) -> Committed[Begun | None]:
     fleet.limits.check_id("workerId", worker_id)
     fleet.limits.check_id("taskId", task_id)
     check_at_least("ttlSeconds", ttl_seconds, 1)
     check_at_least("waitMs", wait_ms, 0)
+    if definition:
+        check_pin(fleet.limits, definition)
     once = IdempotencyKey(
-        fleet.limits, "beginRun", caller.key_space, key, worker_id, ttl_seconds, task_id=task_id
+        fleet.limits,
+        "beginRun",
+        caller.key_space,
+        key,
+        worker_id,
+        ttl_seconds,
+        task_id=task_id,
+        definition=definition,
     )
-    poll = _Poll(fleet, Begin(caller, once, worker_id, ttl_seconds, task_id))
+    poll = _Poll(fleet, Begin(caller, once, worker_id, ttl_seconds, task_id, definition))
     committed = await poll.wait(wait_ms / 1000, parking) if wait_ms else await poll.attempt(may_hold=False)
     if isinstance(committed.value, Begun):
         return Committed(committed.value, committed.cursor)

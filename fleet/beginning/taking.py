@@ -24,8 +24,10 @@ from muster.model.content import text_content
 from muster.model.delegations import Delegation, DelegationLifecycle, EndReason, MessageKind, Run
 from muster.model.errors import ErrorCode, Refusal, ended, not_found, refusal
 from muster.model.ids import Prefix
+from muster.model.pins import check_serves_current_pin
 from muster.model.pools import Lease, NoCapacityReason
 from muster.model.records import record, replace
+from muster.model.subjects import DefinitionPin
 from muster.model.tasks import Task, TaskAction, TaskState, line_kept_for
 from muster.model.workers import Worker
 from muster.store.queries import tasks
@@ -43,6 +45,7 @@ class Begin:
     worker_id: str
     ttl_seconds: int
     task_id: str | None
+    definition: DefinitionPin | None
 
 
 @record
@@ -87,6 +90,7 @@ async def attempt(begin: Begin, seen: Observations, place: Place, tx: Transactio
         checks.check_open(run)
         await place.give_up(tx)
         return _begun(tx, begin, run, run.delegation_id)
+    check_serves_current_pin(worker, begin.definition)
     named = await _named_task(tx, worker, begin.task_id) if begin.task_id else None
     if not worker.eligibility.can_bid:
         await place.give_up(tx)
@@ -151,7 +155,11 @@ async def _take(
 ) -> Begun:
     """Raises `NoMachine`, having taken nothing."""
     holder, run_id = begin.caller.principal, Prefix.RUN.new_id()
-    pin = worker.definition if task else (await tx.require(DELEGATIONS, offer.id)).definition
+    pin = (
+        worker.definition
+        if task or begin.definition
+        else (await tx.require(DELEGATIONS, offer.id)).definition
+    )
     own_place = await place.lease_in(tx, offer.pool_name)
     claim = await slots.take(tx, worker, holder, begin.ttl_seconds, offer.pool_name, pin, run_id, own_place)
     await place.give_up(tx)

@@ -146,8 +146,9 @@ class Conversation:
             RUNS, Run(run_id, was.id, claim.id, claim.holder, attempt, was.applied_message_id, began_at=now)
         )
         # A task's delegation follows it from worker to worker.
+        pin = claim.definition if was.task_id else was.definition
         self.delegation = replace(
-            was, run_id=run_id, has_open_run=True, worker_id=claim.worker_id, definition=claim.definition
+            was, run_id=run_id, has_open_run=True, worker_id=claim.worker_id, definition=pin
         )
         self.note(DelegationAction.RUN_BEGUN, run_id=run_id)
         await self.apply_queued()

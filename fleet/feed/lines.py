@@ -97,7 +97,7 @@ class Lines:
         tasks: dict[str, TaskChanged] = {}
         for change in changes:
             self._heard_up_to = change.cursor.position
-            for turn in self._lines.get(Line(change.topic, change.entity_id), ()):
+            for turn in self._all_concerned_by(change):
                 turn.offer()
             if placed := self._placed.get(change.entity_id):
                 placed.offer()
@@ -118,6 +118,12 @@ class Lines:
     def recheck(self) -> None:
         for line in self._lines:
             self._offer_one(line)
+
+    def _all_concerned_by(self, change: Change) -> Iterable[Turn]:
+        yield from self._lines.get(Line(change.topic, change.entity_id), ())
+        if isinstance(change, WorkerChanged) and change.moves_the_pin:
+            # Each poll that serves the old pin is to be refused.
+            yield from self._lines.get(polls_of(change.entity_id), ())
 
     def _pools_with_news(self, change: Change) -> Iterable[str]:
         if isinstance(change, PoolChanged):

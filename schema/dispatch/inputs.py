@@ -10,6 +10,7 @@ from muster.schema.dispatch.types import Claim, Delegation, Message, Run
 from muster.schema.payloads import LoggedPayload, outcome
 from muster.schema.scalars import JSON, BigInt
 from muster.schema.workers.inputs import WorkerFilter
+from muster.schema.workers.subjects import DefinitionPinInput
 
 
 @strawberry.input(description="Conditions on delegations, which must all hold.")
@@ -110,6 +111,9 @@ class BeginRunInput:
     wait_ms: int = defaulting(0, "How long to wait for work, or for the worker to be able to bid.")
     task_id: strawberry.ID | None = about(
         "Take this task or nothing. One that another has taken is CONFLICT."
+    )
+    definition: DefinitionPinInput | None = about(
+        "What the caller runs. The run is credited to it. Any but the worker's pin is DEFINITION_MISMATCH."
     )
 
 
