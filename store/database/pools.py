@@ -1,7 +1,6 @@
 """Connections that are kept open, and lent for one piece of work at a time."""
 
 import asyncio
-import contextlib
 import logging
 import math
 import time
@@ -15,9 +14,10 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 Work = Callable[[Connection], Awaitable[T]]
 
-# After a server has said that it is full, it is not asked for another connection for this long.
-_FULL_SECONDS = 1
-_QUIET_SECONDS = 60
+# Once a server has said that it is full, this many are left to commands and other gateways, for this long.
+_SPARE = 2
+_SPARING_SECONDS = 15
+_RETRY_SECONDS = 1
 
 
 class ServerFull(ConnectionError):
@@ -33,40 +33,41 @@ class Connections:
 
     def __init__(self, most: int, connect: Callable[[], Awaitable[Connection]]) -> None:
         self._connect = connect
-        self._room = asyncio.Semaphore(most)
+        self._most = most
         self._idle: list[Connection] = []
-        self._full_until = -math.inf
+        self._lent = 0
+        """With those that are being opened."""
+        self._fewer = most
+        self._fewer_until = -math.inf
         self._front_of_the_queue = asyncio.Lock()
         self._came_back = asyncio.Event()
         self._is_closed = False
 
     async def take(self) -> Connection:
-        await self._room.acquire()
-        try:
-            while True:
-                if time.monotonic() < self._full_until:
-                    await self._wait_for_one()
+        while True:
+            async with self._front_of_the_queue:
+                while not self._idle and self._lent >= self._allowed:
+                    self._came_back.clear()
+                    await self._came_back.wait()
+                self._lent += 1
                 if self._idle:
                     return self._idle.pop()
-                try:
-                    return await self._connect()
-                except ServerFull as full:
-                    if time.monotonic() > self._full_until + _QUIET_SECONDS:
-                        log.warning("Waiting for a connection: %s. Lower `database_connections`.", full)
-                    self._full_until = time.monotonic() + _FULL_SECONDS
-        except BaseException:
-            self._room.release()
-            raise
+            try:
+                return await self._connect()
+            except BaseException as error:
+                self._end_loan()
+                if not isinstance(error, ServerFull):
+                    raise
+                await self._make_do_with_fewer(error)
 
     async def give_back(self, connection: Connection, *, is_clean: bool) -> None:
         try:
-            if is_clean and not self._is_closed:
+            if is_clean and not self._is_closed and self._lent + len(self._idle) <= self._allowed:
                 self._idle.append(connection)
-                self._came_back.set()
             else:
                 await connection.close()
         finally:
-            self._room.release()
+            self._end_loan()
 
     async def close_idle(self) -> None:
         idle, self._idle = self._idle, []
@@ -76,13 +77,21 @@ class Connections:
         self._is_closed = True
         await self.close_idle()
 
-    async def _wait_for_one(self) -> None:
-        async with self._front_of_the_queue:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(self._full_until - time.monotonic()):
-                    while not self._idle:
-                        self._came_back.clear()
-                        await self._came_back.wait()
+    @property
+    def _allowed(self) -> int:
+        return self._fewer if time.monotonic() < self._fewer_until else self._most
+
+    def _end_loan(self) -> None:
+        self._lent -= 1
+        self._came_back.set()
+
+    async def _make_do_with_fewer(self, full: ServerFull) -> None:
+        if time.monotonic() > self._fewer_until:
+            log.warning("Waiting for a connection: %s. Lower `database_connections`.", full)
+            self._fewer_until = time.monotonic() + _SPARING_SECONDS
+        self._fewer = max(self._lent + len(self._idle) - _SPARE, 1)
+        if not self._lent:
+            await asyncio.sleep(_RETRY_SECONDS)
 
 
 class Pool:

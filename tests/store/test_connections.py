@@ -7,6 +7,8 @@ import pytest
 from sqlalchemy import make_url
 
 from tests.operations.probes import registered_ids
+from tests.support.gateway import run_cli
+from tests.support.programs import succeeded
 from tests.support.workers import register
 
 CALLERS = 12
@@ -43,6 +45,13 @@ async def test_callers_wait_when_the_role_may_have_no_more_connections(limited_t
     await serve_a_crowd(await embed_gateway(await limited_to(4)))
 
     assert "Lower `database_connections`" in caplog.text
+
+
+async def test_a_gateway_that_has_met_the_limit_leaves_room_for_a_command(limited_to, embed_gateway):
+    gateway = await embed_gateway(await limited_to(8))
+    await serve_a_crowd(gateway)
+
+    succeeded(await run_cli("token", "list", "--database", gateway.database))
 
 
 async def test_a_setting_bounds_the_connections(limited_to, embed_gateway, caplog):
