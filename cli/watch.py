@@ -90,7 +90,8 @@ def _watch(stream: str, only: object, after: str | None, as_json: bool) -> None:
     except RequestError as fault:
         if fault.code not in (FaultCode.CURSOR_EXPIRED, FaultCode.CURSOR_INVALID):
             raise
-        raise RequestError(fault.code, f"{fault} To start from now, watch without --after.") from None
+        remedy = "watch without --after" if after else "watch again"
+        raise RequestError(fault.code, f"{fault} To start from now, {remedy}.") from None
 
 
 async def _print_stream(stream: str, variables: dict[str, Any], as_json: bool) -> None:

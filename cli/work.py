@@ -63,7 +63,9 @@ def work(
     except PayloadError as error:
         if error.code != ErrorCode.PERMISSION_DENIED:
             raise
-        raise SetupError(f"{error} Set MUSTER_TOKEN to a token of the worker's owner.") from None
+        raise SetupError(
+            f"{error} Register it with --register, or set MUSTER_TOKEN to a token of the worker's owner."
+        ) from None
 
 
 async def _work(argv: Sequence[str], terms: Terms, registration: Json | None) -> None:

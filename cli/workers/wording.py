@@ -23,7 +23,9 @@ def definition_text(pin: Json) -> str:
 
 
 def capabilities_text(capabilities: Iterable[Json]) -> str:
-    return ", ".join("{ref}={hash}".format_map(each) for each in capabilities)
+    return ", ".join(
+        "{ref}={hash}".format_map(each) if each["hash"] else each["ref"] for each in capabilities
+    )
 
 
 def labels_text(labels: Iterable[Json]) -> str:

@@ -34,12 +34,16 @@ def _remedy(key: str, value: object, given: Mapping[str, object], gateway: type[
         return None
 
     or_keep = f"or, if it is not Muster's, `{_FOREIGN_PREFIX}{key}`"
-    for section, model in (("gateway", gateway), ("worker", WorkerKeys), ("agent", AgentKeys)):
-        for name in model.model_fields:
-            if folded(key) in (folded(name), folded(section + name)):
-                return f"unknown at the top level. Write `{name}` indented under `{section}` {or_keep}"
+    models = {"gateway": gateway, "worker": WorkerKeys, "agent": AgentKeys}
+    for section, name in (
+        (section, name) for section, model in models.items() for name in model.model_fields
+    ):
+        if folded(key) in (folded(name), folded(section + name)):
+            return f"unknown at the top level. Write `{name}` indented under `{section}` {or_keep}"
     if guess := closest(key, _SECTIONS):
         return f"unknown key. Remove it, or write `{guess}` {or_keep}"
+    if _is_a_stray_pool(value, given):
+        return f"describes a pool. Indent it under `pools` {or_keep}"
     if "gateway" in given:
         return None
     if "gateway" in inner:
@@ -48,3 +52,13 @@ def _remedy(key: str, value: object, given: Mapping[str, object], gateway: type[
     if inner - {"host", "port"} and {*map(folded, inner)} <= {*map(folded, gateway.model_fields)}:
         return f"unknown key. Remove it, or write `gateway` {or_keep}"
     return None
+
+
+def _is_a_stray_pool(value: object, given: Mapping[str, object]) -> bool:
+    """One that is there for its anchor shares its parts with the pools that use it."""
+    pools = given.get("pools")
+    declared = [given.get("worker"), *(pools.values() if isinstance(pools, Mapping) else ())]
+    used = {id(part) for pool in declared if isinstance(pool, Mapping) for part in pool.values()}
+    parts = value.items() if isinstance(value, Mapping) else ()
+    described = [part for key, part in parts if folded(str(key)) in ("workerpool", "sshhosts")]
+    return bool(described) and not any(id(part) in used for part in described)

@@ -20,7 +20,7 @@ _KEYWORDS = re.compile(
     r"(^|[\s;'\"])(host|hostaddr|port|dbname|database|user|password|passfile|service|sslmode|options)\s*=",
     re.IGNORECASE,
 )
-_BROKEN_URL = re.compile(r"(jdbc|postgres|postgresql):|[^/]+:[^/]*@|[\w.-]+:\d+(/|$)")
+_BROKEN_URL = re.compile(r"(jdbc|postgres|postgresql)(:|//)|[^/]+:[^/]*@|[\w.-]+:\d+(/|$)")
 
 
 @record

@@ -5,6 +5,7 @@ import pytest
 from muster.gateway import Settings
 from muster.gateway.settings.pools import load_pools
 from muster.model.errors import SetupError
+from muster.store.database.address import parse_address
 from tests.support.gateway import complaint, run_cli
 from tests.support.programs import succeeded
 
@@ -61,6 +62,7 @@ async def test_no_gateway_starts_on_an_empty_file(tmp_path, name):
         ("gateway.port: 9000", "under `gateway`"),
         ("worker:\nsshHosts: [one]", "under `worker`"),
         ("worker_pool: {max: 2}", "under `worker`"),
+        ("pools: {}\ntrial: {worker_pool: {max: 2}}", "Indent it under `pools`"),
         ("max_concurrent_agents: 2", "under `agent`"),
         ("muster:\n  gateway: {database: fleet.db}", "`gateway` to the top level"),
         ("agent: {max_concurrent_agent: 2}", "write `max_concurrent_agents`"),
@@ -81,6 +83,19 @@ async def test_a_misspelt_section_makes_no_database(tmp_path):
 
     assert "write `gateway`" in complaint(finished)
     assert not list(tmp_path.glob("*.db"))
+
+
+def test_a_pool_may_be_described_at_the_top_for_an_anchor(tmp_path):
+    (tmp_path / "muster.yaml").write_text(
+        "usual: &usual {worker_pool: {max: 2}}\npools: {trial: {<<: *usual}}\n"
+    )
+
+    assert [pool.name for pool in load_pools(tmp_path / "muster.yaml")] == ["default", "trial"]
+
+
+def test_a_url_that_has_lost_its_colon_is_not_taken_for_a_file():
+    with pytest.raises(SetupError, match="postgresql://USER"):
+        parse_address("postgres//muster@db.example/muster")
 
 
 @pytest.mark.parametrize(
