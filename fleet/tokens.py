@@ -70,6 +70,9 @@ class Tokens:
     async def find(self, secret: str) -> Token | None:
         return await self._by_digest.load(None, _digest(secret))
 
+    async def current(self, tenant: str, token_id: str) -> Token | None:
+        return await self._store.related(tenant, tokens.by_ids, token_id)
+
     async def all(self) -> list[Token]:
         return await tokens.everywhere(self._store.across_tenants())
 

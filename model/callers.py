@@ -81,7 +81,7 @@ class Token:
     worker_id: str | None = None
     created_by: str | None = None
     maker_id: str | None = None
-    """The token that it ends with."""
+    """The token whose revocation ends this one too."""
     run_id: str | None = None
     delegation_id: str | None = None
 

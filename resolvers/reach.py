@@ -107,6 +107,10 @@ VIEWS: Mapping[str, Mapping[str, str]] = {
 """For each view, its open fields, each with the view that it leads to."""
 
 
+FINISHING_A_RUN = frozenset({"continueRun", "settleRun"})
+"""The mutations that are left to a run's token once the token that began the run has expired."""
+
+
 def kind_of_token(caller: Caller) -> str | None:
     """None for a caller whose scopes decide."""
     if not caller.is_confined:

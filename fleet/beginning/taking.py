@@ -174,7 +174,13 @@ def _begun(tx: Transaction, begin: Begin, run: Run, work_id: str) -> Begun:
     # Only a digest is kept, so a replay gets a token of its own.
     caller = begin.caller
     issued = tokens.issue(
-        tx, caller.principal, (), caller.expires_at, run_id=run.id, delegation_id=run.delegation_id
+        tx,
+        caller.principal,
+        (),
+        caller.expires_at,
+        run_id=run.id,
+        delegation_id=run.delegation_id,
+        maker_id=caller.token_id,
     )
     return Begun(run, issued.secret, work_id)
 

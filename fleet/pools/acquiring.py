@@ -50,7 +50,8 @@ async def acquire_lease(
             lease = await _enqueue(fleet, tx, caller, request, timeout_ms)
             once.use(tx, lease.id)
         # Only a digest is kept, so a replay gets a token of its own.
-        return lease, tokens.issue(tx, caller.principal, (), lease_id=lease.id).secret
+        issued = tokens.issue(tx, caller.principal, (), lease_id=lease.id, maker_id=caller.token_id)
+        return lease, issued.secret
 
     committed = await fleet.store.write(caller, command, [once.need])
     (lease, token), cursor = committed.value, committed.cursor

@@ -6,11 +6,12 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 
-from muster.fleet.delegations import reading
 from muster.fleet.fleet import Fleet
 from muster.gateway.auth.credentials import Credential, unauthenticated
 from muster.gateway.auth.jwts import JwtVerifier
+from muster.model.callers import Caller
 from muster.model.errors import Fault, FaultCode
 
 # Together these bound how long a revoked token goes on working.
@@ -20,6 +21,7 @@ RECHECK_SECONDS = 1
 _MOST_TRUSTED = 50_000
 
 _ENDED = "The token is unknown, expired or revoked."
+_ONLY_FINISHES = "The token that began this run has expired, so this one may only continue and settle it."
 
 
 class Authenticator:
@@ -29,6 +31,7 @@ class Authenticator:
         self._jwts = jwts
         self._trusted: dict[bytes, tuple[float, Credential]] = {}
         self._watched: dict[tuple[str, Credential], set[Callable[[Fault], None]]] = defaultdict(set)
+        self._expiring: dict[Callable[[Fault], None], datetime] = {}
 
     async def authenticate(self, authorization: str) -> Credential:
         secret = _secret_in(authorization)
@@ -45,11 +48,29 @@ class Authenticator:
             raise unauthenticated(_ENDED)
         return credential
 
-    async def check_run_is_open(self, tenant: str, run_id: str) -> None:
+    async def check_run_token(self, caller: Caller) -> None:
         """A run's token is not trusted for even a moment after its end."""
-        run = await reading.run(self._fleet, tenant, run_id)
-        if run is None or not run.is_open:
+        assert caller.token_id is not None
+        token = await self._fleet.tokens.current(caller.tenant, caller.token_id)
+        if token is None:  # The commit that ends a run deletes its tokens.
             raise unauthenticated("This token's run has ended.")
+        if token.revoked_at:
+            raise unauthenticated("The token that began this run has been revoked, and this one with it.")
+
+    def check_run_token_is_unexpired(self, expires_at: datetime) -> None:
+        if self._clock.now() >= expires_at:
+            raise unauthenticated(_ONLY_FINISHES)
+
+    @contextmanager
+    def until_run_token_expires(
+        self, expires_at: datetime, on_end: Callable[[Fault], None]
+    ) -> Iterator[None]:
+        """Calls `on_end` if that time comes while the block lasts."""
+        self._expiring[on_end] = expires_at
+        try:
+            yield
+        finally:
+            self._expiring.pop(on_end, None)
 
     @contextmanager
     def watching(
@@ -74,7 +95,14 @@ class Authenticator:
             self._jwts.keys.keep_fresh()
         now = time.monotonic()
         self._trusted = {key: entry for key, entry in self._trusted.items() if entry[0] > now}
+        self._end_expired_operations()
         await asyncio.gather(*(self._recheck(*key) for key in self._watched))
+
+    def _end_expired_operations(self) -> None:
+        now = self._clock.now()
+        for on_end in [on_end for on_end, expires_at in self._expiring.items() if now >= expires_at]:
+            self._expiring.pop(on_end, None)
+            on_end(unauthenticated(_ONLY_FINISHES))
 
     async def _recheck(self, authorization: str, credential: Credential) -> None:
         try:
@@ -91,7 +119,8 @@ class Authenticator:
         if "." not in secret:  # A JWT has two, and none of Muster's own has any.
             token = await self._fleet.tokens.find(secret)
             if token and token.revoked_at is None:
-                return Credential(token.caller, token.expires_at, revocable=True)
+                # A run's token can finish its run after its expiry, which is therefore judged by operation.
+                return Credential(token.caller, None if token.run_id else token.expires_at, revocable=True)
         elif self._jwts:
             return await self._jwts.verify(secret)
         elif secret.count(".") == 2:

@@ -7,10 +7,12 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, closing
 from copy import copy
+from datetime import datetime
 from functools import cached_property, partial
 from typing import Any
 
 from graphql import ExecutionResult, OperationType, Undefined, create_source_event_stream
+from graphql.execution.collect_fields import collect_fields
 
 from muster.fleet.feed.feed import Watch
 from muster.fleet.feed.moves import Moves
@@ -27,7 +29,7 @@ from muster.model.changes import Batch
 from muster.model.errors import Fault, FaultCode
 from muster.model.records import record
 from muster.resolvers.context import Context
-from muster.resolvers.reach import kind_of_token
+from muster.resolvers.reach import FINISHING_A_RUN, kind_of_token
 from muster.resolvers.root import build_schema
 from muster.schema.strawberry_adapter import executable
 
@@ -87,6 +89,31 @@ class Operation:
         """As they were sent."""
         sources = self._executor.variable_values.sources
         return {name: source.value for name, source in sources.items() if source.value is not Undefined}
+
+    @property
+    def run_token_expires_at(self) -> datetime | None:
+        """When a run's token loses the right to this operation. None for another caller, or for never."""
+        caller = self._context.caller
+        return (
+            caller.expires_at
+            if caller.run_id and caller.expires_at and not self._only_finishes_a_run()
+            else None
+        )
+
+    def _only_finishes_a_run(self) -> bool:
+        executor = self._executor
+        if self.type is not OperationType.MUTATION:
+            return False
+        assert executor.schema.mutation_type is not None
+        roots = collect_fields(
+            executor.schema,
+            executor.fragments,
+            executor.variable_values,
+            executor.schema.mutation_type,
+            executor.operation,
+        )
+        names = {fields[0].node.name.value for fields in roots.grouped_field_set.values()}
+        return names - {"__typename"} <= FINISHING_A_RUN
 
     async def execute(self, parking: Parking, watching: Parking, deliver: Deliver) -> None:
         def park(end: Callable[[Fault], None]) -> AbstractContextManager[object]:

@@ -85,8 +85,10 @@ class Service:
             self._rates.admit(caller)
             ticket.ask(REQUEST_BYTES + request.size)
             if caller.run_id:
-                await self.authenticator.check_run_is_open(caller.tenant, caller.run_id)
+                await self.authenticator.check_run_token(caller)
             operation = await self._engine.prepare(caller, request, watching)
+            if expires_at := operation.run_token_expires_at:
+                self.authenticator.check_run_token_is_unexpired(expires_at)
             ticket.use(operation.document)
             ticket.ask(_BYTES_PER_OBJECT * operation.objects)
         except (Fault, Rejected) as error:
@@ -135,11 +137,13 @@ class Service:
             self._on_shutdown.discard(on_shutdown)
 
     @contextmanager
-    def lasting(self, operation: Operation, ticket: Ticket) -> Iterator[None]:
+    def lasting(self, operation: Operation, ticket: Ticket, end: Callable[[Fault], None]) -> Iterator[None]:
         """A stream or a waiting call is not in progress. The variables that it keeps count as sockets."""
         in_progress = ticket.pending_bytes
         kept = footprint(orjson.dumps(operation.variables))
-        with self.budgets.holding_sockets(ticket.tenant, kept // SOCKET_BYTES):
+        with self.budgets.holding_sockets(ticket.tenant, kept // SOCKET_BYTES), ExitStack() as stack:
+            if expires_at := operation.run_token_expires_at:
+                stack.enter_context(self.authenticator.until_run_token_expires(expires_at, end))
             ticket.hold(0)
             try:
                 yield
@@ -153,7 +157,7 @@ class Service:
         with ExitStack() as stack:
             try:
                 stack.enter_context(self.socket(ticket.tenant, lambda: end(_shutting_down())))
-                stack.enter_context(self.lasting(operation, ticket))
+                stack.enter_context(self.lasting(operation, ticket, end))
             except TooManySockets as full:
                 # Clients ask again after this code, and so rejoin their wait.
                 raise Fault(FaultCode.OVERLOADED, str(full)) from None

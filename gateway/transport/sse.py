@@ -85,7 +85,7 @@ async def serve_events(
     with (
         service.socket(ticket.tenant, end),
         service.budgets.holding_subscription(ticket.tenant),
-        service.lasting(operation, ticket),
+        service.lasting(operation, ticket, end_for),
         watching(end_for),
     ):
         await send(dict(_START))

@@ -220,7 +220,8 @@ class _Connection:
                 operation = await self._service.prepare(self._caller, request, ticket)
                 if operation.type is OperationType.SUBSCRIPTION:
                     held.enter_context(self._service.budgets.holding_subscription(ticket.tenant))
-                    held.enter_context(self._service.lasting(operation, ticket))
+                    end = partial(self._end_for, operation_id)
+                    held.enter_context(self._service.lasting(operation, ticket, end))
                     opened.wanted.push(held.pop_all())
                     self._subscribe(operation_id, opened, operation)
                 else:
@@ -273,6 +274,9 @@ class _Connection:
         """A query or mutation stops waiting, but otherwise runs on, so that none is left half done."""
         if opened := self._operations.pop(operation_id, None):
             opened.stop()
+
+    def _end_for(self, operation_id: str, fault: Fault) -> None:
+        self._fail(operation_id, errors_of(fault))
 
     def _fail(self, operation_id: str, errors: Sequence[Formatted]) -> None:
         self._stop(operation_id)

@@ -1,25 +1,40 @@
 """Muster's own tokens."""
 
+from datetime import datetime
+
 import sqlalchemy as sa
 
 from muster.model.callers import Token
 from muster.store import tables
 from muster.store.reader import TENANT, Condition, Reader, Records
-from muster.store.tables.expressions import one_of
+from muster.store.tables.expressions import has_one_of_keys, one_of
 from muster.store.transaction import Transaction
 
 TOKENS = Records(tables.tokens, Token)
 
 _c = TOKENS.c
-_maker = tables.tokens.alias("maker").c
-_MAKER_REVOKED_AT = sa.select(_maker.revoked_at).where(_maker.tenant == _c.tenant, _maker.id == _c.maker_id)
-REVOKED_AT = sa.func.coalesce(_c.revoked_at, _MAKER_REVOKED_AT.correlate(tables.tokens).scalar_subquery())
+_LONGEST_CHAIN_OF_MAKERS = 2
+"""A run's token is made by a worker's, and that by its owner's, which ends with no other."""
+
+
+def _revoked_at(token: sa.FromClause, makers: int) -> sa.ColumnElement[datetime]:
+    if not makers:
+        return token.c.revoked_at
+    maker = tables.tokens.alias(f"maker_{makers}")
+    of_maker = sa.select(_revoked_at(maker, makers - 1)).where(
+        maker.c.tenant == token.c.tenant, maker.c.id == token.c.maker_id
+    )
+    return sa.func.coalesce(token.c.revoked_at, of_maker.correlate(token).scalar_subquery())
+
+
+REVOKED_AT = _revoked_at(tables.tokens, _LONGEST_CHAIN_OF_MAKERS)
 """A token ends with its maker. That is worked out when read, so that revoking one is one write."""
 
 _SELECT = sa.select(
     *(REVOKED_AT if each is _c.revoked_at else each for each in TOKENS.select_everywhere.selected_columns)
 )
 _BY_DIGESTS = _SELECT.where(one_of(_c.digest, "digests"))
+_BY_IDS = _SELECT.where(has_one_of_keys(_c.id, TENANT, "ids"))
 _IS_UNREVOKED = (TOKENS.in_tenant, _c.revoked_at.is_(None), _c.lease_id.is_(None))
 _DROP_FOR_LEASE = tables.tokens.delete().where(TOKENS.in_tenant, _c.lease_id == sa.bindparam("of_lease"))
 _DROP_FOR_RUN = tables.tokens.delete().where(TOKENS.in_tenant, _c.run_id == sa.bindparam("of_run"))
@@ -41,6 +56,11 @@ def revoke_for_worker(tx: Transaction, worker_id: str) -> None:
 
 async def by_digests(reader: Reader, digests: list[str]) -> dict[str, Token]:
     return {token.digest: token for token in await reader.find(TOKENS, _BY_DIGESTS, digests=digests)}
+
+
+async def by_ids(reader: Reader, ids: list[str]) -> dict[str, Token | None]:
+    found = await reader.find(TOKENS, _BY_IDS, ids=ids)
+    return dict.fromkeys(ids) | {token.id: token for token in found}
 
 
 async def everywhere(reader: Reader) -> list[Token]:

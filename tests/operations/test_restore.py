@@ -18,6 +18,7 @@ from tests.streams.feeds import CHANGES_PAGE, head
 from tests.support.client import Client
 from tests.support.copies import dump, execute
 from tests.support.databases import sql_transaction
+from tests.support.delegations import Desk
 from tests.support.gateway import MUSTER, complaint, run_cli
 from tests.support.pools import succeeded_with
 from tests.support.programs import require_program, succeeded
@@ -174,6 +175,22 @@ async def test_tokens_that_have_ended_since_the_backup_stay_ended(site):
     assert (await site.accepts(lasting), await site.accepts(newer)) == (True, False)
     assert "stay revoked: 5." in finished.stdout
     assert "no longer work: 2." in finished.stdout
+
+
+async def test_a_run_token_that_ended_with_its_workers_token_stays_ended(site):
+    desk = await Desk.open(site.client)
+    doomed, lasting = [await worker_token(site.client, desk.worker_id) for _ in range(2)]
+    run_tokens = []
+    for bearer in (doomed, lasting):
+        await submit(site.client)
+        begun = await bearer.mutate("beginRun", "token", key=bearer.token_id, workerId=desk.worker_id)
+        run_tokens.append(Client(site.gateway, begun["token"]))
+    backup = await site.back_up("with-runs")
+    await revoke(site, doomed)
+
+    await site.restore(backup)
+
+    assert [await site.accepts(each) for each in run_tokens] == [False, True]
 
 
 async def test_a_revocation_outlasts_a_restore_of_a_backup_that_lacks_its_token(site):
