@@ -148,8 +148,6 @@ class Delegation:
     id: str
     worker_id: str
     starter: str
-    runners: tuple[str | None, ...]
-    """The first owners of its worker and of its parent's. Nothing has read it since 0.1."""
     parent_id: str | None
     depth: int
     lifecycle: DelegationLifecycle

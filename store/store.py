@@ -17,7 +17,7 @@ from muster.store.database.clock import Clock, PostgresClock
 from muster.store.database.database import Database
 from muster.store.database.postgres.connection import DEFAULT_CONNECTIONS
 from muster.store.database.shares import ConnectionShares
-from muster.store.migrations.migrate import migrate
+from muster.store.migrations.migrate import OnDelay, migrate
 from muster.store.reader import TENANT, Condition, ConnectedReader, PooledReader, R, Reader, Records
 from muster.store.tables import tenants
 from muster.store.tables.columns import whole
@@ -173,11 +173,12 @@ async def open_store(
     limits: Limits | None = None,
     clock: Clock | None = None,
     connections: int = DEFAULT_CONNECTIONS,
+    on_delay: OnDelay | None = None,
 ) -> AsyncIterator[Store]:
     """Connects and migrates. On the way out, it lets the queued writes finish."""
     database = Database(parse_address(address), connections)
     try:
-        await migrate(database)
+        await migrate(database, on_delay)
         clock = clock or (PostgresClock(database) if database.is_postgres else Clock())
         await clock.synchronise()
         store = Store(database, clock, limits or Limits())

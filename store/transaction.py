@@ -21,7 +21,7 @@ from muster.store.reader import TENANT, ConnectedReader, R, Records, Statement
 from muster.store.tables import changes, tenants
 
 _LOCK = (
-    sa.select(tenants.c.origin, tenants.c.position, tenants.c.mark, tenants.c.at)
+    sa.select(tenants.c.origin, tenants.c.position, tenants.c.mark, tenants.c.written_at)
     .where(tenants.c.tenant == TENANT)
     .with_for_update()
 )
@@ -166,7 +166,7 @@ class Transaction(ConnectedReader):
                 self.connection, changes, [log.encode(self.tenant, each) for each in self.logged]
             )
         if self.writes:
-            head = {"position": self.cursor.position, "mark": self.cursor.mark, "at": self.now}
+            head = {"position": self.cursor.position, "mark": self.cursor.mark, "written_at": self.now}
             await self.connection.execute(_MOVE_HEAD, {TENANT.key: self.tenant, **head})
         # They point back here, so all that was read would stay until a collection.
         self._working_copies.clear()
@@ -197,7 +197,7 @@ class Transaction(ConnectedReader):
 
 
 async def _start_log(tenant: str, connection: Connection, now: datetime) -> None:
-    anchor = {"tenant": tenant, "position": 0, "mark": _new_mark(), "at": now}
-    head = {**anchor, "origin": secrets.token_hex(4)}
+    start = {"tenant": tenant, "position": 0, "mark": _new_mark()}
+    head = {**start, "origin": secrets.token_hex(4), "written_at": now}
     if await connection.execute(insert_unless_present(connection, tenants), head):
-        await setwise.insert(connection, changes, [anchor])
+        await setwise.insert(connection, changes, [{**start, "at": now}])

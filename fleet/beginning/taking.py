@@ -192,7 +192,6 @@ async def _conversation_of(tx: Transaction, task: Task, worker: Worker) -> Conve
         id=Prefix.DELEGATION.new_id(),
         worker_id=worker.id,
         starter=task.submitter,
-        runners=(),
         parent_id=task.parent_id,
         depth=task.depth,
         lifecycle=DelegationLifecycle.ASSIGNMENT,

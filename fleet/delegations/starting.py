@@ -66,7 +66,6 @@ async def _admit(
         id=Prefix.DELEGATION.new_id(),
         worker_id=worker.id,
         starter=caller.principal,
-        runners=(worker.owning_principal, *(parent.runners[:1] if parent else ())),
         parent_id=parent.id if parent else None,
         depth=parent.depth + 1 if parent else 0,
         lifecycle=request.lifecycle,

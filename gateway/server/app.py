@@ -1,5 +1,7 @@
 """The ASGI application: its routes, and the life of all that stands behind them."""
 
+import asyncio
+import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
@@ -14,14 +16,14 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from muster.fleet import chores
-from muster.fleet.background.loops import every, through_outages
+from muster.fleet.background.loops import cancel, every, through_outages
 from muster.fleet.fleet import Fleet
 from muster.gateway.auth.authenticator import RECHECK_SECONDS, Authenticator
 from muster.gateway.auth.first_token import install_first_token
 from muster.gateway.auth.jwts import JwtVerifier
 from muster.gateway.dashboard import pages
 from muster.gateway.metrics import Metrics
-from muster.gateway.server import embedding, probes
+from muster.gateway.server import embedding, not_serving, probes
 from muster.gateway.server.pool_file import PoolFile
 from muster.gateway.settings.gateway import RecipientSettings, Settings
 from muster.gateway.transport.http import serve_http
@@ -30,10 +32,15 @@ from muster.gateway.transport.websocket import serve_websocket
 from muster.model.errors import SetupError
 from muster.model.tunnels import Address
 from muster.outbound import routes
+from muster.store.migrations.migrate import Delay
 from muster.store.store import Store, open_store
 from muster.subjects.directory import Directory, RemoteDirectory
 from muster.subjects.plugins import load_factory
 from muster.subjects.sources import HttpSource, RecipientSource
+
+log = logging.getLogger(__name__)
+
+_FAILED = "Muster could not start. The log of its host says why."
 
 
 class Gateway:
@@ -59,26 +66,43 @@ class Gateway:
         # Its redirects name a scheme and a host, and behind a proxy those are not ours to know.
         self._routes.router.redirect_slashes = False
         self._is_running = False
-        self._entry: ASGIApp = self._route
-        if settings.allowed_origins:
-            self._entry = CORSMiddleware(
-                self._route,
-                allow_origins=settings.allowed_origins,
-                allow_methods=["GET", "POST"],
-                allow_headers=["*"],
-                expose_headers=["Retry-After"],
-            )
+        self._delay: Delay | None = None
+        self._new_delay = asyncio.Event()
+        self._has_failed = False
+        self._entry = _with_cors(self._route, settings)
+        self._entry_before_start = _with_cors(self._answer_before_start, settings)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        serve = self._entry if self._is_running or scope["type"] == "lifespan" else embedding.not_running
+        serve = self._entry if self._is_running or scope["type"] == "lifespan" else self._entry_before_start
         await serve(scope, receive, send)
 
     @asynccontextmanager
     async def lifespan(self, _app: object = None) -> AsyncIterator[None]:
-        """Runs the gateway within a server that is not its own."""
-        async with self.running():
+        """Runs the gateway within a server that is not its own. That server waits for no older gateway."""
+        async with self.starting() as start:
+            await self.until_delayed(start, Delay.OLDER_GATEWAY)
+            if start.done():
+                start.result()
+            start.add_done_callback(self._note_failure)
             with embedding.before_the_server_stops(self.end_streams):
                 yield
+
+    @asynccontextmanager
+    async def starting(self, address: Address | None = None) -> AsyncIterator[asyncio.Task[None]]:
+        """Like `running`, but yields at once, with the task that starts the gateway."""
+        async with AsyncExitStack() as stack:
+            start = asyncio.create_task(stack.enter_async_context(self.running(address)))
+            try:
+                yield start
+            finally:
+                await cancel([start])
+
+    async def until_delayed(self, start: asyncio.Task[None], *delays: Delay) -> None:
+        """Returns once `start` is over, or has met one of `delays`."""
+        start.add_done_callback(lambda _: self._new_delay.set())
+        while not (start.done() or self._delay in delays):
+            await self._new_delay.wait()
+            self._new_delay.clear()
 
     def end_streams(self) -> None:
         """Ends streams and waiting calls, and takes no more, so that a server can stop."""
@@ -90,11 +114,17 @@ class Gateway:
         """`address` is where this host reaches the server, and so where the tunnel `gateway` leads."""
         settings = self.settings
         async with AsyncExitStack() as stack:
+            stack.callback(self._note_delay, None)
             # Before the database is opened, so that a proxy which cannot be used changes nothing.
             source = await _recipient_source(stack, settings.recipients)
             jwts = await _jwt_verifier(stack, settings)
             store = await stack.enter_async_context(
-                open_store(settings.database, settings.limits, connections=settings.database_connections)
+                open_store(
+                    settings.database,
+                    settings.limits,
+                    connections=settings.database_connections,
+                    on_delay=self._note_delay,
+                )
             )
             fleet = Fleet(store, _directory(store, source, settings.recipients), settings.policy, address)
             if settings.first_token_file:
@@ -114,10 +144,27 @@ class Gateway:
             finally:
                 self._is_running = False
 
+    def _note_delay(self, delay: Delay | None) -> None:
+        self._delay = delay
+        self._new_delay.set()
+
+    def _note_failure(self, start: asyncio.Task[None]) -> None:
+        if not start.cancelled() and (error := start.exception()):
+            self._has_failed = True
+            traceback = None if isinstance(error, SetupError) else error
+            log.error("Muster could not start: %s", error, exc_info=traceback)
+
+    async def _answer_before_start(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._has_failed:
+            await not_serving.unavailable(_FAILED, scope, receive, send)
+        elif self._delay:
+            await not_serving.delayed(self._delay, _path(scope), scope, receive, send)
+        else:
+            await embedding.not_running(scope, receive, send)
+
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Nearly every request is for this path, so it does not pay for a router.
-        path = scope.get("path", "").removeprefix(scope.get("root_path", ""))
-        if path in ("/graphql", "/graphql/") and not pages.wants_graphiql(scope):
+        if _path(scope) in ("/graphql", "/graphql/") and not pages.wants_graphiql(scope):
             serve = serve_http if scope["type"] == "http" else serve_websocket
             await serve(self.service, scope, receive, send)
         else:
@@ -128,6 +175,23 @@ class Gateway:
 
     async def _metrics(self, request: Request) -> Response:
         return await probes.metrics(self.service, request, is_public=self.settings.public_metrics)
+
+
+def _path(scope: Scope) -> str:
+    path: str = scope.get("path", "")
+    return path.removeprefix(scope.get("root_path", ""))
+
+
+def _with_cors(app: ASGIApp, settings: Settings) -> ASGIApp:
+    if not settings.allowed_origins:
+        return app
+    return CORSMiddleware(
+        app,
+        allow_origins=settings.allowed_origins,
+        allow_methods=["GET", "POST"],
+        allow_headers=["*"],
+        expose_headers=["Retry-After"],
+    )
 
 
 async def _without_the_slash(request: Request) -> Response:

@@ -7,14 +7,11 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from http import HTTPStatus
 from types import FrameType
 
-from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
-from starlette.websockets import WebSocketClose
 
-from muster.model.errors import FaultCode
+from muster.gateway.server import not_serving
 
 log = logging.getLogger(__name__)
 
@@ -27,11 +24,7 @@ _NOT_RUNNING = (
 
 async def not_running(scope: Scope, receive: Receive, send: Send) -> None:
     log.error(_NOT_RUNNING)
-    body = {"errors": [{"message": _NOT_RUNNING, "extensions": {"code": FaultCode.UNAVAILABLE}}]}
-    answer = (
-        JSONResponse(body, HTTPStatus.SERVICE_UNAVAILABLE) if scope["type"] == "http" else WebSocketClose()
-    )
-    await answer(scope, receive, send)
+    await not_serving.unavailable(_NOT_RUNNING, scope, receive, send)
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from muster.gateway.settings.gateway import Settings
 from muster.model.errors import SetupError
 from muster.model.limits import Limits
 from muster.model.tunnels import Address
+from muster.store.migrations.migrate import Delay
 
 log = logging.getLogger(__name__)
 
@@ -43,11 +44,33 @@ async def serve(settings: Settings, config: Path | None, alongside: Companion | 
     _raise_open_file_limit(settings.limits)
     gateway = Gateway(settings, config)
     server = Server(gateway, settings.limits)
+    grace = settings.shutdown_grace_ms / 1000
+
+    def begin_to_exit() -> None:
+        _exit_after(_LAST_RESORT_SHARE * grace)
+        server.cut_connections_at(loop.time() + _CONNECTIONS_SHARE * grace)
+
     with _listen(settings.host, settings.port) as listener:
-        async with gateway.running(_own_address(listener)):
+        async with gateway.starting(_own_address(listener)) as start, contextlib.AsyncExitStack() as serving:
+
+            def on_stop_signal() -> None:
+                stop.set()
+                if not start.done() and not start.cancelling():
+                    log.info("Shutting down")
+                    begin_to_exit()
+                    start.cancel()
+
             for signal_number in (signal.SIGTERM, signal.SIGINT):
-                loop.add_signal_handler(signal_number, stop.set)
+                loop.add_signal_handler(signal_number, on_stop_signal)
             loop.add_signal_handler(signal.SIGHUP, gateway.pool_file.ask_for_reload)
+            # Through a plain start, requests wait at the listener. Through an upgrade, probes need answers.
+            await gateway.until_delayed(start, *Delay)
+            if is_delayed := not start.done():
+                await serving.enter_async_context(server.serving(listener))
+            await asyncio.wait([start])
+            if start.cancelled():
+                return
+            start.result()
             fleet = gateway.service.fleet
             database = fleet.store.database
             in_schema = f", in the schema {database.schema!r}" if database.schema else ""
@@ -57,18 +80,18 @@ async def serve(settings: Settings, config: Path | None, alongside: Companion | 
             _tune_garbage_collector()
             # A thread that parses a long document must give way to the event loop promptly.
             sys.setswitchinterval(0.001)
-            async with server.serving(listener):
-                print(f"Muster is serving {_base_url(listener)}/graphql", flush=True)
-                async with alongside(fleet, _base_url(listener)) if alongside else contextlib.nullcontext():
-                    await stop.wait()
-                log.info("Shutting down")
-                grace = settings.shutdown_grace_ms / 1000
-                # The listener is still open, so that holders can renew and release during a drain.
-                with surviving("Draining the pools"):
-                    await operating.drain_for_shutdown(fleet, gateway.pool_file.declared, grace)
-                _exit_after(_LAST_RESORT_SHARE * grace)
-                server.cut_connections_at(loop.time() + _CONNECTIONS_SHARE * grace)
-                gateway.service.end_streams()
+            if not is_delayed:
+                await serving.enter_async_context(server.serving(listener))
+            print(f"Muster is serving {_base_url(listener)}/graphql", flush=True)
+            async with alongside(fleet, _base_url(listener)) if alongside else contextlib.nullcontext():
+                await stop.wait()
+            log.info("Shutting down")
+            # The listener is still open, so that holders can renew and release during a drain.
+            with surviving("Draining the pools"):
+                await operating.drain_for_shutdown(fleet, gateway.pool_file.declared, grace)
+            begin_to_exit()
+            gateway.service.end_streams()
+            await serving.aclose()
             await _log_what_is_left(fleet)
 
 

@@ -3,9 +3,7 @@
 import asyncio
 import tarfile
 import tempfile
-import time
 from collections.abc import Awaitable, Callable
-from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,8 +18,15 @@ from muster.store.backups.pg_script import Dump
 from muster.store.database.address import PostgresAddress
 from muster.store.database.database import Database, Unavailable
 from muster.store.migrations.locks import stop_writers
-from muster.store.migrations.schemas import VERSION_TABLE, find_schema, lock_and_create_schema, mark_as_placed
+from muster.store.migrations.schemas import (
+    REVISION,
+    VERSION_TABLE,
+    find_schema,
+    lock_and_create_schema,
+    mark_as_placed,
+)
 from muster.store.migrations.scripts import upgrade_to
+from muster.store.migrations.serving import Served, require_unserved
 from muster.store.queries import ownership
 from muster.store.tables import duties
 
@@ -33,10 +38,6 @@ _SETTINGS = {
     "idle_in_transaction_session_timeout": "0",
     "lock_timeout": "10s",
 }
-_TERM = sa.select(duties.c.expires_at, sa.func.clock_timestamp()).where(~ownership.IS_THE_ROW)
-# A running gateway would have renewed the background duties, or taken them over, this long after their term.
-_TAKE_OVER = timedelta(seconds=1.5)
-_LONGEST_WATCH_SECONDS = 5
 
 
 def back_up(address: PostgresAddress, destination: Path) -> None:
@@ -57,8 +58,7 @@ def restore(address: PostgresAddress, backup: Path, keep_as: Path) -> Restored:
         outcome: list[Restored] = []
         with tempfile.TemporaryDirectory(prefix="muster-restore-") as folder:
             dump = pg_script.read(_as_script(backup, Path(folder, "rows.sql")), backup, schema)
-            primary = database.primary.last_address
-            await database.alter(lambda sql: outcome.append(_replace(sql, primary, schema, dump, keep_as)))
+            await database.alter(lambda sql: outcome.append(_replace(sql, database, schema, dump, keep_as)))
         return outcome[0]
 
     return _with_database(address, replace)
@@ -77,6 +77,10 @@ def _with_database(address: PostgresAddress, work: Callable[[Database, str], Awa
 
     try:
         return asyncio.run(run())
+    except Served:
+        raise SetupError(
+            f"{address} is in use. Stop every gateway, and try again. Nothing was changed."
+        ) from None
     except Unavailable as outage:
         raise SetupError(f"Cannot go on with {address}: {outage.cause}") from outage
     except (OSError, asyncpg.PostgresError, sa.exc.DBAPIError) as error:
@@ -92,22 +96,21 @@ def _as_script(backup: Path, scratch: Path) -> Path:
     return scratch
 
 
-def _replace(
-    sql: sa.Connection, address: PostgresAddress, schema: str, dump: Dump, keep_as: Path
-) -> Restored:
+def _replace(sql: sa.Connection, database: Database, schema: str, dump: Dump, keep_as: Path) -> Restored:
     """In one transaction, so that an error or a kill changes nothing."""
+    address = database.primary.last_address
     quote = sql.dialect.identifier_preparer.quote_identifier
     for name, value in (_SETTINGS | {"search_path": quote(schema)}).items():
         sql.execute(sa.select(sa.func.set_config(name, value, True)))
     lock_and_create_schema(sql, schema)  # A gateway that starts now waits for this lock.
     present, wanted = set(sa.inspect(sql).get_table_names(schema)), revisions.tables_at(dump.revision)
-    revision = sql.scalar(revisions.REVISION) if VERSION_TABLE in present else None
+    revision = sql.scalar(REVISION) if VERSION_TABLE in present else None
     replaced = Replaced()
     if revision is not None:
         revisions.require_known(revision, f"The database {address}")
         ours = present & revisions.tables_at(revision)
         if duties.name in ours:
-            _refuse_if_served(sql, address)
+            await_only(require_unserved(database))
         stop_writers(sql, ours)
         pg_tools.dump(address, schema, keep_as)
         replaced = read_replaced(sql, sql.scalar(ownership.POSTGRES_LOCATION))
@@ -115,24 +118,12 @@ def _replace(
     if revision != dump.revision or not wanted <= present:
         if revision is not None:
             sql.exec_driver_sql(f"DROP TABLE {', '.join(ours)}")
-            sql.exec_driver_sql("DROP FUNCTION IF EXISTS refuse_subject_update()")
+            sql.exec_driver_sql("DROP FUNCTION IF EXISTS refuse_subject_update(), refuse_earlier_gateway()")
         upgrade_to(sql, dump.revision)
         mark_as_placed(sql)
     _load(sql, dump, sorted(wanted))
     location = sql.scalar(ownership.POSTGRES_LOCATION)
     return carry_over(sql, location, replaced, None if revision is None else keep_as)
-
-
-def _refuse_if_served(sql: sa.Connection, address: PostgresAddress) -> None:
-    """By the one sign that gateways of every release give, through a pooler too."""
-    first, give_up_at = sql.execute(_TERM).first(), time.monotonic() + _LONGEST_WATCH_SECONDS
-    while first and time.monotonic() < give_up_at:
-        expires_at, now = sql.execute(_TERM).one()
-        if expires_at != first.expires_at:
-            raise SetupError(f"{address} is in use. Stop every gateway, and try again. Nothing was changed.")
-        if now > expires_at + _TAKE_OVER:
-            return
-        await_only(asyncio.sleep(0.1))
 
 
 def _load(sql: sa.Connection, dump: Dump, tables: list[str]) -> None:

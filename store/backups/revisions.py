@@ -5,10 +5,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from muster.model.errors import SetupError
-from muster.store.migrations.schemas import VERSION_TABLE
 from muster.store.migrations.scripts import known_revisions, upgrade_to
-
-REVISION = sa.select(sa.column("version_num", sa.Text)).select_from(sa.table(VERSION_TABLE))
 
 
 def require_known(revision: str, what: object) -> None:

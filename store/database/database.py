@@ -124,7 +124,7 @@ class Database:
         return await self._write(self.pools.writes, work)
 
     async def alter(self, work: Callable[[sa.Connection], None]) -> None:
-        """A transaction for Alembic, which may take any time."""
+        """A transaction for Alembic, which may take any time. Cancelling it rolls it back."""
         address = self.address
         engine = (
             sqlite_engine(address) if isinstance(address, SqliteAddress) else postgres_engine(self.primary)
@@ -134,7 +134,7 @@ class Database:
             async with engine.begin() as connection:
                 await connection.run_sync(work)
 
-        await self._run(attempt(), patience=None)
+        await _translating_outages(attempt())
 
     async def write_at_once(self, work: Work[T]) -> T:
         """For statements that stand alone. PostgreSQL commits each itself, so a freeze holds no lock."""

@@ -2,30 +2,66 @@
 
 import asyncio
 import contextlib
-import itertools
 import logging
 import sqlite3
+import time
+from collections.abc import Callable
+from datetime import datetime
+from enum import StrEnum
+from functools import partial
 
 import asyncpg
 import sqlalchemy as sa
 from alembic.runtime.migration import MigrationContext
+from alembic.script import Script
 
 from muster.model.errors import SetupError
 from muster.store.database.address import FORMS, SqliteAddress
+from muster.store.database.connection import Connection
 from muster.store.database.database import Database, Unavailable
 from muster.store.database.sqlite_library import require_capable_sqlite
 from muster.store.migrations.locks import TablesInUse, lock_tables
-from muster.store.migrations.schemas import VERSION_TABLE, find_schema, lock_and_create_schema, mark_as_placed
-from muster.store.migrations.scripts import known_revisions, upgrade_to
+from muster.store.migrations.schemas import (
+    REVISION,
+    VERSION_TABLE,
+    find_schema,
+    lock_and_create_schema,
+    mark_as_placed,
+)
+from muster.store.migrations.scripts import known_revisions, pending_after, reshapes, upgrade_to
+from muster.store.migrations.serving import TERM_END, Served, require_unserved
 
 log = logging.getLogger(__name__)
 
 _WAL_ATTEMPTS = 50
-_ATTEMPTS_PER_WARNING = 30
+_WARNING_SECONDS = 30
+_HAS_TABLES_ON_POSTGRES = sa.select(sa.func.to_regclass(VERSION_TABLE).is_not(None))
+_HAS_TABLES_ON_SQLITE = sa.text(f"SELECT 1 FROM sqlite_master WHERE name = '{VERSION_TABLE}'")  # noqa: S608
 
 
-async def migrate(database: Database) -> None:
-    """Safe to run from many processes at once: one migrates, in one transaction, and the rest wait."""
+class Delay(StrEnum):
+    """Why a database is not open yet."""
+
+    OLDER_GATEWAY = "waiting for every older gateway to stop, since this upgrade reshapes the database"
+    LONG_READ = "waiting for a long read of Muster's tables to end, such as a backup"
+    NO_ANSWER = "waiting for the database, which another gateway may be migrating"
+    MIGRATING = "migrating the database"
+
+
+OnDelay = Callable[[Delay], None]
+
+
+class _Delayed(Exception):
+    def __init__(self, delay: Delay, detail: str = "") -> None:
+        super().__init__(f"Muster is {delay}{detail}")
+        self.delay = delay
+
+
+async def migrate(database: Database, on_delay: OnDelay | None = None) -> None:
+    """Safe to run from many processes at once: one migrates, in one transaction, and the rest wait.
+
+    A caller that gives `on_delay` waits for older gateways to stop. Any other is refused while one runs.
+    """
     for warning in database.address.warnings:
         log.warning("The database's address: %s", warning)
     try:
@@ -36,7 +72,7 @@ async def migrate(database: Database) -> None:
         else:
             await find_schema(database, database.address)
             await _warn_of_encoding(database)
-        await _upgrade_when_free(database)
+        await _upgrade_when_free(database, on_delay)
         if not database.is_postgres:
             await _switch_to_wal(database)
     except Unavailable as outage:
@@ -64,35 +100,109 @@ async def _warn_of_encoding(database: Database) -> None:
         log.warning("The database's encoding is %s, so some text may be refused. Use one in UTF8.", encoding)
 
 
-async def _upgrade_when_free(database: Database) -> None:
-    for attempt in itertools.count():
+async def _upgrade_when_free(database: Database, on_delay: OnDelay | None) -> None:
+    found = await _revision(database)
+    if found is None or not _pending(found):
+        return await database.alter(partial(_upgrade, database.schema, None))
+    report = on_delay or (lambda _delay: None)
+    report(Delay.MIGRATING)
+    warned_of, warned_at = None, 0.0
+    while True:
         try:
-            await database.alter(lambda connection: _upgrade(connection, database.schema))
-            break
-        except TablesInUse:
-            if attempt % _ATTEMPTS_PER_WARNING == 0:
-                log.warning("The upgrade waits for a long read of Muster's tables to end, such as a backup")
-            await asyncio.sleep(1)
+            return await _try_to_upgrade(database, report)
+        except _Delayed as delayed:
+            if on_delay is None and delayed.delay is Delay.OLDER_GATEWAY:
+                raise SetupError(
+                    f"An older gateway is running on {database.address}, and this release must reshape its "
+                    "tables. Nothing was changed. Stop every older gateway, or use that release's command."
+                ) from None
+            if on_delay is None and isinstance(delayed.__cause__, Unavailable):
+                raise delayed.__cause__ from None
+            report(delayed.delay)
+            if delayed.delay != warned_of or time.monotonic() > warned_at + _WARNING_SECONDS:
+                log.warning("%s", delayed)
+                warned_of, warned_at = delayed.delay, time.monotonic()
+        await asyncio.sleep(1)
 
 
-def _upgrade(connection: sa.Connection, schema: str | None) -> None:
+async def _revision(database: Database) -> str | None:
+    async def read(connection: Connection) -> str | None:
+        has_tables = _HAS_TABLES_ON_POSTGRES if connection.is_postgres else _HAS_TABLES_ON_SQLITE
+        found: str | None = await connection.scalar(REVISION) if await connection.scalar(has_tables) else None
+        return found
+
+    return await database.read(read)
+
+
+async def _try_to_upgrade(database: Database, report: OnDelay) -> None:
+    try:
+        lapsed = await _watch_if_reshaping(database)
+    except Unavailable as outage:
+        raise _Delayed(Delay.NO_ANSWER, f": {outage.cause}") from outage
+    report(Delay.MIGRATING)
+    try:
+        await database.alter(partial(_upgrade, database.schema, lapsed))
+    except TablesInUse:
+        raise _Delayed(Delay.LONG_READ) from None
+    except Unavailable as outage:
+        # Unlike PostgreSQL, SQLite gives up on a lock after some seconds.
+        if outage.cause != "database is locked":
+            raise
+        raise _Delayed(Delay.NO_ANSWER, f": {outage.cause}") from outage
+
+
+async def _watch_if_reshaping(database: Database) -> datetime | None:
+    """Returns the end of the term that was seen to lapse. It takes no lock, so an older gateway goes on."""
+
+    async def is_reshaping_due() -> bool:
+        found = await _revision(database)
+        return found is not None and any(map(reshapes, _pending(found)))
+
+    try:
+        return await require_unserved(database) if await is_reshaping_due() else None
+    except Served:
+        # The gateway that was seen may be one of this release, which has migrated meanwhile.
+        if await is_reshaping_due():
+            raise _Delayed(Delay.OLDER_GATEWAY) from None
+        return None
+
+
+def _upgrade(schema: str | None, lapsed: datetime | None, connection: sa.Connection) -> None:
     is_postgres = connection.dialect.name == "postgresql"
     if is_postgres:
-        lock_and_create_schema(connection, schema)
-    known = known_revisions()
+        lock_and_create_schema(connection, schema)  # A gateway that starts now waits for this lock.
     found = MigrationContext.configure(
         connection, opts={"version_table": VERSION_TABLE}
     ).get_current_revision()
-    if found is not None and found not in known:
+    if found is None:
+        upgrade_to(connection, "head")
+        if is_postgres:
+            mark_as_placed(connection)
+    elif pending := _pending(found):
+        if is_postgres:
+            lock_tables(connection)
+        # An older gateway may have started between the watch and the locks.
+        if any(map(reshapes, pending)) and connection.scalar(TERM_END) != lapsed:
+            raise _Delayed(Delay.OLDER_GATEWAY)
+        _run(connection, pending)
+
+
+def _pending(found: str) -> list[Script]:
+    known = known_revisions()
+    if found not in known:
         raise SetupError(
             f"The database is at revision {found}, from a newer release of Muster; this one knows up to "
             f"{max(known)}. Nothing was changed. Upgrade Muster to open it."
         )
-    if is_postgres and found not in (None, max(known)):
-        lock_tables(connection)
-    upgrade_to(connection, "head")
-    if is_postgres and found is None:
-        mark_as_placed(connection)
+    return pending_after(found)
+
+
+def _run(connection: sa.Connection, pending: list[Script]) -> None:
+    began_at = time.monotonic()
+    for number, script in enumerate(pending, 1):
+        log.info("Migration %d of %d, to revision %s: %s", number, len(pending), script.revision, script.doc)
+        upgrade_to(connection, script.revision)
+    log.info("The migrations took %.1f s. Committing them", time.monotonic() - began_at)
 
 
 async def _switch_to_wal(database: Database) -> None:

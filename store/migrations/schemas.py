@@ -16,6 +16,7 @@ from muster.store.database.pools import Work
 T = TypeVar("T")
 
 VERSION_TABLE = "muster_revision"
+REVISION = sa.select(sa.column("version_num", sa.Text)).select_from(sa.table(VERSION_TABLE))
 _MIGRATION_LOCK = int.from_bytes(b"muster")
 # Muster 0.1 left no such comment, and made its tables in the default schema whatever `?schema=` said.
 _PLACED = "Muster made its tables in the schema that it was given."

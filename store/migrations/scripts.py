@@ -5,13 +5,24 @@ from pathlib import Path
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
-from alembic.script import ScriptDirectory
+from alembic.script import Script, ScriptDirectory
 
 from muster.store.migrations.schemas import VERSION_TABLE
 
 
 def known_revisions() -> set[str]:
     return {script.revision for script in ScriptDirectory.from_config(_config(None)).walk_revisions()}
+
+
+def pending_after(revision: str | None) -> list[Script]:
+    """In the order in which they run."""
+    scripts = ScriptDirectory.from_config(_config(None))
+    return list(scripts.iterate_revisions("head", revision))[::-1]
+
+
+def reshapes(script: Script) -> bool:
+    """A migration declares `reshapes = True` if an older gateway cannot work on the tables that it leaves."""
+    return getattr(script.module, "reshapes", False)
 
 
 def upgrade_to(connection: sa.Connection, revision: str) -> None:

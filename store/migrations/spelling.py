@@ -7,6 +7,10 @@ from alembic import op
 
 KEY = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 INSTANT = sa.DateTime(timezone=True).with_variant(sa.Text(), "sqlite")
+_INDEXES_AND_TRIGGERS = sa.text(
+    "SELECT type, name, sql FROM sqlite_master"
+    " WHERE tbl_name = :table AND type <> 'table' AND sql IS NOT NULL"
+)
 
 
 def keys(*names: str, of: Any = KEY) -> list[sa.Column[Any]]:
@@ -24,3 +28,19 @@ def optional(of: Any, *names: str) -> list[sa.Column[Any]]:
 def index(name: str, table: str, *columns: str, where: str | None = None, unique: bool = False) -> None:
     condition = None if where is None else sa.text(where)
     op.create_index(name, table, columns, unique=unique, postgresql_where=condition, sqlite_where=condition)
+
+
+def drop_columns(table: str, *names: str) -> None:
+    """Drop their indexes first. SQLite has no DROP COLUMN before 3.35, so there the table is copied."""
+    connection = op.get_bind()
+    attached = []
+    if connection.dialect.name == "sqlite":
+        # Alembic's copy would lose the triggers, and the indexes on expressions.
+        attached = list(connection.execute(_INDEXES_AND_TRIGGERS, {"table": table}))
+    for kind, name, _ in attached:
+        connection.exec_driver_sql(f'DROP {kind} "{name}"')
+    with op.batch_alter_table(table) as altered:
+        for name in names:
+            altered.drop_column(name)
+    for _, _, definition in attached:
+        connection.exec_driver_sql(definition)

@@ -12,6 +12,8 @@ from muster.store.transaction import insert_unless_present
 
 _NAME = "background"
 _ROW = duties.c.name == _NAME
+# The table refuses a holder without this, as a gateway from before the tables were reshaped.
+_PREFIX = "gateway:"
 _FENCE = sa.select(duties.c.fence).where(_ROW)
 # A term that ends this much too late began before the clock was put back. No statement waits as long.
 _FAR_AHEAD = timedelta(seconds=30)
@@ -19,6 +21,7 @@ _FAR_AHEAD = timedelta(seconds=30)
 
 async def hold(store: Store, holder: str, term: timedelta) -> int | None:
     """Takes or extends the duties. Returns the fence, which rises whenever they change hands."""
+    holder = _PREFIX + holder
 
     async def take(connection: Connection) -> int | None:
         now = store.clock.now()
@@ -50,5 +53,6 @@ async def fence(reader: Reader) -> int:
 
 async def give_up(store: Store, holder: str) -> None:
     """Lets another gateway take over without waiting out the term."""
-    end = duties.update().where(_ROW, duties.c.holder == holder).values(expires_at=store.clock.now())
+    is_mine = duties.c.holder == _PREFIX + holder
+    end = duties.update().where(_ROW, is_mine).values(expires_at=store.clock.now())
     await store.database.write_at_once(lambda connection: connection.execute(end))

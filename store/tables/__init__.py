@@ -1,7 +1,7 @@
 """The tables as they stand after the newest migration. A test holds the two equal."""
 
 from muster.store.tables.backlog import backlog_sizes, task_queues, tasks
-from muster.store.tables.core import changes, duties, sweeps, tenants, tokens, used_keys
+from muster.store.tables.core import changes, duties, tenants, tokens, used_keys
 from muster.store.tables.dispatch import claims, delegations, messages, runs, updates
 from muster.store.tables.leasing import leases, machines, pools
 from muster.store.tables.registry import definitions, recipients, worker_capabilities, worker_labels, workers
@@ -21,7 +21,6 @@ __all__ = [
     "pools",
     "recipients",
     "runs",
-    "sweeps",
     "task_queues",
     "tasks",
     "tenants",

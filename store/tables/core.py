@@ -23,7 +23,7 @@ tenants = sa.Table(
     required("origin"),
     required("position", sa.BigInteger),
     required("mark"),
-    required("at", Instant),
+    required("written_at", Instant),
 )
 
 # A tenant's oldest row is only an anchor for cursors: see `store.log`.
@@ -72,11 +72,6 @@ tokens = sa.Table(
     partial_index("unrevoked_tokens", "tenant", "worker_id", where="revoked_at IS NULL AND lease_id IS NULL"),
     partial_index("tokens_by_run", "tenant", "run_id", where="run_id IS NOT NULL"),
     partial_index("tokens_by_maker", "tenant", "maker_id", where="maker_id IS NOT NULL"),
-)
-
-# Unused since 0.1, and kept until a migration drops it.
-sweeps = sa.Table(
-    "sweeps", metadata, key("tenant"), key("name"), required("at", Instant), required("grace_until", Instant)
 )
 
 used_keys = sa.Table(

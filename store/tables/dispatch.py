@@ -46,7 +46,6 @@ delegations = sa.Table(
     key("id"),
     required("worker_id", Id),
     required("starter"),
-    required("runners", AsJson(tuple[str | None, ...])),
     optional("parent_id", Id),
     required("depth", sa.Integer),
     required("lifecycle", Named(DelegationLifecycle)),

@@ -61,7 +61,7 @@ async def test_writes_go_on_while_a_migration_waits_for_a_long_read(database, ol
     async with asyncio.TaskGroup() as group, backup.transaction():
         await backup.execute("SELECT * FROM tokens")
         migration = group.create_task(migrate(database))
-        await eventually(lambda: "waits for a long read" in caplog.text)
+        await eventually(lambda: "waiting for a long read" in caplog.text)
 
         await older_gateway.execute("DELETE FROM workers")
         assert not migration.done()

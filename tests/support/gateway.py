@@ -128,15 +128,20 @@ class Gateway(Endpoint):
         return self._tokens
 
     async def start(self):
+        await self.launch()
+        await self.until_serving()
+
+    async def launch(self):
         port_option = [] if self.port is None else ["--port", str(self.port)]
         self._stdout.touch()
         self._stderr.touch()
-        earlier_output = len(self.stdout())
+        self._earlier_output = len(self.stdout())
         self.process = await self._launch([*self._args, *port_option])
 
+    async def until_serving(self):
         def announcement():
             assert self.process.returncode is None, f"the gateway exited:\n{self.output()}"
-            return SERVING.search(self.stdout(), earlier_output)
+            return SERVING.search(self.stdout(), self._earlier_output)
 
         serving = await eventually(announcement, START_TIMEOUT)
         self.serve_at(serving[1], int(serving[2]))

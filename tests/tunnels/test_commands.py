@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import signal
 import sys
 from functools import partial
 from pathlib import Path
@@ -12,16 +11,13 @@ import pytest
 
 from muster.runner import tunnels
 from tests.cli.processes import line_of, running
-from tests.support.client import Client
 from tests.support.forking import ForkedMuster
 from tests.support.gateway import complaint, run_cli
-from tests.support.pools import succeeded_with
 from tests.support.programs import environment, succeeded
 from tests.support.tasks import submit, until_task
 from tests.support.waiting import PATIENCE, eventually
 from tests.support.workers import register
-from tests.tunnels.sites import ask_through, greeting_at, opened
-from tests.upgrade.release import LATEST, create_token, install_release
+from tests.tunnels.sites import ask_through, greeting_at
 
 CALLER = (sys.executable, "-I", Path(__file__).with_name("caller.py"))
 NO_FORWARDING = "AllowTcpForwarding no"
@@ -181,27 +177,3 @@ async def test_run_ends_when_its_lease_is_revoked_while_it_waits(sqlite, hosts, 
     await site.release(lease)
 
     assert f"The lease {lease['id']} " in complaint(await waiting)
-
-
-@pytest.mark.heavy
-async def test_the_release_goes_on_leasing_beside_a_gateway_with_tunnels(
-    databases, cleanup, hosts, open_site, start_gateway, tmp_path_factory
-):
-    await hosts.add("build")
-    database = await cleanup.enter_async_context(databases.empty("postgres"))
-    release = await install_release(tmp_path_factory.mktemp("release"))
-    token = await create_token(release, database, "owner", *LATEST.every_scope)
-    old = await start_gateway(database, program=release)
-    site = await open_site(database, ssh_hosts=["build"], tunnels={"gateway": True})
-    old.process.send_signal(signal.SIGSTOP)  # So that the duties pass to the new one.
-    first = await site.acquire()
-    ports = await site.ports(first)
-    old.process.send_signal(signal.SIGCONT)
-    through_old = Client(old, token)
-
-    second = succeeded_with(await through_old.mutate("acquireLease", "lease { id }", key="k"))
-    await site.release(first)
-
-    assert await site.tunnels(second) == [opened("gateway", ports["gateway"])]
-    succeeded_with(await through_old.mutate("releaseLease", "lease { id }", id=second["id"]))
-    await eventually(hosts.have_no_process)

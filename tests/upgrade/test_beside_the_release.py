@@ -1,4 +1,4 @@
-"""The latest release: its gateway beside today's on one PostgreSQL, and its command against today's."""
+"""Earlier releases: their command against today's gateway, and the tables that they left."""
 
 import asyncio
 import json
@@ -10,58 +10,17 @@ from tests.support.client import Client
 from tests.support.gateway import complaint, run_cli
 from tests.support.programs import environment, run_program, succeeded
 from tests.support.waiting import PATIENCE, eventually
-from tests.upgrade.fixture import Fixture, repeat
+from tests.upgrade.fixture import Fixture
 from tests.upgrade.release import LATEST, V0_1, create_token, install_release
 
 pytestmark = pytest.mark.heavy
 
 FIXTURE = Fixture(LATEST)
-SETTINGS = FIXTURE.scenario.SETTINGS
 
 
 @pytest.fixture(scope="module")
 async def release(tmp_path_factory):
     return await install_release(tmp_path_factory.mktemp("release"))
-
-
-@pytest.fixture
-async def clients(release, databases, cleanup, start_gateway):
-    """One caller at each gateway. The release is serving by the time that today's migrates the database."""
-    database = await cleanup.enter_async_context(databases.empty("postgres"))
-    token = await create_token(release, database, "owner", *LATEST.every_scope)
-    old = Client(await start_gateway(database, settings=SETTINGS, program=release), token)
-    await old.query(
-        FIXTURE.everything
-    )  # Its connections now hold statements prepared on the released tables.
-    return {"release": old, "today": old.via(await start_gateway(database, settings=SETTINGS))}
-
-
-@pytest.mark.parametrize(("first", "second"), [("release", "today"), ("today", "release")])
-async def test_writes_keys_cursors_and_streams_cross_between_the_release_and_today(
-    release, clients, first, second
-):
-    writer, other = clients[first], clients[second]
-    start = (await writer.query("{ cursor }"))["cursor"]
-    stranger = await clients["today"].gateway.tenant("other").client("stranger")
-    scenario = FIXTURE.scenario.Scenario(
-        release, writer.gateway, {"owner": writer.token, "stranger": stranger.token}
-    )
-
-    async with FIXTURE.follow_log(other, start) as live:
-        await scenario.play()
-        log = await FIXTURE.read_log(writer, start)
-        assert await live.take(len(log["changes"])) == log["changes"]
-
-    assert await other.query(FIXTURE.everything) == await writer.query(FIXTURE.everything)
-    for request in scenario.requests:
-        assert await repeat(other.gateway, scenario.tokens, request) == request["answer"], request
-    assert await FIXTURE.read_log(other, start) == log
-
-    async with FIXTURE.follow_log(writer, live.cursor) as resumed:
-        settled = await other.mutate("settleRun", "cursor", id=scenario.open_run, outcome="COMPLETED")
-        assert settled["error"] is None
-        rest = (await FIXTURE.read_log(other, live.cursor))["changes"]
-        assert await resumed.take(len(rest)) == rest != []
 
 
 async def test_tables_that_the_release_made_while_it_overlooked_the_schema_are_not_abandoned(

@@ -1,12 +1,11 @@
-"""Released migrations never change. Later ones only add, so that the release can run on what they make."""
+"""Released migrations never change. Later ones only add, unless they declare that they reshape."""
 
 import hashlib
 from importlib.resources import files
 
 import pytest
-from alembic import command
-from alembic.config import Config
 
+from muster.store.migrations.scripts import pending_after, reshapes, upgrade_to
 from muster.store.store import open_store
 from tests.support.databases import sql_transaction
 from tests.upgrade.contents import columns, parts, rows
@@ -26,6 +25,9 @@ RELEASED = {
     "r0009_tasks.py": "5a1fd996892a5eca64aa13405bb1b77a284adb30c696dd1e368539a30933cca3",
     "r0010_tunnels.py": "d2b6d41b0b10f949f2f58f43a39404361424b1741e46315fe2f232665d2fe53f",
 }
+# What reshaping migrations have taken away or rewritten. `test_stored_data` checks the meaning.
+DROPPED = {"sweeps"}
+RESHAPED = {"delegations": {"runners"}, "duties": {"holder"}, "tenants": {"at"}}
 
 
 @pytest.fixture(params=RELEASES, ids=lambda release: release.version)
@@ -45,10 +47,9 @@ async def migrate(database):
         pass
 
 
-def migrate_as_far_as(connection, revision):
-    config = Config(attributes={"connection": connection, "version_table": "muster_revision"})
-    config.set_main_option("script_location", str(MIGRATIONS))
-    command.upgrade(config, revision)
+async def migrate_as_far_as(database, revision):
+    async with sql_transaction(database) as connection:
+        await connection.run_sync(upgrade_to, revision)
 
 
 def harm(before, after):
@@ -71,18 +72,35 @@ def test_a_released_migration_is_unchanged(name):
 
 async def test_the_released_migrations_still_make_the_released_tables(release, released, database):
     """This holds `spelling.py` to what they rely on, while leaving it free to grow."""
-    async with sql_transaction(database) as connection:
-        await connection.run_sync(migrate_as_far_as, release.revision)
+    await migrate_as_far_as(database, release.revision)
 
     assert await parts(database) == await parts(released)
 
 
-async def test_later_migrations_only_add(released):
+async def test_later_migrations_only_add_unless_they_declare_that_they_reshape(release, released):
+    for script in pending_after(release.revision):
+        before, kept_columns = await parts(released), await columns(released)
+        kept_rows = await rows(released, kept_columns)
+
+        await migrate_as_far_as(released, script.revision)
+
+        if not reshapes(script):
+            assert harm(before, await parts(released)) == [], script.revision
+            assert await rows(released, kept_columns) == kept_rows, script.revision
+
+
+async def test_the_first_reshaping_takes_away_only_what_it_names(released):
+    await migrate_as_far_as(released, "0011")
     before = await parts(released)
 
-    await migrate(released)
+    await migrate_as_far_as(released, "0012")
 
-    assert harm(before, await parts(released)) == []
+    assert {(table, name) for table, _, name in harm(before, await parts(released)) if table != "sweeps"} == {
+        ("delegations", "runners"),
+        ("tenants", "at"),
+        ("tenants", "written_at"),
+    }
+    assert "sweeps" not in await columns(released)
 
 
 @pytest.mark.parametrize("release", [LATEST], ids=["latest"])
@@ -113,7 +131,13 @@ async def test_migrating_keeps_every_row(release, released):
     before = await rows(released, released_columns)
     unused = ["sweeps"] if release is V0_2 else []
     assert [table for table in before if not before[table]] == unused, "The fixture must fill every table."
+    kept = {
+        table: [name for name in names if name not in RESHAPED.get(table, ())]
+        for table, names in released_columns.items()
+        if table not in DROPPED
+    }
+    before = await rows(released, kept)
 
     await migrate(released)
 
-    assert await rows(released, released_columns) == before
+    assert await rows(released, kept) == before

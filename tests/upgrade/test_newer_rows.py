@@ -26,7 +26,7 @@ async def log_a_new_topic(tenant, entity_id="builder"):
     move_head = """UPDATE tenants SET position = position + 1, mark = '0123456789ab' WHERE tenant = :tenant
         RETURNING origin, position, mark"""
     append = """INSERT INTO changes (tenant, position, mark, at, actor, topic, entity_id, payload)
-        SELECT tenant, position, mark, at, 'owner', 'WEATHER', :entity_id, '{"sky":"CLEAR"}'
+        SELECT tenant, position, mark, written_at, 'owner', 'WEATHER', :entity_id, '{"sky":"CLEAR"}'
         FROM tenants WHERE tenant = :tenant"""
     async with sql_transaction(tenant.gateway.database) as connection:
         head = (await connection.execute(text(move_head), {"tenant": tenant.name})).one()

@@ -1,0 +1,53 @@
+"""Whether a gateway is serving a database, by the one sign that every release gives, through a pooler too.
+
+One gateway renews its term of the background duties. If it stops or freezes, any other takes them over.
+"""
+
+import asyncio
+import time
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from muster.store.database.clock import Clock
+from muster.store.database.connection import Connection
+from muster.store.database.database import Database
+from muster.store.tables import duties
+
+TERM_END = sa.select(duties.c.expires_at).where(duties.c.name == "background")
+_POSTGRES_TIMES = sa.select(sa.func.clock_timestamp(), sa.func.pg_postmaster_start_time())
+# A gateway that is not on duty has tried four times to take over by this long after the term.
+_TAKE_OVER = timedelta(seconds=3)
+# A whole term and the take-over. Only a clock that was put back leaves a term that ends later.
+_LONGEST_WATCH_SECONDS = 6
+
+
+class Served(Exception):
+    """A gateway is running on the database."""
+
+
+async def require_unserved(database: Database) -> datetime | None:
+    """Watches for as long as a gateway may have been silent. Returns the end of the last term, if any.
+
+    The caller must hold no lock that would keep a gateway from renewing.
+    """
+    give_up_at = time.monotonic() + _LONGEST_WATCH_SECONDS
+    first, may_be_served = await database.read(_look)
+    while may_be_served and time.monotonic() < give_up_at:
+        await asyncio.sleep(0.1)
+        latest, may_be_served = await database.read(_look)
+        if latest != first:
+            raise Served
+    return first
+
+
+async def _look(connection: Connection) -> tuple[datetime | None, bool]:
+    rows = await connection.rows(TERM_END)
+    if not rows:
+        return None, False
+    [(term_end,)] = rows
+    if not connection.is_postgres:
+        return term_end, Clock().now() <= term_end + _TAKE_OVER
+    # No gateway could renew while the server was down.
+    [(now, up_since)] = await connection.rows(_POSTGRES_TIMES)
+    return term_end, now <= max(term_end, up_since) + _TAKE_OVER
