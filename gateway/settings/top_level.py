@@ -34,7 +34,7 @@ def _remedy(key: str, value: object, given: Mapping[str, object], gateway: type[
         return None
 
     or_keep = f"or, if it is not Muster's, `{_FOREIGN_PREFIX}{key}`"
-    models = {"gateway": gateway, "worker": WorkerKeys, "agent": AgentKeys}
+    models: dict[str, type[BaseModel]] = {"gateway": gateway, "worker": WorkerKeys, "agent": AgentKeys}
     for section, name in (
         (section, name) for section, model in models.items() for name in model.model_fields
     ):
