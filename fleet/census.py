@@ -48,10 +48,10 @@ async def _fill(census: Census, fleet: Fleet, tenant: str | None, named: tuple[s
     pools = (store.related_at_once(payer, queries.pools, each, store.clock) for each in tenants)
     census.pools = dict(zip(tenants, await asyncio.gather(*pools), strict=True))
     if fleet.policy.worker_registry:
-        census.workers = await store.scan(payer, queries.headcounts, tuple(tenants))
-        census.queued = await store.scan(payer, queries.queued_work, tuple(tenants), store.clock)
+        census.workers = await store.census(payer, queries.headcounts, tuple(tenants))
+        census.queued = await store.census(payer, queries.queued_work, tuple(tenants), store.clock)
         for group in _smallest_first(census.workers):
-            census.capabilities |= await store.scan(payer, queries.capabilities, group, named)
+            census.capabilities |= await store.census(payer, queries.capabilities, group, named)
 
 
 def _smallest_first(headcounts: Mapping[str, Headcount]) -> Iterator[tuple[str, ...]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from muster.model.budgets import Amounts, Grant
 from muster.model.delegation_requests import check_allowance
+from muster.model.delegations import EndReason
 from muster.model.errors import invalid
 from muster.model.labels import Label, LabelMatch, check_label_matches, check_labels
 from muster.model.limits import Limits, check_at_least
@@ -101,6 +102,12 @@ class TaskFilter:
     parent_id: str | None = None
     submitted_after: datetime | None = None
     queue_id: str | None = None
+    ids: tuple[str, ...] | None = None
+    end_reasons: tuple[EndReason, ...] | None = None
+    ended_after: datetime | None = None
+    ended_before: datetime | None = None
+    worker_id: str | None = None
+    definition_version: str | None = None
 
     def check(self, limits: Limits) -> None:
         limits.check_count("bulk_size", "states", len(self.states or ()))
@@ -112,3 +119,7 @@ class TaskFilter:
         limits.check_id("forWorker", self.for_worker)
         limits.check_id("parentId", self.parent_id)
         limits.check_id("queueId", self.queue_id)
+        limits.check_ids("ids", self.ids)
+        limits.check_count("bulk_size", "endReasons", len(self.end_reasons or ()))
+        limits.check_id("workerId", self.worker_id)
+        limits.check_id("definitionVersion", self.definition_version)

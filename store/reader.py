@@ -148,6 +148,18 @@ class PooledReader(Reader):
             return await self._database.read(lambda connection: connection.rows(statement, parameters))
 
 
+class StatisticsReader(Reader):
+    """Like `PooledReader`, in the pool that is set aside for slow statements."""
+
+    def __init__(self, tenant: str, database: Database) -> None:
+        super().__init__(tenant)
+        self._database = database
+
+    async def rows(self, statement: Statement, **parameters: object) -> Sequence[Row]:
+        parameters[TENANT.key] = self.tenant
+        return await self._database.read_statistics(lambda connection: connection.rows(statement, parameters))
+
+
 def tenant_has(table: sa.Table, *conditions: Condition) -> Condition:
     """For `Store.tenants`: whether the tenant has a row in `table` that meets the conditions."""
     return sa.exists().where(table.c.tenant == tenants.c.tenant, *conditions)

@@ -18,7 +18,16 @@ from muster.store.database.database import Database
 from muster.store.database.postgres.connection import DEFAULT_CONNECTIONS
 from muster.store.database.shares import ConnectionShares
 from muster.store.migrations.migrate import OnDelay, migrate
-from muster.store.reader import TENANT, Condition, ConnectedReader, PooledReader, R, Reader, Records
+from muster.store.reader import (
+    TENANT,
+    Condition,
+    ConnectedReader,
+    PooledReader,
+    R,
+    Reader,
+    Records,
+    StatisticsReader,
+)
 from muster.store.tables import tenants
 from muster.store.tables.columns import whole
 from muster.store.tables.expressions import one_of
@@ -39,6 +48,22 @@ LONG_TEXT_ROWS = 100
 """What one long text weighs, in ordinary rows."""
 
 
+class _Lane:
+    """Runs one read at a time for each tenant. Equal ones that have yet to begin are run once."""
+
+    def __init__(self, reader: Callable[[str], Reader]) -> None:
+        self._reader = reader
+        one_each = ConnectionShares(1)
+        self._reads: Batcher[_Scan, None, Any] = Batcher(self._read, lambda scan: one_each.one_for(scan[0]))
+
+    def run(self, tenant: str, read: Callable[..., Awaitable[T]], *arguments: Hashable) -> Awaitable[T]:
+        return cast(Awaitable[T], self._reads.load((tenant, read, arguments), None))
+
+    async def _read(self, scan: _Scan, _keys: list[None]) -> dict[None, Any]:
+        tenant, read, arguments = scan
+        return {None: await read(self._reader(tenant), *arguments)}
+
+
 class Store:
     def __init__(self, database: Database, clock: Clock, limits: Limits) -> None:
         self.database = database
@@ -48,10 +73,9 @@ class Store:
         # Each share leaves a connection of its pool to the other tenants.
         self._read_shares = ConnectionShares(database.pools.reads.size - 1)
         self._snapshot_shares = ConnectionShares(database.pools.snapshots.size - 1)
-        one_scan = ConnectionShares(1)
-        self._scans: Batcher[_Scan, None, Any] = Batcher(
-            self._read_scan, lambda scan: one_scan.one_for(scan[0])
-        )
+        self._scans = _Lane(self.reader)
+        self._censuses = _Lane(self.reader)
+        self._statistics = _Lane(lambda tenant: StatisticsReader(tenant, database))
         self._series: Batcher[_Series, Hashable, Any] = Batcher(self._scan_series)
         self._heads: Batcher[str, None, Cursor] = Batcher(self._read_head)
         self._relations: Batcher[_Question, str, Any] = Batcher(self._read_related)
@@ -101,7 +125,17 @@ class Store:
 
         A tenant runs one at a time, and equal ones that have yet to begin are run once.
         """
-        return cast(Awaitable[T], self._scans.load((tenant, read, arguments), None))
+        return self._scans.run(tenant, read, *arguments)
+
+    def census(self, tenant: str, read: Callable[..., Awaitable[T]], *arguments: Hashable) -> Awaitable[T]:
+        """Like `scan`, for a count of workers or queues that must not wait for a pass over ended work."""
+        return self._censuses.run(tenant, read, *arguments)
+
+    def statistics(
+        self, tenant: str, read: Callable[..., Awaitable[T]], *arguments: Hashable
+    ) -> Awaitable[T]:
+        """Like `scan`, for a `read` that may take seconds. Only other statistics wait for it."""
+        return self._statistics.run(tenant, read, *arguments)
 
     def scan_in_series(
         self, tenant: str, read: Callable[..., Awaitable[T]], argument: Hashable
@@ -140,10 +174,6 @@ class Store:
     async def _read_related_at_once(self, question: _Question, parents: list[str]) -> Mapping[str, Any]:
         tenant, relation, arguments = question
         return await self.snapshot(tenant, lambda snapshot: relation(snapshot, parents, *arguments))
-
-    async def _read_scan(self, scan: _Scan, _keys: list[None]) -> dict[None, Any]:
-        tenant, read, arguments = scan
-        return {None: await read(self.reader(tenant), *arguments)}
 
     async def _scan_series(self, series: _Series, arguments: list[Hashable]) -> dict[Hashable, Any]:
         return {argument: await self.scan(*series, argument) for argument in arguments}

@@ -29,20 +29,20 @@ class TaskStats:
 
     def __init__(self, fleet: Fleet, tenant: str, wanted: TaskFilter) -> None:
         wanted.check(fleet.limits)
-        self._scan = partial(fleet.store.scan, tenant)
+        self._read = partial(fleet.store.statistics, tenant)
         self._wanted = wanted
 
     async def total(self) -> int:
         return sum(each.count for each in await self.states())
 
     def states(self) -> Awaitable[tuple[TaskStateCount, ...]]:
-        return self._scan(task_lists.states, self._wanted)
+        return self._read(task_lists.states, self._wanted)
 
     def wait_seconds(self) -> Awaitable[Percentiles | None]:
-        return self._scan(task_lists.wait_seconds, self._wanted)
+        return self._read(task_lists.wait_seconds, self._wanted)
 
     def run_seconds(self) -> Awaitable[Percentiles | None]:
-        return self._scan(task_lists.run_seconds, self._wanted)
+        return self._read(task_lists.run_seconds, self._wanted)
 
 
 def task(fleet: Fleet, tenant: str, task_id: str) -> Awaitable[Task | None]:
@@ -60,9 +60,10 @@ async def tasks(
 ) -> Page[Task]:
     wanted.check(fleet.limits)
     fleet.limits.check_first(first)
-    found = await fleet.store.scan(
-        tenant, task_lists.page, wanted, order, order.place_after(after), first + 1
-    )
+    page = (wanted, order, order.place_after(after), first + 1)
+    found = await task_lists.quick_page(fleet.store.reader(tenant), *page)
+    if found is None:
+        found = await fleet.store.scan(tenant, task_lists.scanned_page, *page)
     count = partial(fleet.store.scan, tenant, task_lists.count, wanted)
     return Page(found[:first], len(found) > first, after is not None, as_of, count, order.cursor_of)
 
@@ -70,7 +71,7 @@ async def tasks(
 def task_queues(fleet: Fleet, tenant: str, first: int, skip: int) -> Awaitable[list[QueueSummary]]:
     fleet.limits.check_first(first)
     check_at_least("skip", skip, 0)
-    return fleet.store.scan(tenant, task_lists.queues, first, skip)
+    return fleet.store.census(tenant, task_lists.queues, first, skip)
 
 
 async def runs(fleet: Fleet, tenant: str, task: Task, first: int, after: str | None) -> list[Run]:

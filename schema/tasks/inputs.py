@@ -6,6 +6,7 @@ import strawberry
 
 from muster.model import task_requests as requests
 from muster.model import tasks as model
+from muster.model.delegations import EndReason
 from muster.model.labels import Label, distinct_labels
 from muster.model.selectors import Selector
 from muster.model.workers import WorkerKind
@@ -45,6 +46,14 @@ class TaskFilter:
     parent_id: strawberry.ID | None = about("The children of this delegation.")
     submitted_after: datetime | None = about("Those submitted later than this.")
     queue_id: strawberry.ID | None = about("Those with the selector and pool of this `TaskQueue`.")
+    ids: list[strawberry.ID] | None = about("Any of these tasks, up to 1,000. An empty list matches nothing.")
+    end_reasons: list[EndReason] | None = about(
+        "Those that ended for any of these reasons. An empty list matches nothing."
+    )
+    ended_after: datetime | None = about("Those that ended later than this.")
+    ended_before: datetime | None = about("Those that ended earlier than this.")
+    worker_id: strawberry.ID | None = about("The worker of its last run, which may still be open.")
+    definition_version: str | None = about("The version that the worker of its last run was pinned to then.")
 
     def to_model(self) -> requests.TaskFilter:
         return requests.TaskFilter(
@@ -55,6 +64,12 @@ class TaskFilter:
             self.parent_id,
             self.submitted_after,
             self.queue_id,
+            frozen(self.ids),
+            frozen(self.end_reasons),
+            self.ended_after,
+            self.ended_before,
+            self.worker_id,
+            self.definition_version,
         )
 
 

@@ -116,6 +116,9 @@ class Database:
     async def read(self, work: Work[T]) -> T:
         return await self._run(self.pools.reads.run(work, commit=False))
 
+    async def read_statistics(self, work: Work[T]) -> T:
+        return await self._run(self.pools.statistics.run(work, commit=False))
+
     async def snapshot(self, work: Work[T]) -> T:
         return await self._run(self.pools.snapshots.run(work, commit=False))
 

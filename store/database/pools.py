@@ -149,6 +149,8 @@ class Pools(NamedTuple):
     snapshots: Pool
     """Read-only transactions that see one instant."""
     writes: Pool
+    statistics: Pool
+    """Single statements that may take seconds, and so are kept out of the way of `reads`."""
 
     async def close(self) -> None:
         await asyncio.gather(*(pool.connections.close() for pool in self))

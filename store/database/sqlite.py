@@ -158,6 +158,7 @@ def sqlite_pools(address: SqliteAddress) -> Pools:
         reads=_ReadingPool(4, Connections(4, connect), None, checkpointer),
         snapshots=_ReadingPool(2, Connections(2, connect), "BEGIN", checkpointer),
         writes=Pool(1, Connections(1, connect_to_write), _BEGIN_WRITING),
+        statistics=_ReadingPool(2, Connections(2, connect), None, checkpointer),
     )
 
 

@@ -24,13 +24,13 @@ from muster.model.eligibility import RefusalReason
 from muster.model.ids import time_in
 from muster.model.pools import MachineState, Pool
 from muster.model.spend import Spend
-from muster.model.tasks import TaskState
 from muster.store import tables
 from muster.store.database.clock import Clock
 from muster.store.queries.pools import POOLS
-from muster.store.queries.task_lists import OLDEST_IN_QUEUE
+from muster.store.queries.task_lists import OLDEST_IN_QUEUE, queued_in_queue
 from muster.store.queries.workers import IS_TALLIED
-from muster.store.reader import Condition, Reader, Statement
+from muster.store.reader import Reader, Statement
+from muster.store.tables.columns import Instant
 from muster.store.tables.expressions import named, one_of
 
 
@@ -121,26 +121,28 @@ def _capabilities_statement() -> Statement:
 
 
 def _due_tasks_statement() -> Statement:
-    queues, tasks = tables.task_queues.c, tables.tasks.c
-    now, few = sa.bindparam("now", type_=tasks.due_at.type), sa.bindparam("few", type_=sa.Integer)
-
-    def count(condition: Condition, limit: sa.BindParameter[int] | None = None) -> sa.ColumnElement[int]:
-        in_queue = tasks.tenant == queues.tenant, tasks.queue_id == queues.id
-        found = sa.select(tasks.due_at).where(*in_queue, named(tasks.state, [TaskState.QUEUED]), condition)
-        # The order leaves the planner no index but `tasks_by_queue`.
-        rows = found.order_by(tasks.due_at).limit(limit).correlate(tables.task_queues).subquery()
-        return sa.select(sa.func.count()).select_from(rows).scalar_subquery()
-
-    # A queue knows its size, so it is enough to count whichever side of now has few.
+    queues = tables.task_queues.c
+    now, few = sa.bindparam("now", type_=Instant), sa.bindparam("few", type_=sa.Integer)
+    first, later = queued_in_queue(few, at_most=queues.queued), queued_in_queue(few, now, queues.queued)
+    count = sa.select(sa.func.count())
+    # A queue knows its size, so it is enough to count whichever side of now has few. Null if neither has.
     due = sa.func.coalesce(
-        queues.queued - sa.func.nullif(count(tasks.due_at > now, few), few),
-        sa.func.nullif(count(tasks.due_at <= now, few), few),
-        queues.queued - count(tasks.due_at > now),
+        queues.queued - sa.func.nullif(count.select_from(later).scalar_subquery(), few),
+        sa.func.nullif(count.where(first.c.due_at <= now).scalar_subquery(), few),
     )
+    each = (
+        sa.select(queues.tenant, due.label("due"), OLDEST_IN_QUEUE.label("oldest"))
+        .where(one_of(queues.tenant, "tenants"), queues.has_work == sa.true())
+        .offset(sa.literal_column("0"))  # Or the subqueries would be run again for each use.
+        .subquery()
+    ).c
+    uncounted = sa.func.count() - sa.func.count(each.due)
     return (
-        sa.select(queues.tenant, sa.cast(sa.func.sum(due), sa.Integer), sa.func.min(OLDEST_IN_QUEUE))
-        .where(one_of(queues.tenant, "tenants"), queues.has_work == sa.true(), now >= OLDEST_IN_QUEUE)
-        .group_by(queues.tenant)
+        sa.select(
+            each.tenant, sa.cast(sa.func.sum(each.due), sa.Integer), sa.func.min(each.oldest), uncounted
+        )
+        .where(each.oldest <= now)
+        .group_by(each.tenant)
     )
 
 
@@ -189,8 +191,10 @@ async def due_tasks(
     reader: Reader, tenants: Sequence[str], now: datetime, few: int = 1_000
 ) -> dict[str, Waiting]:
     found = dict.fromkeys(tenants, Waiting())
-    for tenant, count, since in await reader.rows(_DUE_TASKS, tenants=list(tenants), now=now, few=few):
-        found[tenant] = Waiting(count, since)
+    while tenants:
+        rows = await reader.rows(_DUE_TASKS, tenants=list(tenants), now=now, few=few)
+        found |= {tenant: Waiting(count, since) for tenant, count, since, uncounted in rows if not uncounted}
+        tenants, few = [tenant for tenant, *_, uncounted in rows if uncounted], few * 16
     return found
 
 

@@ -1,52 +1,87 @@
-"""Pages and counts of tasks."""
+"""Pages and counts of tasks.
 
-from collections.abc import Sequence
+No planner can tell a rare label, state or hour from a common one. So the filter's indexes are asked for a few
+ids, and then for more, until one of them runs out or fills the page.
+"""
+
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import orjson
 import sqlalchemy as sa
 
-from muster.model.labels import Label, LabelMatch
-from muster.model.selectors import anchors_of
 from muster.model.task_lists import Percentiles, QueueSummary, TaskOrder, TaskPlace, TaskStateCount
 from muster.model.task_requests import TaskFilter
 from muster.model.tasks import Task, TaskState
-from muster.store.queries.tasks import QUEUES, TASKS, queues_at
-from muster.store.queries.workers import WORKERS
-from muster.store.reader import Condition, Reader
-from muster.store.tables.expressions import IndexOf, among, named
+from muster.store.queries.task_filters import EVERY_TASK, Matching, Walk, matching
+from muster.store.queries.tasks import QUEUES, TASKS
+from muster.store.reader import TENANT, Condition, Reader, Statement
+from muster.store.tables.expressions import at_keys, unindexed
+from muster.store.tables.ranges import index_range
+
+_QUICK_IDS = 4_000
+"""The most that a page asks of one index outside a scan."""
+_MOST_IDS = 100_000
+"""With more to look up than this, one pass over the table is about as good."""
+_GROWTH = 8
 
 _c = TASKS.c
-_IS_QUEUED = named(_c.state, [TaskState.QUEUED])
-OLDEST_IN_QUEUE = (
-    sa.select(_c.due_at)
-    .where(_c.tenant == QUEUES.c.tenant, _c.queue_id == QUEUES.c.id, _IS_QUEUED)
-    .order_by(_c.due_at)
-    .limit(1)
-    .scalar_subquery()
-)
+_QUEUED_ONLY = TaskFilter(states=(TaskState.QUEUED,))
 
 
-async def page(
+def queued_in_queue(
+    limit: int | sa.ColumnElement[int], due_after: object = None, at_most: sa.ColumnElement[int] | None = None
+) -> sa.Subquery:
+    """For a statement on `task_queues`: a queue's queued tasks, the first due first."""
+    index = (_c.tenant, _c.queue_id, _c.state, _c.due_at)
+    prefix = (QUEUES.c.tenant, QUEUES.c.id, TaskState.QUEUED)
+    return index_range(index, prefix, limit, beyond=due_after, at_most=at_most)
+
+
+OLDEST_IN_QUEUE = sa.select(queued_in_queue(sa.literal_column("1")).c.due_at).scalar_subquery()
+
+
+async def quick_page(
+    reader: Reader, wanted: TaskFilter, order: TaskOrder, after: TaskPlace | None, limit: int
+) -> list[Task] | None:
+    """Reads a bounded number of rows. None if that was not enough, and it takes `scanned_page`."""
+    found = await matching(reader, wanted)
+
+    async def read(rows: Sequence[Condition]) -> list[Task]:
+        return await reader.find(TASKS, _page(rows, order, after, limit))
+
+    if wanted.ids is not None:
+        return await read(_among(wanted.ids, found))
+    if order is TaskOrder.QUEUE and wanted == _QUEUED_ONLY:  # `queued_tasks` holds just these, in order.
+        return await read([TASKS.in_tenant, *found.conditions])
+    is_by_id = order is not TaskOrder.QUEUE
+    walk = Walk(after[2] if after and is_by_id else None, order is TaskOrder.NEWEST)
+    leads = found.leads if any(lead.is_in_id_order for lead in found.leads) else [*found.leads, EVERY_TASK]
+    for size in _sizes(limit, max(limit, _QUICK_IDS)):
+        for lead in leads:
+            ids = await lead.ids(reader, walk, size)
+            is_all = len(ids) < size
+            if is_all or (is_by_id and lead.is_in_id_order):
+                tasks = await read(_among(ids, found))
+                if is_all or len(tasks) == limit:
+                    return tasks
+    return None
+
+
+async def scanned_page(
     reader: Reader, wanted: TaskFilter, order: TaskOrder, after: TaskPlace | None, limit: int
 ) -> list[Task]:
-    statement = TASKS.select.where(*await _matching(reader, wanted)).limit(limit)
-    if order is TaskOrder.QUEUE:
-        place = (_c.rank, _c.turn, _c.id)
-        statement = statement.order_by(*place)
-        follows = after and sa.tuple_(*place) > after
-    else:
-        statement = statement.order_by(_c.id.desc() if order is TaskOrder.NEWEST else _c.id)
-        follows = after and (_c.id < after[2] if order is TaskOrder.NEWEST else _c.id > after[2])
-    return await reader.find(TASKS, statement if follows is None else statement.where(follows))
+    return await reader.find(TASKS, _page(await _rows(reader, wanted), order, after, limit))
 
 
 async def count(reader: Reader, wanted: TaskFilter) -> int:
-    return await reader.count(TASKS, await _matching(reader, wanted))
+    total: int = await reader.scalar(
+        sa.select(sa.func.count()).select_from(TASKS.table).where(*await _rows(reader, wanted))
+    )
+    return total
 
 
 async def states(reader: Reader, wanted: TaskFilter) -> tuple[TaskStateCount, ...]:
-    groups = sa.select(_c.state, sa.func.count()).where(TASKS.in_tenant, *await _matching(reader, wanted))
+    groups = sa.select(_c.state, sa.func.count()).where(*await _rows(reader, wanted))
     counts = {row[0]: row[1] for row in await reader.rows(groups.group_by(_c.state))}
     return tuple(TaskStateCount(state, counts[state]) for state in TaskState if state in counts)
 
@@ -67,14 +102,28 @@ async def queues(reader: Reader, limit: int, skip: int) -> list[QueueSummary]:
     return [QueueSummary(*row) for row in await reader.rows(statement)]
 
 
+def _page(rows: Sequence[Condition], order: TaskOrder, after: TaskPlace | None, limit: int) -> Statement:
+    statement = TASKS.select_everywhere.where(*rows).limit(limit)
+    if order is TaskOrder.QUEUE:
+        place = (_c.rank, _c.turn, _c.id)
+        statement = statement.order_by(*place)
+        follows = after and sa.tuple_(*place) > after
+    else:
+        statement = statement.order_by(_c.id.desc() if order is TaskOrder.NEWEST else _c.id)
+        follows = after and (_c.id < after[2] if order is TaskOrder.NEWEST else _c.id > after[2])
+    return statement if follows is None else statement.where(follows)
+
+
 async def _percentiles(
     reader: Reader, wanted: TaskFilter, milliseconds: sa.ColumnElement[Any], *conditions: Condition
 ) -> Percentiles | None:
     """By nearest rank, over the tasks that have been taken."""
-    where = (TASKS.in_tenant, _c.started_at.is_not(None), *conditions, *await _matching(reader, wanted))
-    place, total = sa.func.row_number().over(order_by=milliseconds), sa.func.count().over()
-    ranked = sa.select(milliseconds.label("value"), place.label("place"), total.label("total")).where(*where)
-    c = ranked.subquery().c
+    where = (*await _rows(reader, wanted), unindexed([_c.started_at.is_not(None), *conditions]))
+    # Equal times are counted first, since a window costs far more for each row than a group does.
+    tasks = sa.func.count()
+    place, total = sa.func.sum(tasks).over(order_by=milliseconds), sa.func.sum(tasks).over()
+    ranked = sa.select(milliseconds.label("value"), place.label("place"), total.label("total"))
+    c = ranked.where(*where).group_by(milliseconds).subquery().c
     firsts = (
         sa.func.min(sa.case((c.place * 100 >= c.total * percent, c.value))) for percent in (50, 95, 100)
     )
@@ -82,38 +131,26 @@ async def _percentiles(
     return None if values[0] is None else Percentiles(*(value / 1000 for value in values))
 
 
-async def _matching(reader: Reader, wanted: TaskFilter) -> list[Condition]:
-    conditions = [_has_label(match) for match in wanted.labels or ()]
-    if wanted.states is not None:
-        conditions.append(named(_c.state, wanted.states))
-    if wanted.search:
-        conditions.append(IndexOf(_c.search_text, wanted.search.casefold()) > 0)
-    if wanted.parent_id is not None:
-        conditions.append(_c.parent_id == wanted.parent_id)
-    if wanted.queue_id is not None:
-        conditions.append(_c.queue_id == wanted.queue_id)
-    if wanted.submitted_after:
-        conditions.append(_c.created_at > wanted.submitted_after)
-    if wanted.for_worker is not None:
-        conditions.append(among(_c.queue_id, await _queues_for(reader, wanted.for_worker, wanted.states)))
-    return conditions
+async def _rows(reader: Reader, wanted: TaskFilter) -> list[Condition]:
+    """The conditions for all of the tenant's tasks that match: by key, if an index narrows them enough."""
+    found = await matching(reader, wanted)
+    if wanted.ids is not None:
+        return _among(wanted.ids, found)
+    # States alone are counted from their index, with no row read, so few are worth looking up.
+    most = _QUICK_IDS if wanted == TaskFilter(states=wanted.states) else _MOST_IDS
+    for size in _sizes(_QUICK_IDS // _GROWTH, most):
+        for lead in found.leads:
+            if len(ids := await lead.ids(reader, Walk(), size)) < size:
+                return _among(ids, found)
+    return [TASKS.in_tenant, *found.conditions]
 
 
-async def _queues_for(reader: Reader, worker_id: str, states: Sequence[TaskState] | None) -> list[str]:
-    worker = await reader.get(WORKERS, worker_id)
-    if worker is None:
-        return []
-    found = await queues_at(reader, anchors_of(worker))
-    if states is None or set(states) != {TaskState.QUEUED}:
-        found += await queues_at(reader, anchors_of(worker), has_work=False)
-    return [queue.id for queue in found if queue.selector.admits(worker)]
+def _among(ids: Sequence[str], found: Matching) -> list[Condition]:
+    return [at_keys(_c.id, TENANT, ids), unindexed([sa.true(), *found.conditions])]
 
 
-def _has_label(match: LabelMatch) -> Condition:
-    """Looks in the stored JSON, which has one spelling. No text can pose as it: quotes are escaped."""
-    if match.values is None:
-        parts = [orjson.dumps(Label(match.key, "")).removesuffix(b'""}')]
-    else:
-        parts = [orjson.dumps(Label(match.key, value)) for value in match.values]
-    stored = sa.type_coerce(_c.labels, sa.Text)
-    return sa.or_(sa.false(), *(IndexOf(stored, part.decode()) > 0 for part in parts))
+def _sizes(first: int, last: int) -> Iterator[int]:
+    while first < last:
+        yield first
+        first *= _GROWTH
+    yield last

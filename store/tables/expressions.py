@@ -130,6 +130,31 @@ def has_one_of_keys(
     return _HasOneOfKeys(key.table.c.tenant, *within, key, tenant, *values, keys)
 
 
+class _AtKeys(_HasOneOfKeys):
+    inherit_cache = True
+
+
+@compiles(_AtKeys, "sqlite")
+def _at_keys_by_rowid(element: _AtKeys, compiler: SQLCompiler, **options: Any) -> str:
+    (_, key), values = _columns_and_values(element)
+    tenant, keys = (compiler.process(value, **options) for value in values)
+    return (
+        f"rowid IN (SELECT found.rowid FROM json_each({keys}) AS wanted"  # noqa: S608
+        f" CROSS JOIN {key.table.name} AS found"
+        f" ON found.tenant = {tenant} AND found.{key.name} = wanted.value)"
+    )
+
+
+compiles(_AtKeys, "postgresql")(_has_one_of_keys_by_seeking)
+
+
+def at_keys(
+    key: sa.Column[Any], tenant: sa.BindParameter[str], keys: Sequence[str]
+) -> sa.ColumnElement[bool]:
+    """Like `has_one_of_keys`, for a list that is at hand. No order or grouping draws it to another index."""
+    return _AtKeys(key.table.c.tenant, key, tenant, sa.bindparam(None, list(keys), type_=_TextList))
+
+
 def unindexed(conditions: Sequence[sa.ColumnElement[bool]]) -> sa.ColumnElement[bool]:
     """Hides them from the planner, beside a lookup by key that it must start from."""
     return sa.case((sa.and_(*conditions), sa.literal_column("1"))).is_not(None)
@@ -222,3 +247,16 @@ class IndexOf(FunctionElement[int]):
 def _index_of(element: IndexOf, compiler: SQLCompiler, **options: Any) -> str:
     function = "instr" if compiler.dialect.name == "sqlite" else "strpos"
     return f"{function}({compiler.process(element.clauses, **options)})"
+
+
+class SpaceJoined(FunctionElement[str]):
+    """An aggregate: all the texts, in no order, with spaces between. Null if there are none."""
+
+    inherit_cache = True
+    type = sa.Text()
+
+
+@compiles(SpaceJoined)
+def _space_joined(element: SpaceJoined, compiler: SQLCompiler, **options: Any) -> str:
+    function = "group_concat" if compiler.dialect.name == "sqlite" else "string_agg"
+    return f"{function}({compiler.process(element.clauses, **options)}, ' ')"

@@ -13,6 +13,7 @@ ROWS_READ = sa.text(
     "SELECT pg_stat_get_xact_tuples_returned(oid) + (SELECT sum(pg_stat_get_xact_tuples_returned(indexrelid))"
     " FROM pg_index WHERE indrelid = pg_class.oid) FROM pg_class WHERE relname = :table"
 )
+_ALL_ROWS_READ = f"SELECT sum(rows) FROM ({ROWS_READ.text.replace(':table', 'ANY($1)')}) AS tables (rows)"
 
 
 @contextmanager
@@ -38,7 +39,7 @@ async def effort_of(store, statement, parameters):
 
     async def on_postgres(connection):
         async def rows_read():
-            return sum([int(await connection.scalar(ROWS_READ, {"table": name})) for name in metadata.tables])
+            return int((await connection.fetch_sql(_ALL_ROWS_READ, [list(metadata.tables)]))[0][0])
 
         before = await rows_read()
         await connection.fetch_sql(statement, parameters)

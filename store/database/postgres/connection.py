@@ -135,6 +135,8 @@ def postgres_pools(primary: Primary, most: int, *, behind_pooler: bool) -> Pools
         reads=Pool(size(6), connections, _BEGIN if behind_pooler else None),
         snapshots=Pool(size(3), connections, _BEGIN_SNAPSHOT),
         writes=Pool(size(4), connections, _BEGIN),
+        # They may borrow from the others' connections, but never more than half of them.
+        statistics=Pool(min(size(2), pooled // 2), connections, _BEGIN if behind_pooler else None),
     )
 
 
