@@ -44,7 +44,7 @@ def _chores(fleet: Fleet, agenda: Agenda) -> list[Chore]:
     policy = fleet.policy
     chores = [
         Chore("Looking ahead", lambda _duty: agenda.look(), LOOK_SECONDS),
-        Chore("Pruning", partial(pruning.prune, fleet), policy.prune_seconds),
+        Chore("Pruning", partial(pruning.prune, fleet, bookmarks={}), policy.prune_seconds),
         Chore("Expiry", partial(expiry.sweep, fleet), SWEEP_SECONDS, agenda.alarm(HAS_DUE_HOLDS)),
         Chore("Rewinding", Rewinder().look, LOOK_SECONDS),
         Chore("Pool upkeep", keep_pools_up, 1),

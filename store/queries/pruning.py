@@ -1,11 +1,13 @@
 """Removes what has ended, once nothing that is retained can lead to it."""
 
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
 
 from muster.model.keys import KEY_LIFE
+from muster.model.records import record
 from muster.store import log
 from muster.store.queries.tasks import QUEUES
 from muster.store.queries.tokens import REVOKED_AT
@@ -26,11 +28,15 @@ from muster.store.tables import (
     used_keys,
 )
 from muster.store.tables.columns import Instant
-from muster.store.tables.expressions import one_of
+from muster.store.tables.expressions import has_one_of_keys, one_of, unindexed
 from muster.store.transaction import Transaction
 
 _PER_COMMIT = 500
 """The most rows that one commit deletes from each table."""
+PAGE_ROWS = 2_000
+"""How many old rows one search examines, and any more that are of the same instant as the last."""
+_FEW_ROWS = 100
+_AFTER = sa.bindparam("after", type_=Instant)
 _KEPT_FROM = sa.bindparam("kept_from", type_=Instant)
 _children = delegations.alias("children")
 _parents = delegations.alias("parents")
@@ -38,74 +44,82 @@ _made = tokens.alias("made")
 
 
 def _unless(holder: sa.ColumnElement[Any], held: sa.Column[Any], *more: Condition) -> Condition:
-    return ~sa.exists().where(holder.table.c.tenant == held.table.c.tenant, holder == held, *more)
+    """One lookup for each row. Given NOT EXISTS, PostgreSQL may first hash all the holders of all tenants."""
+    holders = sa.select(holder).where(holder.table.c.tenant == held.table.c.tenant, holder == held)
+    return (holders.where(unindexed(more)) if more else holders).limit(1).scalar_subquery().is_(None)
 
 
 def _unless_of_an_open_parent(children: sa.Table) -> Condition:
     """A parent's next run asks for its child by the same key, however long the child took."""
-    return _unless(
-        children.c.id,
-        used_keys.c.kept_by,
-        _parents.c.tenant == children.c.tenant,
-        _parents.c.id == children.c.parent_id,
-        _parents.c.ended_at.is_(None),
-    )
+    has_open_parent = ~_unless(_parents.c.id, children.c.parent_id, _parents.c.ended_at.is_(None))
+    return _unless(children.c.id, used_keys.c.kept_by, has_open_parent)
 
 
-def _prunable(log_starts: sa.ColumnElement[datetime]) -> dict[sa.Table, Condition]:
-    """The rows of each table that may go. In order: whatever refers to a row goes before it."""
+def _hidden(count: int) -> sa.ScalarSelect[int]:
+    """For LIMIT or OFFSET. PostgreSQL sorts all the rows if it expects fewer than a count that it sees."""
+    return sa.select(sa.literal_column(str(count), sa.Integer)).scalar_subquery()
+
+
+@record
+class _Rule:
+    """A row may go once it is old, if nothing keeps it."""
+
+    is_old: Condition
+    is_unkept: tuple[Condition, ...] = ()
+    age: sa.Column[datetime] | None = None
+    """The indexed column to page by, where open work may keep any number of old rows."""
+
+    @property
+    def is_prunable(self) -> Condition:
+        # The search must start from the old rows, and not from all that might keep them.
+        return self.is_old & unindexed(self.is_unkept) if self.is_unkept else self.is_old
+
+
+def _rules(log_starts: sa.ColumnElement[datetime]) -> dict[sa.Table, _Rule]:
+    """In order: whatever refers to a row goes before it."""
 
     def is_old(instant: sa.Column[datetime]) -> Condition:
         # A log that began while the clock was ahead starts later than all that it tells of.
         return (instant <= log_starts) & (instant < _KEPT_FROM)
 
+    def once_ended(table: sa.Table, *is_unkept: Condition) -> _Rule:
+        is_unkept = (_unless(used_keys.c.kept_by, table.c.id), *is_unkept)
+        return _Rule(is_old(table.c.ended_at), is_unkept, table.c.ended_at)
+
     return {
-        used_keys: sa.and_(
+        used_keys: _Rule(
             used_keys.c.used_at < sa.bindparam("keys_start"),
-            *(
-                _unless(each.c.id, used_keys.c.kept_by, each.c.ended_at.is_(None))
-                for each in (leases, claims, delegations, tasks)
+            (
+                *(
+                    _unless(each.c.id, used_keys.c.kept_by, each.c.ended_at.is_(None))
+                    for each in (leases, claims, delegations, tasks)
+                ),
+                *(_unless_of_an_open_parent(each) for each in (delegations, tasks)),
             ),
-            *(_unless_of_an_open_parent(each) for each in (delegations, tasks)),
+            used_keys.c.used_at,
         ),
-        updates: is_old(updates.c.at),
-        tasks: sa.and_(
-            is_old(tasks.c.ended_at), tasks.c.wake_at.is_(None), _unless(used_keys.c.kept_by, tasks.c.id)
+        updates: _Rule(is_old(updates.c.at)),
+        tasks: once_ended(tasks, tasks.c.wake_at.is_(None)),
+        task_queues: _Rule(
+            (task_queues.c.has_work == sa.false()) & (task_queues.c.used_at < _KEPT_FROM),
+            (_unless(tasks.c.queue_id, task_queues.c.id),),
         ),
-        task_queues: sa.and_(
-            task_queues.c.has_work == sa.false(),
-            task_queues.c.used_at < _KEPT_FROM,
-            _unless(tasks.c.queue_id, task_queues.c.id),
-        ),
-        delegations: sa.and_(
-            is_old(delegations.c.ended_at),
-            _unless(used_keys.c.kept_by, delegations.c.id),
+        delegations: once_ended(
+            delegations,
             _unless(_children.c.parent_id, delegations.c.id),
             _unless(tasks.c.parent_id, delegations.c.id),
             _unless(tasks.c.id, delegations.c.task_id),
         ),
-        claims: sa.and_(
-            is_old(claims.c.ended_at),
-            _unless(used_keys.c.kept_by, claims.c.id),
-            _unless(runs.c.id, claims.c.run_id),
-        ),
-        leases: sa.and_(
-            is_old(leases.c.ended_at),
-            _unless(used_keys.c.kept_by, leases.c.id),
-            _unless(claims.c.id, leases.c.claim_id),
-        ),
-        machines: is_old(machines.c.ended_at) & _unless(leases.c.machine_id, machines.c.id),
+        claims: once_ended(claims, _unless(runs.c.id, claims.c.run_id)),
+        leases: once_ended(leases, _unless(claims.c.id, leases.c.claim_id)),
+        machines: _Rule(is_old(machines.c.ended_at), (_unless(leases.c.machine_id, machines.c.id),)),
         # Those made on the database stay, since one of them shows that the database is not new.
-        tokens: sa.and_(
-            tokens.c.created_by.is_not(None),
-            (tokens.c.expires_at < _KEPT_FROM) | (REVOKED_AT < _KEPT_FROM),
-            _unless(_made.c.maker_id, tokens.c.id),
+        tokens: _Rule(
+            tokens.c.created_by.is_not(None)
+            & ((tokens.c.expires_at < _KEPT_FROM) | (REVOKED_AT < _KEPT_FROM)),
+            (_unless(_made.c.maker_id, tokens.c.id),),
         ),
     }
-
-
-def _some_ids(table: sa.Table, condition: Condition) -> Statement:
-    return sa.select(table.c.id).where(table.c.tenant == TENANT, condition).limit(sa.bindparam("limit"))
 
 
 def _tenants_to_prune() -> Statement:
@@ -115,19 +129,90 @@ def _tenants_to_prune() -> Statement:
         oldest.limit(1).scalar_subquery().label("anchor_at"),
         oldest.limit(1).offset(1).scalar_subquery().label("next_at"),
     ).subquery()
-    has_rows = (
-        sa.exists().where(table.c.tenant == logs.c.tenant, condition)
-        for table, condition in _prunable(logs.c.anchor_at).items()
-    )
-    return sa.select(logs.c.tenant).where(sa.or_(logs.c.next_at < _KEPT_FROM, *has_rows))
+
+    def may_have_rows(table: sa.Table, rule: _Rule) -> Condition:
+        in_tenant = table.c.tenant == logs.c.tenant
+        has_rows = sa.exists().where(in_tenant, rule.is_prunable)
+        if rule.age is None:
+            return has_rows
+        # Many old rows are left to be examined a page at a time.
+        old = sa.select(rule.age).where(in_tenant, rule.is_old).order_by(rule.age)
+        has_many = old.limit(1).offset(_hidden(_FEW_ROWS)).scalar_subquery().is_not(None)
+        return sa.case((has_many, sa.true()), else_=has_rows)
+
+    conditions = (may_have_rows(table, rule) for table, rule in _rules(logs.c.anchor_at).items())
+    return sa.select(logs.c.tenant).where(sa.or_(logs.c.next_at < _KEPT_FROM, *conditions))
 
 
-_PRUNABLE = {
-    table: _some_ids(table, condition)
-    for table, condition in _prunable(sa.bindparam("log_starts", type_=Instant)).items()
-}
-_PARTS = {part: _some_ids(part, one_of(part.c.delegation_id, "delegations")) for part in (messages, runs)}
 _TENANTS_TO_PRUNE = _tenants_to_prune()
+_PARTS = {
+    part: sa.select(part.c.id)
+    .where(part.c.tenant == TENANT, one_of(part.c.delegation_id, "delegations"))
+    .limit(sa.bindparam("limit"))
+    for part in (messages, runs)
+}
+
+Cutoffs = Mapping[str, datetime]
+
+
+@record
+class Page:
+    """The old rows of a table from one instant up to another, which is included."""
+
+    after: datetime
+    until: datetime
+    is_last: bool
+
+
+class Prunable:
+    """One table. Its rows are searched for outside any commit, which only checks and deletes those found."""
+
+    def __init__(self, table: sa.Table, rule: _Rule) -> None:
+        self._table = table
+        self.is_paged = rule.age is not None
+        in_tenant, ids = table.c.tenant == TENANT, sa.select(table.c.id)
+        self._find = ids.where(in_tenant, rule.is_prunable).limit(sa.bindparam("limit"))
+        self._check = ids.where(
+            has_one_of_keys(table.c.id, TENANT, "ids"), unindexed([rule.is_old, *rule.is_unkept])
+        )
+        if rule.age is not None:
+            old = sa.select(rule.age).where(in_tenant, rule.is_old, rule.age > _AFTER)
+            (ages,) = old.order_by(rule.age).limit(_hidden(PAGE_ROWS)).subquery().c
+            self._page = sa.select(sa.func.max(ages), sa.func.count())
+            # A page holds only old rows. Given a second upper bound, a planner may scan up to the wrong one.
+            in_page = (rule.age > _AFTER) & (rule.age <= sa.bindparam("until", type_=Instant))
+            self._find = (
+                ids.where(in_tenant, in_page, unindexed(rule.is_unkept))
+                .order_by(rule.age)
+                .limit(sa.bindparam("limit"))
+            )
+
+    async def page(self, reader: Reader, cutoffs: Cutoffs, after: datetime) -> Page | None:
+        ((until, count),) = await reader.rows(self._page, after=after, **cutoffs)
+        return Page(after, until, count < PAGE_ROWS) if count else None
+
+    async def find(self, reader: Reader, cutoffs: Cutoffs, page: Page | None) -> tuple[list[str], bool]:
+        """A commit's worth of rows, and whether there may be more. A table that `is_paged` needs a `page`."""
+        bounds = {"after": page.after, "until": page.until} if page else {}
+        ids = await _ids(reader, self._find, **cutoffs, **bounds)
+        return ids, len(ids) == _PER_COMMIT
+
+    async def delete(self, ids: list[str], retention: timedelta, tx: Transaction) -> int | None:
+        """How many went, of those that still may. None if their parts filled the commit: call again."""
+        ids = await _ids(tx, self._check, ids=ids, **await cutoffs_at(tx, tx.now, retention))
+        if self._table is delegations and ids:
+            for part, of_delegations in _PARTS.items():
+                parts = await _ids(tx, of_delegations, delegations=ids)
+                await _delete(tx, part, parts)
+                if len(parts) == _PER_COMMIT:
+                    return None
+        if self._table is task_queues:
+            tx.know_absent(QUEUES, ids)
+        await _delete(tx, self._table, ids)
+        return len(ids)
+
+
+TABLES = [Prunable(table, rule) for table, rule in _rules(sa.bindparam("log_starts", type_=Instant)).items()]
 
 
 async def tenants_to_prune(everywhere: Reader, now: datetime, retention: timedelta) -> list[str]:
@@ -135,29 +220,16 @@ async def tenants_to_prune(everywhere: Reader, now: datetime, retention: timedel
     return [tenant for (tenant,) in rows]
 
 
-async def prune_ended(tx: Transaction, retention: timedelta) -> bool:
-    """Does a commit's worth, and says whether there may be more."""
-    log_starts = (await log.anchor(tx)).at
-    instants = {"log_starts": log_starts, "kept_from": tx.now - retention, "keys_start": tx.now - KEY_LIFE}
-    for table, prunable in _PRUNABLE.items():
-        ids = await _ids(tx, prunable, **instants)
-        if table is delegations and ids:
-            for part, of_delegations in _PARTS.items():
-                if await _delete(tx, part, await _ids(tx, of_delegations, delegations=ids)):
-                    return True
-        if table is task_queues:
-            tx.know_absent(QUEUES, ids)
-        if await _delete(tx, table, ids):
-            return True
-    return False
+async def cutoffs_at(reader: Reader, now: datetime, retention: timedelta) -> Cutoffs:
+    log_starts = (await log.anchor(reader)).at
+    return {"log_starts": log_starts, "kept_from": now - retention, "keys_start": now - KEY_LIFE}
 
 
-async def _ids(tx: Transaction, statement: Statement, **parameters: object) -> list[str]:
-    return [row_id for (row_id,) in await tx.rows(statement, limit=_PER_COMMIT, **parameters)]
+async def _ids(reader: Reader, statement: Statement, **parameters: object) -> list[str]:
+    return [row_id for (row_id,) in await reader.rows(statement, limit=_PER_COMMIT, **parameters)]
 
 
-async def _delete(tx: Transaction, table: sa.Table, ids: list[str]) -> bool:
-    """By key, so that no plan repeats the search for each row. Says whether that filled the commit."""
+async def _delete(tx: Transaction, table: sa.Table, ids: list[str]) -> None:
+    """By key, so that no plan repeats the search for each row."""
     if ids:
         await tx.delete(table.delete().where(table.c.tenant == TENANT, one_of(table.c.id, "ids")), ids=ids)
-    return len(ids) == _PER_COMMIT
