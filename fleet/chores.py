@@ -16,7 +16,8 @@ from muster.fleet.pools.tunnels.upkeep import TunnelUpkeep
 from muster.fleet.pools.upkeep import Upkeep
 from muster.fleet.rewinding import Rewinder
 from muster.fleet.workers import archiving, heartbeats, recipients
-from muster.model.changes import LeaseChanged, MachineChanged, PoolChanged
+from muster.model.changes import LeaseChanged, MachineChanged, PoolChanged, TaskChanged
+from muster.model.tasks import TaskState
 from muster.store.database.doorbell import Doorbell
 from muster.store.database.postgres.writers import evict_stalled_writers
 from muster.store.queries.agenda import HAS_POOL_WORK
@@ -29,6 +30,8 @@ from muster.store.queries.workers import HAS_ANY_DUE_FOR_THE_ARCHIVE, HAS_LAPSED
 from muster.store.writer import Commit
 
 SWEEP_SECONDS = 0.25
+# A back-off that has run out waits this long at most.
+_TIMER_SECONDS = 0.1
 _EVICT_SECONDS = 2
 # The built-in directory logs its own changes. This poll only mends a switch from a remote one.
 _BUILT_IN_POLL_SECONDS = 24 * 60 * 60
@@ -57,7 +60,7 @@ def _chores(fleet: Fleet, agenda: Agenda) -> list[Chore]:
             Chore("Heartbeat expiry", heartbeats.sweep, SWEEP_SECONDS, agenda.alarm(HAS_LAPSED_HEARTBEATS)),
             Chore("Stopping old delegations", stop_overdue, SWEEP_SECONDS, agenda.alarm(HAS_OVERDUE)),
             Chore("Draining", partial(draining.sweep, fleet), SWEEP_SECONDS, agenda.alarm(HAS_DUE_DRAINS)),
-            Chore("Task timers", partial(overruns.sweep, fleet), SWEEP_SECONDS, agenda.alarm(HAS_DUE_TASKS)),
+            Chore("Task timers", partial(overruns.sweep, fleet), _TIMER_SECONDS, agenda.alarm(HAS_DUE_TASKS)),
             Chore("Archiving", archiving.sweep, SWEEP_SECONDS, agenda.alarm(HAS_ANY_DUE_FOR_THE_ARCHIVE)),
             Chore("Recipient polling", partial(recipients.poll, fleet), poll_seconds),
         ]
@@ -73,6 +76,14 @@ def _changes_a_pool(commit: Commit) -> bool:
     return any(isinstance(change, PoolChanged | MachineChanged | LeaseChanged) for change in commit.changes)
 
 
+def _delays_a_task(commit: Commit) -> bool:
+    """A delay or a back-off may be too short for the agenda to see it coming."""
+    return any(
+        isinstance(change, TaskChanged) and change.task_state is TaskState.QUEUED and change.selector is None
+        for change in commit.changes
+    )
+
+
 async def _warn_of_left_machines(fleet: Fleet) -> None:
     with surviving("Listing the machines that were left behind"):
         await copies.warn_of_left_machines(fleet.store)
@@ -83,6 +94,7 @@ async def running(fleet: Fleet) -> AsyncIterator[Duties]:
     await through_outages(partial(copies.settle, fleet.store, holds.revoke_lease))
     agenda = Agenda(fleet.store)
     upkeep_alarms = agenda.alarm(HAS_POOL_WORK), agenda.alarm(HAS_TUNNELS)
+    timers_alarm = agenda.alarm(HAS_DUE_TASKS)
 
     def wake_upkeep() -> None:
         for alarm in upkeep_alarms:
@@ -91,10 +103,13 @@ async def running(fleet: Fleet) -> AsyncIterator[Duties]:
     def hear_commit(commit: Commit) -> None:
         if _changes_a_pool(commit):
             wake_upkeep()
+        if _delays_a_task(commit):
+            timers_alarm.set()
 
     def hear_ring(tenant: str) -> None:
         fleet.feed.ring(tenant)
         wake_upkeep()
+        timers_alarm.set()
 
     fleet.store.writer.observers.append(hear_commit)
     duties, background = Duties(fleet.store, _chores(fleet, agenda)), Background()

@@ -11,42 +11,48 @@ from muster.fleet.workers import recording
 from muster.model.claims import ClaimState
 from muster.model.records import replace
 from muster.store.queries import drains
+from muster.store.queries.claims import CLAIMS
 from muster.store.queries.delegations import RUNS
+from muster.store.queries.due_rows import DueRows
+from muster.store.queries.workers import WORKERS
 from muster.store.transaction import Transaction
 
 _PER_COMMIT = 50
 
 
 async def sweep(fleet: Fleet, duty: Duty) -> bool:
-    unfinished = []
-    for step, command in (
-        (drains.AT_DEADLINE, _ask_to_abort),
-        (drains.PAST_ABORTING, partial(_revoke, fleet, duty)),
+    has_more = False
+    for name, step, command in (
+        ("Aborting drained runs", drains.AT_DEADLINE, _ask_to_abort),
+        ("Revoking drained claims", drains.PAST_ABORTING, partial(_revoke, fleet, duty)),
     ):
         tenants = await fleet.store.tenants(drains.has_workers(step), now=fleet.store.clock.now())
-        unfinished += await duty.write_each(tenants, command)
-    return bool(unfinished)
+        has_more |= await duty.sweep(name, tenants, command, _PER_COMMIT)
+    return has_more
 
 
-async def _ask_to_abort(tx: Transaction) -> bool:
-    workers = await drains.workers(tx, drains.AT_DEADLINE, _PER_COMMIT)
-    run_ids = await drains.undrained_run_ids(tx, [worker.id for worker in workers], _PER_COMMIT)
-    await load_runs(tx, run_ids)
-    for run in (await tx.get_many(RUNS, run_ids)).values():
-        async with conversing(tx, run.delegation_id) as conversation:
-            await conversation.drain()
-    if len(run_ids) < _PER_COMMIT:
-        for worker in workers:
-            await recording.save(tx, replace(worker, drain_aborted_at=tx.now))
-    return bool(workers)
+async def _ask_to_abort(due: DueRows, tx: Transaction) -> None:
+    worker_ids = await due.peek(tx, drains.WORKERS_AT_DEADLINE, now=tx.now)
+    run_ids = await due.take(tx, drains.UNDRAINED_RUNS, workers=worker_ids)
+    await _drain_runs(tx, run_ids)
+    # There is room for these workers only once all their runs have been asked.
+    for worker in (await tx.get_many(WORKERS, due.take_from(worker_ids))).values():
+        await recording.save(tx, replace(worker, drain_aborted_at=tx.now))
 
 
-async def _revoke(fleet: Fleet, duty: Duty, tx: Transaction) -> bool:
+async def _revoke(fleet: Fleet, duty: Duty, due: DueRows, tx: Transaction) -> None:
     # Nobody can settle during an outage, so the grace that follows one holds here too.
     if duty.uptime.is_in_grace(tx.now, fleet.policy.expiry_grace):
-        return False
-    workers = await drains.workers(tx, drains.PAST_ABORTING, _PER_COMMIT)
-    claims = await drains.open_claims(tx, [worker.id for worker in workers], _PER_COMMIT)
-    await load_runs(tx, [claim.run_id for claim in claims if claim.run_id])
+        return
+    claims = (await tx.get_many(CLAIMS, await due.take(tx, drains.CLAIMS_PAST_ABORTING, now=tx.now))).values()
+    # A run that was set aside at the deadline has yet to be marked, and would count as lost.
+    await _drain_runs(tx, [claim.run_id for claim in claims if claim.run_id])
     await holds.end_all(tx, claims, ClaimState.REVOKED)
-    return bool(claims)
+
+
+async def _drain_runs(tx: Transaction, run_ids: list[str]) -> None:
+    await load_runs(tx, run_ids)
+    for run in (await tx.get_many(RUNS, run_ids)).values():
+        if not run.drained:
+            async with conversing(tx, run.delegation_id) as conversation:
+                await conversation.drain()

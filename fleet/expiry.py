@@ -9,6 +9,7 @@ from muster.fleet.fleet import Fleet
 from muster.model.claims import ClaimState
 from muster.store.queries import expiry
 from muster.store.queries.claims import CLAIMS
+from muster.store.queries.due_rows import DueRows
 from muster.store.queries.pools import LEASES
 from muster.store.reader import Records
 from muster.store.transaction import Transaction
@@ -24,15 +25,14 @@ async def _sweep(fleet: Fleet, duty: Duty, kind: Records[holds.HoldT]) -> bool:
     """One commit for each tenant that has a hold due, so that no backlog keeps the others waiting."""
     now, since = fleet.store.clock.now(), _expirable_since(fleet, duty)
     tenants = await fleet.store.tenants(expiry.has_due(kind.table), now=now, since=since)
-    return bool(await duty.write_each(tenants, partial(expire, fleet, duty, kind)))
+    command = partial(expire, fleet, duty, kind)
+    return await duty.sweep(f"Expiring {kind.table.name}", tenants, command, _PER_COMMIT)
 
 
-async def expire(fleet: Fleet, duty: Duty, kind: Records[holds.HoldT], tx: Transaction) -> bool:
-    """Does a commit's worth, and says whether there may be more."""
+async def expire(fleet: Fleet, duty: Duty, kind: Records[holds.HoldT], due: DueRows, tx: Transaction) -> None:
     since = _expirable_since(fleet, duty)  # Asked again: an outage may have come since the sweep began.
-    due = await expiry.due(tx, kind, since, _PER_COMMIT)
-    await holds.end_all(tx, due, ClaimState.EXPIRED)
-    return len(due) == _PER_COMMIT
+    hold_ids = await due.take(tx, expiry.longest_due(kind), now=tx.now, since=since)
+    await holds.end_all(tx, (await tx.get_many(kind, hold_ids)).values(), ClaimState.EXPIRED)
 
 
 def _expirable_since(fleet: Fleet, duty: Duty) -> datetime:

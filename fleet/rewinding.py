@@ -5,12 +5,14 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from muster.fleet.background.duties import Duty
+from muster.fleet.background.loops import surviving
 from muster.fleet.backlog import board
 from muster.fleet.claims import slots
 from muster.fleet.pools.ledger import Ledger, renew_lease_alone
 from muster.fleet.workers import recording
 from muster.model import task_lives
 from muster.model.durations import back_off, milliseconds
+from muster.model.errors import Fault, Refusal
 from muster.model.pools import LeaseState
 from muster.model.records import replace
 from muster.store.database.clock import CLOCK_SLACK
@@ -63,7 +65,15 @@ async def _rewind(duty: Duty) -> bool:
 async def _in_short_commits(command: _Rewind, found: dict[str, list[str]], duty: Duty, tenant: str) -> None:
     keys = found[tenant]
     for start in range(0, len(keys), _PER_COMMIT):
-        await duty.write(tenant, partial(command, keys[start : start + _PER_COMMIT]))
+        some = keys[start : start + _PER_COMMIT]
+        try:
+            await duty.write(tenant, partial(command, some))
+        except (Fault, Refusal):
+            raise
+        except Exception:  # One row may be the cause, and must not keep the others ahead.
+            for key in some:
+                with surviving(f"Rewinding {key!r} in tenant {tenant!r}"):
+                    await duty.write(tenant, partial(command, [key]))
 
 
 async def _rewind_claims(ids: Sequence[str], tx: Transaction) -> None:

@@ -49,6 +49,7 @@ class Records(Generic[R]):
         self.in_tenant = table.c.tenant == TENANT
         self.select_everywhere: Statement = sa.select(*(table.c[name] for name in self._fields))
         self.select = self.select_everywhere.where(self.in_tenant)
+        self.select_ids: Statement = sa.select(keys[0]).where(self.in_tenant)
         self.count = sa.select(sa.func.count()).select_from(table).where(self.in_tenant)
         self.page = lru_cache(maxsize=256)(self._page)
         self.update = table.update().where(self.has_key(lambda name: sa.bindparam(name, type_=sa.Text)))

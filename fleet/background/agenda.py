@@ -8,7 +8,7 @@ from muster.store.reader import Condition
 from muster.store.store import Store
 
 # A renewal or a heartbeat logs nothing, so the feed cannot tell of every deadline. None is set less
-# than a second ahead, so each is seen before it comes.
+# than a second ahead, so each is seen before it comes. A shorter delay of a task sets its alarm itself.
 LOOK_SECONDS = 1
 AHEAD_SECONDS = 1.25
 

@@ -6,12 +6,14 @@ import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import field
 from datetime import timedelta
+from functools import partial
 from typing import NoReturn, TypeVar
 
 from ulid import ULID
 
 from muster.fleet.background.agenda import AHEAD_SECONDS
 from muster.fleet.background.loops import Background, every, surviving
+from muster.fleet.background.sweeps import Sweep, SweepCommand
 from muster.model.errors import ErrorCode, refusal
 from muster.model.expiry import Uptime
 from muster.model.records import record
@@ -39,6 +41,8 @@ class Duty:
     fence: int
     uptime: Uptime = field(default_factory=Uptime)
     """Begins with the duty, since a change of hands may follow an outage."""
+    _sweeps: dict[str, dict[str, Sweep]] = field(default_factory=dict)
+    """By name, and then by tenant."""
 
     async def write(self, tenant: str, command: Command[T]) -> T:
         async def fenced(tx: Transaction) -> T:
@@ -54,7 +58,7 @@ class Duty:
         It then gives None, and the command runs in its turn. Going first, it could overtake a renewal.
         """
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_PATIENCE_SECONDS if self.store.writer.is_busy_with(tenant) else None):
+            async with asyncio.timeout(self._patience(tenant)):
                 return await self.write(tenant, command)
         return None
 
@@ -74,18 +78,27 @@ class Duty:
 
         await asyncio.gather(*(take_turns() for _ in range(at_once)))
 
-    async def write_each(
-        self, tenants: Iterable[str], command: Command[bool], *, is_urgent: bool = True
-    ) -> list[str]:
-        """One commit for each. Returns the tenants for which `command` said that there may be more."""
-        unfinished = []
+    async def sweep(self, name: str, tenants: Iterable[str], command: SweepCommand, per_commit: int) -> bool:
+        """One commit for each tenant that has rows due. Says whether there may be more.
 
-        async def write(duty: Duty, tenant: str) -> None:
-            if await (duty.write_or_leave if is_urgent else duty.write)(tenant, command):
-                unfinished.append(tenant)
+        Like `write_or_leave`, it does not wait long behind a tenant's other writes.
+        """
+        begun = self._sweeps.get(name, {})
+        sweeps = self._sweeps[name] = {
+            tenant: begun.get(tenant) or Sweep(f"{name} in tenant {tenant!r}", per_commit, self.store.clock)
+            for tenant in tenants
+        }
+        has_more = []
 
-        await self.for_each(tenants, write)
-        return unfinished
+        async def advance(duty: Duty, tenant: str) -> None:
+            write = partial(duty.write, tenant)
+            has_more.append(await sweeps[tenant].advance(write, command, self._patience(tenant)))
+
+        await self.for_each(sweeps, advance)
+        return any(has_more)
+
+    def _patience(self, tenant: str) -> float | None:
+        return _PATIENCE_SECONDS if self.store.writer.is_busy_with(tenant) else None
 
 
 @record

@@ -67,7 +67,7 @@ class Offers:
     def move(self, before: Task | None, task: Task) -> None:
         if before and before.line in self._fronts:
             self._fronts[before.line].remove(Offer.of(before))
-        if task.line in self._fronts:
+        if task.line in self._fronts and task.deadline > self._tx.now:
             self._fronts[task.line].add(Offer.of(task))
         if task.line and (queues := self._queues_at.get(task.selector.anchor)) is not None:
             queues[task.queue_id] = task.selector, task.pool_name

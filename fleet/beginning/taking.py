@@ -14,14 +14,13 @@ from muster.fleet.delegations.conversation import Conversation
 from muster.fleet.delegations.loading import load_delegations, load_tasks
 from muster.fleet.idempotency import IdempotencyKey
 from muster.fleet.pools.ledger import NoMachine
-from muster.fleet.tasks import steering, timing
 from muster.fleet.workers import recording
 from muster.model.budgets import BudgetScope
 from muster.model.callers import Caller
 from muster.model.changes import DelegationAction
 from muster.model.choosing import Offer
 from muster.model.content import text_content
-from muster.model.delegations import Delegation, DelegationLifecycle, EndReason, MessageKind, Run
+from muster.model.delegations import Delegation, DelegationLifecycle, MessageKind, Run
 from muster.model.errors import ErrorCode, Refusal, ended, not_found, refusal
 from muster.model.ids import Prefix
 from muster.model.pins import check_serves_current_pin
@@ -36,6 +35,8 @@ from muster.store.queries.tasks import TASKS
 from muster.store.queries.workers import WORKERS
 from muster.store.transaction import Transaction
 from muster.subjects.directory import Observations
+
+_MOST_LOOKS = 100
 
 
 @record
@@ -63,7 +64,7 @@ class NoRun:
     """The pools that the worker's work waits for, each with the arrival of the best such work."""
     place: Lease | None = None
     retry_after: timedelta | None = None
-    """When a pool will try its driver again, which it does not log."""
+    """When to look again unprompted, as when a pool will retry its driver, which it does not log."""
 
 
 def _long_bodies(_tx: Transaction) -> dict[str, str]:
@@ -73,7 +74,6 @@ def _long_bodies(_tx: Transaction) -> dict[str, str]:
 
 async def prepare(tx: Transaction, worker_ids: list[str]) -> None:
     """Reads, once for a whole commit, what its attempts will need."""
-    await timing.catch_up(tx)
     workers = await tx.get_many(WORKERS, worker_ids)
     takers = [workers[each] for each in worker_ids if each in workers]
     foreseen = await Offers.of(tx).prepare(takers)
@@ -95,9 +95,12 @@ async def attempt(begin: Begin, seen: Observations, place: Place, tx: Transactio
     if not worker.eligibility.can_bid:
         await place.give_up(tx)
         return NoRun(worker, slots.refused(worker))
-    while (outcome := await _take_the_best(tx, begin, worker, named, place)) is None:
+    for _ in range(_MOST_LOOKS):
+        if outcome := await _take_the_best(tx, begin, worker, named, place):
+            return outcome
         named = named and await tx.require(TASKS, named.id)
-    return outcome
+    await place.give_up(tx)
+    return NoRun(worker, retry_after=timedelta())
 
 
 async def _take_the_best(
@@ -112,9 +115,6 @@ async def _take_the_best(
             if await place.is_held_by_another(tx, offer):
                 continue
         task = await tx.require(TASKS, offer.id) if offer.is_task else None
-        if task and task.deadline <= tx.now:
-            await steering.stop(tx, task, EndReason.DEADLINE_PASSED)
-            return None
         if task and task.reserved_until and not task.selector.admits(worker):
             # The worker that it is kept for has changed since, and no longer matches.
             await board.save(tx, replace(task, reserved_until=None), TaskAction.UPDATED, by_gateway=True)
@@ -144,6 +144,8 @@ async def _named_task(tx: Transaction, worker: Worker, task_id: str) -> Task:
         raise refusal(ErrorCode.PERMISSION_DENIED, "This task's selector does not match the worker.")
     if not task.is_open:
         raise ended("task", task_id, task.state)
+    if task.deadline <= tx.now:  # The timers have yet to come to it.
+        raise ended("task", task_id, TaskState.EXPIRED)
     is_anothers = task.reserved_until is not None and task.worker_id != worker.id
     if task.state is not TaskState.QUEUED or is_anothers:
         raise refusal(ErrorCode.CONFLICT, f"The worker {task.worker_id!r} has taken this task.")

@@ -19,6 +19,7 @@ from muster.model.errors import ended, not_found
 from muster.model.limits import check_at_least
 from muster.store.queries import delegations
 from muster.store.queries.delegations import DELEGATIONS, MESSAGES
+from muster.store.queries.due_rows import DueRows
 from muster.store.transaction import Transaction
 from muster.store.writer import Committed
 
@@ -96,9 +97,9 @@ async def stop_delegation(
     return Committed(Receipt(stopped, None), stopped.watermark)
 
 
-async def stop_overdue(fleet: Fleet, duty: Duty) -> None:
+async def stop_overdue(fleet: Fleet, duty: Duty) -> bool:
     tenants = await fleet.store.tenants(delegations.HAS_OVERDUE, now=fleet.store.clock.now())
-    await duty.for_each(tenants, lambda duty, tenant: duty.write_or_leave(tenant, _stop_overdue))
+    return await duty.sweep("Stopping old delegations", tenants, _stop_overdue, _PER_SWEEP)
 
 
 async def _require_scope(fleet: Fleet, caller: Caller, delegation_id: str, *others: Scope) -> None:
@@ -108,7 +109,8 @@ async def _require_scope(fleet: Fleet, caller: Caller, delegation_id: str, *othe
         caller.require(permissions.scope_to_steer(delegation), *others)
 
 
-async def _stop_overdue(tx: Transaction) -> None:
-    for delegation in await delegations.overdue(tx, _PER_SWEEP):
+async def _stop_overdue(due: DueRows, tx: Transaction) -> None:
+    overdue = await due.take(tx, delegations.OVERDUE, now=tx.now)
+    for delegation in (await tx.get_many(DELEGATIONS, overdue)).values():
         async with conversing(tx, delegation.id) as conversation:
             await conversation.stop(EndReason.DEADLINE_PASSED, tell_parent=True)

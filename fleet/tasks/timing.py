@@ -8,24 +8,23 @@ from muster.model import task_lives
 from muster.model.delegations import EndReason
 from muster.model.tasks import Task, TaskAction
 from muster.store.queries import tasks
+from muster.store.queries.due_rows import DueRows
 from muster.store.queries.tasks import TASKS
 from muster.store.transaction import Transaction
 
-PER_COMMIT = 100
 
-
-async def catch_up(tx: Transaction) -> list[Task]:
+async def catch_up(due: DueRows, tx: Transaction) -> list[Task]:
     """Does a commit's worth, but ends no run. Returns the tasks that were due, as they are now."""
-    found = await tasks.due(tx, PER_COMMIT)
+    # Expiries get the room that is left, so a backlog of them delays no other timer.
+    task_ids = await due.take(tx, tasks.DUE_BEFORE_THE_DEADLINE, now=tx.now)
+    task_ids += await due.take(tx, tasks.OVERDUE, now=tx.now)
+    await load_tasks(tx, task_ids)
+    found = list((await tx.get_many(TASKS, task_ids)).values())
     # They join their queues in this order. Expiries come last, since a child's may queue its parent.
     found.sort(key=lambda task: (task.deadline <= tx.now, task.due_at or tx.now, task.id))
-    due = [task.id for task in found]
-    await load_tasks(tx, due)
-    actor, tx.actor = tx.actor, None  # These changes are logged as the gateway's, not the caller's.
-    for task_id in due:
-        await _advance(tx, await tx.require(TASKS, task_id))
-    tx.actor = actor
-    return list((await tx.get_many(TASKS, due)).values())
+    for task in found:
+        await _advance(tx, await tx.require(TASKS, task.id))
+    return list((await tx.get_many(TASKS, task_ids)).values())
 
 
 async def _advance(tx: Transaction, task: Task) -> None:

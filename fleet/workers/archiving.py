@@ -10,6 +10,7 @@ from muster.model.eligibility import WorkerStatus
 from muster.model.records import replace
 from muster.model.worker_statuses import archived
 from muster.store.queries import workers
+from muster.store.queries.due_rows import DueRows
 from muster.store.transaction import Transaction
 
 _PER_COMMIT = 200
@@ -22,18 +23,17 @@ _ANY_SILENCE = 2**31 - 1
 async def sweep(duty: Duty) -> bool:
     now = duty.store.clock.now()
     tenants = await duty.store.tenants(workers.HAS_SILENT_WORKERS, now=now, listened=_listened(duty, now))
-    return bool(await duty.write_each(tenants, partial(_archive, duty)))
+    return await duty.sweep("Archiving", tenants, partial(_archive, duty), _PER_COMMIT)
 
 
-async def _archive(duty: Duty, tx: Transaction) -> bool:
-    silent = await workers.silent(tx, _listened(duty, tx.now), _PER_COMMIT)
-    for worker in silent:
+async def _archive(duty: Duty, due: DueRows, tx: Transaction) -> None:
+    silent = await due.take(tx, workers.SILENT, now=tx.now, listened=_listened(duty, tx.now))
+    for worker in (await tx.get_many(workers.WORKERS, silent)).values():
         noted = worker
         # The note of a paused or disabled worker says why, and comes back with that status.
         if worker.status is WorkerStatus.ACTIVE:
             noted = replace(worker, status_note=f"It was silent for {worker.archive_after_seconds:,} s.")
         await recording.amend(tx, WorkerAction.STATUS_SET, worker, archived(noted, tx.now))
-    return len(silent) == _PER_COMMIT
 
 
 def _listened(duty: Duty, now: datetime) -> int:

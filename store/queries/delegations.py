@@ -14,7 +14,6 @@ from muster.store import tables
 from muster.store.reader import Condition, Reader, Records, grouped, tenant_has
 from muster.store.tables.columns import whole
 from muster.store.tables.expressions import PARENT, IndexOf, first_of_each, named
-from muster.store.transaction import Transaction
 
 DELEGATIONS: Records[Delegation] = Records(
     tables.delegations, Delegation, derived={"state": lambda delegation: delegation.state}
@@ -50,6 +49,7 @@ _MESSAGES_OF_EACH = MESSAGES.select_everywhere.where(
 ).order_by(MESSAGES.c.sequence)
 
 HAS_OVERDUE = tenant_has(tables.delegations, _OVERDUE)
+OVERDUE = DELEGATIONS.select_ids.where(_OVERDUE)
 
 
 def matching(wanted: DelegationFilter) -> list[Condition]:
@@ -108,10 +108,6 @@ async def newest_first(
 ) -> list[Delegation]:
     statement = DELEGATIONS.select.where(*conditions).order_by(_c.id.desc()).limit(limit)
     return await reader.find(DELEGATIONS, statement.where(_c.id < before) if before else statement)
-
-
-async def overdue(tx: Transaction, limit: int) -> list[Delegation]:
-    return await tx.find(DELEGATIONS, DELEGATIONS.select.where(_OVERDUE).limit(limit), now=tx.now)
 
 
 async def messages_of(reader: Reader, ids: list[str], after: int, first: int) -> dict[str, list[Message]]:

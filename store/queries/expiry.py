@@ -1,6 +1,5 @@
 """Finds the holds whose time is up."""
 
-from datetime import datetime
 from functools import cache
 
 import sqlalchemy as sa
@@ -9,7 +8,6 @@ from muster.model.expiry import EVER
 from muster.store import tables
 from muster.store.reader import Condition, R, Records, Statement, tenant_has
 from muster.store.tables.columns import Instant
-from muster.store.transaction import Transaction
 
 _SINCE = sa.bindparam("since", EVER, type_=Instant)
 
@@ -29,10 +27,6 @@ HAS_DUE_HOLDS = has_due(tables.claims) | has_due(tables.leases)
 
 
 @cache
-def _longest_due(holds: Records[R]) -> Statement:
-    return holds.select.where(_is_due(holds.table)).order_by(holds.c.expires_at).limit(sa.bindparam("limit"))
-
-
-async def due(tx: Transaction, holds: Records[R], since: datetime, limit: int) -> list[R]:
-    """Of those acquired after `since`."""
-    return await tx.find(holds, _longest_due(holds), now=tx.now, since=since, limit=limit)
+def longest_due(holds: Records[R]) -> Statement:
+    """The ids of those that were acquired after `since`."""
+    return holds.select_ids.where(_is_due(holds.table)).order_by(holds.c.expires_at)

@@ -34,12 +34,13 @@ BACKLOG_SIZES = Records(tables.backlog_sizes, BacklogSize)
 
 _c = TASKS.c
 _IS_DUE = _c.wake_at <= sa.bindparam("now")
-_DUE = TASKS.select.where(_IS_DUE).order_by(_c.wake_at).limit(sa.bindparam("limit"))
+# A subquery hides the time from the planner. By old statistics every task is overdue, so a sort looks free.
+_IS_OVERDUE = _c.deadline <= sa.select(sa.bindparam("now", type_=_c.deadline.type)).scalar_subquery()
 _BY_ANCHORS = QUEUES.select.where(
     QUEUES.c.has_work == sa.bindparam("has_work"), one_of(QUEUES.c.anchor, "anchors")
 )
 _FRONTS = sa.select(_c.line, _c.rank, _c.turn, _c.id, _c.pool_name).where(
-    first_of_each(tables.tasks, (TASKS.in_tenant, _c.line == PARENT), _c.rank, _c.turn, _c.id)
+    first_of_each(tables.tasks, (TASKS.in_tenant, _c.line == PARENT, ~_IS_OVERDUE), _c.rank, _c.turn, _c.id)
 )
 _BODIES = sa.select(_c.id, whole(_c.body)).where(has_one_of_keys(_c.id, TENANT, "keys"))
 _UNTAKEN_CHILDREN = TASKS.count.where(
@@ -47,20 +48,18 @@ _UNTAKEN_CHILDREN = TASKS.count.where(
 )
 
 HAS_DUE_TASKS = tenant_has(tables.tasks, _IS_DUE)
-
-
-async def due(tx: Transaction, limit: int) -> list[Task]:
-    return await tx.find(TASKS, _DUE, now=tx.now, limit=limit)
+DUE_BEFORE_THE_DEADLINE = TASKS.select_ids.where(_IS_DUE, ~_IS_OVERDUE).order_by(_c.wake_at)
+OVERDUE = TASKS.select_ids.where(_IS_DUE, _IS_OVERDUE).order_by(_c.wake_at)
 
 
 async def queues_at(reader: Reader, anchors: Iterable[str], *, has_work: bool = True) -> list[TaskQueue]:
     return await reader.find(QUEUES, _BY_ANCHORS, anchors=list(anchors), has_work=has_work)
 
 
-async def fronts(reader: Reader, lines: list[str], limit: int) -> dict[str, list[Offer]]:
-    """The best `limit` of each line, in no order."""
+async def fronts(tx: Transaction, lines: list[str], limit: int) -> dict[str, list[Offer]]:
+    """The best `limit` of each line, in no order. Tasks whose deadline has passed are left out."""
     found: dict[str, list[Offer]] = {line: [] for line in lines}
-    for line, *offer in await reader.rows(_FRONTS, parents=lines, limit=limit):
+    for line, *offer in await tx.rows(_FRONTS, parents=lines, limit=limit, now=tx.now):
         found[line].append(Offer(*offer))
     return found
 

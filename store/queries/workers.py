@@ -48,6 +48,9 @@ _IS_SILENT = _IS_DUE_FOR_THE_ARCHIVE & (_c.archive_after_seconds <= sa.bindparam
 HAS_LAPSED_HEARTBEATS = tenant_has(tables.workers, _LAPSED)
 HAS_ANY_DUE_FOR_THE_ARCHIVE = tenant_has(tables.workers, _IS_DUE_FOR_THE_ARCHIVE)
 HAS_SILENT_WORKERS = tenant_has(tables.workers, _IS_SILENT)
+WITH_LAPSED_HEARTBEATS = WORKERS.select_ids.where(_LAPSED)
+SILENT = WORKERS.select_ids.where(_IS_SILENT)
+"""Those due for the archive that ask for no more than `listened` seconds of silence."""
 HAS_RECIPIENTS = tenant_has(tables.workers, _c.subject_kind == SubjectKind.RECIPIENT)
 
 
@@ -83,14 +86,3 @@ async def statistics(reader: Reader, wanted: WorkerFilter) -> WorkerStats:
     conditions = from_its_traits(wanted) or (IS_TALLIED, *matching(wanted))
     rows = await reader.rows(groups.where(WORKERS.in_tenant, *conditions))
     return WorkerStats.tally([(kind, reason, total) for kind, reason, total in rows])
-
-
-async def with_lapsed_heartbeats(tx: Transaction, limit: int) -> list[Worker]:
-    return await tx.find(WORKERS, WORKERS.select.where(_LAPSED).limit(limit), now=tx.now)
-
-
-async def silent(tx: Transaction, listened: int, limit: int) -> list[Worker]:
-    """Those due for the archive that ask for no more than `listened` seconds of silence."""
-    return await tx.find(
-        WORKERS, WORKERS.select.where(_IS_SILENT).limit(limit), now=tx.now, listened=listened
-    )

@@ -58,10 +58,19 @@ tasks = sa.Table(
     optional("wake_at", Instant),
     optional("waited_ms", sa.BigInteger),
     required("search_text"),
+    # These two hold the deadline so that polls and timers pass over overdue tasks without reading their rows.
     partial_index(
-        "tasks_by_line", "tenant", "line", "rank", "turn", "id", "pool_name", where="line IS NOT NULL"
+        "tasks_by_line",
+        "tenant",
+        "line",
+        "rank",
+        "turn",
+        "id",
+        "pool_name",
+        "deadline",
+        where="line IS NOT NULL",
     ),
-    partial_index("tasks_by_wake", "tenant", "wake_at", where="wake_at IS NOT NULL"),
+    partial_index("tasks_by_wake", "tenant", "wake_at", "deadline", where="wake_at IS NOT NULL"),
     partial_index("tasks_by_parent", "tenant", "parent_id", "id", where="parent_id IS NOT NULL"),
     partial_index("tasks_by_end", "tenant", "ended_at", where="ended_at IS NOT NULL"),
     partial_index("queued_tasks", "tenant", "rank", "turn", "id", where="state = 'QUEUED'"),

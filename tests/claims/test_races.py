@@ -11,6 +11,7 @@ from muster.fleet import expiry, holds
 from muster.fleet.background.duties import Duty
 from muster.fleet.chores import SWEEP_SECONDS
 from muster.store.queries.claims import CLAIMS
+from muster.store.queries.due_rows import DueRows
 from tests.execution.sites import new_owner, open_site
 from tests.support.claims import (
     open_claims,
@@ -102,7 +103,9 @@ async def test_of_a_release_and_a_sweep_that_arrive_together_the_first_ends_the_
         site.store.clock.time += timedelta(seconds=1)
 
         async def sweep():
-            await site.store.writer.submit(owner.tenant, partial(expiry.expire, site.fleet, duty, CLAIMS))
+            await site.store.writer.submit(
+                owner.tenant, partial(expiry.expire, site.fleet, duty, CLAIMS, DueRows(50))
+            )
 
         endings = {
             "RELEASED": holds.release_claim(site.fleet, owner, taken["claim"]["id"]),

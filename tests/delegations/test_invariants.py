@@ -29,6 +29,7 @@ from muster.model.worker_requests import Registration
 from muster.model.workers import WorkerKind
 from muster.store.queries.claims import CLAIMS
 from muster.store.queries.delegations import DELEGATIONS, MESSAGES, RUNS
+from muster.store.queries.due_rows import DueRows
 from muster.store.queries.workers import WORKERS
 from tests.support.simulation import Simulation, explore
 
@@ -155,7 +156,9 @@ class DelegationSimulation(Simulation):
     @rule()
     def let_runs_expire(self):
         self.clock.time += timedelta(seconds=45)
-        self.run(self.duty.write(self.tenant, partial(expiry.expire, self.fleet, self.duty, CLAIMS)))
+        self.run(
+            self.duty.write(self.tenant, partial(expiry.expire, self.fleet, self.duty, CLAIMS, DueRows(50)))
+        )
 
     def gone_from(self, delegation_id):
         """Worked out from the runs alone, with none of the sums that the store keeps."""

@@ -76,6 +76,10 @@ class Rows:
     def is_due(self, task):
         return max(task.due_at, task.not_before or task.due_at) <= self.now
 
+    def is_on_offer(self, task):
+        """A poll runs no timer. It passes over what is overdue, and what the timers have yet to line up."""
+        return self.is_due(task) and task.arrival is not None and task.deadline > self.now
+
     def is_kept(self, task):
         """For its last worker, as long as that still matches."""
         is_reserved = task.reserved_until is not None and task.reserved_until > self.now
@@ -86,7 +90,7 @@ class Rows:
         ranked = [
             (-task.priority, task.arrival, task.id)
             for task in self.queued
-            if self.is_due(task) and matches(task.selector, worker) and self.has_machine_for(task)
+            if self.is_on_offer(task) and matches(task.selector, worker) and self.has_machine_for(task)
             if not task.reserved_until or task.worker_id == worker.id
         ]
         running = {run.delegation_id for run in self.open_runs}
@@ -202,8 +206,8 @@ def check_step(before, after):
             assert step.priority in (None, task.priority)
 
 
-def check_timers(rows):
-    """Once they have been served."""
+def check_timers(rows, lined_up_late):
+    """Once they have been served. `lined_up_late` are the tasks that commands overtook before then."""
     for task in rows.tasks.values():
         assert task.ended_at or task.deadline > rows.now, "a deadline is kept"
         if task.run_began_at and task.timeout_seconds:
@@ -214,5 +218,6 @@ def check_timers(rows):
         assert all(step.after_seconds > waited for step in task.escalations), "no escalation is late"
         assert not task.reserved_until or task.reserved_until > rows.now, "a reservation ends"
         assert (task.arrival is not None) == rows.is_due(task), "it is in line just when it is due"
-    in_line = sorted(filter(rows.is_due, rows.queued), key=lambda task: task.arrival)
+    prompt = (task for task in rows.queued if (task.id, task.due_at) not in lined_up_late)
+    in_line = sorted(filter(rows.is_due, prompt), key=lambda task: task.arrival)
     assert in_line == sorted(in_line, key=lambda task: task.due_at), "the longest waiting is ahead"

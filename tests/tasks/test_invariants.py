@@ -82,7 +82,7 @@ INTERESTING = {
     *(f"task {reason}" for reason in ("DONE", "RUN_FAILED", "CANCELLED", "DEADLINE_PASSED", "BUDGET_SPENT")),
     *(f"run {reason}" for reason in EndReason),
     *("a choice in a shared commit", "submitted and taken in one commit", "drained"),
-    *("moved", "reserved", "on a machine", "picked", "retried"),
+    *("moved", "reserved", "on a machine", "picked", "retried", "passed over as overdue"),
     *("grandchild", "a child ended", "a child ended untaken"),
 }
 
@@ -97,6 +97,7 @@ class TaskSimulation(Simulation):
         self.reached = reached
         self.numbers = itertools.count(1)
         self.rows, self.random = None, None
+        self.is_swept, self.lined_up_late = True, set()
         self.commits, self.endings = [], Counter()
         self.store.writer.observers.append(self.note_commit)
 
@@ -233,7 +234,12 @@ class TaskSimulation(Simulation):
         self.clock.time += timedelta(seconds=seconds)
         if is_swept:
             self.sweep()
-        self.send(names if is_swept else [*names, "begin"])  # A taker needs no sweep.
+        else:
+            self.is_swept = False
+            self.look()
+            late = (task for task in self.rows.queued if self.rows.is_due(task) and task.arrival is None)
+            self.lined_up_late |= {(task.id, task.due_at) for task in late}
+        self.send(names)
 
     @rule(seconds=st.sampled_from([0, 5]), names=batches)
     def drain(self, seconds, names):
@@ -254,6 +260,7 @@ class TaskSimulation(Simulation):
         for chore in (overruns, draining, expiry):
             self.run(chore.sweep(self.fleet, self.duty))
         self.run(self.upkeep())
+        self.is_swept = True
         self.look()
         assert all(not task.abort_by or task.abort_by > self.clock.time for task in self.rows.tasks.values())
 
@@ -289,8 +296,12 @@ class TaskSimulation(Simulation):
         steps = [peek(), *(step for command in commands for step in (command, peek()))]
         return await asyncio.gather(*map(value_of, steps))
 
+    def check_timers(self, rows):
+        if self.is_swept:
+            naive.check_timers(rows, self.lined_up_late)
+
     def check_choice(self, rows, begun, worker_id, task_id, is_stale):
-        naive.check_timers(rows)
+        self.check_timers(rows)
         worker = rows.workers[worker_id]
         choices = [each for each in rows.choices(worker) if task_id in (None, each)]
         assert (begun and begun.work_id) == next(iter(choices), None), "the best due work is the one taken"
@@ -303,6 +314,9 @@ class TaskSimulation(Simulation):
                 "on a machine": task.pool_name,
                 "picked": task_id,
                 "retried": task.failures,
+                "passed over as overdue": any(
+                    each.deadline <= rows.now and each.queue_id == task.queue_id for each in rows.queued
+                ),
                 "grandchild": task.depth > 1,
             }
             self.reached.update(fact for fact, is_so in facts.items() if is_so)
@@ -312,7 +326,7 @@ class TaskSimulation(Simulation):
             return await asyncio.gather(*(waiting.of_task(self.fleet, self.tenant, task) for task in tasks))
 
         rows, tasks = self.rows, list(self.rows.tasks.values())
-        naive.check_timers(rows)
+        self.check_timers(rows)
         for task, wait in zip(tasks, self.run(waits()), strict=True):
             assert (wait and wait.reason) == rows.waiting_on(task), "waitingOn is true"
             assert self.endings[task.id] == (not task.is_open), "every task ends once"

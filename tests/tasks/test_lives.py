@@ -92,7 +92,7 @@ async def test_a_failure_backs_off_doubling_up_to_the_ceiling_until_the_attempts
         assert (wait["reason"], least <= delay.total_seconds() <= most) == ("NOT_DUE", True)
         await floor.pass_time(least - 1)
         assert await floor.begin() is None
-        floor.site.store.clock.time += timedelta(seconds=most - least + 1)  # A taker needs no sweep.
+        await floor.pass_time(most - least + 1)
 
     await floor.attempt("FAILED")
 
