@@ -111,6 +111,8 @@ class Worker:
     readiness_reason: str | None = NEVER_REPORTED
     fence: int = 0
     heard_at: datetime | None = None
+    report_ttl_seconds: int | None = None
+    """The bound that the newest report set on itself."""
     recipient_load: int = 0
 
     # Moved by one in each commit that opens or ends a claim.
@@ -128,9 +130,11 @@ class Worker:
 
     @property
     def ready_until(self) -> datetime | None:
-        if not self.ready or self.readiness_ttl_seconds is None or self.heard_at is None:
+        own, reported = self.readiness_ttl_seconds, self.report_ttl_seconds
+        seconds = min(own, reported) if own and reported else own or reported
+        if not self.ready or seconds is None or self.heard_at is None:
             return None
-        return self.heard_at + timedelta(seconds=self.readiness_ttl_seconds)
+        return self.heard_at + timedelta(seconds=seconds)
 
     @property
     def last_seen_at(self) -> datetime | None:

@@ -168,7 +168,13 @@ class WorkerMutation:
     ) -> WorkerPayload:
         context = allowed_on_worker(info, input.id, Scope.WRITE)
         committed = await editing.report_worker_readiness(
-            context.fleet, context.caller, input.id, input.fence, ready=input.ready, reason=input.reason
+            context.fleet,
+            context.caller,
+            input.id,
+            input.fence,
+            ready=input.ready,
+            reason=input.reason,
+            ttl_seconds=input.ttl_seconds,
         )
         return WorkerPayload(worker=committed.value, cursor=committed.cursor)
 

@@ -9,6 +9,7 @@ from muster.model.callers import Caller
 from muster.model.changes import WorkerAction
 from muster.model.eligibility import WorkerStatus
 from muster.model.errors import ErrorCode, Refusal, StaleFence, VersionConflict, refusal
+from muster.model.limits import check_at_least
 from muster.model.profiles import Profile, check_profile, with_profile
 from muster.model.records import replace
 from muster.model.subjects import DefinitionPin
@@ -59,19 +60,34 @@ async def re_pin_worker_definition(
 
 
 async def report_worker_readiness(
-    fleet: Fleet, caller: Caller, worker_id: str, fence: int, *, ready: bool, reason: str | None
+    fleet: Fleet,
+    caller: Caller,
+    worker_id: str,
+    fence: int,
+    *,
+    ready: bool,
+    reason: str | None,
+    ttl_seconds: int | None = None,
 ) -> Committed[Worker]:
     fleet.limits.check_id("id", worker_id)
 
     async def command(tx: Transaction) -> Worker:
         worker = recording.authorize(await tx.get(WORKERS, worker_id), caller)
         fleet.limits.check_text("reason", reason)
+        check_at_least("ttlSeconds", ttl_seconds, 1)
         if worker.is_projected:
             raise refusal(ErrorCode.READINESS_NOT_OWNED, "This worker's recipient decides its readiness.")
         if fence <= worker.fence:
             message = f"The fence must be above {worker.fence}, that of the newest report."
             raise Refusal(StaleFence(ErrorCode.STALE_FENCE, message, worker.fence))
-        reported = replace(worker, ready=ready, readiness_reason=reason, fence=fence, heard_at=tx.now)
+        reported = replace(
+            worker,
+            ready=ready,
+            readiness_reason=reason,
+            fence=fence,
+            heard_at=tx.now,
+            report_ttl_seconds=ttl_seconds,
+        )
         return await recording.save(tx, reported)
 
     return await fleet.store.write(caller, command, [(WORKERS, worker_id)])

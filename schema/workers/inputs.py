@@ -129,3 +129,4 @@ class ReportWorkerReadinessInput:
     fence: BigInt = about("Higher than in any earlier report, so that a late one cannot win.")
     ready: bool = about("Whether it can take work.")
     reason: str | None = about("Why or why not.")
+    ttl_seconds: int | None = about("How long this report holds, unless the worker's own TTL is shorter.")

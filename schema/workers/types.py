@@ -53,7 +53,7 @@ class Worker(Node):
     status: WorkerStatus = about("What an administrator allows.")
     status_note: str | None = about("The note given with the status. Null where there was none.")
     readiness: Readiness = about("Its readiness at this moment.")
-    readiness_ttl_seconds: int | None = about("How long a ready report holds. Null: until the next.")
+    readiness_ttl_seconds: int | None = about("How long a ready report holds at most. Null: no bound.")
     concurrency: Concurrency = about("Its load and ceiling.")
     capabilities: list[Capability] = about("What it can do, sorted and without repeats.")
     capability_hash: str = about("`sha256:` and the digest of the compact JSON list of `[ref, hash]` pairs.")

@@ -62,6 +62,7 @@ workers = sa.Table(
     optional("max_concurrent", sa.Integer),
     required("fence", sa.BigInteger),
     optional("heard_at", Instant),
+    optional("report_ttl_seconds", sa.Integer),
     required("recipient_load", sa.Integer),
     required("open_claims", sa.Integer),
     optional("last_claimed_at", Instant),

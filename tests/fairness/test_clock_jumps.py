@@ -81,6 +81,20 @@ async def test_what_began_during_the_jump_runs_out_after_the_correction(site):
         await in_time(site, is_all_over)
 
 
+async def test_a_report_with_its_own_ttl_that_came_during_the_jump_lapses_after_the_correction(site):
+    owner = new_owner()
+    async with chores.running(site.fleet):
+        await site.register(owner, "w")
+        await site.mutate(owner, "reportWorkerReadiness", id="w", fence=1, ready=True, ttlSeconds=1)
+
+        site.store.clock.time -= DAY
+
+        async def has_lapsed():
+            return not (await site.store.get(owner.tenant, WORKERS, "w")).ready
+
+        await in_time(site, has_lapsed)
+
+
 async def test_a_wait_that_began_during_the_jump_times_out_after_the_correction(site):
     owner = new_owner()
     await declare(site, owner, max=1)

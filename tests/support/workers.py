@@ -27,11 +27,11 @@ async def register(client, id=None, **fields):
     return payload["worker"]
 
 
-async def report(client, id, fence, ready=True, reason=None):
+async def report(client, id, fence, ready=True, reason=None, **fields):
     """Report readiness and return the payload, which may hold a refusal."""
     selection = f"worker {{ {WORKER_FIELDS} }} cursor"
     return await client.mutate(
-        "reportWorkerReadiness", selection, id=id, fence=fence, ready=ready, reason=reason
+        "reportWorkerReadiness", selection, id=id, fence=fence, ready=ready, reason=reason, **fields
     )
 
 

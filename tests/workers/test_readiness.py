@@ -165,3 +165,43 @@ async def test_blockers_stand_in_order_of_precedence_and_each_difference_is_stre
         await expect("AT_CAPACITY")
         await update(client, worker, maxConcurrent=1)
         await expect()
+
+
+@pytest.mark.parametrize(("of_worker", "of_report"), [(None, 60), (600, 60), (60, 600), (60, 2**31 - 1)])
+async def test_the_shorter_of_the_reports_ttl_and_the_workers_holds(client, of_worker, of_report):
+    await register(client, "w", readinessTtlSeconds=of_worker)
+
+    readiness = await readiness_after(client, "w", 1, ttlSeconds=of_report)
+
+    worker = await read(client, "w", "lastSeenAt readinessTtlSeconds recordVersion")
+    assert expiry(readiness) - datetime.fromisoformat(worker["lastSeenAt"]) == timedelta(seconds=60)
+    assert (worker["readinessTtlSeconds"], worker["recordVersion"]) == (of_worker, 1)
+
+
+async def test_a_reports_ttl_bounds_that_report_alone_and_logs_nothing(client):
+    worker = await register(client, "w", readinessTtlSeconds=600)
+    first = await readiness_after(client, "w", 1, ttlSeconds=60)
+    assert (await update(client, worker, readinessTtlSeconds=None))["readiness"] == first
+    cursor = await head(client)
+
+    assert refusal(await report(client, "w", 1, ttlSeconds=1)) == "STALE_FENCE"
+    assert refusal(await report(client, "w", 2, ttlSeconds=0)) == "INVALID_INPUT"
+    assert (await read(client, "w"))["readiness"] == first
+    assert expiry(await readiness_after(client, "w", 2, ttlSeconds=120)) > expiry(first)
+    assert (await readiness_after(client, "w", 3))["expiresAt"] is None
+    assert await logged_since(client, cursor) == []
+
+
+async def test_a_report_lapses_by_its_own_ttl_in_the_log_and_in_filters(client):
+    for worker_id in ("killed", "lasting"):
+        await register(client, worker_id)
+    await report(client, "lasting", 1)
+
+    async with client.subscribe(READINESS_STREAM) as stream:
+        due = expiry(await readiness_after(client, "killed", 1, ttlSeconds=1))
+        _, expired = await stream.take(2)
+
+    assert (expired["workerId"], expired["actor"]) == ("killed", None)
+    assert expired["readiness"] == {"ready": False, "reason": "heartbeat_expired"}
+    assert due <= datetime.fromisoformat(expired["at"])
+    assert await matching_ids(client, canBid=True) == ["lasting"]
