@@ -10,7 +10,7 @@ from muster.model.callers import DEFAULT_TENANT
 from muster.model.content import json_content
 from muster.model.labels import LabelMatch
 from muster.model.selectors import Selector
-from muster.model.task_requests import LONGEST_LIFE
+from muster.model.task_requests import HORIZON
 from muster.model.tasks import BacklogSize, Retry, Task, TaskQueue
 from muster.store import tables
 from muster.store.queries.tasks import BACKLOG_SIZES, QUEUES, TASKS
@@ -41,7 +41,7 @@ def _model(rack: int, submitter: str, now: datetime) -> Task:
         pool_name=None,
         priority=0,
         not_before=None,
-        deadline=now + LONGEST_LIFE,
+        deadline=now + HORIZON,
         timeout_seconds=None,
         retry=Retry(),
         escalations=(),

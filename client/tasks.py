@@ -98,7 +98,7 @@ class Tasks:
         *,
         title: str | None = None,
         labels: Mapping[str, str] | None = None,
-        priority: int = 0,
+        priority: int | None = None,
         pool: str | None = None,
         not_before: datetime | None = None,
         delay: int | None = None,
@@ -123,6 +123,7 @@ class Tasks:
             "priority": priority,
             "pool": pool,
             "notBefore": inputs.instant("not_before", not_before),
+            "delaySeconds": inputs.seconds("delay", delay),
             "deadline": inputs.instant("deadline", deadline),
             "expiresInSeconds": inputs.seconds("expires_in", expires_in),
             "timeoutSeconds": inputs.seconds("timeout", timeout),
@@ -131,8 +132,6 @@ class Tasks:
             "budget": inputs.amounts_input(budget),
             "grant": inputs.grant_input(grant),
         }
-        if delay is not None:
-            fields["delaySeconds"] = inputs.seconds("delay", delay)
         with explaining_conflicts(self._parent, key):
             return self.decode((await self.connection.write(_SUBMIT, fields))["task"])
 

@@ -8,13 +8,14 @@ from muster.model.budgets import Amounts, Grant
 from muster.model.delegation_requests import check_allowance
 from muster.model.delegations import EndReason
 from muster.model.errors import invalid
-from muster.model.labels import Label, LabelMatch, check_label_matches, check_labels
+from muster.model.labels import Label, LabelMatch, check_label_matches, check_labels, distinct_labels
 from muster.model.limits import Limits, check_at_least
 from muster.model.records import record, replace
 from muster.model.selectors import Selector
-from muster.model.tasks import Escalation, Retry, TaskState
+from muster.model.tasks import Escalation, Retry, Task, TaskState
 
-LONGEST_LIFE = timedelta(days=30)
+HORIZON = timedelta(days=3_653)
+"""Ten years: how far ahead a task may fall due, and how long after that it may wait."""
 MOST_ESCALATIONS = 8
 
 TaskEdits = Mapping[str, Any]
@@ -28,7 +29,8 @@ class Submission:
     title: str | None = None
     labels: tuple[Label, ...] = ()
     pool: str | None = None
-    priority: int = 0
+    priority: int | None = None
+    """None takes the parent's, or else 0."""
     not_before: datetime | None = None
     deadline: datetime | None = None
     timeout_seconds: int | None = None
@@ -48,13 +50,11 @@ class Submission:
         check_at_least("expiresInSeconds", self.expires_in_seconds, 1)
         if self.expires_in_seconds and self.deadline:
             raise invalid("expiresInSeconds", "and `deadline` each say when it expires. Give one")
-        if (self.expires_in_seconds or 0) > LONGEST_LIFE.total_seconds():
-            raise invalid("expiresInSeconds", f"may be {LONGEST_LIFE.days} days at most")
         check_at_least("delaySeconds", self.delay_seconds, 0)
         if self.delay_seconds is not None and self.not_before:
             raise invalid("delaySeconds", "and `notBefore` each say when it falls due. Give one")
-        if (self.delay_seconds or 0) >= LONGEST_LIFE.total_seconds():
-            raise invalid("delaySeconds", f"must be less than {LONGEST_LIFE.days} days")
+        if (self.delay_seconds or 0) > HORIZON.total_seconds():
+            raise invalid("delaySeconds", "may be ten years at most")
         check_at_least("retry.maxAttempts", self.retry.max_attempts, 1)
         check_at_least("retry.backoffMs", self.retry.backoff_ms, 0)
         check_at_least("retry.maxBackoffMs", self.retry.max_backoff_ms, 0)
@@ -76,6 +76,32 @@ class Submission:
         soonest_first = tuple(sorted(steps, key=lambda each: each.after_seconds))
         return replace(self, selector=self.selector.tidied(), escalations=soonest_first)
 
+    @property
+    def as_compared(self) -> "Submission":
+        """What its key compares. Stored keys hashed an absent priority and a priority of 0 alike."""
+        return replace(self, priority=self.priority or None)
+
+    def times(self, now: datetime) -> tuple[datetime | None, datetime]:
+        """Its `not_before` and its deadline, which are checked."""
+        not_before, deadline = self.not_before, self.deadline
+        if self.delay_seconds is not None:
+            not_before = now + timedelta(seconds=self.delay_seconds)
+        latest = _latest_deadline(now, not_before)
+        if self.expires_in_seconds:
+            deadline = now + timedelta(seconds=self.expires_in_seconds)
+            if deadline > latest:
+                raise invalid("expiresInSeconds", "may end ten years after the task falls due, at most")
+        check_times(now, not_before, deadline or latest, is_new_deadline=True)
+        return not_before, deadline or latest
+
+    def under(self, parent: Task | None) -> "Submission":
+        """With what a child takes from its parent, where it gives none of its own."""
+        if parent is None:
+            return self
+        labels = {label.key: label for label in (*parent.labels, *self.labels)}
+        priority = parent.priority if self.priority is None else self.priority
+        return replace(self, priority=priority, labels=distinct_labels(labels.values()))
+
 
 def check_edits(limits: Limits, edits: TaskEdits) -> None:
     limits.check_text("title", edits.get("title"))
@@ -84,11 +110,19 @@ def check_edits(limits: Limits, edits: TaskEdits) -> None:
         edits["selector"].check(limits)
 
 
-def check_times(now: datetime, not_before: datetime | None, deadline: datetime) -> None:
-    if not_before and not_before >= now + LONGEST_LIFE:
-        raise invalid("notBefore", f"must be less than {LONGEST_LIFE.days} days ahead")
-    if not now < deadline <= now + LONGEST_LIFE:
-        raise invalid("deadline", f"must lie ahead, by {LONGEST_LIFE.days} days at most")
+def _latest_deadline(now: datetime, not_before: datetime | None) -> datetime:
+    if not_before and not_before > now + HORIZON:
+        raise invalid("notBefore", "may be ten years ahead at most")
+    return max(not_before or now, now) + HORIZON
+
+
+def check_times(
+    now: datetime, not_before: datetime | None, deadline: datetime, *, is_new_deadline: bool
+) -> None:
+    """A deadline that is kept stays valid when its task is brought forward."""
+    latest = _latest_deadline(now, not_before)
+    if deadline <= now or (is_new_deadline and deadline > latest):
+        raise invalid("deadline", "must lie ahead, and at most ten years after the task falls due")
     if not_before and not_before >= deadline:
         raise invalid("notBefore", "must come before the `deadline`")
 

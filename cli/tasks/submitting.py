@@ -16,7 +16,6 @@ from muster.cli.workers.filters import label_matches
 from muster.client import connect
 from muster.model.errors import MusterError
 from muster.model.json_numbers import read_json
-from muster.model.task_requests import LONGEST_LIFE
 from muster.model.workers import WorkerKind
 
 
@@ -25,7 +24,7 @@ def _selecting(help_text: str, **options: Any) -> Any:
 
 
 def _time(help_text: str, **options: Any) -> Any:
-    both_forms = "Such as 10m from now, or a time as YYYY-MM-DDTHH:MMZ. At most 30 days ahead."
+    both_forms = "Such as 10m from now, or a time as YYYY-MM-DDTHH:MMZ."
     return typer.Option(parser=parse_when, metavar="WHEN", help=f"{help_text} {both_forms}", **options)
 
 
@@ -52,10 +51,16 @@ def submit(
     ] = None,
     pool: Annotated[str | None, typer.Option(metavar="NAME", help="Each run leases a machine here.")] = None,
     priority: Annotated[
-        int, typer.Option(min=-LARGEST_INT, max=LARGEST_INT, help="Higher is taken first.")
-    ] = 0,
+        int | None,
+        typer.Option(
+            min=-LARGEST_INT,
+            max=LARGEST_INT,
+            help="Higher is taken first.",
+            show_default="its parent's, or 0",
+        ),
+    ] = None,
     not_before: Annotated[When | None, _time("No worker takes it earlier.")] = None,
-    deadline: Annotated[When | None, _time("When it expires.")] = None,
+    deadline: Annotated[When | None, _time("When it expires, if it must.")] = None,
     timeout: Annotated[
         int | None,
         typer.Option(parser=parse_seconds, metavar="DURATION", help="The longest that one run may take."),
@@ -81,8 +86,8 @@ def submit(
     matches = {match["key"]: match["values"] for match in label_matches(worker_label or ())}
     content = _read_body(body)
     due, end = not_before or When(), deadline or When()
-    if end.seconds is not None and not 0 < end.seconds <= LONGEST_LIFE.total_seconds():
-        raise MusterError(f"--deadline must lie ahead, by {LONGEST_LIFE.days} days at most.")
+    if end.seconds is not None and end.seconds <= 0:
+        raise MusterError("--deadline must lie ahead.")
 
     async def send() -> Task:
         async with connect() as client:

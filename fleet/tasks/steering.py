@@ -31,7 +31,9 @@ async def update_task(fleet: Fleet, caller: Caller, task_id: str, edits: TaskEdi
         if task == before:
             return task
         if (task.not_before, task.deadline) != (before.not_before, before.deadline):
-            check_times(tx.now, task.not_before, task.deadline)
+            check_times(
+                tx.now, task.not_before, task.deadline, is_new_deadline=task.deadline != before.deadline
+            )
         if task.not_before != before.not_before:
             task = _rescheduled(tx, task)
         if task.selector != before.selector:

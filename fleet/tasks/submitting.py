@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from datetime import timedelta
 
 from ulid import ULID
 
@@ -16,10 +15,10 @@ from muster.model import task_lives
 from muster.model.callers import Caller
 from muster.model.content import json_content
 from muster.model.delegations import Delegation
-from muster.model.durations import milliseconds
 from muster.model.errors import Refusal
+from muster.model.labels import check_labels
 from muster.model.records import record
-from muster.model.task_requests import LONGEST_LIFE, Submission, check_times
+from muster.model.task_requests import Submission
 from muster.model.tasks import TASK_PREFIX, Task, TaskAction, queue_id_of
 from muster.store.queries.delegations import DELEGATIONS
 from muster.store.queries.pools import POOLS
@@ -60,14 +59,17 @@ async def submit_task(fleet: Fleet, caller: Caller, submit: Submit) -> Committed
     limits.check_id("parentRunId", submit.parent_run_id)
     request.check(limits)
     request = request.tidied()
-    root_key = IdempotencyKey(limits, "submitTask", caller.principal, submit.key, request)
+    compared = request.as_compared
+    root_key = IdempotencyKey(limits, "submitTask", caller.principal, submit.key, compared)
     task_id = f"{TASK_PREFIX}{ULID()}"
 
     async def command(tx: Transaction) -> Task:
         run = await checks.own_run(tx, submit.parent_run_id, caller) if submit.parent_run_id else None
         # A child's key is its parent's, so that the parent's next attempt finds the same child.
         once = (
-            IdempotencyKey(limits, "submitChild", run.delegation_id, submit.key, request) if run else root_key
+            IdempotencyKey(limits, "submitChild", run.delegation_id, submit.key, compared)
+            if run
+            else root_key
         )
         if replayed_id := await once.replayed(tx):
             return await tx.require(TASKS, replayed_id)
@@ -97,15 +99,11 @@ async def _admit(
     request: Submission,
     parent: Delegation | None,
 ) -> Task:
-    not_before = request.not_before
-    if request.delay_seconds is not None:
-        not_before = tx.now + timedelta(seconds=request.delay_seconds)
-    due_at = min(max(not_before or tx.now, tx.now), tx.now + LONGEST_LIFE)
-    life = milliseconds(fleet.limits.delegation_life_ms)
-    deadline = request.deadline or min(due_at + life, tx.now + LONGEST_LIFE)
-    if request.expires_in_seconds:
-        deadline = tx.now + timedelta(seconds=request.expires_in_seconds)
-    check_times(tx.now, not_before, deadline)
+    not_before, deadline = request.times(tx.now)
+    due_at = max(not_before or tx.now, tx.now)
+    if parent and parent.task_id:
+        request = request.under(await tx.require(TASKS, parent.task_id))
+        check_labels(fleet.limits, "labels", request.labels)
     if request.pool and await tx.get(POOLS, request.pool) is None:
         raise no_such_pool(request.pool)
     task = Task(
@@ -116,7 +114,7 @@ async def _admit(
         body=json_content(request.body),
         selector=request.selector,
         pool_name=request.pool,
-        priority=request.priority,
+        priority=request.priority or 0,
         not_before=not_before,
         deadline=deadline,
         timeout_seconds=request.timeout_seconds,

@@ -102,15 +102,19 @@ class SubmitTaskInput:
     selector: SelectorInput = about("Who may take it.")
     body: JSON = about("The work, which is its first message.")
     title: str | None = about("A line for people. Any reader sees it.")
-    labels: list[LabelInput] | None = about("For finding it. Any reader sees them.")
+    labels: list[LabelInput] | None = about(
+        "For finding it. Any reader sees them. A child's are added to its parent's."
+    )
     pool: str | None = about("Each run leases a machine from this pool.")
-    priority: int = defaulting(0, "Higher is taken first. A delegation counts as 0.")
-    not_before: datetime | None = about("No worker takes it earlier.")
+    priority: int | None = about(
+        "Higher is taken first. By default its parent's, or else 0, as for a delegation."
+    )
+    not_before: datetime | None = about("No worker takes it earlier. Within ten years.")
     delay_seconds: int | None = about(
         "In place of `notBefore`, counted from its submission. So a later repeat has the same input."
     )
     deadline: datetime | None = about(
-        "When it expires: within 30 days, and by default a day after it falls due."
+        "When it expires: at most, and by default, ten years after it falls due."
     )
     expires_in_seconds: int | None = about(
         "In place of `deadline`, counted from its submission. So a later repeat has the same input."
@@ -161,7 +165,7 @@ class UpdateTaskInput:
     )
     priority: strawberry.Maybe[int | None] = about("It keeps its age.")
     not_before: strawberry.Maybe[datetime | None] = about("Null makes it due now.")
-    deadline: strawberry.Maybe[datetime | None] = about("Within 30 days.")
+    deadline: strawberry.Maybe[datetime | None] = about("At most ten years after it falls due.")
 
     def to_model(self) -> requests.TaskEdits:
         edits: dict[str, object] = {}

@@ -112,10 +112,10 @@ async def test_a_key_gives_the_same_task_and_refuses_other_input(client):
     ("fields", "words"),
     [
         ({"deadline": "2001-01-01T00:00:00Z"}, "`deadline` must lie ahead"),
-        ({"deadline": "9999-01-01T00:00:00Z"}, "30 days"),
-        ({"notBefore": "9999-01-01T00:00:00Z"}, "30 days"),
+        ({"deadline": "9999-01-01T00:00:00Z"}, "ten years"),
+        ({"notBefore": "9999-01-01T00:00:00Z"}, "ten years"),
         ({"delaySeconds": -1}, "`delaySeconds`"),
-        ({"delaySeconds": 2**31 - 1}, "30 days"),
+        ({"delaySeconds": 2**31 - 1}, "ten years"),
         ({"delaySeconds": 0, "notBefore": "2001-01-01T00:00:00Z"}, "Give one"),
         ({"timeoutSeconds": 0}, "`timeoutSeconds`"),
         ({"retry": {"maxAttempts": 0}}, "`retry.maxAttempts`"),
