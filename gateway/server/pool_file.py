@@ -97,8 +97,9 @@ class PoolFile:
         return False
 
     async def _apply(self, fleet: Fleet, version: Version) -> None:
+        self.declared = version.pools  # First, since a shutdown may come between their commits.
         await operating.declare(fleet, version.pools)
-        self._applied, self.declared, self._due_at = version, version.pools, None
+        self._applied, self._due_at = version, None
 
 
 def _content_or_error(path: Path) -> bytes | str:
