@@ -47,7 +47,7 @@ class World:
         await above.start("private")
         self.desk = await Desk.open(owner, id="own", kind="AI_AGENT", definition=pin, **traits)
         own = await self.desk.start(
-            "own", pool="shared", parentRunId=(await above.begin())["id"], reportToParent=False
+            "own", pool="shared", parentRunId=(await above.begin(ttlSeconds=600))["id"], reportToParent=False
         )
         await owner.mutate("acquireLease", key="private", pool="shared")
         self.run = await self.desk.begin(key="own", ttlSeconds=600)

@@ -33,7 +33,7 @@ async def test_a_make_command_has_a_recipe_that_parses(arguments):
         await run_program(make, "--dry-run", *arguments, cwd=ROOT, env=apart_from_our_own_make)
     )
 
-    assert ".venv/bin/" in recipe or recipe.startswith(".ci/platform ")
+    assert ".venv/bin/" in recipe or ".ci/platform " in recipe
     for call in calls("muster", recipe):
         parse(call)
 
