@@ -72,6 +72,7 @@ class Delegations:
         pool: str | None = None,
         budget: Amounts | None = None,
         grant: Grant | None = None,
+        detached: bool = False,
         key: str | None = None,
     ) -> Delegation:
         """It ends when its work is done. A `reusable` one takes more messages, until it is stopped."""
@@ -83,6 +84,7 @@ class Delegations:
             "pool": pool,
             "budget": inputs.amounts_input(budget),
             "grant": inputs.grant_input(grant),
+            "detached": detached,
         }
         with explaining_conflicts(self._parent, key):
             return await self._write(_START, fields)

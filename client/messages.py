@@ -11,6 +11,12 @@ MESSAGE = "id sequence kind body sourceDelegation { id } sourceTask { id }"
 _PAGE = f"""query ($id: ID!, $after: Int!) {{
     delegation(id: $id) {{ messages(afterSequence: $after, first: {PAGE_SIZE}) {{ {MESSAGE} }} }}
 }}"""
+_RECEIPTS_SIZE = 100
+_RECEIPTS = f"""query ($id: ID!, $after: Int!) {{
+    delegation(id: $id) {{
+        messages(afterSequence: $after, first: {_RECEIPTS_SIZE}) {{ sequence kind state }}
+    }}
+}}"""
 
 
 @dataclass(frozen=True)
@@ -36,9 +42,12 @@ async def page_after(connection: Connection, delegation_id: str, sequence: int) 
     return [Message.decode(each) for each in delegation["messages"]]
 
 
-async def all_after(connection: Connection, delegation_id: str, sequence: int) -> list[Message]:
-    found = page = await page_after(connection, delegation_id, sequence)
-    while len(page) == PAGE_SIZE:
-        page = await page_after(connection, delegation_id, page[-1].sequence)
-        found = found + page
-    return found
+async def receipts_after(connection: Connection, delegation_id: str, sequence: int) -> list[Json]:
+    """The `kind` and `state` of each later message, without the bodies."""
+    found: list[Json] = []
+    while True:
+        page = (await connection.read(_RECEIPTS, {"id": delegation_id, "after": sequence}))["messages"]
+        found += page
+        if len(page) < _RECEIPTS_SIZE:
+            return found
+        sequence = page[-1]["sequence"]

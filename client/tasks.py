@@ -110,6 +110,7 @@ class Tasks:
         escalations: Iterable[Escalation] = (),
         budget: Amounts | None = None,
         grant: Grant | None = None,
+        detached: bool = False,
         key: str | None = None,
         **selector: Unpack[Selector],
     ) -> Task:
@@ -131,6 +132,7 @@ class Tasks:
             "escalations": [inputs.escalation_input(each) for each in escalations],
             "budget": inputs.amounts_input(budget),
             "grant": inputs.grant_input(grant),
+            "detached": detached,
         }
         with explaining_conflicts(self._parent, key):
             return self.decode((await self.connection.write(_SUBMIT, fields))["task"])

@@ -15,6 +15,7 @@ from muster.fleet.pools.machinery import Machinery
 from muster.fleet.pools.tunnels.upkeep import TunnelUpkeep
 from muster.fleet.pools.upkeep import Upkeep
 from muster.fleet.rewinding import Rewinder
+from muster.fleet.tasks import orphans
 from muster.fleet.workers import archiving, heartbeats, recipients
 from muster.model.changes import LeaseChanged, MachineChanged, PoolChanged, TaskChanged
 from muster.model.tasks import TaskState
@@ -24,6 +25,7 @@ from muster.store.queries.agenda import HAS_POOL_WORK
 from muster.store.queries.delegations import HAS_OVERDUE
 from muster.store.queries.drains import HAS_DUE_DRAINS
 from muster.store.queries.expiry import HAS_DUE_HOLDS
+from muster.store.queries.orphans import HAS_ORPHANS
 from muster.store.queries.tasks import HAS_DUE_TASKS
 from muster.store.queries.tunnels import HAS_TUNNELS
 from muster.store.queries.workers import HAS_ANY_DUE_FOR_THE_ARCHIVE, HAS_LAPSED_HEARTBEATS
@@ -61,6 +63,7 @@ def _chores(fleet: Fleet, agenda: Agenda) -> list[Chore]:
             Chore("Stopping old delegations", stop_overdue, SWEEP_SECONDS, agenda.alarm(HAS_OVERDUE)),
             Chore("Draining", partial(draining.sweep, fleet), SWEEP_SECONDS, agenda.alarm(HAS_DUE_DRAINS)),
             Chore("Task timers", partial(overruns.sweep, fleet), _TIMER_SECONDS, agenda.alarm(HAS_DUE_TASKS)),
+            Chore("Ending orphans", orphans.sweep, SWEEP_SECONDS, agenda.alarm(HAS_ORPHANS)),
             Chore("Archiving", archiving.sweep, SWEEP_SECONDS, agenda.alarm(HAS_ANY_DUE_FOR_THE_ARCHIVE)),
             Chore("Recipient polling", partial(recipients.poll, fleet), poll_seconds),
         ]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from muster.fleet.claims import slots
-from muster.fleet.delegations import checks
+from muster.fleet.delegations import checks, children
 from muster.fleet.delegations.conversation import conversing
 from muster.fleet.delegations.loading import load_runs
 from muster.fleet.fleet import Fleet
@@ -14,12 +14,12 @@ from muster.model.callers import Caller
 from muster.model.claims import Claim, ClaimState
 from muster.model.delegation_requests import Settlement
 from muster.model.delegations import Run
-from muster.model.errors import ErrorCode, ended, not_found, refusal
+from muster.model.errors import ErrorCode, ended, invalid, not_found, refusal
 from muster.model.fingerprints import fingerprint
 from muster.model.limits import check_at_least
 from muster.model.pools import Lease, LeaseState, MachineHealth
 from muster.store.queries.claims import CLAIMS
-from muster.store.queries.delegations import RUNS
+from muster.store.queries.delegations import DELEGATIONS, RUNS
 from muster.store.queries.pools import LEASES
 from muster.store.reader import Records
 from muster.store.transaction import Transaction
@@ -61,8 +61,15 @@ async def settle_run(fleet: Fleet, caller: Caller, run_id: str, settlement: Sett
         if run.settlement == fingerprint(settlement):
             return run
         checks.check_open(run)
+        if (
+            settlement.retry_after_ms is not None
+            and not (await tx.require(DELEGATIONS, run.delegation_id)).task_id
+        ):
+            raise invalid("retryAfterMs", "is for the run of a task")
+        wait_for = settlement.wait_for
+        awaited = await children.to_wait_for(tx, run.delegation_id, wait_for) if wait_for else []
         async with conversing(tx, run.delegation_id) as conversation:
-            await conversation.settle(settlement)
+            await conversation.settle(settlement, awaited)
         await end_all(tx, [await tx.require(CLAIMS, run.claim_id)], ClaimState.RELEASED)
         return await tx.require(RUNS, run_id)
 

@@ -32,6 +32,7 @@ class Start:
     budget: Amounts = Amounts()
     budget_scope: BudgetScope = BudgetScope.SUBTREE
     pool: str | None = None
+    detached: bool = False
 
     def check(self, limits: Limits) -> None:
         limits.check_id("workerId", self.worker_id)
@@ -60,6 +61,19 @@ class Progress:
 
 
 @record
+class WaitFor:
+    children: tuple[str, ...]
+    any: bool = False
+
+    def check(self, limits: Limits) -> None:
+        if not self.children:
+            raise invalid("waitFor.children", "must name at least one")
+        limits.check_count("live_children", "waitFor.children", len(self.children))
+        for child_id in self.children:
+            limits.check_id("waitFor.children", child_id)
+
+
+@record
 class Settlement:
     outcome: RunOutcome
     disposition: Disposition | None = None
@@ -67,9 +81,20 @@ class Settlement:
     usage: Amounts = Amounts()
     requeue: bool = False
     retryable: bool | None = None
+    wait_for: WaitFor | None = None
+    retry_after_ms: int | None = None
 
     def check(self, limits: Limits) -> None:
         limits.check_json("result", self.result)
         self.usage.check("usage")
         if self.requeue and self.outcome is not RunOutcome.ABORTED:
             raise invalid("requeue", "needs the outcome ABORTED")
+        if self.wait_for:
+            self.wait_for.check(limits)
+            if (self.outcome, self.disposition) != (RunOutcome.COMPLETED, Disposition.WAITING):
+                raise invalid("waitFor", "needs the outcome COMPLETED and the disposition WAITING")
+        check_at_least("retryAfterMs", self.retry_after_ms, 0)
+        if self.retry_after_ms is not None and (
+            self.outcome is not RunOutcome.FAILED or self.retryable is False
+        ):
+            raise invalid("retryAfterMs", "needs the outcome FAILED, and not `retryable: false`")

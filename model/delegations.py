@@ -1,12 +1,13 @@
 """A delegation is a durable conversation with one worker: an ordered inbox, and at most one open run."""
 
 from dataclasses import fields
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import auto
 
 from muster.model.budgets import Amounts, BudgetScope, Grant, Usage
 from muster.model.content import Content
 from muster.model.cursors import Cursor
+from muster.model.durations import milliseconds
 from muster.model.ids import time_in
 from muster.model.records import Name, record
 from muster.model.subjects import DefinitionPin
@@ -63,6 +64,10 @@ class EndReason(Name):
     DEADLINE_PASSED = auto()
     CANCELLED = auto()
     HANDED_BACK = auto()
+    PARENT_ENDED = auto()
+
+
+CANCELLATIONS = (EndReason.CANCELLED, EndReason.PARENT_ENDED)
 
 
 # What an older record can tell.
@@ -118,6 +123,9 @@ class Run:
     # The first release set neither of these.
     began_at: datetime | None = None
     ending: EndReason | None = None
+    max_messages: int | None = None
+    """The most that it takes at a time, if its worker wants fewer than a full page."""
+    retry_after_ms: int | None = None
 
     @property
     def end_reason(self) -> EndReason | None:
@@ -163,7 +171,7 @@ class Delegation:
     held_by_children: Usage = Usage()
     sequence: int = 0
     queue: tuple[str, ...] = ()
-    """The ids of its queued messages, in order."""
+    """The ids of the first page of its queued messages, in order."""
     queued_since: int | None = None
     """The arrival of the first of them."""
     accepted_message_id: str | None = None
@@ -180,6 +188,50 @@ class Delegation:
     """Why it was sealed, or asked to stop."""
     started_at: datetime | None = None
     waiting_since: datetime | None = None
+    life_ms: int | None = None
+    """How long it may be idle. None for a task's, and where 0.2 or earlier started it."""
+
+    queued: int = 0
+    inputs: int = 0
+    queued_inputs: int = 0
+    """Limits count INPUTs alone, so that no child's report can be refused."""
+
+    open_children: int = 0
+    awaited: int = 0
+    """How many children have yet to answer before its queued messages count as work."""
+    orphans_after: str | None = None
+    """Set while its children are being ended because it has: the id of the last that was."""
+    detached: bool = False
+    awaited_by: str | None = None
+    """The run of its parent that settled to wait for it."""
+    last_update_id: str | None = None
+    """The message that took its newest update to its parent."""
+
+    @property
+    def life(self) -> timedelta:
+        return milliseconds(self.life_ms) if self.life_ms else self.expires_at - self.created_at
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.queue) and not self.awaited
+
+    @property
+    def is_idle(self) -> bool:
+        """Its life runs only while this holds."""
+        return self.state is DelegationState.IDLE and not self.open_children
+
+    @property
+    def abandons_children(self) -> bool:
+        return self.ends_its_task and self.sealed_as is not DelegationState.COMPLETED
+
+    def waits_for(self, awaited_by: str | None) -> bool:
+        """`awaited_by` is a child's, and may be left from an earlier wait."""
+        return self.awaited > 0 and awaited_by == self.run_id
+
+    def has_answered(self, last_run: Run | None) -> bool:
+        """Whether a parent that waits for it may go on. A REUSABLE one answers without ending."""
+        is_waiting = last_run is not None and last_run.disposition is Disposition.WAITING
+        return self.sealed_as is not None or (self.state is DelegationState.IDLE and not is_waiting)
 
     @property
     def created_at(self) -> datetime:
@@ -197,7 +249,7 @@ class Delegation:
             return DelegationState.STOPPING
         if self.has_open_run:
             return DelegationState.ACTIVE
-        return DelegationState.STARTING if self.queue else DelegationState.IDLE
+        return DelegationState.STARTING if self.has_work else DelegationState.IDLE
 
     @property
     def ends_its_task(self) -> bool:

@@ -45,7 +45,7 @@ class Limits(Section):
     delegation_page_size: PositiveInt = 100
     delegation_depth: int = Field(8, ge=0, le=64)
     delegation_life_ms: int = Field(24 * 60 * 60 * 1000, ge=1, le=10**12)
-    live_children: PositiveInt = 32
+    live_children: PositiveInt = 10_000
     messages: PositiveInt = 1_000
     queued_messages: PositiveInt = 64
     tools: PositiveInt = 256

@@ -24,6 +24,8 @@ def settled(run: Run, delegation: Delegation, task: Task | None, settlement: Set
         return Ending(outcome, EndReason.BUDGET_SPENT, requeue and not task, losses)
     if outcome is RunOutcome.COMPLETED:
         return Ending(outcome, EndReason.DONE, False, 0)
+    if settlement.retry_after_ms is not None:
+        return Ending(outcome, EndReason.HANDED_BACK, True, 0)
     if outcome is RunOutcome.FAILED:
         reason = EndReason.RUN_FAILED
     elif cause := _abort_cause(run, delegation, task):

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from muster.model.delegations import (
+    CANCELLATIONS,
     Delegation,
     DelegationLifecycle,
     DelegationState,
@@ -49,7 +50,7 @@ def _of_a_task(delegation: Delegation, last_run: Run, *, was_cancelled: bool, ga
     if delegation.stop_requested:
         # A run that completes in spite of a cancellation counts. At its deadline the task had already ended.
         took_the_newest = delegation.applied_message_id == delegation.accepted_message_id
-        counts = is_finished and took_the_newest and delegation.ending is EndReason.CANCELLED
+        counts = is_finished and took_the_newest and delegation.ending in CANCELLATIONS
         return _DONE if counts else Seal(DelegationState.STOPPED, delegation.ending)
     if gave_up:
         return Seal(DelegationState.FAILED, last_run.ending)

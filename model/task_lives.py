@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from muster.model.delegations import EndReason
+from muster.model.delegations import CANCELLATIONS, EndReason
 from muster.model.durations import milliseconds
 from muster.model.records import replace
 from muster.model.tasks import Task, TaskState
@@ -13,7 +13,7 @@ RESERVATION = timedelta(seconds=30)
 
 _STATES = {
     EndReason.DONE: TaskState.COMPLETED,
-    EndReason.CANCELLED: TaskState.CANCELLED,
+    **dict.fromkeys(CANCELLATIONS, TaskState.CANCELLED),
     EndReason.DEADLINE_PASSED: TaskState.EXPIRED,
 }
 _FAILURES = (EndReason.RUN_FAILED, EndReason.TIMED_OUT)
@@ -60,7 +60,7 @@ def taken(task: Task, now: datetime, delegation_id: str, worker_id: str, run_id:
 
 def aborting(task: Task, now: datetime, cause: EndReason) -> Task:
     """The first cause stands, unless a later one ends the whole task."""
-    is_final = cause in (EndReason.CANCELLED, EndReason.DEADLINE_PASSED)
+    is_final = cause in (*CANCELLATIONS, EndReason.DEADLINE_PASSED)
     cause = cause if is_final else task.abort_cause or cause
     return replace(task, abort_cause=cause, abort_by=task.abort_by or now + TIME_TO_ABORT)
 

@@ -40,6 +40,7 @@ class Submission:
     budget: Amounts = Amounts()
     expires_in_seconds: int | None = None
     delay_seconds: int | None = None
+    detached: bool = False
 
     def check(self, limits: Limits) -> None:
         check_edits(limits, {"title": self.title, "labels": self.labels, "selector": self.selector})
@@ -90,7 +91,9 @@ class Submission:
         if self.expires_in_seconds:
             deadline = now + timedelta(seconds=self.expires_in_seconds)
             if deadline > latest:
-                raise invalid("expiresInSeconds", "may end ten years after the task falls due, at most")
+                raise invalid(
+                    "expiresInSeconds", "may put the deadline ten years after it falls due, at most"
+                )
         check_times(now, not_before, deadline or latest, is_new_deadline=True)
         return not_before, deadline or latest
 

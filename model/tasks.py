@@ -100,6 +100,9 @@ class Task:
     started_at: datetime | None = None
     ended_at: datetime | None = None
     end_reason: EndReason | None = None
+    detached: bool = False
+    awaited_by: str | None = None
+    """The run of its parent that settled to wait for it."""
 
     @property
     def is_open(self) -> bool:

@@ -126,6 +126,7 @@ class DelegationMutation:
             context.parking,
             input.task_id,
             definition=input.definition.to_model() if input.definition else None,
+            max_messages=input.max_messages,
         )
         if begun := committed.value:
             return RunPayload(run=begun.run, token=begun.token, cursor=committed.cursor)

@@ -69,6 +69,9 @@ def submit(
         int | None,
         typer.Option(min=1, max=LARGEST_INT, help="It fails at so many failures.", show_default="1"),
     ] = None,
+    detached: Annotated[
+        bool, typer.Option("--detached", help="As a child, it goes on if its parent is cancelled or fails.")
+    ] = False,
     key: Annotated[
         str | None,
         typer.Option(help="With the same key, a repeat gets the same task.", show_default="a new one"),
@@ -108,6 +111,7 @@ def submit(
                 expires_in=end.seconds,
                 timeout=timeout,
                 attempts=attempts or 1,
+                detached=detached,
                 key=key,
             )
             if not wait:

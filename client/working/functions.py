@@ -20,12 +20,31 @@ from muster.model.errors import SetupError
 Function = Callable[["Run"], Awaitable[Any]]
 
 
+class _Suspension:
+    """Branches of a function may each ask for it, before the function has been cancelled."""
+
+    def __init__(self) -> None:
+        self.asked: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        self._awaited: dict[str | None, None] = {}
+
+    async def until(self, child_id: str | None, result: Any = None) -> NoReturn:
+        """With no child, any message ends it."""
+        self._awaited[child_id] = None
+        if not self.asked.done():
+            self.asked.set_result(result)
+        while True:  # Until it is cancelled.
+            await asyncio.Event().wait()
+
+    @property
+    def ending(self) -> Ending:
+        children = () if None in self._awaited else tuple(filter(None, self._awaited))
+        return Ending("COMPLETED", self.asked.result(), "WAITING", wait_for=children)
+
+
 class Run:
     """One turn of work on a task or a delegation."""
 
-    def __init__(
-        self, held: HeldRun, newest_input: Message, parent: Parent, suspension: asyncio.Future[Any]
-    ) -> None:
+    def __init__(self, held: HeldRun, newest_input: Message, parent: Parent, suspension: _Suspension) -> None:
         self._held = held
         self._suspension = suspension
         self.id = held.id
@@ -57,15 +76,12 @@ class Run:
         if child.parent_id != self.delegation_id:
             raise SetupError(f"{child.id} is no child of this run. Submit it with `run.tasks.submit`.")
         if not child.has_result:
-            await self.suspend()
+            await self._suspension.until(child.id)
         return await child.result()
 
     async def suspend(self, result: Any = None) -> NoReturn:
         """Ends this run, and frees its slot. The next message calls the function again, from the top."""
-        if not self._suspension.done():
-            self._suspension.set_result(result)
-        while True:  # Until it is cancelled.
-            await asyncio.Event().wait()
+        await self._suspension.until(None, result)
 
 
 def performer(function: Function) -> Performer:
@@ -79,18 +95,18 @@ def performer(function: Function) -> Performer:
 async def _perform(function: Function, held: HeldRun) -> Ending:
     newest_input = await _newest_input(held)
     parent = Parent(held.id, newest_input.id)
-    suspension = asyncio.get_running_loop().create_future()
+    suspension = _Suspension()
     calling = asyncio.ensure_future(function(Run(held, newest_input, parent, suspension)))
     # A cancellation, unlike an exception of our own, passes through `except Exception` and task groups.
-    suspension.add_done_callback(lambda _: calling.cancel())
+    suspension.asked.add_done_callback(lambda _: calling.cancel())
     try:
         result = await calling
     except Failure as failure:
         return Ending("FAILED", failure.result, retryable=failure.retryable)
     except asyncio.CancelledError:
-        if not suspension.done():
+        if not suspension.asked.done():
             raise
-        return Ending("COMPLETED", suspension.result(), "WAITING")
+        return suspension.ending
     if inspect.iscoroutine(result):
         result.close()
         raise TypeError("The function returned a coroutine. Is an `await` missing?")

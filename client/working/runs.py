@@ -25,7 +25,7 @@ _CONTINUE = f"""mutation ($input: ContinueRunInput!) {{
     continueRun(input: $input) {{ run {{ abortRequested }} {ERROR} }}
 }}"""
 _TAKE_MESSAGES = f"""mutation ($input: ContinueRunInput!) {{
-    continueRun(input: $input) {{ run {{ messages {{ kind }} }} {ERROR} }}
+    continueRun(input: $input) {{ run {{ abortRequested delegation {{ pendingMessage {{ id }} }} }} {ERROR} }}
 }}"""
 _SETTLE = f"mutation ($input: SettleRunInput!) {{ settleRun(input: $input) {{ {ERROR} }} }}"
 
@@ -39,6 +39,7 @@ class Ending:
     disposition: str | None = None
     requeue: bool = False
     retryable: bool = True
+    wait_for: tuple[str, ...] = ()
 
     @classmethod
     def completion(cls, result: Any) -> Self:
@@ -86,12 +87,19 @@ class HeldRun:
 
     async def completion_with_children(self, result: Any) -> Ending:
         """Takes what children have reported meanwhile, or that would start the finished work again."""
-        queued = await messages.all_after(self.own, self.delegation_id, self.messages[-1]["sequence"])
-        if queued and all(message.kind != "INPUT" for message in queued):
-            run = (await self._hold.call(_TAKE_MESSAGES, {"key": inputs.new_key()}))["run"]
-            if any(message["kind"] == "INPUT" for message in run["messages"][len(self.messages) :]):
-                return HANDED_BACK  # It came between the two calls, and must not go unread.
+        later = partial(messages.receipts_after, self.own, self.delegation_id, self.messages[-1]["sequence"])
+        queued = {message["kind"] for message in await later() if message["state"] == "QUEUED"}
+        if queued and "INPUT" not in queued:
+            await self._take_all_messages()
+            if any((message["kind"], message["state"]) == ("INPUT", "APPLIED") for message in await later()):
+                return HANDED_BACK  # It came between the calls, and must not go unread.
         return Ending.completion(result)
+
+    async def _take_all_messages(self) -> None:
+        while True:
+            run = (await self._hold.call(_TAKE_MESSAGES, {"key": inputs.new_key()}))["run"]
+            if run["abortRequested"] or not run["delegation"]["pendingMessage"]:
+                return
 
     async def settle(self, ending: Ending) -> None:
         fields = {
@@ -99,6 +107,7 @@ class HeldRun:
             "disposition": ending.disposition,
             "result": ending.result,
             "requeue": ending.requeue,
+            "waitFor": {"children": ending.wait_for} if ending.wait_for else None,
         }
         await self._hold.call(_SETTLE, fields if ending.retryable else fields | {"retryable": False})
 

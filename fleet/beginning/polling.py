@@ -35,6 +35,7 @@ async def begin_run(
     parking: Parking,
     task_id: str | None = None,
     definition: DefinitionPin | None = None,
+    max_messages: int | None = None,
 ) -> Committed[Begun | None]:
     fleet.limits.check_id("workerId", worker_id)
     fleet.limits.check_id("taskId", task_id)
@@ -42,6 +43,7 @@ async def begin_run(
     check_at_least("waitMs", wait_ms, 0)
     if definition:
         check_pin(fleet.limits, definition)
+    check_at_least("maxMessages", max_messages, 1)
     once = IdempotencyKey(
         fleet.limits,
         "beginRun",
@@ -51,8 +53,9 @@ async def begin_run(
         ttl_seconds,
         task_id=task_id,
         definition=definition,
+        max_messages=max_messages,
     )
-    poll = _Poll(fleet, Begin(caller, once, worker_id, ttl_seconds, task_id, definition))
+    poll = _Poll(fleet, Begin(caller, once, worker_id, ttl_seconds, task_id, definition, max_messages))
     committed = await poll.wait(wait_ms / 1000, parking) if wait_ms else await poll.attempt(may_hold=False)
     if isinstance(committed.value, Begun):
         return Committed(committed.value, committed.cursor)

@@ -17,7 +17,6 @@ from muster.fleet.pools.ledger import NoMachine
 from muster.fleet.workers import recording
 from muster.model.budgets import BudgetScope
 from muster.model.callers import Caller
-from muster.model.changes import DelegationAction
 from muster.model.choosing import Offer
 from muster.model.content import text_content
 from muster.model.delegations import Delegation, DelegationLifecycle, MessageKind, Run
@@ -47,6 +46,7 @@ class Begin:
     ttl_seconds: int
     task_id: str | None
     definition: DefinitionPin | None
+    max_messages: int | None
 
 
 @record
@@ -166,7 +166,7 @@ async def _take(
     claim = await slots.take(tx, worker, holder, begin.ttl_seconds, offer.pool_name, pin, run_id, own_place)
     await place.give_up(tx)
     conversation = await _conversation_of(tx, task, worker) if task else await Conversation.open(tx, offer.id)
-    await conversation.begin(run_id, claim)
+    await conversation.begin(run_id, claim, begin.max_messages)
     await conversation.finish()
     begin.once.use(tx, run_id, kept_by=conversation.delegation.id)
     return _begun(tx, begin, await tx.require(RUNS, run_id), offer.id)
@@ -209,8 +209,7 @@ async def _conversation_of(tx: Transaction, task: Task, worker: Worker) -> Conve
     )
     await _load_long_bodies(tx, [task])
     long_body = tx.working_copy(_long_bodies).get(task.id)
-    conversation = Conversation(tx, delegation, task.held_from_parent)
-    conversation.note(DelegationAction.STARTED)
+    conversation = Conversation.start(tx, delegation, task)
     conversation.post(MessageKind.INPUT, text_content(long_body) if long_body else task.body)
     return conversation
 

@@ -52,7 +52,7 @@ async def parent(tx: Transaction, parent_id: str | None) -> Parent | None:
 
 
 def check_room(limits: Limits, inbox: Delegation) -> None:
-    if inbox.sequence >= limits.messages:
+    if inbox.inputs >= limits.messages:
         raise limits.exceeded("messages", f"The number of messages in {inbox.id}")
-    if len(inbox.queue) >= limits.queued_messages:
+    if inbox.queued_inputs >= limits.queued_messages:
         raise limits.exceeded("queued_messages", f"The number of messages queued in {inbox.id}")

@@ -18,7 +18,7 @@ from muster.model.delegations import Run
 from muster.model.limits import check_at_least
 from muster.model.records import record
 from muster.store.queries.claims import CLAIMS
-from muster.store.queries.delegations import DELEGATIONS, RUNS
+from muster.store.queries.delegations import RUNS
 from muster.store.transaction import Transaction
 from muster.store.writer import Committed
 
@@ -52,8 +52,6 @@ async def continue_run(
             # A replay does not wait: the first call may have had news, in an answer that was lost.
             return _Continued(run, has_news=True)
         checks.check_open(run)
-        if progress.update is not None:
-            await _check_parent_has_room(fleet, tx, run)
         return await _carry_on(once, run_id, progress, None, tx)
 
     committed = await fleet.store.write(caller, command, [once.need, (load_runs, run_id)])
@@ -102,11 +100,3 @@ async def _carry_on(
     if did_more_than_renew and not await once.first_use(tx):
         once.use(tx, run_id, kept_by=run.delegation_id)
     return _Continued(run, has_message or run.abort_requested, sequence, claim.ttl_ms)
-
-
-async def _check_parent_has_room(fleet: Fleet, tx: Transaction, run: Run) -> None:
-    delegation = await tx.require(DELEGATIONS, run.delegation_id)
-    if delegation.parent_id and delegation.report_to_parent:
-        parent = await tx.require(DELEGATIONS, delegation.parent_id)
-        if parent.accepts_messages:
-            checks.check_room(fleet.limits, parent)

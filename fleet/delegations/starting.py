@@ -8,9 +8,8 @@ from muster.fleet.fleet import Fleet
 from muster.fleet.idempotency import IdempotencyKey
 from muster.fleet.pools.ledger import no_such_pool
 from muster.fleet.workers import recording
-from muster.model.budgets import BudgetScope, Usage
+from muster.model.budgets import BudgetScope
 from muster.model.callers import Caller
-from muster.model.changes import DelegationAction
 from muster.model.content import json_content
 from muster.model.delegation_requests import Start
 from muster.model.delegations import Delegation, MessageKind
@@ -44,8 +43,7 @@ async def start_delegation(
         if run:
             checks.check_open(run)
         parent = await tx.require(DELEGATIONS, run.delegation_id) if run else None
-        conversation = Conversation(tx, await _admit(fleet, tx, caller, request, parent), Usage())
-        conversation.note(DelegationAction.STARTED)
+        conversation = Conversation.start(tx, await _admit(fleet, tx, caller, request, parent))
         message = conversation.post(MessageKind.INPUT, json_content(request.body))
         await conversation.finish()
         once.use(tx, message.id, kept_by=message.delegation_id)
@@ -58,7 +56,7 @@ async def _admit(
     fleet: Fleet, tx: Transaction, caller: Caller, request: Start, parent: Delegation | None
 ) -> Delegation:
     reserved = request.budget if request.budget_scope is BudgetScope.SUBTREE else None
-    grant = await children.admit(fleet.limits, tx, parent, request.grant, reserved)
+    grant = children.admit(fleet.limits, parent, request.grant, reserved)
     worker = await _willing_worker(tx, request.worker_id)
     if request.pool and await tx.get(POOLS, request.pool) is None:
         raise no_such_pool(request.pool)
@@ -77,6 +75,8 @@ async def _admit(
         pool_name=request.pool,
         expires_at=tx.now + milliseconds(fleet.limits.delegation_life_ms),
         started_at=tx.now,
+        life_ms=fleet.limits.delegation_life_ms,
+        detached=request.detached,
     )
 
 

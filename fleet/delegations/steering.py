@@ -113,4 +113,7 @@ async def _stop_overdue(due: DueRows, tx: Transaction) -> None:
     overdue = await due.take(tx, delegations.OVERDUE, now=tx.now)
     for delegation in (await tx.get_many(DELEGATIONS, overdue)).values():
         async with conversing(tx, delegation.id) as conversation:
-            await conversation.stop(EndReason.DEADLINE_PASSED, tell_parent=True)
+            if conversation.delegation.task_id or conversation.delegation.is_idle:
+                await conversation.stop(EndReason.DEADLINE_PASSED)
+            else:
+                conversation.renew_life()

@@ -5,7 +5,8 @@ import random
 from muster.fleet.backlog import board
 from muster.fleet.workers import recording
 from muster.model import task_lives as lives
-from muster.model.delegations import Delegation, EndReason, Run
+from muster.model.delegations import CANCELLATIONS, Delegation, EndReason, Run
+from muster.model.durations import milliseconds
 from muster.model.eligibility import WorkerStatus
 from muster.model.records import replace
 from muster.model.tasks import Task, TaskAction, TaskState
@@ -29,7 +30,7 @@ async def follow(tx: Transaction, task: Task, delegation: Delegation, run: Run) 
             await board.save(tx, task, None)
     elif delegation.end_reason:
         await board.save(tx, lives.ended(task, tx.now, delegation.end_reason), TaskAction.ENDED)
-    elif delegation.queue and task.state is not TaskState.QUEUED:
+    elif delegation.has_work and task.state is not TaskState.QUEUED:
         await board.save(tx, await _requeued(tx, task, run), TaskAction.REQUEUED)
     elif has_just_run:
         await board.save(tx, replace(task, state=TaskState.SUSPENDED), TaskAction.SUSPENDED)
@@ -40,7 +41,7 @@ async def _follow_open_run(tx: Transaction, task: Task, delegation: Delegation) 
     if not task.is_open or cause is None or cause is task.abort_cause:
         return
     task = lives.aborting(task, tx.now, cause)
-    if cause is EndReason.CANCELLED:
+    if cause in CANCELLATIONS:
         await board.save(tx, task, TaskAction.CANCEL_REQUESTED)
     else:
         await board.save(tx, lives.ended(task, tx.now, cause), TaskAction.ENDED)
@@ -48,6 +49,8 @@ async def _follow_open_run(tx: Transaction, task: Task, delegation: Delegation) 
 
 async def _requeued(tx: Transaction, task: Task, run: Run) -> Task:
     at = board.moment(tx)
+    if run.retry_after_ms is not None:
+        return lives.queued(task, at, tx.now + milliseconds(run.retry_after_ms))
     if run.ending in (EndReason.HANDED_BACK, EndReason.RUN_LOST):
         return lives.handed_back(task, at)
     if run.ending is not EndReason.DONE:

@@ -80,7 +80,7 @@ async def submit_task(fleet: Fleet, caller: Caller, submit: Submit) -> Committed
         task = await board.save(tx, task, TaskAction.SUBMITTED)
         if parent:
             async with conversing(tx, parent.id) as conversation:
-                await conversation.hold_for_child(task.held_from_parent)
+                await conversation.count_children(+1, task.held_from_parent)
         once.use(tx, task.id)
         return task
 
@@ -122,11 +122,12 @@ async def _admit(
         escalations=request.escalations,
         parent_id=parent.id if parent else None,
         depth=parent.depth + 1 if parent else 0,
-        grant=await children.admit(fleet.limits, tx, parent, request.grant, request.budget),
+        grant=children.admit(fleet.limits, parent, request.grant, request.budget),
         budget=request.budget,
         created_at=tx.now,
         changed_at=tx.now,
         first_due_at=due_at,
+        detached=request.detached,
     )
     await board.check_room(fleet.limits, tx, task, is_new=True)
     return task_lives.queued(task, board.moment(tx), due_at)

@@ -12,6 +12,8 @@ from muster.schema.scalars import JSON, BigInt
 from muster.schema.workers.inputs import WorkerFilter
 from muster.schema.workers.subjects import DefinitionPinInput
 
+DETACHED = "Whether a child goes on when its parent is cancelled, stopped, expired or failed."
+
 
 @strawberry.input(description="Conditions on delegations, which must all hold.")
 class DelegationFilter:
@@ -68,6 +70,7 @@ class StartDelegationInput:
         budgets.BudgetScope.SUBTREE, "Where the budget comes from."
     )
     pool: str | None = about("Each run leases a machine from this pool.")
+    detached: bool = defaulting(False, DETACHED)
 
     def to_model(self) -> requests.Start:
         return requests.Start(
@@ -79,6 +82,7 @@ class StartDelegationInput:
             amounts_in(self.budget),
             self.budget_scope,
             self.pool,
+            self.detached,
         )
 
 
@@ -115,6 +119,9 @@ class BeginRunInput:
     definition: DefinitionPinInput | None = about(
         "What the caller runs. The run is credited to it. Any but the worker's pin is DEFINITION_MISMATCH."
     )
+    max_messages: int | None = about(
+        "The most that the run takes at a time. It is never over 100, or 4 MiB of bodies."
+    )
 
 
 @strawberry.input(description="A sign of life from a run, with any progress.")
@@ -123,13 +130,24 @@ class ContinueRunInput:
     id: strawberry.ID = about("The run.")
     update: JSON | None = about("A note of progress.")
     usage: AmountsInput | None = about("The run's total so far. An amount never goes down.")
-    take_messages: bool = defaulting(True, "Whether messages queued since then join the run.")
+    take_messages: bool = defaulting(True, "Whether the next page of queued messages joins the run.")
     wait_ms: int | None = about(
         "How long to wait for a message or an abort request. The run is kept meanwhile."
     )
 
     def to_model(self) -> requests.Progress:
         return requests.Progress(self.update, amounts_in(self.usage), self.take_messages)
+
+
+@strawberry.input(description="The children that suspended work waits for. Their updates do not wake it.")
+class WaitForInput:
+    children: list[strawberry.ID] = about(
+        "Tasks and delegations. A REUSABLE one counts once it has dealt with its messages."
+    )
+    any: bool = defaulting(False, "Whether the first to end is enough.")
+
+    def to_model(self) -> requests.WaitFor:
+        return requests.WaitFor(tuple(self.children), self.any)
 
 
 @strawberry.input(description="The end of a run. Sending the same values again is safe.")
@@ -141,10 +159,23 @@ class SettleRunInput:
     usage: AmountsInput | None = about("The run's final total.")
     requeue: bool = defaulting(False, "With ABORTED: queue its messages again, for another attempt.")
     retryable: bool | None = about("False fails a task at once, whatever attempts it has left.")
+    wait_for: WaitForInput | None = about(
+        "With WAITING: it is queued again when these have ended, or an INPUT comes."
+    )
+    retry_after_ms: int | None = about(
+        "With FAILED: queue the task again after this long, and use no attempt."
+    )
 
     def to_model(self) -> requests.Settlement:
         return requests.Settlement(
-            self.outcome, self.disposition, self.result, amounts_in(self.usage), self.requeue, self.retryable
+            self.outcome,
+            self.disposition,
+            self.result,
+            amounts_in(self.usage),
+            self.requeue,
+            self.retryable,
+            self.wait_for.to_model() if self.wait_for else None,
+            self.retry_after_ms,
         )
 
 

@@ -157,7 +157,9 @@ class Delegation(Node):
     pending_message: Message | None = about("The oldest message that is still queued. Null: none.")
     run: Run | None = about("Its newest run. Null: none yet.")
     watermark: Cursor = about("The position at which `state`, those three messages and `run` were all true.")
-    expires_at: datetime = about("When it will be stopped, if it is still open.")
+    expires_at: datetime = about(
+        "When it will be stopped, if it is idle until then. For a task's, the deadline."
+    )
     starter: str = about("The principal that started it, or submitted its task.")
     end_reason: model.EndReason | None = about(
         "Why it ended. Null while open, or where an old record cannot tell."

@@ -11,7 +11,7 @@ from muster.model.labels import Label, distinct_labels
 from muster.model.selectors import Selector
 from muster.model.workers import WorkerKind
 from muster.schema.declaring import about, defaulting, frozen, not_null
-from muster.schema.dispatch.inputs import AmountsInput, GrantInput, amounts_in
+from muster.schema.dispatch.inputs import DETACHED, AmountsInput, GrantInput, amounts_in
 from muster.schema.labels import LabelInput, LabelMatchInput, matches_in
 from muster.schema.payloads import LoggedPayload, outcome
 from muster.schema.scalars import JSON
@@ -131,6 +131,7 @@ class SubmitTaskInput:
         "By default its parent's or, for a root, no tools and the greatest depth."
     )
     budget: AmountsInput | None = about("Its ceilings. A child needs each that its parent has.")
+    detached: bool = defaulting(False, DETACHED)
 
     def to_model(self) -> requests.Submission:
         retry = self.retry
@@ -152,6 +153,7 @@ class SubmitTaskInput:
             amounts_in(self.budget),
             self.expires_in_seconds,
             self.delay_seconds,
+            self.detached,
         )
 
 

@@ -9,7 +9,15 @@ from muster.model.choosing import Offer
 from muster.model.content import Content, text_content
 from muster.model.cursors import Cursor
 from muster.model.delegation_requests import DelegationFilter
-from muster.model.delegations import Delegation, Message, Run, Summary, Update, summarised_messages
+from muster.model.delegations import (
+    Delegation,
+    Message,
+    MessageState,
+    Run,
+    Summary,
+    Update,
+    summarised_messages,
+)
 from muster.store import tables
 from muster.store.reader import Condition, Reader, Records, grouped, tenant_has
 from muster.store.tables.columns import whole
@@ -23,7 +31,6 @@ RUNS = Records(tables.runs, Run)
 UPDATES = Records(tables.updates, Update)
 
 _c = DELEGATIONS.c
-_LIVE_CHILDREN = DELEGATIONS.count.where(_c.parent_id == sa.bindparam("parent_id"), _c.ended_at.is_(None))
 # Spelt out, not bound, so that a prepared statement may use the partial index.
 _IS_WAITING = _c.state == sa.literal_column("'STARTING'")
 # A task's delegation has no `queued_since`, as it is taken only through its task.
@@ -47,6 +54,15 @@ _IS_LATER_OF_PARENT = (
 _MESSAGES_OF_EACH = MESSAGES.select_everywhere.where(
     first_of_each(tables.messages, _IS_LATER_OF_PARENT, MESSAGES.c.sequence)
 ).order_by(MESSAGES.c.sequence)
+_QUEUED_AFTER = (
+    MESSAGES.select.where(
+        MESSAGES.c.delegation_id == sa.bindparam("of_delegation"),
+        MESSAGES.c.sequence > sa.bindparam("after"),
+        named(MESSAGES.c.state, [MessageState.QUEUED]),
+    )
+    .order_by(MESSAGES.c.sequence)
+    .limit(sa.bindparam("limit"))
+)
 
 HAS_OVERDUE = tenant_has(tables.delegations, _OVERDUE)
 OVERDUE = DELEGATIONS.select_ids.where(_OVERDUE)
@@ -70,11 +86,6 @@ async def summarise(snapshot: Reader, delegations: Sequence[Delegation], at: Cur
     messages = await snapshot.get_many(MESSAGES, message_ids)
     runs = await snapshot.get_many(RUNS, [each.run_id for each in delegations if each.run_id])
     return [Summary.of(each, messages, runs, at) for each in delegations]
-
-
-async def count_live_children(reader: Reader, parent_id: str) -> int:
-    count: int = await reader.scalar(_LIVE_CHILDREN, parent_id=parent_id)
-    return count
 
 
 async def fronts(reader: Reader, worker_ids: list[str], limit: int) -> dict[str, list[Offer]]:
@@ -108,6 +119,13 @@ async def newest_first(
 ) -> list[Delegation]:
     statement = DELEGATIONS.select.where(*conditions).order_by(_c.id.desc()).limit(limit)
     return await reader.find(DELEGATIONS, statement.where(_c.id < before) if before else statement)
+
+
+async def queued_after(reader: Reader, message: Message, limit: int) -> list[Message]:
+    """The next in the same inbox."""
+    return await reader.find(
+        MESSAGES, _QUEUED_AFTER, of_delegation=message.delegation_id, after=message.sequence, limit=limit
+    )
 
 
 async def messages_of(reader: Reader, ids: list[str], after: int, first: int) -> dict[str, list[Message]]:

@@ -43,9 +43,6 @@ _FRONTS = sa.select(_c.line, _c.rank, _c.turn, _c.id, _c.pool_name).where(
     first_of_each(tables.tasks, (TASKS.in_tenant, _c.line == PARENT, ~_IS_OVERDUE), _c.rank, _c.turn, _c.id)
 )
 _BODIES = sa.select(_c.id, whole(_c.body)).where(has_one_of_keys(_c.id, TENANT, "keys"))
-_UNTAKEN_CHILDREN = TASKS.count.where(
-    _c.parent_id == sa.bindparam("parent_id"), _c.ended_at.is_(None), _c.delegation_id.is_(None)
-)
 
 HAS_DUE_TASKS = tenant_has(tables.tasks, _IS_DUE)
 DUE_BEFORE_THE_DEADLINE = TASKS.select_ids.where(_IS_DUE, ~_IS_OVERDUE).order_by(_c.wake_at)
@@ -66,9 +63,3 @@ async def fronts(tx: Transaction, lines: list[str], limit: int) -> dict[str, lis
 
 async def bodies(reader: Reader, task_ids: list[str]) -> dict[str, str]:
     return {row[0]: row[1] for row in await reader.rows(_BODIES, keys=task_ids)}
-
-
-async def count_untaken_children(reader: Reader, parent_id: str) -> int:
-    """A child that has been taken is counted through its delegation."""
-    count: int = await reader.scalar(_UNTAKEN_CHILDREN, parent_id=parent_id)
-    return count

@@ -8,7 +8,7 @@ from muster.model.labels import Label
 from muster.model.selectors import Selector
 from muster.model.tasks import Escalation, Retry, TaskState
 from muster.store.tables.columns import AsContent, AsJson, Id, Instant, Named
-from muster.store.tables.spelling import key, metadata, optional, partial_index, required
+from muster.store.tables.spelling import defaulted, key, metadata, optional, partial_index, required
 
 tasks = sa.Table(
     "tasks",
@@ -50,6 +50,8 @@ tasks = sa.Table(
     optional("started_at", Instant),
     optional("ended_at", Instant),
     optional("end_reason", Named(EndReason)),
+    defaulted("detached", sa.Boolean, sa.false()),
+    optional("awaited_by", Id),
     # Derived from the columns above, for takers, timers, lists and counts.
     required("queue_id", Id),
     optional("line", Id),

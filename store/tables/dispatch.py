@@ -73,12 +73,22 @@ delegations = sa.Table(
     optional("ending", Named(EndReason)),
     optional("started_at", Instant),
     optional("waiting_since", Instant),
+    optional("life_ms", sa.BigInteger),
+    *(
+        defaulted(name, sa.Integer, "0")
+        for name in ("queued", "inputs", "queued_inputs", "open_children", "awaited")
+    ),
+    optional("orphans_after", Id),
+    defaulted("detached", sa.Boolean, sa.false()),
+    optional("awaited_by", Id),
+    optional("last_update_id", Id),
     # Derived from the columns above, for filters.
     required("state", Named(DelegationState)),
     sa.Index("delegations_by_worker", "tenant", "worker_id", "id"),
     partial_index("delegations_by_parent", "tenant", "parent_id", "id", where="parent_id IS NOT NULL"),
     partial_index("waiting_delegations", "tenant", "worker_id", "queued_since", where="state = 'STARTING'"),
     partial_index("delegations_by_expiry", "tenant", "expires_at", where="ended_at IS NULL"),
+    partial_index("delegations_with_orphans", "tenant", where="orphans_after IS NOT NULL"),
     partial_index("delegations_by_end", "tenant", "ended_at", where="ended_at IS NOT NULL"),
 )
 
@@ -127,6 +137,8 @@ runs = sa.Table(
     defaulted("drained", sa.Boolean, sa.false()),
     optional("began_at", Instant),
     optional("ending", Named(EndReason)),
+    optional("max_messages", sa.Integer),
+    optional("retry_after_ms", sa.Integer),
     sa.Index("runs_by_delegation", "tenant", "delegation_id"),
     partial_index("one_open_run", "tenant", "delegation_id", where="ended_at IS NULL", unique=True),
 )

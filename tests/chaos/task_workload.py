@@ -96,6 +96,6 @@ class TaskWorkload:
             "pool": POOL if random.random() < 0.2 else None,
             "retry": {"maxAttempts": random.randint(1, 3), "backoffMs": 200},
             "timeoutSeconds": 2 if random.random() < 0.2 else None,
-            # The clock's step ahead passes the default deadline, and so ends only these few.
-            "deadline": None if random.random() < 0.2 else self._deadline,
+            # The clock's step ahead ends only these few.
+            **({"expiresInSeconds": 20 * 60 * 60} if random.random() < 0.2 else {"deadline": self._deadline}),
         }

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tests.support.delegations import code_of, of_messages
+from tests.support.delegations import Desk, code_of, of_messages
 
 
 async def reports(desk, parent):
@@ -69,9 +69,9 @@ async def test_updates_and_completions_reach_the_parent_exactly_once(desk, child
     assert of_messages(await desk.carry_on(parent_run), "body") == ["first", "halfway", "done"]
 
 
-async def test_a_child_outlives_a_sealed_parent_which_refuses_its_reports(desk, child_desk):
+async def test_a_detached_child_outlives_a_sealed_parent_which_refuses_its_reports(desk, child_desk):
     parent, parent_run = await desk.running()
-    child, run = await child_desk.running(parentRunId=parent_run["id"])
+    child, run = await child_desk.running(parentRunId=parent_run["id"], detached=True)
     await desk.settle(parent_run)
     await desk.stop(parent)
     assert not (await child_desk.carry_on(run, update="halfway"))["abortRequested"]
@@ -80,7 +80,7 @@ async def test_a_child_outlives_a_sealed_parent_which_refuses_its_reports(desk, 
     assert (await child_desk.actions(child)).count("REPORT_REFUSED") == 2
 
 
-async def test_a_full_inbox_refuses_follow_ups_and_updates_but_takes_a_completion(desk, child_desk):
+async def test_a_full_inbox_refuses_follow_ups_but_takes_a_childs_reports(desk, child_desk):
     parent, parent_run = await desk.running()
     _, run = await child_desk.running(parentRunId=parent_run["id"])
     for number in range(64):
@@ -88,14 +88,33 @@ async def test_a_full_inbox_refuses_follow_ups_and_updates_but_takes_a_completio
     refused = await desk.try_follow_up(parent)
     assert code_of(refused) == "LIMIT_EXCEEDED"
     assert "queued_messages" in refused["error"]["message"]
-    assert code_of(await child_desk.try_carry_on(run, update="late", usage={"tokens": 1})) == "LIMIT_EXCEEDED"
-    assert int((await child_desk.settle(run, result="done"))["usage"]["tokens"]) == 0
-    assert await reports(desk, parent) == [("CHILD_COMPLETION", "done", run["id"])]
+    await child_desk.carry_on(run, update="late")
+    await child_desk.settle(run, result="done")
+    assert await reports(desk, parent) == [
+        ("CHILD_UPDATE", "late", run["id"]),
+        ("CHILD_COMPLETION", "done", run["id"]),
+    ]
 
 
-async def test_only_live_children_count_towards_the_limit(desk, child_desk):
+async def test_an_unread_update_is_replaced_by_the_childs_next(desk, child_desk):
+    parent, parent_run = await desk.running()
+    runs = [(await child_desk.running(parentRunId=parent_run["id"]))[1] for _ in range(2)]
+
+    for step in range(70):
+        await child_desk.carry_on(runs[0], update=step)
+    await child_desk.carry_on(runs[1], update="other")
+    await desk.carry_on(parent_run)
+    await child_desk.carry_on(runs[0], update="after the reading")
+
+    assert [body for _, body, _ in await reports(desk, parent)] == [69, "other", "after the reading"]
+
+
+async def test_only_live_children_count_towards_the_limit(embed_gateway, database):
+    gateway = await embed_gateway(database, settings={"gateway": {"limits": {"live_children": 3}}})
+    client = await gateway.tenant().client()
+    desk, child_desk = await Desk.open(client), await Desk.open(client)
     _, run = await desk.running()
-    children = [await child_desk.start(parentRunId=run["id"]) for _ in range(32)]
+    children = [await child_desk.start(parentRunId=run["id"]) for _ in range(3)]
     assert code_of(await child_desk.try_start(parentRunId=run["id"])) == "LIMIT_EXCEEDED"
     await child_desk.stop(children[0])
     assert (await child_desk.try_start(parentRunId=run["id"]))["error"] is None

@@ -155,9 +155,22 @@ async def test_re_pinning_leaves_open_delegations_and_their_later_runs_on_the_ol
         assert (await desk.begin())["claim"]["definition"] == {"version": version}
 
 
-async def test_a_delegation_is_stopped_at_the_end_of_its_life(embed_gateway, database):
+async def test_a_delegations_life_runs_only_while_it_is_idle(embed_gateway, database):
     gateway = await embed_gateway(database, settings={"gateway": {"limits": {"delegation_life_ms": 300}}})
-    desk = await Desk.open(await gateway.tenant().client())
-    delegation = await desk.start()
-    assert of_messages(await desk.until(delegation, "STOPPED"), "state") == ["CANCELLED"]
-    assert code_of(await desk.try_follow_up(delegation)) == "ENDED"
+    client = await gateway.tenant().client()
+    desk, helper = await Desk.open(client), await Desk.open(client)
+    running, _ = await desk.running()
+    parent, run = await desk.running()
+    child = await helper.start(parentRunId=run["id"], reportToParent=False)
+    await desk.settle(run)
+    idle, run = await desk.running()
+    queued = await desk.start()
+
+    await desk.settle(run)
+
+    await desk.until(idle, "STOPPED")
+    assert code_of(await desk.try_follow_up(idle)) == "ENDED"
+    states = [(await desk.read(each))["state"] for each in (running, queued, child, parent)]
+    assert states == ["ACTIVE", "STARTING", "STARTING", "IDLE"]
+    await helper.stop(child)
+    await desk.until(parent, "STOPPED")

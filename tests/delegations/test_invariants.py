@@ -203,6 +203,9 @@ class DelegationSimulation(Simulation):
                 case MessageState.CANCELLED:
                     assert message.id in self.may_be_cancelled or not delegation.accepts_messages
         for delegation in self.delegations.values():
+            children = [each for each in self.delegations.values() if each.parent_id == delegation.id]
+            assert delegation.open_children == sum(not each.sealed_as for each in children)
+            assert delegation.queued == len(delegation.queue)
             if not delegation.accepts_messages:
                 self.sealed_at.setdefault(delegation.id, delegation.sequence)
 

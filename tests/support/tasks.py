@@ -6,6 +6,8 @@ from tests.support.waiting import eventually
 
 TASK_FIELDS = "id state priority failures endReason body result contentVisible delegation { id }"
 WAIT_FIELDS = "waitingOn { reason until refusals { reason count } noCapacity }"
+FOR_HELPERS = {"capabilities": ["help"]}
+SUBMIT_MANY = "mutation ($inputs: [SubmitTaskInput!]!) { submitTasks(inputs: $inputs) { task { id } } }"
 
 
 async def try_submit(client, body="job", selector=None, **fields):

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from muster.model.delegations import EndReason, MessageKind, MessageState
+from muster.model.delegations import DelegationState, EndReason, MessageKind, MessageState
 from muster.model.eligibility import WorkerStatus
 from muster.model.tasks import TaskState
 from muster.store.queries.claims import CLAIMS
@@ -57,6 +57,12 @@ class Rows:
         inbox = (each for each in self.messages.values() if each.delegation_id == delegation_id)
         return [each for each in inbox if each.state is MessageState.QUEUED]
 
+    def children_of(self, delegation_id):
+        return [task for task in self.tasks.values() if task.parent_id == delegation_id]
+
+    def has_work(self, delegation_id):
+        return bool(self.unread(delegation_id)) and not self.delegations[delegation_id].awaited
+
     def load(self, worker):
         return sum(self.claims[run.claim_id].worker_id == worker.id for run in self.open_runs)
 
@@ -96,8 +102,8 @@ class Rows:
         running = {run.delegation_id for run in self.open_runs}
         for each in self.delegations.values():
             is_its_own = each.worker_id == worker.id and each.task_id is None
-            if is_its_own and each.id not in running and (unread := self.unread(each.id)):
-                ranked.append((0, min(message.arrival for message in unread), each.id))
+            if is_its_own and each.id not in running and self.has_work(each.id):
+                ranked.append((0, min(message.arrival for message in self.unread(each.id)), each.id))
         return [work_id for *_, work_id in sorted(ranked)] if self.can_bid(worker) else []
 
     def waiting_on(self, task):
@@ -124,7 +130,7 @@ class Rows:
 
 
 def check_rows(rows):
-    for check in (_check_runs, _check_slots, _check_counts, _check_families):
+    for check in (_check_runs, _check_slots, _check_counts, _check_families, _check_inboxes):
         check(rows)
 
 
@@ -144,7 +150,7 @@ def _check_runs(rows):
         if open_runs:
             assert task.state is TaskState.RUNNING
             assert task.worker_id == rows.claims[open_runs[0].claim_id].worker_id
-        elif not runs or rows.unread(task.delegation_id):
+        elif not runs or rows.has_work(task.delegation_id):
             assert task.state is TaskState.QUEUED
         else:
             assert task.state is TaskState.SUSPENDED
@@ -186,6 +192,35 @@ def _check_families(rows):
         assert delegation.committed.tokens == rows.gone_from(delegation.id), "a parent's committed budget"
 
 
+def _check_inboxes(rows):
+    for each in rows.delegations.values():
+        unread = sorted(rows.unread(each.id), key=lambda message: message.sequence)
+        inputs = sum(message.kind is MessageKind.INPUT for message in unread)
+        assert (each.queued, each.queued_inputs) == (len(unread), inputs), "an inbox's counts"
+        assert each.queue == tuple(message.id for message in unread)
+        children = rows.children_of(each.id)
+        assert each.open_children == sum(not child.ended_at or bool(child.run_began_at) for child in children)
+        if each.awaited and each.accepts_messages:
+            awaited = [child for child in children if child.awaited_by == each.run_id]
+            assert not any(child.ended_at for child in awaited) or each.awaited == sum(
+                not child.ended_at for child in awaited
+            )
+            assert each.awaited <= len(awaited), "a wait can end"
+            assert not inputs, "an input ends a wait"
+
+
+def check_orphans(rows):
+    """Once they have been swept."""
+    for task in rows.tasks.values():
+        parent = rows.delegations.get(task.parent_id)
+        is_orphan = bool(parent and parent.ended_at and parent.state is not DelegationState.COMPLETED)
+        if is_orphan and not task.detached:
+            assert task.ended_at or rows.runs[task.run_id].abort_requested, "a child ends with its parent"
+        if task.end_reason is EndReason.PARENT_ENDED:
+            assert not task.detached
+            assert is_orphan or rows.tasks[parent.task_id].state is TaskState.EXPIRED
+
+
 def check_step(before, after):
     """Between two moments, with at most one command of a caller."""
     for was in before.tasks.values():
@@ -194,7 +229,10 @@ def check_step(before, after):
             assert (task.state, task.ended_at) == (was.state, was.ended_at), "a task ends for good"
         elif task.state is TaskState.QUEUED and was.state is TaskState.RUNNING and after.is_due(task):
             ending = after.runs[was.run_id].ending
-            if ending in (EndReason.HANDED_BACK, EndReason.RUN_LOST):
+            if (
+                ending in (EndReason.HANDED_BACK, EndReason.RUN_LOST)
+                and not after.runs[was.run_id].retry_after_ms
+            ):
                 assert task.arrival == was.arrival, "it keeps its place"
             else:
                 assert all((each.arrival or 0) < task.arrival for each in before.queued), (

@@ -3,10 +3,9 @@
 from datetime import UTC, datetime, timedelta
 
 from tests.support.delegations import Desk, code_of
-from tests.support.tasks import read_task, submit, try_submit
+from tests.support.tasks import FOR_HELPERS, read_task, submit, try_submit
 
 TEN_YEARS = timedelta(days=3_653)
-FOR_HELPERS = {"capabilities": ["help"]}
 
 
 def labels(**values):

@@ -6,13 +6,12 @@ import pytest
 
 from tests.support.client import Client
 from tests.support.delegations import RUN_FIELDS, Desk, code_of, keyed, of_messages
-from tests.support.tasks import able, read_task, submit, try_submit
+from tests.support.tasks import FOR_HELPERS, able, read_task, submit, try_submit
 
 REPORTS = """
     committed { tokens } messages { kind body sourceRun { id } sourceTask { id } sourceDelegation { id } }
 """
 SUBMITTING = 'mutation { submitTask(input: {key: "k", selector: {}, body: 1, parentRunId: %s}) { cursor } }'
-FOR_HELPERS = {"capabilities": ["help"]}
 
 
 async def begin_with_token(desk, key="first"):

@@ -14,11 +14,11 @@ from muster.fleet.delegations import running, starting
 from muster.fleet.delegations import steering as delegation_steering
 from muster.fleet.feed.waiters import unattended
 from muster.fleet.pools import operating
-from muster.fleet.tasks import steering, submitting, waiting
+from muster.fleet.tasks import orphans, steering, submitting, waiting
 from muster.fleet.workers import bulk, editing, registering
 from muster.model.budgets import Amounts
 from muster.model.changes import TaskChanged
-from muster.model.delegation_requests import Progress, Settlement, Start
+from muster.model.delegation_requests import Progress, Settlement, Start, WaitFor
 from muster.model.delegations import DelegationLifecycle, Disposition, EndReason, MessageState, RunOutcome
 from muster.model.eligibility import WorkerStatus
 from muster.model.errors import Refusal
@@ -31,6 +31,7 @@ from muster.model.tasks import Escalation, Retry, TaskAction
 from muster.model.waits import WaitReason
 from muster.model.worker_requests import Registration, WorkerFilter
 from muster.model.workers import Capability, WorkerKind
+from muster.store.queries.orphans import HAS_ORPHANS
 from tests.support.simulation import Simulation, explore
 from tests.tasks import naive
 
@@ -56,6 +57,7 @@ SETTLEMENTS = [
     Settlement(RunOutcome.ABORTED, requeue=True),
     Settlement(RunOutcome.ABORTED),
     Settlement(RunOutcome.FAILED, retryable=False),
+    Settlement(RunOutcome.FAILED, retry_after_ms=6_000),
 ]
 TERMS = {
     "selector": SELECTORS,
@@ -64,6 +66,7 @@ TERMS = {
     "not_before": [None, None, None, 8],
     "deadline": [None, None, 20, 60],
     "timeout_seconds": [None, None, 5],
+    "detached": [False, False, False, True],
     "retry": [Retry(3, 0), Retry(3, 9_000), Retry()],
     "escalations": [
         (),
@@ -73,9 +76,9 @@ TERMS = {
     ],
 }
 EDITS = [("priority", 2), ("priority", -1), ("not_before", 8), ("not_before", None), ("deadline", 30)]
-COMMANDS = Counter(begin=8, settle=6, submit=3, submit_child=3, update=3, follow_up=3, pick=3) + Counter(
-    ["cancel", "delegate", "carry_on", "lose", "report", "retrain", "resume"]
-)
+COMMANDS = Counter(
+    begin=8, settle=6, submit=3, submit_child=3, update=3, follow_up=3, pick=3, wait_for=2
+) + Counter(["cancel", "delegate", "carry_on", "lose", "report", "retrain", "resume"])
 INTERESTING = {
     *TaskAction,
     *WaitReason,
@@ -83,7 +86,7 @@ INTERESTING = {
     *(f"run {reason}" for reason in EndReason),
     *("a choice in a shared commit", "submitted and taken in one commit", "drained"),
     *("moved", "reserved", "on a machine", "picked", "retried", "passed over as overdue"),
-    *("grandchild", "a child ended", "a child ended untaken"),
+    *("grandchild", "a child ended", "a child ended untaken", "task PARENT_ENDED", "waiting for children"),
 }
 
 batches = st.lists(st.sampled_from(list(COMMANDS.elements())), min_size=4, max_size=14)
@@ -173,6 +176,15 @@ class TaskSimulation(Simulation):
     def settle(self):
         return holds.settle_run(self.fleet, self.caller, self.any_run(), self.random.choice(SETTLEMENTS))
 
+    def wait_for(self):
+        families = {run.id: self.rows.children_of(run.delegation_id) for run in self.rows.open_runs}
+        run_id = self.any_of(run for run in self.rows.open_runs if families[run.id])
+        children = tuple(child.id for child in families.get(run_id, ())) or ("missing",)
+        wait_for = WaitFor(children, any=self.random.random() < 0.3)
+        settlement = Settlement(RunOutcome.COMPLETED, Disposition.WAITING, wait_for=wait_for)
+
+        return holds.settle_run(self.fleet, self.caller, run_id, settlement)
+
     def lose(self):
         claim_id = self.any_of(claim for claim in self.rows.claims.values() if claim.is_open)
         return holds.release_claim(self.fleet, self.caller, claim_id)
@@ -259,9 +271,12 @@ class TaskSimulation(Simulation):
     def sweep(self):
         for chore in (overruns, draining, expiry):
             self.run(chore.sweep(self.fleet, self.duty))
+        while self.run(self.store.tenants(HAS_ORPHANS)):
+            self.run(orphans.sweep(self.duty))
         self.run(self.upkeep())
         self.is_swept = True
         self.look()
+        naive.check_orphans(self.rows)
         assert all(not task.abort_by or task.abort_by > self.clock.time for task in self.rows.tasks.values())
 
     # Looking and judging.
@@ -333,6 +348,7 @@ class TaskSimulation(Simulation):
             self.reached[wait.reason if wait else f"task {task.end_reason}"] += 1
             if task.parent_id and not task.is_open:
                 self.reached["a child ended" if task.run_id else "a child ended untaken"] += 1
+        self.reached.update("waiting for children" for each in rows.delegations.values() if each.awaited)
         self.reached.update(f"run {run.ending}" for run in rows.runs.values())
         self.reached.update("drained" for run in rows.runs.values() if run.drained and not run.is_open)
 

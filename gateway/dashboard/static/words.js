@@ -33,6 +33,7 @@ export const whyEnded = inWords({
   DEADLINE_PASSED: "Its deadline passed.",
   CANCELLED: "It was cancelled.",
   HANDED_BACK: "It was handed back.",
+  PARENT_ENDED: "The work that it was part of ended unfinished.",
 });
 
 export const briefWait = inWords({
