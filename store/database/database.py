@@ -23,7 +23,7 @@ from muster.store.database.postgres.connection import (
 )
 from muster.store.database.postgres.primary import Primary
 from muster.store.database.postgres.writers import WRITER_SETTINGS
-from muster.store.database.sqlite import sqlite_engine, sqlite_pools
+from muster.store.database.sqlite import interruptibly, sqlite_engine, sqlite_pools
 
 log = logging.getLogger(__name__)
 
@@ -135,7 +135,8 @@ class Database:
 
         async def attempt() -> None:
             async with engine.begin() as connection:
-                await connection.run_sync(work)
+                running = connection.run_sync(work)
+                await (running if self.is_postgres else interruptibly(connection, running))
 
         await _translating_outages(attempt())
 

@@ -1,16 +1,17 @@
 """Connections to SQLite."""
 
+import asyncio
 import contextlib
 import sqlite3
 import threading
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from functools import partial
 from typing import TypeVar, cast
 
 import aiosqlite
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
-from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 from sqlalchemy.util import await_only
 
 from muster.store.database.address import SqliteAddress
@@ -179,3 +180,16 @@ def sqlite_engine(address: SqliteAddress) -> AsyncEngine:
     sa.event.listen(engine.sync_engine, "begin", begin)
     sa.event.listen(engine.sync_engine, "close", lambda *_: lock.release())
     return engine
+
+
+async def interruptibly(connection: AsyncConnection, work: Awaitable[None]) -> None:
+    """Cancelling `work` alone would wait for its statement, which goes on in the driver's thread."""
+    driver = cast(aiosqlite.Connection, (await connection.get_raw_connection()).driver_connection)
+    running = asyncio.ensure_future(work)
+    try:
+        await asyncio.shield(running)
+    except asyncio.CancelledError:
+        running.cancel()
+        await driver.interrupt()
+        await asyncio.gather(running, return_exceptions=True)
+        raise

@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 
 _WAL_ATTEMPTS = 50
 _WARNING_SECONDS = 30
+_PROGRESS_SECONDS = 10
 _HAS_TABLES_ON_POSTGRES = sa.select(sa.func.to_regclass(VERSION_TABLE).is_not(None))
 _HAS_TABLES_ON_SQLITE = sa.text(f"SELECT 1 FROM sqlite_master WHERE name = '{VERSION_TABLE}'")  # noqa: S608
 
@@ -140,6 +141,8 @@ async def _try_to_upgrade(database: Database, report: OnDelay) -> None:
     except Unavailable as outage:
         raise _Delayed(Delay.NO_ANSWER, f": {outage.cause}") from outage
     report(Delay.MIGRATING)
+    # SQLite's last connection to close empties the WAL, with no time limit. A write would have one.
+    await database.pools.reads.connections.close_idle()
     try:
         await database.alter(partial(_upgrade, database.schema, lapsed))
     except TablesInUse:
@@ -199,9 +202,20 @@ def _pending(found: str) -> list[Script]:
 
 def _run(connection: sa.Connection, pending: list[Script]) -> None:
     began_at = time.monotonic()
-    for number, script in enumerate(pending, 1):
-        log.info("Migration %d of %d, to revision %s: %s", number, len(pending), script.revision, script.doc)
-        upgrade_to(connection, script.revision)
+
+    async def keep_logging() -> None:
+        while True:
+            await asyncio.sleep(_PROGRESS_SECONDS)
+            log.info("Still migrating, after %d s", time.monotonic() - began_at)
+
+    logging_progress = asyncio.create_task(keep_logging())  # The event loop runs during each statement.
+    try:
+        for number, script in enumerate(pending, 1):
+            place = f"{number} of {len(pending)}"
+            log.info("Migration %s, to revision %s: %s", place, script.revision, script.doc)
+            upgrade_to(connection, script.revision)
+    finally:
+        logging_progress.cancel()
     log.info("The migrations took %.1f s. Committing them", time.monotonic() - began_at)
 
 

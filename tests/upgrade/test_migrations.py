@@ -4,8 +4,11 @@ import hashlib
 from importlib.resources import files
 
 import pytest
+from alembic.operations import Operations
+from alembic.runtime.migration import MigrationContext
 
 from muster.store.migrations.scripts import pending_after, reshapes, upgrade_to
+from muster.store.migrations.spelling import drop_columns
 from muster.store.store import open_store
 from tests.support.databases import sql_transaction
 from tests.upgrade.contents import columns, parts, rows
@@ -141,3 +144,18 @@ async def test_migrating_keeps_every_row(release, released):
     await migrate(released)
 
     assert await rows(released, kept) == before
+
+
+@pytest.mark.parametrize("release", [LATEST], ids=["latest"])
+async def test_dropping_a_column_keeps_the_indexes_and_triggers_of_its_table(released):
+    def drop(connection):
+        with Operations.context(MigrationContext.configure(connection)):
+            drop_columns("workers", "owning_principal")
+
+    before = await parts(released)
+
+    async with sql_transaction(released) as connection:
+        await connection.run_sync(drop)
+
+    assert ("workers", "index or trigger", "subject_is_for_life") in before
+    assert harm(before, await parts(released)) == [("workers", "column", "owning_principal")]

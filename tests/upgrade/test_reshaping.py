@@ -2,7 +2,6 @@
 
 import asyncio
 import signal
-from contextlib import aclosing
 from pathlib import Path
 
 import httpx
@@ -16,21 +15,39 @@ from muster.store.database.address import parse_address
 from muster.store.database.database import Database
 from tests.support.client import Client
 from tests.support.databases import sql_transaction
-from tests.support.gateway import START_TIMEOUT, Gateway, complaint, run_cli
+from tests.support.gateway import START_TIMEOUT, complaint, run_cli
 from tests.support.pgbouncer import running_pgbouncer
-from tests.support.programs import free_port, succeeded
+from tests.support.programs import environment, succeeded
+from tests.support.tasks import submit, until_task
 from tests.support.waiting import eventually
+from tests.support.workers import register
 from tests.upgrade.fixture import Fixture, repeat
 from tests.upgrade.release import LATEST, create_token, install_release
+from tests.upgrade.upgrading import WAITING, probe, revision, scalar, until_logged
 
 pytestmark = pytest.mark.heavy
 
 FIXTURE = Fixture(LATEST)
 SETTINGS = FIXTURE.scenario.SETTINGS
-WAITING = "waiting for every older gateway to stop"
 ON_DUTY = "The background duties are with this gateway"
 OTHERS_TRANSACTIONS = text("""SELECT 1 FROM pg_stat_activity
     WHERE datname = current_database() AND pid <> pg_backend_pid() AND xact_start IS NOT NULL""")
+WORKER = """
+import asyncio, os, sys
+from muster.client import connect
+
+async def count(run):
+    while not os.path.exists(sys.argv[1]):
+        await asyncio.sleep(0.05)
+    await run.report({"step": "counting"})
+    return {"words": len(run.body.split())}
+
+async def main():
+    async with connect() as muster:
+        await muster.workers.serve("counter", count)
+
+asyncio.run(main())
+"""
 REGISTER = """mutation {
     registerWorker(input: {kind: EXTERNAL_WORK_SYSTEM, subject: {kind: EXTERNAL_SYSTEM, ref: "late"}}) {
         error { code }
@@ -63,39 +80,6 @@ async def old(release, address, start_gateway):
     gateway = await start_gateway(address, settings=SETTINGS, program=release)
     await until_logged(gateway, ON_DUTY)
     return Client(gateway, token)
-
-
-@pytest.fixture
-def launch(cleanup, tmp_path_factory):
-    """Starts today's gateway, without waiting for it to serve."""
-
-    async def launch(database, **options):
-        port = free_port()
-        gateway = Gateway(tmp_path_factory.mktemp("gateway"), database, port=port, **options)
-        await cleanup.enter_async_context(aclosing(gateway))
-        await gateway.launch()
-        gateway.serve_at(f"http://127.0.0.1:{port}", port)
-        cleanup.callback(lambda: print(gateway.output()))
-        return gateway
-
-    return launch
-
-
-async def until_logged(gateway, words):
-    await eventually(lambda: words in gateway.stderr(), START_TIMEOUT)
-
-
-async def probe(gateway, name):
-    return await gateway.http.get(f"{gateway.base_url}/{name}")
-
-
-async def scalar(database, query):
-    async with sql_transaction(database) as connection:
-        return await connection.scalar(text(query))
-
-
-async def revision(database):
-    return await scalar(database, "SELECT version_num FROM muster_revision")
 
 
 async def freeze(gateway):
@@ -252,3 +236,26 @@ async def test_an_embedded_gateway_that_fails_after_its_wait_is_not_alive(addres
 
         await eventually(lambda: "from a newer release" in caplog.text)
         assert (await http.get("/healthz")).status_code == 503
+
+
+@on("sqlite")
+async def test_a_released_python_worker_keeps_its_run_through_the_upgrade(
+    release, address, old, launch, cleanup, tmp_path
+):
+    script, go = tmp_path / "worker.py", tmp_path / "go"
+    script.write_text(WORKER)
+    await register(old, "counter")
+    env = environment({"MUSTER_URL": old.gateway.url, "MUSTER_TOKEN": old.token})
+    worker = await asyncio.create_subprocess_exec(release.with_name("python"), script, go, env=env)
+    cleanup.push_async_callback(worker.wait)
+    cleanup.callback(worker.kill)
+    begun = await submit(old, "begun before")
+    await until_task(old, begun, "RUNNING")
+
+    await old.gateway.stop()
+    await (await launch(address, port=old.gateway.port, settings=SETTINGS)).until_serving()
+    go.touch()
+
+    later = await submit(old, "and one submitted after")
+    finished = [await until_task(old, task, "COMPLETED") for task in (begun, later)]
+    assert [(task["result"], task["failures"]) for task in finished] == [({"words": 2}, 0), ({"words": 4}, 0)]
