@@ -7,6 +7,7 @@ from muster.model.limits import Limits
 from muster.model.records import replace
 from muster.model.task_lives import Moment
 from muster.model.tasks import BacklogSize, Task, TaskAction, TaskQueue, TaskState
+from muster.store.queries import task_labels
 from muster.store.queries.tasks import BACKLOG_SIZES, QUEUES, TASKS
 from muster.store.transaction import Transaction
 
@@ -35,6 +36,7 @@ async def save(tx: Transaction, task: Task, action: TaskAction | None, *, by_gat
 async def _save(tx: Transaction, task: Task, action: TaskAction | None, *, by_gateway: bool) -> Task:
     before = await tx.get(TASKS, task.id)
     task = tx.put(TASKS, replace(task, changed_at=tx.now))
+    await task_labels.save(tx, before, task)
     was_in, is_in = _queue_that_counts(before), _queue_that_counts(task)
     if before and was_in and was_in != is_in:
         await _count(tx, before, -1)

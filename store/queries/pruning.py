@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from muster.model.keys import KEY_LIFE
 from muster.model.records import record
 from muster.store import log
+from muster.store.queries import task_labels
 from muster.store.queries.tasks import QUEUES
 from muster.store.queries.tokens import REVOKED_AT
 from muster.store.reader import TENANT, Condition, Reader, Statement
@@ -206,6 +207,9 @@ class Prunable:
                 await _delete(tx, part, parts)
                 if len(parts) == _PER_COMMIT:
                     return None
+        if self._table is tasks and ids and len(some := await task_labels.prune(tx, ids)) < len(ids):
+            await _delete(tx, tasks, some)
+            return None
         if self._table is task_queues:
             tx.know_absent(QUEUES, ids)
         await _delete(tx, self._table, ids)

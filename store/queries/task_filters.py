@@ -1,9 +1,7 @@
 """What a `TaskFilter` asks of a task's row, and the indexes that lead to the rows that may match."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from functools import partial
 from typing import Any
 
 import orjson
@@ -13,51 +11,22 @@ from muster.model.delegations import EndReason
 from muster.model.labels import Label, LabelMatch
 from muster.model.selectors import anchors_of
 from muster.model.task_requests import TaskFilter
-from muster.model.tasks import TaskState
+from muster.model.tasks import TASK_PREFIX, TaskState
 from muster.store import tables
+from muster.store.queries import task_ranges as ranges
+from muster.store.queries.task_ranges import Lead, Range
 from muster.store.queries.tasks import TASKS, queues_at
 from muster.store.queries.workers import WORKERS
-from muster.store.reader import TENANT, Condition, Reader, Statement
-from muster.store.tables.expressions import IndexOf, SpaceJoined, among, has_key, named
-from muster.store.tables.ranges import index_range
+from muster.store.reader import TENANT, Condition, Reader
+from muster.store.tables.expressions import IndexOf, among, has_key, named
 
 _c = TASKS.c
 _delegations = tables.delegations.c
 _OPEN = frozenset({TaskState.QUEUED, TaskState.RUNNING, TaskState.SUSPENDED})
-_MOST_QUEUES = 16
-"""A worker that matches more is not led to its tasks by them: each is a range to read."""
-
-
-@dataclass(frozen=True)
-class Walk:
-    """Where a page starts, in the order of ids."""
-
-    after: str | None = None
-    descending: bool = False
-
-
-Range = Callable[[Walk, int], Statement]
-"""Selects up to that many ids from one range of an index, as the column `id`."""
-
-
-@dataclass(frozen=True)
-class Lead:
-    """Ranges that between them hold every task that matches, and maybe others."""
-
-    ranges: Sequence[Range]
-    is_in_id_order: bool = False
-
-    async def ids(self, reader: Reader, walk: Walk, limit: int) -> list[str]:
-        """Fewer than `limit` are all that it has. Otherwise they are the first, if it is in id order."""
-        if not self.ranges:
-            return []
-        found = sa.union_all(*(each(walk, limit) for each in self.ranges)).subquery().c.id
-        some = sa.select(found).limit(limit)
-        if self.is_in_id_order:
-            some = some.order_by(found.desc() if walk.descending else found)
-        # As one value, since decoding many rows would hold up the event loop.
-        joined = await reader.scalar(sa.select(SpaceJoined(some.subquery().c.id)))
-        return joined.split(" ") if joined else []
+_MOST_LABELS = 8
+"""Of a filter's labels, so many are tried as leads."""
+_MOST_RANGES = 16
+"""The most queues, or values of a label, that make one lead."""
 
 
 @dataclass(frozen=True)
@@ -138,21 +107,29 @@ def _json_holds(stored: sa.ColumnElement[Any], part: bytes) -> Condition:
 
 def _leads(wanted: TaskFilter, queue_ids: list[str] | None) -> Iterable[Lead]:
     states = _possible_states(wanted)
+    if wanted.search and (text := wanted.search.casefold()).startswith(TASK_PREFIX):
+        # Such text is either the start of a task's id, or in a title that names a task.
+        start = TASK_PREFIX + text.removeprefix(TASK_PREFIX).upper()
+        # "~" sorts after all that an id holds.
+        yield Lead([(ranges.ids_between, start, f"{start}~"), (ranges.naming_a_task,)])
+    by_breadth = sorted(
+        wanted.labels or (), key=lambda match: (match.values is None, len(match.values or ()))
+    )
+    yield from map(_bearers, by_breadth[:_MOST_LABELS])
     if wanted.parent_id is not None:
-        children = _by_id((_c.parent_id,), (wanted.parent_id,), _c.parent_id.is_not(None))
-        yield Lead([children], is_in_id_order=True)
+        yield Lead([(ranges.children, wanted.parent_id)], is_in_id_order=True)
     if states != set(TaskState):
         yield Lead(_in_states(states), is_in_id_order=True)
     if wanted.ended_after or wanted.ended_before:
-        yield Lead([partial(_ended, wanted.ended_after, wanted.ended_before)])
+        yield Lead([(ranges.ended, wanted.ended_after, wanted.ended_before)])
     if wanted.submitted_after:
         # What was submitted since then is open, or has ended since. That spares every task an index.
-        yield Lead([*_in_states(states & _OPEN), partial(_ended, wanted.submitted_after, None)])
-    if queue_ids is not None and len(queue_ids) <= _MOST_QUEUES:
-        state = tuple(states) if len(states) == 1 else ()
-        yield Lead([partial(_in_queue, (queue_id, *state)) for queue_id in queue_ids])
+        yield Lead([*_in_states(states & _OPEN), (ranges.ended, wanted.submitted_after, None)])
+    if queue_ids is not None and len(queue_ids) <= _MOST_RANGES:
+        state = min(states) if len(states) == 1 else None
+        yield Lead([(ranges.in_queue, queue_id, state) for queue_id in queue_ids])
     if wanted.worker_id is not None:
-        yield Lead([partial(_last_run_by, wanted.worker_id)])
+        yield Lead([(ranges.last_run_by, wanted.worker_id)])
 
 
 def _possible_states(wanted: TaskFilter) -> set[TaskState]:
@@ -164,44 +141,11 @@ def _possible_states(wanted: TaskFilter) -> set[TaskState]:
     return states
 
 
-def _by_id(
-    columns: Sequence[sa.ColumnElement[Any]],
-    values: Sequence[object],
-    condition: Condition | None = None,
-    task_id: sa.ColumnElement[str] = _c.id,
-) -> Range:
-    """A range of an index on the tenant, the `columns` and the task's id."""
-    index = (task_id.table.c.tenant, *columns, task_id)
-
-    def ids(walk: Walk, limit: int) -> Statement:
-        entries = index_range(
-            index, (TENANT, *values), limit, beyond=walk.after, descending=walk.descending, partial=condition
-        )
-        return sa.select(entries.c[task_id.name].label("id"))
-
-    return ids
-
-
-EVERY_TASK = Lead([_by_id((), ())], is_in_id_order=True)
+def _bearers(match: LabelMatch) -> Lead:
+    if match.values is None or len(match.values) > _MOST_RANGES:
+        return Lead([(ranges.with_key, match.key)])
+    return Lead([(ranges.with_label, match.key, value) for value in set(match.values)], is_in_id_order=True)
 
 
 def _in_states(states: Iterable[TaskState]) -> list[Range]:
-    return [_by_id((_c.state,), (state,)) for state in sorted(states)]
-
-
-def _ended(after: datetime | None, before: datetime | None, _walk: Walk, limit: int) -> Statement:
-    index, has_ended = (_c.tenant, _c.ended_at), _c.ended_at.is_not(None)
-    entries = index_range(index, (TENANT,), limit, beyond=after, partial=has_ended, also=(_c.id,)).c
-    return sa.select(entries.id).where(*([entries.ended_at < before] if before else []))
-
-
-def _in_queue(queue_and_state: Sequence[str], _walk: Walk, limit: int) -> Statement:
-    index = (_c.tenant, _c.queue_id, _c.state, _c.due_at)
-    return sa.select(index_range(index, (TENANT, *queue_and_state), limit, also=(_c.id,)).c.id)
-
-
-def _last_run_by(worker_id: str, _walk: Walk, limit: int) -> Statement:
-    index = (_delegations.tenant, _delegations.worker_id, _delegations.id)
-    entries = index_range(index, (TENANT, worker_id), limit, also=(_delegations.task_id,)).c
-    # A delegation with no task still counts toward the limit, under an id that finds no task.
-    return sa.select(sa.func.coalesce(entries.task_id, entries.id).label("id"))
+    return [(ranges.in_state, state) for state in states]

@@ -12,7 +12,8 @@ import sqlalchemy as sa
 from muster.model.task_lists import Percentiles, QueueSummary, TaskOrder, TaskPlace, TaskStateCount
 from muster.model.task_requests import TaskFilter
 from muster.model.tasks import Task, TaskState
-from muster.store.queries.task_filters import EVERY_TASK, Matching, Walk, matching
+from muster.store.queries.task_filters import Matching, matching
+from muster.store.queries.task_ranges import EVERY_TASK, Walk
 from muster.store.queries.tasks import QUEUES, TASKS
 from muster.store.reader import TENANT, Condition, Reader, Statement
 from muster.store.tables.expressions import at_keys, unindexed

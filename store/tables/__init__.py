@@ -1,6 +1,6 @@
 """The tables as they stand after the newest migration. A test holds the two equal."""
 
-from muster.store.tables.backlog import backlog_sizes, task_queues, tasks
+from muster.store.tables.backlog import backlog_sizes, task_labels, task_queues, tasks
 from muster.store.tables.core import changes, duties, tenants, tokens, used_keys
 from muster.store.tables.dispatch import claims, delegations, messages, runs, updates
 from muster.store.tables.leasing import leases, machines, pools
@@ -21,6 +21,7 @@ __all__ = [
     "pools",
     "recipients",
     "runs",
+    "task_labels",
     "task_queues",
     "tasks",
     "tenants",

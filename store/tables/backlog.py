@@ -10,6 +10,9 @@ from muster.model.tasks import Escalation, Retry, TaskState
 from muster.store.tables.columns import AsContent, AsJson, Id, Instant, Named
 from muster.store.tables.spelling import defaulted, key, metadata, optional, partial_index, required
 
+NAMES_A_TASK = "search_text LIKE '_%tsk!_%' ESCAPE '!'"
+"""Whether the prefix of a task's id occurs past the start of the task's own, and so in its title."""
+
 tasks = sa.Table(
     "tasks",
     metadata,
@@ -78,6 +81,11 @@ tasks = sa.Table(
     partial_index("queued_tasks", "tenant", "rank", "turn", "id", where="state = 'QUEUED'"),
     sa.Index("tasks_by_queue", "tenant", "queue_id", "state", "due_at"),
     sa.Index("tasks_by_state", "tenant", "state", "id"),
+    partial_index("tasks_naming_a_task", "tenant", "id", where=NAMES_A_TASK),
+)
+
+task_labels = sa.Table(
+    "task_labels", metadata, key("tenant"), key("key"), key("value"), key("task_id"), sqlite_with_rowid=False
 )
 
 task_queues = sa.Table(

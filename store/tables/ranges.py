@@ -28,6 +28,7 @@ def index_range(
     limit: int | sa.ColumnElement[int],
     *,
     beyond: object = None,
+    inclusive: bool = False,
     descending: bool = False,
     partial: sa.ColumnElement[bool] | None = None,
     also: Sequence[sa.ColumnElement[Any]] = (),
@@ -35,8 +36,8 @@ def index_range(
 ) -> sa.Subquery:
     """The first `limit` entries of an index whose leading columns equal `prefix`, which starts with a tenant.
 
-    `beyond` is a value of the next column, after which they start. `partial` is a partial index's condition.
-    `also` are further columns to select.
+    `beyond` is a value of the next column, after which they start, or at which if `inclusive`. `partial` is a
+    partial index's condition. `also` are further columns to select.
 
     Given equalities, PostgreSQL expects one row of a tenant that is new to it, and then any index that begins
     with the tenant looks as good as this one. So it is given only where the range starts, which makes this
@@ -49,11 +50,10 @@ def index_range(
     ]
     equal = start[: len(prefix)]
     strictly, loosely = (lt, le) if descending else (gt, ge)
-    in_range = [*map(eq, index, equal), *map(strictly, index[len(prefix) :], start[len(prefix) :])]
+    follows = loosely if inclusive or beyond is None else strictly
+    in_range = [*map(eq, index, equal), *map(follows, index[len(prefix) :], start[len(prefix) :])]
     hidden_tenant = sa.select(start[0]).correlate_except(None).scalar_subquery()
-    from_start = (loosely if beyond is None else strictly)(
-        sa.tuple_(*index[: len(start)]), sa.tuple_(hidden_tenant, *start[1:])
-    )
+    from_start = follows(sa.tuple_(*index[: len(start)]), sa.tuple_(hidden_tenant, *start[1:]))
     entries = (
         sa.select(*index, *also)
         .where(_ByDialect(sa.and_(*in_range), from_start), *([] if partial is None else [partial]))

@@ -29,6 +29,10 @@ async def copy_task(database, tenant, task_id, count, series="0"):
         return {"id": copy_id, "search_text": copy_id + "X"}
 
     await copy_row(database, tables.tasks, tenant, tables.tasks.c.id == task_id, count, own)
+    labels = tables.task_labels
+    await copy_row(
+        database, labels, tenant, labels.c.task_id == task_id, count, lambda n: {"task_id": own(n)["id"]}
+    )
 
 
 async def copy_queue(database, tenant, task_id, count):

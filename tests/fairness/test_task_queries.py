@@ -91,6 +91,11 @@ async def test_a_filter_costs_the_same_after_a_longer_history(database, is_analy
             ({"ids": [oldest, queued, "absent"]}, [oldest, queued]),
             ({"states": ["FAILED", "QUEUED"]}, [*failed, queued]),
             ({"states": ["QUEUED"]}, [queued]),
+            ({"labels": [{"key": "team", "values": ["rare", "absent"]}]}, failed),
+            ({"labels": [{"key": "urgent"}]}, failed),
+            ({"labels": [{"key": "team", "values": ["usual"]}, {"key": "urgent"}]}, []),
+            ({"search": oldest.lower()}, [oldest, queued]),
+            ({"search": failed[3][:-1]}, [each for each in failed if each[:-1] == failed[3][:-1]]),
             ({"endReasons": ["RUN_FAILED"]}, failed),
             ({"submittedAfter": between}, [*failed, queued]),
             ({"endedAfter": between}, failed),
@@ -118,6 +123,21 @@ async def test_a_filter_costs_the_same_after_a_longer_history(database, is_analy
 
     # A pass over the history would add at least 1,000.
     assert [each for (each, _), a, b in zip(expected, shorter, longer, strict=True) if b - a >= 500] == []
+
+
+async def test_a_page_of_a_common_label_passes_over_no_other_task(database):
+    async with open_site(database) as site:
+        owner = await with_workers(site, "w")
+        bearer = await finished(site, owner, "w", labels=labelled(team="old"))
+        await copy_task(database, owner.tenant, bearer, HISTORY, "A")
+        await copy_task(database, owner.tenant, await finished(site, owner, "w"), HISTORY, "B")
+        wanted = {"labels": [{"key": "team", "values": ["old"]}]}
+
+        answer, cost = await effort(site, site.query(owner, PAGE, filter=wanted))
+
+    newest_copies = [f"tsk_00A{1_000_000_000 + HISTORY - n}" for n in range(4)]
+    assert [node["id"] for node in answer["tasks"]["nodes"]] == [bearer, *newest_copies]
+    assert cost < HISTORY / 2
 
 
 async def test_pages_and_counts_are_whole_where_no_index_narrows_them(database):

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.delegations import Desk
 from tests.support.tasks import read_task, submit
+from tests.support.workers import labelled
 
 FIND = """query ($filter: TaskFilter) {
     tasks(filter: $filter, orderBy: OLDEST) { nodes { title } totalCount }
@@ -77,6 +78,30 @@ async def test_by_the_worker_and_the_version_of_the_last_run(history):
     assert await titles(client, definitionVersion="1") == "ac"
     assert await titles(client, definitionVersion='1.0 "β"') == "b"
     assert await titles(client, definitionVersion="1.0") == ""
+
+
+async def test_a_task_is_found_by_the_labels_that_it_has_now(client):
+    task = await submit(client, title="a", labels=labelled(team="x", kept=""))
+
+    for team in ("y", "x", "語" * 169):
+        assert not (await client.mutate("updateTask", id=task["id"], labels=labelled(team=team, kept="")))[
+            "error"
+        ]
+        for value in ("x", "y", "語" * 169):
+            assert await titles(client, labels=[{"key": "team", "values": [value]}]) == "a" * (value == team)
+    assert await titles(client, labels=[{"key": "kept", "values": ["", ""]}]) == "a"
+    assert await titles(client, labels=[{"key": "kept", "values": []}]) == ""
+
+
+async def test_a_search_for_an_id_finds_the_task_and_the_titles_that_name_it(client):
+    task_id = (await submit(client, title="a"))["id"]
+    await submit(client, title=f"b, after {task_id.upper()}")
+    await submit(client, title="c: tsk_é")
+
+    assert await titles(client, search=task_id) == await titles(client, search=task_id[-12:]) == "ab"
+    assert await titles(client, search=task_id.upper()[:-3]) == "ab"
+    assert await titles(client, search="TSK_") == "abc"
+    assert await titles(client, search="tsk_É") == "c"
 
 
 async def test_a_workers_delegations_do_not_hide_its_tasks(client):

@@ -193,3 +193,17 @@ async def test_the_timers_that_the_release_set_fire(site, owner, tasks):
         assert (await begin(owner, tasks[title]))["attempt"] == attempt
     for token in ("expiring", "expiring worker"):
         assert await site.client(token).error_code(VIEWER) == "UNAUTHENTICATED"
+
+
+async def test_stored_tasks_are_found_by_each_of_their_labels(owner):
+    document = """query ($filter: TaskFilter) {
+        tasks(filter: $filter, first: 500) { nodes { id labels { key value } } }
+    }"""
+    stored = (await owner.query(document))["tasks"]["nodes"]
+    labels = [label for task in stored for label in task["labels"]]
+
+    assert {"key": "team", "value": "billing ☃"} in labels
+    for label in labels:
+        wanted = {"labels": [{"key": label["key"], "values": [label["value"]]}]}
+        found = (await owner.query(document, filter=wanted))["tasks"]["nodes"]
+        assert found == [task for task in stored if label in task["labels"]]

@@ -1,0 +1,148 @@
+"""The ranges of indexes that lead to tasks. Each function selects one range's ids, as the column `id`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from muster.store import tables
+from muster.store.reader import TENANT, Condition, Reader, Statement
+from muster.store.tables.backlog import NAMES_A_TASK
+from muster.store.tables.columns import Instant
+from muster.store.tables.expressions import SpaceJoined
+from muster.store.tables.ranges import index_range
+
+_Type = sa.types.TypeEngine[Any]
+_Value = sa.ColumnElement[Any]
+Range = tuple[Callable[..., Statement], *tuple[str | datetime | None, ...]]
+"""One of this module's functions, and the values for its parameters after the first."""
+_Shape = tuple[Callable[..., Statement], tuple[_Type | None, ...]]
+
+_c, _labels, _delegations = tables.tasks.c, tables.task_labels.c, tables.delegations.c
+_TEXT = sa.Text()
+_LIMIT = sa.bindparam("limit", type_=sa.Integer)
+
+
+class Walk(NamedTuple):
+    """Where a page starts, in the order of ids."""
+
+    after: str | sa.BindParameter[str] | None = None
+    descending: bool = False
+
+
+@dataclass(frozen=True)
+class Lead:
+    """Ranges that between them hold every task that matches a filter, and maybe others."""
+
+    ranges: Sequence[Range]
+    is_in_id_order: bool = False
+
+    async def ids(self, reader: Reader, walk: Walk, limit: int) -> list[str]:
+        """Fewer than `limit` are all that it has. Otherwise they are the first, if it is in id order."""
+        if not self.ranges:
+            return []
+        shapes = tuple((each[0], tuple(map(_type_of, each[1:]))) for each in self.ranges)
+        values = {
+            _parameter(number, place): value
+            for number, each in enumerate(self.ranges)
+            for place, value in enumerate(each[1:])
+        }
+        statement = _statement(shapes, self.is_in_id_order, walk.after is None, walk.descending)
+        joined = await reader.scalar(statement, limit=limit, after=walk.after, **values)
+        return joined.split(" ") if joined else []
+
+
+def _type_of(value: str | datetime | None) -> _Type | None:
+    if value is None:
+        return None
+    return Instant if isinstance(value, datetime) else _TEXT
+
+
+def _parameter(number: int, place: int) -> str:
+    return f"range_{number}_{place}"
+
+
+@lru_cache(maxsize=256)
+def _statement(
+    shapes: tuple[_Shape, ...], is_in_id_order: bool, is_first: bool, descending: bool
+) -> Statement:
+    """One for all the ranges, so that no task can move between two of them unseen."""
+    walk = Walk(None if is_first else sa.bindparam("after", type_=_TEXT), descending)
+
+    def bound(name: str, type_: _Type | None) -> _Value | None:
+        return None if type_ is None else sa.bindparam(name, type_=type_)
+
+    parts = (
+        select(walk, *(bound(_parameter(number, place), type_) for place, type_ in enumerate(types)))
+        for number, (select, types) in enumerate(shapes)
+    )
+    found = sa.union_all(*parts).subquery().c.id
+    some = sa.select(found).limit(_LIMIT)
+    if is_in_id_order:
+        some = some.order_by(found.desc() if descending else found)
+    # As one value, since decoding many rows would hold up the event loop.
+    return sa.select(SpaceJoined(some.subquery().c.id))
+
+
+def _by_id(
+    walk: Walk, index: Sequence[_Value], values: Sequence[_Value] = (), partial: Condition | None = None
+) -> Statement:
+    """For an index that ends with the task's id."""
+    entries = index_range(
+        index, (TENANT, *values), _LIMIT, beyond=walk.after, descending=walk.descending, partial=partial
+    )
+    return sa.select(entries.c[len(index) - 1].label("id"))
+
+
+def every_task(walk: Walk) -> Statement:
+    return _by_id(walk, (_c.tenant, _c.id))
+
+
+def in_state(walk: Walk, state: _Value) -> Statement:
+    return _by_id(walk, (_c.tenant, _c.state, _c.id), (state,))
+
+
+def children(walk: Walk, parent_id: _Value) -> Statement:
+    return _by_id(walk, (_c.tenant, _c.parent_id, _c.id), (parent_id,), _c.parent_id.is_not(None))
+
+
+def naming_a_task(walk: Walk) -> Statement:
+    return _by_id(walk, (_c.tenant, _c.id), partial=sa.literal_column(NAMES_A_TASK))
+
+
+def with_label(walk: Walk, key: _Value, value: _Value) -> Statement:
+    return _by_id(walk, tuple(_labels), (key, value))
+
+
+def with_key(_walk: Walk, key: _Value) -> Statement:
+    return sa.select(index_range(tuple(_labels), (TENANT, key), _LIMIT).c.task_id.label("id"))
+
+
+def ids_between(_walk: Walk, first: _Value, end: _Value) -> Statement:
+    entries = index_range((_c.tenant, _c.id), (TENANT,), _LIMIT, beyond=first, inclusive=True).c
+    return sa.select(entries.id).where(entries.id < end)
+
+
+def ended(_walk: Walk, after: _Value | None, before: _Value | None) -> Statement:
+    index, has_ended = (_c.tenant, _c.ended_at), _c.ended_at.is_not(None)
+    entries = index_range(index, (TENANT,), _LIMIT, beyond=after, partial=has_ended, also=(_c.id,)).c
+    return sa.select(entries.id).where(*([] if before is None else [entries.ended_at < before]))
+
+
+def in_queue(_walk: Walk, queue_id: _Value, state: _Value | None) -> Statement:
+    index = (_c.tenant, _c.queue_id, _c.state, _c.due_at)
+    prefix = (TENANT, queue_id) if state is None else (TENANT, queue_id, state)
+    return sa.select(index_range(index, prefix, _LIMIT, also=(_c.id,)).c.id)
+
+
+def last_run_by(_walk: Walk, worker_id: _Value) -> Statement:
+    index = (_delegations.tenant, _delegations.worker_id, _delegations.id)
+    entries = index_range(index, (TENANT, worker_id), _LIMIT, also=(_delegations.task_id,)).c
+    # A delegation with no task still counts toward the limit, under an id that finds no task.
+    return sa.select(sa.func.coalesce(entries.task_id, entries.id).label("id"))
+
+
+EVERY_TASK = Lead([(every_task,)], is_in_id_order=True)
