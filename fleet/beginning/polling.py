@@ -96,7 +96,9 @@ class _Poll:
                         return committed
                     if outcome.place and outcome.place.state is LeaseState.ACTIVE:
                         continue
-                    waiter.found_nothing(outcome.worker, outcome.full_pools, outcome.place, committed.cursor)
+                    waiter.found_nothing(
+                        outcome.worker, outcome.full_pools, outcome.barred, outcome.place, committed.cursor
+                    )
                     if not await waiter.sleep(self._longest_sleep(outcome)):
                         return committed
         finally:

@@ -15,6 +15,7 @@ from muster.fleet.delegations.loading import load_delegations, load_tasks
 from muster.fleet.idempotency import IdempotencyKey
 from muster.fleet.pools.ledger import NoMachine
 from muster.fleet.workers import recording
+from muster.model import crash_loops
 from muster.model.budgets import BudgetScope
 from muster.model.callers import Caller
 from muster.model.choosing import Offer
@@ -29,6 +30,7 @@ from muster.model.subjects import DefinitionPin
 from muster.model.tasks import Task, TaskAction, TaskState, line_kept_for
 from muster.model.workers import Worker
 from muster.store.queries import tasks
+from muster.store.queries.crash_loops import suspects
 from muster.store.queries.delegations import DELEGATIONS, RUNS
 from muster.store.queries.tasks import TASKS
 from muster.store.queries.workers import WORKERS
@@ -62,6 +64,8 @@ class NoRun:
     refusal: Refusal | None = None
     full_pools: dict[str, int] = field(default_factory=dict)
     """The pools that the worker's work waits for, each with the arrival of the best such work."""
+    barred: frozenset[str] = frozenset()
+    """The work that waits for the worker's open suspect to end, if it passed over any."""
     place: Lease | None = None
     retry_after: timedelta | None = None
     """When to look again unprompted, as when a pool will retry its driver, which it does not log."""
@@ -110,25 +114,37 @@ async def _take_the_best(
     nothing, wanted = NoRun(worker), None
     closed_pools: set[str] = set()
     async for offer in _only(named, worker) if named else Offers.of(tx).for_worker(worker, closed_pools):
-        if offer.pool_name:
+        if offer.id in nothing.barred:
+            continue
+        if offer.pool_name and await place.is_held_by_another(tx, offer):
             nothing.full_pools.setdefault(offer.pool_name, offer.arrival)
-            if await place.is_held_by_another(tx, offer):
-                continue
+            continue
         task = await tx.require(TASKS, offer.id) if offer.is_task else None
         if task and task.reserved_until and not task.selector.admits(worker):
             # The worker that it is kept for has changed since, and no longer matches.
             await board.save(tx, replace(task, reserved_until=None), TaskAction.UPDATED, by_gateway=True)
             return None
+        if barred := await _barred_with(tx, worker, task.delegation_id if task else offer.id):
+            nothing.barred = barred
+            continue
         try:
             return await _take(tx, begin, worker, offer, task, place)
         except NoMachine as full:
             closed_pools.add(str(offer.pool_name))
+            nothing.full_pools.setdefault(str(offer.pool_name), offer.arrival)
             if full.error.reason is NoCapacityReason.ACQUIRE_TIMEOUT:
                 wanted = wanted or offer
             elif full.error.reason is NoCapacityReason.DRIVER_ERROR:
                 nothing.retry_after = timedelta(milliseconds=full.error.retry_after_ms or 0)
     nothing.place = await place.hold_for(tx, wanted, begin.caller.principal)
     return nothing
+
+
+async def _barred_with(tx: Transaction, worker: Worker, delegation_id: str | None) -> frozenset[str]:
+    """Nothing if the worker may take this work. Otherwise all that it may not, which spares reading each."""
+    if delegation_id and crash_loops.is_suspect(await tx.require(DELEGATIONS, delegation_id)):
+        return crash_loops.barred_for(worker.id, await suspects(tx))
+    return frozenset()
 
 
 async def _only(task: Task, worker: Worker) -> AsyncIterator[Offer]:

@@ -2,7 +2,8 @@
 
 Polls for work line up by worker. Each piece of work or freed slot gives one of them a turn, and one that
 leaves with a turn passes it on, since there may be more to take. Workers whose work waits for a pool line up
-for that pool in the same way. Any other waiter watches one entity, and hears of all its changes.
+for that pool in the same way. A worker that is barred from some work gets a turn when one of its runs ends.
+Any other waiter watches one entity, and hears of all its changes.
 """
 
 from collections.abc import Iterable, Mapping
@@ -21,6 +22,7 @@ from muster.model.changes import (
     TaskChanged,
     WorkerChanged,
 )
+from muster.model.claims import ClaimState
 from muster.model.cursors import Cursor
 from muster.model.delegations import DelegationState
 from muster.model.pools import Lease, LeaseState, MachineState
@@ -37,6 +39,10 @@ class Lines:
         """For each pool, the workers whose work waits for it, with the arrival of that work."""
         self._freed_at: dict[str, int] = {}
         """For each pool, the newest position at which it may have gained a slot."""
+        self._barred: set[str] = set()
+        """The workers that passed over work, which they may take once one of their runs ends."""
+        self._claim_ended_at: dict[str, int] = {}
+        """For each worker that polls, the newest position at which one of its claims ended."""
         self._placed: dict[str, Turn] = {}
         """By the id of a poll's place, and by that of the work that it stands for."""
         self._takers = Takers()
@@ -60,6 +66,8 @@ class Lines:
             del self._lines[line]
             if line.topic is None:
                 self._takers.forget(line.entity_id)
+                self._barred.discard(line.entity_id)
+                self._claim_ended_at.pop(line.entity_id, None)
                 self._unblock(line.entity_id, self._blocked)
         elif turn.is_offered or turn.is_taken:
             self._offer_one(line)
@@ -69,19 +77,43 @@ class Lines:
         self._tips.took(turn, work_id)
 
     def found_nothing(
-        self, turn: Turn, worker: Worker, full_pools: Mapping[str, int], place: Lease | None, at: Cursor
+        self,
+        turn: Turn,
+        worker: Worker,
+        full_pools: Mapping[str, int],
+        barred: frozenset[str],
+        place: Lease | None,
+        at: Cursor,
     ) -> None:
         if worker.id not in self._takers and self._tips.newest_at > at.position:
             turn.offer()  # A task was offered after it looked, but before its worker was a known taker.
         self._takers.note(worker, at)
         self._block(worker.id, full_pools, at)
+        if barred:
+            self._bar(turn, barred, at)
         has_new_place = place is not None and (turn.place is None or turn.place.id != place.id)
         self._set_place(turn, place)
         if has_new_place:
             if self._heard_up_to > at.position:
                 turn.offer()  # It may have been granted already.
             self._offer_one(turn.line, placeless=True)  # There may be more work than this.
-        self._tips.looked(turn, at)
+        self._tips.looked(turn, barred, at)
+
+    def _bar(self, turn: Turn, barred: frozenset[str], at: Cursor) -> None:
+        worker_id = turn.line.entity_id
+        self._barred.add(worker_id)
+        if self._claim_ended_at.get(worker_id, 0) > at.position:  # It has come free since it looked.
+            turn.offer()
+        if turn.place and turn.place.work_id in barred:
+            self.recheck()  # No other poll was told of that work while this one had a place for it.
+
+    def _unbar(self, change: ClaimChanged) -> None:
+        line = polls_of(change.worker_id or "")
+        if change.claim_state is not ClaimState.ACTIVE and line in self._lines:
+            self._claim_ended_at[line.entity_id] = change.cursor.position
+            if line.entity_id in self._barred:
+                self._barred.remove(line.entity_id)
+                self._offer_one(line)
 
     def _block(self, worker_id: str, since_by_pool: Mapping[str, int], at: Cursor) -> None:
         self._unblock(worker_id, self._blocked.keys() - since_by_pool.keys())
@@ -103,6 +135,7 @@ class Lines:
                 placed.offer()
             if isinstance(change, ClaimChanged):
                 self._takers.hear(change)
+                self._unbar(change)
             elif isinstance(change, TaskChanged):
                 tasks[change.task_id] = change
             if worker_id := _worker_with_news(change):

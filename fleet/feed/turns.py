@@ -17,14 +17,29 @@ def polls_of(worker_id: str) -> Line:
     return Line(None, worker_id)
 
 
+class Tip(NamedTuple):
+    """The news of a queued task, as it passes from poll to poll."""
+
+    news: TaskChanged
+    barred_workers: frozenset[str] = frozenset()
+    """Those that have looked, and may not take the task yet."""
+
+    @property
+    def task_id(self) -> str:
+        return self.news.task_id
+
+    def without(self, worker_id: str) -> "Tip":
+        return Tip(self.news, self.barred_workers | {worker_id})
+
+
 class Turn:
     """One waiter's turn: offered to it, then taken, then declined if it found nothing."""
 
     def __init__(self, line: Line) -> None:
         self.line = line
         self.place: Lease | None = None
-        self.tasks: dict[str, TaskChanged] = {}
-        """Those that it has been told of, and no other poll has."""
+        self.tips: dict[str, Tip] = {}
+        """By id, the tasks that it has been told of, and no other poll has."""
         self.is_offered = False
         self.is_taken = False
         self._wake = asyncio.Event()

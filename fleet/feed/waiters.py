@@ -54,11 +54,19 @@ class Waiter:
         self._lines.took(self._turn, work_id)
 
     def found_nothing(
-        self, worker: Worker, full_pools: Mapping[str, int], place: Lease | None, at: Cursor
+        self,
+        worker: Worker,
+        full_pools: Mapping[str, int],
+        barred: frozenset[str],
+        place: Lease | None,
+        at: Cursor,
     ) -> None:
-        """For a poll. `full_pools` are those that its work waits for, each with that work's arrival."""
+        """For a poll. `full_pools` are those that its work waits for, each with that work's arrival.
+
+        `barred` is the work that it may not take until one of its worker's runs ends.
+        """
         if self._line.topic is None:
-            self._lines.found_nothing(self._turn, worker, full_pools, place, at)
+            self._lines.found_nothing(self._turn, worker, full_pools, barred, place, at)
 
     async def sleep(self, longest: float = math.inf) -> bool:
         """Gives True when it is time to look again, which is last at the deadline, and False after that."""

@@ -89,6 +89,7 @@ delegations = sa.Table(
     partial_index("waiting_delegations", "tenant", "worker_id", "queued_since", where="state = 'STARTING'"),
     partial_index("delegations_by_expiry", "tenant", "expires_at", where="ended_at IS NULL"),
     partial_index("delegations_with_orphans", "tenant", where="orphans_after IS NOT NULL"),
+    partial_index("suspect_delegations", "tenant", where="losses >= 2 AND ended_at IS NULL"),
     partial_index("delegations_by_end", "tenant", "ended_at", where="ended_at IS NOT NULL"),
 )
 

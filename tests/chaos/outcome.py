@@ -21,13 +21,13 @@ LOG_PAGE = """query ($after: Cursor, $filter: ChangeFilter) {
     ... on LeaseChanged { leaseState lease { id holder machine { id } } }
     ... on MachineChanged { machineState machine { id } }
     ... on DelegationChanged {
-        delegationAction delegationState update delegation { id worker { id } task { id } }
+        at delegationAction delegationState update delegation { id worker { id } task { id } }
         message { id kind body sourceTask { id } }
         run { id endReason claim { id worker { id } lease { id } } }
     }
     ... on TaskChanged {
         taskAction taskState
-        task { id body priority notBefore selector { capabilities } pool { name } parent { id } }
+        task { id body priority notBefore deadline selector { capabilities } pool { name } parent { id } }
     }
   } }
 }"""

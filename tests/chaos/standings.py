@@ -1,5 +1,6 @@
 """Where each task stands in its queue, worked out from the log alone."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 from muster.model.cursors import Cursor
@@ -42,8 +43,37 @@ def task_of_run(change):
     return (change.get("delegation", {}).get("task") or {}).get("id")
 
 
+def work_of_run(change):
+    return task_of_run(change) or change["delegation"]["id"]
+
+
 def worker_of(run):
     return run["claim"]["worker"]["id"]
+
+
+class Suspects:
+    """The work that was lost twice in a row. It goes by its task's id, or else by its delegation's."""
+
+    def __init__(self):
+        self._losses = Counter()
+        self.running = {}
+        """The worker of each that has an open run."""
+
+    def __contains__(self, work_id):
+        return self._losses[work_id] >= 2
+
+    def bars(self, worker, work_id):
+        return work_id in self and worker in self.running.values()
+
+    def hear(self, change):
+        action = change.get("delegationAction")
+        if action == "RUN_BEGUN" and work_of_run(change) in self:
+            self.running[work_of_run(change)] = worker_of(change["run"])
+        elif action == "RUN_SETTLED":
+            work_id, reason = work_of_run(change), change["run"]["endReason"]
+            self.running.pop(work_id, None)
+            if reason != "HANDED_BACK":  # A reusable delegation starts afresh after its third loss.
+                self._losses[work_id] = (self._losses[work_id] + 1) % 3 if reason == "RUN_LOST" else 0
 
 
 def replay(history):

@@ -1,9 +1,10 @@
 """One checker per guarantee about tasks. Each yields a sentence for every violation in a history."""
 
 from collections import Counter, defaultdict
+from datetime import datetime
 
 from tests.chaos.history import CEILING, FULL_POOL, POLLERS
-from tests.chaos.standings import replay, task_of_run, worker_of, workers_for
+from tests.chaos.standings import Suspects, replay, task_of_run, work_of_run, worker_of, workers_for
 
 OPEN_STATES = {"QUEUED", "RUNNING", "SUSPENDED"}
 
@@ -47,26 +48,44 @@ def a_tasks_run_holds_its_slots(history):
 
 
 def the_best_due_task_is_taken(history):
-    """Work with a pool may be passed over. A delegation has priority 0, and its age is not compared."""
+    """Work with a pool may be passed over, as may a second suspect.
+
+    A delegation has priority 0, and its age is not compared.
+    """
+    suspects = Suspects()
     for change, standings in replay(history):
         if change.get("delegationAction") != "RUN_BEGUN":
+            suspects.hear(change)
             continue
         worker, task_id, rank = worker_of(change["run"]), task_of_run(change), (0, 0)
         if task_id:
             taken = standings.get(task_id)
-            if not (taken and _is_on_offer(taken, worker)):
+            if not (taken and _is_on_offer(taken, worker, change)):
                 yield f"{worker} took {task_id}, which stood as {taken}, at {change['cursor']}"
                 continue
             rank = taken.rank
         for other_id, other in standings.items():
             is_free = not other.pool and other.kept_for in (None, worker)
-            if is_free and _is_on_offer(other, worker) and other.rank < rank:
+            is_free = is_free and not suspects.bars(worker, other_id)
+            if is_free and _is_on_offer(other, worker, change) and other.rank < rank:
                 yield f"{worker} took {task_id or 'a delegation'} before {other_id} at {change['cursor']}"
+        suspects.hear(change)
 
 
-def _is_on_offer(standing, worker):
+def a_worker_runs_one_suspect(history):
+    suspects = Suspects()
+    for change in history.changes("delegationAction"):
+        if change["delegationAction"] == "RUN_BEGUN":
+            worker, work_id = worker_of(change["run"]), work_of_run(change)
+            if suspects.bars(worker, work_id):
+                yield f"{worker} took {work_id} beside other work that was lost twice, at {change['cursor']}"
+        suspects.hear(change)
+
+
+def _is_on_offer(standing, worker, change):
+    is_overdue = datetime.fromisoformat(standing.task["deadline"]) <= datetime.fromisoformat(change["at"])
     is_due = standing.state == "QUEUED" and standing.due_since is not None
-    return is_due and worker in workers_for(standing.task)
+    return is_due and not is_overdue and worker in workers_for(standing.task)
 
 
 def every_task_ends_once(history):

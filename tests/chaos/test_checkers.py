@@ -70,7 +70,8 @@ def readiness(fence, *, ready=True):
 
 
 def run(action):
-    return {"delegationAction": action, "run": {"id": "r", "claim": {"worker": {"id": "w"}}}}
+    held = {"id": "r", "endReason": "DONE", "claim": {"worker": {"id": "w"}}}
+    return {"delegationAction": action, "delegation": {"id": "d", "task": None}, "run": held}
 
 
 def delegated(worker, *states):

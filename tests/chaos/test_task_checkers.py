@@ -7,6 +7,7 @@ from tests.chaos.history import CEILING, FULL_POOL, POOL
 from tests.chaos.test_checkers import call, cursor, verbatim
 
 LEFT, BOTH = "poller-0", "poller-2"
+EARLIER, NOW, LATER = (f"2030-01-0{day}T00:00:00Z" for day in (1, 2, 3))
 
 
 class Story:
@@ -22,6 +23,7 @@ class Story:
             "body": id,
             "priority": 0,
             "notBefore": None,
+            "deadline": LATER,
             "selector": {"capabilities": [needs]},
             "pool": pool and {"name": pool},
             "parent": parent and {"id": f"of {parent}"},
@@ -54,7 +56,7 @@ class Story:
 
     def converse(self, id, action, **fields):
         delegation = {"id": f"of {id}", "task": {"id": id} if id in self._tasks else None}
-        self.log.append({"delegationAction": action, "delegation": delegation, **fields})
+        self.log.append({"at": NOW, "delegationAction": action, "delegation": delegation, **fields})
         return self
 
     def tell(self, parent, child, message="m"):
@@ -110,6 +112,13 @@ def crowd():
     return story
 
 
+def two_suspects():
+    story = two().bids(LEFT)
+    for _ in range(2):
+        story.begin("a").begin("b").requeue("a", "RUN_LOST").requeue("b", "RUN_LOST")
+    return story
+
+
 def ends(stories):
     return {case: story.wound_up() for case, story in stories.items()}
 
@@ -123,11 +132,16 @@ SOUND = ends(
         "a better one for another worker": two(priority=1, needs="right").begin("a"),
         "a better one with a pool": two(priority=1, pool=POOL).begin("a"),
         "a better one that is not due": two(priority=1, notBefore="later").begin("a"),
+        "a better one that is overdue": two(priority=1, deadline=EARLIER).begin("a"),
         "a better one that backs off": two().begin("a").requeue("a", "RUN_FAILED").begin("b"),
         "a better one kept for another": two(priority=1).begin("b", BOTH).requeue("b", "DONE").begin("a"),
         "a delegation before an equal task": one().begin("delegation"),
         "a completion that is queued again": family().end("child").tell("a", "child").tell("a", "child"),
         "a parent that was stopped": family().converse("a", "STOP_REQUESTED").end("child"),
+        "a second suspect is passed over": two_suspects().submit("c").begin("a").begin("c"),
+        "suspects on two workers": two_suspects().begin("a").begin("b", BOTH),
+        "suspects in turn": two_suspects().begin("a").settle("a", "DONE").end("a").begin("b"),
+        "no room for a second suspect": two_suspects().begin("a").ask("b", "NO_ELIGIBLE_WORKER"),
         "not due": one(notBefore="later").ask("a", "NOT_DUE"),
         "a back-off just over": one().bids(LEFT).begin("a").requeue("a", "RUN_FAILED").ask("a", "NOT_TAKEN"),
         "no match": one(needs="unheard-of").ask("a", "NO_MATCHING_WORKER"),
@@ -162,13 +176,16 @@ BROKEN = {
             "a place kept after a failure": (
                 two().begin("a").requeue("a", "RUN_FAILED").note("a", "UPDATED", "QUEUED").begin("a")
             ),
+            "a first suspect is passed over": two_suspects().submit("c").begin("c"),
             "its keeper passes it over": two(priority=1).begin("b").requeue("b", "DONE").begin("a"),
             "a delegation before a better task": one(priority=1).begin("delegation"),
             "during a back-off": one().begin("a").requeue("a", "RUN_FAILED").begin("a"),
             "before it is due": one(notBefore="later").begin("a"),
+            "after its deadline": one(deadline=EARLIER).begin("a"),
             "by a worker that does not match": one(needs="right").begin("a"),
         }
     ),
+    "a_worker_runs_one_suspect": ends({"two at once": two_suspects().begin("a").begin("b")}),
     "every_task_ends_once": {
         "twice": one().end("a").end("a").wound_up(),
         "back from the dead": one().end("a").note("a", "REQUEUED", "QUEUED").wound_up(),
@@ -197,6 +214,8 @@ BROKEN = {
             "a bidder denied": one().bids(LEFT).ask("a", "NO_ELIGIBLE_WORKER"),
             "a bidder that has gone": one().bids(LEFT).bids(LEFT, can=False).ask("a", "NOT_TAKEN"),
             "a bidder that is yet to come": one().ask("a", "NOT_TAKEN").bids(LEFT),
+            "room for a second suspect": two_suspects().begin("a").ask("b", "NOT_TAKEN"),
+            "no room for a first suspect": two_suspects().ask("b", "NO_ELIGIBLE_WORKER"),
             "no machine, and no pool": one().bids(LEFT).ask("a", "NO_MACHINE"),
             "a full pool overlooked": one(pool=FULL_POOL).bids(LEFT).ask("a", "NOT_TAKEN"),
             "waiting, though taken": one().bids(LEFT).begin("a").ask("a", "NOT_TAKEN"),

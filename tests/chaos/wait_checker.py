@@ -6,7 +6,7 @@ from collections import defaultdict
 from itertools import accumulate
 
 from tests.chaos.history import FULL_POOL
-from tests.chaos.standings import position_of, replay, workers_for
+from tests.chaos.standings import Suspects, position_of, replay, work_of_run, worker_of, workers_for
 
 
 class Timeline:
@@ -44,8 +44,18 @@ class Landmarks:
 
 def waiting_on_is_true(history):
     tasks, bidding = defaultdict(lambda: Timeline(None)), defaultdict(lambda: Timeline(first=False))
+    is_suspect, runs_one = (
+        defaultdict(lambda: Timeline(first=False)),
+        defaultdict(lambda: Timeline(first=False)),
+    )
+    suspects = Suspects()
     for change, standings in replay(history):
-        if "taskAction" in change:
+        suspects.hear(change)
+        if change.get("delegationAction") in ("RUN_BEGUN", "RUN_SETTLED"):
+            position, worker = position_of(change["cursor"]), worker_of(change["run"])
+            is_suspect[work_of_run(change)].note(position, work_of_run(change) in suspects)
+            runs_one[worker].note(position, worker in suspects.running.values())
+        elif "taskAction" in change:
             task_id = change["task"]["id"]
             tasks[task_id].note(position_of(change["cursor"]), standings.get(task_id))
         elif "eligibility" in change:
@@ -56,7 +66,15 @@ def waiting_on_is_true(history):
         window, possible = landmarks.around(call), set()
         for standing in tasks[call.input["id"]].during(*window):
             if standing and standing.state == "QUEUED":
-                can_bid = {worker: bidding[worker].during(*window) for worker in workers_for(standing.task)}
+                can_bid = {
+                    worker: {
+                        bids and not (suspected and is_busy)
+                        for bids in bidding[worker].during(*window)
+                        for suspected in is_suspect[call.input["id"]].during(*window)
+                        for is_busy in runs_one[worker].during(*window)
+                    }
+                    for worker in workers_for(standing.task)
+                }
                 possible.update(_reasons(standing, can_bid))
             else:
                 possible.add(None)
@@ -66,7 +84,7 @@ def waiting_on_is_true(history):
 
 
 def _reasons(standing, can_bid):
-    """`can_bid` has, for each worker that matches, the values that it took meanwhile."""
+    """`can_bid` has, for each worker that matches, whether it could bid for this task meanwhile."""
     if standing.due_since is None:
         yield "NOT_DUE"
         if standing.task["notBefore"]:  # That is days ahead, while a back-off may run out unlogged.

@@ -73,6 +73,21 @@ class Rows:
             and self.load(worker) < worker.max_concurrent
         )
 
+    def is_suspect(self, delegation_id):
+        """Lost twice in a row. A run that is handed back breaks no row, unless it says when to retry."""
+        ended = sorted((run for run in self.runs_of(delegation_id) if run.ended_at), key=lambda run: run.id)
+        endings = [
+            run.ending for run in ended if run.ending is not EndReason.HANDED_BACK or run.retry_after_ms
+        ]
+        return endings[-2:] == [EndReason.RUN_LOST] * 2
+
+    def suspects_of(self, worker):
+        own = (run for run in self.open_runs if self.claims[run.claim_id].worker_id == worker.id)
+        return [run for run in own if self.is_suspect(run.delegation_id)]
+
+    def is_barred(self, worker, delegation_id):
+        return self.is_suspect(delegation_id) and bool(self.suspects_of(worker))
+
     def has_machine_for(self, work):
         busy = {lease.machine_id for lease in self.leases.values() if lease.ended_at is None}
         return not work.pool_name or any(
@@ -98,10 +113,12 @@ class Rows:
             for task in self.queued
             if self.is_on_offer(task) and matches(task.selector, worker) and self.has_machine_for(task)
             if not task.reserved_until or task.worker_id == worker.id
+            if not self.is_barred(worker, task.delegation_id)
         ]
         running = {run.delegation_id for run in self.open_runs}
         for each in self.delegations.values():
             is_its_own = each.worker_id == worker.id and each.task_id is None
+            is_its_own = is_its_own and not self.is_barred(worker, each.id)
             if is_its_own and each.id not in running and self.has_work(each.id):
                 ranked.append((0, min(message.arrival for message in self.unread(each.id)), each.id))
         return [work_id for *_, work_id in sorted(ranked)] if self.can_bid(worker) else []
@@ -114,7 +131,7 @@ class Rows:
         takers = [worker for worker in self.workers.values() if matches(task.selector, worker)]
         if self.is_kept(task):
             takers = [self.workers[task.worker_id]]
-        if not any(map(self.can_bid, takers)):
+        if not any(self.can_bid(each) and not self.is_barred(each, task.delegation_id) for each in takers):
             return "NO_ELIGIBLE_WORKER" if takers else "NO_MATCHING_WORKER"
         return "NOT_TAKEN" if self.has_machine_for(task) else "NO_MACHINE"
 
@@ -164,6 +181,7 @@ def _check_slots(rows):
     assert len({lease.machine_id for lease in leases}) == len(leases), "no machine is over-booked"
     for worker in rows.workers.values():
         assert worker.open_claims == rows.load(worker) <= worker.max_concurrent, "no worker is over-booked"
+        assert len(rows.suspects_of(worker)) <= 1, "one at a time of the work that was lost twice"
     for run in rows.open_runs:
         assert bool(rows.claims[run.claim_id].lease_id) == bool(rows.delegations[run.delegation_id].pool_name)
 

@@ -85,7 +85,7 @@ INTERESTING = {
     *(f"task {reason}" for reason in ("DONE", "RUN_FAILED", "CANCELLED", "DEADLINE_PASSED", "BUDGET_SPENT")),
     *(f"run {reason}" for reason in EndReason),
     *("a choice in a shared commit", "submitted and taken in one commit", "drained"),
-    *("moved", "reserved", "on a machine", "picked", "retried", "passed over as overdue"),
+    *("moved", "reserved", "on a machine", "picked", "retried", "passed over as overdue", "barred"),
     *("grandchild", "a child ended", "a child ended untaken", "task PARENT_ENDED", "waiting for children"),
 }
 
@@ -99,7 +99,7 @@ class TaskSimulation(Simulation):
         super().__init__(database)
         self.reached = reached
         self.numbers = itertools.count(1)
-        self.rows, self.random = None, None
+        self.rows, self.random, self.worker_id = None, None, None
         self.is_swept, self.lined_up_late = True, set()
         self.commits, self.endings = [], Counter()
         self.store.writer.observers.append(self.note_commit)
@@ -126,7 +126,7 @@ class TaskSimulation(Simulation):
         return self.any_of(self.rows.open_runs)
 
     def any_worker(self):
-        return self.rows.workers[self.random.choice(list(WORKERS))]
+        return self.rows.workers[self.worker_id or self.random.choice(list(WORKERS))]
 
     def with_times(self, fields):
         times = {name: fields[name] for name in ("not_before", "deadline") if fields.get(name)}
@@ -225,8 +225,8 @@ class TaskSimulation(Simulation):
         self.send(["submit"] * 5 + ["begin"] * 3)
 
     @rule(names=batches)
-    def send(self, names):
-        self.asked, self.commits = [], []
+    def send(self, names, worker_id=None):
+        self.asked, self.commits, self.worker_id = [], [], worker_id
         first, *steps = self.run(self.in_one_commit([getattr(self, name)() for name in names]))
         assert len(self.commits) == 1
         naive.check_step(self.rows, first)
@@ -259,6 +259,19 @@ class TaskSimulation(Simulation):
         self.run(bulk.drain_workers(self.fleet, self.caller, wanted, seconds, None))
         self.sweep()
         self.send([*names, "resume"] if self.random.random() < 0.6 else names)
+
+    @rule(names=batches)
+    def crash(self, names):
+        """Twice over, a worker fills its slots and loses all its runs."""
+        worker_id = self.random.choice("ab")
+        for _ in range(2):
+            self.send(["begin"] * 3, worker_id)
+            for claim in self.rows.claims.values():
+                if claim.is_open and claim.worker_id == worker_id:
+                    self.run(holds.release_claim(self.fleet, self.caller, claim.id))
+                    self.look()
+        self.send(["begin"] * 2, worker_id)
+        self.send(names)
 
     @rule(names=batches)
     def cancel_message(self, names):
@@ -320,6 +333,8 @@ class TaskSimulation(Simulation):
         worker = rows.workers[worker_id]
         choices = [each for each in rows.choices(worker) if task_id in (None, each)]
         assert (begun and begun.work_id) == next(iter(choices), None), "the best due work is the one taken"
+        if rows.can_bid(worker) and any(rows.is_barred(worker, each.delegation_id) for each in rows.queued):
+            self.reached["barred"] += 1
         if task := begun and rows.tasks.get(begun.work_id):
             facts = {
                 "a choice in a shared commit": is_stale and len(choices) > 1,
