@@ -9,7 +9,7 @@ from muster.model.budgets import Amounts, Grant
 from muster.model.callers import DEFAULT_TENANT
 from muster.model.content import json_content
 from muster.model.labels import LabelMatch
-from muster.model.selectors import Selector
+from muster.model.selectors import Selector, anchors_of
 from muster.model.task_requests import HORIZON
 from muster.model.tasks import BacklogSize, Retry, Task, TaskQueue
 from muster.store import tables
@@ -67,7 +67,11 @@ def insert_tasks(connection: sa.Connection, submitter: str, queues: int, depth: 
     connection.execute(tables.tasks.delete().where(TASKS.c.tenant == "models"))
     for index in tables.tasks.indexes:
         index.create(connection)
-    rows = [TaskQueue(task.queue_id, task.selector, None, depth, now) for task in models]
-    connection.execute(QUEUES.table.insert(), [tenant | QUEUES.columns(row) for row in rows])
+    for task in models:
+        anchors = anchors_of(task.selector.clauses[0])
+        queue = TaskQueue(task.queue_id, task.selector, None, depth, now, anchors, 0, -depth)
+        connection.execute(QUEUES.table.insert(), tenant | QUEUES.columns(queue))
+        anchor = {"queue_id": queue.id, "anchor": anchors[0], "best_rank": 0, "best_turn": -depth}
+        connection.execute(tables.queue_anchors.insert(), tenant | anchor)
     size = BacklogSize(queued=queues * depth, queues=queues)
     connection.execute(BACKLOG_SIZES.table.insert(), tenant | BACKLOG_SIZES.columns(size))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from muster.model.task_lists import rank_of
-from muster.model.tasks import Task
+from muster.model.tasks import Bound, Task
 
 
 class Offer(NamedTuple):
@@ -22,6 +22,10 @@ class Offer(NamedTuple):
     @classmethod
     def of(cls, task: Task) -> "Offer":
         return cls(*rank_of(task), task.id, task.pool_name)
+
+    @property
+    def bound(self) -> Bound:
+        return self.rank, self.arrival
 
 
 class Front:

@@ -1,9 +1,13 @@
 """Ids that are unique across types, because each type has its own prefix."""
 
+import hashlib
 from datetime import datetime
 from enum import StrEnum
 
 from ulid import ULID
+
+_INDEXED_BYTES = 512
+_LONGER_THAN_ANY_ID = 257
 
 
 class Prefix(StrEnum):
@@ -27,3 +31,14 @@ class Prefix(StrEnum):
 def time_in(made_id: str) -> datetime:
     """When Muster made an id, by the clock of the gateway that did."""
     return ULID.from_str(made_id.partition("_")[2]).datetime
+
+
+def index_key(given_id: str) -> str:
+    """Stands for the second id of an index: PostgreSQL has room for the tenant, one id and 512 bytes more.
+
+    A longer id becomes its digest, padded so that no id can equal it.
+    """
+    encoded = given_id.encode()
+    if len(encoded) <= _INDEXED_BYTES:
+        return given_id
+    return hashlib.sha256(encoded).hexdigest().ljust(_LONGER_THAN_ANY_ID, "=")

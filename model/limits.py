@@ -32,7 +32,7 @@ class Limits(Section):
     subscriptions: PositiveInt = 30_000
     idle_connections: PositiveInt = 10_000
     requests_per_second: PositiveInt = 10_000
-    # Ids and labels are indexed, and a PostgreSQL index entry holds about 2,700 bytes.
+    # Ids and labels are indexed, and a PostgreSQL index entry holds about 2,700 bytes: see `index_key`.
     id_length: int = Field(256, ge=32, le=256)
     text_length: PositiveInt = 1_024
     capabilities: PositiveInt = 256

@@ -1,6 +1,7 @@
 """Which workers may take a task."""
 
-from collections.abc import Iterable
+import hashlib
+from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 import orjson
@@ -57,26 +58,51 @@ class Selector:
         return all(any(map(match.admits, worker.labels)) for match in self.labels or ())
 
     @property
-    def anchor(self) -> str:
-        """One trait that every worker it admits must have. A queue is found by it: see `anchors_of`."""
-        if self.ids and len(self.ids) == 1:
-            return f"id:{self.ids[0]}"
-        for match in self.labels or ():
-            if match.values and len(match.values) == 1:
-                return f"label:{match.key}={match.values[0]}"
-        if self.capabilities:
-            return f"capability:{self.capabilities[0]}"
-        return f"key:{self.labels[0].key}" if self.labels else _ANYONE
+    def clauses(self) -> list[tuple[str, ...]]:
+        """A worker that it admits has a trait of each clause. The likeliest to be rare come first."""
+        labels = self.labels or ()
+        return [
+            *_any_of("id:", self.ids),
+            *(clause for match in labels for clause in _any_of(f"label:{match.key}=", match.values)),
+            *((f"capability:{ref}",) for ref in self.capabilities or ()),
+            *_any_of("owner:", self.owners),
+            *((f"key:{match.key}",) for match in labels if match.values is None),
+            *_any_of("kind:", self.kinds),
+        ] or [(_ANYONE,)]
 
 
-def anchors_of(worker: Worker) -> list[str]:
-    return [
+def traits_of(worker: Worker) -> set[str]:
+    return {
         _ANYONE,
         f"id:{worker.id}",
+        f"kind:{worker.kind}",
+        *([f"owner:{worker.owning_principal}"] if worker.owning_principal else []),
         *(f"capability:{capability.ref}" for capability in worker.capabilities),
         *(f"key:{label.key}" for label in worker.labels),
         *(f"label:{label.key}={label.value}" for label in worker.labels),
-    ]
+    }
+
+
+def anchors_of(traits: Iterable[str]) -> tuple[str, ...]:
+    """An anchor is a trait's digest, which fits any index. A collision costs only a needless comparison."""
+    return tuple(sorted({hashlib.sha256(trait.encode()).hexdigest()[:16] for trait in traits}))
+
+
+def least_crowded(choices: Iterable[tuple[str, ...]], queues_at: Mapping[str, int]) -> tuple[str, ...]:
+    """The anchors for a new queue, given those of each of its clauses.
+
+    A clause with a trait that no other queue uses sets this queue apart, so its emptiest anchor decides.
+    """
+
+    def crowding(anchors: tuple[str, ...]) -> tuple[int, int]:
+        counts = [queues_at[anchor] for anchor in anchors]
+        return min(counts, default=-1), max(counts, default=-1)
+
+    return min(choices, key=crowding)
+
+
+def _any_of(prefix: str, values: tuple[str, ...] | None) -> list[tuple[str, ...]]:
+    return [] if values is None else [tuple(prefix + value for value in values)]
 
 
 def _distinct(values: Iterable[Text] | None) -> tuple[Text, ...] | None:

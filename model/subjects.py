@@ -4,6 +4,7 @@ from datetime import datetime
 from enum import auto
 
 from muster.model.content import Content
+from muster.model.ids import index_key
 from muster.model.records import ABSENT, Absent, Name, record
 
 
@@ -35,6 +36,10 @@ class Definition:
     hash: str
     content: Content
     published_at: datetime
+
+    @property
+    def version_key(self) -> str:
+        return index_key(self.version)
 
 
 @record

@@ -9,12 +9,18 @@ import orjson
 from muster.model.budgets import Amounts, Grant, Usage
 from muster.model.content import Content
 from muster.model.delegations import EndReason
+from muster.model.ids import index_key
 from muster.model.labels import Label
 from muster.model.records import Name, record, sha256
 from muster.model.selectors import Selector
 
 TASK_PREFIX = "tsk_"
 """Unlike the prefixes of the first release, a worker's id may bear it too."""
+
+Bound = tuple[int, int]
+"""A rank and a turn, as tasks are ordered by."""
+NO_OFFER: Bound = (2**62, 0)
+"""Comes after every task."""
 
 
 class TaskState(Name):
@@ -166,6 +172,15 @@ class TaskQueue:
     pool_name: str | None
     queued: int
     used_at: datetime
+    anchors: tuple[str, ...]
+    """Every worker that the selector admits has one of them."""
+    best_rank: int = NO_OFFER[0]
+    best_turn: int = NO_OFFER[1]
+
+    @property
+    def bound(self) -> Bound:
+        """No task in its line is better. Taking a task leaves the bound behind, until a poll tightens it."""
+        return self.best_rank, self.best_turn
 
 
 @record
@@ -183,4 +198,4 @@ def queue_id_of(selector: Selector, pool_name: str | None) -> str:
 
 
 def line_kept_for(worker_id: str | None) -> str:
-    return f"for:{worker_id}"
+    return "for:" + index_key(worker_id or "")

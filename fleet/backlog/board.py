@@ -1,13 +1,14 @@
 """The one way that a task is written, which keeps its queue's count, the offers and the log in step."""
 
 from muster.fleet.backlog.offers import Offers
+from muster.fleet.backlog.queues import Queues
 from muster.model import task_lives
 from muster.model.changes import TaskChanged
 from muster.model.limits import Limits
 from muster.model.records import replace
 from muster.model.task_lives import Moment
-from muster.model.tasks import BacklogSize, Task, TaskAction, TaskQueue, TaskState
-from muster.store.queries import task_labels
+from muster.model.tasks import NO_OFFER, BacklogSize, Task, TaskAction, TaskState
+from muster.store.queries import anchors, task_labels
 from muster.store.queries.tasks import BACKLOG_SIZES, QUEUES, TASKS
 from muster.store.transaction import Transaction
 
@@ -44,6 +45,8 @@ async def _save(tx: Transaction, task: Task, action: TaskAction | None, *, by_ga
         await _count(tx, task, +1)
     elif before and before.queue_id != task.queue_id:
         await _count(tx, task, 0)  # Lists find a task through its queue's row, whatever its state.
+    if task.line == task.queue_id:
+        await Queues.of(tx).offer(task)
     Offers.of(tx).move(before, task)
     if action:
         tx.log(TaskChanged.of(tx.stamp(by_gateway=by_gateway), task, action))
@@ -55,11 +58,14 @@ def _queue_that_counts(task: Task | None) -> str | None:
 
 
 async def _count(tx: Transaction, task: Task, change: int) -> None:
-    size, queue = await _size(tx), await tx.get(QUEUES, task.queue_id)
-    had = queue.queued if queue else 0
+    size = await _size(tx)
+    queue = await tx.get(QUEUES, task.queue_id) or await Queues.of(tx).create_for(task)
+    had = queue.queued
     if not had:
-        Offers.of(tx).open_queue(task.queue_id)
-    tx.put(QUEUES, TaskQueue(task.queue_id, task.selector, task.pool_name, had + change, tx.now))
+        Offers.of(tx).open_queue(queue.id)
+    queue = tx.put(QUEUES, replace(queue, queued=had + change, used_at=tx.now))
+    if not queue.queued:
+        anchors.set_bound(tx, queue, NO_OFFER)
     queues = size.queues + bool(had + change) - bool(had)
     tx.put(BACKLOG_SIZES, replace(size, queued=size.queued + change, queues=queues))
 

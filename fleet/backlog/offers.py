@@ -6,12 +6,12 @@ taking work does not grow with the backlog, and work that nobody matches is in n
 
 import heapq
 from collections import Counter
-from collections.abc import AsyncIterator, Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from itertools import islice
 
+from muster.fleet.backlog.queues import Queues
 from muster.model.choosing import Front, Offer, in_order
-from muster.model.selectors import Selector, anchors_of
-from muster.model.tasks import Task, line_kept_for
+from muster.model.tasks import NO_OFFER, Bound, Task, line_kept_for
 from muster.model.workers import Worker
 from muster.store.queries import delegations, tasks
 from muster.store.transaction import Transaction
@@ -22,8 +22,7 @@ _DELEGATIONS_OF = "of:"
 class Offers:
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
-        self._queues_at: dict[str, dict[str, tuple[Selector, str | None]]] = {}
-        """For each anchor that has been read, the selector and pool of its queues that have had work."""
+        self._queues = Queues.of(tx)
         self._fronts: dict[str, Front] = {}
 
     @classmethod
@@ -32,9 +31,7 @@ class Offers:
 
     async def prepare(self, takers: Sequence[Worker]) -> list[Offer]:
         """Reads enough for each to take one. Returns what they will take, unless pools get in the way."""
-        await self._read_queues(takers)
-        lines = [self._lines_of(worker) for worker in takers]
-        await self._read({line for each in lines for line in each} - self._fronts.keys(), 1)
+        lines = await self._best_lines_of(takers)
         # N takers take at most N offers, so each needs only the N of its lines that have the best heads.
         lines = [heapq.nsmallest(len(takers), filter(self._has_offers, each), self._head) for each in lines]
         demand = Counter(line for each in lines for line in each)
@@ -51,26 +48,32 @@ class Offers:
 
     async def for_worker(self, worker: Worker, closed_pools: Collection[str]) -> AsyncIterator[Offer]:
         """The best first. The caller may close more pools on the way, but must stop once it changes work."""
-        await self._read_queues([worker])
-        lines = self._lines_of(worker)
-        await self._read(set(lines) - self._fronts.keys(), 1)
-        pools = {queue: pool for queues in self._queues_of(worker) for queue, (_, pool) in queues.items()}
-        heads = [(offer, line, 0) for line in lines if (offer := await self._at(line, 0))]
-        heapq.heapify(heads)
-        while heads:
-            offer, line, place = heapq.heappop(heads)
-            if offer.pool_name not in closed_pools:
-                yield offer
-            if pools.get(line) not in closed_pools and (following := await self._at(line, place + 1)):
-                heapq.heappush(heads, (following, line, place + 1))
+        await self._queues.read_for([worker])
+        heads: list[tuple[Offer, str, int]] = []
+        pools: dict[str, str | None] = {}
+        while True:
+            fresh = {line: pool for line, pool in self._lines_of(worker).items() if line not in pools}
+            pools |= fresh
+            await self._read(fresh.keys() - self._fronts.keys(), 1)
+            heads += [(offer, line, 0) for line in fresh if (offer := await self._at(line, 0))]
+            heapq.heapify(heads)
+            horizon = self._queues.horizon(worker)
+            while heads and heads[0][0].bound < horizon:
+                offer, line, place = heapq.heappop(heads)
+                if offer.pool_name not in closed_pools:
+                    yield offer
+                if pools[line] not in closed_pools and (following := await self._at(line, place + 1)):
+                    heapq.heappush(heads, (following, line, place + 1))
+            if horizon == NO_OFFER:
+                return
+            next_best = heads[0][0].bound if heads else NO_OFFER
+            await self._queues.read_more(self._queues.unread_before(worker, next_best))
 
     def move(self, before: Task | None, task: Task) -> None:
         if before and before.line in self._fronts:
             self._fronts[before.line].remove(Offer.of(before))
         if task.line in self._fronts and task.deadline > self._tx.now:
             self._fronts[task.line].add(Offer.of(task))
-        if task.line and (queues := self._queues_at.get(task.selector.anchor)) is not None:
-            queues[task.queue_id] = task.selector, task.pool_name
 
     def open_queue(self, queue_id: str) -> None:
         """It had no task at all, so there is nothing to read."""
@@ -79,17 +82,30 @@ class Offers:
     def forget_delegations_of(self, worker_id: str) -> None:
         self._fronts.pop(_DELEGATIONS_OF + worker_id, None)
 
-    def _queues_of(self, worker: Worker) -> Iterable[dict[str, tuple[Selector, str | None]]]:
-        return (self._queues_at[anchor] for anchor in set(anchors_of(worker)))
+    async def _best_lines_of(self, takers: Sequence[Worker]) -> list[list[str]]:
+        """Reads queues, and the heads of their lines, until each taker's best offer is among them."""
+        await self._queues.read_for(takers)
+        while True:
+            lines = [list(self._lines_of(worker)) for worker in takers]
+            await self._read({line for each in lines for line in each} - self._fronts.keys(), 1)
+            anchors = {
+                anchor
+                for worker, each in zip(takers, lines, strict=True)
+                for anchor in self._queues.unread_before(worker, min(map(self._bound, each)))
+            }
+            if not anchors:
+                return lines
+            # Queues whose best tasks have been taken would otherwise fill the first page of every later poll.
+            await self._queues.tighten(self._queues.read_at(anchors).keys() & self._fronts.keys())
+            await self._queues.read_more(anchors)
 
-    def _lines_of(self, worker: Worker) -> list[str]:
-        queues = [
-            queue_id
-            for queues in self._queues_of(worker)
-            for queue_id, (selector, _) in queues.items()
-            if selector.admits(worker)
-        ]
-        return [_DELEGATIONS_OF + worker.id, line_kept_for(worker.id), *queues]
+    def _lines_of(self, worker: Worker) -> dict[str, str | None]:
+        """Each with the pool that all its offers need, if there is one."""
+        own = dict.fromkeys([_DELEGATIONS_OF + worker.id, line_kept_for(worker.id)])
+        return own | {queue.id: queue.pool_name for queue in self._queues.matching(worker)}
+
+    def _bound(self, line: str) -> Bound:
+        return self._head(line).bound if self._has_offers(line) else NO_OFFER
 
     def _has_offers(self, line: str) -> bool:
         return bool(self._fronts[line].offers)
@@ -105,14 +121,6 @@ class Offers:
             await self._read([line], 4 * (place + 1))
         offers = self._fronts[line].offers
         return offers[place] if place < len(offers) else None
-
-    async def _read_queues(self, workers: Iterable[Worker]) -> None:
-        anchors = {anchor for worker in workers for anchor in anchors_of(worker)} - self._queues_at.keys()
-        if anchors:
-            found = await tasks.queues_at(self._tx, anchors)
-            self._queues_at |= {anchor: {} for anchor in anchors}
-            for queue in found:
-                self._queues_at[queue.selector.anchor][queue.id] = queue.selector, queue.pool_name
 
     async def _read(self, lines: Collection[str], depth: int) -> None:
         workers = [line.removeprefix(_DELEGATIONS_OF) for line in lines if line.startswith(_DELEGATIONS_OF)]

@@ -6,7 +6,7 @@ from muster.model.changes import ClaimChanged, TaskChanged
 from muster.model.claims import ClaimState
 from muster.model.cursors import Cursor
 from muster.model.records import replace
-from muster.model.selectors import anchors_of
+from muster.model.selectors import Selector, traits_of
 from muster.model.workers import Worker
 
 
@@ -16,7 +16,7 @@ class Takers:
     def __init__(self) -> None:
         self._workers: dict[str, Worker] = {}
         self._seen_at: dict[str, int] = {}
-        self._at_anchor: dict[str, set[str]] = {}
+        self._with_trait: dict[str, set[str]] = {}
 
     def __contains__(self, worker_id: str) -> bool:
         return worker_id in self._workers
@@ -25,16 +25,16 @@ class Takers:
         if at.position >= self._seen_at.get(worker.id, 0):
             self.forget(worker.id)
             self._workers[worker.id], self._seen_at[worker.id] = worker, at.position
-            for anchor in anchors_of(worker):
-                self._at_anchor.setdefault(anchor, set()).add(worker.id)
+            for trait in traits_of(worker):
+                self._with_trait.setdefault(trait, set()).add(worker.id)
 
     def forget(self, worker_id: str) -> None:
         if worker := self._workers.pop(worker_id, None):
             del self._seen_at[worker_id]
-            for anchor in set(anchors_of(worker)):
-                self._at_anchor[anchor].remove(worker_id)
-                if not self._at_anchor[anchor]:
-                    del self._at_anchor[anchor]
+            for trait in traits_of(worker):
+                self._with_trait[trait].remove(worker_id)
+                if not self._with_trait[trait]:
+                    del self._with_trait[trait]
 
     def hear(self, change: ClaimChanged) -> None:
         worker = self._workers.get(change.worker_id or "")
@@ -54,8 +54,13 @@ class Takers:
 
     def able_to_take(self, news: TaskChanged) -> list[str]:
         assert news.selector is not None
-        near = [news.reserved_for] if news.reserved_for else self._at_anchor.get(news.selector.anchor, ())
+        near = [news.reserved_for] if news.reserved_for else self._candidates(news.selector)
         return [worker_id for worker_id in near if self.could_take(worker_id, news)]
 
     def rank(self, worker_id: str, promised: int) -> tuple[int, datetime, str]:
         return self._workers[worker_id].rank(promised)
+
+    def _candidates(self, selector: Selector) -> set[str]:
+        """The workers that meet the clause which the fewest of them meet."""
+        meeting = ([self._with_trait.get(trait, set()) for trait in clause] for clause in selector.clauses)
+        return set().union(*min(meeting, key=lambda groups: sum(map(len, groups))))

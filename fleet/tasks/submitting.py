@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ulid import ULID
 
-from muster.fleet.backlog import board
+from muster.fleet.backlog import board, queues
 from muster.fleet.delegations import checks, children
 from muster.fleet.delegations.conversation import conversing
 from muster.fleet.fleet import Fleet
@@ -19,10 +19,10 @@ from muster.model.errors import Refusal
 from muster.model.labels import check_labels
 from muster.model.records import record
 from muster.model.task_requests import Submission
-from muster.model.tasks import TASK_PREFIX, Task, TaskAction, queue_id_of
+from muster.model.tasks import TASK_PREFIX, Task, TaskAction
 from muster.store.queries.delegations import DELEGATIONS
 from muster.store.queries.pools import POOLS
-from muster.store.queries.tasks import BACKLOG_SIZES, QUEUES, TASKS
+from muster.store.queries.tasks import BACKLOG_SIZES, TASKS
 from muster.store.transaction import Transaction
 from muster.store.writer import Committed, Need
 
@@ -84,8 +84,8 @@ async def submit_task(fleet: Fleet, caller: Caller, submit: Submit) -> Committed
         once.use(tx, task.id)
         return task
 
-    queue_id = queue_id_of(request.selector, request.pool)
-    needs: list[Need] = [root_key.need, (TASKS, task_id), (QUEUES, queue_id), (BACKLOG_SIZES, board.SIZE_KEY)]
+    queue: Need = (queues.prepare, (request.selector, request.pool))
+    needs: list[Need] = [root_key.need, (TASKS, task_id), queue, (BACKLOG_SIZES, board.SIZE_KEY)]
     if request.pool:
         needs.append((POOLS, request.pool))
     return await fleet.store.write(caller, command, needs)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from muster.model.keys import KEY_LIFE
 from muster.model.records import record
 from muster.store import log
-from muster.store.queries import task_labels
+from muster.store.queries import anchors, task_labels
 from muster.store.queries.tasks import QUEUES
 from muster.store.queries.tokens import REVOKED_AT
 from muster.store.reader import TENANT, Condition, Reader, Statement
@@ -211,6 +211,7 @@ class Prunable:
             await _delete(tx, tasks, some)
             return None
         if self._table is task_queues:
+            await anchors.remove(tx, ids)
             tx.know_absent(QUEUES, ids)
         await _delete(tx, self._table, ids)
         return len(ids)

@@ -1,22 +1,25 @@
 """The definition catalogue and the built-in recipient directory."""
 
+from operator import attrgetter
+
 import sqlalchemy as sa
 
+from muster.model.ids import index_key
 from muster.model.subjects import Definition, Recipient
 from muster.store import tables
 from muster.store.reader import Reader, Records
 from muster.store.tables.columns import whole
 from muster.store.tables.expressions import one_of
 
-DEFINITIONS = Records(tables.definitions, Definition)
+DEFINITIONS = Records(tables.definitions, Definition, derived={"version_key": attrgetter("version_key")})
 RECIPIENTS = Records(tables.recipients, Recipient)
 
 _VERSIONS = DEFINITIONS.select.where(DEFINITIONS.c.definition_id == sa.bindparam("definition_id"))
 _IN_ORDER = _VERSIONS.order_by(DEFINITIONS.c.published_at, DEFINITIONS.c.version)
-_VERSION = _VERSIONS.where(DEFINITIONS.c.version == sa.bindparam("version"))
+_VERSION = _VERSIONS.where(DEFINITIONS.c.version_key == sa.bindparam("key"))
 _COUNT = _VERSIONS.with_only_columns(sa.func.count())
 _TEXTS = _VERSIONS.with_only_columns(DEFINITIONS.c.version, whole(DEFINITIONS.c.content)).where(
-    one_of(DEFINITIONS.c.version, "versions")
+    one_of(DEFINITIONS.c.version_key, "keys")
 )
 
 
@@ -26,9 +29,8 @@ async def count_versions(reader: Reader, definition_id: str) -> int:
 
 
 async def definition_texts(reader: Reader, versions: list[str], definition_id: str) -> dict[str, str]:
-    return {
-        row[0]: row[1] for row in await reader.rows(_TEXTS, definition_id=definition_id, versions=versions)
-    }
+    rows = await reader.rows(_TEXTS, definition_id=definition_id, keys=list(map(index_key, versions)))
+    return {row[0]: row[1] for row in rows}
 
 
 async def definition_versions(reader: Reader, definition_id: str) -> list[Definition]:
@@ -36,4 +38,4 @@ async def definition_versions(reader: Reader, definition_id: str) -> list[Defini
 
 
 async def definition(reader: Reader, definition_id: str, version: str) -> Definition | None:
-    return await reader.first(DEFINITIONS, _VERSION, definition_id=definition_id, version=version)
+    return await reader.first(DEFINITIONS, _VERSION, definition_id=definition_id, key=index_key(version))

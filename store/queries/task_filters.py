@@ -9,13 +9,14 @@ import sqlalchemy as sa
 
 from muster.model.delegations import EndReason
 from muster.model.labels import Label, LabelMatch
-from muster.model.selectors import anchors_of
+from muster.model.selectors import anchors_of, traits_of
 from muster.model.task_requests import TaskFilter
 from muster.model.tasks import TASK_PREFIX, TaskState
 from muster.store import tables
 from muster.store.queries import task_ranges as ranges
+from muster.store.queries.anchors import queues_at
 from muster.store.queries.task_ranges import Lead, Range
-from muster.store.queries.tasks import TASKS, queues_at
+from muster.store.queries.tasks import TASKS
 from muster.store.queries.workers import WORKERS
 from muster.store.reader import TENANT, Condition, Reader
 from muster.store.tables.expressions import IndexOf, among, has_key, named
@@ -48,9 +49,9 @@ async def _queues_for(reader: Reader, worker_id: str, states: Sequence[TaskState
     worker = await reader.get(WORKERS, worker_id)
     if worker is None:
         return []
-    found = await queues_at(reader, anchors_of(worker))
+    found = await queues_at(reader, anchors_of(traits_of(worker)))
     if states is None or set(states) != {TaskState.QUEUED}:
-        found += await queues_at(reader, anchors_of(worker), has_work=False)
+        found += await queues_at(reader, anchors_of(traits_of(worker)), has_work=False)
     return [queue.id for queue in found if queue.selector.admits(worker)]
 
 

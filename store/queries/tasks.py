@@ -1,17 +1,18 @@
 """Tasks and their queues, as writers need them."""
 
-from collections.abc import Iterable
 from operator import attrgetter
 
 import sqlalchemy as sa
 
 from muster.model.choosing import Offer
+from muster.model.expiry import EVER
 from muster.model.task_lists import rank_of
-from muster.model.tasks import BacklogSize, Task, TaskQueue
+from muster.model.tasks import NO_OFFER, BacklogSize, Bound, Task, TaskQueue
 from muster.store import tables
 from muster.store.reader import TENANT, Reader, Records, tenant_has
+from muster.store.tables.backlog import TENANT_OF_LINE
 from muster.store.tables.columns import whole
-from muster.store.tables.expressions import PARENT, first_of_each, has_one_of_keys, one_of
+from muster.store.tables.expressions import PARENT, first_of_each, has_one_of_keys
 from muster.store.transaction import Transaction
 
 TASKS: Records[Task] = Records(
@@ -26,9 +27,7 @@ TASKS: Records[Task] = Records(
     },
 )
 QUEUES: Records[TaskQueue] = Records(
-    tables.task_queues,
-    TaskQueue,
-    derived={"anchor": lambda queue: queue.selector.anchor, "has_work": lambda queue: queue.queued > 0},
+    tables.task_queues, TaskQueue, derived={"has_work": lambda queue: queue.queued > 0}
 )
 BACKLOG_SIZES = Records(tables.backlog_sizes, BacklogSize)
 
@@ -36,11 +35,9 @@ _c = TASKS.c
 _IS_DUE = _c.wake_at <= sa.bindparam("now")
 # A subquery hides the time from the planner. By old statistics every task is overdue, so a sort looks free.
 _IS_OVERDUE = _c.deadline <= sa.select(sa.bindparam("now", type_=_c.deadline.type)).scalar_subquery()
-_BY_ANCHORS = QUEUES.select.where(
-    QUEUES.c.has_work == sa.bindparam("has_work"), one_of(QUEUES.c.anchor, "anchors")
-)
+_IN_LINE = (TENANT_OF_LINE == TENANT, _c.line == PARENT)
 _FRONTS = sa.select(_c.line, _c.rank, _c.turn, _c.id, _c.pool_name).where(
-    first_of_each(tables.tasks, (TASKS.in_tenant, _c.line == PARENT, ~_IS_OVERDUE), _c.rank, _c.turn, _c.id)
+    first_of_each(tables.tasks, (*_IN_LINE, ~_IS_OVERDUE), _c.rank, _c.turn, _c.id)
 )
 _BODIES = sa.select(_c.id, whole(_c.body)).where(has_one_of_keys(_c.id, TENANT, "keys"))
 
@@ -49,16 +46,18 @@ DUE_BEFORE_THE_DEADLINE = TASKS.select_ids.where(_IS_DUE, ~_IS_OVERDUE).order_by
 OVERDUE = TASKS.select_ids.where(_IS_DUE, _IS_OVERDUE).order_by(_c.wake_at)
 
 
-async def queues_at(reader: Reader, anchors: Iterable[str], *, has_work: bool = True) -> list[TaskQueue]:
-    return await reader.find(QUEUES, _BY_ANCHORS, anchors=list(anchors), has_work=has_work)
-
-
 async def fronts(tx: Transaction, lines: list[str], limit: int) -> dict[str, list[Offer]]:
     """The best `limit` of each line, in no order. Tasks whose deadline has passed are left out."""
     found: dict[str, list[Offer]] = {line: [] for line in lines}
     for line, *offer in await tx.rows(_FRONTS, parents=lines, limit=limit, now=tx.now):
         found[line].append(Offer(*offer))
     return found
+
+
+async def bounds(reader: Reader, lines: list[str]) -> dict[str, Bound]:
+    """The place of each line's best task. Overdue tasks count, since a clock that was ahead may go back."""
+    rows = await reader.rows(_FRONTS, parents=lines, limit=1, now=EVER)
+    return dict.fromkeys(lines, NO_OFFER) | {line: (rank, turn) for line, rank, turn, *_ in rows}
 
 
 async def bodies(reader: Reader, task_ids: list[str]) -> dict[str, str]:

@@ -5,6 +5,7 @@ from functools import lru_cache
 import sqlalchemy as sa
 
 from muster.model.eligibility import RefusalReason, WorkerStatus
+from muster.model.ids import index_key
 from muster.model.labels import LabelMatch
 from muster.model.records import Name, replace
 from muster.model.worker_requests import WorkerFilter
@@ -40,7 +41,7 @@ def from_its_traits(wanted: WorkerFilter) -> tuple[Condition, ...] | None:
         return None
     if wanted.capabilities:
         ref, *others = wanted.capabilities
-        start = sa.select(_held.worker_id).where(_held.tenant == TENANT, _held.ref == ref)
+        start = sa.select(_held.worker_id).where(_held.tenant == TENANT, _held.ref == index_key(ref))
         rest = replace(wanted, capabilities=tuple(others))
     else:
         label, *other_labels = wanted.labels or ()
@@ -80,7 +81,7 @@ def _conditions(
         conditions.append(named(_c.refusal, wanted.statuses))
     if wanted.can_bid is not None:
         conditions.append(_c.refusal.is_(None) if wanted.can_bid else named(_c.refusal, RefusalReason))
-    refs = sorted(set(wanted.capabilities or ()))
+    refs = sorted(set(map(index_key, wanted.capabilities or ())))
     conditions.extend(_holding(ref).where(*of_held).exists() for ref in refs[:_JOINED_CAPABILITIES])
     if others := refs[_JOINED_CAPABILITIES:]:
         conditions.append(_holds_all(others))

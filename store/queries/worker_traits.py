@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from muster.model.ids import index_key
 from muster.model.workers import Worker
 from muster.store.reader import TENANT
 from muster.store.tables import worker_capabilities, worker_labels
@@ -41,7 +42,7 @@ async def save(tx: Transaction, before: Worker | None, worker: Worker) -> None:
 
 
 def _refs(worker: Worker | None) -> set[str]:
-    return {capability.ref for capability in worker.capabilities} if worker else set()
+    return {index_key(capability.ref) for capability in worker.capabilities} if worker else set()
 
 
 def _labels(worker: Worker | None) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """The tables as they stand after the newest migration. A test holds the two equal."""
 
-from muster.store.tables.backlog import backlog_sizes, task_labels, task_queues, tasks
+from muster.store.tables.backlog import backlog_sizes, queue_anchors, task_labels, task_queues, tasks
 from muster.store.tables.core import changes, duties, tenants, tokens, used_keys
 from muster.store.tables.dispatch import claims, delegations, messages, runs, updates
 from muster.store.tables.leasing import leases, machines, pools
@@ -19,6 +19,7 @@ __all__ = [
     "messages",
     "metadata",
     "pools",
+    "queue_anchors",
     "recipients",
     "runs",
     "task_labels",

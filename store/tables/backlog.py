@@ -8,6 +8,7 @@ from muster.model.labels import Label
 from muster.model.selectors import Selector
 from muster.model.tasks import Escalation, Retry, TaskState
 from muster.store.tables.columns import AsContent, AsJson, Id, Instant, Named
+from muster.store.tables.expressions import OwnIndexOnly
 from muster.store.tables.spelling import defaulted, key, metadata, optional, partial_index, required
 
 NAMES_A_TASK = "search_text LIKE '_%tsk!_%' ESCAPE '!'"
@@ -63,18 +64,7 @@ tasks = sa.Table(
     optional("wake_at", Instant),
     optional("waited_ms", sa.BigInteger),
     required("search_text"),
-    # These two hold the deadline so that polls and timers pass over overdue tasks without reading their rows.
-    partial_index(
-        "tasks_by_line",
-        "tenant",
-        "line",
-        "rank",
-        "turn",
-        "id",
-        "pool_name",
-        "deadline",
-        where="line IS NOT NULL",
-    ),
+    # Like `tasks_by_line`, it holds the deadline, so that overdue tasks are passed over with no row read.
     partial_index("tasks_by_wake", "tenant", "wake_at", "deadline", where="wake_at IS NOT NULL"),
     partial_index("tasks_by_parent", "tenant", "parent_id", "id", where="parent_id IS NOT NULL"),
     partial_index("tasks_by_end", "tenant", "ended_at", where="ended_at IS NOT NULL"),
@@ -88,6 +78,14 @@ task_labels = sa.Table(
     "task_labels", metadata, key("tenant"), key("key"), key("value"), key("task_id"), sqlite_with_rowid=False
 )
 
+_c = tasks.c
+TENANT_OF_LINE = OwnIndexOnly(_c.tenant)
+partial_index(
+    "tasks_by_line",
+    *(TENANT_OF_LINE, _c.line, _c.rank, _c.turn, _c.id, _c.pool_name, _c.deadline),
+    where="line IS NOT NULL",
+)
+
 task_queues = sa.Table(
     "task_queues",
     metadata,
@@ -97,10 +95,26 @@ task_queues = sa.Table(
     optional("pool_name", Id),
     required("queued", sa.Integer),
     required("used_at", Instant),
+    required("anchors", AsJson(tuple[str, ...], repeats=True)),
+    required("best_rank", sa.BigInteger),
+    required("best_turn", sa.BigInteger),
     # Derived. `has_work` changes far less often than `queued`, which no index holds.
-    required("anchor", Id),
     required("has_work", sa.Boolean),
-    sa.Index("queues_by_anchor", "tenant", "has_work", "anchor"),
+    sa.Index("queues_by_work", "tenant", "has_work"),
+)
+
+# A row for each of a queue's anchors, with a copy of its bound.
+# The two indexes begin differently, so that no planner takes one for the other's statements.
+queue_anchors = sa.Table(
+    "queue_anchors",
+    metadata,
+    key("queue_id"),
+    key("tenant"),
+    key("anchor"),
+    required("best_rank", sa.BigInteger),
+    required("best_turn", sa.BigInteger),
+    # The condition is true of all. It keeps PostgreSQL from finding a queue's rows by this index.
+    partial_index("queues_by_anchor", "anchor", "tenant", "best_rank", "best_turn", where="anchor <> ''"),
 )
 
 backlog_sizes = sa.Table(

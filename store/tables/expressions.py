@@ -221,6 +221,22 @@ def _in_byte_order(element: InByteOrder, compiler: SQLCompiler, **options: Any) 
     return text if compiler.dialect.name == "sqlite" else f'{text} COLLATE "C"'
 
 
+class OwnIndexOnly(FunctionElement[str]):
+    """A text column, spelt so that only an index on this same expression can serve a condition on it.
+
+    PostgreSQL without statistics may otherwise take any index that begins with the tenant, and read it all.
+    """
+
+    inherit_cache = True
+    type = sa.Text()
+
+
+@compiles(OwnIndexOnly)
+def _own_index_only(element: OwnIndexOnly, compiler: SQLCompiler, **options: Any) -> str:
+    column = compiler.process(element.clauses, **options)
+    return column if compiler.dialect.name == "sqlite" else f"({column} || '')"
+
+
 class AmongTies(FunctionElement[Any]):
     """`AmongTies(tied, then)` orders rows that are equal in `tied`, by an index on the two.
 

@@ -18,7 +18,8 @@ definitions = sa.Table(
     metadata,
     key("tenant"),
     key("definition_id"),
-    key("version"),
+    key("version_key"),
+    required("version", Id),
     required("hash"),
     required("content", AsContent),
     required("published_at", Instant),
@@ -123,4 +124,5 @@ worker_labels = sa.Table(
     sa.Index("labels_by_value", "tenant", "key", "value", "worker_id"),
 )
 
+# `ref` holds the `index_key` of a capability's ref.
 worker_capabilities = sa.Table("worker_capabilities", metadata, key("tenant"), key("ref"), key("worker_id"))

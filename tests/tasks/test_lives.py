@@ -322,7 +322,7 @@ async def test_an_ended_task_is_pruned_with_all_that_it_left(floor):
     await pruning.prune(floor.site.fleet, floor.duty)
 
     assert await floor.task() is None
-    for table in ("tasks", "task_queues", "delegations", "runs", "tokens"):
+    for table in ("tasks", "task_queues", "queue_anchors", "delegations", "runs", "tokens"):
         counting = f"SELECT count(*) FROM {table}"
         rows = await floor.site.store.database.read(lambda each, sql=counting: each.fetch_sql(sql))
         assert rows[0][0] == 0

@@ -30,7 +30,7 @@ RELEASED = {
 }
 # What reshaping migrations have taken away or rewritten. `test_stored_data` checks the meaning.
 DROPPED = {"sweeps"}
-RESHAPED = {"delegations": {"runners"}, "duties": {"holder"}, "tenants": {"at"}}
+RESHAPED = {"delegations": {"runners"}, "duties": {"holder"}, "task_queues": {"anchor"}, "tenants": {"at"}}
 
 
 @pytest.fixture(params=RELEASES, ids=lambda release: release.version)

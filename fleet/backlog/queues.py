@@ -1,0 +1,109 @@
+"""Files each new queue under anchors, and finds the queues that a worker matches, the best first."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from muster.model.choosing import Offer
+from muster.model.selectors import Selector, anchors_of, least_crowded, traits_of
+from muster.model.tasks import NO_OFFER, Bound, Task, TaskQueue, queue_id_of
+from muster.model.workers import Worker
+from muster.store.queries import anchors, tasks
+from muster.store.queries.tasks import QUEUES
+from muster.store.transaction import Transaction
+
+_FIRST_PAGE = 32
+_MOST_COUNTED = 1_000
+"""Anchors with more queues than this are taken to be equally crowded."""
+
+
+@dataclass
+class _Page:
+    """The best queues at one anchor."""
+
+    queues: dict[str, TaskQueue]
+    limit: int
+    horizon: Bound
+    """No queue that was left out has a better task. `NO_OFFER` if none was."""
+
+
+async def prepare(tx: Transaction, wanted: list[tuple[Selector, str | None]]) -> None:
+    """Reads, once for a whole commit, what tasks with these selectors and pools need to join their queues."""
+    selectors = {queue_id_of(selector, pool): selector for selector, pool in wanted}
+    present = await tx.get_many(QUEUES, selectors)
+    await Queues.of(tx).count_for(each for queue_id, each in selectors.items() if queue_id not in present)
+
+
+class Queues:
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+        self._pages: dict[str, _Page] = {}
+        self._counts: dict[str, int] = {}
+        self._anchors_by_worker: dict[Worker, tuple[str, ...]] = {}
+
+    @classmethod
+    def of(cls, tx: Transaction) -> "Queues":
+        return tx.working_copy(cls)
+
+    async def count_for(self, selectors: Iterable[Selector]) -> None:
+        traits = {trait for selector in selectors for clause in selector.clauses for trait in clause}
+        if unknown := set(anchors_of(traits)) - self._counts.keys():
+            self._counts |= await anchors.counts(self._tx, unknown, _MOST_COUNTED)
+
+    async def create_for(self, task: Task) -> TaskQueue:
+        await self.count_for([task.selector])
+        chosen = least_crowded(map(anchors_of, task.selector.clauses), self._counts)
+        for anchor in chosen:
+            self._counts[anchor] += 1
+        queue = TaskQueue(task.queue_id, task.selector, task.pool_name, 0, self._tx.now, chosen)
+        return anchors.add_queue(self._tx, queue)
+
+    async def offer(self, task: Task) -> None:
+        """For a task that stands in its queue's line."""
+        queue, bound = await self._tx.require(QUEUES, task.queue_id), Offer.of(task).bound
+        if bound < queue.bound:
+            anchors.set_bound(self._tx, queue, bound)
+            for anchor in self._pages.keys() & queue.anchors:
+                self._pages[anchor].queues[queue.id] = queue
+
+    async def tighten(self, queue_ids: Collection[str]) -> None:
+        if queue_ids:
+            for queue_id, bound in (await tasks.bounds(self._tx, list(queue_ids))).items():
+                anchors.set_bound(self._tx, await self._tx.require(QUEUES, queue_id), bound)
+
+    async def read_for(self, workers: Collection[Worker]) -> None:
+        if unread := {anchor for each in workers for anchor in self._anchors_of(each)} - self._pages.keys():
+            await self._read(unread, _FIRST_PAGE + 2 * len(workers))
+
+    async def read_more(self, at: Collection[str]) -> None:
+        await self._read(at, 4 * max(self._pages[anchor].limit for anchor in at))
+
+    def read_at(self, at: Iterable[str]) -> dict[str, TaskQueue]:
+        """Their counts and bounds are as they were when read."""
+        return {queue.id: queue for anchor in at for queue in self._pages[anchor].queues.values()}
+
+    def matching(self, worker: Worker) -> list[TaskQueue]:
+        """Among those read so far."""
+        return [
+            each for each in self.read_at(self._anchors_of(worker)).values() if each.selector.admits(worker)
+        ]
+
+    def horizon(self, worker: Worker) -> Bound:
+        """Whatever the worker could take before this is in a queue that has been read."""
+        return min(self._pages[anchor].horizon for anchor in self._anchors_of(worker))
+
+    def unread_before(self, worker: Worker, bound: Bound) -> list[str]:
+        """The worker's anchors whose unread queues may have a task as good as this."""
+        horizons = ((anchor, self._pages[anchor].horizon) for anchor in self._anchors_of(worker))
+        return [anchor for anchor, horizon in horizons if horizon <= bound and horizon != NO_OFFER]
+
+    def _anchors_of(self, worker: Worker) -> tuple[str, ...]:
+        if (known := self._anchors_by_worker.get(worker)) is None:
+            known = self._anchors_by_worker[worker] = anchors_of(traits_of(worker))
+        return known
+
+    async def _read(self, at: Collection[str], limit: int) -> None:
+        found = await anchors.best(self._tx, at, limit)
+        queues = await self._tx.get_many(QUEUES, {each for bounds in found.values() for each in bounds})
+        for anchor, bounds in found.items():
+            horizon = max(bounds.values()) if len(bounds) == limit else NO_OFFER
+            self._pages[anchor] = _Page({each: queues[each] for each in bounds}, limit, horizon)
