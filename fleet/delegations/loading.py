@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from muster.fleet.backlog.board import SIZE_KEY
+from muster.model.inbox import PAGE_MESSAGES
 from muster.model.tasks import Task
 from muster.store.queries.claims import CLAIMS
 from muster.store.queries.delegations import DELEGATIONS, MESSAGES, RUNS
@@ -17,7 +18,8 @@ async def load_runs(tx: Transaction, run_ids: Iterable[str]) -> None:
     claims = (await tx.get_many(CLAIMS, [run.claim_id for run in runs])).values()
     await tx.get_many(WORKERS, [claim.worker_id for claim in claims])
     await tx.get_many(LEASES, [claim.lease_id for claim in claims if claim.lease_id])
-    await tx.get_many(MESSAGES, [message_id for run in runs for message_id in run.message_ids])
+    # One page, or each renewal of a run would read all that it has ever taken.
+    await tx.get_many(MESSAGES, [each for run in runs for each in run.message_ids[:PAGE_MESSAGES]])
     await load_delegations(tx, [run.delegation_id for run in runs])
 
 

@@ -159,6 +159,22 @@ async def test_a_timer_that_fails_is_set_aside_and_tried_again(client, database,
     assert "broken row" in str(complaint.exc_info[1])
 
 
+async def test_an_orphan_that_cannot_be_ended_holds_up_no_other_and_is_tried_again(client, database):
+    desk = await Desk.open(client)
+    parent, run = await desk.running()
+    child = {"selector": {"ids": ["nobody"]}, "parentRunId": run["id"]}
+    broken, sound = await submit(client, priority=13, **child), await submit(client, **child)
+    mend = await break_rows(database, "tasks", "OLD.priority = 13")
+    await desk.settle(run)
+
+    await desk.stop(parent)
+
+    await until_task(client, sound, "CANCELLED")
+    assert (await read_task(client, broken))["state"] == "QUEUED"
+    await mend()
+    await until_task(client, broken, "CANCELLED")
+
+
 async def test_more_failing_timers_than_fit_in_a_commit_hold_up_no_other(client, database):
     mend = await break_rows(database, "tasks", "OLD.priority = 13")
     inputs = [
