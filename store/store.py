@@ -204,11 +204,13 @@ async def open_store(
     clock: Clock | None = None,
     connections: int = DEFAULT_CONNECTIONS,
     on_delay: OnDelay | None = None,
+    *,
+    may_upgrade: bool = True,
 ) -> AsyncIterator[Store]:
     """Connects and migrates. On the way out, it lets the queued writes finish."""
     database = Database(parse_address(address), connections)
     try:
-        await migrate(database, on_delay)
+        await migrate(database, on_delay, may_upgrade=may_upgrade)
         clock = clock or (PostgresClock(database) if database.is_postgres else Clock())
         await clock.synchronise()
         store = Store(database, clock, limits or Limits())

@@ -60,7 +60,7 @@ class DatabaseTokens:
             )
 
         async def run() -> T:
-            async with open_store(settings.database, settings.limits) as store:
+            async with open_store(settings.database, settings.limits, may_upgrade=False) as store:
                 if is_new:
                     print_notice(
                         f"Created a new database at {address}. "

@@ -58,7 +58,7 @@ class _Delayed(Exception):
         self.delay = delay
 
 
-async def migrate(database: Database, on_delay: OnDelay | None = None) -> None:
+async def migrate(database: Database, on_delay: OnDelay | None = None, *, may_upgrade: bool = True) -> None:
     """Safe to run from many processes at once: one migrates, in one transaction, and the rest wait.
 
     A caller that gives `on_delay` waits for older gateways to stop. Any other is refused while one runs.
@@ -73,6 +73,8 @@ async def migrate(database: Database, on_delay: OnDelay | None = None) -> None:
         else:
             await find_schema(database, database.address)
             await _warn_of_encoding(database)
+        if not may_upgrade:
+            await _require_no_upgrade(database)
         await _upgrade_when_free(database, on_delay)
         if not database.is_postgres:
             await _switch_to_wal(database)
@@ -99,6 +101,15 @@ async def _warn_of_encoding(database: Database) -> None:
     encoding = await database.read_at_start(lambda connection: connection.scalar(setting))
     if encoding != "UTF8":
         log.warning("The database's encoding is %s, so some text may be refused. Use one in UTF8.", encoding)
+
+
+async def _require_no_upgrade(database: Database) -> None:
+    """An upgrade cannot be undone, so it must not be the side effect of listing tokens."""
+    if (found := await _revision(database)) and _pending(found):
+        raise SetupError(
+            f"{database.address} is of an earlier release of Muster. Nothing was changed. Use that release's "
+            "command, or take a backup and start this release's gateway, which upgrades it."
+        )
 
 
 async def _upgrade_when_free(database: Database, on_delay: OnDelay | None) -> None:

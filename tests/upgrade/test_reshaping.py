@@ -17,7 +17,7 @@ from tests.support.client import Client
 from tests.support.databases import sql_transaction
 from tests.support.gateway import START_TIMEOUT, complaint, run_cli
 from tests.support.pgbouncer import running_pgbouncer
-from tests.support.programs import environment, succeeded
+from tests.support.programs import environment
 from tests.support.tasks import submit, until_task
 from tests.support.waiting import eventually
 from tests.support.workers import register
@@ -199,14 +199,18 @@ async def test_a_gateway_that_was_frozen_through_the_upgrade_can_change_nothing(
 
 @on("sqlite", "postgres")
 async def test_a_command_refuses_to_reshape_under_a_released_gateway(address, old):
-    for command in (("token", "list"), ("machines", "adopt")):
-        [line] = complaint(await run_cli(*command, "--database", address)).splitlines()
-        assert "An older gateway is running" in line
+    [line] = complaint(await run_cli("machines", "adopt", "--database", address)).splitlines()
+
+    assert "An older gateway is running" in line
     assert await revision(address) == LATEST.revision
 
+
+@on("sqlite", "postgres")
+async def test_listing_tokens_does_not_upgrade_a_database(address, old):
     await old.gateway.stop()
 
-    assert "owner" in succeeded(await run_cli("token", "list", "--database", address))
+    assert "of an earlier release" in complaint(await run_cli("token", "list", "--database", address))
+    assert await revision(address) == LATEST.revision
 
 
 @on("sqlite")
