@@ -79,10 +79,7 @@ class Duty:
         await asyncio.gather(*(take_turns() for _ in range(at_once)))
 
     async def sweep(self, name: str, tenants: Iterable[str], command: SweepCommand, per_commit: int) -> bool:
-        """One commit for each tenant that has rows due. Says whether there may be more.
-
-        Like `write_or_leave`, it does not wait long behind a tenant's other writes.
-        """
+        """One commit for each tenant that has rows due. Says whether there may be more."""
         begun = self._sweeps.get(name, {})
         sweeps = self._sweeps[name] = {
             tenant: begun.get(tenant) or Sweep(f"{name} in tenant {tenant!r}", per_commit, self.store.clock)
@@ -91,11 +88,14 @@ class Duty:
         has_more = []
 
         async def advance(duty: Duty, tenant: str) -> None:
-            write = partial(duty.write, tenant)
-            has_more.append(await sweeps[tenant].advance(write, command, self._patience(tenant)))
+            has_more.append(await duty.advance(tenant, sweeps[tenant], command))
 
         await self.for_each(sweeps, advance)
         return any(has_more)
+
+    async def advance(self, tenant: str, sweep: Sweep, command: SweepCommand) -> bool:
+        """Like `write_or_leave`, for one commit of a sweep."""
+        return await sweep.advance(partial(self.write, tenant), command, self._patience(tenant))
 
     def _patience(self, tenant: str) -> float | None:
         return _PATIENCE_SECONDS if self.store.writer.is_busy_with(tenant) else None

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from muster.fleet.background.duties import TENANTS_AT_ONCE, Duty
 from muster.fleet.background.loops import cancel, surviving, wait_at_most
+from muster.fleet.background.sweeps import Sweep
 from muster.fleet.pools import copies, outcomes
 from muster.fleet.pools.copies import Revoke
 from muster.fleet.pools.drivers import DriverError, MachineRef
@@ -22,7 +23,8 @@ from muster.model.durations import milliseconds
 from muster.model.pools import DriverJob, Machine, MachineState, Pool, PoolState, Recipe
 from muster.model.records import replace
 from muster.store.queries import pools
-from muster.store.queries.pools import MACHINES
+from muster.store.queries.due_rows import DueRows
+from muster.store.queries.pools import LEASES, MACHINES
 from muster.store.transaction import Transaction
 from muster.store.writer import Command
 
@@ -42,6 +44,7 @@ class Upkeep:
         self._machinery = machinery
         self._revoke = revoke
         self._ticked_at: dict[tuple[str, str], datetime] = {}
+        self._sweeps: dict[tuple[str, str], Sweep] = {}
         self._turns = asyncio.Semaphore(TENANTS_AT_ONCE)
         self.jobs: dict[tuple[str, ...], asyncio.Task[None]] = {}
 
@@ -75,8 +78,7 @@ class Upkeep:
                 self._ticked_at[tenant, pool.name] = now
                 self._start(("reconcile", tenant, pool.name), partial(self._inspect, tenant, pool))
             if is_tick or (pool.due_at and pool.due_at <= now):
-                rebalance = partial(self._write_until_done, tenant, partial(self._rebalance, pool.name))
-                self._start(("rebalance", tenant, pool.name), rebalance)
+                self._start(("rebalance", tenant, pool.name), partial(self._rebalance, tenant, pool.name))
             next_due = min(next_due, self._ticked_at[tenant, pool.name] + interval, pool.due_at or next_due)
         return next_due - now
 
@@ -98,14 +100,19 @@ class Upkeep:
             async with self._turns:
                 has_more = await self._duty.write_or_leave(tenant, command)
 
-    async def _rebalance(self, name: str, tx: Transaction) -> bool:
+    async def _rebalance(self, tenant: str, name: str) -> None:
+        fresh = Sweep(f"Rebalancing pool {name!r} in tenant {tenant!r}", _PER_COMMIT, self._store.clock)
+        sweep, has_more = self._sweeps.setdefault((tenant, name), fresh), True
+        while has_more:
+            async with self._turns:
+                has_more = await self._duty.advance(tenant, sweep, partial(self._drain_and_rebalance, name))
+
+    async def _drain_and_rebalance(self, name: str, due: DueRows, tx: Transaction) -> None:
         ledger = await Ledger.open_for(tx, name)
-        is_overdue = ledger.pool.drain_by is not None and ledger.pool.drain_by <= tx.now
-        leases = await pools.some_open_leases(tx, name, _PER_COMMIT) if is_overdue else []
-        for lease in leases:
-            await self._revoke(tx, lease.id)
+        if ledger.pool.drain_by is not None and ledger.pool.drain_by <= tx.now:
+            for lease_id in await tx.get_many(LEASES, await due.take(tx, pools.OPEN_IN_POOL, pool=name)):
+                await self._revoke(tx, lease_id)
         ledger.rebalance()
-        return len(leases) == _PER_COMMIT
 
     async def _work_on(self, tenant: str, machine_id: str) -> None:
         await copies.settle(self._store, self._revoke)

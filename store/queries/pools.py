@@ -16,10 +16,12 @@ LEASES = Records(tables.leases, Lease)
 
 _IS_OPEN = LEASES.c.ended_at.is_(None)
 _OPEN_LEASES = LEASES.select.where(_IS_OPEN, one_of(LEASES.c.pool_name, "pools")).order_by(LEASES.c.arrival)
-_SOME_OPEN = LEASES.select.where(_IS_OPEN, LEASES.c.pool_name == sa.bindparam("pool")).limit(
+_IS_OPEN_IN_POOL = _IS_OPEN & (LEASES.c.pool_name == sa.bindparam("pool"))
+OPEN_IN_POOL = LEASES.select_ids.where(_IS_OPEN_IN_POOL)
+"""In no order, since sorting would read them all."""
+_SOME_ON_MACHINES = LEASES.select.where(_IS_OPEN_IN_POOL, one_of(LEASES.c.machine_id, "machines")).limit(
     sa.bindparam("limit")
 )
-_SOME_ON_MACHINES = _SOME_OPEN.where(one_of(LEASES.c.machine_id, "machines"))
 # Spelt out, not bound, so that a prepared statement may use the partial index.
 _IS_WAITING = LEASES.c.state == sa.literal_column("'WAITING'")
 _QUEUES = LEASES.select.where(_IS_WAITING, one_of(LEASES.c.pool_name, "pools"))
@@ -65,11 +67,6 @@ async def machines_ended_for(reader: Reader, pool: str, reason: str) -> list[Mac
 
 async def open_leases(reader: Reader, pools: list[str]) -> dict[str, list[Lease]]:
     return grouped(pools, await reader.find(LEASES, _OPEN_LEASES, pools=pools), lambda lease: lease.pool_name)
-
-
-async def some_open_leases(reader: Reader, pool: str, limit: int) -> list[Lease]:
-    """In no order, since sorting would read them all."""
-    return await reader.find(LEASES, _SOME_OPEN, pool=pool, limit=limit)
 
 
 async def some_leases_on(reader: Reader, pool: str, machines: Collection[str], limit: int) -> list[Lease]:

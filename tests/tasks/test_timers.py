@@ -298,3 +298,17 @@ async def test_a_claim_that_cannot_be_rewound_keeps_no_other_ahead(database):
         worker = (await site.query(owner, '{ worker(id: "w") { claims { expiresAt } } }'))["worker"]
         expiries = [datetime.fromisoformat(claim["expiresAt"]) for claim in worker["claims"]]
         assert min(expiries) == clock.time + timedelta(seconds=6)
+
+
+async def test_a_lease_that_cannot_be_revoked_holds_up_no_drain_of_a_pool(embed_gateway, database, caplog):
+    pool = {"driver": "fake", "min": 2, "max": 2, "drain_deadline_ms": 100}
+    gateway = await embed_gateway(database, settings={"pools": {"default": {"worker_pool": pool}}})
+    client = await gateway.tenant("default").client()
+    ids = [(await client.mutate("acquireLease", "lease { id }", key=key))["lease"]["id"] for key in "ab"]
+    mend = await break_rows(database, "leases", f"OLD.id = '{ids[0]}'")
+
+    assert (await client.mutate("drainPool", name="default"))["error"] is None
+
+    await check_only_the_first_waits(
+        lambda id: field_of(client, id, "Lease", "state"), ids, "REVOKED", mend, caplog
+    )
