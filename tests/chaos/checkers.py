@@ -231,6 +231,7 @@ TASK_CHECKERS = (
     task_checkers.the_best_due_task_is_taken,
     task_checkers.every_task_ends_once,
     task_checkers.a_parent_hears_of_each_child_once,
+    task_checkers.a_waiting_parent_sleeps,
     task_checkers.a_worker_runs_one_suspect,
     task_checkers.no_task_is_stranded,
     waiting_on_is_true,

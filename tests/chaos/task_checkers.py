@@ -122,6 +122,21 @@ def a_parent_hears_of_each_child_once(history):
             yield f"{parent_id} heard of {child_id} {heard[parent_id, child_id]} times, and not {count}"
 
 
+def a_waiting_parent_sleeps(history):
+    """Until all the children that it named have ended. No client here sends a task an INPUT."""
+    settles = [call.input for call in history.successes("settleRun") if "waitFor" in call.input]
+    named = {settle["id"]: set(settle["waitFor"]["children"]) for settle in settles}
+    ended, awaited = set(), {}
+    for change in history.log:
+        if change.get("delegationAction") == "RUN_SETTLED":
+            awaited[task_of_run(change)] = named.get(change["run"]["id"], set())
+        elif change.get("taskAction") == "ENDED":
+            ended.add(change["task"]["id"])
+        elif change.get("taskAction") == "REQUEUED":
+            if still_open := awaited.get(change["task"]["id"], set()) - ended:
+                yield f"{change['task']['id']} woke while {sorted(still_open)} were open, at {change['cursor']}"
+
+
 def no_task_is_stranded(history):
     """In a calm, each poller waits with all its slots free, and the pool has room."""
     queued = [each for each in newest_of_each_task(history).values() if each["taskState"] == "QUEUED"]

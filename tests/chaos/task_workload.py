@@ -66,8 +66,13 @@ class TaskWorkload:
         settlement = {"outcome": "COMPLETED"}
         has_heard = any(message["kind"] == "CHILD_COMPLETION" for message in run["messages"])
         if task["title"] == PARENT and not has_heard:
-            await self._submit_children(caller, task, run)
+            children = await self._submit_children(caller, task, run)
             settlement["disposition"] = "WAITING"
+            if children and self._habits.chance(0.7):
+                settlement["waitFor"] = {"children": children}
+        elif task["title"] == PLAIN and self._habits.chance(0.5):
+            key = self._habits.new_name()
+            await caller.insist("continueRun", key=key, id=run["id"], update=key, takeMessages=False)
         elif task["title"] == FLAKY and self._habits.chance(0.6):
             settlement = self._random.choice(
                 [{"outcome": "FAILED"}, {"outcome": "ABORTED"}, {"outcome": "ABORTED", "requeue": True}]
@@ -79,13 +84,16 @@ class TaskWorkload:
 
     async def _submit_children(self, caller, parent, run):
         """Each run of the parent asks for the same children, under the same keys."""
-        random = Random(parent["id"])
+        random, children = Random(parent["id"]), []
         for number in range(random.randint(1, 2)):
             key, fields = f"{parent['id']}/{number}", self._drawn(random, [PLAIN, FLAKY])
             is_unwanted = random.random() < 0.2
             child = await caller.insist("submitTask", key=key, body=key, parentRunId=run["id"], **fields)
-            if child.succeeded and is_unwanted:
-                await caller.insist("cancelTask", id=child.answer["task"]["id"])
+            if child.succeeded:
+                children.append(child.answer["task"]["id"])
+                if is_unwanted:
+                    await caller.insist("cancelTask", id=children[-1])
+        return children
 
     def _drawn(self, random, titles):
         title = random.choice(titles)

@@ -51,6 +51,12 @@ class Story:
     def requeue(self, id, reason):
         return self.settle(id, reason).note(id, "REQUEUED", "QUEUED")
 
+    def wait_for(self, id, *children):
+        self._call(
+            "settleRun", {"run": self._runs[id]}, id=self._runs[id]["id"], waitFor={"children": children}
+        )
+        return self.settle(id, "DONE").note(id, "SUSPENDED", "SUSPENDED")
+
     def end(self, id):
         return self.note(id, "ENDED", "CANCELLED")
 
@@ -199,6 +205,15 @@ BROKEN = {
             "too early": family().tell("a", "child").end("child"),
             "once closed": family().converse("a", "SEALED").end("child").tell("a", "child"),
             "a stranger too": family().end("child").tell("a", "child").tell("b", "child", "another"),
+        }
+    ),
+    "a_waiting_parent_sleeps": ends(
+        {
+            "woken early": one()
+            .begin("a")
+            .submit("child", parent="a")
+            .wait_for("a", "child")
+            .note("a", "REQUEUED", "QUEUED")
         }
     ),
     "no_task_is_stranded": {
