@@ -133,8 +133,9 @@ def a_waiting_parent_sleeps(history):
         elif change.get("taskAction") == "ENDED":
             ended.add(change["task"]["id"])
         elif change.get("taskAction") == "REQUEUED":
-            if still_open := awaited.get(change["task"]["id"], set()) - ended:
-                yield f"{change['task']['id']} woke while {sorted(still_open)} were open, at {change['cursor']}"
+            task_id = change["task"]["id"]
+            if still_open := awaited.get(task_id, set()) - ended:
+                yield f"{task_id} woke while {sorted(still_open)} were open, at {change['cursor']}"
 
 
 def no_task_is_stranded(history):
