@@ -21,7 +21,7 @@ async def test_it_shows_a_write_that_waits_for_a_lock_at_both_ends():
             return is_blocked and any("> Enrolment.of " in line for line in found["gateway 0"])
 
         assert not await shows_the_wait()
-        async with sql_transaction(deployment.database) as rival:
+        async with sql_transaction(deployment.cluster.url()) as rival:
             await rival.execute(select(tenants).with_for_update())
             registering = asyncio.create_task(register(client, "builder"))
             await eventually(shows_the_wait)
