@@ -46,7 +46,7 @@ async def test_a_waiting_delegation_says_why(page, client):
 async def test_a_delegation_that_failed_on_its_childs_spend_shows_what_was_committed(page, client):
     desk, helper = await Desk.open(client), await Desk.open(client)
     delegation, run = await desk.running(budget={"tokens": 10_000}, lifecycle="ASSIGNMENT")
-    await helper.start(parentRunId=run["id"], budget={"tokens": 8_000})
+    await helper.start(parentRunId=run["id"], budget={"tokens": 8_000}, detached=True)
     await desk.carry_on(run, usage={"tokens": 2_500})
     await desk.settle(run, "ABORTED")
 
