@@ -85,7 +85,7 @@ class Conversation(Inbox):
             await self._seal_if_due(was_cancelled=True, gave_up=False)
 
     async def stop(self, reason: EndReason = EndReason.CANCELLED, *, tell_parent: bool = False) -> None:
-        """With `tell_parent`, a parent that is waiting for work which now will never run hears of that."""
+        """With `tell_parent`, the parent gets a completion even though no run has begun to send one."""
         was = self.delegation
         if was.accepts_messages:
             self.delegation = replace(was, stop_requested=True, ending=reason)
@@ -200,13 +200,11 @@ class Conversation(Inbox):
                 await above.count_children(opened, saved.held_from_parent - self._held_from_parent)
 
     async def _save(self) -> Delegation:
-        if self.delegation.is_idle and not self._opened.is_idle and self.delegation.task_id is None:
+        before, after = self._opened, self.delegation
+        if after.is_idle and not before.is_idle and after.task_id is None:
             self.renew_life()
-        has_just_ended = (self.delegation.sealed_as, self.delegation.ending) != (
-            self._opened.sealed_as,
-            self._opened.ending,
-        )
-        if has_just_ended and self.delegation.abandons_children and self.delegation.open_children:
+        has_just_ended = after.sealed_as != before.sealed_as or after.ending != before.ending
+        if has_just_ended and after.abandons_children and after.open_children:
             self.end_orphans_after("")
         tx, current = self.tx, self.delegation
         is_offered = bool(current.queue) and current.task_id is None
