@@ -6,13 +6,14 @@ from pathlib import Path
 import pytest
 
 from tests.support import folder_drivers
+from tests.support.client import Client
 from tests.support.copies import dump, execute, load_dump, promoted_copy
 from tests.support.gateway import run_cli
 from tests.support.pools import LEASE_FIELDS
 from tests.support.postgres import running_cluster
 from tests.support.programs import succeeded
 from tests.support.waiting import eventually
-from tests.upgrade.release import install_release
+from tests.upgrade.release import create_token, install_release
 
 pytest_plugins = ["tests.support.copies"]
 
@@ -35,6 +36,9 @@ class Cloud:
         pool = {"kind": "it", "worker_pool": {"warm": 0, "max": 4, "reap_interval_ms": 300}}
         settings = {"workers": {"it": self.profile}, "pools": {"default": pool}}
         gateway = await self._start_gateway(database, settings=settings, env=DRIVER_ENV, program=program)
+        if program:  # This code's store would have to upgrade the database to make a token.
+            scopes = ("--scope=read", "--scope=dispatch")
+            return Client(gateway, await create_token(program, database, "owner", *scopes))
         return await gateway.tenant("default").client(scopes=["READ", "DISPATCH"])
 
 
