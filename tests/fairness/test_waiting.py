@@ -48,8 +48,9 @@ async def parked(desks):
 
 
 def attempts(statements):
-    """Each commit with an attempt at a run first looks for the tasks whose time has come."""
-    return sum("ORDER BY tasks.wake_at" in statement for statement in statements)
+    """The commits that look for delegations to run. Each commit starts by locking its tenant."""
+    commits = "\n".join(statements).split("tenants.mark, tenants.written_at")
+    return sum("queued_since >=" in commit for commit in commits)
 
 
 async def lease(client, pool):
