@@ -106,7 +106,7 @@ def scope_to_steer(delegation: Delegation | None) -> Scope:
 
 
 def may_steer(caller: Caller, starter: str, parent: Parent | None) -> bool:
-    """Follow a delegation up, and cancel its messages."""
+    """Whether the work is the caller's own. Cancelling a message needs that."""
     if parent is None:
         return caller.principal == starter and Scope.DISPATCH in caller.scopes
     run = parent.open_run
@@ -116,8 +116,8 @@ def may_steer(caller: Caller, starter: str, parent: Parent | None) -> bool:
     return (run is not None and run.holder == caller.principal) or _has_charge(caller, starter, parent.worker)
 
 
-def may_stop(caller: Caller, starter: str, parent: Parent | None) -> bool:
-    """Stop a delegation, or update or cancel a task."""
+def may_manage(caller: Caller, starter: str, parent: Parent | None) -> bool:
+    """Follow up or stop a delegation, or update or cancel a task."""
     return may_steer(caller, starter, parent) or _moderates(caller)
 
 

@@ -146,6 +146,13 @@ class TaskFilter:
     worker_id: str | None = None
     definition_version: str | None = None
 
+    @property
+    def has_condition(self) -> bool:
+        # Where these are empty or blank they single nothing out. The other lists then match none.
+        if self.labels or (self.search or "").strip():
+            return True
+        return replace(self, labels=None, search=None) != TaskFilter()
+
     def check(self, limits: Limits) -> None:
         limits.check_count("bulk_size", "states", len(self.states or ()))
         check_label_matches(limits, "labels", self.labels or ())

@@ -9,6 +9,7 @@ import strawberry
 
 from muster.fleet.claims import reading as claim_reading
 from muster.fleet.delegations import reading as delegation_reading
+from muster.fleet.delegations import steps
 from muster.fleet.feed.waiters import Parking, unattended
 from muster.fleet.fleet import Fleet
 from muster.fleet.pools import queue as pool_queue
@@ -17,6 +18,7 @@ from muster.fleet.tasks import reading as task_reading
 from muster.fleet.tasks import waiting
 from muster.fleet.workers import reading as worker_reading
 from muster.model import permissions
+from muster.model.budgets import Usage
 from muster.model.callers import Caller, Scope
 from muster.model.changes import Change
 from muster.model.claims import Claim
@@ -29,6 +31,7 @@ from muster.model.paging import Page
 from muster.model.pools import Lease, LeaseState, Machine, NoCapacityReason, Pool
 from muster.model.selectors import Selector
 from muster.model.spend import Spend
+from muster.model.steps import Step
 from muster.model.subjects import Definition
 from muster.model.tasks import Task, TaskState
 from muster.model.tunnels import Tunnel
@@ -123,6 +126,15 @@ class Context(Loaders):
     def runs_of_task(self, task: Task, first: int, after: str | None) -> Awaitable[Sequence[Run]]:
         return task_reading.runs(self.fleet, self.tenant, task, first, after)
 
+    def children_of_task(self, task: Task, first: int, after: str | None) -> Awaitable[Page[Task]]:
+        return task_reading.children(self.fleet, self.tenant, task, first, after, self.head)
+
+    def usage_of_task(self, task: Task) -> Awaitable[Usage]:
+        return task_reading.usage(self.fleet, self.tenant, task)
+
+    def task_of_delegation(self, delegation_id: str) -> Awaitable[Task | None]:
+        return task_reading.task_of_delegation(self.fleet, self.tenant, delegation_id)
+
     def wait_of_task(self, task: Task) -> Awaitable[Wait | None]:
         return waiting.of_task(self.fleet, self.tenant, task)
 
@@ -144,6 +156,13 @@ class Context(Loaders):
     async def claimed_at(self, claim_id: str) -> datetime | None:
         claim = await self.claim(claim_id)
         return claim.acquired_at if claim else None
+
+    async def worker_of_run(self, run: Run) -> Worker | None:
+        claim = await self.claim(run.claim_id)
+        return await self.worker(claim.worker_id) if claim else None
+
+    def steps(self, run: Run) -> Awaitable[Sequence[Step]]:
+        return steps.of_run(self.fleet, self.caller, run, self.make_room)
 
     def sees_content_of(self, delegation: Delegation) -> Awaitable[bool]:
         work = permissions.Work.of(delegation)

@@ -6,7 +6,7 @@ import strawberry
 
 from muster.fleet import holds
 from muster.fleet.beginning import polling
-from muster.fleet.delegations import reading, running, starting, steering
+from muster.fleet.delegations import reading, running, starting, steering, steps
 from muster.fleet.delegations.reading import Receipt
 from muster.model import delegation_requests as requests
 from muster.model import permissions
@@ -18,7 +18,7 @@ from muster.resolvers.fields import refusable
 from muster.schema.common import After, First
 from muster.schema.declaring import argument, resolved
 from muster.schema.dispatch import inputs
-from muster.schema.dispatch.inputs import DelegationPayload, RunPayload
+from muster.schema.dispatch.inputs import DelegationPayload, RunPayload, StepPayload
 from muster.schema.dispatch.types import Delegation, DelegationConnection
 from muster.store.writer import Committed
 
@@ -76,11 +76,11 @@ class DelegationMutation:
             )
         )
 
-    @refusable(DelegationPayload, f"Queues another message. {_STEERING}")
+    @refusable(DelegationPayload, f"Queues another message. {_STEERING} Or MODERATE.")
     async def follow_up_delegation(
         self, info: Info, input: Annotated[inputs.FollowUpDelegationInput, argument("The message.")]
     ) -> DelegationPayload:
-        context = allowed_or_confined(info, Scope.DISPATCH, Scope.WRITE)
+        context = allowed_or_confined(info, Scope.DISPATCH, Scope.WRITE, Scope.MODERATE)
         return _payload(
             await steering.follow_up_delegation(
                 context.fleet, context.caller, input.key, input.id, input.body
@@ -147,6 +147,14 @@ class DelegationMutation:
             context.parking,
         )
         return RunPayload(run=committed.value, cursor=committed.cursor)
+
+    @refusable(StepPayload, "Keeps a named value for all later runs of the same work. Needs WRITE.")
+    async def save_step(
+        self, info: Info, input: Annotated[inputs.SaveStepInput, argument("The step.")]
+    ) -> StepPayload:
+        context = allowed_or_confined(info, Scope.WRITE)
+        saved = await steps.save_step(context.fleet, context.caller, input.run_id, input.name, input.value)
+        return StepPayload(step=saved.value, cursor=saved.cursor)
 
     @refusable(RunPayload, "Ends a run, with its claim and lease. Needs WRITE.")
     async def settle_run(

@@ -8,6 +8,7 @@ from muster.fleet.workers import bulk, registering
 from muster.fleet.workers.enrolling import Enrolled
 from muster.model.callers import Scope
 from muster.model.errors import Refusal
+from muster.model.tallies import Tally
 from muster.resolvers.context import Context, Info, allowed
 from muster.resolvers.fields import refusable
 from muster.schema.declaring import argument, resolved
@@ -28,7 +29,7 @@ def _applied(context: Context, outcome: Enrolled | Refusal) -> ApplyWorkerPayloa
     )
 
 
-def _tallied(committed: Committed[bulk.Tally]) -> WorkersPayload:
+def _tallied(committed: Committed[Tally]) -> WorkersPayload:
     tally = committed.value
     return WorkersPayload(changed=tally.changed, skipped=tally.skipped, cursor=committed.cursor)
 

@@ -19,12 +19,12 @@ _VIEWS = {
     """,
     "worker.mutation": """
         reportWorkerReadiness:workerPayload releaseLease:leasePayload
-        beginRun:runPayload continueRun:runPayload settleRun:runPayload
+        beginRun:runPayload continueRun:runPayload settleRun:runPayload saveStep:stepPayload
     """,
     "worker.subscription": "live:worker.query",
     "run.query": "viewer:viewer node:run lease:lease delegation:delegation task:task",
     "run.mutation": """
-        continueRun:runPayload settleRun:runPayload releaseLease:leasePayload
+        continueRun:runPayload settleRun:runPayload saveStep:stepPayload releaseLease:leasePayload
         startDelegation:receipt followUpDelegation:receipt cancelMessage:receipt stopDelegation:receipt
         submitTask:taskPayload submitTasks:taskPayload updateTask:taskPayload cancelTask:taskPayload
     """,
@@ -63,8 +63,10 @@ _VIEWS = {
     "runPayload": "run:run token cursor error:error",
     "run": """
         id attempt abortRequested budgetExhausted outcome disposition result startedAt endedAt endReason
-        usage:amounts delegation:delegation claim:claim messages:message
+        usage:amounts delegation:delegation claim:claim messages:message worker:named task:task steps:step
     """,
+    "stepPayload": "step:step cursor error:error",
+    "step": "name value",
     "claim": """
         id state holder capabilityHash settlementAccountRef acquiredAt expiresAt endedAt
         definition:pin worker:named lease:lease
@@ -89,8 +91,11 @@ _VIEWS = {
     "task": """
         id title submitter body contentVisible priority state failures maxAttempts result endReason
         createdAt notBefore deadline startedAt endedAt labels:label selector:selector pool:pool
-        delegation:named parent:named
+        timeoutSeconds retry:retry escalations:escalation usage:amounts
+        delegation:named parent:named parentTask:named
     """,
+    "retry": "maxAttempts backoffMs maxBackoffMs",
+    "escalation": "afterSeconds selector:selector priority",
     "selector": "ids kinds capabilities owners labels:labelMatch",
     "labelMatch": "key values",
     # These may be other workers'.

@@ -6,7 +6,7 @@ from typing import Annotated
 import strawberry
 
 from muster.fleet.feed.feed import Watch
-from muster.fleet.tasks import reading, steering, submitting
+from muster.fleet.tasks import bulk, reading, steering, submitting
 from muster.fleet.tasks.submitting import Submit
 from muster.model import permissions
 from muster.model import tasks as model
@@ -21,7 +21,7 @@ from muster.resolvers.fields import ResumeAfter, refusable, stream
 from muster.schema.common import After, First
 from muster.schema.declaring import SCAN, argument, as_set, resolved
 from muster.schema.tasks import inputs
-from muster.schema.tasks.inputs import TaskPayload
+from muster.schema.tasks.inputs import TaskPayload, TasksPayload
 from muster.schema.tasks.types import Task, TaskBatch, TaskConnection, TaskQueue, TaskStats
 from muster.store.writer import Committed
 
@@ -132,6 +132,14 @@ class TaskMutation:
     ) -> TaskPayload:
         context = allowed_or_confined(info, Scope.DISPATCH, Scope.WRITE, Scope.MODERATE)
         return _payload(context, await steering.cancel_task(context.fleet, context.caller, input.id))
+
+    @refusable(TasksPayload, f"Cancels the tasks that match, in short commits. {_STEERING}")
+    async def cancel_tasks(
+        self, info: Info, input: Annotated[inputs.TasksInput, argument("The tasks.")]
+    ) -> TasksPayload:
+        context = allowed(info, Scope.DISPATCH, Scope.WRITE, Scope.MODERATE)
+        done = await bulk.cancel_tasks(context.fleet, context.caller, input.filter.to_model(), input.dry_run)
+        return TasksPayload(changed=done.value.changed, skipped=done.value.skipped, cursor=done.cursor)
 
 
 @strawberry.type

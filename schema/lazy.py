@@ -7,10 +7,11 @@ import strawberry
 if TYPE_CHECKING:
     from muster.schema.dispatch.types import Claim, Delegation, Run
     from muster.schema.pools.types import Pool
-    from muster.schema.tasks.types import Task
+    from muster.schema.tasks.types import Task, TaskConnection
 
 LazyClaim = Annotated["Claim", strawberry.lazy("muster.schema.dispatch.types")]
 LazyDelegation = Annotated["Delegation", strawberry.lazy("muster.schema.dispatch.types")]
 LazyRun = Annotated["Run", strawberry.lazy("muster.schema.dispatch.types")]
 LazyPool = Annotated["Pool", strawberry.lazy("muster.schema.pools.types")]
 LazyTask = Annotated["Task", strawberry.lazy("muster.schema.tasks.types")]
+LazyTaskConnection = Annotated["TaskConnection", strawberry.lazy("muster.schema.tasks.types")]

@@ -6,6 +6,7 @@ from typing import Protocol
 
 import strawberry
 
+from muster.model.budgets import Usage
 from muster.model.changes import Change
 from muster.model.claims import Claim
 from muster.model.cursors import Cursor
@@ -15,6 +16,7 @@ from muster.model.paging import Page
 from muster.model.pools import Lease, LeaseState, Machine, NoCapacityReason, Pool
 from muster.model.selectors import Selector
 from muster.model.spend import Spend
+from muster.model.steps import Step
 from muster.model.subjects import Definition
 from muster.model.tasks import Task
 from muster.model.tunnels import Tunnel
@@ -68,6 +70,12 @@ class Loaders(Protocol):
 
     def runs_of_task(self, task: Task, first: int, after: str | None) -> Awaitable[Sequence[Run]]: ...
 
+    def children_of_task(self, task: Task, first: int, after: str | None) -> Awaitable[Page[Task]]: ...
+
+    def usage_of_task(self, task: Task) -> Awaitable[Usage]: ...
+
+    def task_of_delegation(self, delegation_id: str) -> Awaitable[Task | None]: ...
+
     def sees_content_of_task(self, task: Task) -> Awaitable[bool]: ...
 
     def sees_content_of(self, delegation: Delegation) -> Awaitable[bool]: ...
@@ -107,6 +115,10 @@ class Loaders(Protocol):
     def messages_of_run(self, run: Run) -> Awaitable[Sequence[Message]]: ...
 
     def run(self, run_id: str) -> Awaitable[Run | None]: ...
+
+    def worker_of_run(self, run: Run) -> Awaitable[Worker | None]: ...
+
+    def steps(self, run: Run) -> Awaitable[Sequence[Step]]: ...
 
     def body(self, message: Message) -> Awaitable[object]: ...
 

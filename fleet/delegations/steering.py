@@ -29,12 +29,12 @@ _PER_SWEEP = 100
 async def follow_up_delegation(
     fleet: Fleet, caller: Caller, key: str, delegation_id: str, body: Any
 ) -> Committed[Receipt]:
-    await _require_scope(fleet, caller, delegation_id)
+    await _require_scope(fleet, caller, delegation_id, Scope.MODERATE)
     fleet.limits.check_json("body", body)
     once = IdempotencyKey(fleet.limits, "followUpDelegation", caller.key_space, key, delegation_id, body)
 
     async def command(tx: Transaction) -> Receipt:
-        delegation = await checks.steerable(tx, delegation_id, caller)
+        delegation = await checks.steerable(tx, delegation_id, caller, permissions.may_manage)
         message_id = await once.replayed(tx)
         if message_id is None:
             if not delegation.accepts_messages:
@@ -72,7 +72,7 @@ async def stop_delegation(
     once = IdempotencyKey(fleet.limits, "stopDelegation", caller.key_space, key, delegation_id)
 
     async def command(tx: Transaction) -> Receipt:
-        delegation = await checks.steerable(tx, delegation_id, caller, permissions.may_stop)
+        delegation = await checks.steerable(tx, delegation_id, caller, permissions.may_manage)
         parent = await checks.parent(tx, delegation.parent_id)
         if await once.replayed(tx) is None:
             async with conversing(tx, delegation_id) as conversation:

@@ -6,6 +6,7 @@ from functools import partial
 from muster.fleet.delegations import reading as delegation_reading
 from muster.fleet.fleet import Fleet
 from muster.model import permissions
+from muster.model.budgets import Usage
 from muster.model.callers import Caller
 from muster.model.changes import Change, History, Topic
 from muster.model.cursors import Cursor
@@ -15,12 +16,13 @@ from muster.model.expiry import EVER
 from muster.model.limits import check_at_least
 from muster.model.paging import Page
 from muster.model.pools import Lease
-from muster.model.task_lists import Percentiles, QueueSummary, TaskOrder, TaskStateCount
+from muster.model.task_lists import Percentiles, QueueSummary, TaskOrder, TaskPlace, TaskStateCount
 from muster.model.task_requests import TaskFilter
 from muster.model.tasks import TASK_PREFIX, Task
 from muster.store import log
 from muster.store.queries import delegations, task_lists
 from muster.store.queries.claims import CLAIMS
+from muster.store.queries.delegations import DELEGATIONS
 from muster.store.queries.tasks import TASKS
 
 
@@ -60,12 +62,36 @@ async def tasks(
 ) -> Page[Task]:
     wanted.check(fleet.limits)
     fleet.limits.check_first(first)
-    page = (wanted, order, order.place_after(after), first + 1)
-    found = await task_lists.quick_page(fleet.store.reader(tenant), *page)
-    if found is None:
-        found = await fleet.store.scan(tenant, task_lists.scanned_page, *page)
+    found = await stored_page(fleet, tenant, wanted, order, order.place_after(after), first + 1)
     count = partial(fleet.store.scan, tenant, task_lists.count, wanted)
     return Page(found[:first], len(found) > first, after is not None, as_of, count, order.cursor_of)
+
+
+async def stored_page(
+    fleet: Fleet, tenant: str, wanted: TaskFilter, order: TaskOrder, after: TaskPlace | None, limit: int
+) -> list[Task]:
+    page = (wanted, order, after, limit)
+    found = await task_lists.quick_page(fleet.store.reader(tenant), *page)
+    return await fleet.store.scan(tenant, task_lists.scanned_page, *page) if found is None else found
+
+
+def children(
+    fleet: Fleet, tenant: str, task: Task, first: int, after: str | None, as_of: Cursor | None
+) -> Awaitable[Page[Task]]:
+    wanted = TaskFilter(parent_id=task.delegation_id) if task.delegation_id else TaskFilter(ids=())
+    return tasks(fleet, tenant, wanted, TaskOrder.OLDEST, first, after, as_of)
+
+
+async def task_of_delegation(fleet: Fleet, tenant: str, delegation_id: str) -> Task | None:
+    delegation = await fleet.store.get(tenant, DELEGATIONS, delegation_id)
+    return await task(fleet, tenant, delegation.task_id) if delegation and delegation.task_id else None
+
+
+async def usage(fleet: Fleet, tenant: str, task: Task) -> Usage:
+    delegation = (
+        await fleet.store.get(tenant, DELEGATIONS, task.delegation_id) if task.delegation_id else None
+    )
+    return delegation.usage if delegation else Usage()
 
 
 def task_queues(fleet: Fleet, tenant: str, first: int, skip: int) -> Awaitable[list[QueueSummary]]:

@@ -89,6 +89,6 @@ async def _steerable(tx: Transaction, task_id: str, caller: Caller) -> Task:
     task = await tx.get(TASKS, task_id)
     if task is None:
         raise not_found("task")
-    if not permissions.may_stop(caller, task.submitter, await checks.parent(tx, task.parent_id)):
+    if not permissions.may_manage(caller, task.submitter, await checks.parent(tx, task.parent_id)):
         raise refusal(ErrorCode.PERMISSION_DENIED, "Only the caller who submitted a task may change it.")
     return task

@@ -12,7 +12,8 @@ from muster.model.changes import WorkerAction
 from muster.model.eligibility import WorkerStatus
 from muster.model.errors import Refusal, invalid
 from muster.model.limits import check_at_least
-from muster.model.records import record, replace
+from muster.model.records import replace
+from muster.model.tallies import Tally
 from muster.model.worker_orders import Ordering, Place
 from muster.model.worker_requests import WorkerFilter
 from muster.model.worker_statuses import archived, draining, with_status
@@ -25,15 +26,6 @@ _PER_COMMIT = 200
 
 _Change = Callable[[Transaction, Worker], Awaitable[bool]]
 """Says whether the worker differs now. It refuses one that is to be skipped."""
-
-
-@record
-class Tally:
-    changed: int = 0
-    skipped: int = 0
-
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.changed + other.changed, self.skipped + other.skipped)
 
 
 async def set_workers_status(

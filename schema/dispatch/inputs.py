@@ -2,11 +2,11 @@
 
 import strawberry
 
-from muster.model import budgets, claims
+from muster.model import budgets, claims, steps
 from muster.model import delegation_requests as requests
 from muster.model import delegations as model
 from muster.schema.declaring import about, defaulting, frozen
-from muster.schema.dispatch.types import Claim, Delegation, Message, Run
+from muster.schema.dispatch.types import Claim, Delegation, Message, Run, Step
 from muster.schema.payloads import LoggedPayload, outcome
 from muster.schema.scalars import JSON, BigInt
 from muster.schema.workers.inputs import WorkerFilter
@@ -216,3 +216,15 @@ class ReleaseClaimInput:
 @strawberry.type(description="The result of a write to a claim.")
 class ClaimPayload(LoggedPayload):
     claim: claims.Claim | None = outcome(Claim | None, "The claim after the write.")
+
+
+@strawberry.input(description="A value to keep. Sending it again is safe.")
+class SaveStepInput:
+    run_id: strawberry.ID = about("An open run.")
+    name: str = about("Its name. If the work has a step of this name, that one stands.")
+    value: JSON | None = about("The value. Null is a value too.")
+
+
+@strawberry.type(description="The result of saving a step.")
+class StepPayload(LoggedPayload):
+    step: steps.Step | None = outcome(Step | None, "The step that stands, which may be an earlier one.")

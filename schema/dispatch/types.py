@@ -4,7 +4,9 @@ from collections.abc import Awaitable
 from datetime import datetime
 from typing import Annotated
 
-from muster.model import budgets, claims, paging
+import orjson
+
+from muster.model import budgets, claims, paging, steps
 from muster.model import delegations as model
 from muster.model.cursors import Cursor
 from muster.schema.common import Change, Connection, First, Node
@@ -101,6 +103,16 @@ class Message(Node):
         return info.context.task(root.source_task_id) if root.source_task_id else None
 
 
+@shows(steps.Step, "A named value that a run kept for the later runs of the same work.")
+class Step:
+    name: str = about("Its name, which is unique within the work.")
+
+    @resolved(JSON | None, "The first value that was saved under that name. Null if that was null.")
+    @staticmethod
+    def value(root: steps.Step) -> object:
+        return orjson.Fragment(root.value)
+
+
 @shows(model.Run, "One attempt by the worker at a delegation's messages.")
 class Run(Node):
     attempt: int = about("1, or more if its messages were delivered before.")
@@ -131,6 +143,25 @@ class Run(Node):
     @staticmethod
     def claim(root: model.Run, info: Info) -> Awaitable[object]:
         return info.context.claim(root.claim_id)
+
+    @resolved(Worker, "The worker that it runs or ran on, as that is now.")
+    @staticmethod
+    def worker(root: model.Run, info: Info) -> Awaitable[object]:
+        return info.context.worker_of_run(root)
+
+    @resolved(LazyTask | None, "Its task. Null where its delegation was started by itself.")
+    @staticmethod
+    def task(root: model.Run, info: Info) -> Awaitable[object]:
+        return info.context.task_of_delegation(root.delegation_id)
+
+    @resolved(
+        list[Step],
+        "All that its work's runs have saved, oldest first. Empty for those who may not see the work's body.",
+        metadata=PERSONAL,
+    )
+    @staticmethod
+    def steps(root: model.Run, info: Info) -> Awaitable[object]:
+        return info.context.steps(root)
 
     @resolved(list[Message], "Every message that it was given, in order.")
     @staticmethod

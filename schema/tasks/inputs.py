@@ -194,3 +194,17 @@ class CancelTaskInput:
 @strawberry.type(description="The result of a write to a task.")
 class TaskPayload(LoggedPayload):
     task: model.Task | None = outcome(Task | None, "The task after the write.")
+
+
+@strawberry.input(description="Some tasks.")
+class TasksInput:
+    filter: TaskFilter = about("Which. It must have a condition.")
+    dry_run: bool = defaulting(False, "Whether only to count them.")
+
+
+@strawberry.type(description="The result of a write to many tasks.")
+class TasksPayload(LoggedPayload):
+    changed: int | None = outcome(int | None, "How many were changed, or with `dryRun` would be.")
+    skipped: int | None = outcome(
+        int | None, "How many matched, but are not the caller's to change or cannot make that transition."
+    )

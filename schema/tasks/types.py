@@ -11,10 +11,11 @@ from muster.model import tasks as model
 from muster.model.cursors import Cursor
 from muster.model.delegations import EndReason
 from muster.model.workers import WorkerKind
-from muster.schema.common import AfterId, Change, Connection, First, Node
+from muster.schema.common import After, AfterId, Change, Connection, First, Node
 from muster.schema.declaring import PERSONAL, SCAN, about, argument, resolved, shows
-from muster.schema.dispatch.types import Delegation, Run
+from muster.schema.dispatch.types import Delegation, Run, Usage
 from muster.schema.labels import Label
+from muster.schema.lazy import LazyTask, LazyTaskConnection
 from muster.schema.loaders import Info
 from muster.schema.pools.types import Pool
 from muster.schema.scalars import JSON
@@ -39,6 +40,20 @@ class Selector:
     owners: list[str] | None = about("Owned by any of these principals.")
 
 
+@shows(model.Retry, "How a task is retried after a failure.")
+class Retry:
+    max_attempts: int = about("The task fails at this many failures.")
+    backoff_ms: int = about("The first delay. It doubles each time, and jitter adds up to a quarter.")
+    max_backoff_ms: int = about("The longest delay.")
+
+
+@shows(model.Escalation, "A change to a task that has waited.")
+class Escalation:
+    after_seconds: int = about("Counted from when the task first fell due.")
+    selector: Selector | None = about("Replaces its selector. Null: that stays.")
+    priority: int | None = about("Replaces its priority. Null: that stays.")
+
+
 @shows(model.Task, "Work for whichever matching worker can take it. It waits, durably, until one does.")
 class Task(Node):
     title: str | None = about("A line for people, which any reader sees. Null where none was given.")
@@ -49,6 +64,9 @@ class Task(Node):
     state: model.TaskState = about("Where it is in its life.")
     failures: int = about("The runs that have failed or timed out.")
     max_attempts: int = about("The failures at which it fails.")
+    retry: Retry = about("How it is retried.")
+    timeout_seconds: int | None = about("The longest that one run may take. Null: no limit.")
+    escalations: list[Escalation] = about("Those still to come, the soonest first.")
     end_reason: EndReason | None = about("Why it ended. Null while it is open.")
     created_at: datetime = about("When it was submitted.")
     not_before: datetime | None = about("No worker takes it earlier. Null: at once.")
@@ -101,6 +119,21 @@ class Task(Node):
     @staticmethod
     def parent(root: model.Task, info: Info) -> Awaitable[object] | None:
         return info.context.delegation(root.parent_id) if root.parent_id else None
+
+    @resolved(LazyTask | None, "The task whose run submitted it. Null for a root, or a delegation's child.")
+    @staticmethod
+    def parent_task(root: model.Task, info: Info) -> Awaitable[object] | None:
+        return info.context.task_of_delegation(root.parent_id) if root.parent_id else None
+
+    @resolved(LazyTaskConnection, "The tasks that its runs submitted, oldest first.")
+    @staticmethod
+    def children(root: model.Task, info: Info, first: First = 50, after: After = None) -> Awaitable[object]:
+        return info.context.children_of_task(root, first, after)
+
+    @resolved(Usage, "The sum over its own runs.")
+    @staticmethod
+    def usage(root: model.Task, info: Info) -> Awaitable[object]:
+        return info.context.usage_of_task(root)
 
     @resolved(list[Change], "Its changes, oldest first.")
     @staticmethod

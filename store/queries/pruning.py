@@ -21,6 +21,7 @@ from muster.store.tables import (
     machines,
     messages,
     runs,
+    steps,
     task_queues,
     tasks,
     tenants,
@@ -150,7 +151,7 @@ _PARTS = {
     part: sa.select(part.c.id)
     .where(part.c.tenant == TENANT, one_of(part.c.delegation_id, "delegations"))
     .limit(sa.bindparam("limit"))
-    for part in (messages, runs)
+    for part in (steps, messages, runs)
 }
 
 Cutoffs = Mapping[str, datetime]

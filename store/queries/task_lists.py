@@ -74,6 +74,12 @@ async def scanned_page(
     return await reader.find(TASKS, _page(await _rows(reader, wanted), order, after, limit))
 
 
+async def still_matching(reader: Reader, wanted: TaskFilter, ids: Sequence[str]) -> list[Task]:
+    """Oldest first."""
+    rows = _among(ids, await matching(reader, wanted))
+    return await reader.find(TASKS, _page(rows, TaskOrder.OLDEST, None, len(ids)))
+
+
 async def count(reader: Reader, wanted: TaskFilter) -> int:
     total: int = await reader.scalar(
         sa.select(sa.func.count()).select_from(TASKS.table).where(*await _rows(reader, wanted))

@@ -144,6 +144,19 @@ runs = sa.Table(
     partial_index("one_open_run", "tenant", "delegation_id", where="ended_at IS NULL", unique=True),
 )
 
+steps = sa.Table(
+    "steps",
+    metadata,
+    key("tenant"),
+    key("id"),
+    required("delegation_id", Id),
+    required("name"),
+    required("value"),
+    required("sequence", sa.Integer),
+    required("total_bytes", sa.BigInteger),
+    sa.Index("steps_in_order", "tenant", "delegation_id", "sequence", unique=True),
+)
+
 updates = sa.Table(
     "updates",
     metadata,

@@ -64,9 +64,11 @@ async def populate(client, pools):
     submitted = await client.mutate(
         "submitTask", "task { id }", key="private-key", selector=nobody, body="private"
     )
+    batched = await client.mutate("submitTask", "task { id }", key="private-batch", selector=nobody, body=1)
     made = await client.mutate("createWorkerToken", "token { id }", workerId="private-agent")
     return {
         "task": submitted["task"]["id"],
+        "batched": batched["task"]["id"],
         "token": made["token"]["id"],
         "claim": claim["id"],
         "delegation": started["delegation"]["id"],
@@ -176,7 +178,7 @@ MUTATIONS = {
         "DISPATCH", f"(input: {{{KEY}, workerId: $worker, body: 1}}) {OUTCOME}", NOT_FOUND
     ),
     "followUpDelegation": Case(
-        "DISPATCH", f"(input: {{{KEY}, id: $delegation, body: 1}}) {OUTCOME}", NOT_FOUND
+        "DISPATCH MODERATE", f"(input: {{{KEY}, id: $delegation, body: 1}}) {OUTCOME}", NOT_FOUND
     ),
     "cancelMessage": Case("DISPATCH", f"(input: {{id: $message}}) {OUTCOME}", NOT_FOUND),
     "stopDelegation": Case(
@@ -188,8 +190,12 @@ MUTATIONS = {
         "DISPATCH WRITE MODERATE", f"(input: {{id: $task, priority: 1}}) {OUTCOME}", NOT_FOUND
     ),
     "cancelTask": Case("DISPATCH WRITE MODERATE", f"(input: {{id: $task}}) {OUTCOME}", NOT_FOUND),
+    "cancelTasks": Case(
+        "DISPATCH WRITE MODERATE", f"(input: {{filter: {{ids: [$batched]}}, dryRun: true}}) {TALLY}", NOBODY
+    ),
     "beginRun": Case("WRITE", f"(input: {{{KEY}, workerId: $worker}}) {OUTCOME}", DENIED),
     "continueRun": Case("WRITE", f"(input: {{{KEY}, id: $run}}) {OUTCOME}", NOT_FOUND),
+    "saveStep": Case("WRITE", f'(input: {{runId: $run, name: "draft"}}) {OUTCOME}', NOT_FOUND),
     "settleRun": Case("WRITE", f"(input: {{id: $run, outcome: FAILED}}) {OUTCOME}", NOT_FOUND),
 }
 

@@ -54,11 +54,18 @@ class World:
         replayed = await owner.mutate("beginRun", "token", key="own", workerId="own", ttlSeconds=600)
         matching = {"labels": [{"key": "zone"}]}
         matched = await submit(owner, "private", matching, labels=labelled(kind="open"))
-        child = await submit(owner, "own", {"ids": [], **matching}, parentRunId=self.run["id"])
+        child = await submit(
+            owner,
+            "own",
+            {"ids": [], **matching},
+            parentRunId=self.run["id"],
+            escalations=[{"afterSeconds": 600, "priority": 1}],
+        )
         below = await Desk.open(owner, id="child", displayName="private")
         own_child = await below.start("own", parentRunId=self.run["id"])
         await below.settle(await below.begin(), result="for the parent")
         await self.desk.carry_on(self.run)
+        await owner.mutate("saveStep", runId=self.run["id"], name="own", value="own")
         await self.desk.follow_up(own, "own")
 
         acquired = await owner.mutate("acquireLease", "token lease { id }", key="own", pool="shared")
@@ -96,6 +103,7 @@ class World:
             "worker.mutation": {
                 "reportWorkerReadiness": '(input: {id: "own", fence: FENCE, ready: true})',
                 "continueRun": f'(input: {{key: "own", id: "{run}", takeMessages: false}})',
+                "saveStep": f'(input: {{runId: "{run}", name: "own"}})',
             },
         }
         return self

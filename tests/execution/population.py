@@ -55,6 +55,7 @@ async def populate(site, owner):
         "taskId": tasks,
         "taskIds": tasks,
         "parentRunId": runs,
+        "runId": runs,
         "entityIds": ids_by_owner["node"],
         "key": ["claim", "lease", *"abcdefghijklmnop"],
         "pool": ["default", "default", "absent"],
@@ -126,6 +127,7 @@ async def _add_delegations(site, owner):
     parent = await start("parent", grant={"tools": ["search"], "maxDepth": 2}, budget={"tokens": 2**40})
     run = await begin("parent")
     await site.mutate(owner, "continueRun", key="progress", id=run, update=[1, None], usage={"tokens": 5})
+    await site.mutate(owner, "saveStep", runId=run, name="draft", value={"text": [1, None]})
     child = await start("child", parentRunId=run, budget={"tokens": 10})
     child_run = await begin("child")
     await site.mutate(owner, "settleRun", id=child_run, outcome="COMPLETED", result={"found": 1.5})

@@ -42,7 +42,7 @@ class Site:
         assert not result.errors, result.errors
         return json.loads(result.encode())["data"]
 
-    async def mutate(self, caller, name, selection="__typename", **fields):
+    async def mutate(self, caller, name, selection="__typename", /, **fields):
         """Return the payload, which must hold no refusal."""
         input_type = f"{name[0].upper()}{name[1:]}Input"
         field = f"{name}(input: $input) {{ error {{ message }} {selection} }}"

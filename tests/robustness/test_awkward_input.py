@@ -61,6 +61,7 @@ async def open_records(random, pool, sound_share):
         "RegisterWorkerInput.id": fresh,
         "node.id": [worker, *owners],
         "parentRunId": [run["id"]],
+        "runId": [run["id"]],
         "pool": [pool.name],
         "name": [pool.name],
         "expectedVersion": [1, 2],

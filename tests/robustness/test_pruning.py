@@ -19,7 +19,7 @@ from muster.store.tables import metadata
 from tests.execution.sites import new_owner, open_site
 
 RETENTION = timedelta(days=30)
-GROWING = ("leases", "machines", "claims", "delegations", "messages", "runs", "updates", "used_keys")
+GROWING = ("leases", "machines", "claims", "delegations", "messages", "runs", "steps", "updates", "used_keys")
 
 
 class Office:
@@ -59,6 +59,7 @@ class Office:
             )
             run = await self.make("beginRun", "run", **fields)
             await self.make("continueRun", "run", key=key, id=run, update="halfway")
+            await self.site.mutate(self.caller, "saveStep", runId=run, name="draft", value=1)
             endings += [
                 ("stopDelegation", {"key": key, "id": started, "waitMs": 0}),
                 ("settleRun", {"id": run, "outcome": "ABORTED"}),

@@ -24,6 +24,7 @@ SHARED_INPUT_TYPES = {
     "renewClaim": "RenewInput",
     "archiveWorkers": "WorkersInput",
     "adoptWorkers": "WorkersInput",
+    "cancelTasks": "TasksInput",
     "drainPool": "PoolInput",
     "resumePool": "PoolInput",
 }

@@ -13,7 +13,7 @@ REGISTRY_FIELDS = {
     *("recipient", "putRecipient", "refreshRecipients", "definitions", "publishDefinition"),
     *("claim", "claimWorker", "renewClaim", "releaseClaim", "delegation", "delegations"),
     *("startDelegation", "followUpDelegation", "cancelMessage", "stopDelegation"),
-    *("beginRun", "continueRun", "settleRun"),
+    *("beginRun", "continueRun", "saveStep", "settleRun"),
 }
 
 
