@@ -75,11 +75,17 @@ async def stored_page(
     return await fleet.store.scan(tenant, task_lists.scanned_page, *page) if found is None else found
 
 
-def children(
+async def children(
     fleet: Fleet, tenant: str, task: Task, first: int, after: str | None, as_of: Cursor | None
-) -> Awaitable[Page[Task]]:
-    wanted = TaskFilter(parent_id=task.delegation_id) if task.delegation_id else TaskFilter(ids=())
-    return tasks(fleet, tenant, wanted, TaskOrder.OLDEST, first, after, as_of)
+) -> Page[Task]:
+    fleet.limits.check_first(first)
+    order, parent_id = TaskOrder.OLDEST, task.delegation_id or ""  # One that never ran has no children.
+    place = order.place_after(after)
+    found = await fleet.store.related(
+        tenant, task_lists.children_of, parent_id, place[2] if place else "", first + 1, rows=first + 1
+    )
+    count = partial(fleet.store.scan, tenant, task_lists.count, TaskFilter(parent_id=parent_id))
+    return Page(found[:first], len(found) > first, after is not None, as_of, count, order.cursor_of)
 
 
 async def task_of_delegation(fleet: Fleet, tenant: str, delegation_id: str) -> Task | None:
@@ -88,9 +94,9 @@ async def task_of_delegation(fleet: Fleet, tenant: str, delegation_id: str) -> T
 
 
 async def usage(fleet: Fleet, tenant: str, task: Task) -> Usage:
-    delegation = (
-        await fleet.store.get(tenant, DELEGATIONS, task.delegation_id) if task.delegation_id else None
-    )
+    if task.delegation_id is None:
+        return Usage()
+    delegation = await fleet.store.get(tenant, DELEGATIONS, task.delegation_id)
     return delegation.usage if delegation else Usage()
 
 

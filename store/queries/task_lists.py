@@ -15,8 +15,8 @@ from muster.model.tasks import Task, TaskState
 from muster.store.queries.task_filters import Matching, matching
 from muster.store.queries.task_ranges import EVERY_TASK, Walk
 from muster.store.queries.tasks import QUEUES, TASKS
-from muster.store.reader import TENANT, Condition, Reader, Statement
-from muster.store.tables.expressions import at_keys, unindexed
+from muster.store.reader import TENANT, Condition, Reader, Statement, grouped
+from muster.store.tables.expressions import PARENT, at_keys, first_of_each, unindexed
 from muster.store.tables.ranges import index_range
 
 _QUICK_IDS = 4_000
@@ -27,6 +27,10 @@ _GROWTH = 8
 
 _c = TASKS.c
 _QUEUED_ONLY = TaskFilter(states=(TaskState.QUEUED,))
+_IS_LATER_CHILD = (TASKS.in_tenant, _c.parent_id == PARENT, _c.id > sa.bindparam("after"))
+_CHILDREN_OF_EACH = TASKS.select_everywhere.where(
+    first_of_each(TASKS.table, _IS_LATER_CHILD, _c.id)
+).order_by(_c.id)
 
 
 def queued_in_queue(
@@ -78,6 +82,11 @@ async def still_matching(reader: Reader, wanted: TaskFilter, ids: Sequence[str])
     """Oldest first."""
     rows = _among(ids, await matching(reader, wanted))
     return await reader.find(TASKS, _page(rows, TaskOrder.OLDEST, None, len(ids)))
+
+
+async def children_of(reader: Reader, ids: list[str], after: str, limit: int) -> dict[str, list[Task]]:
+    found = await reader.find(TASKS, _CHILDREN_OF_EACH, parents=ids, after=after, limit=limit)
+    return grouped(ids, found, lambda task: task.parent_id or "")
 
 
 async def count(reader: Reader, wanted: TaskFilter) -> int:

@@ -1,5 +1,6 @@
 """What a task and a run show of each other, of their family and of their settings."""
 
+from tests.fairness.watching import statements_of
 from tests.support.delegations import Desk, code_of
 from tests.support.tasks import read_task, submit
 
@@ -69,3 +70,20 @@ async def test_a_moderator_may_follow_up_anyones_delegation(tenant, client):
     await desk.seen_by(await tenant.client("moderator", ["MODERATE"])).follow_up(delegation, "stop at ten")
 
     assert [message["body"] for message in (await desk.carry_on(run))["messages"]] == ["first", "stop at ten"]
+
+
+async def test_the_tasks_of_a_page_share_one_statement_for_their_children(embed_gateway, database):
+    tenant = (await embed_gateway(database)).tenant()
+    client = await tenant.client()
+    desk, expected = await Desk.open(client), {}
+    for _ in range(5):
+        parent, run = await submit(client), await desk.begin()
+        children = [await submit(client, selector={"ids": []}, parentRunId=run["id"]) for _ in range(3)]
+        expected[parent["id"]] = [{"id": child["id"]} for child in children[:2]]
+    page = "{ tasks(filter: {states: [RUNNING]}) { nodes { id children(first: 2) { nodes { id } } } } }"
+
+    with statements_of(tenant) as statements:
+        nodes = (await client.query(page))["tasks"]["nodes"]
+
+    assert {node["id"]: node["children"]["nodes"] for node in nodes} == expected
+    assert sum("tasks.parent_id = " in statement for statement in statements) == 1
