@@ -43,7 +43,7 @@ class TaskFilter:
     labels: list[LabelMatchInput] | None = about("All of these labels.")
     search: str | None = about("Text to find, literally and in any case, in the id or title.")
     for_worker: strawberry.ID | None = about("Those whose selector this worker matches.")
-    parent_id: strawberry.ID | None = about("The children of this delegation.")
+    parent_id: strawberry.ID | None = about("The children of this task or delegation.")
     submitted_after: datetime | None = about("Those submitted later than this.")
     queue_id: strawberry.ID | None = about("Those with the selector and pool of this `TaskQueue`.")
     ids: list[strawberry.ID] | None = about("Any of these tasks, up to 1,000. An empty list matches nothing.")

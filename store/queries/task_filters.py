@@ -1,7 +1,7 @@
 """What a `TaskFilter` asks of a task's row, and the indexes that lead to the rows that may match."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
@@ -38,6 +38,10 @@ class Matching:
 
 
 async def matching(reader: Reader, wanted: TaskFilter) -> Matching:
+    if wanted.parent_id and wanted.parent_id.startswith(TASK_PREFIX):
+        parent = await reader.get(TASKS, wanted.parent_id)
+        if parent and parent.delegation_id:
+            wanted = replace(wanted, parent_id=parent.delegation_id)
     queue_ids = None if wanted.queue_id is None else [wanted.queue_id]
     if wanted.for_worker is not None:
         admitted = await _queues_for(reader, wanted.for_worker, wanted.states)

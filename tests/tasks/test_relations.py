@@ -52,6 +52,17 @@ async def test_children_are_paged_and_lead_back_to_their_parent(client):
     ]
 
 
+async def test_a_filter_finds_children_by_the_id_of_their_parent_task(client):
+    desk = await Desk.open(client)
+    parent, run = await submit(client), await desk.begin()
+    child, childless = await submit(client, parentRunId=run["id"]), await submit(client)
+    document = "query ($id: ID!) { tasks(filter: {parentId: $id}) { totalCount nodes { id } } }"
+
+    found = [(await client.query(document, id=each["id"]))["tasks"] for each in (parent, childless)]
+
+    assert found == [{"totalCount": 1, "nodes": [{"id": child["id"]}]}, {"totalCount": 0, "nodes": []}]
+
+
 async def test_a_delegation_is_no_task_to_its_run_or_its_child(client):
     desk = await Desk.open(client)
     delegation, run = await desk.running()
