@@ -4,68 +4,66 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-from muster.model import task_lives
 from muster.model.budgets import Amounts, Grant
 from muster.model.callers import DEFAULT_TENANT
 from muster.model.content import json_content
+from muster.model.ids import Prefix, new_id
 from muster.model.labels import LabelMatch
 from muster.model.selectors import Selector, anchors_of
-from muster.model.task_requests import HORIZON
-from muster.model.tasks import BacklogSize, Retry, Task, TaskQueue
+from muster.model.work import events
+from muster.model.work.queues import BacklogSize, TaskQueue
+from muster.model.work.records import TASK_PREFIX, Work
+from muster.model.work.requests import HORIZON
+from muster.model.work.transitions import step
 from muster.store import tables
-from muster.store.queries.tasks import BACKLOG_SIZES, QUEUES, TASKS
+from muster.store.queries.queues import BACKLOG_SIZES, QUEUES
+from muster.store.queries.work import WORK
 
 # Their arrivals lie before the log's first position, so they are ahead of any task that is submitted later.
 _OWN_COLUMNS = {
     "tenant": f"'{DEFAULT_TENANT}'",
     "id": "'tsk_0_' || n || '_' || id",
+    "message_id": "message_id || n",
+    "accepted_message_id": "message_id || n",
+    "queue": """'["' || message_id || n || '"]'""",
     "arrival": "-n",
     "turn": "-n",
 }
-_COLUMNS = {column.name: f'"{column.name}"' for column in tables.tasks.c}
+_COLUMNS = {column.name: f'"{column.name}"' for column in tables.work.c}
 _MULTIPLY = f"""
     WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < :depth)
-    INSERT INTO tasks ({", ".join(_COLUMNS.values())}) SELECT {", ".join((_COLUMNS | _OWN_COLUMNS).values())}
-    FROM numbers CROSS JOIN tasks WHERE tenant = 'models'
+    INSERT INTO work ({", ".join(_COLUMNS.values())}) SELECT {", ".join((_COLUMNS | _OWN_COLUMNS).values())}
+    FROM numbers CROSS JOIN work WHERE tenant = 'models'
 """
 
 
-def _model(rack: int, submitter: str, now: datetime) -> Task:
-    task = Task(
-        id=str(rack),
-        submitter=submitter,
-        title=None,
-        labels=(),
-        body=json_content(rack),
-        selector=Selector(labels=(LabelMatch("rack", (str(rack),)),)),
-        pool_name=None,
-        priority=0,
-        not_before=None,
-        deadline=now + HORIZON,
-        timeout_seconds=None,
-        retry=Retry(),
-        escalations=(),
-        parent_id=None,
-        depth=0,
-        grant=Grant((), 0),
-        budget=Amounts(),
+def _model(rack: int, submitter: str, now: datetime) -> Work:
+    task = Work(
+        f"{TASK_PREFIX}{rack}",
+        submitter,
         created_at=now,
         changed_at=now,
         first_due_at=now,
+        deadline=now + HORIZON,
+        message_id=Prefix.MESSAGE.new_id(),
+        body=json_content(rack),
+        grant=Grant((), 0),
+        budget=Amounts(),
+        selector=Selector(labels=(LabelMatch("rack", (str(rack),)),)),
     )
-    return task_lives.queued(task, task_lives.Moment(now, 0), now)
+    return step(task, events.Submit(), events.Context(now, 0, new_id, 0, None, {}, None, None))[0]
 
 
 def insert_tasks(connection: sa.Connection, submitter: str, queues: int, depth: int) -> None:
     """Muster's own code makes one task of each queue, and SQL multiplies them."""
     now, tenant = datetime.now(UTC), {"tenant": DEFAULT_TENANT}
     models = [_model(rack, submitter, now) for rack in range(1, queues + 1)]
-    for index in tables.tasks.indexes:
+    for index in tables.work.indexes:
         index.drop(connection)
-    connection.execute(TASKS.table.insert(), [{"tenant": "models", **TASKS.columns(task)} for task in models])
+    connection.execute(WORK.table.insert(), [{"tenant": "models", **WORK.columns(task)} for task in models])
     connection.execute(sa.text(_MULTIPLY), {"depth": depth})
-    connection.execute(tables.tasks.delete().where(TASKS.c.tenant == "models"))
-    for index in tables.tasks.indexes:
+    connection.execute(tables.work.delete().where(WORK.c.tenant == "models"))
+    for index in tables.work.indexes:
         index.create(connection)
     for task in models:
         anchors = anchors_of(task.selector.clauses[0])

@@ -13,7 +13,7 @@ from muster.cli.output import eligibility_text, plain, print_json, to_the_second
 from muster.client import Client, RequestError, connect
 from muster.model.changes import Topic
 from muster.model.errors import FaultCode
-from muster.model.tasks import TaskState
+from muster.model.work.states import WorkState
 
 app = typer.Typer(help="Follow changes as they happen, across restarts.", no_args_is_help=True)
 
@@ -159,7 +159,7 @@ def _summary(topic: str, change: dict[str, Any]) -> tuple[str, str | Text, str |
             return change["delegation"]["id"], change["delegationAction"], change["delegationState"]
         case "task":
             task, state = change["task"], change["taskState"]
-            cause = f", {task['endReason']}" if state == TaskState.FAILED else ""
+            cause = f", {task['endReason']}" if state == WorkState.FAILED else ""
             title = f": {task['title']}" if task["title"] else ""
             return change["taskId"], change["taskAction"], state + cause + title
         case _:  # From a newer gateway.

@@ -4,30 +4,28 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
-from muster.fleet import draining, expiry, holds, overruns, pruning
+from muster.fleet import draining, expiry, holds, pruning
 from muster.fleet.background.agenda import LOOK_SECONDS, Agenda
 from muster.fleet.background.duties import Chore, Duties, Duty
 from muster.fleet.background.loops import Background, every, surviving, through_outages
-from muster.fleet.delegations import steering
 from muster.fleet.fleet import Fleet
 from muster.fleet.pools import copies
 from muster.fleet.pools.machinery import Machinery
 from muster.fleet.pools.tunnels.upkeep import TunnelUpkeep
 from muster.fleet.pools.upkeep import Upkeep
 from muster.fleet.rewinding import Rewinder
-from muster.fleet.tasks import orphans
+from muster.fleet.work import timers
 from muster.fleet.workers import archiving, heartbeats, recipients
 from muster.model.changes import LeaseChanged, MachineChanged, PoolChanged, TaskChanged
-from muster.model.tasks import TaskState
+from muster.model.work.states import WorkState
 from muster.store.database.doorbell import Doorbell
 from muster.store.database.postgres.writers import evict_stalled_writers
 from muster.store.queries.agenda import HAS_POOL_WORK
-from muster.store.queries.delegations import HAS_OVERDUE
+from muster.store.queries.cascades import HAS_CASCADES
 from muster.store.queries.drains import HAS_DUE_DRAINS
 from muster.store.queries.expiry import HAS_DUE_HOLDS
-from muster.store.queries.orphans import HAS_ORPHANS
-from muster.store.queries.tasks import HAS_DUE_TASKS
 from muster.store.queries.tunnels import HAS_TUNNELS
+from muster.store.queries.work import HAS_DUE_WORK
 from muster.store.queries.workers import HAS_ANY_DUE_FOR_THE_ARCHIVE, HAS_LAPSED_HEARTBEATS
 from muster.store.writer import Commit
 
@@ -57,13 +55,11 @@ def _chores(fleet: Fleet, agenda: Agenda) -> list[Chore]:
     ]
     if policy.worker_registry:
         poll_seconds = policy.recipient_poll_seconds if fleet.directory.is_remote else _BUILT_IN_POLL_SECONDS
-        stop_overdue = partial(steering.stop_overdue, fleet)
         chores += [
             Chore("Heartbeat expiry", heartbeats.sweep, SWEEP_SECONDS, agenda.alarm(HAS_LAPSED_HEARTBEATS)),
-            Chore("Stopping old delegations", stop_overdue, SWEEP_SECONDS, agenda.alarm(HAS_OVERDUE)),
             Chore("Draining", partial(draining.sweep, fleet), SWEEP_SECONDS, agenda.alarm(HAS_DUE_DRAINS)),
-            Chore("Task timers", partial(overruns.sweep, fleet), _TIMER_SECONDS, agenda.alarm(HAS_DUE_TASKS)),
-            Chore("Ending orphans", orphans.sweep, SWEEP_SECONDS, agenda.alarm(HAS_ORPHANS)),
+            Chore("Work timers", partial(timers.sweep, fleet), _TIMER_SECONDS, agenda.alarm(HAS_DUE_WORK)),
+            Chore("Cascading", timers.cascade, _TIMER_SECONDS, agenda.alarm(HAS_CASCADES)),
             Chore("Archiving", archiving.sweep, SWEEP_SECONDS, agenda.alarm(HAS_ANY_DUE_FOR_THE_ARCHIVE)),
             Chore("Recipient polling", partial(recipients.poll, fleet), poll_seconds),
         ]
@@ -80,9 +76,9 @@ def _changes_a_pool(commit: Commit) -> bool:
 
 
 def _delays_a_task(commit: Commit) -> bool:
-    """A delay or a back-off may be too short for the agenda to see it coming."""
+    """A delay may be too short for the agenda to see it coming, as is a retried parent's for its children."""
     return any(
-        isinstance(change, TaskChanged) and change.task_state is TaskState.QUEUED and change.selector is None
+        isinstance(change, TaskChanged) and change.task_state is WorkState.QUEUED and change.selector is None
         for change in commit.changes
     )
 
@@ -97,7 +93,7 @@ async def running(fleet: Fleet) -> AsyncIterator[Duties]:
     await through_outages(partial(copies.settle, fleet.store, holds.revoke_lease))
     agenda = Agenda(fleet.store)
     upkeep_alarms = agenda.alarm(HAS_POOL_WORK), agenda.alarm(HAS_TUNNELS)
-    timers_alarm = agenda.alarm(HAS_DUE_TASKS)
+    timers_alarm, cascade_alarm = agenda.alarm(HAS_DUE_WORK), agenda.alarm(HAS_CASCADES)
 
     def wake_upkeep() -> None:
         for alarm in upkeep_alarms:
@@ -108,6 +104,7 @@ async def running(fleet: Fleet) -> AsyncIterator[Duties]:
             wake_upkeep()
         if _delays_a_task(commit):
             timers_alarm.set()
+            cascade_alarm.set()
 
     def hear_ring(tenant: str) -> None:
         fleet.feed.ring(tenant)

@@ -4,16 +4,16 @@ from functools import partial
 
 from muster.fleet import holds
 from muster.fleet.background.duties import Duty
-from muster.fleet.delegations.conversation import conversing
-from muster.fleet.delegations.loading import load_runs
 from muster.fleet.fleet import Fleet
+from muster.fleet.work import load, save
 from muster.fleet.workers import recording
 from muster.model.claims import ClaimState
 from muster.model.records import replace
+from muster.model.work import events
 from muster.store.queries import drains
 from muster.store.queries.claims import CLAIMS
-from muster.store.queries.delegations import RUNS
 from muster.store.queries.due_rows import DueRows
+from muster.store.queries.work import RUNS
 from muster.store.queries.workers import WORKERS
 from muster.store.transaction import Transaction
 
@@ -51,8 +51,7 @@ async def _revoke(fleet: Fleet, duty: Duty, due: DueRows, tx: Transaction) -> No
 
 
 async def _drain_runs(tx: Transaction, run_ids: list[str]) -> None:
-    await load_runs(tx, run_ids)
+    await load.runs(tx, run_ids)
     for run in (await tx.get_many(RUNS, run_ids)).values():
         if not run.drained:
-            async with conversing(tx, run.delegation_id) as conversation:
-                await conversation.drain()
+            await save.apply(tx, run.work_id, events.Drain())

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from muster.fleet.feed.feed import Feed
-from muster.fleet.feed.waiters import Waiters
 from muster.fleet.tokens import Tokens
+from muster.fleet.wakeups.waiters import Waiters
 from muster.model.errors import Error
 from muster.model.records import record
 from muster.model.tunnels import Address

@@ -1,26 +1,22 @@
-"""Renews and ends leases, claims and runs. Whatever ends one of the three ends the others in that commit."""
+"""Renews and ends leases and claims. Whatever ends one of the two ends the other, and loses their run."""
 
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from muster.fleet.claims import slots
-from muster.fleet.delegations import checks, children
-from muster.fleet.delegations.conversation import conversing
-from muster.fleet.delegations.loading import load_runs
 from muster.fleet.fleet import Fleet
 from muster.fleet.pools.ledger import Ledger, renew_lease_alone
+from muster.fleet.work import save
 from muster.model import permissions
 from muster.model.callers import Caller
 from muster.model.claims import Claim, ClaimState
-from muster.model.delegation_requests import Settlement
-from muster.model.delegations import Run
-from muster.model.errors import ErrorCode, ended, invalid, not_found, refusal
-from muster.model.fingerprints import fingerprint
+from muster.model.errors import ErrorCode, ended, not_found, refusal
 from muster.model.limits import check_at_least
-from muster.model.pools import Lease, LeaseState, MachineHealth
+from muster.model.pools import Lease, MachineHealth
+from muster.model.work import events
 from muster.store.queries.claims import CLAIMS
-from muster.store.queries.delegations import DELEGATIONS, RUNS
 from muster.store.queries.pools import LEASES
+from muster.store.queries.work import RUNS
 from muster.store.reader import Records
 from muster.store.transaction import Transaction
 from muster.store.writer import Committed
@@ -52,30 +48,6 @@ async def release_claim(fleet: Fleet, caller: Caller, claim_id: str) -> Committe
     return await _release(fleet, caller, CLAIMS, claim_id, None)
 
 
-async def settle_run(fleet: Fleet, caller: Caller, run_id: str, settlement: Settlement) -> Committed[Run]:
-    fleet.limits.check_id("id", run_id)
-    settlement.check(fleet.limits)
-
-    async def settle(tx: Transaction) -> Run:
-        run = await checks.own_run(tx, run_id, caller)
-        if run.settlement == fingerprint(settlement):
-            return run
-        checks.check_open(run)
-        if (
-            settlement.retry_after_ms is not None
-            and not (await tx.require(DELEGATIONS, run.delegation_id)).task_id
-        ):
-            raise invalid("retryAfterMs", "is for the run of a task")
-        wait_for = settlement.wait_for
-        awaited = await children.to_wait_for(tx, run.delegation_id, wait_for) if wait_for else []
-        async with conversing(tx, run.delegation_id) as conversation:
-            await conversation.settle(settlement, awaited)
-        await end_all(tx, [await tx.require(CLAIMS, run.claim_id)], ClaimState.RELEASED)
-        return await tx.require(RUNS, run_id)
-
-    return await fleet.store.write(caller, settle, [(load_runs, run_id)])
-
-
 async def _renew(
     fleet: Fleet, caller: Caller, holds: Records[HoldT], hold_id: str, ttl_seconds: int | None
 ) -> Committed[HoldT]:
@@ -87,7 +59,7 @@ async def _renew(
         if not hold.is_open:
             raise ended(_noun(holds), hold.id, hold.state)
         ttl_ms = ttl_seconds * 1000 if ttl_seconds else hold.ttl_ms
-        claim, lease = await _claim_and_lease(tx, hold)
+        claim, lease = await slots.claim_and_lease(tx, hold)
         if claim:
             await slots.renew(tx, claim, ttl_ms)
         elif lease:
@@ -150,27 +122,8 @@ async def _authorized(
     return hold
 
 
-async def _claim_and_lease(tx: Transaction, hold: Lease | Claim) -> tuple[Claim | None, Lease | None]:
-    """The claim and the lease that go together, as they are now."""
-    claim_id, lease_id = (hold.id, hold.lease_id) if isinstance(hold, Claim) else (hold.claim_id, hold.id)
-    # Of a pair that ended long ago, one may have been pruned.
-    claim = await tx.get(CLAIMS, claim_id) if claim_id else None
-    lease = await tx.get(LEASES, lease_id) if lease_id else None
-    return claim, lease
-
-
 async def _end(tx: Transaction, hold: Lease | Claim, how: ClaimState, poison: str | None) -> Ledger | None:
-    """Ends whichever of the run, claim and lease are still open. Returns the pool to rebalance."""
-    claim, lease = await _claim_and_lease(tx, hold)
-    if claim and claim.is_open:
-        if claim.run_id and (run := await tx.require(RUNS, claim.run_id)).is_open:
-            async with conversing(tx, run.delegation_id) as conversation:
-                await conversation.lose_run()
-        await slots.free(tx, claim, how)
-    if lease is None or not lease.is_open:
-        return None
-    ledger = await Ledger.open_for(tx, lease.pool_name, lease)
-    # Nothing ran on a place that was granted and not taken up, so its machine stays warm.
-    is_unused = lease.work_id is not None and how is ClaimState.EXPIRED
-    ledger.end(lease.id, LeaseState.RELEASED if is_unused else LeaseState[how], poison)
-    return ledger
+    claim, _ = await slots.claim_and_lease(tx, hold)
+    if claim and claim.is_open and claim.run_id:
+        await save.apply(tx, (await tx.require(RUNS, claim.run_id)).work_id, events.Lose())
+    return await slots.release(tx, hold, how, poison)

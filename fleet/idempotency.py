@@ -1,11 +1,15 @@
 """The one way that a keyed command is recognised when it comes again."""
 
-from muster.model.errors import ErrorCode, refusal
+from copy import copy
+
+from muster.model.errors import ErrorCode, Refusal, refusal
 from muster.model.fingerprints import fingerprint
 from muster.model.keys import UsedKey
 from muster.model.limits import Limits
+from muster.model.work.records import Work
 from muster.store.queries.keys import USED_KEYS
 from muster.store.transaction import Transaction
+from muster.store.writer import Need
 
 
 class IdempotencyKey:
@@ -16,21 +20,35 @@ class IdempotencyKey:
     ) -> None:
         """`request` and `added` are the operation's input, as `fingerprint` takes it."""
         limits.check_id("key", key)
-        self._id = fingerprint(operation, owner, key)
-        self._request = fingerprint(*request, **added)
-        self.need = (USED_KEYS, self._id)
+        self._key = key
+        self.id = fingerprint(operation, owner, key)
+        self.request = fingerprint(*request, **added)
+
+    @property
+    def need(self) -> Need:
+        return USED_KEYS, self.id
+
+    def of_child(self, operation: str, parent: Work | None) -> "IdempotencyKey":
+        """A child's key is its parent's, so that the parent's next run finds the same child."""
+        if parent is None:
+            return self
+        scoped = copy(self)
+        scoped.id = fingerprint(operation, parent.delegation_id, self._key)
+        return scoped
 
     async def first_use(self, tx: Transaction) -> UsedKey | None:
-        return await tx.get(USED_KEYS, self._id)
+        return await tx.get(USED_KEYS, self.id)
 
     async def replayed(self, tx: Transaction) -> str | None:
         """The id of what the first request made, if there was one."""
         used = await self.first_use(tx)
-        if used and used.request != self._request:
-            raise refusal(
-                ErrorCode.IDEMPOTENCY_CONFLICT, "This `key` was used with other input. Use a new key."
-            )
+        if used and used.request != self.request:
+            raise conflict()
         return used.result_id if used else None
 
     def use(self, tx: Transaction, result_id: str, kept_by: str | None = None) -> None:
-        tx.put(USED_KEYS, UsedKey(self._id, self._request, result_id, kept_by or result_id, tx.now))
+        tx.put(USED_KEYS, UsedKey(self.id, self.request, result_id, kept_by or result_id, tx.now))
+
+
+def conflict() -> Refusal:
+    return refusal(ErrorCode.IDEMPOTENCY_CONFLICT, "This `key` was used with other input. Use a new key.")

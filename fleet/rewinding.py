@@ -6,20 +6,20 @@ from functools import partial
 
 from muster.fleet.background.duties import Duty
 from muster.fleet.background.loops import surviving
-from muster.fleet.backlog import board
 from muster.fleet.claims import slots
 from muster.fleet.pools.ledger import Ledger, renew_lease_alone
+from muster.fleet.work import load, save
 from muster.fleet.workers import recording
-from muster.model import task_lives
 from muster.model.durations import back_off, milliseconds
 from muster.model.errors import Fault, Refusal
 from muster.model.pools import LeaseState
 from muster.model.records import replace
+from muster.model.work import events
 from muster.store.database.clock import CLOCK_SLACK
 from muster.store.queries import rewinding
 from muster.store.queries.claims import CLAIMS
 from muster.store.queries.pools import LEASES, MACHINES
-from muster.store.queries.tasks import TASKS
+from muster.store.queries.work import WORK
 from muster.store.queries.workers import WORKERS
 from muster.store.transaction import Transaction
 
@@ -52,7 +52,7 @@ async def _rewind(duty: Duty) -> bool:
         (rewinding.leases_ahead, _rewind_leases),
         (rewinding.waits_ahead, _rewind_waits),
         (rewinding.workers_ahead, _rewind_workers),
-        (rewinding.tasks_ahead, _rewind_tasks),
+        (rewinding.work_ahead, _rewind_work),
         (rewinding.machines_ahead, _rewind_machines),
         (rewinding.pools_ahead, _rewind_pools),
     ):
@@ -112,9 +112,10 @@ async def _rewind_workers(ids: Sequence[str], tx: Transaction) -> None:
         await recording.save(tx, rewound)
 
 
-async def _rewind_tasks(ids: Sequence[str], tx: Transaction) -> None:
-    for task in (await tx.get_many(TASKS, ids)).values():
-        await board.save(tx, task_lives.rewound(task, tx.now), None)
+async def _rewind_work(ids: Sequence[str], tx: Transaction) -> None:
+    await load.work(tx, ids)
+    for work_id in await tx.get_many(WORK, ids):
+        await save.apply(tx, work_id, events.Rewind())
 
 
 async def _rewind_machines(ids: Sequence[str], tx: Transaction) -> None:

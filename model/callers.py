@@ -39,8 +39,9 @@ class Caller:
     """None for a JWT."""
     expires_at: datetime | None = None
     run_id: str | None = None
-    """Set for a run's own token, with that run's delegation."""
+    """Set for a run's own token, with that run's work under both its ids."""
     delegation_id: str | None = None
+    work_id: str | None = None
 
     @property
     def is_confined(self) -> bool:
@@ -84,6 +85,7 @@ class Token:
     """The token whose revocation ends this one too."""
     run_id: str | None = None
     delegation_id: str | None = None
+    work_id: str | None = None
 
     @property
     def caller(self) -> Caller:
@@ -97,6 +99,7 @@ class Token:
             self.expires_at,
             self.run_id,
             self.delegation_id,
+            self.work_id,
         )
 
     def state(self, now: datetime) -> str:

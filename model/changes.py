@@ -13,13 +13,12 @@ import orjson
 
 from muster.model.claims import ClaimState
 from muster.model.cursors import Cursor
-from muster.model.delegations import DelegationState, EndReason
 from muster.model.eligibility import Eligibility
 from muster.model.limits import Limits
 from muster.model.pools import LeaseState, MachineState, NoCapacityReason, PoolState
 from muster.model.records import Name, record
 from muster.model.selectors import Selector
-from muster.model.tasks import Task, TaskAction, TaskState
+from muster.model.work.states import DelegationState, EndReason, WorkState
 from muster.model.workers import Readiness, WorkerKind
 
 
@@ -187,12 +186,30 @@ class DelegationChanged(Change):
     update_id: str | None
 
 
+class TaskAction(Name):
+    SUBMITTED = auto()
+    UPDATED = auto()
+    ESCALATED = auto()
+    TAKEN = auto()
+    SUSPENDED = auto()
+    REQUEUED = auto()
+    CANCEL_REQUESTED = auto()
+    ENDED = auto()
+    PROGRESSED = auto()
+    MESSAGE_QUEUED = auto()
+    ABORT_REQUESTED = auto()
+    RETRIED = auto()
+
+
 @record
 class TaskChanged(Change):
     topic = Topic.TASK
 
     task_action: TaskAction
-    task_state: TaskState
+    task_state: WorkState
+    message_id: str | None = None
+    run_id: str | None = None
+    update_id: str | None = None
     # Set where it can now be taken, so that a gateway knows which of its polls to wake.
     selector: Selector | None = None
     reserved_for: str | None = None
@@ -200,22 +217,6 @@ class TaskChanged(Change):
     waited_ms: int | None = None
     ran_ms: int | None = None
     end_reason: EndReason | None = None
-
-    @classmethod
-    def of(cls, stamp: Stamp, task: Task, action: TaskAction) -> "TaskChanged":
-        is_first_run = action is TaskAction.TAKEN and task.started_at == task.run_began_at
-        has_run_and_ended = action is TaskAction.ENDED and task.started_at is not None
-        return cls(
-            stamp,
-            task.id,
-            action,
-            task.state,
-            task.selector if task.line else None,
-            task.worker_id if task.reserved_until else None,
-            task.waited_ms if is_first_run else None,
-            task.ran_ms if has_run_and_ended else None,
-            task.end_reason,
-        )
 
     @property
     def extra_bytes(self) -> int:

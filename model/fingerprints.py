@@ -12,11 +12,11 @@ import orjson
 
 from muster.model.budgets import Amounts, Grant
 from muster.model.claims import ClaimRequest
-from muster.model.delegation_requests import Progress, Settlement, Start
 from muster.model.pools import LeaseRequest
 from muster.model.profiles import EDITABLE, completed
 from muster.model.records import sha256
 from muster.model.subjects import DefinitionPin
+from muster.model.work.requests import Progress, Settlement, Start
 from muster.model.worker_requests import Registration, WorkerFilter
 from muster.model.workers import hash_capabilities
 

@@ -1,7 +1,6 @@
 """Ids that are unique across types, because each type has its own prefix."""
 
 import hashlib
-from datetime import datetime
 from enum import StrEnum
 
 from ulid import ULID
@@ -20,7 +19,7 @@ class Prefix(StrEnum):
     RUN = "run_"
 
     def new_id(self) -> str:
-        return f"{self}{ULID()}"
+        return new_id(self)
 
     @classmethod
     def of(cls, node_id: str) -> "Prefix":
@@ -28,9 +27,8 @@ class Prefix(StrEnum):
         return next((prefix for prefix in cls if node_id.startswith(prefix)), cls.WORKER)
 
 
-def time_in(made_id: str) -> datetime:
-    """When Muster made an id, by the clock of the gateway that did."""
-    return ULID.from_str(made_id.partition("_")[2]).datetime
+def new_id(prefix: str) -> str:
+    return f"{prefix}{ULID()}"
 
 
 def index_key(given_id: str) -> str:

@@ -15,5 +15,5 @@ class UsedKey:
     """The fingerprint of the input."""
     result_id: str
     kept_by: str
-    """The lease, claim or delegation that keeps this key for as long as it is open."""
+    """The lease, claim or work that keeps this key for as long as it is open."""
     used_at: datetime

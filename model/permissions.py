@@ -6,37 +6,19 @@ A root field first asks for the scope that its description names. All else that 
 from muster.model.budgets import BudgetScope
 from muster.model.callers import Caller, Scope, Token
 from muster.model.claims import Claim
-from muster.model.delegations import Delegation, Run
 from muster.model.pools import Lease
 from muster.model.records import record
 from muster.model.subjects import Subject, SubjectKind
-from muster.model.tasks import Task
+from muster.model.work.records import Run, Work
 from muster.model.workers import Worker, WorkerKind
 
 
 @record
 class Parent:
-    """What decides who may steer a delegation's children."""
+    """What decides who may steer work's children."""
 
     worker: Worker
     open_run: Run | None
-
-
-@record
-class Work:
-    """What decides who sees the content of a delegation, or of a task that may have none yet."""
-
-    delegation_id: str | None
-    starter: str
-    parent_id: str | None
-
-    @classmethod
-    def of(cls, delegation: Delegation) -> "Work":
-        return cls(delegation.id, delegation.starter, delegation.parent_id)
-
-    @classmethod
-    def of_task(cls, task: Task) -> "Work":
-        return cls(task.delegation_id, task.submitter, task.parent_id)
 
 
 def owner_of_new_worker(caller: Caller, kind: WorkerKind, subject: Subject) -> str | None:
@@ -100,9 +82,9 @@ def require_to_start(
         caller.require(Scope.ADMIN)
 
 
-def scope_to_steer(delegation: Delegation | None) -> Scope:
+def scope_to_steer(work: Work | None) -> Scope:
     """The least that is needed: DISPATCH does for a child too."""
-    return Scope.WRITE if delegation and delegation.parent_id else Scope.DISPATCH
+    return Scope.WRITE if work and work.parent_id else Scope.DISPATCH
 
 
 def may_steer(caller: Caller, starter: str, parent: Parent | None) -> bool:
@@ -117,27 +99,27 @@ def may_steer(caller: Caller, starter: str, parent: Parent | None) -> bool:
 
 
 def may_manage(caller: Caller, starter: str, parent: Parent | None) -> bool:
-    """Follow up or stop a delegation, or update or cancel a task."""
+    """Send it a message, or change, stop or retry it."""
     return may_steer(caller, starter, parent) or _moderates(caller)
 
 
 def is_of_its_run(caller: Caller, work: Work) -> bool:
     """Whether this is a run's token, and the work that run's own or a child of it."""
-    return caller.delegation_id is not None and caller.delegation_id in (work.delegation_id, work.parent_id)
+    return caller.work_id is not None and caller.work_id in (work.id, work.parent_id)
 
 
-def reaches_task(caller: Caller, task: Task, own_worker: Worker | None) -> bool:
+def reaches_task(caller: Caller, task: Work, own_worker: Worker | None) -> bool:
     """For a confined token. Reaching a task shows none of its content."""
     if own_worker:
         return task.worker_id == own_worker.id or task.selector.admits(own_worker)
-    return is_of_its_run(caller, Work.of_task(task))
+    return is_of_its_run(caller, task)
 
 
 def oversees(caller: Caller, work: Work) -> bool:
     """Sees its content, whichever worker has it."""
     if caller.is_confined:
         return is_of_its_run(caller, work)
-    return (work.parent_id is None and caller.principal == work.starter) or _moderates(caller)
+    return (work.parent_id is None and caller.principal == work.submitter) or _moderates(caller)
 
 
 def may_see_content(caller: Caller, work: Work, worker: Worker | None, of_parent: Worker | None) -> bool:
@@ -146,7 +128,7 @@ def may_see_content(caller: Caller, work: Work, worker: Worker | None, of_parent
         return True
     if of_parent is None:
         return False
-    is_starter = caller.principal == work.starter and _has_charge(caller, work.starter, of_parent)
+    is_starter = caller.principal == work.submitter and _has_charge(caller, work.submitter, of_parent)
     return is_starter or may_run_as(caller, of_parent)
 
 

@@ -60,3 +60,8 @@ def given(value: T | Absent, otherwise: T) -> T:
 
 def sha256(content: bytes) -> str:
     return f"sha256:{hashlib.sha256(content).hexdigest()}"
+
+
+def shortened(digest: str) -> str:
+    """128 bits of it, for rows of which there are many."""
+    return digest[-32:]

@@ -12,7 +12,7 @@ from muster.model.callers import Caller, Scope
 from muster.model.changes import Topic
 from muster.model.cursors import Cursor
 from muster.model.ids import Prefix
-from muster.model.tasks import TASK_PREFIX
+from muster.model.work.records import TASK_PREFIX
 from muster.resolvers.context import (
     Context,
     Info,

@@ -4,15 +4,13 @@ from typing import Annotated
 
 import strawberry
 
-from muster.fleet import holds
-from muster.fleet.beginning import polling
-from muster.fleet.delegations import reading, running, starting, steering, steps
-from muster.fleet.delegations.reading import Receipt
-from muster.model import delegation_requests as requests
+from muster.fleet.work import poll, runs, steer, submit
+from muster.fleet.work.steer import Receipt
 from muster.model import permissions
 from muster.model.callers import Scope
-from muster.model.delegations import Summary
 from muster.model.paging import Page
+from muster.model.work.delegations import Delegation as DelegationView
+from muster.model.work.lists import DelegationFilter
 from muster.resolvers.context import Info, allowed, allowed_on_worker, allowed_or_confined
 from muster.resolvers.fields import refusable
 from muster.schema.common import After, First
@@ -35,10 +33,10 @@ class DelegationQuery:
     @resolved(Delegation | None, "A delegation by its id. Null where there is none.")
     async def delegation(
         self, info: Info, id: Annotated[strawberry.ID, argument("The delegation's id.")]
-    ) -> Summary | None:
+    ) -> DelegationView | None:
         context = allowed_or_confined(info, Scope.READ)
         delegation = await context.delegation(id)
-        if not (delegation and permissions.is_of_its_run(context.caller, permissions.Work.of(delegation))):
+        if not (delegation and permissions.is_of_its_run(context.caller, delegation.work)):
             context.caller.require(Scope.READ)
         return delegation
 
@@ -52,12 +50,10 @@ class DelegationQuery:
         first: First = 50,
         after: After = None,
         descending: Annotated[bool, argument("The newest first.")] = False,
-    ) -> Page[Summary]:
+    ) -> Page[DelegationView]:
         context = allowed(info, Scope.READ)
-        wanted = filter.to_model() if filter else requests.DelegationFilter()
-        return await reading.delegations(
-            context.fleet, context.tenant, wanted, first, after, descending=descending
-        )
+        wanted = filter.to_model() if filter else DelegationFilter()
+        return await context.delegations(wanted, first, after, descending=descending)
 
 
 @strawberry.type
@@ -71,7 +67,7 @@ class DelegationMutation:
         context = info.context
         permissions.require_to_start(context.caller, input.parent_run_id, input.budget_scope)
         return _payload(
-            await starting.start_delegation(
+            await submit.start_delegation(
                 context.fleet, context.caller, input.key, input.to_model(), input.parent_run_id
             )
         )
@@ -82,9 +78,7 @@ class DelegationMutation:
     ) -> DelegationPayload:
         context = allowed_or_confined(info, Scope.DISPATCH, Scope.WRITE, Scope.MODERATE)
         return _payload(
-            await steering.follow_up_delegation(
-                context.fleet, context.caller, input.key, input.id, input.body
-            )
+            await steer.follow_up_delegation(context.fleet, context.caller, input.key, input.id, input.body)
         )
 
     @refusable(
@@ -94,7 +88,7 @@ class DelegationMutation:
         self, info: Info, input: Annotated[inputs.CancelMessageInput, argument("The message.")]
     ) -> DelegationPayload:
         context = allowed_or_confined(info, Scope.DISPATCH, Scope.WRITE)
-        return _payload(await steering.cancel_message(context.fleet, context.caller, input.id))
+        return _payload(await steer.cancel_message(context.fleet, context.caller, input.id))
 
     @refusable(
         DelegationPayload, f"Seals the inbox, asks the run to abort, and waits. {_STEERING} Or MODERATE."
@@ -104,7 +98,7 @@ class DelegationMutation:
     ) -> DelegationPayload:
         context = allowed_or_confined(info, Scope.DISPATCH, Scope.WRITE, Scope.MODERATE)
         return _payload(
-            await steering.stop_delegation(
+            await steer.stop_delegation(
                 context.fleet, context.caller, input.key, input.id, input.wait_ms, context.parking
             )
         )
@@ -116,7 +110,7 @@ class DelegationMutation:
         self, info: Info, input: Annotated[inputs.BeginRunInput, argument("The worker.")]
     ) -> RunPayload:
         context = allowed_on_worker(info, input.worker_id, Scope.WRITE)
-        committed = await polling.begin_run(
+        committed = await poll.begin_run(
             context.fleet,
             context.caller,
             input.key,
@@ -129,6 +123,7 @@ class DelegationMutation:
             max_messages=input.max_messages,
         )
         if begun := committed.value:
+            context.hold(begun.held)
             return RunPayload(run=begun.run, token=begun.token, cursor=committed.cursor)
         return RunPayload(cursor=committed.cursor)
 
@@ -137,7 +132,7 @@ class DelegationMutation:
         self, info: Info, input: Annotated[inputs.ContinueRunInput, argument("The progress.")]
     ) -> RunPayload:
         context = allowed_or_confined(info, Scope.WRITE)
-        committed = await running.continue_run(
+        committed = await runs.continue_run(
             context.fleet,
             context.caller,
             input.key,
@@ -153,7 +148,7 @@ class DelegationMutation:
         self, info: Info, input: Annotated[inputs.SaveStepInput, argument("The step.")]
     ) -> StepPayload:
         context = allowed_or_confined(info, Scope.WRITE)
-        saved = await steps.save_step(context.fleet, context.caller, input.run_id, input.name, input.value)
+        saved = await runs.save_step(context.fleet, context.caller, input.run_id, input.name, input.value)
         return StepPayload(step=saved.value, cursor=saved.cursor)
 
     @refusable(RunPayload, "Ends a run, with its claim and lease. Needs WRITE.")
@@ -161,5 +156,5 @@ class DelegationMutation:
         self, info: Info, input: Annotated[inputs.SettleRunInput, argument("How it ended.")]
     ) -> RunPayload:
         context = allowed_or_confined(info, Scope.WRITE)
-        committed = await holds.settle_run(context.fleet, context.caller, input.id, input.to_model())
+        committed = await runs.settle_run(context.fleet, context.caller, input.id, input.to_model())
         return RunPayload(run=committed.value, cursor=committed.cursor)

@@ -27,6 +27,7 @@ _VIEWS = {
         continueRun:runPayload settleRun:runPayload saveStep:stepPayload releaseLease:leasePayload
         startDelegation:receipt followUpDelegation:receipt cancelMessage:receipt stopDelegation:receipt
         submitTask:taskPayload submitTasks:taskPayload updateTask:taskPayload cancelTask:taskPayload
+        sendTaskMessage:taskPayload
     """,
     "run.subscription": "live:run.query",
     # Any may see these.
@@ -91,7 +92,7 @@ _VIEWS = {
     "task": """
         id title submitter body contentVisible priority state failures maxAttempts result endReason
         createdAt notBefore deadline startedAt endedAt labels:label selector:selector pool:pool
-        timeoutSeconds retry:retry escalations:escalation usage:amounts
+        timeoutSeconds retry:retry escalations:escalation usage:amounts progress
         delegation:named parent:named parentTask:named
     """,
     "retry": "maxAttempts backoffMs maxBackoffMs",

@@ -6,16 +6,15 @@ from typing import Annotated
 import strawberry
 
 from muster.fleet.feed.feed import Watch
-from muster.fleet.tasks import bulk, reading, steering, submitting
-from muster.fleet.tasks.submitting import Submit
+from muster.fleet.work import bulk, read, steer, submit
+from muster.fleet.work.submit import Submit
 from muster.model import permissions
-from muster.model import tasks as model
 from muster.model.callers import Scope
 from muster.model.changes import ChangeFilter, Topic
 from muster.model.errors import Refusal
 from muster.model.paging import Page
-from muster.model.task_lists import QueueSummary, TaskOrder
-from muster.model.task_requests import TaskFilter
+from muster.model.work.lists import QueueSummary, TaskFilter, TaskOrder
+from muster.model.work.records import Work
 from muster.resolvers.context import Context, Info, allowed, allowed_on_worker, allowed_or_confined
 from muster.resolvers.fields import ResumeAfter, refusable, stream
 from muster.schema.common import After, First
@@ -35,7 +34,7 @@ def _wanted(given: inputs.TaskFilter | None) -> TaskFilter:
     return given.to_model() if given else TaskFilter()
 
 
-def _payload(context: Context, outcome: Committed[model.Task] | Refusal) -> TaskPayload:
+def _payload(context: Context, outcome: Committed[Work] | Refusal) -> TaskPayload:
     if isinstance(outcome, Refusal):
         return TaskPayload(error=context.refused(outcome))
     return TaskPayload(task=outcome.value, cursor=outcome.cursor)
@@ -43,17 +42,17 @@ def _payload(context: Context, outcome: Committed[model.Task] | Refusal) -> Task
 
 async def _submit(info: Info, given: list[inputs.SubmitTaskInput]) -> list[TaskPayload]:
     context = allowed_or_confined(info, Scope.DISPATCH, Scope.WRITE)
+    context.hold(())
     context.fleet.limits.check_count("bulk_size", "inputs", len(given))
     for each in given:
         permissions.require_to_start(context.caller, each.parent_run_id)
     submits = [Submit(each.key, each.to_model(), each.parent_run_id) for each in given]
     return [
-        _payload(context, each)
-        for each in await submitting.submit_tasks(context.fleet, context.caller, submits)
+        _payload(context, each) for each in await submit.submit_tasks(context.fleet, context.caller, submits)
     ]
 
 
-async def reachable_task(context: Context, task_id: str) -> model.Task | None:
+async def reachable_task(context: Context, task_id: str) -> Work | None:
     """A confined token reaches only some, and cannot tell the others from those that do not exist."""
     task, caller = await context.task(task_id), context.caller
     worker = await context.worker(caller.worker_id) if caller.worker_id else None
@@ -65,9 +64,7 @@ async def reachable_task(context: Context, task_id: str) -> model.Task | None:
 @strawberry.type
 class TaskQuery:
     @resolved(Task | None, "A task by its id. Null where there is none.")
-    async def task(
-        self, info: Info, id: Annotated[strawberry.ID, argument("The task's id.")]
-    ) -> model.Task | None:
+    async def task(self, info: Info, id: Annotated[strawberry.ID, argument("The task's id.")]) -> Work | None:
         return await reachable_task(allowed_or_confined(info, Scope.READ), id)
 
     @resolved(TaskConnection, "A page of tasks. A worker's token gets those that its worker matches.")
@@ -78,14 +75,12 @@ class TaskQuery:
         order_by: Annotated[TaskOrder, argument("A cursor is good for one order alone.")] = TaskOrder.NEWEST,
         first: First = 50,
         after: After = None,
-    ) -> Page[model.Task]:
+    ) -> Page[Work]:
         wanted = _wanted(filter)
         if wanted.for_worker is None:
             wanted = replace(wanted, for_worker=info.context.caller.worker_id)
         context = allowed_on_worker(info, wanted.for_worker or "", Scope.READ)
-        return await reading.tasks(
-            context.fleet, context.tenant, wanted, order_by, first, after, context.head
-        )
+        return await context.tasks(wanted, order_by, first, after)
 
     @resolved(list[TaskQueue], "The queues that have tasks, the longest waiting first.", metadata=SCAN)
     async def task_queues(
@@ -95,12 +90,12 @@ class TaskQuery:
         skip: Annotated[int, argument("How many to leave out at the start.")] = 0,
     ) -> list[QueueSummary]:
         context = allowed(info, Scope.READ)
-        return await reading.task_queues(context.fleet, context.tenant, first, skip)
+        return await context.task_queues(first, skip)
 
     @resolved(TaskStats, "Tasks counted by state, and how long they waited and ran.")
-    def task_stats(self, info: Info, filter: Filter = None) -> reading.TaskStats:
+    def task_stats(self, info: Info, filter: Filter = None) -> read.TaskStats:
         context = allowed(info, Scope.READ)
-        return reading.TaskStats(context.fleet, context.tenant, _wanted(filter))
+        return read.TaskStats(context.fleet, context.tenant, _wanted(filter))
 
 
 @strawberry.type
@@ -123,15 +118,23 @@ class TaskMutation:
     ) -> TaskPayload:
         context = allowed_or_confined(info, Scope.DISPATCH, Scope.WRITE, Scope.MODERATE)
         return _payload(
-            context, await steering.update_task(context.fleet, context.caller, input.id, input.to_model())
+            context, await steer.update_task(context.fleet, context.caller, input.id, input.to_model())
         )
+
+    @refusable(TaskPayload, f"Queues a message for its runs, and wakes it if it is SUSPENDED. {_STEERING}")
+    async def send_task_message(
+        self, info: Info, input: Annotated[inputs.SendTaskMessageInput, argument("The message.")]
+    ) -> TaskPayload:
+        context = allowed_or_confined(info, Scope.DISPATCH, Scope.WRITE, Scope.MODERATE)
+        sent = await steer.send_task_message(context.fleet, context.caller, input.key, input.id, input.body)
+        return _payload(context, sent)
 
     @refusable(TaskPayload, f"Ends a task, after asking any open run to abort. {_STEERING}")
     async def cancel_task(
         self, info: Info, input: Annotated[inputs.CancelTaskInput, argument("The task.")]
     ) -> TaskPayload:
         context = allowed_or_confined(info, Scope.DISPATCH, Scope.WRITE, Scope.MODERATE)
-        return _payload(context, await steering.cancel_task(context.fleet, context.caller, input.id))
+        return _payload(context, await steer.cancel_task(context.fleet, context.caller, input.id))
 
     @refusable(TasksPayload, f"Cancels the tasks that match, in short commits. {_STEERING}")
     async def cancel_tasks(
@@ -139,6 +142,14 @@ class TaskMutation:
     ) -> TasksPayload:
         context = allowed(info, Scope.DISPATCH, Scope.WRITE, Scope.MODERATE)
         done = await bulk.cancel_tasks(context.fleet, context.caller, input.filter.to_model(), input.dry_run)
+        return TasksPayload(changed=done.value.changed, skipped=done.value.skipped, cursor=done.cursor)
+
+    @refusable(TasksPayload, f"Queues the FAILED, EXPIRED and CANCELLED tasks that match again. {_STEERING}")
+    async def retry_tasks(
+        self, info: Info, input: Annotated[inputs.TasksInput, argument("The tasks.")]
+    ) -> TasksPayload:
+        context = allowed(info, Scope.DISPATCH, Scope.WRITE, Scope.MODERATE)
+        done = await bulk.retry_tasks(context.fleet, context.caller, input.filter.to_model(), input.dry_run)
         return TasksPayload(changed=done.value.changed, skipped=done.value.skipped, cursor=done.cursor)
 
 

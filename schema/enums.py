@@ -9,18 +9,16 @@ from muster.model import (
     callers,
     changes,
     claims,
-    delegations,
     eligibility,
     errors,
     pools,
     subjects,
-    task_lists,
-    tasks,
     waits,
     worker_orders,
     worker_requests,
     workers,
 )
+from muster.model.work import lists, states
 
 _DESCRIPTIONS: dict[type[Enum], str] = {
     budgets.BudgetScope: "SUBTREE is reserved from the parent's budget. INDEPENDENT is not, and needs ADMIN.",
@@ -29,17 +27,17 @@ _DESCRIPTIONS: dict[type[Enum], str] = {
     changes.WorkerAction: "The administrative act that changed a worker.",
     changes.DelegationAction: "What happened to a delegation.",
     claims.ClaimState: "Whether a claim is held, or how it ended.",
-    delegations.DelegationLifecycle: "REUSABLE goes on after any run. An ASSIGNMENT ends with its work.",
-    delegations.DelegationState: "STARTING has a message waiting, and ACTIVE an open run.",
-    delegations.Disposition: "Whether the work as a whole is done, or waits for more input.",
-    delegations.EndReason: "Why a run, a delegation or a task ended.",
-    task_lists.TaskOrder: "QUEUE is the order of taking: the highest priority, then the longest waiting.",
-    tasks.TaskAction: "What happened to a task. UPDATED with no actor means that a delay has run out.",
-    tasks.TaskState: "Where a task is in its life. A SUSPENDED one waits for a message, and holds no slot.",
+    states.DelegationLifecycle: "REUSABLE goes on after any run. An ASSIGNMENT ends with its work.",
+    states.DelegationState: "STARTING has a message waiting, and ACTIVE an open run.",
+    states.Disposition: "Whether the work as a whole is done, or waits for more input.",
+    states.EndReason: "Why a run, a delegation or a task ended.",
+    lists.TaskOrder: "QUEUE is the order of taking: the highest priority, then the longest waiting.",
+    changes.TaskAction: "What happened to a task. UPDATED with no actor means that a delay has run out.",
+    states.WorkState: "Where a task is in its life. A SUSPENDED one waits for a message, and holds no slot.",
     waits.WaitReason: "Why work is not running. Earlier values take precedence.",
-    delegations.MessageKind: "Whether a message is from the starter, or from a child.",
-    delegations.MessageState: "QUEUED, then APPLIED to a run, then SETTLED with it; or else CANCELLED.",
-    delegations.RunOutcome: "How a run ended.",
+    states.MessageKind: "Whether a message is from the starter, or from a child.",
+    states.MessageState: "QUEUED, then APPLIED to a run, then SETTLED with it; or else CANCELLED.",
+    states.RunOutcome: "How a run ended.",
     eligibility.RefusalReason: "Why a worker may not bid. Earlier values take precedence.",
     errors.ErrorCode: "Why a request was refused. Programs should branch on this, not on the message.",
     pools.LeaseState: "Where a lease is in its life. Only WAITING and ACTIVE are open.",
@@ -53,8 +51,9 @@ _DESCRIPTIONS: dict[type[Enum], str] = {
     workers.WorkerKind: "What does the work.",
     eligibility.WorkerStatus: "What an administrator allows. DISABLED can only become ACTIVE.",
 }
+_NAMES: dict[type[Enum], str] = {states.WorkState: "TaskState"}
 
 
 def describe_enums() -> None:
     for enum, description in _DESCRIPTIONS.items():
-        strawberry.enum(enum, description=description)
+        strawberry.enum(enum, name=_NAMES.get(enum), description=description)

@@ -28,7 +28,7 @@ from muster.store.tables.expressions import PARENT, first_of_each, named, one_of
 _c = changes.c
 _DECODERS = {topic: TypeAdapter(change_type).validate_python for topic, change_type in CHANGE_TYPES.items()}
 _PAYLOAD_FIELDS = {
-    topic: [field.name for field in fields(change_type)[len(fields(Change)) :]]
+    topic: {field.name: field.default is None for field in fields(change_type)[len(fields(Change)) :]}
     for topic, change_type in CHANGE_TYPES.items()
 }
 
@@ -47,7 +47,11 @@ _MOST_HISTORY_BYTES = 32 * 1024 * 1024
 
 def encode(tenant: str, change: Change) -> dict[str, Any]:
     cursor, at, actor = change.stamp
-    payload = {name: getattr(change, name) for name in _PAYLOAD_FIELDS[change.topic]}
+    payload = {
+        name: value
+        for name, is_optional in _PAYLOAD_FIELDS[change.topic].items()
+        if (value := getattr(change, name)) is not None or not is_optional
+    }
     return {
         "tenant": tenant,
         "position": cursor.position,

@@ -14,7 +14,7 @@ from muster.cli.workers import finding as workers
 from muster.cli.workers.filters import label_matches
 from muster.cli.workers.wording import labels_text
 from muster.client import connect
-from muster.model.tasks import TaskState
+from muster.model.work.states import WorkState
 
 
 class Order(StrEnum):
@@ -26,7 +26,7 @@ class Order(StrEnum):
 def list_tasks(
     *,
     state: Annotated[
-        list[TaskState] | None,
+        list[WorkState] | None,
         typer.Option(case_sensitive=False, help="Only this state. Repeat for any of several."),
     ] = None,
     label: Annotated[

@@ -9,12 +9,12 @@ from muster.cli.output import print_json, print_notice, print_text
 from muster.cli.tasks.finding import WAITING_ON, Task, find
 from muster.cli.tasks.wording import state_text, wait_text
 from muster.client import Client
-from muster.model.tasks import TaskState
+from muster.model.work.states import WorkState
 
 _PROGRESS = f"subscription ($id: ID!) {{ live {{ task(id: $id) {{ state endedAt {WAITING_ON} }} }} }}"
 # 1 and 2 are the command's own failures, after which the task may still be open.
 _FAILED = 3
-_EXIT_STATUSES: dict[str, int] = {TaskState.COMPLETED: 0, TaskState.CANCELLED: 4, TaskState.EXPIRED: 5}
+_EXIT_STATUSES: dict[str, int] = {WorkState.COMPLETED: 0, WorkState.CANCELLED: 4, WorkState.EXPIRED: 5}
 
 
 async def wait_for_end(client: Client, task_id: str) -> Task:

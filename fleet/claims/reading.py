@@ -1,15 +1,8 @@
 """Reads claims."""
 
-from collections.abc import Awaitable
-
 from muster.fleet.fleet import Fleet
 from muster.model.claims import Claim
 from muster.store.queries import claims
-from muster.store.queries.claims import CLAIMS
-
-
-def claim(fleet: Fleet, tenant: str, claim_id: str) -> Awaitable[Claim | None]:
-    return fleet.store.get(tenant, CLAIMS, claim_id)
 
 
 async def open_claims(

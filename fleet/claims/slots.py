@@ -72,8 +72,32 @@ async def renew(tx: Transaction, claim: Claim, ttl_ms: int) -> None:
     tx.put(CLAIMS, replace(claim, ttl_ms=ttl_ms, expires_at=tx.now + milliseconds(ttl_ms)))
 
 
-async def free(tx: Transaction, claim: Claim, state: ClaimState) -> None:
-    """Ends the claim alone. `fleet.holds` ends it together with its lease and run."""
+async def claim_and_lease(tx: Transaction, hold: Lease | Claim) -> tuple[Claim | None, Lease | None]:
+    """The claim and the lease that go together, as they are now."""
+    claim_id, lease_id = (hold.id, hold.lease_id) if isinstance(hold, Claim) else (hold.claim_id, hold.id)
+    # Of a pair that ended long ago, one may have been pruned.
+    claim = await tx.get(CLAIMS, claim_id) if claim_id else None
+    lease = await tx.get(LEASES, lease_id) if lease_id else None
+    return claim, lease
+
+
+async def release(
+    tx: Transaction, hold: Lease | Claim, how: ClaimState, poison: str | None = None
+) -> Ledger | None:
+    """Ends whichever of the two are open, once any run on them has ended. Returns the pool to rebalance."""
+    claim, lease = await claim_and_lease(tx, hold)
+    if claim and claim.is_open:
+        await _free(tx, claim, how)
+    if lease is None or not lease.is_open:
+        return None
+    ledger = await Ledger.open_for(tx, lease.pool_name, lease)
+    # Nothing ran on a place that was granted and not taken up, so its machine stays warm.
+    is_unused = lease.work_id is not None and how is ClaimState.EXPIRED
+    ledger.end(lease.id, LeaseState.RELEASED if is_unused else LeaseState[how], poison)
+    return ledger
+
+
+async def _free(tx: Transaction, claim: Claim, state: ClaimState) -> None:
     worker = await recording.catch_up(tx, claim.worker_id)
     assert worker is not None
     ended = replace(claim, state=state, ended_at=tx.now)

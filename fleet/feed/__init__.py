@@ -1,1 +1,1 @@
-"""Serves the change log to streams and to waiting callers."""
+"""The tail of the change log, and its readers."""

@@ -3,12 +3,12 @@
 import math
 
 from muster.fleet import tokens
-from muster.fleet.feed.turns import Line
-from muster.fleet.feed.waiters import Parking
 from muster.fleet.fleet import Fleet
 from muster.fleet.idempotency import IdempotencyKey
 from muster.fleet.pools import reading
 from muster.fleet.pools.ledger import Ledger
+from muster.fleet.wakeups.waiters import Parking
+from muster.fleet.wakeups.wakeup import WaitKey
 from muster.model import upkeep
 from muster.model.callers import Caller
 from muster.model.changes import Topic
@@ -80,7 +80,7 @@ async def _served(fleet: Fleet, tenant: str, waiting: Lease, parking: Parking) -
         return None if lease is None or lease.state is LeaseState.WAITING else lease
 
     # Upkeep times a waiting lease out, so the call needs no deadline of its own.
-    lease = await fleet.waiters.until(tenant, Line(Topic.LEASE, waiting.id), math.inf, parking, look)
+    lease = await fleet.waiters.until(tenant, WaitKey(Topic.LEASE, waiting.id), math.inf, parking, look)
     assert lease is not None
     if lease.refusal:
         raise Refusal(

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
-from muster.fleet.feed.turns import Line
-from muster.fleet.feed.waiters import unattended
 from muster.fleet.fleet import Fleet
 from muster.fleet.pools.ledger import Ledger
+from muster.fleet.wakeups.waiters import unattended
+from muster.fleet.wakeups.wakeup import WaitKey
 from muster.model.callers import Caller
 from muster.model.changes import PoolChanged, Topic
 from muster.model.durations import milliseconds
@@ -88,7 +88,7 @@ async def _drain_and_wait(fleet: Fleet, tenant: str, pool: Pool, extra_seconds: 
     committed = await fleet.store.writer.submit(tenant, drain)
     if committed.value.state is PoolState.DRAINING:
         patience = pool.settings.drain_deadline_ms / 1000 + extra_seconds
-        await fleet.waiters.until(tenant, Line(Topic.POOL, pool.name), patience, unattended, look)
+        await fleet.waiters.until(tenant, WaitKey(Topic.POOL, pool.name), patience, unattended, look)
 
 
 async def _declare(declared: dict[str, PoolSettings], tx: Transaction) -> None:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any, NoReturn, TypeGuard
 
-from muster.fleet.feed.waiters import Parking, unattended
+from muster.fleet.wakeups.waiters import Parking, unattended
 from muster.gateway.execution.turns import Turns
 from muster.model.errors import Fault, FaultCode
 

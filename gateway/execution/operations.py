@@ -16,8 +16,8 @@ from graphql.execution.collect_fields import collect_fields
 
 from muster.fleet.feed.feed import Watch
 from muster.fleet.feed.moves import Moves
-from muster.fleet.feed.waiters import Parking, unattended
 from muster.fleet.fleet import Fleet
+from muster.fleet.wakeups.waiters import Parking, unattended
 from muster.gateway.execution.attempts import AttemptingExecutor
 from muster.gateway.execution.documents import Document, Documents
 from muster.gateway.execution.metering import MeteredExecutor

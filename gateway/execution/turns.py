@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from weakref import WeakValueDictionary
 
-from muster.fleet.feed.waiters import Parking, unattended
+from muster.fleet.wakeups.waiters import Parking, unattended
 from muster.model.errors import Fault
 
 STEPS_PER_TURN = 2_000

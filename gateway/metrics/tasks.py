@@ -9,9 +9,8 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from muster.model.changes import TaskChanged
-from muster.model.delegations import EndReason
-from muster.model.tasks import TaskAction
+from muster.model.changes import TaskAction, TaskChanged
+from muster.model.work.states import EndReason
 from muster.store.writer import Commit
 
 _BOUNDS = (0.1, 1, 10, 60, 300, 1_800, 10_800, 86_400)

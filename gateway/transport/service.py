@@ -14,8 +14,8 @@ from graphql import OperationType
 from starlette.types import Receive, Scope, Send
 
 from muster.fleet.background.loops import Background
-from muster.fleet.feed.waiters import Parking, unattended
 from muster.fleet.fleet import Fleet
+from muster.fleet.wakeups.waiters import Parking, unattended
 from muster.gateway.auth.authenticator import Authenticator
 from muster.gateway.auth.credentials import Credential
 from muster.gateway.auth.rates import RateLimiter

@@ -7,7 +7,7 @@ import orjson
 from graphql import OperationType
 from starlette.types import Send
 
-from muster.fleet.feed.waiters import Parking
+from muster.fleet.wakeups.waiters import Parking
 from muster.gateway.execution.operations import Operation
 from muster.gateway.execution.outlets import QueueOutlet
 from muster.gateway.execution.results import Formatted, errors_of

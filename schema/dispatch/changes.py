@@ -3,8 +3,8 @@
 from collections.abc import Awaitable
 
 from muster.model import changes
-from muster.model import delegations as model
 from muster.model.claims import ClaimState
+from muster.model.work import states
 from muster.schema.common import Change
 from muster.schema.declaring import PERSONAL, about, resolved, shows
 from muster.schema.dispatch.types import AUDIENCE, Claim, Delegation, Message, Run
@@ -15,7 +15,7 @@ from muster.schema.scalars import JSON
 @shows(changes.DelegationChanged, "Something happened to a delegation, its messages or its run.")
 class DelegationChanged(Change):
     delegation_action: changes.DelegationAction = about("What happened.")
-    delegation_state: model.DelegationState = about("Its state once the request that did this was complete.")
+    delegation_state: states.DelegationState = about("Its state once the request that did this was complete.")
 
     @resolved(Delegation, "The delegation as it is now.")
     @staticmethod
@@ -35,7 +35,7 @@ class DelegationChanged(Change):
     @resolved(JSON | None, f"The run's note of progress, if it gave one. {AUDIENCE}", metadata=PERSONAL)
     @staticmethod
     def update(root: changes.DelegationChanged, info: Info) -> Awaitable[object] | None:
-        return info.context.update(root.entity_id, root.run_id, root.update_id) if root.update_id else None
+        return info.context.update(None, root.run_id, root.update_id) if root.update_id else None
 
 
 @shows(changes.ClaimChanged, "A claim was won or ended. A renewal is not a change.")

@@ -2,9 +2,10 @@
 
 import strawberry
 
-from muster.model import budgets, claims, steps
-from muster.model import delegation_requests as requests
-from muster.model import delegations as model
+from muster.model import budgets, claims
+from muster.model.work import delegations, lists, requests, saved_steps, states
+from muster.model.work import records as model
+from muster.model.work.states import DelegationState
 from muster.schema.declaring import about, defaulting, frozen
 from muster.schema.dispatch.types import Claim, Delegation, Message, Run, Step
 from muster.schema.payloads import LoggedPayload, outcome
@@ -19,11 +20,11 @@ DETACHED = "Whether a child goes on when its parent is cancelled, stopped, expir
 class DelegationFilter:
     worker_id: strawberry.ID | None = about("Only those of this worker.")
     parent_id: strawberry.ID | None = about("Only the children of this delegation.")
-    states: list[model.DelegationState] | None = about("Any of these states. An empty list matches nothing.")
+    states: list[DelegationState] | None = about("Any of these states. An empty list matches nothing.")
     search: str | None = about("Text to find in its id or its worker's, literally. A to Z match in any case.")
 
-    def to_model(self) -> requests.DelegationFilter:
-        return requests.DelegationFilter(self.worker_id, self.parent_id, frozen(self.states), self.search)
+    def to_model(self) -> lists.DelegationFilter:
+        return lists.DelegationFilter(self.worker_id, self.parent_id, frozen(self.states), self.search)
 
 
 @strawberry.input(description="What a delegation may do. A child's must lie within its parent's.")
@@ -53,8 +54,8 @@ class StartDelegationInput:
     )
     worker_id: strawberry.ID = about("The worker to give it to.")
     body: JSON = about("The first message.")
-    lifecycle: model.DelegationLifecycle = defaulting(
-        model.DelegationLifecycle.REUSABLE, "Whether finishing ends it."
+    lifecycle: states.DelegationLifecycle = defaulting(
+        states.DelegationLifecycle.REUSABLE, "Whether finishing ends it."
     )
     parent_run_id: strawberry.ID | None = about(
         "The caller's open run that delegates. Leave it out for a root."
@@ -153,8 +154,8 @@ class WaitForInput:
 @strawberry.input(description="The end of a run. Sending the same values again is safe.")
 class SettleRunInput:
     id: strawberry.ID = about("The run.")
-    outcome: model.RunOutcome = about("How it ended.")
-    disposition: model.Disposition | None = about("With a COMPLETED run, COMPLETED finishes an ASSIGNMENT.")
+    outcome: states.RunOutcome = about("How it ended.")
+    disposition: states.Disposition | None = about("With a COMPLETED run, COMPLETED finishes an ASSIGNMENT.")
     result: JSON | None = about("What it produced.")
     usage: AmountsInput | None = about("The run's final total.")
     requeue: bool = defaulting(False, "With ABORTED: queue its messages again, for another attempt.")
@@ -181,7 +182,7 @@ class SettleRunInput:
 
 @strawberry.type(description="The result of a write to a delegation.")
 class DelegationPayload(LoggedPayload):
-    delegation: model.Summary | None = outcome(Delegation | None, "The delegation after the write.")
+    delegation: delegations.Delegation | None = outcome(Delegation | None, "The delegation after the write.")
     message: model.Message | None = outcome(
         Message | None, "The message concerned. Null from `stopDelegation`."
     )
@@ -227,4 +228,4 @@ class SaveStepInput:
 
 @strawberry.type(description="The result of saving a step.")
 class StepPayload(LoggedPayload):
-    step: steps.Step | None = outcome(Step | None, "The step that stands, which may be an earlier one.")
+    step: saved_steps.Step | None = outcome(Step | None, "The step that stands, which may be an earlier one.")

@@ -6,9 +6,11 @@ from typing import Annotated
 
 import orjson
 
-from muster.model import budgets, claims, paging, steps
-from muster.model import delegations as model
+from muster.model import budgets, claims, paging
+from muster.model.changes import Topic
 from muster.model.cursors import Cursor
+from muster.model.work import delegations, saved_steps, states
+from muster.model.work import records as model
 from muster.schema.common import Change, Connection, First, Node
 from muster.schema.declaring import PERSONAL, about, argument, resolved, shows
 from muster.schema.lazy import LazyDelegation, LazyRun, LazyTask
@@ -20,6 +22,7 @@ from muster.schema.workers.subjects import DefinitionPin
 from muster.schema.workers.types import Worker
 
 AUDIENCE = "Null but for the starter, whoever may run as the worker or as its parent's, and MODERATE."
+AfterSequence = Annotated[int, argument("Only messages with a higher sequence.")]
 
 
 @shows(claims.Claim, "One of a worker's slots, held for a time.")
@@ -72,8 +75,8 @@ class Usage:
 @shows(model.Message, "One input to a delegation, and the receipt for it.")
 class Message(Node):
     sequence: int = about("Its place in the inbox, from 1.")
-    kind: model.MessageKind = about("Who it is from.")
-    state: model.MessageState = about("How far it has come.")
+    kind: states.MessageKind = about("Who it is from.")
+    state: states.MessageState = about("How far it has come.")
 
     @resolved(JSON | None, f"What was sent, or a child's update or result. {AUDIENCE}", metadata=PERSONAL)
     @staticmethod
@@ -94,22 +97,22 @@ class Message(Node):
         LazyDelegation | None, "The child that it reports on. Null for an INPUT, or a task that never ran."
     )
     @staticmethod
-    def source_delegation(root: model.Message, info: Info) -> Awaitable[object]:
-        return info.context.source_delegation(root)
+    def source_delegation(root: model.Message, info: Info) -> Awaitable[object] | None:
+        return info.context.as_delegation(root.source_id) if root.source_id else None
 
     @resolved(LazyTask | None, "The child task that it reports on. Null for any other.")
     @staticmethod
     def source_task(root: model.Message, info: Info) -> Awaitable[object] | None:
-        return info.context.task(root.source_task_id) if root.source_task_id else None
+        return info.context.task(root.source_id) if root.source_id else None
 
 
-@shows(steps.Step, "A named value that a run kept for the later runs of the same work.")
+@shows(saved_steps.Step, "A named value that a run kept for the later runs of the same work.")
 class Step:
     name: str = about("Its name, which is unique within the work.")
 
     @resolved(JSON | None, "The first value that was saved under that name. Null if that was null.")
     @staticmethod
-    def value(root: steps.Step) -> object:
+    def value(root: saved_steps.Step) -> object:
         return orjson.Fragment(root.value)
 
 
@@ -119,25 +122,24 @@ class Run(Node):
     usage: Usage = about("What it has spent.")
     abort_requested: bool = about("Whether the worker should stop, and settle it as ABORTED.")
     budget_exhausted: bool = about("Whether the delegation passed its budget during it.")
-    outcome: model.RunOutcome | None = about("How it ended. Null while it is open.")
-    disposition: model.Disposition | None = about(
+    outcome: states.RunOutcome | None = about("How it ended. Null while it is open.")
+    disposition: states.Disposition | None = about(
         "The worker's word on the work as a whole. Null: none given."
     )
-
     ended_at: datetime | None = about("When it ended. Null while it is open.")
-    end_reason: model.EndReason | None = about(
+    end_reason: states.EndReason | None = about(
         "Why. Null while it is open, or where an old record cannot tell."
     )
 
     @resolved(datetime, "When it began.")
     @staticmethod
-    def started_at(root: model.Run, info: Info) -> object:
-        return root.began_at or info.context.claimed_at(root.claim_id)
+    def started_at(root: model.Run) -> datetime:
+        return root.began_at
 
     @resolved(LazyDelegation, "Its delegation.")
     @staticmethod
     def delegation(root: model.Run, info: Info) -> Awaitable[object]:
-        return info.context.delegation(root.delegation_id)
+        return info.context.as_delegation(root.work_id)
 
     @resolved(Claim, "The claim that it holds or held, and through that its machine.")
     @staticmethod
@@ -152,7 +154,7 @@ class Run(Node):
     @resolved(LazyTask | None, "Its task. Null where its delegation was started by itself.")
     @staticmethod
     def task(root: model.Run, info: Info) -> Awaitable[object]:
-        return info.context.task_of_delegation(root.delegation_id)
+        return info.context.task(root.work_id)
 
     @resolved(
         list[Step],
@@ -174,11 +176,14 @@ class Run(Node):
         return None if root.result is None else info.context.result(root)
 
 
-@shows(model.Summary, "A durable conversation with one worker: an ordered inbox, and at most one open run.")
+@shows(
+    delegations.Delegation,
+    "A durable conversation with one worker: an ordered inbox, and at most one open run.",
+)
 class Delegation(Node):
     depth: int = about("0 for a root, and one more than its parent's for a child.")
-    lifecycle: model.DelegationLifecycle = about("Whether finishing its work ends it.")
-    state: model.DelegationState = about("Where it stood at `watermark`.")
+    lifecycle: states.DelegationLifecycle = about("Whether finishing its work ends it.")
+    state: states.DelegationState = about("Where it stood at `watermark`.")
     definition: DefinitionPin | None = about("The worker's pin when it started. Null where there was none.")
     grant: Grant = about("What it may do.")
     budget: Budget = about("What it may spend.")
@@ -192,7 +197,7 @@ class Delegation(Node):
         "When it will be stopped, if it is idle until then. For a task's, the deadline."
     )
     starter: str = about("The principal that started it, or submitted its task.")
-    end_reason: model.EndReason | None = about(
+    end_reason: states.EndReason | None = about(
         "Why it ended. Null while open, or where an old record cannot tell."
     )
     committed: Usage = about("What counts against its budget: its own usage, and what its children hold.")
@@ -202,54 +207,54 @@ class Delegation(Node):
         bool, "False where its bodies, updates and results are hidden from this caller.", metadata=PERSONAL
     )
     @staticmethod
-    def content_visible(root: model.Delegation, info: Info) -> Awaitable[bool]:
-        return info.context.sees_content_of(root)
+    def content_visible(root: delegations.Delegation, info: Info) -> Awaitable[bool]:
+        return info.context.sees_content_of(root.work)
 
     @resolved(LazyTask | None, "The task that it carries. Null where it was started by itself.")
     @staticmethod
-    def task(root: model.Delegation, info: Info) -> Awaitable[object] | None:
-        return info.context.task(root.task_id) if root.task_id else None
+    def task(root: delegations.Delegation) -> model.Work | None:
+        return root.work if root.work.is_task else None
 
     @resolved(Pool | None, "Where each run leases a machine. Null: none.")
     @staticmethod
-    def pool(root: model.Delegation, info: Info) -> Awaitable[object] | None:
-        return info.context.pool(root.pool_name) if root.pool_name else None
+    def pool(root: delegations.Delegation, info: Info) -> Awaitable[object] | None:
+        return info.context.pool(root.work.pool_name) if root.work.pool_name else None
 
     @resolved(Wait | None, "Why it is not running. Null unless STARTING.")
     @staticmethod
-    def waiting_on(root: model.Delegation, info: Info) -> Awaitable[object]:
-        return info.context.wait_of_delegation(root)
+    def waiting_on(root: delegations.Delegation, info: Info) -> Awaitable[object]:
+        return info.context.waiting_on(root.work)
 
     @resolved(Worker, "Its worker. For a task, the one that has it or had it last.")
     @staticmethod
-    def worker(root: model.Delegation, info: Info) -> Awaitable[object]:
-        return info.context.worker(root.worker_id)
+    def worker(root: delegations.Delegation, info: Info) -> Awaitable[object]:
+        return info.context.worker(str(root.work.worker_id))
 
     @resolved(LazyDelegation | None, "The delegation whose run started it. Null for a root.")
     @staticmethod
-    def parent(root: model.Delegation, info: Info) -> Awaitable[object] | None:
-        return info.context.delegation(root.parent_id) if root.parent_id else None
+    def parent(root: delegations.Delegation, info: Info) -> Awaitable[object] | None:
+        return info.context.as_delegation(root.work.parent_id) if root.work.parent_id else None
 
     @resolved(list[Message], "Its inbox, in order.")
     @staticmethod
     def messages(
-        root: model.Delegation,
+        root: delegations.Delegation,
         info: Info,
-        after_sequence: Annotated[int, argument("Only messages with a higher sequence.")] = 0,
+        after_sequence: AfterSequence = 0,
         first: First = 50,
     ) -> Awaitable[object]:
-        return info.context.messages(root.id, after_sequence, first)
+        return info.context.messages(root.work, after_sequence, first)
 
-    @resolved(list[Change], "Its changes, oldest first.")
+    @resolved(list[Change], "Its changes, oldest first. Those of a task's are in the task's history.")
     @staticmethod
     def history(
-        root: model.Delegation,
+        root: delegations.Delegation,
         info: Info,
         after: Annotated[Cursor | None, argument("Only changes that follow this one in the list.")] = None,
         first: First = 50,
         descending: Annotated[bool, argument("The newest first.")] = False,
     ) -> Awaitable[object]:
-        return info.context.delegation_history(root.id, after, first, descending=descending)
+        return info.context.history(Topic.DELEGATION, root.id, after, first, descending=descending)
 
 
 @shows(paging.Edge, "A delegation and its place in a list.")

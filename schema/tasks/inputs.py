@@ -4,11 +4,11 @@ from datetime import datetime
 
 import strawberry
 
-from muster.model import task_requests as requests
-from muster.model import tasks as model
-from muster.model.delegations import EndReason
 from muster.model.labels import Label, distinct_labels
 from muster.model.selectors import Selector
+from muster.model.work import lists, requests
+from muster.model.work import records as model
+from muster.model.work.states import EndReason, WorkState
 from muster.model.workers import WorkerKind
 from muster.schema.declaring import about, defaulting, frozen, not_null
 from muster.schema.dispatch.inputs import DETACHED, AmountsInput, GrantInput, amounts_in
@@ -39,7 +39,7 @@ class SelectorInput:
 
 @strawberry.input(description="Conditions on tasks, which must all hold.")
 class TaskFilter:
-    states: list[model.TaskState] | None = about("Any of these states. An empty list matches nothing.")
+    states: list[WorkState] | None = about("Any of these states. An empty list matches nothing.")
     labels: list[LabelMatchInput] | None = about("All of these labels.")
     search: str | None = about("Text to find, literally and in any case, in the id or title.")
     for_worker: strawberry.ID | None = about("Those whose selector this worker matches.")
@@ -55,8 +55,8 @@ class TaskFilter:
     worker_id: strawberry.ID | None = about("The worker of its last run, which may still be open.")
     definition_version: str | None = about("The version that the worker of its last run was pinned to then.")
 
-    def to_model(self) -> requests.TaskFilter:
-        return requests.TaskFilter(
+    def to_model(self) -> lists.TaskFilter:
+        return lists.TaskFilter(
             frozen(self.states),
             matches_in(self.labels),
             self.search,
@@ -193,7 +193,14 @@ class CancelTaskInput:
 
 @strawberry.type(description="The result of a write to a task.")
 class TaskPayload(LoggedPayload):
-    task: model.Task | None = outcome(Task | None, "The task after the write.")
+    task: model.Work | None = outcome(Task | None, "The task after the write.")
+
+
+@strawberry.input(description="A message for a task's runs.")
+class SendTaskMessageInput:
+    key: str = about("Makes the request safe to repeat.")
+    id: strawberry.ID = about("The task's id.")
+    body: JSON = about("The message.")
 
 
 @strawberry.input(description="Some tasks.")

@@ -6,14 +6,15 @@ from typing import Annotated, Any
 
 import strawberry
 
-from muster.model import changes, labels, paging, selectors, task_lists
-from muster.model import tasks as model
+from muster.model import changes, labels, paging, selectors
 from muster.model.cursors import Cursor
-from muster.model.delegations import EndReason
+from muster.model.work import lists, states
+from muster.model.work import records as model
+from muster.model.work.states import EndReason
 from muster.model.workers import WorkerKind
 from muster.schema.common import After, AfterId, Change, Connection, First, Node
 from muster.schema.declaring import PERSONAL, SCAN, about, argument, resolved, shows
-from muster.schema.dispatch.types import Delegation, Run, Usage
+from muster.schema.dispatch.types import AUDIENCE, AfterSequence, Delegation, Message, Run, Usage
 from muster.schema.labels import Label
 from muster.schema.lazy import LazyTask, LazyTaskConnection
 from muster.schema.loaders import Info
@@ -54,14 +55,15 @@ class Escalation:
     priority: int | None = about("Replaces its priority. Null: that stays.")
 
 
-@shows(model.Task, "Work for whichever matching worker can take it. It waits, durably, until one does.")
+@shows(model.Work, "Work for whichever matching worker can take it. It waits, durably, until one does.")
 class Task(Node):
     title: str | None = about("A line for people, which any reader sees. Null where none was given.")
     labels: list[Label] = about("Its labels, sorted by key, which any reader sees.")
     submitter: str = about("The principal that submitted it.")
     selector: Selector = about("Who may take it, after any escalations so far.")
     priority: int = about("Higher is taken first.")
-    state: model.TaskState = about("Where it is in its life.")
+    state: states.WorkState = about("Where it is in its life.")
+    usage: Usage = about("The sum over its own runs.")
     failures: int = about("The runs that have failed or timed out.")
     max_attempts: int = about("The failures at which it fails.")
     retry: Retry = about("How it is retried.")
@@ -80,70 +82,79 @@ class Task(Node):
         metadata=PERSONAL,
     )
     @staticmethod
-    def content_visible(root: model.Task, info: Info) -> Awaitable[bool]:
-        return info.context.sees_content_of_task(root)
+    def content_visible(root: model.Work, info: Info) -> Awaitable[bool]:
+        return info.context.sees_content_of(root)
 
     @resolved(JSON | None, f"What was submitted. {_AUDIENCE}", metadata=PERSONAL)
     @staticmethod
-    def body(root: model.Task, info: Info) -> Awaitable[object]:
+    def body(root: model.Work, info: Info) -> Awaitable[object]:
         return info.context.task_body(root)
 
     @resolved(
         JSON | None, f"What its last run was settled with, once it has ended. {_AUDIENCE}", metadata=PERSONAL
     )
     @staticmethod
-    def result(root: model.Task, info: Info) -> Awaitable[object]:
+    def result(root: model.Work, info: Info) -> Awaitable[object]:
         return info.context.task_result(root)
 
     @resolved(Pool | None, "Where each run leases a machine. Null: none.")
     @staticmethod
-    def pool(root: model.Task, info: Info) -> Awaitable[object] | None:
+    def pool(root: model.Work, info: Info) -> Awaitable[object] | None:
         return info.context.pool(root.pool_name) if root.pool_name else None
 
     @resolved(Wait | None, "Why it is not running. Null unless QUEUED.")
     @staticmethod
-    def waiting_on(root: model.Task, info: Info) -> Awaitable[object]:
-        return info.context.wait_of_task(root)
+    def waiting_on(root: model.Work, info: Info) -> Awaitable[object]:
+        return info.context.waiting_on(root)
 
     @resolved(list[Run], "Its runs, oldest first.")
     @staticmethod
-    def runs(root: model.Task, info: Info, first: First = 20, after: AfterId = None) -> Awaitable[object]:
-        return info.context.runs_of_task(root, first, after)
+    def runs(root: model.Work, info: Info, first: First = 20, after: AfterId = None) -> Awaitable[object]:
+        return info.context.runs(root, first, after)
 
     @resolved(Delegation | None, "Its inbox, children and budget. Null until it is first taken.")
     @staticmethod
-    def delegation(root: model.Task, info: Info) -> Awaitable[object] | None:
-        return info.context.delegation(root.delegation_id) if root.delegation_id else None
+    def delegation(root: model.Work, info: Info) -> Awaitable[object] | None:
+        return info.context.as_delegation(root.id) if root.delegation_id else None
 
     @resolved(Delegation | None, "The delegation whose run submitted it. Null for a root.")
     @staticmethod
-    def parent(root: model.Task, info: Info) -> Awaitable[object] | None:
-        return info.context.delegation(root.parent_id) if root.parent_id else None
+    def parent(root: model.Work, info: Info) -> Awaitable[object] | None:
+        return info.context.as_delegation(root.parent_id) if root.parent_id else None
 
     @resolved(LazyTask | None, "The task whose run submitted it. Null for a root, or a delegation's child.")
     @staticmethod
-    def parent_task(root: model.Task, info: Info) -> Awaitable[object] | None:
-        return info.context.task_of_delegation(root.parent_id) if root.parent_id else None
+    def parent_task(root: model.Work, info: Info) -> Awaitable[object] | None:
+        return info.context.task(root.parent_id) if root.parent_id else None
 
     @resolved(LazyTaskConnection, "The tasks that its runs submitted, oldest first.")
     @staticmethod
-    def children(root: model.Task, info: Info, first: First = 50, after: After = None) -> Awaitable[object]:
-        return info.context.children_of_task(root, first, after)
+    def children(root: model.Work, info: Info, first: First = 50, after: After = None) -> Awaitable[object]:
+        return info.context.children(root, first, after)
 
-    @resolved(Usage, "The sum over its own runs.")
+    @resolved(
+        JSON | None, f"The newest update of its runs, if that is retained. {_AUDIENCE}", metadata=PERSONAL
+    )
     @staticmethod
-    def usage(root: model.Task, info: Info) -> Awaitable[object]:
-        return info.context.usage_of_task(root)
+    def progress(root: model.Work, info: Info) -> Awaitable[object] | None:
+        return info.context.update(root.id, None, root.update_id) if root.update_id else None
+
+    @resolved(list[Message], "Its inbox, in order. The first message is its `body`.")
+    @staticmethod
+    def messages(
+        root: model.Work, info: Info, after_sequence: AfterSequence = 0, first: First = 50
+    ) -> Awaitable[object]:
+        return info.context.messages(root, after_sequence, first)
 
     @resolved(list[Change], "Its changes, oldest first.")
     @staticmethod
     def history(
-        root: model.Task,
+        root: model.Work,
         info: Info,
         after: Annotated[Cursor | None, argument("Only changes newer than this one.")] = None,
         first: First = 50,
     ) -> Awaitable[object]:
-        return info.context.task_history(root.id, after, first)
+        return info.context.history(changes.Topic.TASK, root.id, after, first)
 
 
 @shows(paging.Edge, "A task and its place in a list.")
@@ -158,7 +169,7 @@ class TaskConnection(Connection):
     nodes: list[Task] = about("The tasks.")
 
 
-@shows(task_lists.QueueSummary, "The queued tasks that share a selector and a pool.")
+@shows(lists.QueueSummary, "The queued tasks that share a selector and a pool.")
 class TaskQueue:
     id: strawberry.ID = about("For `TaskFilter.queueId`. `node` does not find it.")
     selector: Selector = about("Who may take them.")
@@ -167,22 +178,22 @@ class TaskQueue:
 
     @resolved(Pool | None, "Where their runs lease a machine. Null: none.")
     @staticmethod
-    def pool(root: task_lists.QueueSummary, info: Info) -> Awaitable[object] | None:
+    def pool(root: lists.QueueSummary, info: Info) -> Awaitable[object] | None:
         return info.context.pool(root.pool_name) if root.pool_name else None
 
     @resolved(WorkerStats, "The workers that match.", metadata=SCAN)
     @staticmethod
-    def workers(root: task_lists.QueueSummary, info: Info) -> Awaitable[object]:
+    def workers(root: lists.QueueSummary, info: Info) -> Awaitable[object]:
         return info.context.workers_matching(root.selector)
 
 
-@shows(task_lists.TaskStateCount, "How many tasks are in a state.")
+@shows(lists.TaskStateCount, "How many tasks are in a state.")
 class TaskStateCount:
-    state: model.TaskState = about("The state.")
+    state: states.WorkState = about("The state.")
     count: int = about("The number of tasks.")
 
 
-@shows(task_lists.Percentiles, "Of some times in seconds, by nearest rank.")
+@shows(lists.Percentiles, "Of some times in seconds, by nearest rank.")
 class Percentiles:
     p50: float = about("The median.")
     p95: float = about("The 95th percentile.")
@@ -219,13 +230,28 @@ class TaskStats:
 @shows(changes.TaskChanged, "Something happened to a task.")
 class TaskChanged(Change):
     task_id: strawberry.ID = about("The task's id, which costs no lookup.")
-    task_action: model.TaskAction = about("What happened.")
-    task_state: model.TaskState = about("Its state after the change.")
+    task_action: changes.TaskAction = about("What happened.")
+    task_state: states.WorkState = about("Its state after the change.")
 
     @resolved(Task, "The task as it is now.")
     @staticmethod
     def task(root: changes.Change, info: Info) -> Awaitable[object]:
         return info.context.task(root.entity_id)
+
+    @resolved(Run | None, "The run concerned, as it is now. Null: none.")
+    @staticmethod
+    def run(root: changes.TaskChanged, info: Info) -> Awaitable[object] | None:
+        return info.context.run(root.run_id) if root.run_id else None
+
+    @resolved(Message | None, "The message concerned, as it is now. Null: none.")
+    @staticmethod
+    def message(root: changes.TaskChanged, info: Info) -> Awaitable[object] | None:
+        return info.context.message(root.message_id) if root.message_id else None
+
+    @resolved(JSON | None, f"The run's note of progress, if it gave one. {AUDIENCE}", metadata=PERSONAL)
+    @staticmethod
+    def update(root: changes.TaskChanged, info: Info) -> Awaitable[object] | None:
+        return info.context.update(root.entity_id, root.run_id, root.update_id) if root.update_id else None
 
 
 @shows(changes.Batch, "Task changes in commit order, with none left out.")

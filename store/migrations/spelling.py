@@ -1,5 +1,6 @@
 """Shorthand for migrations. Released revisions rely on it, so it only ever grows."""
 
+import hashlib
 from typing import Any
 
 import sqlalchemy as sa
@@ -7,6 +8,8 @@ from alembic import op
 
 KEY = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 INSTANT = sa.DateTime(timezone=True).with_variant(sa.Text(), "sqlite")
+_INDEXED_BYTES = 512
+_BATCH = 1_000
 _INDEXES_AND_TRIGGERS = sa.text(
     "SELECT type, name, sql FROM sqlite_master"
     " WHERE tbl_name = :table AND type <> 'table' AND sql IS NOT NULL"
@@ -44,3 +47,17 @@ def drop_columns(table: str, *names: str) -> None:
             altered.drop_column(name)
     for _, _, definition in attached:
         connection.exec_driver_sql(definition)
+
+
+def shorten_long_ids(table_name: str, column_name: str, prefix: str = "") -> None:
+    """Puts a digest in place of each that an index has no room for, beside the tenant and another id."""
+    connection = op.get_bind()
+    tenant, column = sa.column("tenant", sa.Text), sa.column(column_name, sa.Text)
+    table = sa.table(table_name, tenant, column)
+    is_sqlite = connection.dialect.name == "sqlite"
+    size = sa.func.length(sa.cast(column, sa.LargeBinary)) if is_sqlite else sa.func.octet_length(column)
+    is_long = column.is_not(None) & (size > len(prefix) + _INDEXED_BYTES)
+    while rows := connection.execute(sa.select(tenant, column).where(is_long).distinct().limit(_BATCH)).all():
+        for name, long in rows:
+            key = prefix + hashlib.sha256(long.removeprefix(prefix).encode()).hexdigest().ljust(257, "=")
+            connection.execute(table.update().where(tenant == name, column == long).values({column: key}))

@@ -5,8 +5,8 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from muster.model.records import record, replace
-from muster.model.tasks import NO_OFFER, Bound, TaskQueue
-from muster.store.queries.tasks import QUEUES
+from muster.model.work.queues import NO_OFFER, Bound, TaskQueue
+from muster.store.queries.queues import QUEUES
 from muster.store.reader import TENANT, Reader, Records
 from muster.store.tables import queue_anchors
 from muster.store.tables.expressions import PARENT, first_of_each, has_key, one_of

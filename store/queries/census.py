@@ -19,19 +19,19 @@ from muster.model.census import (
     QueuedWork,
     Waiting,
 )
-from muster.model.delegations import DelegationState
 from muster.model.eligibility import RefusalReason
-from muster.model.ids import time_in
 from muster.model.pools import MachineState, Pool
 from muster.model.spend import Spend
+from muster.model.work.states import DelegationState
 from muster.store import tables
 from muster.store.database.clock import Clock
 from muster.store.queries.pools import POOLS
 from muster.store.queries.task_lists import OLDEST_IN_QUEUE, queued_in_queue
+from muster.store.queries.work import IS_TASK
 from muster.store.queries.workers import IS_TALLIED
 from muster.store.reader import Reader, Statement
 from muster.store.tables.columns import Instant
-from muster.store.tables.expressions import named, one_of
+from muster.store.tables.expressions import named, one_of, unindexed
 
 
 class _Items(FunctionElement[Any]):
@@ -147,12 +147,11 @@ def _due_tasks_statement() -> Statement:
 
 
 def _waiting_delegations_statement() -> Statement:
-    c = tables.delegations.c
-    # The first release set no `waiting_since`, but the id of a queued message tells its time.
-    oldest_undated_queue = sa.func.min(sa.case((c.waiting_since.is_(None), c.queue)))
+    c = tables.work.c
+    is_waiting = named(c.delegation_state, [DelegationState.STARTING]) & unindexed([~IS_TASK])
     return (
-        sa.select(c.tenant, sa.func.count(), sa.func.min(c.waiting_since), oldest_undated_queue)
-        .where(one_of(c.tenant, "tenants"), named(c.state, [DelegationState.STARTING]), c.task_id.is_(None))
+        sa.select(c.tenant, sa.func.count(), sa.func.min(c.due_at))
+        .where(one_of(c.tenant, "tenants"), is_waiting)
         .group_by(c.tenant)
     )
 
@@ -200,8 +199,8 @@ async def due_tasks(
 
 async def _waiting_delegations(reader: Reader, tenants: Sequence[str]) -> dict[str, Waiting]:
     found = dict.fromkeys(tenants, Waiting())
-    for tenant, count, since, undated in await reader.rows(_WAITING_DELEGATIONS, tenants=list(tenants)):
-        found[tenant] = Waiting(count, min(filter(None, [since, undated and time_in(undated[0])])))
+    for tenant, count, since in await reader.rows(_WAITING_DELEGATIONS, tenants=list(tenants)):
+        found[tenant] = Waiting(count, since)
     return found
 
 

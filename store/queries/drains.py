@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from muster.store import tables
 from muster.store.queries.claims import CLAIMS
-from muster.store.queries.delegations import RUNS
+from muster.store.queries.work import RUNS
 from muster.store.queries.workers import WORKERS
 from muster.store.reader import Condition, tenant_has
 from muster.store.tables.expressions import one_of

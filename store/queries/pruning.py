@@ -8,29 +8,31 @@ import sqlalchemy as sa
 
 from muster.model.keys import KEY_LIFE
 from muster.model.records import record
+from muster.model.work.records import TASK_PREFIX
+from muster.model.work.states import EndReason, WorkState
 from muster.store import log
 from muster.store.queries import anchors, task_labels
-from muster.store.queries.tasks import QUEUES
+from muster.store.queries.queues import QUEUES
 from muster.store.queries.tokens import REVOKED_AT
 from muster.store.reader import TENANT, Condition, Reader, Statement
 from muster.store.tables import (
     changes,
     claims,
-    delegations,
     leases,
     machines,
     messages,
     runs,
     steps,
     task_queues,
-    tasks,
     tenants,
     tokens,
     updates,
     used_keys,
+    work,
 )
 from muster.store.tables.columns import Instant
-from muster.store.tables.expressions import has_one_of_keys, one_of, unindexed
+from muster.store.tables.expressions import has_one_of_keys, named, one_of, unindexed
+from muster.store.tables.ranges import index_range
 from muster.store.transaction import Transaction
 
 _PER_COMMIT = 500
@@ -40,21 +42,32 @@ PAGE_ROWS = 2_000
 _FEW_ROWS = 100
 _AFTER = sa.bindparam("after", type_=Instant)
 _KEPT_FROM = sa.bindparam("kept_from", type_=Instant)
-_children = delegations.alias("children")
-_parents = delegations.alias("parents")
+_KEYS_START = sa.bindparam("keys_start", type_=Instant)
+_children = work.alias("children")
+_parents = work.alias("parents")
 _made = tokens.alias("made")
 
 
 def _unless(holder: sa.ColumnElement[Any], held: sa.Column[Any], *more: Condition) -> Condition:
-    """One lookup for each row. Given NOT EXISTS, PostgreSQL may first hash all the holders of all tenants."""
-    holders = sa.select(holder).where(holder.table.c.tenant == held.table.c.tenant, holder == held)
-    return (holders.where(unindexed(more)) if more else holders).limit(1).scalar_subquery().is_(None)
+    """One lookup for each row. Given NOT EXISTS, PostgreSQL may first hash all the holders of all tenants.
+
+    `holder` follows the tenant in an index. Only a unique one may have `more` conditions.
+    """
+    index, tenant = (holder.table.c.tenant, holder), held.table.c.tenant
+    is_indexed = holder.is_not(None) if holder.nullable else None
+    holds = sa.and_(sa.true(), *more).label("holds")
+    first = index_range(index, (tenant, held), sa.literal_column("1"), partial=is_indexed, also=(holds,)).c
+    return sa.select(first.tenant).where(first.holds).scalar_subquery().is_(None)
 
 
-def _unless_of_an_open_parent(children: sa.Table) -> Condition:
-    """A parent's next run asks for its child by the same key, however long the child took."""
-    has_open_parent = ~_unless(_parents.c.id, children.c.parent_id, _parents.c.ended_at.is_(None))
-    return _unless(children.c.id, used_keys.c.kept_by, has_open_parent)
+def _unless_its_parent_may_run() -> Condition:
+    """A parent's next run asks for its child by the same key, however late it comes, as after a retry."""
+    c = _parents.c
+    can_come_back = (c.id > TASK_PREFIX) | named(c.stop_reason, [EndReason.PARENT_ENDED])
+    may_run = c.ended_at.is_(None) | (
+        can_come_back & (c.ended_at >= _KEPT_FROM) & ~named(c.state, [WorkState.COMPLETED])
+    )
+    return _unless(work.c.id, used_keys.c.kept_by, ~_unless(_parents.c.id, work.c.parent_id, may_run))
 
 
 def _hidden(count: int) -> sa.ScalarSelect[int]:
@@ -90,27 +103,27 @@ def _rules(log_starts: sa.ColumnElement[datetime]) -> dict[sa.Table, _Rule]:
 
     return {
         used_keys: _Rule(
-            used_keys.c.used_at < sa.bindparam("keys_start"),
+            used_keys.c.used_at < _KEYS_START,
             (
                 *(
                     _unless(each.c.id, used_keys.c.kept_by, each.c.ended_at.is_(None))
-                    for each in (leases, claims, delegations, tasks)
+                    for each in (leases, claims, work)
                 ),
-                *(_unless_of_an_open_parent(each) for each in (delegations, tasks)),
+                _unless_its_parent_may_run(),
             ),
             used_keys.c.used_at,
         ),
         updates: _Rule(is_old(updates.c.at)),
-        tasks: once_ended(tasks, tasks.c.wake_at.is_(None)),
+        work: once_ended(
+            work,
+            work.c.wake_at.is_(None),
+            # A run may end after its task, and holds the key that began it.
+            (work.c.changed_at <= log_starts) & (work.c.changed_at < _KEYS_START),
+            _unless(_children.c.parent_id, work.c.id),
+        ),
         task_queues: _Rule(
             (task_queues.c.has_work == sa.false()) & (task_queues.c.used_at < _KEPT_FROM),
-            (_unless(tasks.c.queue_id, task_queues.c.id),),
-        ),
-        delegations: once_ended(
-            delegations,
-            _unless(_children.c.parent_id, delegations.c.id),
-            _unless(tasks.c.parent_id, delegations.c.id),
-            _unless(tasks.c.id, delegations.c.task_id),
+            (_unless(work.c.queue_id, task_queues.c.id),),
         ),
         claims: once_ended(claims, _unless(runs.c.id, claims.c.run_id)),
         leases: once_ended(leases, _unless(claims.c.id, leases.c.claim_id)),
@@ -149,7 +162,7 @@ def _tenants_to_prune() -> Statement:
 _TENANTS_TO_PRUNE = _tenants_to_prune()
 _PARTS = {
     part: sa.select(part.c.id)
-    .where(part.c.tenant == TENANT, one_of(part.c.delegation_id, "delegations"))
+    .where(part.c.tenant == TENANT, one_of(part.c.work_id, "work"))
     .limit(sa.bindparam("limit"))
     for part in (steps, messages, runs)
 }
@@ -202,15 +215,15 @@ class Prunable:
     async def delete(self, ids: list[str], retention: timedelta, tx: Transaction) -> int | None:
         """How many went, of those that still may. None if their parts filled the commit: call again."""
         ids = await _ids(tx, self._check, ids=ids, **await cutoffs_at(tx, tx.now, retention))
-        if self._table is delegations and ids:
-            for part, of_delegations in _PARTS.items():
-                parts = await _ids(tx, of_delegations, delegations=ids)
+        if self._table is work and ids:
+            for part, of_work in _PARTS.items():
+                parts = await _ids(tx, of_work, work=ids)
                 await _delete(tx, part, parts)
                 if len(parts) == _PER_COMMIT:
                     return None
-        if self._table is tasks and ids and len(some := await task_labels.prune(tx, ids)) < len(ids):
-            await _delete(tx, tasks, some)
-            return None
+            if len(some := await task_labels.prune(tx, ids)) < len(ids):
+                await _delete(tx, work, some)
+                return None
         if self._table is task_queues:
             await anchors.remove(tx, ids)
             tx.know_absent(QUEUES, ids)

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from muster.model.steps import Step, StepTotals
+from muster.model.work.saved_steps import Step, StepTotals
 from muster.store import tables
 from muster.store.reader import Reader, Records
 from muster.store.tables.expressions import one_of
@@ -10,7 +10,7 @@ from muster.store.tables.expressions import one_of
 STEPS = Records(tables.steps, Step)
 
 _c = STEPS.c
-_OF_WORK = _c.delegation_id == sa.bindparam("of_delegation")
+_OF_WORK = _c.work_id == sa.bindparam("of_work")
 _IN_ORDER = STEPS.select.where(_OF_WORK).order_by(_c.sequence)
 _LAST = (
     sa.select(_c.sequence, _c.total_bytes)
@@ -19,22 +19,22 @@ _LAST = (
     .limit(sa.literal_column("1"))
 )
 _SIZES = (
-    sa.select(_c.delegation_id, sa.func.max(_c.total_bytes))
-    .where(STEPS.in_tenant, one_of(_c.delegation_id, "delegations"))
-    .group_by(_c.delegation_id)
+    sa.select(_c.work_id, sa.func.max(_c.total_bytes))
+    .where(STEPS.in_tenant, one_of(_c.work_id, "work"))
+    .group_by(_c.work_id)
 )
 
 
-async def totals(reader: Reader, delegation_id: str) -> StepTotals:
-    rows = await reader.rows(_LAST, of_delegation=delegation_id)
+async def totals(reader: Reader, work_id: str) -> StepTotals:
+    rows = await reader.rows(_LAST, of_work=work_id)
     return StepTotals(*rows[0]) if rows else StepTotals()
 
 
-async def sizes(reader: Reader, delegation_ids: list[str]) -> dict[str, int]:
+async def sizes(reader: Reader, work_ids: list[str]) -> dict[str, int]:
     """In bytes."""
-    rows = await reader.rows(_SIZES, delegations=delegation_ids)
-    return dict.fromkeys(delegation_ids, 0) | {row[0]: row[1] for row in rows}
+    rows = await reader.rows(_SIZES, work=work_ids)
+    return dict.fromkeys(work_ids, 0) | {row[0]: row[1] for row in rows}
 
 
-async def in_order(reader: Reader, delegation_id: str) -> list[Step]:
-    return await reader.find(STEPS, _IN_ORDER, of_delegation=delegation_id)
+async def in_order(reader: Reader, work_id: str) -> list[Step]:
+    return await reader.find(STEPS, _IN_ORDER, of_work=work_id)

@@ -7,23 +7,22 @@ from typing import Any
 import orjson
 import sqlalchemy as sa
 
-from muster.model.delegations import EndReason
+from muster.model.ids import Prefix
 from muster.model.labels import Label, LabelMatch
 from muster.model.selectors import anchors_of, traits_of
-from muster.model.task_requests import TaskFilter
-from muster.model.tasks import TASK_PREFIX, TaskState
-from muster.store import tables
+from muster.model.work.lists import TaskFilter
+from muster.model.work.records import TASK_PREFIX
+from muster.model.work.states import EndReason, WorkState
 from muster.store.queries import task_ranges as ranges
 from muster.store.queries.anchors import queues_at
 from muster.store.queries.task_ranges import Lead, Range
-from muster.store.queries.tasks import TASKS
+from muster.store.queries.work import IS_TASK, WORK, by_delegation
 from muster.store.queries.workers import WORKERS
-from muster.store.reader import TENANT, Condition, Reader
-from muster.store.tables.expressions import IndexOf, among, has_key, named
+from muster.store.reader import Condition, Reader
+from muster.store.tables.expressions import IndexOf, among, named
 
-_c = TASKS.c
-_delegations = tables.delegations.c
-_OPEN = frozenset({TaskState.QUEUED, TaskState.RUNNING, TaskState.SUSPENDED})
+_c = WORK.c
+_OPEN = frozenset({WorkState.QUEUED, WorkState.RUNNING, WorkState.SUSPENDED})
 _MOST_LABELS = 8
 """Of a filter's labels, so many are tried as leads."""
 _MOST_RANGES = 16
@@ -38,10 +37,9 @@ class Matching:
 
 
 async def matching(reader: Reader, wanted: TaskFilter) -> Matching:
-    if wanted.parent_id and wanted.parent_id.startswith(TASK_PREFIX):
-        parent = await reader.get(TASKS, wanted.parent_id)
-        if parent and parent.delegation_id:
-            wanted = replace(wanted, parent_id=parent.delegation_id)
+    if wanted.parent_id and wanted.parent_id.startswith(Prefix.DELEGATION):
+        parent = (await by_delegation(reader, [wanted.parent_id]))[wanted.parent_id]
+        wanted = replace(wanted, parent_id=parent.id if parent else wanted.parent_id)
     queue_ids = None if wanted.queue_id is None else [wanted.queue_id]
     if wanted.for_worker is not None:
         admitted = await _queues_for(reader, wanted.for_worker, wanted.states)
@@ -49,17 +47,18 @@ async def matching(reader: Reader, wanted: TaskFilter) -> Matching:
     return Matching(list(_conditions(wanted, queue_ids)), list(_leads(wanted, queue_ids)))
 
 
-async def _queues_for(reader: Reader, worker_id: str, states: Sequence[TaskState] | None) -> list[str]:
+async def _queues_for(reader: Reader, worker_id: str, states: Sequence[WorkState] | None) -> list[str]:
     worker = await reader.get(WORKERS, worker_id)
     if worker is None:
         return []
     found = await queues_at(reader, anchors_of(traits_of(worker)))
-    if states is None or set(states) != {TaskState.QUEUED}:
+    if states is None or set(states) != {WorkState.QUEUED}:
         found += await queues_at(reader, anchors_of(traits_of(worker)), has_work=False)
     return [queue.id for queue in found if queue.selector.admits(worker)]
 
 
 def _conditions(wanted: TaskFilter, queue_ids: list[str] | None) -> Iterable[Condition]:
+    yield IS_TASK
     yield from map(_has_label, wanted.labels or ())
     yield from _of_times(wanted)
     if wanted.ids is not None:
@@ -77,7 +76,7 @@ def _conditions(wanted: TaskFilter, queue_ids: list[str] | None) -> Iterable[Con
     if wanted.worker_id is not None:
         yield _c.worker_id == wanted.worker_id
     if wanted.definition_version is not None:
-        yield _last_ran_version(wanted.definition_version)
+        yield _json_holds(_c.definition, b'"version":' + orjson.dumps(wanted.definition_version))
 
 
 def _of_times(wanted: TaskFilter) -> Iterable[Condition]:
@@ -99,12 +98,6 @@ def _has_label(match: LabelMatch) -> Condition:
     return sa.or_(sa.false(), *(_json_holds(_c.labels, part) for part in parts))
 
 
-def _last_ran_version(version: str) -> Condition:
-    is_its_own = has_key(_delegations.id, TENANT, _c.delegation_id)
-    pin = sa.select(_delegations.definition).where(is_its_own).correlate(tables.tasks).scalar_subquery()
-    return _json_holds(pin, b'"version":' + orjson.dumps(version))
-
-
 def _json_holds(stored: sa.ColumnElement[Any], part: bytes) -> Condition:
     """Stored JSON has one spelling. No text can pose as a part of it: quotes are escaped."""
     return IndexOf(sa.type_coerce(stored, sa.Text), part.decode()) > 0
@@ -123,7 +116,7 @@ def _leads(wanted: TaskFilter, queue_ids: list[str] | None) -> Iterable[Lead]:
     yield from map(_bearers, by_breadth[:_MOST_LABELS])
     if wanted.parent_id is not None:
         yield Lead([(ranges.children, wanted.parent_id)], is_in_id_order=True)
-    if states != set(TaskState):
+    if states != set(WorkState):
         yield Lead(_in_states(states), is_in_id_order=True)
     if wanted.ended_after or wanted.ended_before:
         yield Lead([(ranges.ended, wanted.ended_after, wanted.ended_before)])
@@ -137,12 +130,12 @@ def _leads(wanted: TaskFilter, queue_ids: list[str] | None) -> Iterable[Lead]:
         yield Lead([(ranges.last_run_by, wanted.worker_id)])
 
 
-def _possible_states(wanted: TaskFilter) -> set[TaskState]:
-    states = set(TaskState if wanted.states is None else wanted.states)
+def _possible_states(wanted: TaskFilter) -> set[WorkState]:
+    states = set(WorkState if wanted.states is None else wanted.states)
     if wanted.end_reasons is not None:
         states -= _OPEN
         if EndReason.DONE not in wanted.end_reasons:
-            states.discard(TaskState.COMPLETED)
+            states.discard(WorkState.COMPLETED)
     return states
 
 
@@ -152,5 +145,5 @@ def _bearers(match: LabelMatch) -> Lead:
     return Lead([(ranges.with_label, match.key, value) for value in set(match.values)], is_in_id_order=True)
 
 
-def _in_states(states: Iterable[TaskState]) -> list[Range]:
+def _in_states(states: Iterable[WorkState]) -> list[Range]:
     return [(ranges.in_state, state) for state in states]

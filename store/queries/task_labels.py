@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import sqlalchemy as sa
 
 from muster.model.labels import Label
-from muster.model.tasks import Task
+from muster.model.work.records import Work
 from muster.store.reader import TENANT
-from muster.store.tables import task_labels, tasks
+from muster.store.tables import task_labels, work
 from muster.store.tables.expressions import has_one_of_keys
 from muster.store.transaction import Transaction
 
@@ -16,10 +16,10 @@ _MOST_PRUNED = 2_500
 
 _ADD = task_labels.insert()
 _DROP = task_labels.delete().where(*(column == sa.bindparam(f"of_{column.name}") for column in task_labels.c))
-_OF_TASKS = sa.select(tasks.c.id, tasks.c.labels).where(has_one_of_keys(tasks.c.id, TENANT, "keys"))
+_OF_TASKS = sa.select(work.c.id, work.c.labels).where(has_one_of_keys(work.c.id, TENANT, "keys"))
 
 
-async def save(tx: Transaction, before: Task | None, task: Task) -> None:
+async def save(tx: Transaction, before: Work | None, task: Work) -> None:
     had = before.labels if before else ()
     if had == task.labels:
         return

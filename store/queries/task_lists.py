@@ -9,12 +9,20 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from muster.model.task_lists import Percentiles, QueueSummary, TaskOrder, TaskPlace, TaskStateCount
-from muster.model.task_requests import TaskFilter
-from muster.model.tasks import Task, TaskState
+from muster.model.work.lists import (
+    Percentiles,
+    QueueSummary,
+    TaskFilter,
+    TaskOrder,
+    TaskPlace,
+    TaskStateCount,
+)
+from muster.model.work.records import TASK_PREFIX, Work
+from muster.model.work.states import WorkState
+from muster.store.queries.queues import QUEUES
 from muster.store.queries.task_filters import Matching, matching
 from muster.store.queries.task_ranges import EVERY_TASK, Walk
-from muster.store.queries.tasks import QUEUES, TASKS
+from muster.store.queries.work import WORK
 from muster.store.reader import TENANT, Condition, Reader, Statement, grouped
 from muster.store.tables.expressions import PARENT, at_keys, first_of_each, unindexed
 from muster.store.tables.ranges import index_range
@@ -25,12 +33,12 @@ _MOST_IDS = 100_000
 """With more to look up than this, one pass over the table is about as good."""
 _GROWTH = 8
 
-_c = TASKS.c
-_QUEUED_ONLY = TaskFilter(states=(TaskState.QUEUED,))
-_IS_LATER_CHILD = (TASKS.in_tenant, _c.parent_id == PARENT, _c.id > sa.bindparam("after"))
-_CHILDREN_OF_EACH = TASKS.select_everywhere.where(
-    first_of_each(TASKS.table, _IS_LATER_CHILD, _c.id)
-).order_by(_c.id)
+_c = WORK.c
+_QUEUED_ONLY = TaskFilter(states=(WorkState.QUEUED,))
+_IS_LATER_CHILD = (WORK.in_tenant, _c.parent_id == PARENT, _c.id > sa.bindparam("after"))
+_CHILDREN_OF_EACH = WORK.select_everywhere.where(first_of_each(WORK.table, _IS_LATER_CHILD, _c.id)).order_by(
+    _c.id
+)
 
 
 def queued_in_queue(
@@ -38,7 +46,7 @@ def queued_in_queue(
 ) -> sa.Subquery:
     """For a statement on `task_queues`: a queue's queued tasks, the first due first."""
     index = (_c.tenant, _c.queue_id, _c.state, _c.due_at)
-    prefix = (QUEUES.c.tenant, QUEUES.c.id, TaskState.QUEUED)
+    prefix = (QUEUES.c.tenant, QUEUES.c.id, WorkState.QUEUED)
     return index_range(index, prefix, limit, beyond=due_after, at_most=at_most)
 
 
@@ -47,17 +55,17 @@ OLDEST_IN_QUEUE = sa.select(queued_in_queue(sa.literal_column("1")).c.due_at).sc
 
 async def quick_page(
     reader: Reader, wanted: TaskFilter, order: TaskOrder, after: TaskPlace | None, limit: int
-) -> list[Task] | None:
+) -> list[Work] | None:
     """Reads a bounded number of rows. None if that was not enough, and it takes `scanned_page`."""
     found = await matching(reader, wanted)
 
-    async def read(rows: Sequence[Condition]) -> list[Task]:
-        return await reader.find(TASKS, _page(rows, order, after, limit))
+    async def read(rows: Sequence[Condition]) -> list[Work]:
+        return await reader.find(WORK, _page(rows, order, after, limit))
 
     if wanted.ids is not None:
         return await read(_among(wanted.ids, found))
-    if order is TaskOrder.QUEUE and wanted == _QUEUED_ONLY:  # `queued_tasks` holds just these, in order.
-        return await read([TASKS.in_tenant, *found.conditions])
+    if order is TaskOrder.QUEUE and wanted == _QUEUED_ONLY:  # `queued_work` holds these in order.
+        return await read([WORK.in_tenant, *found.conditions])
     is_by_id = order is not TaskOrder.QUEUE
     walk = Walk(after[2] if after and is_by_id else None, order is TaskOrder.NEWEST)
     leads = found.leads if any(lead.is_in_id_order for lead in found.leads) else [*found.leads, EVERY_TASK]
@@ -74,24 +82,26 @@ async def quick_page(
 
 async def scanned_page(
     reader: Reader, wanted: TaskFilter, order: TaskOrder, after: TaskPlace | None, limit: int
-) -> list[Task]:
-    return await reader.find(TASKS, _page(await _rows(reader, wanted), order, after, limit))
+) -> list[Work]:
+    return await reader.find(WORK, _page(await _rows(reader, wanted), order, after, limit))
 
 
-async def still_matching(reader: Reader, wanted: TaskFilter, ids: Sequence[str]) -> list[Task]:
+async def still_matching(reader: Reader, wanted: TaskFilter, ids: Sequence[str]) -> list[Work]:
     """Oldest first."""
     rows = _among(ids, await matching(reader, wanted))
-    return await reader.find(TASKS, _page(rows, TaskOrder.OLDEST, None, len(ids)))
+    return await reader.find(WORK, _page(rows, TaskOrder.OLDEST, None, len(ids)))
 
 
-async def children_of(reader: Reader, ids: list[str], after: str, limit: int) -> dict[str, list[Task]]:
-    found = await reader.find(TASKS, _CHILDREN_OF_EACH, parents=ids, after=after, limit=limit)
+async def children_of(reader: Reader, ids: list[str], after: str, limit: int) -> dict[str, list[Work]]:
+    found = await reader.find(
+        WORK, _CHILDREN_OF_EACH, parents=ids, after=max(after, TASK_PREFIX), limit=limit
+    )
     return grouped(ids, found, lambda task: task.parent_id or "")
 
 
 async def count(reader: Reader, wanted: TaskFilter) -> int:
     total: int = await reader.scalar(
-        sa.select(sa.func.count()).select_from(TASKS.table).where(*await _rows(reader, wanted))
+        sa.select(sa.func.count()).select_from(WORK.table).where(*await _rows(reader, wanted))
     )
     return total
 
@@ -99,7 +109,7 @@ async def count(reader: Reader, wanted: TaskFilter) -> int:
 async def states(reader: Reader, wanted: TaskFilter) -> tuple[TaskStateCount, ...]:
     groups = sa.select(_c.state, sa.func.count()).where(*await _rows(reader, wanted))
     counts = {row[0]: row[1] for row in await reader.rows(groups.group_by(_c.state))}
-    return tuple(TaskStateCount(state, counts[state]) for state in TaskState if state in counts)
+    return tuple(TaskStateCount(state, counts[state]) for state in WorkState if state in counts)
 
 
 async def wait_seconds(reader: Reader, wanted: TaskFilter) -> Percentiles | None:
@@ -119,7 +129,7 @@ async def queues(reader: Reader, limit: int, skip: int) -> list[QueueSummary]:
 
 
 def _page(rows: Sequence[Condition], order: TaskOrder, after: TaskPlace | None, limit: int) -> Statement:
-    statement = TASKS.select_everywhere.where(*rows).limit(limit)
+    statement = WORK.select_everywhere.where(*rows).limit(limit)
     if order is TaskOrder.QUEUE:
         place = (_c.rank, _c.turn, _c.id)
         statement = statement.order_by(*place)
@@ -158,7 +168,7 @@ async def _rows(reader: Reader, wanted: TaskFilter) -> list[Condition]:
         for lead in found.leads:
             if len(ids := await lead.ids(reader, Walk(), size)) < size:
                 return _among(ids, found)
-    return [TASKS.in_tenant, *found.conditions]
+    return [WORK.in_tenant, *found.conditions]
 
 
 def _among(ids: Sequence[str], found: Matching) -> list[Condition]:

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from muster.model.work.records import TASK_PREFIX
 from muster.store import tables
 from muster.store.reader import TENANT, Condition, Reader, Statement
-from muster.store.tables.backlog import NAMES_A_TASK
 from muster.store.tables.columns import Instant
 from muster.store.tables.expressions import SpaceJoined
 from muster.store.tables.ranges import index_range
+from muster.store.tables.work import NAMES_A_TASK
 
 _Type = sa.types.TypeEngine[Any]
 _Value = sa.ColumnElement[Any]
@@ -21,8 +22,9 @@ Range = tuple[Callable[..., Statement], *tuple[str | datetime | None, ...]]
 """One of this module's functions, and the values for its parameters after the first."""
 _Shape = tuple[Callable[..., Statement], tuple[_Type | None, ...]]
 
-_c, _labels, _delegations = tables.tasks.c, tables.task_labels.c, tables.delegations.c
+_c, _labels = tables.work.c, tables.task_labels.c
 _TEXT = sa.Text()
+_BEFORE_TASKS = sa.literal_column(f"'{TASK_PREFIX}'", _TEXT)
 _LIMIT = sa.bindparam("limit", type_=sa.Integer)
 
 
@@ -91,10 +93,13 @@ def _by_id(
     walk: Walk, index: Sequence[_Value], values: Sequence[_Value] = (), partial: Condition | None = None
 ) -> Statement:
     """For an index that ends with the task's id."""
+    # Delegations sort before all tasks.
+    after = _BEFORE_TASKS if walk.after is None and not walk.descending else walk.after
     entries = index_range(
-        index, (TENANT, *values), _LIMIT, beyond=walk.after, descending=walk.descending, partial=partial
+        index, (TENANT, *values), _LIMIT, beyond=after, descending=walk.descending, partial=partial
     )
-    return sa.select(entries.c[len(index) - 1].label("id"))
+    ids = entries.c[len(index) - 1]
+    return sa.select(ids.label("id")).where(ids > _BEFORE_TASKS)
 
 
 def every_task(walk: Walk) -> Statement:
@@ -139,10 +144,8 @@ def in_queue(_walk: Walk, queue_id: _Value, state: _Value | None) -> Statement:
 
 
 def last_run_by(_walk: Walk, worker_id: _Value) -> Statement:
-    index = (_delegations.tenant, _delegations.worker_id, _delegations.id)
-    entries = index_range(index, (TENANT, worker_id), _LIMIT, also=(_delegations.task_id,)).c
-    # A delegation with no task still counts toward the limit, under an id that finds no task.
-    return sa.select(sa.func.coalesce(entries.task_id, entries.id).label("id"))
+    index, has_run = (_c.tenant, _c.worker_id, _c.delegation_id), _c.delegation_id.is_not(None)
+    return sa.select(index_range(index, (TENANT, worker_id), _LIMIT, partial=has_run, also=(_c.id,)).c.id)
 
 
 EVERY_TASK = Lead([(every_task,)], is_in_id_order=True)

@@ -1,18 +1,18 @@
 """The tables as they stand after the newest migration. A test holds the two equal."""
 
-from muster.store.tables.backlog import backlog_sizes, queue_anchors, task_labels, task_queues, tasks
+from muster.store.tables.claims import claims
 from muster.store.tables.core import changes, duties, tenants, tokens, used_keys
-from muster.store.tables.dispatch import claims, delegations, messages, runs, steps, updates
 from muster.store.tables.leasing import leases, machines, pools
+from muster.store.tables.queues import backlog_sizes, queue_anchors, task_queues
 from muster.store.tables.registry import definitions, recipients, worker_capabilities, worker_labels, workers
 from muster.store.tables.spelling import metadata
+from muster.store.tables.work import messages, runs, steps, task_labels, updates, work
 
 __all__ = [
     "backlog_sizes",
     "changes",
     "claims",
     "definitions",
-    "delegations",
     "duties",
     "leases",
     "machines",
@@ -25,11 +25,11 @@ __all__ = [
     "steps",
     "task_labels",
     "task_queues",
-    "tasks",
     "tenants",
     "tokens",
     "updates",
     "used_keys",
+    "work",
     "worker_capabilities",
     "worker_labels",
     "workers",

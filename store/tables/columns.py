@@ -21,7 +21,7 @@ Processor = Callable[[Any], Any]
 Id = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 
-class _Converted(sa.TypeDecorator[Any]):
+class Converted(sa.TypeDecorator[Any]):
     """Text in the database, and something richer in Python. Null is None."""
 
     impl = sa.Text
@@ -42,7 +42,7 @@ class _Converted(sa.TypeDecorator[Any]):
         return lambda value: None if value is None else decode(value)
 
 
-class _UtcText(_Converted):
+class _UtcText(Converted):
     """SQLite has no time zones, so it gets UTC in a fixed width, which sorts by time."""
 
     cache_ok = True
@@ -72,7 +72,7 @@ class Named(sa.TypeDecorator[Any]):
         return (members | {None: None}).__getitem__
 
 
-class AsJson(_Converted):
+class AsJson(Converted):
     """A value of the given Python type, stored as JSON text."""
 
     cache_ok = True
@@ -107,7 +107,7 @@ def _bytes(element: _Bytes, compiler: SQLCompiler, **options: Any) -> str:
     return f"length(CAST({text} AS BLOB))" if compiler.dialect.name == "sqlite" else f"octet_length({text})"
 
 
-class AsContent(_Converted):
+class AsContent(Converted):
     """Plain text in the database. Selecting it gives `=` and the text if that is short, and else its size."""
 
     cache_ok = True

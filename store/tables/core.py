@@ -67,6 +67,7 @@ tokens = sa.Table(
     optional("created_by"),
     optional("run_id", Id),
     optional("delegation_id", Id),
+    optional("work_id", Id),
     sa.UniqueConstraint("digest", name="one_token_per_digest"),
     partial_index("tokens_by_lease", "tenant", "lease_id", where="lease_id IS NOT NULL"),
     partial_index("unrevoked_tokens", "tenant", "worker_id", where="revoked_at IS NULL AND lease_id IS NULL"),

@@ -89,9 +89,10 @@ def _seek(columns: list[Any], values: list[str]) -> str:
     this order without sorting. The subquery hides the tenant from the statistics.
     """
     names, (tenant, *rest) = ", ".join(column.name for column in columns), values
+    is_indexed = f"{columns[-1].name} IS NOT NULL AND " if columns[-1].nullable else ""
     return (
         f"(SELECT place FROM (SELECT ctid AS place, {names} FROM {columns[0].table.name}"  # noqa: S608
-        f" WHERE ({names}) >= ((SELECT {tenant}), {', '.join(rest)}) ORDER BY {names} LIMIT 1)"
+        f" WHERE {is_indexed}({names}) >= ((SELECT {tenant}), {', '.join(rest)}) ORDER BY {names} LIMIT 1)"
         f" AS nearest WHERE ({names}) = ({', '.join(values)}))"
     )
 

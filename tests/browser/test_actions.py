@@ -85,7 +85,7 @@ async def test_a_delegation_is_stopped(page, client):
     await expect(card(page, "Timeline")).to_contain_text("Build the release")
 
     await button(page, "Stop").click()
-    await expect(dialog(page)).to_contain_text("Its children go on")
+    await expect(dialog(page)).to_contain_text("Its open children end too")
     assert (await desk.read(delegation))["state"] == "ACTIVE"
     await confirm(page, "Stop")
     await expect(title(page)).to_contain_text("Stopping")

@@ -65,10 +65,13 @@ async def populate(client, pools):
         "submitTask", "task { id }", key="private-key", selector=nobody, body="private"
     )
     batched = await client.mutate("submitTask", "task { id }", key="private-batch", selector=nobody, body=1)
+    cancelled = await client.mutate("submitTask", "task { id }", key="private-end", selector=nobody, body=1)
+    await client.mutate("cancelTask", id=cancelled["task"]["id"])
     made = await client.mutate("createWorkerToken", "token { id }", workerId="private-agent")
     return {
         "task": submitted["task"]["id"],
         "batched": batched["task"]["id"],
+        "cancelled": cancelled["task"]["id"],
         "token": made["token"]["id"],
         "claim": claim["id"],
         "delegation": started["delegation"]["id"],
@@ -192,6 +195,12 @@ MUTATIONS = {
     "cancelTask": Case("DISPATCH WRITE MODERATE", f"(input: {{id: $task}}) {OUTCOME}", NOT_FOUND),
     "cancelTasks": Case(
         "DISPATCH WRITE MODERATE", f"(input: {{filter: {{ids: [$batched]}}, dryRun: true}}) {TALLY}", NOBODY
+    ),
+    "retryTasks": Case(
+        "DISPATCH WRITE MODERATE", f"(input: {{filter: {{ids: [$cancelled]}}, dryRun: true}}) {TALLY}", NOBODY
+    ),
+    "sendTaskMessage": Case(
+        "DISPATCH WRITE MODERATE", f"(input: {{{KEY}, id: $task, body: 1}}) {OUTCOME}", NOT_FOUND
     ),
     "beginRun": Case("WRITE", f"(input: {{{KEY}, workerId: $worker}}) {OUTCOME}", DENIED),
     "continueRun": Case("WRITE", f"(input: {{{KEY}, id: $run}}) {OUTCOME}", NOT_FOUND),

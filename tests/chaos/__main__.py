@@ -39,7 +39,8 @@ def check(backend, options):
     show("answered operations", Counter(f"{call.name} {call.refusal or 'ok'}" for call in answered))
     ends = [change for change in history.changes("taskAction") if change["taskAction"] == "ENDED"]
     show("tasks", Counter(change["taskState"] for change in ends))
-    runs = [change["run"] for change in history.log if change.get("delegationAction") == "RUN_SETTLED"]
+    show("changes of tasks", Counter(change["taskAction"] for change in history.changes("taskAction")))
+    runs = [change["run"] for change in history.events if change.get("delegationAction") == "RUN_SETTLED"]
     show("runs", Counter(run["endReason"] for run in runs))
     waits = [call.answer["waitingOn"] for call in history.successes("task")]
     show("reasons for waiting", Counter(wait["reason"] for wait in waits if wait))

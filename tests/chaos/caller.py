@@ -28,6 +28,9 @@ SELECTIONS = {
     "settleRun": "run { id }",
     "submitTask": "task { id }",
     "cancelTask": "task { id }",
+    "updateTask": "task { id }",
+    "sendTaskMessage": "task { id }",
+    "retryTasks": "changed",
 }
 DOCUMENTS = {
     name: f"""mutation ($input: {SHARED_INPUT_TYPES.get(name, f"{name[0].upper()}{name[1:]}Input")}!) {{

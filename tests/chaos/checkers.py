@@ -6,7 +6,6 @@ from itertools import pairwise
 from muster.model.cursors import Cursor
 from tests.chaos import task_checkers
 from tests.chaos.history import CEILING, FAIR_SHARE, MACHINES, POLLERS, SLOTS_PER_MACHINE
-from tests.chaos.standings import task_of_run
 from tests.chaos.wait_checker import waiting_on_is_true
 
 # For each mutation: the entity in its answer, and what the log must say of it. None is the answered state.
@@ -21,6 +20,7 @@ LOGGED_AS = {
     "beginRun": ("run", "RUN_BEGUN"),
     "settleRun": ("run", "RUN_SETTLED"),
     "submitTask": ("task", "SUBMITTED"),
+    "sendTaskMessage": ("task", "MESSAGE_QUEUED"),
 }
 EVENT_FIELDS = ("workerAction", "claimState", "leaseState", "delegationAction", "taskAction")
 ENTITY_FIELDS = ("worker", "claim", "lease", "message", "run", "task")
@@ -195,7 +195,6 @@ def whatever_can_run_does(history):
     workers = {
         change["delegation"]["id"]: change["delegation"]["worker"]["id"]
         for change in history.changes("delegationState")
-        if not task_of_run(change)
     }
     for delegation_id, state in last_states(history, "delegation", "delegationState").items():
         if state == "STARTING" and workers.get(delegation_id) in POLLERS:

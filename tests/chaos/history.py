@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from tests.chaos.events import Speller
+
 CEILING = 2
 SLOTS_PER_MACHINE = 2
 MACHINES = 3
@@ -78,12 +80,18 @@ class History:
     autopsy: dict[str, list[str]] = field(default_factory=dict)
     # Read in the last calm: every change since `start`, and each worker's fence.
     log: list[dict] = field(default_factory=list)
+    events: list[dict] = field(default_factory=list)
+    speller: Speller = field(default_factory=Speller)
     fences: dict[str, int] = field(default_factory=dict)
     duty_handovers: int = 0
 
     def record(self, call):
         self.calls.append(call)
         self.answered += call.answer is not None
+
+    def extend_log(self, changes):
+        self.log += changes
+        self.events += [event for change in changes for event in self.speller.events_of(change)]
 
     @property
     def head(self):
@@ -93,4 +101,4 @@ class History:
         return [call for call in self.calls if call.name in names and call.succeeded]
 
     def changes(self, having):
-        return [change for change in self.log if having in change]
+        return [change for change in self.events if having in change]

@@ -10,7 +10,6 @@ from muster.store.tables import duties
 from tests.support.databases import sql_transaction
 from tests.support.waiting import PATIENCE, eventually
 
-# Without a filter, tasks are left out.
 EVERY_TOPIC = {"topics": [topic.name for topic in Topic]}
 LOG_PAGE = """query ($after: Cursor, $filter: ChangeFilter) {
   changes(after: $after, filter: $filter, first: 200) { changes {
@@ -21,16 +20,20 @@ LOG_PAGE = """query ($after: Cursor, $filter: ChangeFilter) {
     ... on LeaseChanged { leaseState lease { id holder machine { id } } }
     ... on MachineChanged { machineState machine { id } }
     ... on DelegationChanged {
-        at delegationAction delegationState update delegation { id worker { id } task { id } }
-        message { id kind body sourceTask { id } }
-        run { id endReason claim { id worker { id } lease { id } } }
+        at delegationAction delegationState update delegation { id worker { id } }
+        message { ...Message } run { ...Run }
     }
     ... on TaskChanged {
-        taskAction taskState
-        task { id body priority notBefore deadline selector { capabilities } pool { name } parent { id } }
+        at actor taskAction taskState update message { ...Message } run { ...Run }
+        task {
+            id body priority notBefore deadline endReason selector { capabilities } labels { value }
+            pool { name } parent: parentTask { id }
+        }
     }
   } }
-}"""
+}
+fragment Message on Message { id kind body sourceTask { id } }
+fragment Run on Run { id endReason claim { id worker { id } lease { id } } }"""
 WORKER_PAGE = """query ($after: String) {
     workers(first: 500, after: $after) { nodes { id readiness { fence } } pageInfo { endCursor } }
 }"""
@@ -42,7 +45,7 @@ async def read_log(history, reader):
         page = (await insist(reader, LOG_PAGE, after=history.head, filter=EVERY_TOPIC))["changes"]
         if not page["changes"]:
             return
-        history.log += page["changes"]
+        history.extend_log(page["changes"])
 
 
 async def read_the_rest(history, reader, deployment):

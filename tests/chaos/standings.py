@@ -7,6 +7,8 @@ from muster.model.cursors import Cursor
 from tests.chaos.history import CAPABILITIES
 
 KEEPING_THE_PLACE = {"RUN_LOST", "HANDED_BACK"}
+ITS_CHILDREN = "its children"
+"""What a retried parent is kept for, until they are back."""
 
 
 def position_of(cursor):
@@ -21,7 +23,6 @@ def workers_for(task):
 @dataclass(frozen=True)
 class Standing:
     task: dict
-    """What was submitted. The workload never edits a task."""
     state: str
     due_since: int | None
     """A position in the log. None until the log says that it is due."""
@@ -67,7 +68,10 @@ class Suspects:
 
     def hear(self, change):
         action = change.get("delegationAction")
-        if action == "RUN_BEGUN" and work_of_run(change) in self:
+        if change.get("taskAction") == "RETRIED":
+            self._losses[change["task"]["id"]] = 0
+            self.running.pop(change["task"]["id"], None)
+        elif action == "RUN_BEGUN" and work_of_run(change) in self:
             self.running[work_of_run(change)] = worker_of(change["run"])
         elif action == "RUN_SETTLED":
             work_id, reason = work_of_run(change), change["run"]["endReason"]
@@ -78,28 +82,35 @@ class Suspects:
 
 def replay(history):
     """Yield each change, with the open tasks' standings just after it, by id."""
-    standings, last_runs = {}, {}
-    for change in history.log:
+    standings, newest, last_runs, parents = {}, {}, {}, set()
+    for change in history.events:
         if change.get("delegationAction") == "RUN_SETTLED":
             last_runs[task_of_run(change)] = change["run"]
         elif action := change.get("taskAction"):
             task_id = change["task"]["id"]
+            parents.add((change["task"]["parent"] or {}).get("id"))
             if action == "ENDED":
                 standings.pop(task_id, None)
-            elif action == "SUBMITTED" or task_id in standings:
-                standings[task_id] = _moved(standings.get(task_id), change, last_runs.get(task_id))
+            elif action in ("SUBMITTED", "RETRIED") or task_id in standings:
+                moved = _moved(newest.get(task_id), change, last_runs.get(task_id), task_id in parents)
+                standings[task_id] = newest[task_id] = moved
         yield change, standings
 
 
-def _moved(before, change, last_run):
+def _moved(before, change, last_run, is_parent):
     task, action, position = change["task"], change["taskAction"], position_of(change["cursor"])
     if action == "SUBMITTED":
         return Standing(task, "QUEUED", None if task["notBefore"] else position)
-    after = replace(before, state=change["taskState"], kept_for=None)
-    if action == "UPDATED":  # A back-off or a reservation has run out.
-        return replace(after, due_since=before.due_since or position)
+    after = replace(before, task=task, state=change["taskState"])
+    if action == "RETRIED":
+        due_since = position if after.state == "QUEUED" else before.due_since
+        return replace(after, due_since=due_since, kept_for=ITS_CHILDREN if is_parent else None)
+    if action == "TAKEN":
+        return replace(after, kept_for=None)
+    if action == "UPDATED" and not change.get("actor"):  # A back-off, a reservation or a hold has run out.
+        return replace(after, due_since=before.due_since or position, kept_for=None)
     if action != "REQUEUED" or last_run["endReason"] in KEEPING_THE_PLACE:
         return after
     if last_run["endReason"] == "DONE":  # A new message has come.
-        return replace(after, due_since=position, kept_for=worker_of(last_run))
+        return replace(after, due_since=position, kept_for=after.kept_for or worker_of(last_run))
     return replace(after, due_since=None)

@@ -74,8 +74,8 @@ def the_best_due_task_is_taken(history):
 
 def a_worker_runs_one_suspect(history):
     suspects = Suspects()
-    for change in history.changes("delegationAction"):
-        if change["delegationAction"] == "RUN_BEGUN":
+    for change in history.events:
+        if change.get("delegationAction") == "RUN_BEGUN":
             worker, work_id = worker_of(change["run"]), work_of_run(change)
             if suspects.bars(worker, work_id):
                 yield f"{worker} took {work_id} beside other work that was lost twice, at {change['cursor']}"
@@ -93,7 +93,12 @@ def every_task_ends_once(history):
     ended = set()
     for change in history.changes("taskAction"):
         task_id = change["task"]["id"]
-        if task_id in ended:
+        if change["taskAction"] == "RETRIED":
+            ended.discard(task_id)
+        is_of_a_late_run = (
+            change["taskState"] == "EXPIRED" and change["taskAction"] != "ENDED" and change.get("run")
+        )
+        if task_id in ended and not is_of_a_late_run:
             yield f"{task_id} had ended, and is {change['taskAction']} at {change['cursor']}"
         if change["taskState"] not in OPEN_STATES:
             ended.add(task_id)
@@ -103,35 +108,42 @@ def every_task_ends_once(history):
 
 
 def a_parent_hears_of_each_child_once(history):
-    """At the child's end, unless the parent has been closed by then."""
-    closed, owed, heard, messages = set(), Counter(), Counter(), set()
-    for change in history.log:
+    """At the child's end, unless the parent has been closed by then. A retry may make up for that."""
+    closed, retried, owed, heard, messages = set(), set(), Counter(), Counter(), set()
+    for change in history.events:
         action, message = change.get("delegationAction"), change.get("message") or {}
         if action in {"STOP_REQUESTED", "SEALED"}:
             closed.add(change["delegation"]["id"])
+        elif change.get("taskAction") == "RETRIED":
+            closed.discard(change["task"]["id"])
+            retried.add(change["task"]["id"])
         elif change.get("taskAction") == "ENDED" and (parent := change["task"]["parent"]):
-            owed[parent["id"], change["task"]["id"]] = int(parent["id"] not in closed)
-        elif message.get("kind") == "CHILD_COMPLETION" and message["id"] not in messages:
+            is_news = parent["id"] not in closed and change["task"].get("endReason") != "PARENT_ENDED"
+            owed[parent["id"], change["task"]["id"]] = int(is_news)
+        elif action and message.get("kind") == "CHILD_COMPLETION" and message["id"] not in messages:
             messages.add(message["id"])  # A lost run queues it again.
             pair = change["delegation"]["id"], message["sourceTask"]["id"]
             heard[pair] += 1
             if pair not in owed:
                 yield f"{pair[0]} heard of {pair[1]}, which is no ended child of it, at {change['cursor']}"
     for (parent_id, child_id), count in owed.items():
-        if heard[parent_id, child_id] != count:
+        if heard[parent_id, child_id] not in (count, parent_id in retried or count):
             yield f"{parent_id} heard of {child_id} {heard[parent_id, child_id]} times, and not {count}"
 
 
 def a_waiting_parent_sleeps(history):
-    """Until all the children that it named have ended. No client here sends a task an INPUT."""
+    """Until all the children that it named have ended. No client here sends a parent an INPUT."""
     settles = [call.input for call in history.successes("settleRun") if "waitFor" in call.input]
     named = {settle["id"]: set(settle["waitFor"]["children"]) for settle in settles}
     ended, awaited = set(), {}
-    for change in history.log:
+    for change in history.events:
         if change.get("delegationAction") == "RUN_SETTLED":
             awaited[task_of_run(change)] = named.get(change["run"]["id"], set())
         elif change.get("taskAction") == "ENDED":
             ended.add(change["task"]["id"])
+        elif change.get("taskAction") == "RETRIED":
+            ended.discard(change["task"]["id"])
+            awaited.pop(change["task"]["id"], None)
         elif change.get("taskAction") == "REQUEUED":
             task_id = change["task"]["id"]
             if still_open := awaited.get(task_id, set()) - ended:

@@ -1,13 +1,14 @@
-"""Clients that submit tasks, ask why they wait, cancel them and serve them."""
+"""Clients that submit tasks, ask why they wait, steer, cancel, retry and serve them."""
 
 import asyncio
 from datetime import UTC, datetime, timedelta
 from random import Random
 
+from tests.chaos.events import EDITED_PRIORITY, with_its_terms
 from tests.chaos.history import FULL_POOL, POOL
 
 # A task's title tells a poller what to do with it.
-PLAIN, FLAKY, PARENT = "plain", "flaky", "parent"
+PLAIN, FLAKY, SLOW, PARENT, FAMILY = "plain", "flaky", "slow", "parent", "parent of slow children"
 # Only pollers have these. A parent is kept 30 s for its last worker, which must still poll in a calm.
 POLLED_FOR = ["left", "right"]
 # Enough to choose from, and few enough for the pollers to finish early in a calm, even on a busy machine.
@@ -35,7 +36,7 @@ class TaskWorkload:
         ]
 
     async def submit(self, caller, rival):
-        if (await caller.insist("tasks")).answer["totalCount"] >= BACKLOG:
+        if await self._is_backed_up(caller):
             return
         fields = self._drawn(self._random, [PLAIN, FLAKY, PARENT])
         task = await self._submit(caller, rival, fields)
@@ -43,6 +44,31 @@ class TaskWorkload:
         await caller.attempt("task", id=task["id"])
         if self._habits.chance(0.15):
             await caller.insist("cancelTask", id=task["id"])
+
+    async def steer(self, caller, rival):
+        if await self._is_backed_up(caller):
+            return
+        task = await self._submit(caller, rival, self._drawn(self._random, [PLAIN, FLAKY], POLLED_FOR))
+        await caller.insist("updateTask", id=task["id"], priority=EDITED_PRIORITY)
+        await self._habits.keyed(caller, rival, "sendTaskMessage", "body", id=task["id"])
+        await asyncio.sleep(self._random.uniform(0, 0.3))
+        if self._habits.chance(0.5):
+            await caller.insist("cancelTask", id=task["id"])
+        await caller.insist("retryTasks", filter={"ids": [task["id"]]})
+
+    async def cancel_a_family(self, caller, rival):
+        """Mostly it is retried, at once or when the children have ended."""
+        if await self._is_backed_up(caller):
+            return
+        parent = await self._submit(caller, rival, self._drawn(self._random, [FAMILY]))
+        for _ in range(20):
+            await asyncio.sleep(0.1)
+            if (await caller.insist("task", id=parent["id"])).answer["state"] == "SUSPENDED":
+                break
+        await caller.insist("cancelTask", id=parent["id"])
+        await asyncio.sleep(self._random.choice([0, 1.5]))
+        if self._habits.chance(0.7):
+            await caller.insist("retryTasks", filter={"ids": [parent["id"]]})
 
     async def submit_in_vain(self, caller, rival):
         """Tasks that nobody can take, one for each reason."""
@@ -65,11 +91,13 @@ class TaskWorkload:
             return
         settlement = {"outcome": "COMPLETED"}
         has_heard = any(message["kind"] == "CHILD_COMPLETION" for message in run["messages"])
-        if task["title"] == PARENT and not has_heard:
+        if task["title"] in (PARENT, FAMILY) and not has_heard:
             children = await self._submit_children(caller, task, run)
             settlement["disposition"] = "WAITING"
             if children and self._habits.chance(0.7):
                 settlement["waitFor"] = {"children": children}
+        elif task["title"] == SLOW:
+            await asyncio.sleep(0.5)
         elif task["title"] == PLAIN and self._habits.chance(0.5):
             key = self._habits.new_name()
             await caller.insist("continueRun", key=key, id=run["id"], update=key, takeMessages=False)
@@ -79,14 +107,18 @@ class TaskWorkload:
             )
         await caller.insist("settleRun", id=run["id"], **settlement)
 
+    async def _is_backed_up(self, caller):
+        return (await caller.insist("tasks")).answer["totalCount"] >= BACKLOG
+
     async def _submit(self, caller, rival, fields):
         return (await self._habits.keyed(caller, rival, "submitTask", "body", **fields))["task"]
 
     async def _submit_children(self, caller, parent, run):
         """Each run of the parent asks for the same children, under the same keys."""
         random, children = Random(parent["id"]), []
+        titles = [SLOW] if parent["title"] == FAMILY else [PLAIN, FLAKY]
         for number in range(random.randint(1, 2)):
-            key, fields = f"{parent['id']}/{number}", self._drawn(random, [PLAIN, FLAKY])
+            key, fields = f"{parent['id']}/{number}", self._drawn(random, titles)
             is_unwanted = random.random() < 0.2
             child = await caller.insist("submitTask", key=key, body=key, parentRunId=run["id"], **fields)
             if child.succeeded:
@@ -95,11 +127,14 @@ class TaskWorkload:
                     await caller.insist("cancelTask", id=children[-1])
         return children
 
-    def _drawn(self, random, titles):
+    def _drawn(self, random, titles, needs=(*POLLED_FOR, "common")):
         title = random.choice(titles)
-        return {
+        escalation = random.choice([{"priority": 4}, {"selector": needing(random.choice(POLLED_FOR))}])
+        escalations = [escalation | {"afterSeconds": random.randint(0, 1)}] if random.random() < 0.3 else []
+        fields = {
             "title": title,
-            "selector": needing(random.choice(POLLED_FOR if title == PARENT else [*POLLED_FOR, "common"])),
+            "selector": needing(random.choice(POLLED_FOR if title in (PARENT, FAMILY) else needs)),
+            "escalations": escalations,
             "priority": random.randint(-1, 2),
             "pool": POOL if random.random() < 0.2 else None,
             "retry": {"maxAttempts": random.randint(1, 3), "backoffMs": 200},
@@ -107,3 +142,4 @@ class TaskWorkload:
             # The clock's step ahead ends only these few.
             **({"expiresInSeconds": 20 * 60 * 60} if random.random() < 0.2 else {"deadline": self._deadline}),
         }
+        return with_its_terms(fields)

@@ -30,7 +30,7 @@ def history(calls=(), log=(), **fields):
 
 def verbatim(calls=(), log=(), **fields):
     log = [{"cursor": cursor(position)} | change for position, change in enumerate(log, 1)]
-    return History(cursor(0), list(calls), log=log, **{"fences": {"w": 9}} | fields)
+    return History(cursor(0), list(calls), log=log, events=log, **{"fences": {"w": 9}} | fields)
 
 
 def call(name, answer, at=0, **fields):

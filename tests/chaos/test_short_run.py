@@ -19,6 +19,6 @@ async def test_the_guarantees_hold_through_one_fault_of_each_kind(backend):
     # So had the checkers of tasks.
     changes = history.changes("taskAction")
     assert {"COMPLETED", "CANCELLED"} <= {change["taskState"] for change in changes}
-    assert any(change["taskAction"] == "REQUEUED" for change in changes)
+    assert {"REQUEUED", "UPDATED", "MESSAGE_QUEUED"} <= {change["taskAction"] for change in changes}
     assert any(change["task"]["parent"] for change in changes)
     assert len({str(call.answer["waitingOn"]) for call in history.successes("task")}) > 3

@@ -144,6 +144,7 @@ SOUND = ends(
         "a delegation before an equal task": one().begin("delegation"),
         "a completion that is queued again": family().end("child").tell("a", "child").tell("a", "child"),
         "a parent that was stopped": family().converse("a", "STOP_REQUESTED").end("child"),
+        "a retry goes to the back": two().end("a").note("a", "RETRIED", "QUEUED").begin("b"),
         "a second suspect is passed over": two_suspects().submit("c").begin("a").begin("c"),
         "suspects on two workers": two_suspects().begin("a").begin("b", BOTH),
         "suspects in turn": two_suspects().begin("a").settle("a", "DONE").end("a").begin("b"),
@@ -182,6 +183,7 @@ BROKEN = {
             "a place kept after a failure": (
                 two().begin("a").requeue("a", "RUN_FAILED").note("a", "UPDATED", "QUEUED").begin("a")
             ),
+            "a place kept by a retry": two().end("a").note("a", "RETRIED", "QUEUED").begin("a"),
             "a first suspect is passed over": two_suspects().submit("c").begin("c"),
             "its keeper passes it over": two(priority=1).begin("b").requeue("b", "DONE").begin("a"),
             "a delegation before a better task": one(priority=1).begin("delegation"),

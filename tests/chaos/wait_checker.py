@@ -57,6 +57,7 @@ def waiting_on_is_true(history):
             runs_one[worker].note(position, worker in suspects.running.values())
         elif "taskAction" in change:
             task_id = change["task"]["id"]
+            is_suspect[task_id].note(position_of(change["cursor"]), task_id in suspects)
             tasks[task_id].note(position_of(change["cursor"]), standings.get(task_id))
         elif "eligibility" in change:
             bidding[change["workerId"]].note(position_of(change["cursor"]), change["eligibility"]["canBid"])

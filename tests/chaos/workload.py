@@ -48,6 +48,7 @@ class Workload:
         await self.queue_in_vain(caller)
         await self.tasks.submit_in_vain(caller, rival)
         await self.tasks.submit_a_parent(caller, rival)
+        await self.tasks.steer(caller, rival)
 
     async def keep_working(self, caller, rival):
         weights = {
@@ -61,6 +62,8 @@ class Workload:
             lambda caller: self.run(caller, rival): 7,
             self.feed_a_poller: 2,
             lambda caller: self.tasks.submit(caller, rival): 12,
+            lambda caller: self.tasks.steer(caller, rival): 3,
+            lambda caller: self.tasks.cancel_a_family(caller, rival): 3,
             lambda caller: self.tasks.submit_in_vain(caller, rival): 1,
         }
         while not self.habits.finishing:

@@ -24,7 +24,7 @@ async def test_only_the_starter_steers_and_only_the_runs_holder_acts_on_it(tenan
         await owner.try_stop(delegation),
         await owner.try_follow_up(delegation),
         await owner.try_cancel(run["messages"][0]),
-        await moderator.try_follow_up(delegation),
+        await moderator.try_cancel(run["messages"][0]),
         await starter.try_carry_on(run),
         await starter.try_settle(run),
         await starter.try_start(parentRunId=run["id"]),

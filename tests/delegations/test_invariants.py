@@ -9,14 +9,16 @@ from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, precondition, rule
 
 from muster.fleet import expiry, holds
-from muster.fleet.beginning import polling
-from muster.fleet.delegations import reading, running, starting, steering
-from muster.fleet.feed.waiters import unattended
+from muster.fleet.wakeups.waiters import unattended
+from muster.fleet.work import poll, runs, steer, submit
+from muster.fleet.work.read import WorkReader
 from muster.fleet.workers import editing, registering
 from muster.model.budgets import Amounts
 from muster.model.content import json_content
-from muster.model.delegation_requests import DelegationFilter, Progress, Settlement, Start
-from muster.model.delegations import (
+from muster.model.subjects import Subject, SubjectKind
+from muster.model.work.lists import DelegationFilter
+from muster.model.work.requests import Progress, Settlement, Start
+from muster.model.work.states import (
     DelegationLifecycle,
     DelegationState,
     Disposition,
@@ -24,12 +26,11 @@ from muster.model.delegations import (
     MessageState,
     RunOutcome,
 )
-from muster.model.subjects import Subject, SubjectKind
 from muster.model.worker_requests import Registration
 from muster.model.workers import WorkerKind
 from muster.store.queries.claims import CLAIMS
-from muster.store.queries.delegations import DELEGATIONS, MESSAGES, RUNS
 from muster.store.queries.due_rows import DueRows
+from muster.store.queries.work import MESSAGES, RUNS, WORK
 from muster.store.queries.workers import WORKERS
 from tests.support.simulation import Simulation, explore
 
@@ -75,7 +76,7 @@ class DelegationSimulation(Simulation):
         key = next(self.keys)
         request = Start(WORKER, {"key": key}, lifecycle, budget=Amounts(budget))
         return self.send(
-            starting.start_delegation(self.fleet, self.caller, key, request, parent_run_id), request.body
+            submit.start_delegation(self.fleet, self.caller, key, request, parent_run_id), request.body
         )
 
     @initialize(lifecycle=st.sampled_from(DelegationLifecycle), children=st.integers(1, 2))
@@ -98,7 +99,7 @@ class DelegationSimulation(Simulation):
     @rule(pick=picks, lifecycle=st.sampled_from(DelegationLifecycle), budget=tokens)
     def start_child(self, pick, lifecycle, budget):
         run = newest(self.open_runs, pick)
-        left = self.delegations[run.delegation_id].budget.tokens - self.gone_from(run.delegation_id)
+        left = self.delegations[run.work_id].budget.tokens - self.gone_from(run.work_id)
         started = self.start(lifecycle, budget, run.id)
         assert not (started and budget > left), "no budget is over-reserved"
         self.reached["child" if started else "over budget"] += 1
@@ -107,7 +108,7 @@ class DelegationSimulation(Simulation):
     @rule(pick=picks)
     def follow_up(self, pick):
         key, delegation = next(self.keys), newest(self.delegations.values(), pick)
-        sent = self.send(steering.follow_up_delegation(self.fleet, self.caller, key, delegation.id, key), key)
+        sent = self.send(steer.follow_up_delegation(self.fleet, self.caller, key, delegation.id, key), key)
         assert bool(sent) == (delegation.id not in self.sealed_at)
 
     @rule(pick=picks)
@@ -115,26 +116,26 @@ class DelegationSimulation(Simulation):
         message_id = newest(self.messages, pick)
         self.may_be_cancelled.add(message_id)
         self.receipts.append(
-            self.run(steering.cancel_message(self.fleet, self.caller, message_id)).value.delegation
+            self.run(steer.cancel_message(self.fleet, self.caller, message_id)).value.delegation
         )
 
     @rule(pick=picks)
     def stop(self, pick):
-        stop = steering.stop_delegation(
+        stop = steer.stop_delegation(
             self.fleet, self.caller, next(self.keys), newest(self.delegations, pick), 0, unattended
         )
         self.receipts.append(self.run(stop).value.delegation)
 
     @rule()
     def begin_run(self):
-        self.attempt(polling.begin_run(self.fleet, self.caller, next(self.keys), WORKER, 60, 0, unattended))
+        self.attempt(poll.begin_run(self.fleet, self.caller, next(self.keys), WORKER, 60, 0, unattended))
 
     @precondition(lambda self: self.open_runs)
     @rule(pick=picks, used=tokens, take=st.booleans())
     def continue_run(self, pick, used, take):
         run_id = newest(self.open_runs, pick).id
         self.run(
-            running.continue_run(
+            runs.continue_run(
                 self.fleet, self.caller, next(self.keys), run_id, Progress("news", Amounts(used), take)
             )
         )
@@ -142,11 +143,11 @@ class DelegationSimulation(Simulation):
     @precondition(lambda self: self.open_runs)
     @rule(pick=picks, settlement=settlements)
     def settle(self, pick, settlement):
-        self.run(holds.settle_run(self.fleet, self.caller, newest(self.open_runs, pick).id, settlement))
+        self.run(runs.settle_run(self.fleet, self.caller, newest(self.open_runs, pick).id, settlement))
 
     @rule(pick=picks, settlement=settlements)
     def settle_any_run(self, pick, settlement):
-        self.attempt(holds.settle_run(self.fleet, self.caller, newest(self.runs, pick), settlement))
+        self.attempt(runs.settle_run(self.fleet, self.caller, newest(self.runs, pick), settlement))
 
     @rule(pick=picks)
     def lose_claim(self, pick):
@@ -162,10 +163,10 @@ class DelegationSimulation(Simulation):
 
     def gone_from(self, delegation_id):
         """Worked out from the runs alone, with none of the sums that the store keeps."""
-        gone = sum(run.usage.tokens for run in self.runs.values() if run.delegation_id == delegation_id)
+        gone = sum(run.usage.tokens for run in self.runs.values() if run.work_id == delegation_id)
         for child in self.delegations.values():
             if child.parent_id == delegation_id:
-                gone += max(self.gone_from(child.id), 0 if child.sealed_as else child.budget.tokens)
+                gone += max(self.gone_from(child.id), child.budget.tokens if child.is_open else 0)
         return gone
 
     def read(self, records):
@@ -174,13 +175,15 @@ class DelegationSimulation(Simulation):
     @invariant()
     def holds(self):
         self.delegations, self.messages, self.runs, self.claims = map(
-            self.read, (DELEGATIONS, MESSAGES, RUNS, CLAIMS)
+            self.read, (WORK, MESSAGES, RUNS, CLAIMS)
         )
+        firsts = {each.message_id: each.first_message for each in self.delegations.values()}
+        self.messages = dict(sorted((firsts | self.messages).items()))
         self.check_no_message_is_lost()
         self.check_runs_and_claims()
         self.check_reports()
         head = self.run(self.store.head(self.tenant))
-        page = self.run(reading.delegations(self.fleet, self.tenant, DelegationFilter(), 100, None))
+        page = self.run(WorkReader(self.fleet, self.caller).delegations(DelegationFilter(), 100, None))
         for summary in [*page.nodes, *(each for each in self.receipts if each.watermark == head)]:
             self.check_summary(summary)
         self.receipts.clear()
@@ -189,7 +192,7 @@ class DelegationSimulation(Simulation):
         for message_id, body in self.acknowledged.items():
             assert self.messages[message_id].body == json_content(body)
         for message in self.messages.values():
-            delegation = self.delegations[message.delegation_id]
+            delegation = self.delegations[message.work_id]
             assert message.sequence <= self.sealed_at.get(delegation.id, message.sequence), (
                 "none after the seal"
             )
@@ -204,7 +207,7 @@ class DelegationSimulation(Simulation):
                     assert message.id in self.may_be_cancelled or not delegation.accepts_messages
         for delegation in self.delegations.values():
             children = [each for each in self.delegations.values() if each.parent_id == delegation.id]
-            assert delegation.open_children == sum(not each.sealed_as for each in children)
+            assert delegation.open_children == sum(each.is_open for each in children)
             assert delegation.queued == len(delegation.queue)
             if not delegation.accepts_messages:
                 self.sealed_at.setdefault(delegation.id, delegation.sequence)
@@ -219,7 +222,7 @@ class DelegationSimulation(Simulation):
         }
         assert self.read(WORKERS)[WORKER].load == len(self.open_runs) <= SLOTS
         for run in self.open_runs:
-            if self.gone_from(run.delegation_id) > self.delegations[run.delegation_id].budget.tokens:
+            if self.gone_from(run.work_id) > self.delegations[run.work_id].budget.tokens:
                 assert (run.budget_exhausted, run.abort_requested) == (True, True)
         self.reached.update(f"attempt {run.attempt}" for run in self.open_runs)
 
@@ -229,7 +232,7 @@ class DelegationSimulation(Simulation):
         )
         settled_by = {each.run_id for each in self.messages.values() if each.state is MessageState.SETTLED}
         for run in self.runs.values():
-            parent = self.delegations.get(self.delegations[run.delegation_id].parent_id)
+            parent = self.delegations.get(self.delegations[run.work_id].parent_id)
             assert completions[run.id] <= (0 if run.is_open else 1)
             if parent and parent.accepts_messages and run.id in settled_by:
                 assert completions[run.id] == 1
@@ -237,15 +240,15 @@ class DelegationSimulation(Simulation):
 
     def check_summary(self, summary):
         by_state = defaultdict(list)
-        inbox = [each for each in self.messages.values() if each.delegation_id == summary.id]
+        inbox = [each for each in self.messages.values() if each.work_id == summary.id]
         for message in sorted(inbox, key=lambda each: each.sequence):
             by_state[message.state].append(message)
-        runs = [run for run in self.runs.values() if run.delegation_id == summary.id]
-        is_running = any(run.is_open for run in runs)
+        own = [run for run in self.runs.values() if run.work_id == summary.id]
+        is_running = any(run.is_open for run in own)
 
         assert summary.accepted_message == max(inbox, key=lambda each: each.sequence)
         assert summary.pending_message == next(iter(by_state[MessageState.QUEUED]), None)
-        assert summary.run == (runs[-1] if runs else None)
+        assert summary.run == (own[-1] if own else None)
         assert summary.committed.tokens == self.gone_from(summary.id)
         if is_running:
             assert summary.applied_message == by_state[MessageState.APPLIED][-1]

@@ -4,12 +4,13 @@ import itertools
 import json
 from contextlib import asynccontextmanager
 
-from muster.fleet.feed.waiters import unattended
 from muster.fleet.fleet import Fleet, Policy
+from muster.fleet.wakeups.waiters import unattended
 from muster.gateway.execution.operations import Engine, Request
 from muster.model.callers import Caller, Scope
 from muster.store.store import open_store
 from muster.subjects.directory import Directory
+from tests.support.client import SHARED_INPUT_TYPES
 from tests.support.simulation import ManualClock
 
 _tenants = itertools.count()
@@ -44,7 +45,7 @@ class Site:
 
     async def mutate(self, caller, name, selection="__typename", /, **fields):
         """Return the payload, which must hold no refusal."""
-        input_type = f"{name[0].upper()}{name[1:]}Input"
+        input_type = SHARED_INPUT_TYPES.get(name, f"{name[0].upper()}{name[1:]}Input")
         field = f"{name}(input: $input) {{ error {{ message }} {selection} }}"
         document = f"mutation($input: {input_type}!) {{ {field} }}"
         payload = (await self.query(caller, document, input=fields))[name]

@@ -176,7 +176,6 @@ def open_twins(request, databases):
 
     with pytest.MonkeyPatch.context() as patcher:
         patcher.setattr("muster.model.ids.ULID", entropy.unique)
-        patcher.setattr("muster.fleet.tasks.submitting.ULID", entropy.unique)
         patcher.setattr("muster.fleet.tokens.ULID", entropy.unique)
         patcher.setattr("muster.store.transaction.secrets", entropy)
         patcher.setattr("muster.fleet.tokens.secrets", entropy)

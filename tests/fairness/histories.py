@@ -26,9 +26,10 @@ async def copy_row(database, table, tenant, where, count, changes):
 async def copy_task(database, tenant, task_id, count, series="0"):
     def own(number):
         copy_id = padded(f"tsk_00{series}", number)
-        return {"id": copy_id, "search_text": copy_id + "X"}
+        delegation_id = sa.column("delegation_id", sa.Text) + copy_id
+        return {"id": copy_id, "search_text": copy_id + "X", "delegation_id": delegation_id}
 
-    await copy_row(database, tables.tasks, tenant, tables.tasks.c.id == task_id, count, own)
+    await copy_row(database, tables.work, tenant, tables.work.c.id == task_id, count, own)
     labels = tables.task_labels
     await copy_row(
         database, labels, tenant, labels.c.task_id == task_id, count, lambda n: {"task_id": own(n)["id"]}
@@ -37,7 +38,7 @@ async def copy_task(database, tenant, task_id, count, series="0"):
 
 async def copy_queue(database, tenant, task_id, count):
     """Adds `count` queues like the task's, each with one task like it."""
-    tasks, queues = tables.tasks.c, tables.task_queues.c
+    tasks, queues = tables.work.c, tables.task_queues.c
     its_queue = sa.select(tasks.queue_id).where(tasks.id == task_id).scalar_subquery()
 
     def of_queue(number):
@@ -50,4 +51,4 @@ async def copy_queue(database, tenant, task_id, count):
         }
 
     await copy_row(database, tables.task_queues, tenant, queues.id == its_queue, count, of_queue)
-    await copy_row(database, tables.tasks, tenant, tasks.id == task_id, count, of_task)
+    await copy_row(database, tables.work, tenant, tasks.id == task_id, count, of_task)

@@ -38,7 +38,7 @@ def aliases(count, selection):
 
 
 def reads_of_long_text(statements):
-    return [each for each in statements if each.startswith("SELECT messages.id, messages.body")]
+    return [each for each in statements if each.startswith("SELECT work.id, work.body")]
 
 
 async def test_a_long_body_is_read_only_when_it_is_shown_and_a_thousand_aliases_are_refused(serve):

@@ -11,18 +11,18 @@ from muster.model.subjects import Subject, SubjectKind
 from muster.store import setwise
 from muster.store.queries import workers
 from muster.store.queries.claims import CLAIMS
-from muster.store.queries.delegations import DELEGATIONS, MESSAGES, RUNS, UPDATES
 from muster.store.queries.keys import USED_KEYS
 from muster.store.queries.pools import LEASES, MACHINES, POOLS
 from muster.store.queries.subjects import RECIPIENTS
 from muster.store.queries.tokens import TOKENS
+from muster.store.queries.work import MESSAGES, RUNS, UPDATES, WORK
 from muster.store.queries.workers import WORKERS
 from muster.store.reader import TENANT
 from muster.store.store import open_store
 from tests.execution.sites import new_owner, open_site
 from tests.fairness.plans import ROWS_READ
 
-KEYED = (CLAIMS, DELEGATIONS, MESSAGES, RUNS, UPDATES, USED_KEYS, LEASES, MACHINES, POOLS)
+KEYED = (CLAIMS, WORK, MESSAGES, RUNS, UPDATES, USED_KEYS, LEASES, MACHINES, POOLS)
 KEYED += (RECIPIENTS, TOKENS, WORKERS)
 ROWS = 200
 ROWS_UPDATED = sa.text("SELECT pg_stat_get_xact_tuples_updated(oid) FROM pg_class WHERE relname = :table")
@@ -45,7 +45,7 @@ def filling(table, tenant, numbers):
 
 async def look_up_and_update(connection, records, key):
     """Returns the rows found and the rows updated."""
-    name = records.table.primary_key.columns[1].name
+    name = str(records.table.primary_key.columns[1].name)
     lookup = records.select_by_keys.with_only_columns(records.c[name])
     found = await connection.rows(lookup, {TENANT.key: "acme", "keys": [key]})
     before = await connection.scalar(ROWS_UPDATED, {"table": records.table.name})

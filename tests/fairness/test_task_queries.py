@@ -10,7 +10,7 @@ from muster.fleet.census import take_census
 from muster.store import tables
 from muster.store.queries import task_lists
 from tests.execution.sites import new_owner, open_site
-from tests.fairness.histories import copy_queue, copy_row, copy_task, padded
+from tests.fairness.histories import copy_queue, copy_task
 from tests.fairness.plans import effort_of, statements_with_arguments
 from tests.fairness.test_lookups_by_key import USES_TO_KEEP_A_PLAN
 from tests.operations.probes import scrape
@@ -238,9 +238,6 @@ async def test_a_scrape_reads_no_ended_work(database, is_analysed):
         for _ in range(USES_TO_KEEP_A_PLAN):
             before = await cost()
         await copy_task(database, owner.tenant, task_id, 1_000)
-        await copy_row(
-            database, tables.delegations, owner.tenant, sa.true(), 1_000, lambda n: {"id": padded("dlg_", n)}
-        )
         async with sql_transaction(database) as connection:
             for table in (tables.leases, tables.machines):
                 await connection.execute(*ended_rows(table, owner.tenant, site.store.clock.now()))

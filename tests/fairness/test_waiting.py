@@ -5,8 +5,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
 
-from muster.fleet.feed import waiters
-from muster.fleet.feed.lines import Lines
+from muster.fleet.wakeups import waiters
+from muster.fleet.wakeups.wait_queues import WaitQueues
 from tests.fairness.watching import abandon, statements_of, until_quiet, until_sockets
 from tests.support.delegations import Desk
 from tests.support.waiting import eventually
@@ -50,7 +50,7 @@ async def parked(desks):
 def attempts(statements):
     """The commits that look for delegations to run. Each commit starts by locking its tenant."""
     commits = "\n".join(statements).split("tenants.mark, tenants.written_at")
-    return sum("queued_since >=" in commit for commit in commits)
+    return sum("work.line = parent.value" in commit for commit in commits)
 
 
 async def lease(client, pool):
@@ -151,7 +151,7 @@ async def test_a_turn_is_passed_on_until_the_work_or_the_slots_run_out(serve):
 
 
 async def test_a_lost_wake_up_only_delays_the_work(serve, monkeypatch):
-    monkeypatch.setattr(Lines, "hear", lambda _lines, _changes: None)
+    monkeypatch.setattr(WaitQueues, "hear", lambda _lines, _changes: None)
     monkeypatch.setattr(waiters, "RECHECK_SECONDS", 0.2)
     tenant = await serve()
     desk = await Desk.open(await tenant.client())

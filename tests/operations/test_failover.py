@@ -135,7 +135,7 @@ async def test_service_returns_after_a_fail_over_with_nothing_lost_and_no_gap(
     assert len(calls) == len(set(calls))
     log = await logged(client, start)
     assert await stream.take(len(log)) == log
-    assert await pair.primary.execute("SELECT count(*) FROM tasks") == len(tasks)
+    assert await pair.primary.execute("SELECT count(*) FROM work") == len(tasks)
     assert "Traceback" not in gateway.stderr()
 
 

@@ -4,16 +4,13 @@ import asyncio
 from datetime import timedelta
 
 import pytest
-import sqlalchemy as sa
 
 from muster.model.census import Waiting
-from muster.store import tables
 from muster.store.database.clock import Clock, PostgresClock
 from muster.store.queries import census as queries
 from tests.execution.sites import new_owner, open_site
 from tests.fairness.plans import effort_of, statements_with_arguments
 from tests.operations.probes import get, scrape
-from tests.support.databases import sql_transaction
 from tests.support.delegations import Desk, keyed
 from tests.support.tasks import submit
 from tests.workers.steps import accepted
@@ -61,17 +58,6 @@ async def test_queued_work_is_what_is_due_and_each_piece_counts_once(embed_gatew
     assert queued(total, "TASK", tenant="busy") == [2, 30]
     assert queued(total, "DELEGATION", tenant="busy") == [2, 10]
     assert [queued(total, kind, tenant="quiet") for kind in ("TASK", "DELEGATION")] == [[1, 0], [0, 0]]
-
-
-async def test_a_delegation_of_the_first_release_has_an_age_too(client):
-    delegation = await (await Desk.open(client)).start()
-    async with sql_transaction(client.gateway.database) as connection:
-        row = sa.update(tables.delegations).where(tables.delegations.c.id == delegation["id"])
-        await connection.execute(row.values(waiting_since=None))
-
-    count, age = queued(await scrape(client.gateway, client.headers), "DELEGATION")
-
-    assert (count, age > 0) == (1, True)
 
 
 @pytest.mark.parametrize(("due", "later"), [(3, 2), (1, 0), (0, 1)], ids=["both", "due", "not due"])

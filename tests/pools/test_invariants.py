@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, precondition, rule
 
 from muster.fleet import expiry, holds
-from muster.fleet.feed.waiters import unattended
 from muster.fleet.pools import acquiring, machinery, operating, reading
 from muster.fleet.pools.drivers import DriverError
+from muster.fleet.wakeups.waiters import unattended
 from muster.model.changes import ChangeFilter, LeaseChanged
 from muster.model.pools import (
     DeclaredPool,

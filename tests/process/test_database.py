@@ -24,7 +24,7 @@ async def migrate(database):
 
 def differences_from_the_tables(connection):
     # Alembic cannot compare these. A page would sort without them, which the tests of its cost would notice.
-    on_expressions = ("tasks_by_line", "workers_by_name", "workers_by_last_seen")
+    on_expressions = ("work_by_line", "workers_by_name", "workers_by_last_seen")
     options = {
         "version_table": "muster_revision",
         "compare_server_default": True,

@@ -64,6 +64,7 @@ async def suspend_for_the_same_worker(desk):
     task = await submit(desk.client, pool=POOL, title=TEXT, labels=LABELS, key=long_text("submit"))
     run = await desk.begin(key=long_text("begin"), waitMs=10_000)
     await desk.carry_on(run, update=TEXT, key=long_text("update"))
+    await desk.client.mutate("saveStep", runId=run["id"], name=TEXT)
     await desk.settle(run, disposition="WAITING")
     await desk.follow_up(run["delegation"], key=long_text("message"))
     return await until_task(desk.client, task, "QUEUED")

@@ -19,7 +19,7 @@ from muster.store.tables import metadata
 from tests.execution.sites import new_owner, open_site
 
 RETENTION = timedelta(days=30)
-GROWING = ("leases", "machines", "claims", "delegations", "messages", "runs", "steps", "updates", "used_keys")
+GROWING = ("leases", "machines", "claims", "work", "messages", "runs", "steps", "updates", "used_keys")
 
 
 class Office:

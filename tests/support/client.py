@@ -25,6 +25,7 @@ SHARED_INPUT_TYPES = {
     "archiveWorkers": "WorkersInput",
     "adoptWorkers": "WorkersInput",
     "cancelTasks": "TasksInput",
+    "retryTasks": "TasksInput",
     "drainPool": "PoolInput",
     "resumePool": "PoolInput",
 }

@@ -5,7 +5,7 @@ import secrets
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime, timedelta
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 
 from muster.fleet.background.duties import TERM, Duty
@@ -76,6 +76,7 @@ async def explore(make_simulation, examples, steps):
         derandomize=True,
         database=None,
         deadline=None,
+        phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
     await asyncio.to_thread(run_state_machine_as_test, make_simulation, settings=limits)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from muster.fleet.tasks import bulk
+from muster.fleet.work import bulk
 from tests.support.delegations import Desk, code_of, keyed
 from tests.support.tasks import SUBMIT_MANY, actions_of, read_task, submit
 from tests.support.workers import labelled
@@ -93,7 +93,7 @@ async def test_it_leaves_alone_what_is_submitted_or_stops_matching_meanwhile(
 ):
     client = await (await embed_gateway(database)).tenant().client()
     first, moved, last = [await submit(client, **IN_BATCH) for _ in range(3)]
-    later, search = [], bulk.reading.stored_page
+    later, search = [], bulk.stored_page
 
     async def search_then_interfere(*arguments):
         page = await search(*arguments)
@@ -103,7 +103,7 @@ async def test_it_leaves_alone_what_is_submitted_or_stops_matching_meanwhile(
         return page
 
     monkeypatch.setattr(bulk, "_PER_SEARCH", 2)
-    monkeypatch.setattr(bulk.reading, "stored_page", search_then_interfere)
+    monkeypatch.setattr(bulk, "stored_page", search_then_interfere)
 
     assert await cancel(client) == (2, 0)
 

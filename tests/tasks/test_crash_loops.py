@@ -22,7 +22,7 @@ ONE_SLOT = {"default": {"worker_pool": {"driver": "fake", "min": 1, "max": 1}}}
 @pytest.fixture
 async def gateway(embed_gateway, database, monkeypatch):
     """No re-check stands behind a lost wake-up."""
-    monkeypatch.setattr("muster.fleet.feed.waiters.RECHECK_SECONDS", 3_600)
+    monkeypatch.setattr("muster.fleet.wakeups.waiters.RECHECK_SECONDS", 3_600)
     return await embed_gateway(database, settings={"gateway": {"expiry_grace_ms": 0}, "pools": ONE_SLOT})
 
 

@@ -3,35 +3,34 @@
 import asyncio
 import itertools
 from collections import Counter
+from dataclasses import fields
 from datetime import timedelta
 
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, rule
 
-from muster.fleet import draining, expiry, holds, overruns
-from muster.fleet.beginning import polling
-from muster.fleet.delegations import running, starting
-from muster.fleet.delegations import steering as delegation_steering
-from muster.fleet.feed.waiters import unattended
+from muster.fleet import draining, expiry, holds
 from muster.fleet.pools import operating
-from muster.fleet.tasks import orphans, steering, submitting, waiting
+from muster.fleet.wakeups.waiters import unattended
+from muster.fleet.work import bulk as bulk_tasks
+from muster.fleet.work import poll, runs, steer, submit, timers, waiting
 from muster.fleet.workers import bulk, editing, registering
 from muster.model.budgets import Amounts
-from muster.model.changes import TaskChanged
-from muster.model.delegation_requests import Progress, Settlement, Start, WaitFor
-from muster.model.delegations import DelegationLifecycle, Disposition, EndReason, MessageState, RunOutcome
+from muster.model.changes import TaskAction, TaskChanged
 from muster.model.eligibility import WorkerStatus
 from muster.model.errors import Refusal
 from muster.model.labels import Label, LabelMatch
 from muster.model.pools import DeclaredPool, PoolSettings, Recipe
 from muster.model.selectors import Selector
 from muster.model.subjects import Subject, SubjectKind
-from muster.model.task_requests import Submission
-from muster.model.tasks import Escalation, Retry, TaskAction
 from muster.model.waits import WaitReason
+from muster.model.work.lists import TaskFilter
+from muster.model.work.records import Escalation, Retry
+from muster.model.work.requests import Progress, Settlement, Start, Submission, WaitFor
+from muster.model.work.states import DelegationLifecycle, Disposition, EndReason, MessageState, RunOutcome
 from muster.model.worker_requests import Registration, WorkerFilter
 from muster.model.workers import Capability, WorkerKind
-from muster.store.queries.orphans import HAS_ORPHANS
+from muster.store.queries.cascades import HAS_CASCADES
 from tests.support.simulation import Simulation, explore
 from tests.tasks import naive
 
@@ -78,7 +77,7 @@ TERMS = {
 EDITS = [("priority", 2), ("priority", -1), ("not_before", 8), ("not_before", None), ("deadline", 30)]
 COMMANDS = Counter(
     begin=8, settle=6, submit=3, submit_child=3, update=3, follow_up=3, pick=3, wait_for=2
-) + Counter(["cancel", "delegate", "carry_on", "lose", "report", "retrain", "resume"])
+) + Counter(["cancel", "send_message", "delegate", "carry_on", "lose", "report", "retrain", "resume"])
 INTERESTING = {
     *TaskAction,
     *WaitReason,
@@ -87,6 +86,7 @@ INTERESTING = {
     *("a choice in a shared commit", "submitted and taken in one commit", "drained"),
     *("moved", "reserved", "on a machine", "picked", "retried", "passed over as overdue", "barred"),
     *("grandchild", "a child ended", "a child ended untaken", "task PARENT_ENDED", "waiting for children"),
+    "a child came back",
 }
 
 batches = st.lists(st.sampled_from(list(COMMANDS.elements())), min_size=4, max_size=14)
@@ -111,6 +111,8 @@ class TaskSimulation(Simulation):
                 if isinstance(change, TaskChanged):
                     self.reached[change.task_action] += 1
                     self.endings[change.task_id] += change.task_action is TaskAction.ENDED
+                    if change.task_action is TaskAction.RETRIED:
+                        self.endings[change.task_id] = 0
 
     def key(self):
         return str(next(self.numbers))
@@ -128,62 +130,64 @@ class TaskSimulation(Simulation):
     def any_worker(self):
         return self.rows.workers[self.worker_id or self.random.choice(list(WORKERS))]
 
-    def with_times(self, fields):
-        times = {name: fields[name] for name in ("not_before", "deadline") if fields.get(name)}
-        return fields | {name: self.clock.time + timedelta(seconds=ahead) for name, ahead in times.items()}
+    def with_times(self, terms):
+        times = {name: terms[name] for name in ("not_before", "deadline") if terms.get(name)}
+        return terms | {name: self.clock.time + timedelta(seconds=ahead) for name, ahead in times.items()}
 
     # The commands. Each reaches the writer before its first wait, so that several can share a commit.
 
     def submit(self, parent_run_id=None, tokens=100):
         terms = self.with_times({name: self.random.choice(values) for name, values in TERMS.items()})
         request = Submission(body="job", budget=Amounts(tokens), **terms)
-        return submitting.submit_task(
-            self.fleet, self.caller, submitting.Submit(self.key(), request, parent_run_id)
-        )
+        return submit.submit_task(self.fleet, self.caller, submit.Submit(self.key(), request, parent_run_id))
 
     def submit_child(self):
-        of_children = [run for run in self.rows.open_runs if self.rows.delegations[run.delegation_id].depth]
+        of_children = [run for run in self.rows.open_runs if self.rows.work[run.work_id].depth]
         parent_run_id = self.any_of(self.rows.open_runs + of_children * 3)
         return self.submit(parent_run_id, self.random.choice([8, 40]))
 
     def update(self):
         edit = self.random.choice([*EDITS, *(("selector", each) for each in SELECTORS[2:5])])
-        return steering.update_task(self.fleet, self.caller, self.any_task(), self.with_times(dict([edit])))
+        return steer.update_task(self.fleet, self.caller, self.any_task(), self.with_times(dict([edit])))
 
     def cancel(self):
-        return steering.cancel_task(self.fleet, self.caller, self.any_task())
+        return steer.cancel_task(self.fleet, self.caller, self.any_task())
 
     def delegate(self):
         request = Start(self.any_worker().id, "job", DelegationLifecycle.ASSIGNMENT, budget=Amounts(100))
-        return starting.start_delegation(self.fleet, self.caller, self.key(), request, None)
+        return submit.start_delegation(self.fleet, self.caller, self.key(), request, None)
 
     def follow_up(self):
-        wanted = self.any_of(each for each in self.rows.delegations.values() if each.accepts_messages)
-        return delegation_steering.follow_up_delegation(self.fleet, self.caller, self.key(), wanted, "more")
+        started = [each.delegation_id for each in self.rows.work.values() if each.accepts_messages]
+        wanted = self.random.choice(list(filter(None, started)) or ["missing"])
+        return steer.follow_up_delegation(self.fleet, self.caller, self.key(), wanted, "more")
+
+    def send_message(self):
+        return steer.send_task_message(self.fleet, self.caller, self.key(), self.any_task(), "more")
 
     def begin(self, task_id=None):
         worker_id, ttl = self.any_worker().id, self.random.choice([40, 600])
         self.asked.append((worker_id, task_id))
-        return polling.begin_run(self.fleet, self.caller, self.key(), worker_id, ttl, 0, unattended, task_id)
+        return poll.begin_run(self.fleet, self.caller, self.key(), worker_id, ttl, 0, unattended, task_id)
 
     def pick(self):
         return self.begin(self.any_of(filter(self.rows.is_due, self.rows.queued)))
 
     def carry_on(self):
         progress = Progress("news", Amounts(self.random.choice([0, 20])))
-        return running.continue_run(self.fleet, self.caller, self.key(), self.any_run(), progress)
+        return runs.continue_run(self.fleet, self.caller, self.key(), self.any_run(), progress)
 
     def settle(self):
-        return holds.settle_run(self.fleet, self.caller, self.any_run(), self.random.choice(SETTLEMENTS))
+        return runs.settle_run(self.fleet, self.caller, self.any_run(), self.random.choice(SETTLEMENTS))
 
     def wait_for(self):
-        families = {run.id: self.rows.children_of(run.delegation_id) for run in self.rows.open_runs}
+        families = {run.id: self.rows.children_of(run.work_id) for run in self.rows.open_runs}
         run_id = self.any_of(run for run in self.rows.open_runs if families[run.id])
         children = tuple(child.id for child in families.get(run_id, ())) or ("missing",)
         wait_for = WaitFor(children, any=self.random.random() < 0.3)
         settlement = Settlement(RunOutcome.COMPLETED, Disposition.WAITING, wait_for=wait_for)
 
-        return holds.settle_run(self.fleet, self.caller, run_id, settlement)
+        return runs.settle_run(self.fleet, self.caller, run_id, settlement)
 
     def lose(self):
         claim_id = self.any_of(claim for claim in self.rows.claims.values() if claim.is_open)
@@ -238,6 +242,7 @@ class TaskSimulation(Simulation):
             naive.check_rows(after)
             before = after
         self.rows = self.run(self.read())
+        self.rows.retried_after.update(before.retried_after)
         assert self.rows == before, "what the commit worked on is what it stored"
         self.check_stored()
 
@@ -277,18 +282,38 @@ class TaskSimulation(Simulation):
     def cancel_message(self, names):
         live = (MessageState.QUEUED, MessageState.APPLIED)
         message_id = self.any_of(each for each in self.rows.messages.values() if each.state in live)
-        self.attempt(delegation_steering.cancel_message(self.fleet, self.caller, message_id))
+        self.attempt(steer.cancel_message(self.fleet, self.caller, message_id))
         self.look()
         self.send(names)
 
+    @rule(is_swept=st.booleans(), names=batches)
+    def retry(self, is_swept, names):
+        ended = [task for task in self.rows.tasks.values() if not task.accepts_messages]
+        wanted = TaskFilter(ids=(self.any_of(ended + [task for task in ended if task.has_children] * 3),))
+        self.run(bulk_tasks.retry_tasks(self.fleet, self.caller, wanted, dry_run=False))
+        self.look(may_reopen=True)
+        if is_swept:
+            self.sweep()
+        self.send(names)
+
+    @rule(names=batches)
+    def cancel_family(self, names):
+        parent_id = self.any_of(task for task in self.rows.tasks.values() if task.open_children)
+        self.attempt(steer.cancel_task(self.fleet, self.caller, parent_id))
+        self.look()
+        self.sweep()
+        self.retry(self.random.random() < 0.7, names)
+
     def sweep(self):
-        for chore in (overruns, draining, expiry):
+        for chore in (timers, draining, expiry):
             self.run(chore.sweep(self.fleet, self.duty))
-        while self.run(self.store.tenants(HAS_ORPHANS)):
-            self.run(orphans.sweep(self.duty))
+        while self.run(self.store.tenants(HAS_CASCADES)):
+            self.run(timers.cascade(self.duty))
         self.run(self.upkeep())
         self.is_swept = True
-        self.look()
+        before = self.rows
+        self.look(may_reopen=True)
+        self.reached.update("a child came back" for _ in naive.check_children_came_back(before, self.rows))
         naive.check_orphans(self.rows)
         assert all(not task.abort_by or task.abort_by > self.clock.time for task in self.rows.tasks.values())
 
@@ -298,9 +323,9 @@ class TaskSimulation(Simulation):
         tables = [await self.reader.find(each, each.select.order_by("id")) for each in naive.TABLES]
         return naive.Rows(self.clock.time, *({each.id: each for each in table} for table in tables))
 
-    def look(self):
+    def look(self, may_reopen=False):
         before, self.rows = self.rows, self.run(self.read())
-        naive.check_step(before, self.rows)
+        naive.check_step(before, self.rows, may_reopen)
         naive.check_rows(self.rows)
 
     async def in_one_commit(self, commands):
@@ -308,7 +333,7 @@ class TaskSimulation(Simulation):
 
         async def rows_in(tx):
             # A query would send the transaction's writes early, and so change what is being tested.
-            _, *stored = vars(self.rows).values()
+            stored = [getattr(self.rows, field.name) for field in fields(naive.Rows)[1:]]
             cached = ({key: row for key, row in tx._cache[each].items() if row} for each in naive.TABLES)
             return naive.Rows(tx.now, *(old | new for old, new in zip(stored, cached, strict=True)))
 
@@ -332,10 +357,12 @@ class TaskSimulation(Simulation):
         self.check_timers(rows)
         worker = rows.workers[worker_id]
         choices = [each for each in rows.choices(worker) if task_id in (None, each)]
-        assert (begun and begun.work_id) == next(iter(choices), None), "the best due work is the one taken"
-        if rows.can_bid(worker) and any(rows.is_barred(worker, each.delegation_id) for each in rows.queued):
+        assert (begun and begun.run.work_id) == next(iter(choices), None), (
+            "the best due work is the one taken"
+        )
+        if rows.can_bid(worker) and any(rows.is_barred(worker, each.id) for each in rows.queued):
             self.reached["barred"] += 1
-        if task := begun and rows.tasks.get(begun.work_id):
+        if task := begun and rows.tasks.get(begun.run.work_id):
             facts = {
                 "a choice in a shared commit": is_stale and len(choices) > 1,
                 "submitted and taken in one commit": task.id not in self.rows.tasks,
@@ -353,7 +380,7 @@ class TaskSimulation(Simulation):
 
     def check_stored(self):
         async def waits():
-            return await asyncio.gather(*(waiting.of_task(self.fleet, self.tenant, task) for task in tasks))
+            return await asyncio.gather(*(waiting.reason(self.fleet, self.tenant, task) for task in tasks))
 
         rows, tasks = self.rows, list(self.rows.tasks.values())
         self.check_timers(rows)
@@ -363,8 +390,8 @@ class TaskSimulation(Simulation):
             self.reached[wait.reason if wait else f"task {task.end_reason}"] += 1
             if task.parent_id and not task.is_open:
                 self.reached["a child ended" if task.run_id else "a child ended untaken"] += 1
-        self.reached.update("waiting for children" for each in rows.delegations.values() if each.awaited)
-        self.reached.update(f"run {run.ending}" for run in rows.runs.values())
+        self.reached.update("waiting for children" for each in rows.work.values() if each.awaited)
+        self.reached.update(f"run {run.end_reason}" for run in rows.runs.values())
         self.reached.update("drained" for run in rows.runs.values() if run.drained and not run.is_open)
 
 

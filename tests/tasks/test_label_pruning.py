@@ -33,5 +33,5 @@ async def test_only_the_labels_of_pruned_tasks_are_pruned(database, ended):
         await pruning.prune(site.fleet, Duty(site.store, await duties.hold(site.store, "test", TERM)))
 
         reader = site.store.reader(owner.tenant)
-        assert [row[0] for row in await reader.rows(sa.select(tables.tasks.c.id))] == [kept]
+        assert [row[0] for row in await reader.rows(sa.select(tables.work.c.id))] == [kept]
         assert [row[0] for row in await reader.rows(sa.select(tables.task_labels.c.task_id))] == [kept] * 64

@@ -4,9 +4,10 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from muster.fleet import expiry, overruns, pruning
+from muster.fleet import expiry, pruning
 from muster.fleet.background.duties import TERM, Duty
 from muster.fleet.rewinding import Rewinder
+from muster.fleet.work import timers
 from muster.store.queries import duties
 from tests.execution.sites import new_owner, open_site
 from tests.support.tasks import able
@@ -38,7 +39,7 @@ class Floor:
         for step in [seconds] if in_outage else [1] * seconds:
             clock.time += timedelta(seconds=step)
             self.duty.uptime.note_write(clock.time)
-        await overruns.sweep(self.site.fleet, self.duty)
+        await timers.sweep(self.site.fleet, self.duty)
         await expiry.sweep(self.site.fleet, self.duty)
 
     async def submit(self, **fields):
@@ -322,7 +323,32 @@ async def test_an_ended_task_is_pruned_with_all_that_it_left(floor):
     await pruning.prune(floor.site.fleet, floor.duty)
 
     assert await floor.task() is None
-    for table in ("tasks", "task_queues", "queue_anchors", "delegations", "runs", "tokens"):
+    for table in ("work", "task_queues", "queue_anchors", "runs", "tokens"):
         counting = f"SELECT count(*) FROM {table}"
         rows = await floor.site.store.database.read(lambda each, sql=counting: each.fetch_sql(sql))
         assert rows[0][0] == 0
+
+
+async def test_a_parent_that_is_retried_days_later_finds_its_child_and_one_past_retention_is_skipped(floor):
+    async def fail_with_a_child():
+        run = await floor.begin()
+        fields = {"key": "child", "selector": {"ids": []}, "body": 1, "parentRunId": run}
+        child = await floor.do("submitTask", "task { id }", **fields)
+        await floor.do("settleRun", id=run, outcome="FAILED")
+        await timers.cascade(floor.duty)
+        return child["task"]
+
+    async def retry():
+        tally = await floor.do("retryTasks", "changed", filter={"ids": [floor.task_id]})
+        await timers.cascade(floor.duty)
+        return tally["changed"]
+
+    await floor.submit()
+    child = await fail_with_a_child()
+    await floor.pass_time(29 * 86_400, in_outage=True)
+    await pruning.prune(floor.site.fleet, floor.duty)
+
+    assert await retry() == 1
+    assert await fail_with_a_child() == child
+    await floor.pass_time(31 * 86_400, in_outage=True)
+    assert await retry() == 0

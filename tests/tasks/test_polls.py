@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from muster.fleet.beginning import places
+from muster.fleet.work import places
 from tests.fairness.watching import abandon, statements_of, until_quiet, until_sockets
 from tests.support.claims import take_claim
 from tests.support.delegations import Desk, of_messages
@@ -19,7 +19,7 @@ QUEUE = "{ pool { queue { nodes { task { id } delegation { id } } } } }"
 @pytest.fixture
 async def gateway(embed_gateway, database, monkeypatch):
     """No re-check stands behind a lost wake-up."""
-    monkeypatch.setattr("muster.fleet.feed.waiters.RECHECK_SECONDS", 3_600)
+    monkeypatch.setattr("muster.fleet.wakeups.waiters.RECHECK_SECONDS", 3_600)
     settings = {"gateway": {"expiry_grace_ms": 0, "limits": {"pool_queue": 2}}, "pools": ONE_SLOT}
     return await embed_gateway(database, settings=settings)
 
@@ -160,9 +160,7 @@ async def test_a_grant_that_is_not_taken_up_is_released_and_its_machine_stays_wa
     gateway, client, monkeypatch
 ):
     monkeypatch.setattr(places, "_TAKE_UP_SECONDS", 1)
-    monkeypatch.setattr(
-        "muster.fleet.beginning.polling._Poll._abandon_place", lambda _poll: None
-    )  # As in a crash.
+    monkeypatch.setattr("muster.fleet.work.poll._Poll._abandon_place", lambda _poll: None)  # As in a crash.
     filler, desk = await fill_the_pool(client), await Desk.open(client)
     await submit(client, pool="default")
     await abandon(await poll_all(gateway, [desk]))

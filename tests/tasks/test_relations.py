@@ -97,4 +97,4 @@ async def test_the_tasks_of_a_page_share_one_statement_for_their_children(embed_
         nodes = (await client.query(page))["tasks"]["nodes"]
 
     assert {node["id"]: node["children"]["nodes"] for node in nodes} == expected
-    assert sum("tasks.parent_id = " in statement for statement in statements) == 1
+    assert sum("work.parent_id = " in statement for statement in statements) == 1

@@ -8,7 +8,7 @@ from muster.fleet.background.duties import TERM, Duty
 from muster.fleet.rewinding import Rewinder
 from muster.model.records import replace
 from muster.store.queries import duties
-from muster.store.tables import tasks as task_rows
+from muster.store.tables import work as task_rows
 from tests.execution.sites import new_owner, open_site
 from tests.fairness.plans import statements_with_arguments
 from tests.fairness.watching import until_quiet
@@ -49,9 +49,7 @@ async def fill_with_overdue_tasks(database, total):
     past = datetime.now(UTC) - timedelta(hours=1)
     async with sql_transaction(database) as sql:
         await sql.execute(task_rows.update().values(deadline=past, wake_at=past))
-        await sql.exec_driver_sql(
-            f"{numbers} INSERT INTO tasks ({names}) SELECT {copied} FROM tasks, numbers"
-        )
+        await sql.exec_driver_sql(f"{numbers} INSERT INTO work ({names}) SELECT {copied} FROM work, numbers")
         for table in ("task_queues", "backlog_sizes"):
             await sql.exec_driver_sql(f"UPDATE {table} SET queued = {total}")
 
@@ -90,12 +88,12 @@ async def test_a_poll_reads_no_overdue_row_whatever_the_statistics(gateway, tena
         owner = replace(new_owner(), tenant=tenant.name)
         with statements_with_arguments() as sent:
             await site.mutate(owner, "beginRun", key="k", workerId=desk.worker_id)
-        ((fronts, arguments),) = [each for each in sent if "tasks.line = parent.value" in each[0]]
+        ((fronts, arguments),) = [each for each in sent if "work.line = parent.value" in each[0]]
         explain = "EXPLAIN" if site.store.database.is_postgres else "EXPLAIN QUERY PLAN"
         rows = await site.store.database.read(lambda each: each.fetch_sql(f"{explain} {fronts}", arguments))
 
     plan = " ".join(row[-1] for row in rows)
-    assert "tasks_by_line" in plan
+    assert "work_by_line" in plan
     assert "Sort" not in plan
 
 
@@ -143,7 +141,7 @@ def complaints_about(caplog, row_id):
 
 async def test_a_timer_that_fails_is_set_aside_and_tried_again(client, database, caplog):
     desk = await Desk.open(client)
-    mend = await break_rows(database, "tasks", "NEW.priority = 13")
+    mend = await break_rows(database, "work", "NEW.priority = 13")
     nobody = {"ids": ["nobody"]}
     broken = await submit(client, selector=nobody, escalations=[{"afterSeconds": 1, "priority": 13}])
     expiring = await submit(client, selector=nobody, expiresInSeconds=1)
@@ -164,7 +162,7 @@ async def test_an_orphan_that_cannot_be_ended_holds_up_no_other_and_is_tried_aga
     parent, run = await desk.running()
     child = {"selector": {"ids": ["nobody"]}, "parentRunId": run["id"]}
     broken, sound = await submit(client, priority=13, **child), await submit(client, **child)
-    mend = await break_rows(database, "tasks", "OLD.priority = 13")
+    mend = await break_rows(database, "work", "OLD.priority = 13")
     await desk.settle(run)
 
     await desk.stop(parent)
@@ -176,7 +174,7 @@ async def test_an_orphan_that_cannot_be_ended_holds_up_no_other_and_is_tried_aga
 
 
 async def test_more_failing_timers_than_fit_in_a_commit_hold_up_no_other(client, database):
-    mend = await break_rows(database, "tasks", "OLD.priority = 13")
+    mend = await break_rows(database, "work", "OLD.priority = 13")
     inputs = [
         {"key": str(number), "selector": {}, "body": 1, "priority": 13, "expiresInSeconds": 1}
         for number in range(120)
@@ -194,7 +192,7 @@ async def test_more_failing_timers_than_fit_in_a_commit_hold_up_no_other(client,
 
 async def test_a_task_that_cannot_be_read_holds_up_no_other_timer(client, database):
     broken = await submit(client, expiresInSeconds=2)
-    await execute(database, f"UPDATE tasks SET end_reason = 'UNHEARD_OF' WHERE id = '{broken['id']}'")
+    await execute(database, f"UPDATE work SET end_reason = 'UNHEARD_OF' WHERE id = '{broken['id']}'")
 
     await until_task(client, await submit(client, expiresInSeconds=2), "EXPIRED")
 
@@ -226,7 +224,7 @@ async def test_a_claim_that_cannot_expire_holds_up_no_other(client, database, ca
 async def test_an_old_delegation_that_cannot_stop_holds_up_no_other(embed_gateway, database, caplog):
     gateway = await embed_gateway(database, settings={"gateway": {"limits": {"delegation_life_ms": 1_500}}})
     client = await gateway.tenant().client()
-    mend = await break_rows(database, "delegations", "NEW.stop_requested AND OLD.worker_id = 'broken'")
+    mend = await break_rows(database, "work", "NEW.stop_reason IS NOT NULL AND OLD.worker_id = 'broken'")
     ids = []
     for name in ("broken", "sound"):
         desk = await Desk.open(client, id=name)

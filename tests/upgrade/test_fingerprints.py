@@ -7,12 +7,12 @@ import pytest
 from muster.model import fingerprints
 from muster.model.budgets import Amounts, Grant
 from muster.model.claims import ClaimRequest
-from muster.model.delegation_requests import Progress, Settlement, Start
-from muster.model.delegations import RunOutcome
 from muster.model.eligibility import RefusalReason
 from muster.model.fingerprints import fingerprint, registration_fingerprint
 from muster.model.pools import LeaseRequest
 from muster.model.subjects import DefinitionPin, Subject, SubjectKind
+from muster.model.work.requests import Progress, Settlement, Start
+from muster.model.work.states import RunOutcome
 from muster.model.worker_requests import Registration, WorkerFilter
 from muster.model.workers import WorkerKind
 

@@ -4,11 +4,14 @@ import hashlib
 from importlib.resources import files
 
 import pytest
+import sqlalchemy as sa
 from alembic.operations import Operations
 from alembic.runtime.migration import MigrationContext
 
+from muster.model.records import shortened
 from muster.store.migrations.scripts import pending_after, reshapes, upgrade_to
 from muster.store.migrations.spelling import drop_columns
+from muster.store.queries.work import MESSAGES, RUNS, WORK
 from muster.store.store import open_store
 from tests.support.databases import sql_transaction
 from tests.upgrade.contents import columns, parts, rows
@@ -29,8 +32,13 @@ RELEASED = {
     "r0010_tunnels.py": "d2b6d41b0b10f949f2f58f43a39404361424b1741e46315fe2f232665d2fe53f",
 }
 # What reshaping migrations have taken away or rewritten. `test_stored_data` checks the meaning.
-DROPPED = {"sweeps"}
-RESHAPED = {"delegations": {"runners"}, "duties": {"holder"}, "task_queues": {"anchor"}, "tenants": {"at"}}
+DROPPED = {"sweeps", "tasks", "delegations", "messages", "used_keys"}
+RESHAPED = {
+    "runs": {"delegation_id", "began_at", "ending", "settlement"},
+    "duties": {"holder"},
+    "task_queues": {"anchor"},
+    "tenants": {"at"},
+}
 
 
 @pytest.fixture(params=RELEASES, ids=lambda release: release.version)
@@ -99,7 +107,6 @@ async def test_the_first_reshaping_takes_away_only_what_it_names(released):
     await migrate_as_far_as(released, "0012")
 
     assert {(table, name) for table, _, name in harm(before, await parts(released)) if table != "sweeps"} == {
-        ("delegations", "runners"),
         ("tenants", "at"),
         ("tenants", "written_at"),
     }
@@ -144,6 +151,33 @@ async def test_migrating_keeps_every_row(release, released):
     await migrate(released)
 
     assert await rows(released, kept) == before
+
+
+async def test_each_task_delegation_message_and_key_has_one_place_among_the_new_rows(release, released):
+    merged = ["delegations", "messages", "used_keys", *(["tasks"] if release is V0_2 else [])]
+    before = await rows(released, {table: ["id"] for table in merged})
+
+    async with open_store(released) as store:
+        reader = store.across_tenants()
+        work, later, runs = [
+            await reader.find(each, each.select_everywhere) for each in (WORK, MESSAGES, RUNS)
+        ]
+        derived = [column.name for column in WORK.c if column.name not in {"tenant", "body"}]
+        stored = await reader.rows(sa.select(*(WORK.c[name] for name in derived)))
+
+    def ids(table):
+        return sorted(row_id for (row_id,) in before.get(table, ()))
+
+    started = [each for each in work if each.delegation_id]
+    assert sorted(each.id for each in work if each.is_task) == ids("tasks")
+    assert sorted(each.delegation_id for each in started) == ids("delegations")
+    assert sorted([*(each.message_id for each in started), *(each.id for each in later)]) == ids("messages")
+    keys = [key for (key,) in (await rows(released, {"used_keys": ["id"]}))["used_keys"]]
+    assert sorted([*map(shortened, keys), *(run.key for run in runs)]) == sorted(
+        map(shortened, ids("used_keys"))
+    )
+    # A write sends only what differs from its record, so a derived column that began wrong would stay so.
+    assert set(map(tuple, stored)) == {tuple(WORK.columns(each)[name] for name in derived) for each in work}
 
 
 @pytest.mark.parametrize("release", [LATEST], ids=["latest"])

@@ -5,8 +5,6 @@ One that was frozen, or had only just started, gave no sign to wait for. It must
 
 from alembic import op
 
-from muster.store.migrations.spelling import drop_columns
-
 revision = "0012"
 down_revision = "0011"
 reshapes = True
@@ -14,7 +12,6 @@ reshapes = True
 
 def upgrade() -> None:
     op.drop_table("sweeps")
-    drop_columns("delegations", "runners")
     # Each write of an earlier gateway begins by reading this column.
     op.execute("ALTER TABLE tenants RENAME COLUMN at TO written_at")
     _keep_the_duties_from_earlier_gateways()

@@ -103,7 +103,7 @@ function stop(session, current) {
       text: [
         "This cannot be undone. It takes no more messages, and its run is asked to abort. ",
         task && "Its task is cancelled. ",
-        "Its children go on: stop those by themselves.",
+        "Its open children end too, unless they are detached.",
       ],
     },
     async perform() {
@@ -127,6 +127,7 @@ export function delegationView(session, address) {
     const { id, state, history } = delegation;
     const current = () => live.data?.delegation ?? delegation;
     const timeline = (steps) => h("ol.timeline", steps.map(step));
+    const noSteps = empty(delegation.task ? "What happens to it is on its task's page" : "It has been pruned");
     return [
       heading(
         inline(`Delegation ${shortId(id)}`, badge(state)),
@@ -140,7 +141,7 @@ export function delegationView(session, address) {
           "Timeline",
           h("div.filters", choice(address, "order", "Order", { "": "Oldest first", NEWEST: "Newest first" })),
           !delegation.contentVisible && hiddenContent("its starter"),
-          pager.list(history, (last) => last.cursor, timeline, empty("It has been pruned")),
+          pager.list(history, (last) => last.cursor, timeline, noSteps),
         ),
         h("div.stack", card("Details", details(delegation)), childrenOf(session, address, delegation)),
       ),

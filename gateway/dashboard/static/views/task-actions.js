@@ -86,8 +86,9 @@ export function cancel(session, current) {
     dialog: {
       title: `Cancel ${titleOf(task)}?`,
       text:
-        "This cannot be undone. An open run is asked to abort, and is ended after 10 seconds. " +
-        "If it completes before then, so does the task. The task's children go on.",
+        "An open run is asked to abort, and is ended after 10 seconds. " +
+        "If it completes before then, so does the task. " +
+        "Otherwise its open children end too, unless they are detached.",
     },
     async perform() {
       const payload = await session.api.mutate("cancelTask", { id: task.id }, { fields: "task { endedAt }" });

@@ -34,7 +34,7 @@ import { childrenOf } from "./children.js";
 import { cancel, reprioritise } from "./task-actions.js";
 
 const TASK = `subscription ($id: ID!, $runsAfter: ID, $after: Cursor) { live { task(id: $id) {
-  id title state priority failures maxAttempts endReason submitter contentVisible body result
+  id title state priority failures maxAttempts endReason submitter contentVisible body result progress
   createdAt notBefore deadline startedAt endedAt labels { key value } pool { name } ${SELECTOR} ${WAIT}
   parent { id task { id title } }
   delegation { id worker { id displayName } run { startedAt abortRequested } }
@@ -118,6 +118,7 @@ export function taskView(session, address) {
         h(
           "div.stack",
           card("Body", task.contentVisible ? content(task.body) : hiddenContent("its submitter")),
+          task.progress !== null && card("Progress", content(task.progress)),
           card(
             "Runs",
             runs.list(task.runs, (last) => last.id, showRuns, empty("No worker has taken it")),

@@ -1,1 +1,0 @@
-"""The queued work of a tenant, as one transaction sees and changes it."""

@@ -1,1 +1,0 @@
-"""`beginRun`: a worker takes the best of its delegations and of the tasks that it matches."""

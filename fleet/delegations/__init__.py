@@ -1,1 +1,0 @@
-"""Delegations: durable conversations with workers, and the runs that answer them."""

@@ -1,1 +1,0 @@
-"""Tasks: work that waits until any matching worker can take it."""

@@ -1,0 +1,1 @@
+"""Which waiting call is woken by which change."""

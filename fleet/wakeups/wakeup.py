@@ -1,0 +1,60 @@
+"""What a waiter waits for, and the signal that wakes it."""
+
+import asyncio
+from typing import NamedTuple
+
+from muster.model.changes import TaskChanged, Topic
+from muster.model.pools import Lease
+
+
+class WaitKey(NamedTuple):
+    topic: Topic | None
+    """That of the entity which is watched, or None for a worker's polls."""
+    entity_id: str
+
+
+def polls_of(worker_id: str) -> WaitKey:
+    return WaitKey(None, worker_id)
+
+
+class Notice(NamedTuple):
+    """The news of a queued task, as it passes from poll to poll."""
+
+    news: TaskChanged
+    barred_workers: frozenset[str] = frozenset()
+    """Those that have looked, and may not take the task yet."""
+
+    @property
+    def task_id(self) -> str:
+        return self.news.task_id
+
+    def without(self, worker_id: str) -> "Notice":
+        return Notice(self.news, self.barred_workers | {worker_id})
+
+
+class Wakeup:
+    """One waiter's signal to look: offered to it, then taken, then declined if it found nothing."""
+
+    def __init__(self, wait_key: WaitKey) -> None:
+        self.wait_key = wait_key
+        self.place: Lease | None = None
+        self.notices: dict[str, Notice] = {}
+        """By id, the tasks that it has been told of, and no other poll has."""
+        self.is_offered = False
+        self.is_taken = False
+        self._wake = asyncio.Event()
+
+    def offer(self) -> None:
+        self.is_offered = True
+        self._wake.set()
+
+    def interrupt(self) -> None:
+        self._wake.set()
+
+    async def take(self) -> None:
+        await self._wake.wait()
+        self._wake.clear()
+        self.is_offered, self.is_taken = False, self.is_offered
+
+    def decline(self) -> None:
+        self.is_taken = False

@@ -1,0 +1,1 @@
+"""What callers, workers and timers do to tasks and delegations. All of it is written by `save`."""

@@ -1,0 +1,193 @@
+"""One attempt to take work. The eligibility, the slot, the machine and the work are taken in one commit."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from muster.fleet import tokens
+from muster.fleet.claims import slots
+from muster.fleet.idempotency import conflict
+from muster.fleet.pools.ledger import NoMachine
+from muster.fleet.work import checks, load, save
+from muster.fleet.work.offers import Offers
+from muster.fleet.work.places import Place
+from muster.fleet.work.read import Held
+from muster.fleet.workers import recording
+from muster.model.callers import Caller
+from muster.model.errors import ErrorCode, Refusal, ended, refusal
+from muster.model.ids import Prefix
+from muster.model.pins import check_serves_current_pin
+from muster.model.pools import Lease, NoCapacityReason
+from muster.model.records import record
+from muster.model.subjects import DefinitionPin
+from muster.model.work import crash_loops, events
+from muster.model.work.delegations import Delegation
+from muster.model.work.queues import Offer
+from muster.model.work.records import Run, Work, line_of
+from muster.model.work.states import WorkState
+from muster.model.workers import Worker
+from muster.store.queries import delegations
+from muster.store.queries import work as queries
+from muster.store.queries.claims import CLAIMS
+from muster.store.queries.work import MESSAGES, RUNS, WORK
+from muster.store.queries.workers import WORKERS
+from muster.store.transaction import Transaction
+from muster.subjects.directory import Observations
+
+_MOST_LOOKS = 100
+
+
+@record
+class Begin:
+    caller: Caller
+    key: str
+    request: str
+    """The digests of its idempotency key and its input."""
+    worker_id: str
+    ttl_seconds: int
+    task_id: str | None
+    definition: DefinitionPin | None
+    max_messages: int | None
+
+
+@record
+class Begun:
+    run: Run
+    token: str
+    held: Held
+
+
+@dataclass
+class NoRun:
+    worker: Worker
+    refusal: Refusal | None = None
+    full_pools: dict[str, int] = field(default_factory=dict)
+    """The pools that the worker's work waits for, each with the arrival of the best such work."""
+    barred: frozenset[str] = frozenset()
+    """The work that waits for the worker's open suspect to end, if it passed over any."""
+    place: Lease | None = None
+    retry_after: timedelta | None = None
+    """When to look again unprompted, as when a pool will retry its driver, which it does not log."""
+
+
+def _run_ids_by_key(_tx: Transaction) -> dict[str, str | None]:
+    return {}
+
+
+async def runs_begun_by(tx: Transaction, keys: list[str]) -> dict[str, str | None]:
+    known = tx.working_copy(_run_ids_by_key)
+    if unknown := {key for key in keys if key not in known}:
+        known |= await queries.runs_by_key(tx, unknown)
+    return known
+
+
+async def prepare(tx: Transaction, worker_ids: list[str]) -> None:
+    """Reads, once for a whole commit, what its attempts will need."""
+    workers = await tx.get_many(WORKERS, worker_ids)
+    foreseen = await Offers.of(tx).prepare([workers[each] for each in worker_ids if each in workers])
+    await load.work(tx, [offer.id for offer in foreseen])
+
+
+async def attempt(begin: Begin, seen: Observations, place: Place, tx: Transaction) -> Begun | NoRun:
+    worker = recording.authorize(await recording.present(tx, begin.worker_id, seen), begin.caller)
+    if run_id := (await runs_begun_by(tx, [begin.key]))[begin.key]:
+        run = await tx.require(RUNS, run_id)
+        if run.request != begin.request:
+            raise conflict()
+        checks.check_open(run)
+        await place.give_up(tx)
+        return await _begun(tx, begin, await tx.require(WORK, run.work_id))
+    check_serves_current_pin(worker, begin.definition)
+    named = await _named_task(tx, worker, begin.task_id) if begin.task_id else None
+    if not worker.eligibility.can_bid:
+        await place.give_up(tx)
+        return NoRun(worker, slots.refused(worker))
+    for _ in range(_MOST_LOOKS):
+        if outcome := await _take_the_best(tx, begin, worker, named, place):
+            return outcome
+        named = named and await tx.require(WORK, named.id)
+    await place.give_up(tx)
+    return NoRun(worker, retry_after=timedelta())
+
+
+async def _take_the_best(
+    tx: Transaction, begin: Begin, worker: Worker, named: Work | None, place: Place
+) -> Begun | NoRun | None:
+    """None where it had to take a task out of line, and must look again."""
+    nothing, wanted = NoRun(worker), None
+    closed_pools: set[str] = set()
+    async for offer in _only(named, worker) if named else Offers.of(tx).for_worker(worker, closed_pools):
+        if offer.id in nothing.barred:
+            continue
+        if offer.pool_name and await place.is_held_by_another(tx, offer):
+            nothing.full_pools.setdefault(offer.pool_name, offer.arrival)
+            continue
+        work = await tx.require(WORK, offer.id)
+        if work.reserved_until and not work.selector.admits(worker):
+            await save.apply(tx, work.id, events.Unreserve())
+            return None
+        # All that the worker may not take is noted at once, which spares reading each.
+        suspects = await queries.suspects(tx) if crash_loops.is_suspect(work) else []
+        if barred := crash_loops.barred_for(worker.id, suspects):
+            nothing.barred = barred
+            continue
+        try:
+            return await _take(tx, begin, worker, work, place)
+        except NoMachine as full:
+            closed_pools.add(str(offer.pool_name))
+            nothing.full_pools.setdefault(str(offer.pool_name), offer.arrival)
+            if full.error.reason is NoCapacityReason.ACQUIRE_TIMEOUT:
+                wanted = wanted or offer
+            elif full.error.reason is NoCapacityReason.DRIVER_ERROR:
+                nothing.retry_after = timedelta(milliseconds=full.error.retry_after_ms or 0)
+    nothing.place = await place.hold_for(tx, wanted, begin.caller.principal)
+    return nothing
+
+
+async def _only(task: Work, worker: Worker) -> AsyncIterator[Offer]:
+    if task.line in (task.queue_id, line_of(worker.id)):
+        yield Offer.of(task)
+
+
+async def _named_task(tx: Transaction, worker: Worker, task_id: str) -> Work:
+    task = await checks.task(tx, task_id)
+    if not task.selector.admits(worker):
+        raise refusal(ErrorCode.PERMISSION_DENIED, "This task's selector does not match the worker.")
+    if not task.is_open:
+        raise ended("task", task_id, task.state)
+    if task.deadline <= tx.now:  # The timers have yet to come to it.
+        raise ended("task", task_id, WorkState.EXPIRED)
+    is_anothers = task.reserved_until is not None and task.worker_id != worker.id
+    if task.state is not WorkState.QUEUED or is_anothers:
+        raise refusal(ErrorCode.CONFLICT, f"The worker {task.worker_id!r} has taken this task.")
+    return task
+
+
+async def _take(tx: Transaction, begin: Begin, worker: Worker, work: Work, place: Place) -> Begun:
+    """Raises `NoMachine`, having taken nothing."""
+    holder, pool, run_id = begin.caller.principal, work.pool_name, Prefix.RUN.new_id()
+    pin = worker.definition if work.is_task or begin.definition else work.definition
+    own_place = await place.lease_in(tx, pool)
+    claim = await slots.take(tx, worker, holder, begin.ttl_seconds, pool, pin, run_id, own_place)
+    await place.give_up(tx)
+    work = await save.apply(tx, work.id, events.Take(claim, begin.key, begin.request, begin.max_messages))
+    tx.working_copy(_run_ids_by_key)[begin.key] = run_id
+    return await _begun(tx, begin, work)
+
+
+async def _begun(tx: Transaction, begin: Begin, work: Work) -> Begun:
+    caller, run = begin.caller, await tx.require(RUNS, str(work.run_id))
+    # Only a digest is kept, so a replay gets a token of its own.
+    ties = {"run_id": run.id, "delegation_id": work.delegation_id, "work_id": work.id}
+    issued = tokens.issue(tx, caller.principal, (), caller.expires_at, maker_id=caller.token_id, **ties)
+    (delegation,) = await delegations.views(tx, [work], tx.cursor)
+    messages = await tx.get_many(MESSAGES, [each for each in run.message_ids if each != work.message_id])
+    held: Held = [
+        (WORK, work.id, work),
+        (Delegation, work.id, delegation),
+        (RUNS, run.id, run),
+        (CLAIMS, run.claim_id, await tx.require(CLAIMS, run.claim_id)),
+        (WORKERS, begin.worker_id, await tx.require(WORKERS, begin.worker_id)),
+        *((MESSAGES, message.id, message) for message in messages.values()),
+    ]
+    return Begun(run, issued.secret, held)

@@ -1,0 +1,107 @@
+"""Cancels or retries all the tasks that match a filter, a short commit at a time."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+
+from muster.fleet.fleet import Fleet
+from muster.fleet.work import checks, load, queues, save
+from muster.fleet.work.read import stored_page
+from muster.model.callers import Caller
+from muster.model.errors import RecordedRefusal, Refusal, invalid
+from muster.model.tallies import Tally
+from muster.model.work import events
+from muster.model.work.lists import TaskFilter, TaskOrder, TaskPlace
+from muster.model.work.records import Work
+from muster.model.work.states import EndReason, WorkState
+from muster.store.queries import task_lists
+from muster.store.queries.work import WORK
+from muster.store.transaction import Transaction
+from muster.store.writer import Committed
+
+_PER_SEARCH = 1_000
+_PER_COMMIT = 100
+_CHANGED, _SKIPPED, _ALREADY_SO = Tally(changed=1), Tally(skipped=1), Tally()
+
+_Change = Callable[[Transaction, Work], Awaitable[Tally]]
+
+
+async def cancel_tasks(fleet: Fleet, caller: Caller, wanted: TaskFilter, dry_run: bool) -> Committed[Tally]:
+    async def cancel(tx: Transaction, task: Work) -> Tally:
+        if task.state is WorkState.CANCELLED or (task.is_open and task.stop_reason):
+            return _ALREADY_SO
+        if not task.is_open or not await checks.may_manage(tx, task, caller):
+            return _SKIPPED
+        if not dry_run:
+            await save.apply(tx, task.id, events.Stop())
+        return _CHANGED
+
+    return await _change_each(fleet, caller, wanted, cancel)
+
+
+async def retry_tasks(fleet: Fleet, caller: Caller, wanted: TaskFilter, dry_run: bool) -> Committed[Tally]:
+    retried_parents: set[str] = set()
+
+    async def is_wanted_by_its_parent(tx: Transaction, task: Work) -> bool:
+        if task.parent_id is None:
+            return True
+        parent = await tx.require(WORK, task.parent_id)
+        is_untold = task.is_open or task.is_unheard
+        if task.ends_with_parent or task.is_open:
+            return is_untold and (parent.id in retried_parents or not parent.ends_its_child(task))
+        return is_untold and (task.detached or parent.state is WorkState.COMPLETED)
+
+    async def retry(tx: Transaction, task: Work) -> Tally:
+        if task.accepts_messages:
+            return _ALREADY_SO
+        # Pruning may have begun on the runs and children of one that ended so long ago.
+        is_retained = (task.ended_at or tx.now) > tx.now - fleet.policy.retention
+        is_spent = task.end_reason is EndReason.BUDGET_SPENT or task.usage.passes(task.budget)
+        if task.state is WorkState.COMPLETED or is_spent or not is_retained:
+            return _SKIPPED
+        if not (await is_wanted_by_its_parent(tx, task) and await checks.may_manage(tx, task, caller)):
+            return _SKIPPED
+        if task.has_children:
+            retried_parents.add(task.id)
+        if not dry_run:
+            await queues.check_room(fleet.limits, tx, task, is_new=True)
+            await save.apply(tx, task.id, events.Retry())
+        return _CHANGED
+
+    return await _change_each(fleet, caller, wanted, retry)
+
+
+async def _change_each(fleet: Fleet, caller: Caller, wanted: TaskFilter, change: _Change) -> Committed[Tally]:
+    wanted.check(fleet.limits)
+    if not wanted.has_condition:
+        raise invalid("filter", "must have a condition. For every task, list the `states`")
+    tally, cursor = Tally(), await fleet.store.head(caller.tenant)
+    async for ids in _batches(fleet, caller.tenant, wanted):
+        committed = await fleet.store.write(caller, partial(_change_some, wanted, ids, change))
+        tally, cursor = tally + committed.value, committed.cursor
+    return Committed(tally, cursor)
+
+
+async def _batches(fleet: Fleet, tenant: str, wanted: TaskFilter) -> AsyncIterator[list[str]]:
+    """Oldest first, so none is met twice and parents come before their children. Later tasks are left out."""
+    newest = await stored_page(fleet, tenant, wanted, TaskOrder.NEWEST, None, 1)
+    after: TaskPlace | None = None
+    while newest:
+        page = await stored_page(fleet, tenant, wanted, TaskOrder.OLDEST, after, _PER_SEARCH)
+        ids = [task.id for task in page if task.id <= newest[0].id]
+        for start in range(0, len(ids), _PER_COMMIT):
+            yield ids[start : start + _PER_COMMIT]
+        if len(ids) < _PER_SEARCH:
+            return
+        after = (0, 0, ids[-1])
+
+
+async def _change_some(wanted: TaskFilter, ids: list[str], change: _Change, tx: Transaction) -> Tally:
+    matching = [task.id for task in await task_lists.still_matching(tx, wanted, ids)]
+    await load.work(tx, matching)
+    tally = Tally()
+    try:
+        for task_id in matching:
+            tally += await change(tx, await tx.require(WORK, task_id))
+    except Refusal as refused:  # The queues are full. What was done so far stands.
+        raise RecordedRefusal(refused.error) from None
+    return tally

@@ -1,0 +1,123 @@
+"""What each worker could take, read once for all the commands of a commit and kept current by them.
+
+A worker is matched against queues and not against tasks, and only the front of each is read. So the cost of
+taking work does not grow with the backlog, and work that nobody matches is in nobody's way.
+"""
+
+import heapq
+from collections import Counter
+from collections.abc import AsyncIterator, Collection, Sequence
+from itertools import islice
+
+from muster.fleet.work.queues import Queues
+from muster.model.work.queues import NO_OFFER, Bound, Front, Offer, in_order
+from muster.model.work.records import Work, line_of
+from muster.model.workers import Worker
+from muster.store.queries import queues
+from muster.store.transaction import Transaction
+
+_FEW_LINES = 4
+
+
+class Offers:
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+        self._queues = Queues.of(tx)
+        self._fronts: dict[str, Front] = {}
+
+    @classmethod
+    def of(cls, tx: Transaction) -> "Offers":
+        return tx.working_copy(cls)
+
+    async def prepare(self, takers: Sequence[Worker]) -> list[Offer]:
+        """Reads enough for each to take one. Returns what they will take, unless pools get in the way."""
+        lines = await self._best_lines_of(takers)
+        # N takers take at most N offers, so each needs only the N of its lines that have the best heads.
+        lines = [heapq.nsmallest(len(takers), filter(self._has_offers, each), self._head) for each in lines]
+        demand = Counter(line for each in lines for line in each)
+        shallow = [line for line, count in demand.items() if self._is_shallower_than(line, count + 1)]
+        await self._read(shallow, 1 + max(demand.values(), default=0))
+
+        foreseen: dict[Offer, None] = {}
+        for each in lines:
+            untaken = (
+                offer for offer in in_order(self._fronts[line] for line in each) if offer not in foreseen
+            )
+            foreseen |= dict.fromkeys(islice(untaken, 1))
+        return list(foreseen)
+
+    async def for_worker(self, worker: Worker, closed_pools: Collection[str]) -> AsyncIterator[Offer]:
+        """The best first. The caller may close more pools on the way, but must stop once it changes work."""
+        await self._queues.read_for([worker])
+        heads: list[tuple[Offer, str, int]] = []
+        pools: dict[str, str | None] = {}
+        while True:
+            fresh = {line: pool for line, pool in self._lines_of(worker).items() if line not in pools}
+            pools |= fresh
+            await self._read(fresh.keys() - self._fronts.keys(), 1)
+            heads += [(offer, line, 0) for line in fresh if (offer := await self._at(line, 0))]
+            heapq.heapify(heads)
+            horizon = self._queues.horizon(worker)
+            while heads and heads[0][0].bound < horizon:
+                offer, line, place = heapq.heappop(heads)
+                if offer.pool_name not in closed_pools:
+                    yield offer
+                if pools[line] not in closed_pools and (following := await self._at(line, place + 1)):
+                    heapq.heappush(heads, (following, line, place + 1))
+            if horizon == NO_OFFER:
+                return
+            next_best = heads[0][0].bound if heads else NO_OFFER
+            await self._queues.read_more(self._queues.unread_before(worker, next_best))
+
+    def move(self, before: Work | None, work: Work) -> None:
+        if before and before.line in self._fronts:
+            self._fronts[before.line].remove(Offer.of(before))
+        if work.line in self._fronts and (work.deadline > self._tx.now or not work.is_task):
+            self._fronts[work.line].add(Offer.of(work))
+
+    async def _best_lines_of(self, takers: Sequence[Worker]) -> list[list[str]]:
+        """Reads queues, and the heads of their lines, until each taker's best offer is among them."""
+        await self._queues.read_for(takers)
+        while True:
+            lines = [list(self._lines_of(worker)) for worker in takers]
+            unread = {line for each in lines for line in each} - self._fronts.keys()
+            # Where there are few lines, reading them in depth at once spares a statement.
+            await self._read(unread, 1 + len(takers) if len(unread) <= _FEW_LINES else 1)
+            anchors = {
+                anchor
+                for worker, each in zip(takers, lines, strict=True)
+                for anchor in self._queues.unread_before(worker, min(map(self._bound, each)))
+            }
+            if not anchors:
+                return lines
+            # Queues whose best tasks have been taken would otherwise fill the first page of every later poll.
+            await self._queues.tighten(self._queues.read_at(anchors).keys() & self._fronts.keys())
+            await self._queues.read_more(anchors)
+
+    def _lines_of(self, worker: Worker) -> dict[str, str | None]:
+        """Each with the pool that all its offers need, if there is one."""
+        return {line_of(worker.id): None} | {
+            queue.id: queue.pool_name for queue in self._queues.matching(worker)
+        }
+
+    def _bound(self, line: str) -> Bound:
+        return self._head(line).bound if self._has_offers(line) else NO_OFFER
+
+    def _has_offers(self, line: str) -> bool:
+        return bool(self._fronts[line].offers)
+
+    def _head(self, line: str) -> Offer:
+        return self._fronts[line].offers[0]
+
+    def _is_shallower_than(self, line: str, depth: int) -> bool:
+        return not self._fronts[line].is_whole and len(self._fronts[line].offers) < depth
+
+    async def _at(self, line: str, place: int) -> Offer | None:
+        if self._is_shallower_than(line, place + 1):
+            await self._read([line], 4 * (place + 1))
+        offers = self._fronts[line].offers
+        return offers[place] if place < len(offers) else None
+
+    async def _read(self, lines: Collection[str], depth: int) -> None:
+        found = await queues.fronts(self._tx, list(lines), depth) if lines else {}
+        self._fronts |= {line: Front(offers, is_whole=len(offers) < depth) for line, offers in found.items()}

@@ -1,0 +1,121 @@
+"""`beginRun`: makes attempts until one takes work, or the caller's wait is over."""
+
+import asyncio
+import math
+from functools import partial
+
+from muster.fleet.fleet import Fleet
+from muster.fleet.idempotency import IdempotencyKey
+from muster.fleet.wakeups.waiters import Parking
+from muster.fleet.wakeups.wakeup import WaitKey, polls_of
+from muster.fleet.work import begin, places
+from muster.fleet.work.begin import Begin, Begun, NoRun
+from muster.fleet.work.places import Place
+from muster.fleet.workers import reading
+from muster.model.callers import Caller
+from muster.model.changes import Topic
+from muster.model.limits import check_at_least
+from muster.model.pools import LeaseState
+from muster.model.records import shortened
+from muster.model.subjects import DefinitionPin
+from muster.model.worker_requests import check_pin
+from muster.store.queries.pools import LEASES
+from muster.store.writer import Committed, Need
+
+# A poll for one task is in no worker's wait queue, so it hears nothing of its worker or its pool.
+_NAMED_TASK_SECONDS = 1
+
+
+async def begin_run(
+    fleet: Fleet,
+    caller: Caller,
+    key: str,
+    worker_id: str,
+    ttl_seconds: int,
+    wait_ms: int,
+    parking: Parking,
+    task_id: str | None = None,
+    definition: DefinitionPin | None = None,
+    max_messages: int | None = None,
+) -> Committed[Begun | None]:
+    fleet.limits.check_id("workerId", worker_id)
+    fleet.limits.check_id("taskId", task_id)
+    check_at_least("ttlSeconds", ttl_seconds, 1)
+    check_at_least("waitMs", wait_ms, 0)
+    if definition:
+        check_pin(fleet.limits, definition)
+    check_at_least("maxMessages", max_messages, 1)
+    once = IdempotencyKey(
+        fleet.limits,
+        "beginRun",
+        caller.key_space,
+        key,
+        worker_id,
+        ttl_seconds,
+        task_id=task_id,
+        definition=definition,
+        max_messages=max_messages,
+    )
+    digests = shortened(once.id), shortened(once.request)
+    poll = _Poll(fleet, Begin(caller, *digests, worker_id, ttl_seconds, task_id, definition, max_messages))
+    committed = await poll.wait(wait_ms / 1000, parking) if wait_ms else await poll.attempt(may_hold=False)
+    if isinstance(committed.value, Begun):
+        return Committed(committed.value, committed.cursor)
+    if committed.value.refusal:
+        raise committed.value.refusal
+    return Committed(None, committed.cursor)
+
+
+class _Poll:
+    def __init__(self, fleet: Fleet, request: Begin) -> None:
+        self._fleet = fleet
+        self._begin = request
+        self._tenant = request.caller.tenant
+        self._place_id: str | None = None
+
+    async def attempt(self, *, may_hold: bool) -> Committed[Begun | NoRun]:
+        request = self._begin
+        seen = await reading.observe_for_write(self._fleet, self._tenant, request.worker_id)
+        needs: list[Need] = [(begin.runs_begun_by, request.key), (begin.prepare, request.worker_id)]
+        if self._place_id:
+            needs.append((LEASES, self._place_id))
+        command = partial(begin.attempt, request, seen, Place(self._place_id, may_hold))
+        committed = await self._fleet.store.write(request.caller, command, needs)
+        outcome = committed.value
+        self._place_id = outcome.place.id if isinstance(outcome, NoRun) and outcome.place else None
+        return committed
+
+    async def wait(self, seconds: float, parking: Parking) -> Committed[Begun | NoRun]:
+        task_id = self._begin.task_id
+        wait_key = WaitKey(Topic.TASK, task_id) if task_id else polls_of(self._begin.worker_id)
+        try:
+            async with self._fleet.waiters.join(self._tenant, wait_key, seconds, parking) as waiter:
+                while True:
+                    committed = await self.attempt(may_hold=not waiter.is_over)
+                    outcome = committed.value
+                    if isinstance(outcome, Begun):
+                        waiter.took(outcome.run.work_id)
+                        return committed
+                    if outcome.place and outcome.place.state is LeaseState.ACTIVE:
+                        continue
+                    waiter.found_nothing(
+                        outcome.worker, outcome.full_pools, outcome.barred, outcome.place, committed.cursor
+                    )
+                    if not await waiter.sleep(self._longest_sleep(outcome)):
+                        return committed
+        finally:
+            self._abandon_place()
+
+    def _longest_sleep(self, nothing: NoRun) -> float:
+        if self._begin.task_id:
+            return _NAMED_TASK_SECONDS
+        retry = max(nothing.retry_after.total_seconds(), 0.1) if nothing.retry_after is not None else math.inf
+        return min(retry, places.RENEW_SECONDS if nothing.place else math.inf)
+
+    def _abandon_place(self) -> None:
+        """The caller has gone, so nobody waits for this write. If it fails, the place lapses by itself."""
+        if self._place_id:
+            written = self._fleet.store.writer.submit(
+                self._tenant, Place(self._place_id, may_hold=False).give_up
+            )
+            written.add_done_callback(asyncio.Future.exception)

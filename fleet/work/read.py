@@ -1,0 +1,322 @@
+"""Reads work for one caller, who is shown content only if it is in that content's audience."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from muster.fleet.fleet import Fleet
+from muster.fleet.work import waiting
+from muster.model import permissions
+from muster.model.callers import Caller
+from muster.model.changes import Change, History, Topic
+from muster.model.claims import Claim
+from muster.model.content import Content
+from muster.model.cursors import Cursor
+from muster.model.errors import invalid
+from muster.model.expiry import EVER
+from muster.model.limits import check_at_least
+from muster.model.paging import Page, page_cursor, place_in
+from muster.model.pools import Lease
+from muster.model.waits import Wait
+from muster.model.work.delegations import Delegation
+from muster.model.work.lists import (
+    DelegationFilter,
+    Percentiles,
+    QueueSummary,
+    TaskFilter,
+    TaskOrder,
+    TaskPlace,
+    TaskStateCount,
+)
+from muster.model.work.records import Message, Run, Work
+from muster.model.work.saved_steps import Step
+from muster.model.work.states import WorkState
+from muster.store import log
+from muster.store.queries import claims, delegations, steps, task_lists
+from muster.store.queries import work as queries
+from muster.store.queries.claims import CLAIMS
+from muster.store.queries.work import MESSAGES, RUNS, UPDATES, WORK
+from muster.store.queries.workers import WORKERS
+from muster.store.reader import R, Reader, Records
+
+# Runs with so few share a statement. A longer list is not worth a lookup for each.
+_FEW_MESSAGES = 16
+
+Held = Iterable[tuple[Records[Any] | type[Delegation], str, object]]
+"""What a commit had in hand, each with its kind and key."""
+
+
+async def _has_room(_size: int) -> None:
+    pass
+
+
+class WorkReader:
+    def __init__(self, fleet: Fleet, caller: Caller) -> None:
+        self.fleet = fleet
+        self.caller = caller
+        self.tenant = caller.tenant
+        self.head: Cursor | None = None
+        """Read before execution starts, where the document selects `Query.cursor` or `asOf`."""
+        self.make_room: Callable[[int], Awaitable[None]] = _has_room
+        """Comes before reading so many bytes for the answer. It raises if they would not fit."""
+        self._held: dict[tuple[object, str], Any] = {}
+
+    def hold(self, held: Held) -> None:
+        """They are not read again for the answer to the write that held them. The next write drops them."""
+        self._held = {(kind, key): value for kind, key, value in held}
+
+    # By id.
+
+    def work(self, work_id: str) -> Awaitable[Work | None]:
+        return self._get(WORK, work_id)
+
+    async def task(self, work_id: str) -> Work | None:
+        work = await self.work(work_id)
+        return work if work and work.is_task else None
+
+    async def delegation(self, delegation_id: str) -> Delegation | None:
+        self.fleet.limits.check_id("id", delegation_id)
+        return await self.fleet.store.related_at_once(self.tenant, _by_delegation_id, delegation_id)
+
+    async def as_delegation(self, work_id: str) -> Delegation | None:
+        """None for a task that has never run."""
+        held: Delegation | None = self._held.get((Delegation, work_id))
+        return held or await self.fleet.store.related_at_once(self.tenant, _by_work_id, work_id)
+
+    def run(self, run_id: str) -> Awaitable[Run | None]:
+        return self._get(RUNS, run_id)
+
+    def claim(self, claim_id: str) -> Awaitable[Claim | None]:
+        return self._get(CLAIMS, claim_id)
+
+    async def message(self, message_id: str) -> Message | None:
+        if later := await self._get(MESSAGES, message_id):
+            return later
+        work = await self.fleet.store.related(self.tenant, queries.by_first_message, message_id)
+        return work.first_message if work else None
+
+    # Lists.
+
+    async def tasks(self, wanted: TaskFilter, order: TaskOrder, first: int, after: str | None) -> Page[Work]:
+        wanted.check(self.fleet.limits)
+        self.fleet.limits.check_first(first)
+        found = await stored_page(self.fleet, self.tenant, wanted, order, order.place_after(after), first + 1)
+        return self._page_of_tasks(found, wanted, order, first, after)
+
+    async def children(self, task: Work, first: int, after: str | None) -> Page[Work]:
+        self.fleet.limits.check_first(first)
+        place = TaskOrder.OLDEST.place_after(after)
+        found = await self.fleet.store.related(
+            self.tenant, task_lists.children_of, task.id, place[2] if place else "", first + 1, rows=first + 1
+        )
+        return self._page_of_tasks(found, TaskFilter(parent_id=task.id), TaskOrder.OLDEST, first, after)
+
+    async def delegations(
+        self, wanted: DelegationFilter, first: int, after: str | None, *, descending: bool = False
+    ) -> Page[Delegation]:
+        wanted.check(self.fleet.limits)
+        self.fleet.limits.check_first(first, "delegation_page_size")
+        store, order = self.fleet.store, "-id" if descending else "id"
+        start = "" if after is None else place_in(after, order, str)
+        count = partial(store.scan, self.tenant, delegations.count, wanted)
+        earlier_head = await store.head(self.tenant)
+
+        async def read(snapshot: Reader) -> Page[Delegation]:
+            head = await log.head(snapshot) or earlier_head
+            found = await delegations.page(snapshot, wanted, start, first + 1, descending=descending)
+            nodes = await delegations.views(snapshot, found[:first], head)
+            has_more = len(found) > first
+            return Page(nodes, has_more, bool(start), head, count, lambda node: page_cursor(order, node.id))
+
+        return await store.snapshot(self.tenant, read)
+
+    def task_queues(self, first: int, skip: int) -> Awaitable[list[QueueSummary]]:
+        self.fleet.limits.check_first(first)
+        check_at_least("skip", skip, 0)
+        return self.fleet.store.census(self.tenant, task_lists.queues, first, skip)
+
+    async def runs(self, work: Work, first: int, after: str | None) -> list[Run]:
+        self.fleet.limits.check_first(first)
+        last = None if after is None else await self.run(after)
+        if after is not None and last is None:
+            raise invalid("after", "must be the id of a run")
+        if work.run_id is None:
+            return []
+        place = (last.began_at, last.id) if last else (EVER, "")
+        return await self.fleet.store.related(
+            self.tenant, queries.runs_of, work.id, first, *place, rows=first
+        )
+
+    async def open_runs(self, worker_id: str, first: int) -> list[Run]:
+        self.fleet.limits.check_first(first)
+        store = self.fleet.store
+        held = await store.related(self.tenant, claims.running_of_workers, worker_id, first, rows=first)
+        runs = await store.get_many(self.tenant, RUNS, [claim.run_id for claim in held if claim.run_id])
+        return [each for each in runs.values() if each.is_open]
+
+    async def messages(self, work: Work, after_sequence: int, first: int) -> list[Message]:
+        self.fleet.limits.check_first(first)
+        found = [work.first_message] if after_sequence < 1 else []
+        if work.sequence > max(after_sequence, 1):
+            found += await self.fleet.store.related(
+                self.tenant, queries.messages_of, work.id, after_sequence, first, rows=first
+            )
+        return found[:first]
+
+    async def messages_of_run(self, run: Run) -> list[Message]:
+        store, work = self.fleet.store, await self.work(run.work_id)
+        found = [work.first_message] if work and work.message_id in run.message_ids else []
+        later = [each for each in run.message_ids if not found or each != found[0].id]
+        if all((MESSAGES, each) in self._held for each in later):
+            return found + [self._held[MESSAGES, each] for each in later]
+        if len(later) <= _FEW_MESSAGES:
+            return found + list((await store.get_many(self.tenant, MESSAGES, later)).values())
+        rows = await store.reader(self.tenant).get_many(MESSAGES, later)
+        return found + sorted(rows.values(), key=lambda message: message.sequence)
+
+    def history(
+        self, topic: Topic, entity_id: str, after: Cursor | None, first: int, *, descending: bool = False
+    ) -> Awaitable[list[Change]]:
+        self.fleet.limits.check_first(first)
+        wanted = History((topic,), first, newest_first=descending, beyond=after)
+        return self.fleet.store.related(self.tenant, log.histories, entity_id, wanted, rows=first)
+
+    # Relations.
+
+    def waiting_on(self, work: Work) -> Awaitable[Wait | None]:
+        return waiting.reason(self.fleet, self.tenant, work)
+
+    async def task_of_lease(self, lease: Lease) -> Work | None:
+        work_id = await self._work_id_of(lease)
+        return await self.task(work_id) if work_id else None
+
+    async def delegation_of_lease(self, lease: Lease) -> Delegation | None:
+        work_id = await self._work_id_of(lease)
+        return await self.as_delegation(work_id) if work_id else None
+
+    # Content. Each gives None, or nothing, where it is not for this caller's eyes.
+
+    async def sees_content_of(self, work: Work) -> bool:
+        if permissions.oversees(self.caller, work):
+            return True
+        parent = await self.work(work.parent_id) if work.parent_id else None
+        worker = await self._get(WORKERS, work.worker_id) if work.worker_id else None
+        of_parent = await self._get(WORKERS, parent.worker_id) if parent and parent.worker_id else None
+        return permissions.may_see_content(self.caller, work, worker, of_parent)
+
+    async def task_body(self, task: Work) -> object:
+        is_shown = task.body and await self.sees_content_of(task)
+        return await self._json(task.body if is_shown else None, WORK.c.body, task.id)
+
+    async def task_result(self, task: Work) -> object:
+        has_result = task.state in (WorkState.COMPLETED, WorkState.FAILED)
+        run = await self.run(task.run_id) if task.run_id and has_result else None
+        return run and await self.result(run)
+
+    async def body(self, message: Message) -> object:
+        is_shown = message.body and await self._sees_content(message.work_id, message.run_id)
+        place = (WORK.c.body, message.work_id) if message.sequence == 1 else (MESSAGES.c.body, message.id)
+        return await self._json(message.body if is_shown else None, *place)
+
+    async def result(self, run: Run) -> object:
+        is_shown = run.result and await self._sees_content(run.work_id, run.id)
+        return await self._json(run.result if is_shown else None, RUNS.c.result, run.id)
+
+    async def update(self, work_id: str | None, run_id: str | None, update_id: str) -> object:
+        """With no `work_id`, the work is that of the run."""
+        update = await self._get(UPDATES, update_id)
+        if work_id is None and run_id and (run := await self.run(run_id)):
+            work_id = run.work_id
+        if update is None or work_id is None or not await self._sees_content(work_id, run_id):
+            return None
+        return await self._json(update.body, UPDATES.c.body, update_id)
+
+    async def steps(self, run: Run) -> list[Step]:
+        size = await self.fleet.store.related(self.tenant, steps.sizes, run.work_id)
+        # Later runs add to the steps, so having held this run is enough only while it is open.
+        if not size or not await self._sees_content(run.work_id, run.id if run.is_open else None):
+            return []
+        await self.make_room(size)
+        return await steps.in_order(self.fleet.store.reader(self.tenant), run.work_id)
+
+    async def _sees_content(self, work_id: str, run_id: str | None) -> bool:
+        """`run_id` is of the run that took or gave the content."""
+        work = await self.work(work_id)
+        if work and await self.sees_content_of(work):
+            return True
+        run = await self.run(run_id) if run_id else None
+        claim = await self.claim(run.claim_id) if run and self.caller.is_confined else None
+        return run is not None and permissions.may_see_content_of(self.caller, run, claim)
+
+    async def _json(self, content: Content | None, column: sa.Column[Any], key: str) -> object:
+        text = content and content.text
+        if content and text is None:
+            await self.make_room(content.size)
+            text = await self.fleet.store.long_text(self.tenant, column, key)  # None if pruned since.
+        return orjson.Fragment(text) if text else None
+
+    async def _work_id_of(self, lease: Lease) -> str | None:
+        claim = await self.claim(lease.claim_id) if lease.claim_id else None
+        run = await self.run(claim.run_id) if claim and claim.run_id else None
+        return run.work_id if run else lease.work_id
+
+    def _page_of_tasks(
+        self, found: list[Work], wanted: TaskFilter, order: TaskOrder, first: int, after: str | None
+    ) -> Page[Work]:
+        count = partial(self.fleet.store.scan, self.tenant, task_lists.count, wanted)
+        return Page(found[:first], len(found) > first, after is not None, self.head, count, order.cursor_of)
+
+    def _get(self, records: Records[R], key: str) -> Awaitable[R | None]:
+        if (records, key) not in self._held:
+            return self.fleet.store.get(self.tenant, records, key)
+        held: asyncio.Future[R] = asyncio.get_running_loop().create_future()
+        held.set_result(self._held[records, key])
+        return held
+
+
+class TaskStats:
+    """Each part is read only if it is asked for."""
+
+    def __init__(self, fleet: Fleet, tenant: str, wanted: TaskFilter) -> None:
+        wanted.check(fleet.limits)
+        self._read = partial(fleet.store.statistics, tenant)
+        self._wanted = wanted
+
+    async def total(self) -> int:
+        return sum(each.count for each in await self.states())
+
+    def states(self) -> Awaitable[tuple[TaskStateCount, ...]]:
+        return self._read(task_lists.states, self._wanted)
+
+    def wait_seconds(self) -> Awaitable[Percentiles | None]:
+        return self._read(task_lists.wait_seconds, self._wanted)
+
+    def run_seconds(self) -> Awaitable[Percentiles | None]:
+        return self._read(task_lists.run_seconds, self._wanted)
+
+
+async def stored_page(
+    fleet: Fleet, tenant: str, wanted: TaskFilter, order: TaskOrder, after: TaskPlace | None, limit: int
+) -> list[Work]:
+    page = (wanted, order, after, limit)
+    found = await task_lists.quick_page(fleet.store.reader(tenant), *page)
+    return await fleet.store.scan(tenant, task_lists.scanned_page, *page) if found is None else found
+
+
+async def _by_delegation_id(snapshot: Reader, ids: list[str]) -> dict[str, Delegation]:
+    found = await _views(snapshot, (await queries.by_delegation(snapshot, ids)).values())
+    return {each.id: each for each in found}
+
+
+async def _by_work_id(snapshot: Reader, ids: list[str]) -> dict[str, Delegation]:
+    found = await _views(snapshot, (await snapshot.get_many(WORK, ids)).values())
+    return {each.work.id: each for each in found}
+
+
+async def _views(snapshot: Reader, found: Iterable[Work | None]) -> list[Delegation]:
+    head, started = await log.head(snapshot), [work for work in found if work and work.delegation_id]
+    return await delegations.views(snapshot, started, head) if head and started else []

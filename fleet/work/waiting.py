@@ -1,0 +1,63 @@
+"""Works out, when it is asked, why a task or a delegation is not running."""
+
+import asyncio
+from collections import Counter
+
+from muster.fleet.fleet import Fleet
+from muster.fleet.pools import reading as pool_reading
+from muster.fleet.workers import reading as worker_reading
+from muster.model.eligibility import RefusalCount, RefusalReason
+from muster.model.selectors import Selector
+from muster.model.waits import Wait, WaitReason
+from muster.model.work import crash_loops
+from muster.model.work.records import Work
+from muster.model.work.states import WorkState
+from muster.model.workers import Worker
+from muster.store.queries.work import suspects
+
+
+async def reason(fleet: Fleet, tenant: str, work: Work) -> Wait | None:
+    if work.state is not WorkState.QUEUED:
+        return None
+    assert work.queued_at is not None
+    assert work.due_at is not None
+    if work.arrival is None and work.due_at > fleet.store.clock.now():
+        return Wait(WaitReason.NOT_DUE, work.queued_at, until=work.due_at)
+    # A worker that is running one suspect has no room for another.
+    is_suspect = crash_loops.is_suspect(work)
+    barred = crash_loops.workers_running(await fleet.store.scan(tenant, suspects) if is_suspect else [])
+    refusals: tuple[RefusalCount, ...] = ()
+    if worker := await _only_taker(fleet, tenant, work):
+        if refused := worker.eligibility.reason or (
+            RefusalReason.AT_CAPACITY if worker.id in barred else None
+        ):
+            return Wait(WaitReason.NO_ELIGIBLE_WORKER, work.due_at, refusals=(RefusalCount(refused, 1),))
+    else:
+        workers = await worker_reading.stats_of_selector(fleet, tenant, work.selector)
+        barred_bidders = await _count_bidders(fleet, tenant, barred, work.selector)
+        refusals = _with_more_at_capacity(workers.refusals, barred_bidders)
+        if workers.can_bid <= barred_bidders:
+            lack = WaitReason.NO_ELIGIBLE_WORKER if workers.total else WaitReason.NO_MATCHING_WORKER
+            return Wait(lack, work.due_at, refusals=refusals)
+    shortage = await pool_reading.shortage(fleet, tenant, work.pool_name, work.id) if work.pool_name else None
+    lack = WaitReason.NO_MACHINE if shortage else WaitReason.NOT_TAKEN
+    return Wait(lack, work.due_at, refusals=refusals, no_capacity=shortage)
+
+
+async def _only_taker(fleet: Fleet, tenant: str, work: Work) -> Worker | None:
+    is_reserved = work.reserved_until is not None and work.reserved_until > fleet.store.clock.now()
+    if work.worker_id is None or (work.is_task and not is_reserved):
+        return None
+    worker = await worker_reading.worker(fleet, tenant, work.worker_id)
+    return worker if worker and work.selector.admits(worker) else None
+
+
+async def _count_bidders(fleet: Fleet, tenant: str, worker_ids: set[str], selector: Selector) -> int:
+    found = await asyncio.gather(*(worker_reading.worker(fleet, tenant, each) for each in worker_ids))
+    return sum(worker.eligibility.can_bid and selector.admits(worker) for worker in found if worker)
+
+
+def _with_more_at_capacity(refusals: tuple[RefusalCount, ...], more: int) -> tuple[RefusalCount, ...]:
+    counts = Counter({each.reason: each.count for each in refusals})
+    counts[RefusalReason.AT_CAPACITY] += more
+    return tuple(RefusalCount(reason, count) for reason, count in counts.items() if count)

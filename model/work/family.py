@@ -1,0 +1,79 @@
+"""What a child tells its parent, and what the parent makes of it."""
+
+from muster.model.budgets import Usage
+from muster.model.changes import DelegationAction, TaskAction
+from muster.model.ids import Prefix
+from muster.model.records import replace
+from muster.model.work.draft import Draft
+from muster.model.work.events import ChildChanged, Report
+from muster.model.work.records import Work
+from muster.model.work.states import MessageKind, MessageState, WorkState
+
+
+def tell_parent(draft: Draft, before: Work | None, parent: Work) -> None:
+    """`before` is None for new work."""
+    is_answer = parent.waits_for(draft.work) and draft.work.has_answered(draft.last_run)
+    reports = draft.reports if draft.work.report_to_parent else []
+    if is_answer:
+        draft.work = replace(draft.work, awaited_by=None)
+        # However quiet the child, the parent's next run needs a message.
+        completions = [each for each in draft.reports if each.kind is MessageKind.CHILD_COMPLETION]
+        reports = completions or [Report(MessageKind.CHILD_COMPLETION, None, None)]
+    # A child that ends with its parent comes back with it too, so its end is no news even after a retry.
+    if not parent.accepts_messages or draft.work.ends_with_parent:
+        for report in reports:
+            draft.log(None, DelegationAction.REPORT_REFUSED, run_id=report.run_id)
+            if report.kind is MessageKind.CHILD_COMPLETION and (report.run_id or draft.work.is_task):
+                draft.work = replace(draft.work, is_unheard=True)
+        reports, is_answer = [], False
+
+    last_update_id = draft.work.update_message_id
+    by_id = {_message_id_for(draft, report): report for report in reports}
+    work = draft.work
+    more_children = work.is_live - bool(before and before.is_live)
+    more_held = work.held_from_parent - (before.held_from_parent if before else Usage())
+    if by_id or more_children or more_held != Usage():
+        replaces = last_update_id if last_update_id in by_id else None
+        news = ChildChanged(work.id, by_id, replaces, is_answer, more_children, more_held)
+        draft.changes.events.append((parent.id, news))
+
+
+def report_completion(draft: Draft) -> None:
+    """A delegation reports on each run. A task reports once, and has no result if it was stopped."""
+    work, run = draft.work, draft.last_run
+    has_result = not work.is_task or work.state in (WorkState.COMPLETED, WorkState.FAILED)
+    body = run.result if run and has_result else None
+    draft.reports.append(Report(MessageKind.CHILD_COMPLETION, body, run.id if run else None))
+
+
+def hear_child(draft: Draft, news: ChildChanged) -> None:
+    for message_id, report in news.reports.items():
+        if message_id == news.replaces:
+            draft.put(replace(draft.message(message_id), body=report.body, source_run_id=report.run_id))
+            draft.log(TaskAction.MESSAGE_QUEUED, DelegationAction.MESSAGE_QUEUED, message_id, report.run_id)
+        else:
+            draft.post(message_id, report.kind, report.body, news.child_id, report.run_id)
+    work = draft.work
+    is_late_child = news.more_children > 0 and work.has_open_run and not work.is_open  # Its task has expired.
+    draft.work = replace(
+        work,
+        has_children=True,
+        open_children=work.open_children + news.more_children,
+        held_by_children=work.held_by_children + news.more_held,
+        awaited=work.awaited - news.is_answer,
+        cascade_after="" if is_late_child else work.cascade_after,
+    )
+
+
+def _message_id_for(draft: Draft, report: Report) -> str:
+    """An update replaces the child's last, unless a run has taken that."""
+    work, is_update = draft.work, report.kind is MessageKind.CHILD_UPDATE
+    last = draft.context.messages.get(work.update_message_id or "")
+    if is_update and last and last.state is MessageState.QUEUED:
+        return last.id
+    message_id = draft.context.new_id(Prefix.MESSAGE)
+    if is_update:
+        draft.work = replace(work, update_message_id=message_id)
+    else:
+        draft.work = replace(work, update_message_id=None, is_unheard=False)
+    return message_id

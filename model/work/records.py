@@ -1,0 +1,358 @@
+"""Work, its messages and its runs, as they are stored.
+
+A task may be taken by any worker that its selector admits. A delegation is work whose worker and pin are
+fixed at its start, and which may stay open when idle. A task that has been taken reads as a delegation too.
+"""
+
+from datetime import datetime, timedelta
+from functools import lru_cache
+
+import orjson
+
+from muster.model.budgets import Amounts, BudgetScope, Grant, Usage
+from muster.model.content import Content
+from muster.model.ids import index_key
+from muster.model.labels import Label
+from muster.model.records import record, sha256, shortened
+from muster.model.selectors import Selector
+from muster.model.subjects import DefinitionPin
+from muster.model.work.states import (
+    DelegationLifecycle,
+    DelegationState,
+    Disposition,
+    EndReason,
+    MessageKind,
+    MessageState,
+    RunOutcome,
+    WorkState,
+)
+
+TASK_PREFIX = "tsk_"
+"""It sorts after a delegation's. Unlike the prefixes of the first release, a worker's id may bear it too."""
+LAST_TURN = 2**63 - 1
+
+_NO_BUDGET = Amounts()
+_DELEGATION_STATES = {
+    WorkState.QUEUED: DelegationState.STARTING,
+    WorkState.RUNNING: DelegationState.ACTIVE,
+    WorkState.SUSPENDED: DelegationState.IDLE,
+}
+
+
+@record
+class Retry:
+    max_attempts: int = 1
+    backoff_ms: int = 1_000
+    max_backoff_ms: int = 300_000
+
+
+@record
+class Escalation:
+    after_seconds: int
+    selector: Selector | None
+    priority: int | None
+
+
+@record
+class Message:
+    id: str
+    work_id: str
+    sequence: int
+    kind: MessageKind
+    body: Content | None
+    arrival: int
+    """The position in the log at which it came."""
+    state: MessageState = MessageState.QUEUED
+    run_id: str | None = None
+    attempts: int = 0
+    cancel_requested: bool = False
+    source_id: str | None = None
+    """The child that it reports on."""
+    source_run_id: str | None = None
+
+
+@record
+class Run:
+    id: str
+    work_id: str
+    claim_id: str
+    holder: str
+    began_at: datetime
+    attempt: int
+    applied_before: str | None
+    """The work's newest applied message before this run, for when its own are handed back."""
+    key: str | None
+    """The digests of the idempotency key that began it, and of that request."""
+    request: str | None
+    max_messages: int | None = None
+    """The most that it takes at a time, if its worker wants fewer than a full page."""
+    message_ids: tuple[str, ...] = ()
+    usage: Usage = Usage()
+    abort_requested: bool = False
+    budget_exhausted: bool = False
+    drained: bool = False
+    outcome: RunOutcome | None = None
+    disposition: Disposition | None = None
+    result: Content | None = None
+    settlement: str | None = None
+    """The digest of the request that settled it. None while it is open, or if it was lost."""
+    ended_at: datetime | None = None
+    end_reason: EndReason | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.ended_at is None
+
+
+@record
+class Update:
+    """A run's note of progress. It is kept beside the log, whose rows must stay small."""
+
+    id: str
+    body: Content
+    at: datetime
+
+
+@record
+class Work:
+    id: str
+    submitter: str
+    created_at: datetime
+    changed_at: datetime
+    first_due_at: datetime
+    deadline: datetime
+    """A delegation's counts only if it is idle then."""
+    message_id: str
+    """That of its first message, which is the `body` and has no row."""
+    body: Content | None
+    grant: Grant
+    budget: Amounts
+    pool_name: str | None = None
+
+    # The terms of a task.
+    title: str | None = None
+    labels: tuple[Label, ...] = ()
+    selector: Selector = Selector()
+    priority: int = 0
+    not_before: datetime | None = None
+    timeout_seconds: int | None = None
+    retry: Retry = Retry()
+    escalations: tuple[Escalation, ...] = ()
+    """Those still to come, the soonest first."""
+
+    # The terms of a delegation. A task has the id from its first run on, and the worker and pin of its last.
+    delegation_id: str | None = None
+    worker_id: str | None = None
+    definition: DefinitionPin | None = None
+    lifecycle: DelegationLifecycle = DelegationLifecycle.ASSIGNMENT
+    life_ms: int | None = None
+    """How long it may be idle."""
+
+    # Its place in line.
+    state: WorkState = WorkState.QUEUED
+    queued_at: datetime | None = None
+    due_at: datetime | None = None
+    """From when its present wait counts. It lies ahead during a back-off, and before `not_before`."""
+    arrival: int | None = None
+    """The position in the log at which it fell due. None until it has."""
+    reserved_until: datetime | None = None
+    """Until then, only the worker that last had it may take it."""
+
+    # Its runs.
+    run_id: str | None = None
+    """The newest."""
+    run_began_at: datetime | None = None
+    """Set while that is open, which may be for a moment after a task has expired."""
+    abort_cause: EndReason | None = None
+    abort_by: datetime | None = None
+    """When the run is ended, if it has not settled."""
+    update_id: str | None = None
+    """The newest."""
+    usage: Usage = Usage()
+    failures: int = 0
+    losses: int = 0
+    """In a row."""
+    ran_ms: int = 0
+    started_at: datetime | None = None
+    stop_reason: EndReason | None = None
+    """Why it was told to stop, if it was."""
+    ended_at: datetime | None = None
+    end_reason: EndReason | None = None
+
+    # Its inbox: the receipt for the first message, counts, and one page of ids however long the queue is.
+    message_state: MessageState = MessageState.QUEUED
+    message_run_id: str | None = None
+    message_attempts: int = 0
+    message_cancel_requested: bool = False
+    sequence: int = 0
+    queue: tuple[str, ...] = ()
+    queued: int = 0
+    inputs: int = 0
+    queued_inputs: int = 0
+    """Limits count INPUTs alone, so that no child's report can be refused."""
+    accepted_message_id: str | None = None
+    applied_message_id: str | None = None
+
+    # As a child.
+    parent_id: str | None = None
+    depth: int = 0
+    detached: bool = False
+    budget_scope: BudgetScope = BudgetScope.SUBTREE
+    report_to_parent: bool = True
+    awaited_by: str | None = None
+    """The run of its parent that settled to wait for it."""
+    update_message_id: str | None = None
+    """The message that took its newest update to its parent."""
+    is_unheard: bool = False
+    """Whether its parent missed its last completion, which is sent if the parent is retried."""
+
+    # As a parent.
+    has_children: bool = False
+    open_children: int = 0
+    held_by_children: Usage = Usage()
+    awaited: int = 0
+    """How many children have yet to answer before its queued messages count as work."""
+    cascade_after: str | None = None
+    """Set while its children are ending with it, or coming back with it: the id of the last that did."""
+
+    @property
+    def is_task(self) -> bool:
+        return self.id.startswith(TASK_PREFIX)
+
+    @property
+    def is_open(self) -> bool:
+        return self.ended_at is None
+
+    @property
+    def has_open_run(self) -> bool:
+        return self.run_began_at is not None
+
+    @property
+    def is_live(self) -> bool:
+        """Whether it may still spend, and so counts against its parent."""
+        return self.is_open or self.has_open_run
+
+    @property
+    def is_idle(self) -> bool:
+        return self.state is WorkState.SUSPENDED and not self.open_children
+
+    @property
+    def accepts_messages(self) -> bool:
+        return self.is_open and self.stop_reason is None
+
+    @property
+    def ends_with_parent(self) -> bool:
+        return self.stop_reason is EndReason.PARENT_ENDED and self.state is not WorkState.COMPLETED
+
+    @property
+    def max_attempts(self) -> int:
+        return self.retry.max_attempts
+
+    @property
+    def delegation_state(self) -> DelegationState:
+        if self.stop_reason and self.state is not WorkState.COMPLETED:
+            return DelegationState.STOPPING if self.has_open_run else DelegationState.STOPPED
+        return _DELEGATION_STATES.get(self.state) or DelegationState[self.state]
+
+    @property
+    def first_message(self) -> Message:
+        return Message(
+            self.message_id,
+            self.id,
+            1,
+            MessageKind.INPUT,
+            self.body,
+            self.arrival or 0,
+            self.message_state,
+            self.message_run_id,
+            self.message_attempts,
+            self.message_cancel_requested,
+        )
+
+    @property
+    def queue_id(self) -> str:
+        """Empty for a delegation."""
+        return queue_id_of(self.selector, self.pool_name) if self.is_task else ""
+
+    @property
+    def line(self) -> str | None:
+        """Where polls look for it: its queue, or the one worker that may take it. None if none may."""
+        if self.state is not WorkState.QUEUED or self.arrival is None or self.cascade_after is not None:
+            return None
+        return self.queue_id if self.is_task and not self.reserved_until else line_of(self.worker_id)
+
+    @property
+    def rank(self) -> int:
+        return -self.priority
+
+    @property
+    def turn(self) -> int:
+        """Work that is not due comes after all that is."""
+        return LAST_TURN if self.arrival is None else self.arrival
+
+    @property
+    def waited_ms(self) -> int | None:
+        """For its first run."""
+        if self.started_at is None:
+            return None
+        return max((self.started_at - self.first_due_at) // timedelta(milliseconds=1), 0)
+
+    @property
+    def escalates_at(self) -> datetime | None:
+        if self.state is not WorkState.QUEUED or not self.escalations:
+            return None
+        return self.first_due_at + timedelta(seconds=self.escalations[0].after_seconds)
+
+    @property
+    def times_out_at(self) -> datetime | None:
+        if self.run_began_at is None or self.timeout_seconds is None or self.abort_by:
+            return None
+        return self.run_began_at + timedelta(seconds=self.timeout_seconds)
+
+    @property
+    def wake_at(self) -> datetime | None:
+        """When time alone will next change it."""
+        if not self.is_open:
+            return self.abort_by
+        falls_due_at = self.due_at if self.state is WorkState.QUEUED and self.arrival is None else None
+        others = (falls_due_at, self.reserved_until, self.escalates_at, self.times_out_at, self.abort_by)
+        return min([self.deadline, *filter(None, others)])
+
+    @property
+    def committed(self) -> Usage:
+        """What has gone from its budget."""
+        return self.usage + self.held_by_children
+
+    @property
+    def is_over_budget(self) -> bool:
+        return self.budget != _NO_BUDGET and self.committed.passes(self.budget)
+
+    @property
+    def held_from_parent(self) -> Usage:
+        """Its whole budget while it is live, and afterwards only what went from it."""
+        if self.budget_scope is BudgetScope.INDEPENDENT:
+            return Usage()
+        return self.committed.at_least(self.budget) if self.is_live else self.committed
+
+    def ends_its_child(self, child: "Work") -> bool:
+        return not (self.accepts_messages or self.state is WorkState.COMPLETED or child.detached)
+
+    def waits_for(self, child: "Work") -> bool:
+        """A child's `awaited_by` may be left from an earlier wait."""
+        return self.awaited > 0 and child.awaited_by == self.run_id
+
+    def has_answered(self, last_run: Run | None) -> bool:
+        """Whether a parent that waits for it may go on. A delegation may answer without ending."""
+        if self.is_task or self.state is not WorkState.SUSPENDED:
+            return not self.is_open
+        return last_run is None or last_run.disposition is not Disposition.WAITING
+
+
+@lru_cache(maxsize=1_024)
+def queue_id_of(selector: Selector, pool_name: str | None) -> str:
+    return shortened(sha256(orjson.dumps([selector, pool_name])))
+
+
+def line_of(worker_id: str | None) -> str:
+    """For a worker's delegations, and the tasks that are reserved for it."""
+    return "for:" + index_key(worker_id or "")

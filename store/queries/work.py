@@ -1,0 +1,112 @@
+"""Work, its messages and its runs."""
+
+from collections.abc import Collection
+from datetime import datetime
+from operator import attrgetter
+
+import sqlalchemy as sa
+
+from muster.model.content import Content, text_content
+from muster.model.work.crash_loops import SUSPECT_LOSSES, Suspect
+from muster.model.work.records import TASK_PREFIX, Message, Run, Update, Work
+from muster.model.work.states import MessageState
+from muster.store import tables
+from muster.store.reader import TENANT, Reader, Records, grouped, tenant_has
+from muster.store.tables.columns import whole
+from muster.store.tables.expressions import PARENT, first_of_each, has_one_of_keys, named
+
+WORK: Records[Work] = Records(
+    tables.work,
+    Work,
+    derived={
+        **{name: attrgetter(name) for name in ("queue_id", "line", "rank", "turn", "wake_at", "waited_ms")},
+        # Case-folded text holds no capital, so no search can match across the two.
+        "search_text": lambda work: f"{work.id.casefold()}X{(work.title or '').casefold()}",
+        "delegation_state": lambda work: work.delegation_state if work.delegation_id else None,
+    },
+)
+MESSAGES = Records(tables.messages, Message)
+RUNS = Records(tables.runs, Run)
+UPDATES = Records(tables.updates, Update)
+
+_c, _messages, _runs = WORK.c, MESSAGES.c, RUNS.c
+# Constants are spelt out, not bound, so that a prepared statement may use a partial index or a range.
+IS_TASK = _c.id > sa.literal_column(f"'{TASK_PREFIX}'")
+# A subquery hides the time from the planner. By old statistics every task is overdue, so a sort looks free.
+IS_PAST_DEADLINE = _c.deadline <= sa.select(sa.bindparam("now", type_=_c.deadline.type)).scalar_subquery()
+_IS_DUE = _c.wake_at <= sa.bindparam("now")
+
+HAS_DUE_WORK = tenant_has(tables.work, _IS_DUE)
+DUE_BEFORE_THE_DEADLINE = WORK.select_ids.where(_IS_DUE, ~IS_PAST_DEADLINE).order_by(_c.wake_at)
+PAST_DEADLINE = WORK.select_ids.where(_IS_DUE, IS_PAST_DEADLINE).order_by(_c.wake_at)
+
+_BY_DELEGATION = WORK.select_everywhere.where(has_one_of_keys(_c.delegation_id, TENANT, "keys"))
+_BY_FIRST_MESSAGE = WORK.select_everywhere.where(has_one_of_keys(_c.message_id, TENANT, "keys"))
+_RUNS_BY_KEY = RUNS.select_everywhere.where(has_one_of_keys(_runs.key, TENANT, "keys"))
+_SUSPECTS = sa.select(_c.id, _c.worker_id, _c.run_began_at).where(
+    WORK.in_tenant, _c.losses >= sa.literal_column(str(SUSPECT_LOSSES))
+)
+_OLDEST_RUN = (_runs.began_at, _runs.id)
+_IS_LATER_RUN = sa.tuple_(*_OLDEST_RUN) > sa.tuple_(
+    sa.bindparam("began_after", type_=_runs.began_at.type), sa.bindparam("after", type_=sa.Text)
+)
+_RUNS_OF_EACH = RUNS.select_everywhere.where(
+    first_of_each(tables.runs, (RUNS.in_tenant, _runs.work_id == PARENT, _IS_LATER_RUN), *_OLDEST_RUN)
+).order_by(*_OLDEST_RUN)
+_IS_LATER_MESSAGE = (
+    MESSAGES.in_tenant,
+    _messages.work_id == PARENT,
+    _messages.sequence > sa.bindparam("after"),
+)
+_MESSAGES_OF_EACH = MESSAGES.select_everywhere.where(
+    first_of_each(tables.messages, _IS_LATER_MESSAGE, _messages.sequence)
+).order_by(_messages.sequence)
+_IS_QUEUED = named(_messages.state, [MessageState.QUEUED])
+_QUEUED_OF_EACH = MESSAGES.select_everywhere.where(
+    first_of_each(tables.messages, (*_IS_LATER_MESSAGE, _IS_QUEUED), _messages.sequence)
+).order_by(_messages.sequence)
+_WHOLE_RESULT = sa.select(whole(_runs.result)).where(has_one_of_keys(_runs.id, TENANT, "keys"))
+
+
+async def by_delegation(reader: Reader, ids: list[str]) -> dict[str, Work | None]:
+    found = await reader.find(WORK, _BY_DELEGATION, keys=ids)
+    return dict.fromkeys(ids) | {str(work.delegation_id): work for work in found}
+
+
+async def by_first_message(reader: Reader, ids: list[str]) -> dict[str, Work | None]:
+    found = await reader.find(WORK, _BY_FIRST_MESSAGE, keys=ids)
+    return dict.fromkeys(ids) | {work.message_id: work for work in found}
+
+
+async def runs_by_key(reader: Reader, keys: Collection[str]) -> dict[str, str | None]:
+    """The ids of the runs that they began."""
+    found = await reader.find(RUNS, _RUNS_BY_KEY, keys=list(keys))
+    return dict.fromkeys(keys) | {str(run.key): run.id for run in found}
+
+
+async def suspects(reader: Reader) -> list[Suspect]:
+    rows = await reader.rows(_SUSPECTS)
+    return [Suspect(work_id, worker_id, began_at is not None) for work_id, worker_id, began_at in rows]
+
+
+async def runs_of(
+    reader: Reader, ids: list[str], first: int, began_after: datetime, after: str
+) -> dict[str, list[Run]]:
+    found = await reader.find(
+        RUNS, _RUNS_OF_EACH, parents=ids, limit=first, began_after=began_after, after=after
+    )
+    return grouped(ids, found, lambda run: run.work_id)
+
+
+async def messages_of(reader: Reader, ids: list[str], after: int, first: int) -> dict[str, list[Message]]:
+    """Those that have rows."""
+    found = await reader.find(MESSAGES, _MESSAGES_OF_EACH, parents=ids, after=after, limit=first)
+    return grouped(ids, found, lambda message: message.work_id)
+
+
+async def queued_after(reader: Reader, work_id: str, sequence: int, limit: int) -> list[Message]:
+    return await reader.find(MESSAGES, _QUEUED_OF_EACH, parents=[work_id], after=sequence, limit=limit)
+
+
+async def whole_result(reader: Reader, run_id: str) -> Content:
+    return text_content(await reader.scalar(_WHOLE_RESULT, keys=[run_id]))

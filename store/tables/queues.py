@@ -1,0 +1,47 @@
+"""The queues of tasks."""
+
+import sqlalchemy as sa
+
+from muster.model.selectors import Selector
+from muster.store.tables.columns import AsJson, Id, Instant
+from muster.store.tables.spelling import key, metadata, optional, partial_index, required
+
+task_queues = sa.Table(
+    "task_queues",
+    metadata,
+    key("tenant"),
+    key("id"),
+    required("selector", AsJson(Selector, repeats=True)),
+    optional("pool_name", Id),
+    required("queued", sa.Integer),
+    required("used_at", Instant),
+    required("anchors", AsJson(tuple[str, ...], repeats=True)),
+    required("best_rank", sa.BigInteger),
+    required("best_turn", sa.BigInteger),
+    # Derived. `has_work` changes far less often than `queued`, which no index holds.
+    required("has_work", sa.Boolean),
+    sa.Index("queues_by_work", "tenant", "has_work"),
+)
+
+# A row for each of a queue's anchors, with a copy of its bound.
+# The two indexes begin differently, so that no planner takes one for the other's statements.
+queue_anchors = sa.Table(
+    "queue_anchors",
+    metadata,
+    key("queue_id"),
+    key("tenant"),
+    key("anchor"),
+    required("best_rank", sa.BigInteger),
+    required("best_turn", sa.BigInteger),
+    # The condition is true of all. It keeps PostgreSQL from finding a queue's rows by this index.
+    partial_index("queues_by_anchor", "anchor", "tenant", "best_rank", "best_turn", where="anchor <> ''"),
+)
+
+backlog_sizes = sa.Table(
+    "backlog_sizes",
+    metadata,
+    key("tenant"),
+    key("id"),
+    required("queued", sa.Integer),
+    required("queues", sa.Integer),
+)
