@@ -17,6 +17,7 @@ from bench import data, neighbour, report
 from bench.peers import PEERS
 from bench.rows import NEIGHBOUR, QUICK, ROWS, Row, Sizes
 from bench.servers import BENCH, COMMANDS, Server
+from tests.upgrade.release import LATEST
 
 RESULTS = BENCH / "results"
 QUICK_WARNING = "A quick run shows only that everything works. Its figures and verdicts mean nothing.\n"
@@ -72,6 +73,8 @@ def size_of(server: str, sizes: Sizes) -> data.Size:
     queues = sizes.workers // data.RACK_SIZE
     if server == "muster-large":
         return data.Size(sizes.large, queues, tasks=sizes.large)
+    if server == "release":
+        return data.Size(sizes.workers, queues, tasks=0, revision=LATEST.revision)
     return data.Size(sizes.workers, queues, tasks=queues)
 
 
@@ -103,7 +106,7 @@ async def measure_peer(
 
 
 async def measure(
-    row: Row, server: Server, options: argparse.Namespace, *, is_first: bool
+    row: Row, server: Server, databases: data.Databases, options: argparse.Namespace, *, is_first: bool
 ) -> report.Figures | None:
     if row.name == "sockets":  # A used process would fit the sockets into memory that it already holds.
         await server.stop()
@@ -126,11 +129,15 @@ async def measure(
         "rack_size": data.RACK_SIZE,
         "pool": "bench",
     }
+    before = await databases.footprint(server.name) if row.name == "jobs" else None
     figures = await figures_from(("node", BENCH / "load/main.mjs"), row, server.name, job, options)
     if figures is None:
         print(f"See {server.log}", flush=True)
         await server.stop()
         return None
+    if before:
+        after = await databases.footprint(server.name)
+        figures["bytes_each"] = (after.bytes - before.bytes) / (after.runs - before.runs)
     if figures.get("capped") or row.name == "sockets":  # Its backlog would slow the next server.
         await server.stop()
     return figures
@@ -165,7 +172,7 @@ async def run(options: argparse.Namespace) -> tuple[report.Results, list[str]]:
                     rounds[name].append(
                         await measure_peer(row, name, databases, options)
                         if name in PEERS
-                        else await measure(row, servers[name], options, is_first=number == 0)
+                        else await measure(row, servers[name], databases, options, is_first=number == 0)
                     )
             if names:
                 results[row] = {name: report.medians(each) for name, each in rounds.items()}

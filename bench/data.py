@@ -20,6 +20,7 @@ from muster.model.callers import DEFAULT_TENANT
 from muster.model.subjects import SubjectKind
 from muster.model.workers import Capability, Worker, WorkerKind, hash_capabilities
 from muster.store import tables
+from muster.store.migrations.scripts import upgrade_to
 from muster.store.queries.workers import WORKERS
 from muster.store.store import open_store
 from tests.support.programs import free_port
@@ -50,9 +51,8 @@ _OWN_COLUMNS = {
         )
     ),
 }
-_COLUMNS = {column.name: column.name for column in tables.workers.c} | _OWN_COLUMNS
 _MULTIPLY = f"""{_NUMBERED}
-    INSERT INTO workers ({", ".join(_COLUMNS)}) SELECT {", ".join(_COLUMNS.values())}
+    INSERT INTO workers ({{names}}) SELECT {{values}}
     FROM named CROSS JOIN workers WHERE tenant = 'variants' AND id = CAST(n % {_VARIANTS} AS text) ORDER BY n
 """
 _GRANT_SKILLS = f"""{_NUMBERED}
@@ -65,12 +65,23 @@ _GRANT_LABELS = [
     SELECT '{DEFAULT_TENANT}', '{key}', name, {value} FROM named"""
     for key, value in _LABELS.items()
 ]
+_GROWING_TABLES = """
+    SELECT array_agg(CAST(tablename AS text)) FROM pg_tables
+    WHERE schemaname = 'public' AND tablename NOT LIKE 'worker%'
+"""
 
 
 class Size(NamedTuple):
     workers: int
     queues: int
     tasks: int
+    revision: str = "head"
+    """An earlier one gets the workers alone."""
+
+
+class Footprint(NamedTuple):
+    runs: int
+    bytes: int
 
 
 def _variant(number: int) -> dict[str, object]:
@@ -100,8 +111,11 @@ def _insert_workers(connection: sa.Connection, count: int) -> None:
     """Muster's own code makes one row of each variant, and SQL multiplies them."""
     for index in tables.workers.indexes:
         index.drop(connection)
-    connection.execute(WORKERS.table.insert(), [_variant(number) for number in range(_VARIANTS)])
-    for statement in (_MULTIPLY, _GRANT_SKILLS, *_GRANT_LABELS):
+    names = [column["name"] for column in sa.inspect(connection).get_columns("workers")]
+    variants = [_variant(number) for number in range(_VARIANTS)]
+    connection.execute(WORKERS.table.insert(), [{name: each[name] for name in names} for each in variants])
+    values = ", ".join(_OWN_COLUMNS.get(name, name) for name in names)
+    for statement in (_MULTIPLY.format(names=", ".join(names), values=values), _GRANT_SKILLS, *_GRANT_LABELS):
         connection.execute(sa.text(statement), {"count": count})
     connection.execute(tables.workers.delete().where(WORKERS.c.tenant == "variants"))
     for index in tables.workers.indexes:
@@ -110,12 +124,15 @@ def _insert_workers(connection: sa.Connection, count: int) -> None:
 
 async def _seed(url: str, driver: str, size: Size) -> None:
     print(f"Seeding {size.workers:,} workers and {size.tasks:,} tasks through {driver}", flush=True)
-    async with open_store(url) as store:
-        await store.head(DEFAULT_TENANT)
+    if size.revision == "head":
+        async with open_store(url) as store:
+            await store.head(DEFAULT_TENANT)
     engine = create_async_engine(url.replace(":", f"+{driver}:", 1))
     async with engine.begin() as connection:
+        await connection.run_sync(upgrade_to, size.revision)
         await connection.run_sync(_insert_workers, size.workers)
-        await connection.run_sync(insert_tasks, PRINCIPAL, size.queues, size.tasks // size.queues)
+        if size.tasks:
+            await connection.run_sync(insert_tasks, PRINCIPAL, size.queues, size.tasks // size.queues)
     await engine.dispose()
 
 
@@ -127,7 +144,7 @@ class Databases:
         self._server_url = server_url
 
     async def postgres(self, name: str, size: Size) -> str:
-        template = f"workers_{size.workers}"
+        template = f"workers_{size.workers}_at_{size.revision}"
         if not await self._run(f"SELECT 1 FROM pg_database WHERE datname = '{template}'"):
             # Renamed when whole, so that an interrupted run leaves no half template.
             await self._run("DROP DATABASE IF EXISTS seeding")
@@ -150,6 +167,13 @@ class Databases:
             await _seed(f"sqlite:///{scratch}/seeding.db", "aiosqlite", size)
             shutil.move(scratch / "seeding.db", template)
         return str(shutil.copy(template, scratch / "muster.db"))
+
+    async def footprint(self, name: str) -> Footprint:
+        """It packs the tables, since the room that dead rows take is used again."""
+        growing = await self._run(_GROWING_TABLES, name)
+        size = f"SELECT sum(pg_total_relation_size(each))::bigint FROM unnest(ARRAY{growing}) AS each"
+        await self._run(f"VACUUM FULL {', '.join(growing)}", name)
+        return Footprint(await self._run("SELECT count(*) FROM runs", name), await self._run(size, name))
 
     async def _run(self, statement: str, database: str = "postgres") -> object:
         connection = await asyncpg.connect(f"{self._server_url}/{database}")

@@ -4,7 +4,15 @@ from collections.abc import Iterator
 from html import escape
 from statistics import median
 
-from bench.rows import LEAST_RATE_BESIDE_LIVE, MOST_HANDOVER_MS, MOST_KIB_PER_SOCKET, Lead, Row, Sizes
+from bench.rows import (
+    LEAST_RATE_BESIDE_LIVE,
+    MOST_BYTES_OF_THE_RELEASE,
+    MOST_HANDOVER_MS,
+    MOST_KIB_PER_SOCKET,
+    Lead,
+    Row,
+    Sizes,
+)
 
 Figures = dict[str, float]
 Results = dict[Row, dict[str, Figures | None]]
@@ -36,6 +44,7 @@ def label(server: str, sizes: Sizes) -> str:
         "muster-sqlite": "Muster on SQLite",
         "muster-large": f"Muster, {sizes.large:,} workers",
         "muster-stock": "Muster, stock executor",
+        "release": "the last release",
         "strawberry": "stock Strawberry",
         "graphile": "Graphile Worker",
     }.get(server, server.title())
@@ -81,6 +90,12 @@ def _handed_over(*both: Figures) -> tuple[str, bool]:
     return "{:.1f} ms; on SQLite {:.1f} ms".format(*medians), max(medians) <= MOST_HANDOVER_MS
 
 
+def _stored(ours: Figures, released: Figures) -> tuple[str, bool]:
+    sizes = [each["bytes_each"] for each in (ours, released)]
+    ratio = sizes[0] / sizes[1]
+    return "{:.2f} x: {:,.0f} against {:,.0f}".format(ratio, *sizes), ratio <= MOST_BYTES_OF_THE_RELEASE
+
+
 def _verdict(is_met: bool, grade: str | None = None) -> str:
     prefix = f"{grade} " if grade else ""
     return f"{prefix}met" if is_met else f"**{prefix}missed**"
@@ -117,6 +132,10 @@ def _targets(row: Row, results: Results, sizes: Sizes) -> Iterator[list[str]]:
         yield verdict("one execution an interval at most", ("muster-sqlite",), _executed)
     if row.name == "handover":
         yield verdict(f"{MOST_HANDOVER_MS} ms at the median", ("muster-sqlite",), _handed_over)
+    if row.name == "jobs":
+        yield verdict(
+            f"at most {MOST_BYTES_OF_THE_RELEASE} x the last release's bytes", ("release",), _stored
+        )
     for lead in row.leads:
         yield _lead(row, lead, results, sizes)
     if "muster-large" in row.servers:

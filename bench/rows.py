@@ -12,6 +12,7 @@ NEIGHBOUR = "neighbour"
 """The row that has a table of its own."""
 
 MOST_KIB_PER_SOCKET = 40
+MOST_BYTES_OF_THE_RELEASE = 0.6
 MOST_HANDOVER_MS = 50
 LEAST_RATE_BESIDE_LIVE = 0.7
 
@@ -119,9 +120,9 @@ ROWS = [
     Row(
         "jobs",
         "{jobs:,} jobs submitted and then done, {clients} at a time",
-        ("muster", "procrastinate", "graphile"),
+        ("muster", "release", "procrastinate", "graphile"),
         32,
-        (Lead(2, ("procrastinate",), "floor"), Lead(1, ("graphile",), "goal")),
+        (Lead(1.3, ("release",)), Lead(2, ("procrastinate",), "floor"), Lead(1, ("graphile",), "goal")),
         most_rounds=2,  # Each is long.
     ),
     # Memory hardly varies, and opening the sockets is slow.

@@ -11,6 +11,7 @@ from muster.model.callers import DEFAULT_TENANT, Scope
 from muster.store.store import open_store
 from tests.support.programs import environment, free_port
 from tests.support.waiting import eventually
+from tests.upgrade.release import LATEST, create_token, install_release
 
 BENCH = Path(__file__).parent
 _SERVE = ("serve", "--config", BENCH / "muster.yaml")
@@ -19,6 +20,7 @@ COMMANDS = {
     "muster": _MUSTER,
     "muster-sqlite": _MUSTER,
     "muster-large": _MUSTER,
+    "release": _SERVE,  # After its own command, which is taken from git history.
     "muster-stock": (sys.executable, BENCH / "baselines/stock_executor.py", *_SERVE),
     "strawberry": (sys.executable, BENCH / "baselines/stock_strawberry.py"),
     "apollo": ("node", BENCH / "baselines/apollo.mjs"),
@@ -33,6 +35,7 @@ class Server:
         self.log = log
         self.process: asyncio.subprocess.Process | None = None
         self.port = 0
+        self.command = COMMANDS[name]
         self.token = self.database = ""
 
     async def prepare(self, databases: Databases, scratch: Path) -> None:
@@ -41,6 +44,11 @@ class Server:
             self.database = await databases.sqlite(scratch, self.size)
         else:
             self.database = await databases.postgres(self.name, self.size)
+        if self.name == "release":
+            program = await install_release(scratch)
+            self.command = (program, *self.command)
+            self.token = await create_token(program, self.database, PRINCIPAL, *LATEST.every_scope)
+            return
         async with open_store(self.database) as store:
             self.token, _ = await Tokens(store).create(DEFAULT_TENANT, PRINCIPAL, Scope)
 
@@ -50,7 +58,7 @@ class Server:
         theirs = {"DATABASE_URL": self.database, "PORT": self.port, "NODE_ENV": "production"}
         with self.log.open("ab") as log:
             self.process = await asyncio.create_subprocess_exec(
-                *COMMANDS[self.name], env=environment(ours | theirs), stdout=log, stderr=log
+                *self.command, env=environment(ours | theirs), stdout=log, stderr=log
             )
         await eventually(self._is_listening, timeout=60)
 

@@ -4,7 +4,7 @@ import argparse
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
-from bench.growth import background, operations
+from bench.growth import background, families, operations
 from bench.growth.figures import Figures
 from bench.scratch import DATABASES, scratch_database
 from tests.execution.sites import Site, open_site
@@ -17,6 +17,9 @@ _SIZES: dict[Case, int] = {
     operations.delegations: 100,
     operations.leases: 500,
     operations.waiters: 100,
+    families.children: 1_000,
+    families.cancel: 1_000,
+    families.retry: 1_000,
     background.expiry: 100,
     background.polling: 2_000,
     background.prune: 20_000,
@@ -38,7 +41,7 @@ async def _run(kinds: Sequence[str], cases: Sequence[Case]) -> None:
             at_n, at_10_n = await _measure(kind, case, size), await _measure(kind, case, 10 * size)
             for name in at_n:
                 title, small, large = f"{case.__doc__}: {name}", 1000 * at_n[name], 1000 * at_10_n[name]
-                figures = f"{size:>7,}{small:>10,.1f}{large:>10,.1f}{large / small:>7.1f}"
+                figures = f"{size:>7,}{small:>10,.2f}{large:>10,.2f}{large / small:>7.1f}"
                 print(f"{kind:<10}{title:<60}{figures}", flush=True)
 
 
