@@ -38,7 +38,7 @@ def check(backend, options):
     show("faults", faults)
     show("answered operations", Counter(f"{call.name} {call.refusal or 'ok'}" for call in answered))
     ends = [change for change in history.changes("taskAction") if change["taskAction"] == "ENDED"]
-    show("tasks", Counter(change["taskState"] for change in ends))
+    show("tasks", Counter({end["task"]["id"]: end["task"]["endReason"] for end in ends}.values()))
     show("changes of tasks", Counter(change["taskAction"] for change in history.changes("taskAction")))
     runs = [change["run"] for change in history.events if change.get("delegationAction") == "RUN_SETTLED"]
     show("runs", Counter(run["endReason"] for run in runs))
