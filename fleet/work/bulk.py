@@ -45,10 +45,9 @@ async def retry_tasks(fleet: Fleet, caller: Caller, wanted: TaskFilter, dry_run:
         if task.parent_id is None:
             return True
         parent = await tx.require(WORK, task.parent_id)
-        is_untold = task.is_open or task.is_unheard
         if task.ends_with_parent or task.is_open:
-            return is_untold and (parent.id in retried_parents or not parent.ends_its_child(task))
-        return is_untold and (task.detached or parent.state is WorkState.COMPLETED)
+            return parent.id in retried_parents or not parent.ends_its_child(task)
+        return task.is_unheard and (task.detached or parent.state is WorkState.COMPLETED)
 
     async def retry(tx: Transaction, task: Work) -> Tally:
         if task.accepts_messages:

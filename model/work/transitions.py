@@ -44,7 +44,9 @@ def step(work: Work, event: Event, context: Context) -> tuple[Work, Changes]:
         family.tell_parent(draft, None if isinstance(event, events.Submit) else work, context.parent)
     if not draft.changes.entries and draft.work == work:
         return work, draft.changes
-    return replace(draft.work, changed_at=draft.now), draft.changes
+    # A time that lies ahead stays until `Rewind` has seen it.
+    changed_at = max(draft.work.changed_at, draft.now) if draft.work.is_open else draft.now
+    return replace(draft.work, changed_at=changed_at), draft.changes
 
 
 def _handle(draft: Draft, event: Event) -> None:  # noqa: C901

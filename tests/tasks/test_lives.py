@@ -352,3 +352,17 @@ async def test_a_parent_that_is_retried_days_later_finds_its_child_and_one_past_
     assert await fail_with_a_child() == child
     await floor.pass_time(31 * 86_400, in_outage=True)
     assert await retry() == 0
+
+
+async def test_a_time_out_that_began_ahead_of_time_is_rewound_though_its_run_reports_first(floor):
+    await floor.pass_time(86_400, in_outage=True)
+    await floor.submit(timeoutSeconds=5)
+    run = await floor.begin()
+
+    await floor.pass_time(-86_400, in_outage=True)
+    await floor.do("continueRun", key="news", id=run, update="news")
+    await floor.pass_time(2)
+    await Rewinder().look(floor.duty)
+    await floor.pass_time(5)
+
+    assert (await floor.task())["runs"][0]["abortRequested"]
