@@ -37,7 +37,7 @@ class Speller:
             return
         # The run of an expired task ends with no change of the task.
         if change.get("claimState", "ACTIVE") != "ACTIVE" and change["claim"]["id"] in self._open_runs:
-            yield self._open_runs.pop(change["claim"]["id"]) | {"cursor": change["cursor"]}
+            yield self._end_of(change["claim"]["run"], change)
         yield change
 
     def _of_task(self, change):
@@ -47,10 +47,13 @@ class Speller:
         if action == "TAKEN":
             self._open_runs[run["claim"]["id"]] = event | {"delegationAction": "RUN_SETTLED"}
         elif run and action in ("SUSPENDED", "REQUEUED", "ENDED") and change["taskState"] != "EXPIRED":
-            yield self._open_runs.pop(run["claim"]["id"]) | {"cursor": change["cursor"]}
+            yield self._end_of(run, change)
         if action in _AS_OF_A_DELEGATION:
             yield event | {"delegationAction": _AS_OF_A_DELEGATION[action]}
         yield change
+
+    def _end_of(self, run, change):
+        return self._open_runs.pop(run["claim"]["id"]) | {"cursor": change["cursor"], "run": run}
 
     def _terms_after(self, change):
         task, action, at = change["task"], change["taskAction"], datetime.fromisoformat(change["at"])

@@ -16,7 +16,7 @@ LOG_PAGE = """query ($after: Cursor, $filter: ChangeFilter) {
     cursor
     ... on WorkerChanged { workerAction worker { id } }
     ... on ReadinessChanged { workerId readiness { fence ready } eligibility { canBid } }
-    ... on ClaimChanged { claimState claim { id holder worker { id } } }
+    ... on ClaimChanged { claimState claim { id holder worker { id } run { ...Run } } }
     ... on LeaseChanged { leaseState lease { id holder machine { id } } }
     ... on MachineChanged { machineState machine { id } }
     ... on DelegationChanged {
