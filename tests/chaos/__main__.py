@@ -20,6 +20,14 @@ def show(title, counts):
         print(f"    {count:8} {kind}")
 
 
+def show_tasks_in(sentence, history):
+    for change in history.changes("taskAction"):
+        if (task := change["task"])["id"] in sentence:
+            run = change["run"] or {}
+            facts = [change["taskAction"], change["taskState"], run.get("outcome"), run.get("endReason")]
+            print("   ", change["cursor"], task["id"], f"priority {task['priority']}", *filter(None, facts))
+
+
 async def run_in_time(backend, options):
     try:
         async with asyncio.timeout(options.timeout) as limit:
@@ -41,7 +49,7 @@ def check(backend, options):
     show("tasks", Counter({end["task"]["id"]: end["task"]["endReason"] for end in ends}.values()))
     show("changes of tasks", Counter(change["taskAction"] for change in history.changes("taskAction")))
     runs = [change["run"] for change in history.events if change.get("delegationAction") == "RUN_SETTLED"]
-    show("runs", Counter(run["endReason"] for run in runs))
+    show("runs", Counter(f"{run['outcome']} {run['endReason']}" for run in runs))
     waits = [call.answer["waitingOn"] for call in history.successes("task")]
     show("reasons for waiting", Counter(wait["reason"] for wait in waits if wait))
     show("answers to the greedy tenant", sum((spell.outcomes for spell in history.spells), Counter()))
@@ -55,6 +63,7 @@ def check(backend, options):
     for name, sentences in found.items():
         for sentence in sentences[:SHOWN_VIOLATIONS]:
             print(f"  {name}: {sentence}")
+            show_tasks_in(sentence, history)
     for party, lines in history.autopsy.items():
         print(f"  {party}:", *lines, sep="\n    ")
     return not any(found.values())

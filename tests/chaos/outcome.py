@@ -33,7 +33,7 @@ LOG_PAGE = """query ($after: Cursor, $filter: ChangeFilter) {
   } }
 }
 fragment Message on Message { id kind body sourceTask { id } }
-fragment Run on Run { id endReason claim { id worker { id } lease { id } } }"""
+fragment Run on Run { id outcome endReason claim { id worker { id } lease { id } } }"""
 WORKER_PAGE = """query ($after: String) {
     workers(first: 500, after: $after) { nodes { id readiness { fence } } pageInfo { endCursor } }
 }"""

@@ -52,6 +52,11 @@ def worker_of(run):
     return run["claim"]["worker"]["id"]
 
 
+def _made_way(run):
+    """It failed after a retry had asked it to abort. That costs the task its place, but no attempt."""
+    return (run.get("outcome"), run["endReason"]) == ("FAILED", "HANDED_BACK")
+
+
 class Suspects:
     """The work that was lost twice in a row. It goes by its task's id, or else by its delegation's."""
 
@@ -76,7 +81,8 @@ class Suspects:
         elif action == "RUN_SETTLED":
             work_id, reason = work_of_run(change), change["run"]["endReason"]
             self.running.pop(work_id, None)
-            if reason != "HANDED_BACK":  # A reusable delegation starts afresh after its third loss.
+            if reason != "HANDED_BACK" or _made_way(change["run"]):
+                # A reusable delegation starts afresh after its third loss.
                 self._losses[work_id] = (self._losses[work_id] + 1) % 3 if reason == "RUN_LOST" else 0
 
 
@@ -109,8 +115,10 @@ def _moved(before, change, last_run, is_parent):
         return replace(after, kept_for=None)
     if action == "UPDATED" and not change.get("actor"):  # A back-off, a reservation or a hold has run out.
         return replace(after, due_since=before.due_since or position, kept_for=None)
-    if action != "REQUEUED" or last_run["endReason"] in KEEPING_THE_PLACE:
+    if action != "REQUEUED":
         return after
+    if last_run["endReason"] in KEEPING_THE_PLACE:
+        return replace(after, due_since=position) if _made_way(last_run) else after
     if last_run["endReason"] == "DONE":  # A new message has come.
         return replace(after, due_since=position, kept_for=after.kept_for or worker_of(last_run))
     return replace(after, due_since=None)
