@@ -1,5 +1,6 @@
 """The one way that work, its messages and its runs are written: as `step` decides."""
 
+import asyncio
 import random
 
 from muster.fleet.work import load, queues
@@ -17,6 +18,8 @@ from muster.store.queries import task_labels, tokens
 from muster.store.queries import work as queries
 from muster.store.queries.work import MESSAGES, RUNS, UPDATES, WORK
 from muster.store.transaction import Transaction
+
+_STEPS_AT_ONCE = 100
 
 
 async def create(tx: Transaction, work: Work) -> Work:
@@ -38,8 +41,10 @@ async def _apply(tx: Transaction, stored: Work | None, work: Work, event: Event)
         following = await queries.queued_after(tx, work.id, last.sequence, room)
         last_in_page = (following[-1].id,)
         work, _ = await _step(tx, work, work, events.TurnPage([message.id for message in following]))
-    for relative_id, consequence in consequences:
+    for number, (relative_id, consequence) in enumerate(consequences, 1):
         await apply(tx, relative_id, consequence)
+        if number % _STEPS_AT_ONCE == 0:  # A wait may name thousands of children, and other tenants go on.
+            await asyncio.sleep(0)
     return await tx.require(WORK, work.id)
 
 
