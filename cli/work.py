@@ -9,8 +9,8 @@ import typer
 from muster.cli.options import option_group
 from muster.cli.workers.profiles import profile, with_identity
 from muster.client import Json, PayloadError, connect
-from muster.client.working.shift import Shift, Terms
 from muster.client.working.signals import stopped_by_signals
+from muster.client.working.worker_loop import WorkerLoop, WorkerOptions
 from muster.model.errors import ErrorCode, SetupError
 from muster.runner.performing import Command
 
@@ -59,7 +59,7 @@ def work(
         raise typer.BadParameter("the options that describe the worker need --register")
     registration = with_identity(fields, worker, worker if ref is None else ref) if register else None
     try:
-        asyncio.run(_work(command, Terms(worker, concurrency, ttl, drain), registration))
+        asyncio.run(_work(command, WorkerOptions(worker, concurrency, ttl, drain), registration))
     except PayloadError as error:
         if error.code != ErrorCode.PERMISSION_DENIED:
             raise
@@ -68,12 +68,12 @@ def work(
         ) from None
 
 
-async def _work(argv: Sequence[str], terms: Terms, registration: Json | None) -> None:
+async def _work(argv: Sequence[str], options: WorkerOptions, registration: Json | None) -> None:
     async with connect() as client:
         if registration:
             await client.workers.apply(registration)
         command = Command(argv)
-        shift = Shift(client, terms, command.perform, command.stopping)
-        with stopped_by_signals(shift):
-            await shift.start()
-            await shift.serve()
+        worker = WorkerLoop(client, options, command.perform, command.stopping)
+        with stopped_by_signals(worker):
+            await worker.start()
+            await worker.serve()

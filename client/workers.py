@@ -13,8 +13,8 @@ from muster.client.holding import alongside
 from muster.client.inputs import Json, Selector
 from muster.client.working.functions import Function, performer
 from muster.client.working.readiness import Reporter
-from muster.client.working.shift import Shift, Terms
 from muster.client.working.signals import stopped_by_signals
+from muster.client.working.worker_loop import WorkerLoop, WorkerOptions
 
 _WORKER = """{
     id kind displayName status lastSeenAt concurrency { current maxConcurrent } capabilities { ref hash }
@@ -148,10 +148,12 @@ class Workers:
 
         It then gives open runs `drain` seconds to finish, and hands back the rest.
         """
-        shift = Shift(self._connection, Terms(worker_id, concurrency, ttl, drain), performer(function))
-        with stopped_by_signals(shift):
-            await shift.start()
-            await shift.serve()
+        worker = WorkerLoop(
+            self._connection, WorkerOptions(worker_id, concurrency, ttl, drain), performer(function)
+        )
+        with stopped_by_signals(worker):
+            await worker.start()
+            await worker.serve()
 
     @asynccontextmanager
     async def serving(
@@ -164,9 +166,11 @@ class Workers:
         drain: float = 0,
     ) -> AsyncIterator[None]:
         """Like `serve`, but beside a block and until that ends. It leaves signals alone."""
-        shift = Shift(self._connection, Terms(worker_id, concurrency, ttl, drain), performer(function))
-        await shift.start()
-        async with alongside(shift.serve):
+        worker = WorkerLoop(
+            self._connection, WorkerOptions(worker_id, concurrency, ttl, drain), performer(function)
+        )
+        await worker.start()
+        async with alongside(worker.serve):
             await asyncio.sleep(0)  # A task that is cancelled before its first step would never sign off.
             yield
 

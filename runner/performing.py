@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 import orjson
 
 from muster.client.connection import log
-from muster.client.working.runs import HANDED_BACK, Ending, HeldRun
+from muster.client.working.runs import HANDED_BACK, HeldRun, Settlement
 from muster.model.errors import MusterError
 from muster.runner.commands import Finished, Target, Unreachable, running, target_of
-from muster.runner.results import LONGEST_OUTPUT, ending_of
+from muster.runner.results import LONGEST_OUTPUT, settlement_of
 from muster.runner.tunnels import tunnel_variables
 
 _BY_A_SIGNAL = 128
@@ -25,7 +25,7 @@ class Command:
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     """Set when the worker is told to stop."""
 
-    async def perform(self, run: HeldRun) -> Ending | None:
+    async def perform(self, run: HeldRun) -> Settlement | None:
         """Cancelling it stops the command. None means that the run went with its machine."""
         try:
             finished = await self._execute(run)
@@ -36,16 +36,16 @@ class Command:
             return None
         except (MusterError, OSError) as error:
             log.warning("%s could not be started. %s", run.id, error)
-            return Ending.failure(str(error))
+            return Settlement.failure(str(error))
         if finished.status:
             log.warning("%s: the command exited with %d", run.id, finished.status)
             # The signal that stops this process may be what ended the command, which is no fault of the work.
             if self.stopping.is_set() or (finished.status > _BY_A_SIGNAL and await self._is_stopping_soon()):
                 return HANDED_BACK
-        ending = ending_of(finished)
-        if run.task and ending.outcome == "COMPLETED":  # With its token, it may have started children.
-            return await run.completion_with_children(ending.result)
-        return ending
+        settlement = settlement_of(finished)
+        if run.task and settlement.outcome == "COMPLETED":  # With its token, it may have started children.
+            return await run.completion_with_children(settlement.result)
+        return settlement
 
     async def _execute(self, run: HeldRun) -> Finished:
         target, environment = Target(), _environment(run)

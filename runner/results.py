@@ -2,7 +2,7 @@
 
 import orjson
 
-from muster.client.working.runs import Ending
+from muster.client.working.runs import Settlement
 from muster.model.json_numbers import InexactInteger, read_json
 from muster.runner.commands import Finished
 
@@ -10,14 +10,14 @@ LONGEST_OUTPUT = 16 * 1024 * 1024
 """Bytes. A gateway's own limit is usually far lower; this one bounds what is read into memory."""
 
 
-def ending_of(finished: Finished) -> Ending:
+def settlement_of(finished: Finished) -> Settlement:
     if len(finished.stdout) > LONGEST_OUTPUT:
-        return Ending.failure(f"The command's output is over {LONGEST_OUTPUT} bytes. Have it print less.")
+        return Settlement.failure(f"The command's output is over {LONGEST_OUTPUT} bytes. Have it print less.")
     if finished.status and not finished.stdout.strip():
         stderr = finished.stderr.decode(errors="replace")
-        return Ending("FAILED", {"exitStatus": finished.status, "stderr": stderr})
+        return Settlement("FAILED", {"exitStatus": finished.status, "stderr": stderr})
     try:
         result = read_json(finished.stdout)
     except (orjson.JSONDecodeError, InexactInteger):
         result = finished.stdout.decode(errors="replace")
-    return Ending("FAILED", result) if finished.status else Ending.completion(result)
+    return Settlement("FAILED", result) if finished.status else Settlement.completion(result)

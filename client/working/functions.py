@@ -14,7 +14,7 @@ from muster.client.messages import Message
 from muster.client.parents import Parent
 from muster.client.tasks import Task, Tasks
 from muster.client.working.performing import Performer
-from muster.client.working.runs import Ending, HeldRun
+from muster.client.working.runs import HeldRun, Settlement
 from muster.model.errors import SetupError
 
 Function = Callable[["Run"], Awaitable[Any]]
@@ -36,9 +36,9 @@ class _Suspension:
             await asyncio.Event().wait()
 
     @property
-    def ending(self) -> Ending:
+    def settlement(self) -> Settlement:
         children = () if None in self._awaited else tuple(filter(None, self._awaited))
-        return Ending("COMPLETED", self.asked.result(), "WAITING", wait_for=children)
+        return Settlement("COMPLETED", self.asked.result(), "WAITING", wait_for=children)
 
 
 class Run:
@@ -92,7 +92,7 @@ def performer(function: Function) -> Performer:
     return partial(_perform, function)
 
 
-async def _perform(function: Function, held: HeldRun) -> Ending:
+async def _perform(function: Function, held: HeldRun) -> Settlement:
     newest_input = await _newest_input(held)
     parent = Parent(held.id, newest_input.id)
     suspension = _Suspension()
@@ -102,15 +102,15 @@ async def _perform(function: Function, held: HeldRun) -> Ending:
     try:
         result = await calling
     except Failure as failure:
-        return Ending("FAILED", failure.result, retryable=failure.retryable)
+        return Settlement("FAILED", failure.result, retryable=failure.retryable)
     except asyncio.CancelledError:
         if not suspension.asked.done():
             raise
-        return suspension.ending
+        return suspension.settlement
     if inspect.iscoroutine(result):
         result.close()
         raise TypeError("The function returned a coroutine. Is an `await` missing?")
-    return await held.completion_with_children(result) if parent.started else Ending.completion(result)
+    return await held.completion_with_children(result) if parent.started else Settlement.completion(result)
 
 
 async def _newest_input(held: HeldRun) -> Message:

@@ -6,10 +6,10 @@ from typing import Any
 
 from muster.client.connection import log
 from muster.client.errors import Outage, PayloadError, RequestError
-from muster.client.working.runs import ABORTED, HANDED_BACK, Ending, HeldRun
+from muster.client.working.runs import ABORTED, HANDED_BACK, HeldRun, Settlement
 from muster.model.errors import ErrorCode, MusterError, SetupError
 
-Performer = Callable[[HeldRun], Coroutine[Any, Any, Ending | None]]
+Performer = Callable[[HeldRun], Coroutine[Any, Any, Settlement | None]]
 """Does a run's work, and stops when it is cancelled. None means that there is nothing left to settle."""
 
 # Codes compare as text, so these also match the `FaultCode`s of the same names.
@@ -29,8 +29,8 @@ async def perform(run: HeldRun, performer: Performer, giving_up: asyncio.Event) 
         if renewing.done():
             log.warning("%s Its work has been stopped.", renewing.exception())
         # Even after a failed renewal: only the gateway knows whether the run is really over.
-        if ending := _ending(run, working, was_interrupted):
-            await settle(run, ending)
+        if settlement := _settlement(run, working, was_interrupted):
+            await settle(run, settlement)
     finally:
         await cancel_all(tasks)
 
@@ -41,33 +41,37 @@ async def cancel_all(tasks: Collection[asyncio.Task[Any]]) -> None:
     await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def _ending(run: HeldRun, working: asyncio.Task[Ending | None], was_interrupted: bool) -> Ending | None:
+def _settlement(
+    run: HeldRun, working: asyncio.Task[Settlement | None], was_interrupted: bool
+) -> Settlement | None:
     error = asyncio.CancelledError() if working.cancelled() else working.exception()
     if error is None:
         return working.result()
     if was_interrupted:
         return ABORTED if run.abort_requested.is_set() else HANDED_BACK
     log.error("%s raised an exception", run.id, exc_info=error)
-    return Ending.failure(f"{type(error).__name__}: {error}".removesuffix(": "))
+    return Settlement.failure(f"{type(error).__name__}: {error}".removesuffix(": "))
 
 
-async def settle(run: HeldRun, ending: Ending) -> None:
+async def settle(run: HeldRun, settlement: Settlement) -> None:
     try:
         try:
-            await run.settle(ending)
+            await run.settle(settlement)
         except (PayloadError, RequestError, SetupError) as error:
             if not isinstance(error, SetupError) and error.code not in _UNFIT_RESULT:
                 raise
             cause = f"The gateway cannot take this result. {error}"
             log.warning("%s: %s", run.id, cause)
-            ending = Ending.failure(cause)
-            await run.settle(ending)
+            settlement = Settlement.failure(cause)
+            await run.settle(settlement)
     except Outage as outage:
         log.warning("%s is left to expire. %s", run.id, outage)
     except MusterError as error:
         log.warning("%s: its settle was refused. %s", run.id, error)
     else:
-        is_waiting = ending.disposition == "WAITING"
+        is_waiting = settlement.disposition == "WAITING"
         log.info(
-            "%s %s", run.id, "requeued" if ending.requeue else "WAITING" if is_waiting else ending.outcome
+            "%s %s",
+            run.id,
+            "requeued" if settlement.requeue else "WAITING" if is_waiting else settlement.outcome,
         )

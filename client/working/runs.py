@@ -31,7 +31,7 @@ _SETTLE = f"mutation ($input: SettleRunInput!) {{ settleRun(input: $input) {{ {E
 
 
 @dataclass(frozen=True)
-class Ending:
+class Settlement:
     """What a run is settled with."""
 
     outcome: str
@@ -50,8 +50,8 @@ class Ending:
         return cls("FAILED", {"error": cause})
 
 
-ABORTED = Ending("ABORTED")
-HANDED_BACK = Ending("ABORTED", requeue=True)
+ABORTED = Settlement("ABORTED")
+HANDED_BACK = Settlement("ABORTED", requeue=True)
 
 
 class HeldRun:
@@ -85,7 +85,7 @@ class HeldRun:
         if payload["run"]["abortRequested"]:
             self.abort_requested.set()
 
-    async def completion_with_children(self, result: Any) -> Ending:
+    async def completion_with_children(self, result: Any) -> Settlement:
         """Takes what children have reported meanwhile, or that would start the finished work again."""
         later = partial(messages.receipts_after, self.own, self.delegation_id, self.messages[-1]["sequence"])
         queued = {message["kind"] for message in await later() if message["state"] == "QUEUED"}
@@ -93,7 +93,7 @@ class HeldRun:
             await self._take_all_messages()
             if any((message["kind"], message["state"]) == ("INPUT", "APPLIED") for message in await later()):
                 return HANDED_BACK  # It came between the calls, and must not go unread.
-        return Ending.completion(result)
+        return Settlement.completion(result)
 
     async def _take_all_messages(self) -> None:
         while True:
@@ -101,15 +101,15 @@ class HeldRun:
             if run["abortRequested"] or not run["delegation"]["pendingMessage"]:
                 return
 
-    async def settle(self, ending: Ending) -> None:
+    async def settle(self, settlement: Settlement) -> None:
         fields = {
-            "outcome": ending.outcome,
-            "disposition": ending.disposition,
-            "result": ending.result,
-            "requeue": ending.requeue,
-            "waitFor": {"children": ending.wait_for} if ending.wait_for else None,
+            "outcome": settlement.outcome,
+            "disposition": settlement.disposition,
+            "result": settlement.result,
+            "requeue": settlement.requeue,
+            "waitFor": {"children": settlement.wait_for} if settlement.wait_for else None,
         }
-        await self._hold.call(_SETTLE, fields if ending.retryable else fields | {"retryable": False})
+        await self._hold.call(_SETTLE, fields if settlement.retryable else fields | {"retryable": False})
 
 
 async def begin(connection: Connection, request: Json, *, wait: float, patience: float) -> HeldRun | None:

@@ -6,31 +6,31 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from muster.client.working.shift import Shift
+from muster.client.working.worker_loop import WorkerLoop
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # A signal has one handler, however many workers a process serves.
-_shifts: set[Shift] = set()
+_shifts: set[WorkerLoop] = set()
 
 
 def _stop_all() -> None:
-    for shift in _shifts:
-        shift.stop()
+    for worker in _shifts:
+        worker.stop()
 
 
 @contextmanager
-def stopped_by_signals(shift: Shift) -> Iterator[None]:
+def stopped_by_signals(worker: WorkerLoop) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():  # Only that one hears signals.
         yield
         return
     loop = asyncio.get_running_loop()
     for number in _SIGNALS:
         loop.add_signal_handler(number, _stop_all)
-    _shifts.add(shift)
+    _shifts.add(worker)
     try:
         yield
     finally:
-        _shifts.remove(shift)
+        _shifts.remove(worker)
         if not _shifts:
             for number in _SIGNALS:
                 loop.remove_signal_handler(number)

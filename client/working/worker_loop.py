@@ -35,7 +35,7 @@ _WORKER = """query ($id: ID!) {
 
 
 @dataclass(frozen=True)
-class Terms:
+class WorkerOptions:
     worker_id: str
     concurrency: int | None
     ttl_seconds: int
@@ -49,16 +49,16 @@ class Terms:
         return min((limit for limit in (ceiling, self.concurrency) if limit is not None), default=1)
 
 
-class Shift:
+class WorkerLoop:
     def __init__(
         self,
         connection: Connection,
-        terms: Terms,
+        options: WorkerOptions,
         performer: Performer,
         stopping: asyncio.Event | None = None,
     ) -> None:
         self._connection = connection
-        self._terms = terms
+        self._options = options
         self._performer = performer
         self._reporter: Reporter | None = None
         self._stopping = stopping or asyncio.Event()
@@ -77,9 +77,9 @@ class Shift:
         await self._connection.check_address()
         worker = await self._read_worker()
         if worker["subject"]["kind"] != "RECIPIENT":
-            self._reporter = Reporter(self._connection, self._terms.worker_id)
+            self._reporter = Reporter(self._connection, self._options.worker_id)
             await self._reporter.sign_on(worker["readiness"])
-        log.info("Working as %s", self._terms.worker_id)
+        log.info("Working as %s", self._options.worker_id)
 
     async def serve(self) -> None:
         """Until it is stopped or cancelled, or the gateway turns the caller away."""
@@ -151,16 +151,16 @@ class Shift:
         return run is not None
 
     async def _begin(self, key: str, wait: float, patience: float) -> runs.HeldRun | None:
-        request = {"key": key, "workerId": self._terms.worker_id, "ttlSeconds": self._terms.ttl_seconds}
+        request = {"key": key, "workerId": self._options.worker_id, "ttlSeconds": self._options.ttl_seconds}
         return await runs.begin(self._connection, request, wait=wait, patience=patience)
 
     async def _read_worker(self) -> Json:
-        variables, patience = {"id": self._terms.worker_id}, self._connection.link.patience
+        variables, patience = {"id": self._options.worker_id}, self._connection.link.patience
         data = await self._connection.execute(_WORKER, variables, patience=patience, timeout=TIMEOUT)
         worker: Json | None = data["worker"]
         if worker is None:
             raise SetupError(
-                f"There is no worker `{self._terms.worker_id}` in this token's tenant. "
+                f"There is no worker `{self._options.worker_id}` in this token's tenant. "
                 "Check the id, or register the worker first."
             )
         return worker
@@ -171,10 +171,10 @@ class Shift:
         if worker["status"] not in (self._status, "ACTIVE"):
             state = "archived" if worker["archivedAt"] else worker["status"].lower()
             log.warning(
-                "%s is %s, and gets no work until `muster workers resume`.", self._terms.worker_id, state
+                "%s is %s, and gets no work until `muster workers resume`.", self._options.worker_id, state
             )
         self._status = worker["status"]
-        self._room = self._terms.room(worker["concurrency"]["maxConcurrent"])
+        self._room = self._options.room(worker["concurrency"]["maxConcurrent"])
         self._looked_at = time.monotonic()
 
     def _note_obstacle(self, obstacle: str) -> None:
@@ -195,15 +195,17 @@ class Shift:
             await cancel_all(parting)
 
     async def _drain(self) -> None:
-        if not self._performing or self._terms.drain_seconds <= 0:
+        if not self._performing or self._options.drain_seconds <= 0:
             return
-        log.info("Draining for up to %g s. Open runs: %d.", self._terms.drain_seconds, len(self._performing))
+        log.info(
+            "Draining for up to %g s. Open runs: %d.", self._options.drain_seconds, len(self._performing)
+        )
         ends = [
             asyncio.create_task(asyncio.wait(self._performing)),
             asyncio.create_task(self._giving_up.wait()),
         ]
         try:
-            await asyncio.wait(ends, timeout=self._terms.drain_seconds, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(ends, timeout=self._options.drain_seconds, return_when=asyncio.FIRST_COMPLETED)
         finally:
             await cancel_all(ends)
 
