@@ -10,11 +10,11 @@ from muster.client.working.worker_loop import WorkerLoop
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # A signal has one handler, however many workers a process serves.
-_shifts: set[WorkerLoop] = set()
+_loops: set[WorkerLoop] = set()
 
 
 def _stop_all() -> None:
-    for worker in _shifts:
+    for worker in _loops:
         worker.stop()
 
 
@@ -26,11 +26,11 @@ def stopped_by_signals(worker: WorkerLoop) -> Iterator[None]:
     loop = asyncio.get_running_loop()
     for number in _SIGNALS:
         loop.add_signal_handler(number, _stop_all)
-    _shifts.add(worker)
+    _loops.add(worker)
     try:
         yield
     finally:
-        _shifts.remove(worker)
-        if not _shifts:
+        _loops.remove(worker)
+        if not _loops:
             for number in _SIGNALS:
                 loop.remove_signal_handler(number)
