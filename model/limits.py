@@ -48,7 +48,7 @@ class Limits(Section):
     live_children: PositiveInt = 10_000
     messages: PositiveInt = 1_000
     queued_messages: PositiveInt = 64
-    steps: PositiveInt = 10_000
+    steps: PositiveInt = 50_000
     step_bytes: PositiveInt = 32 * 1024 * 1024
     tools: PositiveInt = 256
     queued_tasks: PositiveInt = 1_000_000

@@ -121,6 +121,7 @@ class DelegationMutation:
             input.task_id,
             definition=input.definition.to_model() if input.definition else None,
             max_messages=input.max_messages,
+            one_input=input.one_input,
         )
         if begun := committed.value:
             context.hold(begun.held)

@@ -30,6 +30,7 @@ _DESCRIPTIONS: dict[type[Enum], str] = {
     states.DelegationLifecycle: "REUSABLE goes on after any run. An ASSIGNMENT ends with its work.",
     states.DelegationState: "STARTING has a message waiting, and ACTIVE an open run.",
     states.Disposition: "Whether the work as a whole is done, or waits for more input.",
+    states.Finish: "Whether finished work ends while messages are queued, or has another run for them.",
     states.EndReason: "Why a run, a delegation or a task ended.",
     lists.TaskOrder: "QUEUE is the order of taking: the highest priority, then the longest waiting.",
     changes.TaskAction: "What happened to a task. UPDATED with no actor means that a delay has run out.",

@@ -48,6 +48,7 @@ class Begin:
     task_id: str | None
     definition: DefinitionPin | None
     max_messages: int | None
+    one_input: bool
 
 
 @record
@@ -170,7 +171,8 @@ async def _take(tx: Transaction, begin: Begin, worker: Worker, work: Work, place
     own_place = await place.lease_in(tx, pool)
     claim = await slots.take(tx, worker, holder, begin.ttl_seconds, pool, pin, run_id, own_place)
     await place.give_up(tx)
-    work = await save.apply(tx, work.id, events.Take(claim, begin.key, begin.request, begin.max_messages))
+    take = events.Take(claim, begin.key, begin.request, begin.max_messages, begin.one_input)
+    work = await save.apply(tx, work.id, take)
     tx.working_copy(_run_ids_by_key)[begin.key] = run_id
     return await _begun(tx, begin, work)
 

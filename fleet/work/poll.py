@@ -37,6 +37,7 @@ async def begin_run(
     task_id: str | None = None,
     definition: DefinitionPin | None = None,
     max_messages: int | None = None,
+    one_input: bool = False,
 ) -> Committed[Begun | None]:
     fleet.limits.check_id("workerId", worker_id)
     fleet.limits.check_id("taskId", task_id)
@@ -55,9 +56,11 @@ async def begin_run(
         task_id=task_id,
         definition=definition,
         max_messages=max_messages,
+        one_input=one_input or None,
     )
     digests = shortened(once.id), shortened(once.request)
-    poll = _Poll(fleet, Begin(caller, *digests, worker_id, ttl_seconds, task_id, definition, max_messages))
+    begin = Begin(caller, *digests, worker_id, ttl_seconds, task_id, definition, max_messages, one_input)
+    poll = _Poll(fleet, begin)
     committed = await poll.wait(wait_ms / 1000, parking) if wait_ms else await poll.attempt(may_hold=False)
     if isinstance(committed.value, Begun):
         return Committed(committed.value, committed.cursor)

@@ -158,12 +158,15 @@ class WorkReader:
         runs = await store.get_many(self.tenant, RUNS, [claim.run_id for claim in held if claim.run_id])
         return [each for each in runs.values() if each.is_open]
 
-    async def messages(self, work: Work, after_sequence: int, first: int) -> list[Message]:
+    async def messages(
+        self, work: Work, after_sequence: int, first: int, *, inputs_only: bool = False
+    ) -> list[Message]:
         self.fleet.limits.check_first(first)
         found = [work.first_message] if after_sequence < 1 else []
         if work.sequence > max(after_sequence, 1):
+            query = queries.inputs_of if inputs_only else queries.messages_of
             found += await self.fleet.store.related(
-                self.tenant, queries.messages_of, work.id, after_sequence, first, rows=first
+                self.tenant, query, work.id, after_sequence, first, rows=first
             )
         return found[:first]
 
@@ -235,13 +238,14 @@ class WorkReader:
             return None
         return await self._json(update.body, UPDATES.c.body, update_id)
 
-    async def steps(self, run: Run) -> list[Step]:
+    async def steps(self, run: Run, prefix: str) -> list[Step]:
+        self.fleet.limits.check_text("prefix", prefix)
         size = await self.fleet.store.related(self.tenant, steps.sizes, run.work_id)
         # Later runs add to the steps, so having held this run is enough only while it is open.
         if not size or not await self._sees_content(run.work_id, run.id if run.is_open else None):
             return []
         await self.make_room(size)
-        return await steps.in_order(self.fleet.store.reader(self.tenant), run.work_id)
+        return await steps.in_order(self.fleet.store.reader(self.tenant), run.work_id, prefix)
 
     async def _sees_content(self, work_id: str, run_id: str | None) -> bool:
         """`run_id` is of the run that took or gave the content."""

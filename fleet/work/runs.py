@@ -126,7 +126,7 @@ async def continue_run(
 
     committed = await fleet.store.write(caller, command, [once.need, (load.runs, run_id)])
     if wait_ms and not committed.value.has_news:
-        quiet = Progress(take_messages=progress.take_messages)
+        quiet = Progress(take_messages=progress.take_messages, one_input=progress.one_input)
         committed = await _wait_for_news(fleet, caller, once, committed, quiet, wait_ms / 1000, parking)
     return Committed(committed.value.run, committed.cursor)
 

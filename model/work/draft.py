@@ -95,9 +95,12 @@ class Draft:
             self.put(replace(message, source_id=source_id, source_run_id=source_run_id))
             self.log(TaskAction.MESSAGE_QUEUED, DelegationAction.MESSAGE_QUEUED, message_id, source_run_id)
 
-    def next_page(self, most: int | None) -> list[Message]:
+    def next_page(self, most: int | None, *, one_input: bool) -> list[Message]:
         """What a run takes at one time, which is at least one message."""
         queued = self.messages(self.work.queue[: min(most or PAGE_MESSAGES, PAGE_MESSAGES)])
+        if one_input and not self.work.is_task:
+            inputs = [index for index, message in enumerate(queued) if message.kind is MessageKind.INPUT]
+            queued = queued[: inputs[1]] if len(inputs) > 1 else queued
         sizes = accumulate(message.body.size if message.body else 0 for message in queued)
         return queued[: max(len(list(takewhile(lambda size: size <= PAGE_BYTES, sizes))), 1)]
 

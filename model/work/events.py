@@ -58,6 +58,7 @@ class Take:
     key: str
     request: str
     max_messages: int | None = None
+    one_input: bool = False
 
 
 @record

@@ -11,7 +11,7 @@ from muster.model.limits import Limits, check_at_least
 from muster.model.records import record, replace
 from muster.model.selectors import Selector
 from muster.model.work.records import Escalation, Retry, Work
-from muster.model.work.states import DelegationLifecycle, Disposition, RunOutcome
+from muster.model.work.states import DelegationLifecycle, Disposition, Finish, RunOutcome
 
 HORIZON = timedelta(days=3_653)
 """Ten years: how far ahead a task may fall due, and how long after that it may wait."""
@@ -161,6 +161,7 @@ class Progress:
     update: Any = None
     usage: Amounts = Amounts()
     take_messages: bool = True
+    one_input: bool = False
 
     def check(self, limits: Limits) -> None:
         limits.check_json("update", self.update)
@@ -190,6 +191,7 @@ class Settlement:
     retryable: bool | None = None
     wait_for: WaitFor | None = None
     retry_after_ms: int | None = None
+    finish: Finish = Finish.IF_NO_MESSAGES
 
     def check(self, limits: Limits) -> None:
         limits.check_json("result", self.result)

@@ -55,6 +55,12 @@ class Disposition(Name):
     WAITING = auto()
 
 
+class Finish(Name):
+    IF_NO_MESSAGES = auto()
+    IF_NO_INPUTS = auto()
+    ALWAYS = auto()
+
+
 class EndReason(Name):
     DONE = auto()
     RUN_FAILED = auto()

@@ -22,6 +22,7 @@ from muster.model.work.states import (
     DelegationLifecycle,
     Disposition,
     EndReason,
+    Finish,
     MessageKind,
     MessageState,
     RunOutcome,
@@ -134,7 +135,7 @@ def _follow_inbox(draft: Draft, before: Work) -> None:
 def _take(draft: Draft, event: events.Take) -> None:
     work, claim = draft.work, event.claim
     assert claim.run_id is not None
-    page = draft.next_page(event.max_messages)
+    page = draft.next_page(event.max_messages, one_input=event.one_input)
     draft.run = Run(
         claim.run_id,
         work.id,
@@ -177,7 +178,7 @@ def _continue(draft: Draft, progress: Progress) -> None:
     _check_budget(draft)
     # A run that is to be given up would take newer messages down with it.
     if progress.take_messages and draft.work.queue and not draft.run.abort_requested:
-        draft.apply(draft.next_page(draft.run.max_messages))
+        draft.apply(draft.next_page(draft.run.max_messages, one_input=progress.one_input))
         draft.log(TaskAction.UPDATED, None, run_id=run_id)
 
 
@@ -221,6 +222,7 @@ class _Verdict(NamedTuple):
     """The work's losses in a row, from now on."""
     delay: timedelta | None = None
     """What the worker asked for."""
+    finish: Finish = Finish.IF_NO_MESSAGES
 
 
 def _settle(draft: Draft, event: events.Settle) -> None:
@@ -257,7 +259,7 @@ def _after_settlement(work: Work, run: Run, settlement: Settlement) -> _Verdict:
         requeue = settlement.requeue and work.lifecycle is DelegationLifecycle.REUSABLE
         return _Verdict(outcome, EndReason.BUDGET_SPENT, requeue, work.losses if requeue else 0)
     if outcome is RunOutcome.COMPLETED:
-        return _Verdict(outcome, EndReason.DONE)
+        return _Verdict(outcome, EndReason.DONE, finish=settlement.finish)
     if settlement.retry_after_ms is not None:
         return _Verdict(outcome, EndReason.HANDED_BACK, True, delay=milliseconds(settlement.retry_after_ms))
     if outcome is RunOutcome.FAILED and work.abort_cause is EndReason.HANDED_BACK and not run.drained:
@@ -325,7 +327,9 @@ def _end_run(draft: Draft, verdict: _Verdict) -> None:
     # An assignment whose worker merely gives up on a message stays open for the next.
     is_fatal = work.is_task or verdict.outcome is RunOutcome.FAILED or reason is EndReason.BUDGET_SPENT
     has_failed = is_fatal and reason is not EndReason.DONE and not verdict.requeue
-    _end_if_due(draft, failure=reason if has_failed else None, was_withdrawn=bool(unwanted))
+    _end_if_due(
+        draft, failure=reason if has_failed else None, was_withdrawn=bool(unwanted), finish=verdict.finish
+    )
     if not work.is_task and not (verdict.requeue and wanted):
         family.report_completion(draft)
     if work.is_task and draft.work.is_open and draft.work.queued and reason is not EndReason.DONE:
@@ -344,21 +348,29 @@ def _queued_again(task: Work, verdict: _Verdict, at: Context) -> Work:
 # The end of work.
 
 
-def _end_if_due(draft: Draft, *, failure: EndReason | None = None, was_withdrawn: bool = False) -> None:
+def _end_if_due(
+    draft: Draft,
+    *,
+    failure: EndReason | None = None,
+    was_withdrawn: bool = False,
+    finish: Finish = Finish.IF_NO_MESSAGES,
+) -> None:
     """`was_withdrawn` speaks of the messages that were last in hand."""
     work, run = draft.work, draft.last_run
     if work.has_open_run or not work.is_open:
         return
     has_completed, is_finished = run is not None and run.end_reason is EndReason.DONE, _has_finished(draft)
+    drops_the_rest = finish is Finish.ALWAYS or (finish is Finish.IF_NO_INPUTS and not work.queued_inputs)
     if work.stop_reason:
-        # A task's run that completes in spite of a cancellation counts, if it left no message untaken.
-        counts = work.is_task and is_finished and work.applied_message_id == work.accepted_message_id
+        # A task's run that completes in spite of a cancellation counts, if it left nothing to do.
+        took_all = work.applied_message_id == work.accepted_message_id
+        counts = work.is_task and is_finished and (took_all or drops_the_rest)
         _end(draft, EndReason.DONE if counts else work.stop_reason)
     elif work.lifecycle is DelegationLifecycle.REUSABLE:
         return
     elif failure:
         _end(draft, failure)
-    elif is_finished and not work.queued:
+    elif is_finished and (drops_the_rest or not work.queued):
         _end(draft, EndReason.DONE)
     elif was_withdrawn and not work.queued and (work.is_task or not has_completed):
         _end(draft, EndReason.CANCELLED)

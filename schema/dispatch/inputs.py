@@ -15,6 +15,8 @@ from muster.schema.workers.subjects import DefinitionPinInput
 
 DETACHED = "Whether a child goes on when its parent is cancelled, stopped, expired or failed."
 
+_ONE_INPUT = "Whether a page of a delegation's messages ends before its second INPUT. Tasks ignore this."
+
 
 @strawberry.input(description="Conditions on delegations, which must all hold.")
 class DelegationFilter:
@@ -123,6 +125,7 @@ class BeginRunInput:
     max_messages: int | None = about(
         "The most that the run takes at a time. It is never over 100, or 4 MiB of bodies."
     )
+    one_input: bool = defaulting(False, _ONE_INPUT)
 
 
 @strawberry.input(description="A sign of life from a run, with any progress.")
@@ -132,12 +135,13 @@ class ContinueRunInput:
     update: JSON | None = about("A note of progress.")
     usage: AmountsInput | None = about("The run's total so far. An amount never goes down.")
     take_messages: bool = defaulting(True, "Whether the next page of queued messages joins the run.")
+    one_input: bool = defaulting(False, _ONE_INPUT)
     wait_ms: int | None = about(
         "How long to wait for a message or an abort request. The run is kept meanwhile."
     )
 
     def to_model(self) -> requests.Progress:
-        return requests.Progress(self.update, amounts_in(self.usage), self.take_messages)
+        return requests.Progress(self.update, amounts_in(self.usage), self.take_messages, self.one_input)
 
 
 @strawberry.input(description="The children that suspended work waits for. Their updates do not wake it.")
@@ -166,6 +170,10 @@ class SettleRunInput:
     retry_after_ms: int | None = about(
         "With FAILED: queue the task again after this long, and use no attempt."
     )
+    finish: states.Finish = defaulting(
+        states.Finish.IF_NO_MESSAGES,
+        "When work that is finished ends. Messages that it leaves are CANCELLED.",
+    )
 
     def to_model(self) -> requests.Settlement:
         return requests.Settlement(
@@ -177,6 +185,7 @@ class SettleRunInput:
             self.retryable,
             self.wait_for.to_model() if self.wait_for else None,
             self.retry_after_ms,
+            self.finish,
         )
 
 

@@ -162,8 +162,12 @@ class Run(Node):
         metadata=PERSONAL,
     )
     @staticmethod
-    def steps(root: model.Run, info: Info) -> Awaitable[object]:
-        return info.context.steps(root)
+    def steps(
+        root: model.Run,
+        info: Info,
+        prefix: Annotated[str, argument("Only those whose names begin with this.")] = "",
+    ) -> Awaitable[object]:
+        return info.context.steps(root, prefix)
 
     @resolved(list[Message], "Every message that it was given, in order.")
     @staticmethod
@@ -242,8 +246,9 @@ class Delegation(Node):
         info: Info,
         after_sequence: AfterSequence = 0,
         first: First = 50,
+        inputs_only: Annotated[bool, argument("Whether to leave out the reports of children.")] = False,
     ) -> Awaitable[object]:
-        return info.context.messages(root.work, after_sequence, first)
+        return info.context.messages(root.work, after_sequence, first, inputs_only=inputs_only)
 
     @resolved(list[Change], "Its changes, oldest first. Those of a task's are in the task's history.")
     @staticmethod

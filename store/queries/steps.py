@@ -11,7 +11,10 @@ STEPS = Records(tables.steps, Step)
 
 _c = STEPS.c
 _OF_WORK = _c.work_id == sa.bindparam("of_work")
-_IN_ORDER = STEPS.select.where(_OF_WORK).order_by(_c.sequence)
+_HAS_PREFIX = sa.func.substr(_c.name, 1, sa.bindparam("length", type_=sa.Integer)) == sa.bindparam(
+    "prefix", type_=sa.Text
+)
+_IN_ORDER = STEPS.select.where(_OF_WORK, _HAS_PREFIX).order_by(_c.sequence)
 _LAST = (
     sa.select(_c.sequence, _c.total_bytes)
     .where(STEPS.in_tenant, _OF_WORK)
@@ -36,5 +39,5 @@ async def sizes(reader: Reader, work_ids: list[str]) -> dict[str, int]:
     return dict.fromkeys(work_ids, 0) | {row[0]: row[1] for row in rows}
 
 
-async def in_order(reader: Reader, work_id: str) -> list[Step]:
-    return await reader.find(STEPS, _IN_ORDER, of_work=work_id)
+async def in_order(reader: Reader, work_id: str, prefix: str) -> list[Step]:
+    return await reader.find(STEPS, _IN_ORDER, of_work=work_id, prefix=prefix, length=len(prefix))

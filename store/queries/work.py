@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from muster.model.content import Content, text_content
 from muster.model.work.crash_loops import SUSPECT_LOSSES, Suspect
 from muster.model.work.records import TASK_PREFIX, Message, Run, Update, Work
-from muster.model.work.states import MessageState
+from muster.model.work.states import MessageKind, MessageState
 from muster.store import tables
 from muster.store.reader import TENANT, Reader, Records, grouped, tenant_has
 from muster.store.tables.columns import whole
@@ -61,6 +61,10 @@ _IS_LATER_MESSAGE = (
 _MESSAGES_OF_EACH = MESSAGES.select_everywhere.where(
     first_of_each(tables.messages, _IS_LATER_MESSAGE, _messages.sequence)
 ).order_by(_messages.sequence)
+_IS_INPUT = named(_messages.kind, [MessageKind.INPUT])
+_INPUTS_OF_EACH = MESSAGES.select_everywhere.where(
+    first_of_each(tables.messages, (*_IS_LATER_MESSAGE, _IS_INPUT), _messages.sequence)
+).order_by(_messages.sequence)
 _IS_QUEUED = named(_messages.state, [MessageState.QUEUED])
 _QUEUED_OF_EACH = MESSAGES.select_everywhere.where(
     first_of_each(tables.messages, (*_IS_LATER_MESSAGE, _IS_QUEUED), _messages.sequence)
@@ -101,6 +105,11 @@ async def runs_of(
 async def messages_of(reader: Reader, ids: list[str], after: int, first: int) -> dict[str, list[Message]]:
     """Those that have rows."""
     found = await reader.find(MESSAGES, _MESSAGES_OF_EACH, parents=ids, after=after, limit=first)
+    return grouped(ids, found, lambda message: message.work_id)
+
+
+async def inputs_of(reader: Reader, ids: list[str], after: int, first: int) -> dict[str, list[Message]]:
+    found = await reader.find(MESSAGES, _INPUTS_OF_EACH, parents=ids, after=after, limit=first)
     return grouped(ids, found, lambda message: message.work_id)
 
 
