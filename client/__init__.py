@@ -1,5 +1,6 @@
 """The Python client. The names here are public, and the modules behind them are not."""
 
+from muster.client.bulk import BulkResult
 from muster.client.claims import Claim
 from muster.client.connecting import Client, connect
 from muster.client.delegations import Delegation
@@ -7,6 +8,7 @@ from muster.client.errors import Failure, HoldLost, NotCompleted, Outage, Payloa
 from muster.client.inputs import Amounts, Escalation, Grant, Json, Selector
 from muster.client.leases import Lease
 from muster.client.messages import Message
+from muster.client.task_filters import TaskFilter
 from muster.client.tasks import Task, Wait
 from muster.client.workers import Worker
 from muster.client.working.functions import Run
@@ -14,6 +16,7 @@ from muster.model.errors import MusterError, SetupError
 
 __all__ = [
     "Amounts",
+    "BulkResult",
     "Claim",
     "Client",
     "Delegation",
@@ -33,6 +36,7 @@ __all__ = [
     "Selector",
     "SetupError",
     "Task",
+    "TaskFilter",
     "Wait",
     "Worker",
     "connect",

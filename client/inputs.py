@@ -82,7 +82,7 @@ def matches_input(labels: LabelMatches | None) -> list[Json] | None:
 
 def selector_input(selector: Selector) -> Json:
     """It also serves as a `WorkerFilter`."""
-    _check_names(selector, Selector)
+    check_names(selector, Selector)
     return {
         "capabilities": texts(selector.get("capabilities")),
         "kinds": texts(selector.get("kinds")),
@@ -93,7 +93,7 @@ def selector_input(selector: Selector) -> Json:
 
 
 def escalation_input(escalation: Escalation) -> Json:
-    _check_names(escalation, Escalation)
+    check_names(escalation, Escalation)
     return {
         "afterSeconds": escalation["after"],
         "selector": selector_input(escalation["to"]) if "to" in escalation else None,
@@ -104,7 +104,7 @@ def escalation_input(escalation: Escalation) -> Json:
 def amounts_input(amounts: Amounts | None) -> Json | None:
     if amounts is None:
         return None
-    _check_names(amounts, Amounts)
+    check_names(amounts, Amounts)
     return {
         "tokens": amounts.get("tokens"),
         "toolCalls": amounts.get("tool_calls"),
@@ -126,7 +126,7 @@ def _check_type(name: str, value: object, wanted: type | UnionType, in_words: st
         raise TypeError(f"`{name}` must be {in_words}, not {type(value).__name__}.")
 
 
-def _check_names(given: Mapping[str, object], shape: type) -> None:
+def check_names(given: Mapping[str, object], shape: type) -> None:
     # A misspelt condition must not come to mean "any worker".
     for name in given.keys() - shape.__annotations__.keys():
         raise TypeError(f"Unexpected `{name}`. `{shape.__name__}` has: {', '.join(shape.__annotations__)}.")

@@ -1,19 +1,22 @@
-"""Tasks: submitting them, finding them, and waiting for their results."""
+"""Tasks: submitting them, finding them, steering them, and waiting for their results."""
 
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Unpack
 
-from muster.client import inputs
+from muster.client import bulk, inputs, updates
+from muster.client.bulk import BulkResult
 from muster.client.connection import ERROR, PAGE_INFO, Connection
 from muster.client.endings import Endings
 from muster.client.errors import NotCompleted
-from muster.client.inputs import Amounts, Escalation, Grant, Json, LabelMatches, Selector
+from muster.client.inputs import Amounts, Escalation, Grant, Json, Selector
 from muster.client.parents import Parent, explaining_conflicts, identity
+from muster.client.task_filters import TaskFilter, filter_input
 
 TASK = """{
-    id title state endReason priority failures body labels { key value }
+    id title state endReason priority failures body progress labels { key value }
     createdAt deadline endedAt parent { id }
 }"""
 _GET = f"query ($id: ID!) {{ task(id: $id) {TASK} }}"
@@ -26,6 +29,9 @@ _WAITING_ON = """query ($id: ID!) {
 }"""
 _SUBMIT = f"mutation ($input: SubmitTaskInput!) {{ submitTask(input: $input) {{ task {TASK} {ERROR} }} }}"
 _UPDATE = f"mutation ($input: UpdateTaskInput!) {{ updateTask(input: $input) {{ task {TASK} {ERROR} }} }}"
+_SEND = f"""mutation ($input: SendTaskMessageInput!) {{
+    sendTaskMessage(input: $input) {{ task {TASK} {ERROR} }}
+}}"""
 _CANCEL = f"mutation ($input: CancelTaskInput!) {{ cancelTask(input: $input) {{ task {TASK} {ERROR} }} }}"
 
 
@@ -51,6 +57,8 @@ class Task:
     priority: int
     failures: int
     body: Any
+    progress: Any
+    """The newest update of its runs, or None."""
     labels: Mapping[str, str]
     parent_id: str | None
     created_at: datetime
@@ -71,6 +79,16 @@ class Task:
         if task["state"] != "COMPLETED":
             raise NotCompleted(self.id, task["state"], task["endReason"], task["result"])
         return task["result"]
+
+    async def send(self, body: Any, *, key: str | None = None) -> "Task":
+        """Queues a message for its open run, or its next."""
+        return await self._tasks.send(self.id, body, key=key)
+
+    async def updates(self) -> AsyncGenerator[Any]:
+        """Yields each progress update once, from the first that is retained, until the task has ended."""
+        async with aclosing(updates.read(self._tasks.connection, self.id, follow=True)) as changes:
+            async for change in changes:
+                yield change["update"]
 
     async def waiting_on(self) -> Wait | None:
         """Why it waits now. None unless it is queued."""
@@ -140,23 +158,16 @@ class Tasks:
     async def get(self, task_id: str) -> Task:
         return self.decode(await self.connection.read(_GET, {"id": task_id}))
 
-    async def list(
-        self,
-        *,
-        states: Iterable[str] | None = None,
-        labels: LabelMatches | None = None,
-        search: str | None = None,
-        for_worker: str | None = None,
-        order: Literal["NEWEST", "OLDEST", "QUEUE"] = "NEWEST",
+    def list(
+        self, *, order: Literal["NEWEST", "OLDEST", "QUEUE"] = "NEWEST", **only: Unpack[TaskFilter]
     ) -> AsyncIterator[Task]:
-        only = {
-            "states": inputs.texts(states),
-            "labels": inputs.matches_input(labels),
-            "search": search,
-            "forWorker": for_worker,
-        }
-        async for task in self.connection.nodes(_LIST, {"filter": only, "orderBy": order}):
-            yield self.decode(task)
+        found = self.connection.nodes(_LIST, {"filter": filter_input(only), "orderBy": order})
+        return (self.decode(task) async for task in found)
+
+    async def send(self, task_id: str, body: Any, *, key: str | None = None) -> Task:
+        """Queues a message for the task's open run, or its next."""
+        fields = {"key": identity(self._parent, key)["key"], "id": task_id, "body": body}
+        return self.decode((await self.connection.write(_SEND, fields))["task"])
 
     async def update(
         self,
@@ -185,6 +196,20 @@ class Tasks:
         """One that is running ends when its run has aborted, or 10 seconds later."""
         return self.decode((await self.connection.write(_CANCEL, {"id": task_id}))["task"])
 
+    async def cancel_all(self, *, dry_run: bool = False, **only: Unpack[TaskFilter]) -> BulkResult:
+        """Cancels every task that matches. The filter must have a condition."""
+        return await bulk.cancel(self.connection, only, dry_run)
+
+    async def retry(self, *task_ids: str, dry_run: bool = False, **only: Unpack[TaskFilter]) -> BulkResult:
+        """Queues the failed, expired and cancelled tasks that match again. Takes ids or conditions.
+
+        Raises `Outage` if the answer is lost, since a repeat could run a task twice.
+        """
+        if task_ids and only:
+            # Otherwise `retry(*ids, states=...)` would widen to every match on the day that `ids` is empty.
+            raise TypeError("Give ids or conditions. To combine them, pass the ids as `ids=`.")
+        return await bulk.retry(self.connection, {"ids": task_ids} if task_ids else only, dry_run)
+
     def decode(self, task: Json) -> Task:
         return Task(
             id=task["id"],
@@ -194,6 +219,7 @@ class Tasks:
             priority=task["priority"],
             failures=task["failures"],
             body=task["body"],
+            progress=task["progress"],
             labels={each["key"]: each["value"] for each in task["labels"]},
             parent_id=task["parent"] and task["parent"]["id"],
             created_at=datetime.fromisoformat(task["createdAt"]),
