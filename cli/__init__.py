@@ -26,7 +26,7 @@ _COMMANDS = {
     "machines": ("muster.cli.machines:app", "Say whose machines a copied or moved database has."),
     "token": ("muster.cli.tokens:app", "Create, list and revoke bearer tokens."),
     "workers": ("muster.cli.workers:app", "List, register and operate workers."),
-    "tasks": ("muster.cli.tasks:app", "Submit, list and cancel tasks."),
+    "tasks": ("muster.cli.tasks:app", "Submit, follow, steer and retry tasks."),
     "watch": ("muster.cli.watch:app", "Follow changes as they happen."),
 }
 _TAKE_A_PROGRAM = ("run", "work")

@@ -38,10 +38,17 @@ def parse_lifetime(text: str) -> timedelta:
 
 @dataclass(frozen=True)
 class When:
-    """A time or a duration. The gateway counts the duration, so a repeated command has the same input."""
+    """A time or a duration. Where the gateway counts the duration, a repeated command has the same input."""
 
     time: datetime | None = None
     seconds: int | None = None
+
+    def from_now(self) -> datetime:
+        """By this machine's clock, for an input that takes only a time."""
+        return self.time or datetime.now(UTC) + timedelta(seconds=self.seconds or 0)
+
+    def ago(self) -> datetime:
+        return self.time or datetime.now(UTC) - timedelta(seconds=self.seconds or 0)
 
 
 def parse_when(text: str) -> When:

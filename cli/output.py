@@ -27,6 +27,11 @@ def plain(value: object) -> str:
     return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
 
 
+def plain_lines(text: str) -> str:
+    """Like `plain`, but keeps lines and tabs, which steer nothing."""
+    return re.sub(r"[^\n\t -~]+", lambda match: plain(match[0]), text)
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
     for row in rows:
@@ -46,9 +51,8 @@ def _escaped_for_json(match: re.Match[str]) -> str:
 
 
 def print_text(text: str) -> None:
-    """Keeps its lines and tabs, which steer nothing."""
-    for line in text.removesuffix("\n").split("\n") if text else ():
-        typer.echo("\t".join(map(plain, line.split("\t"))))
+    if text:
+        typer.echo(plain_lines(text.removesuffix("\n")))
 
 
 def print_notice(text: str) -> None:

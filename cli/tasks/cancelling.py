@@ -1,41 +1,35 @@
 """`muster tasks cancel`."""
 
-import asyncio
-from typing import Annotated
-
-import typer
-
 from muster.cli.options import AsJson
-from muster.cli.output import plain, print_error, print_json
-from muster.cli.tasks.finding import Task, summary
-from muster.client import PayloadError, connect
-from muster.model.errors import MusterError
+from muster.cli.tasks.changing import Change, DryRun, Ids, Skipped, change_tasks
+from muster.cli.tasks.filters import with_filters
+from muster.cli.tasks.finding import OPEN_STATES, summary
+from muster.client import BulkResult, Client, TaskFilter
 
 
-def cancel(
-    ids: Annotated[list[str], typer.Argument(metavar="ID", help="As `muster tasks list` shows them.")],
-    as_json: AsJson = False,
-) -> None:
+@with_filters
+def cancel(ids: Ids = None, *, only: TaskFilter, dry_run: DryRun = False, as_json: AsJson = False) -> None:
     """Cancel tasks. A run is asked to abort, and is ended if it has not within 10 seconds."""
-    cancelled = asyncio.run(_cancel(ids, as_json))
-    if as_json and len(ids) > 1:
-        print_json(cancelled)
-    elif as_json and cancelled:
-        print_json(cancelled[0])
-    if len(cancelled) < len(set(ids)):
-        raise typer.Exit(1)
+    change_tasks(_Cancel(dry_run), ids, only, as_json)
 
 
-async def _cancel(ids: list[str], as_json: bool) -> list[Task]:
-    cancelled = []
-    async with connect() as client:
-        for task_id in dict.fromkeys(ids):
-            try:
-                await client.tasks.cancel(task_id)
-            except PayloadError as error:
-                print_error(MusterError(f"{task_id}: {error}"))
-                continue
-            cancelled.append(task := await summary(client, task_id))
-            if not as_json:
-                typer.echo(f"{plain(task_id)} is {'cancelled' if task['endedAt'] else 'asked to stop'}.")
-    return cancelled
+class _Cancel(Change):
+    done = "cancelled"
+    states = OPEN_STATES
+    skips = "A task can be cancelled only before its end, by its submitter or with MODERATE."
+
+    async def to_matches(self, client: Client, only: TaskFilter) -> BulkResult:
+        return await client.tasks.cancel_all(dry_run=self.dry_run, **only)
+
+    async def to_one(self, client: Client, task_id: str) -> str:
+        if not self.dry_run:
+            # `cancelTask` says why it refuses, and a run's token may call it.
+            task = await client.tasks.cancel(task_id)
+            return "is cancelled" if task.ended_at else "is asked to stop"
+        state = (await summary(client, task_id))["state"]
+        result = await self.to_matches(client, {"ids": [task_id]})
+        if result.skipped:
+            raise Skipped(f"It is {state}, and would be skipped. {self.skips}")
+        if result.changed:
+            return "would be cancelled"
+        return "is already asked to stop" if state in OPEN_STATES else "is already cancelled"

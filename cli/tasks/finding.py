@@ -4,9 +4,11 @@ from typing import Any
 
 from muster.client import Client, Json, PayloadError
 from muster.model.errors import MusterError
+from muster.model.work.states import WorkState
 
 Task = dict[str, Any]
 
+OPEN_STATES = (WorkState.QUEUED, WorkState.RUNNING, WorkState.SUSPENDED)
 _SELECTOR = "selector { ids kinds capabilities owners labels { key values } }"
 # All of this is open to a worker's token too.
 SUMMARY = f"""
@@ -28,17 +30,25 @@ _PAGE = f"""query ($filter: TaskFilter, $orderBy: TaskOrder!, $first: Int!, $aft
 _PAGE_SIZE = 100
 
 
-async def find(client: Client, task_id: str) -> Task:
-    document = f"query ($id: ID!) {{ task(id: $id) {{ {_CONTENT if client.run_id else _WHOLE} }} }}"
+class NoSuchTask(MusterError):
+    pass
+
+
+async def read_task(client: Client, task_id: str, selection: str) -> Task:
     try:
-        task = await client.read(document, {"id": task_id})
+        return await client.read(f"query ($id: ID!) {{ task(id: $id) {{ {selection} }} }}", {"id": task_id})
     except PayloadError as error:
-        raise MusterError(f"{error} `muster tasks list` shows the ids.") from None
-    return task | _CLOSED_TO_A_RUN if client.run_id else task
+        raise NoSuchTask(f"{error} `muster tasks list` shows the ids.") from None
+
+
+async def find(client: Client, task_id: str) -> Task:
+    if client.run_id:
+        return await read_task(client, task_id, _CONTENT) | _CLOSED_TO_A_RUN
+    return await read_task(client, task_id, _WHOLE)
 
 
 async def summary(client: Client, task_id: str) -> Task:
-    return await client.read(f"query ($id: ID!) {{ task(id: $id) {{ {SUMMARY} }} }}", {"id": task_id})
+    return await read_task(client, task_id, SUMMARY)
 
 
 async def find_first(client: Client, only: Json, order_by: str, limit: int) -> tuple[list[Task], bool]:

@@ -8,13 +8,16 @@ import typer
 
 from muster.cli.options import AsJson
 from muster.cli.output import print_json, print_notice, print_table, to_the_second
+from muster.cli.tasks.filters import check_ids_exist, with_filters
 from muster.cli.tasks.finding import Task, find_first
 from muster.cli.tasks.wording import selector_text
-from muster.cli.workers import finding as workers
-from muster.cli.workers.filters import label_matches
 from muster.cli.workers.wording import labels_text
-from muster.client import connect
-from muster.model.work.states import WorkState
+from muster.client import TaskFilter, connect
+from muster.client.task_filters import filter_input
+from muster.model.work.states import EndReason
+
+# The state says as much.
+_PLAIN_ENDS = (EndReason.DONE, EndReason.CANCELLED, EndReason.DEADLINE_PASSED)
 
 
 class Order(StrEnum):
@@ -23,23 +26,10 @@ class Order(StrEnum):
     QUEUE = auto()
 
 
+@with_filters
 def list_tasks(
     *,
-    state: Annotated[
-        list[WorkState] | None,
-        typer.Option(case_sensitive=False, help="Only this state. Repeat for any of several."),
-    ] = None,
-    label: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="KEY[=VALUE]",
-            help="Only with this. Repeat for all of several keys, or any of a key's values.",
-        ),
-    ] = None,
-    search: Annotated[str | None, typer.Option(help="Text within the id or title.")] = None,
-    for_worker: Annotated[
-        str | None, typer.Option(metavar="ID", help="Only those that this worker matches.")
-    ] = None,
+    only: TaskFilter,
     order_by: Annotated[
         Order, typer.Option(case_sensitive=False, help="`queue` is the order in which they are taken.")
     ] = Order.NEWEST,
@@ -47,13 +37,13 @@ def list_tasks(
     as_json: AsJson = False,
 ) -> None:
     """List tasks."""
-    only = {"states": state, "labels": label_matches(label or ()), "search": search, "forWorker": for_worker}
 
     async def read() -> tuple[list[Task], bool]:
         async with connect() as client:
-            if for_worker is not None:
-                await workers.find(client, for_worker)  # A mistyped id would match nothing.
-            return await find_first(client, only, order_by.name, limit)
+            tasks, has_more = await find_first(client, filter_input(only), order_by.name, limit)
+            if not tasks:
+                await check_ids_exist(client, only)
+            return tasks, has_more
 
     tasks, has_more = asyncio.run(read())
     if as_json:
@@ -70,6 +60,7 @@ def _print(tasks: list[Task]) -> None:
     columns: dict[str, list[object]] = {
         "Id": [each["id"] for each in tasks],
         "State": [each["state"] for each in tasks],
+        "End reason": [None if each["endReason"] in _PLAIN_ENDS else each["endReason"] for each in tasks],
         "Priority": [each["priority"] or None for each in tasks],
         "Submitted": [to_the_second(each["createdAt"]) for each in tasks],
         "For": [selector_text(each["selector"]) for each in tasks],

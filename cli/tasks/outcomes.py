@@ -35,6 +35,10 @@ async def wait_for_end(client: Client, task_id: str) -> Task:
     return await find(client, task_id)
 
 
+def exit_status(task: Task) -> int:
+    return _EXIT_STATUSES.get(task["state"], _FAILED)
+
+
 def exit_by_outcome(task: Task, as_json: bool) -> NoReturn:
     if as_json:
         print_json(task)
@@ -42,7 +46,6 @@ def exit_by_outcome(task: Task, as_json: bool) -> NoReturn:
         print_text(task["result"])
     elif task["result"] is not None:
         print_json(task["result"])
-    status = _EXIT_STATUSES.get(task["state"], _FAILED)
-    if status:
+    if status := exit_status(task):
         print_notice(f"error: {task['id']} is {state_text(task)}.")
     raise typer.Exit(status)

@@ -1,14 +1,13 @@
 """`muster tasks show`."""
 
 import asyncio
-from typing import Annotated
 
 import orjson
-import typer
 
 from muster.cli.options import AsJson
 from muster.cli.output import print_json, print_table, to_the_second
-from muster.cli.tasks.finding import Task, find, find_first
+from muster.cli.tasks.finding import OPEN_STATES, Task, find, find_first
+from muster.cli.tasks.options import TaskId
 from muster.cli.tasks.wording import selector_text, state_text, wait_text
 from muster.cli.workers.wording import labels_text
 from muster.client import Json, connect
@@ -16,10 +15,7 @@ from muster.client import Json, connect
 _MOST_CHILDREN = 32
 
 
-def show(
-    task_id: Annotated[str, typer.Argument(metavar="ID", help="As `muster tasks list` shows it.")],
-    as_json: AsJson = False,
-) -> None:
+def show(task_id: TaskId, as_json: AsJson = False) -> None:
     """Show one task, and why it waits."""
 
     async def read() -> tuple[Task, list[str]]:
@@ -27,7 +23,7 @@ def show(
             task = await find(client, task_id)
             if not task["delegation"]:
                 return task, []
-            only = {"parentId": task["delegation"]["id"], "states": ["QUEUED", "RUNNING", "SUSPENDED"]}
+            only = {"parentId": task["delegation"]["id"], "states": OPEN_STATES}
             children, has_more = await find_first(client, only, "OLDEST", _MOST_CHILDREN)
             return task, [child["id"] for child in children] + (["and more"] if has_more else [])
 

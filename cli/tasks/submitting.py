@@ -1,50 +1,26 @@
 """`muster tasks submit`."""
 
 import asyncio
-import sys
-from typing import Annotated, Any
+from typing import Annotated
 
-import orjson
 import typer
 
-from muster.cli.durations import LARGEST_INT, When, parse_seconds, parse_when
-from muster.cli.options import AsJson, pair
+from muster.cli.durations import LARGEST_INT, When, parse_seconds
+from muster.cli.options import AsJson
 from muster.cli.output import plain, print_json, print_notice
+from muster.cli.tasks.bodies import BODY_HELP, read_body
 from muster.cli.tasks.finding import Task, summary
+from muster.cli.tasks.options import future_time, read_labels, with_selector
 from muster.cli.tasks.outcomes import exit_by_outcome, wait_for_end
-from muster.cli.workers.filters import label_matches
-from muster.client import connect
+from muster.client import Selector, connect
 from muster.model.errors import MusterError
-from muster.model.json_numbers import read_json
-from muster.model.workers import WorkerKind
 
 
-def _selecting(help_text: str, **options: Any) -> Any:
-    return typer.Option(help=help_text, rich_help_panel="Who may take it", **options)
-
-
-def _time(help_text: str, **options: Any) -> Any:
-    both_forms = "Such as 10m from now, or a time as YYYY-MM-DDTHH:MMZ."
-    return typer.Option(parser=parse_when, metavar="WHEN", help=f"{help_text} {both_forms}", **options)
-
-
+@with_selector
 def submit(
-    body: Annotated[
-        str, typer.Argument(metavar="BODY", help="JSON, or else text. - reads it from standard input.")
-    ] = "{}",
+    body: Annotated[str, typer.Argument(metavar="BODY", help=BODY_HELP)] = "{}",
     *,
-    capability: Annotated[
-        list[str] | None, _selecting("A worker with this. Repeat for all of several.", metavar="REF")
-    ] = None,
-    worker_label: Annotated[
-        list[str] | None,
-        _selecting("Repeat for all of several keys, or any of a key's values.", metavar="KEY[=VALUE]"),
-    ] = None,
-    kind: Annotated[
-        list[WorkerKind] | None, _selecting("Repeat for any of several.", case_sensitive=False)
-    ] = None,
-    worker: Annotated[list[str] | None, _selecting("Repeat for any of several.", metavar="ID")] = None,
-    owner: Annotated[list[str] | None, _selecting("Repeat for any of several.", metavar="PRINCIPAL")] = None,
+    selector: Selector,
     title: Annotated[str | None, typer.Option(help="A line for people. Any reader sees it.")] = None,
     label: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="The task's own. Repeat for several.")
@@ -59,8 +35,8 @@ def submit(
             show_default="its parent's, or 0",
         ),
     ] = None,
-    not_before: Annotated[When | None, _time("No worker takes it earlier.")] = None,
-    deadline: Annotated[When | None, _time("When it expires, if it must.")] = None,
+    not_before: Annotated[When | None, future_time("No worker takes it earlier.")] = None,
+    deadline: Annotated[When | None, future_time("When it expires, if it must.")] = None,
     timeout: Annotated[
         int | None,
         typer.Option(parser=parse_seconds, metavar="DURATION", help="The longest that one run may take."),
@@ -83,11 +59,7 @@ def submit(
 
     With --wait, exits with 0 if it completed, 3 if it failed, 4 if it was cancelled and 5 if it expired.
     """
-    if hashed := next((ref for ref in capability or () if "=" in ref), None):
-        raise MusterError(f"--capability takes a ref without its hash, not `{hashed}`.")
-    labels = [pair("--label", each, "key", "value") for each in label or ()]
-    matches = {match["key"]: match["values"] for match in label_matches(worker_label or ())}
-    content = _read_body(body)
+    labels, content = read_labels(label), read_body(body)
     due, end = not_before or When(), deadline or When()
     if end.seconds is not None and end.seconds <= 0:
         raise MusterError("--deadline must lie ahead.")
@@ -96,13 +68,8 @@ def submit(
         async with connect() as client:
             task = await client.tasks.submit(
                 content,
-                capabilities=capability,
-                worker_labels=matches or None,
-                kinds=kind,
-                worker_ids=worker,
-                owners=owner,
                 title=title,
-                labels=_distinct(labels),
+                labels=labels,
                 pool=pool,
                 priority=priority,
                 not_before=due.time,
@@ -113,6 +80,7 @@ def submit(
                 attempts=attempts or 1,
                 detached=detached,
                 key=key,
+                **selector,
             )
             if not wait:
                 return await summary(client, task.id) if as_json else {"id": task.id}
@@ -126,29 +94,3 @@ def submit(
         print_json(task)
     else:
         typer.echo(plain(task["id"]))
-
-
-def _distinct(labels: list[dict[str, str]]) -> dict[str, str]:
-    values: dict[str, str] = {}
-    for label in labels:
-        if values.setdefault(label["key"], label["value"]) != label["value"]:
-            raise MusterError(f"--label gives `{label['key']}` two values. A task has one for each key.")
-    return values
-
-
-def _read_body(argument: str) -> object:
-    try:
-        text = sys.stdin.read() if argument == "-" else argument
-    except (OSError, UnicodeError) as error:
-        raise MusterError(f"Cannot read the body: {error}.") from None
-    try:
-        body = read_json(text)
-    except orjson.JSONDecodeError as error:
-        if text.lstrip().startswith(("{", "[")):
-            raise MusterError(
-                f"The body begins like JSON, but is not: {error}. Give such text as a JSON string."
-            ) from None
-        return text
-    if body is None:
-        raise MusterError("The body may not be null. Leave it out, or give another value.")
-    return body

@@ -19,6 +19,10 @@ _ENDS = {
 }
 
 
+def tasks_text(count: int) -> str:
+    return "1 task" if count == 1 else f"{count} tasks"
+
+
 def state_text(task: Task) -> str:
     cause = _ENDS.get(task["endReason"])
     return f"{task['state']} ({cause})" if cause else str(task["state"])

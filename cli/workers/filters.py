@@ -61,12 +61,16 @@ def _worker_filter(
 
 
 def label_matches(texts: Iterable[str]) -> list[Json]:
-    """From KEY and KEY=VALUE. A worker has one value for a key, so several mean any of them."""
+    return [{"key": key, "values": values} for key, values in label_values(texts).items()]
+
+
+def label_values(texts: Iterable[str]) -> dict[str, list[str] | None]:
+    """From KEY and KEY=VALUE. A worker or task has one value for a key, so several mean any of them."""
     values: dict[str, list[str]] = {}
     for text in texts:
         key, equals, value = text.partition("=")
         values.setdefault(key, []).extend([value] if equals else [])
-    return [{"key": key, "values": wanted or None} for key, wanted in values.items()]
+    return {key: wanted or None for key, wanted in values.items()}
 
 
 with_filters = option_group("only", _worker_filter)

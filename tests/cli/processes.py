@@ -13,6 +13,11 @@ async def line_of(pipe):
     return (await asyncio.wait_for(pipe.readline(), PATIENCE)).decode()
 
 
+async def ending_of(process):
+    stdout, stderr = await asyncio.wait_for(process.communicate(), PATIENCE)
+    return process.returncode, stdout.decode(), stderr.decode()
+
+
 @asynccontextmanager
 async def running(client, *args):
     env = environment({"MUSTER_URL": client.gateway.url, "MUSTER_TOKEN": client.token})

@@ -1,6 +1,5 @@
 """`muster tasks`."""
 
-import asyncio
 import json
 import os
 import re
@@ -11,14 +10,14 @@ import pytest
 
 from muster.client import connect
 from tests.cli.names import SHOWN, UNRULY, is_inert
-from tests.cli.processes import line_of, running
+from tests.cli.processes import ending_of, line_of, running
 from tests.docs.manual import ROOT, blocks
-from tests.support.delegations import Desk
+from tests.support.delegations import Desk, of_messages
 from tests.support.gateway import MUSTER, complaint
 from tests.support.programs import run_program, succeeded
 from tests.support.relay import open_relay
 from tests.support.tasks import able, read_task, submit, until_task
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import eventually
 from tests.support.workers import labelled, register, report
 
 
@@ -37,11 +36,6 @@ async def listed(muster, *options):
 
 async def id_told_by(process):
     return re.fullmatch(r"Submitted (\S+)\.\n", await line_of(process.stderr))[1]
-
-
-async def ending_of(process):
-    stdout, stderr = await asyncio.wait_for(process.communicate(), PATIENCE)
-    return process.returncode, stdout.decode(), stderr.decode()
 
 
 async def test_submit_sends_every_option(muster, client):
@@ -92,7 +86,25 @@ async def test_a_key_finds_its_task_again_though_a_duration_has_since_moved_on(m
         (["submit", "--pool=absent"], "pool"),
         (["submit", "--capability=gpu=v1"], "without its hash"),
         (["list", "--for-worker=absent"], "no worker `absent`"),
+        (["list", "--worker=absent"], "no worker `absent`"),
+        (["list", "--parent=absent"], "no task `absent`"),
+        (["list", "--end-reason=bored"], "--end-reason"),
+        (["list", "--ended-after=yesterday"], "--ended-after"),
+        (["list", "--ended-after=1h", "--ended-before=2h"], "counts back from now"),
         (["show", "absent"], "muster tasks list"),
+        (["logs", "absent"], "muster tasks list"),
+        (["logs", "-f", "absent"], "muster tasks list"),
+        (["send", "absent"], "BODY"),
+        (["send", "absent", "hello"], "task"),
+        (["send", "absent", "{a: 1}"], "begins like JSON"),
+        (["send", "absent", "null"], "null"),
+        (["update", "absent"], "something to change"),
+        (["update", "absent", "--priority=1"], "muster tasks list"),
+        (["update", "absent", "--label=a=1", "--label=a=2"], "two values"),
+        (["update", "absent", "--label=a=1", "--remove-label=a"], "both name `a`"),
+        (["retry", "absent"], "muster tasks list"),
+        (["retry", "--worker=absent"], "no worker `absent`"),
+        (["cancel", "absent", "--dry-run"], "muster tasks list"),
     ],
 )
 async def test_bad_input_is_named(muster, arguments, cause):
@@ -252,8 +264,53 @@ async def test_cancel_names_what_it_cannot_cancel_and_cancels_the_rest(muster, c
     assert json.loads(succeeded(await muster("tasks", "cancel", queued, "--json")))["state"] == "CANCELLED"
 
 
+async def test_send_reaches_an_open_run_once_for_its_key(muster, client):
+    desk = await Desk.open(client)
+    task = await submit(client)
+    run = await desk.begin()
+
+    for _ in range(2):
+        printed = succeeded(await muster("tasks", "send", task["id"], '{"stop": 1}', "--key=k"))
+        assert printed == f"Sent to {task['id']}, which is RUNNING.\n"
+    printed = succeeded(await muster("tasks", "send", task["id"], "-", "--json", stdin="a\nb"))
+
+    assert json.loads(printed)["id"] == task["id"]
+    assert of_messages(await desk.carry_on(run), "body") == ["job", {"stop": 1}, "a\nb"]
+    await desk.settle(run)
+    assert "COMPLETED" in complaint(await muster("tasks", "send", task["id"], "late")).upper()
+
+
+async def test_update_changes_what_is_given_and_keeps_the_rest(muster):
+    options = "--title Old --label a=1 --label b=2 --owner owner --capability cpu --worker-label zone=eu"
+    task = await submitted(muster, *options.split(), "--not-before=1h")
+
+    async def changes(*options):
+        printed = succeeded(await muster("tasks", "update", task["id"], *options))
+        return [line.strip().removeprefix(task["id"]) for line in printed.splitlines()]
+
+    assert await changes("--label=c=3", "--remove-label=a", "--priority=5", "--title", UNRULY) == [
+        " is updated.",
+        f"title: Old -> {SHOWN}",
+        "labels: a=1, b=2 -> b=2, c=3",
+        "priority: 0 -> 5",
+    ]
+    assert await changes("--priority=5") == [" is unchanged."]
+    assert (await changes("--capability=gpu"))[1].endswith("-> capability gpu, label zone=eu, owner owner")
+    assert (await changes("--kind=human", "--replace-selector"))[1].endswith("-> kind HUMAN")
+    assert (await changes("--replace-selector"))[1:] == ["for: kind HUMAN -> any worker"]
+
+    options = ["--title=", "--not-before=0", "--deadline=2h", "--json"]
+    updated = json.loads(succeeded(await muster("tasks", "update", task["id"], *options)))
+    assert (updated["title"], updated["notBefore"], updated["priority"]) == (None, None, 5)
+    life = datetime.fromisoformat(updated["deadline"]) - datetime.fromisoformat(updated["createdAt"])
+    assert round(life / timedelta(hours=1)) == 2
+    assert "must lie ahead" in complaint(await muster("tasks", "update", task["id"], "--deadline=0"))
+    await muster("tasks", "cancel", task["id"])
+    assert "CANCELLED" in complaint(await muster("tasks", "update", task["id"], "--priority=1")).upper()
+
+
 async def test_the_guides_commands_run(client):
-    [script] = [each for each in blocks("sh", [ROOT / "docs/cli.md"]).values() if "muster tasks" in each]
+    script = "".join(each for each in blocks("sh", [ROOT / "docs/cli.md"]).values() if "muster tasks" in each)
     await register(client, "builder", capabilities=able("linux"))
     env = {
         "PATH": f"{MUSTER.parent}{os.pathsep}{os.environ['PATH']}",
@@ -265,7 +322,7 @@ async def test_the_guides_commands_run(client):
         printed = succeeded(await run_program("sh", "-ec", script, env=env))
 
     assert printed.startswith("built\n")
-    assert printed.endswith(" is cancelled.\n")
+    assert " is cancelled.\n" in printed
 
 
 async def test_show_says_which_children_a_suspended_task_waits_for(muster, client):

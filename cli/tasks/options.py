@@ -1,0 +1,60 @@
+"""Arguments that several task commands take."""
+
+from typing import Annotated, Any
+
+import typer
+
+from muster.cli.durations import parse_when
+from muster.cli.options import option_group, pair
+from muster.cli.workers.filters import label_values
+from muster.client import Selector
+from muster.model.errors import MusterError
+from muster.model.workers import WorkerKind
+
+TaskId = Annotated[str, typer.Argument(metavar="ID", help="As `muster tasks list` shows it.")]
+
+
+def future_time(help_text: str) -> Any:
+    both_forms = "Such as 10m from now, or a time as YYYY-MM-DDTHH:MMZ."
+    return typer.Option(parser=parse_when, metavar="WHEN", help=f"{help_text} {both_forms}")
+
+
+def read_labels(texts: list[str] | None) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for label in (pair("--label", text, "key", "value") for text in texts or ()):
+        if values.setdefault(label["key"], label["value"]) != label["value"]:
+            raise MusterError(f"--label gives `{label['key']}` two values. A task has one for each key.")
+    return values
+
+
+def selecting(help_text: str, *names: str, **options: Any) -> Any:
+    return typer.Option(*names, help=help_text, rich_help_panel="Who may take it", **options)
+
+
+def _selector(
+    *,
+    capability: Annotated[
+        list[str] | None, selecting("A worker with this. Repeat for all of several.", metavar="REF")
+    ] = None,
+    worker_label: Annotated[
+        list[str] | None,
+        selecting("Repeat for all of several keys, or any of a key's values.", metavar="KEY[=VALUE]"),
+    ] = None,
+    kind: Annotated[
+        list[WorkerKind] | None, selecting("Repeat for any of several.", case_sensitive=False)
+    ] = None,
+    worker: Annotated[list[str] | None, selecting("Repeat for any of several.", metavar="ID")] = None,
+    owner: Annotated[list[str] | None, selecting("Repeat for any of several.", metavar="PRINCIPAL")] = None,
+) -> Selector:
+    if hashed := next((ref for ref in capability or () if "=" in ref), None):
+        raise MusterError(f"--capability takes a ref without its hash, not `{hashed}`.")
+    return {
+        "capabilities": capability,
+        "worker_labels": label_values(worker_label or ()) or None,
+        "kinds": kind,
+        "worker_ids": worker,
+        "owners": owner,
+    }
+
+
+with_selector = option_group("selector", _selector)
