@@ -26,6 +26,7 @@ class GuardedHttp(OneWriteHttp):
 
     def __init__(self, limits: Limits, idle: IdleConnections, **uvicorn_arguments: Any) -> None:
         super().__init__(**uvicorn_arguments)
+        self.access_log = False  # uvicorn would log each request wherever the root logger has a handler.
         self.times_drained = 0
         self._limits = limits
         self._idle = idle

@@ -18,15 +18,18 @@ from muster.gateway.server.uvicorn_websocket import DirectSocket
 from muster.model.limits import Limits
 
 
+class _Config(uvicorn.Config):
+    def configure_logging(self) -> None:
+        """Leaves uvicorn's loggers alone, since another server in this process may be using them."""
+
+
 class Server(uvicorn.Server):
     def __init__(self, app: ASGIApp, limits: Limits) -> None:
         idle = IdleConnections(limits.idle_connections)
         super().__init__(
-            uvicorn.Config(
+            _Config(
                 app,
                 lifespan="off",
-                log_config=None,
-                access_log=False,
                 server_header=False,
                 proxy_headers=False,
                 # Above a proxy's usual 60 seconds, so that it never reuses a connection as we close it.
