@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from typing import IO
 
-_OWN_SECRETS = ("MUSTER_TOKEN", "MUSTER_RUN_TOKEN")
+_OWN_SECRETS = ("MUSTER_TOKEN", "MUSTER_TOKEN_FILE", "MUSTER_RUN_TOKEN")
 
 
 async def spawn(

@@ -53,9 +53,10 @@ class DatabaseTokens:
         if not create:
             require_existing(address)
         is_new = isinstance(address, SqliteAddress) and not address.path.exists()
-        if is_new and os.environ.get("MUSTER_TOKEN") and "database" not in settings.model_fields_set:
+        variable = next(filter(os.environ.get, ("MUSTER_TOKEN", "MUSTER_TOKEN_FILE")), None)
+        if is_new and variable and "database" not in settings.model_fields_set:
             raise SetupError(
-                f"There is no database at {address}, and the gateway of MUSTER_TOKEN would refuse a token "
+                f"There is no database at {address}, and the gateway of {variable} would refuse a token "
                 "from a new one. Ask that gateway with --url, or name a database with --database or --config."
             )
 

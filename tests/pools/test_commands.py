@@ -142,7 +142,7 @@ async def test_the_last_words_of_a_command_that_is_left_are_passed_on(target, ca
     assert capfd.readouterr().err.endswith("bye\n")
 
 
-@pytest.mark.parametrize("name", ["MUSTER_TOKEN", "MUSTER_RUN_TOKEN"])
+@pytest.mark.parametrize("name", ["MUSTER_TOKEN", "MUSTER_TOKEN_FILE", "MUSTER_RUN_TOKEN"])
 async def test_a_command_has_only_the_tokens_that_it_is_given(target, name, monkeypatch):
     monkeypatch.setenv(name, "ours")
     argv = ["sh", "-c", f"echo ${{{name}-none}}"]

@@ -91,6 +91,20 @@ def test_a_variable_that_only_resembles_a_setting_which_is_given_is_somebody_els
     assert Settings.load(database="fleet.db").database == "fleet.db"
 
 
+async def test_the_clients_token_file_is_no_misspelt_setting(monkeypatch, tmp_path):
+    monkeypatch.setenv("MUSTER_TOKEN_FILE", str(tmp_path / "token"))
+
+    assert Settings.load().first_token_file is None
+    succeeded(await run_cli("token", "create", "--principal=a", "--database", tmp_path / "muster.db"))
+
+
+async def test_the_holder_of_a_token_file_is_not_given_a_token_of_a_new_database(tmp_path):
+    finished = await run_cli("token", "create", "--principal=a", env={"MUSTER_TOKEN_FILE": "a"}, cwd=tmp_path)
+
+    assert "the gateway of MUSTER_TOKEN_FILE" in complaint(finished)
+    assert list(tmp_path.iterdir()) == []
+
+
 @pytest.mark.parametrize("blank", ["MUSTER_DATABASE", "MUSTER_CONFIG", "gateway.database"])
 def test_a_database_that_was_left_blank_is_not_taken_for_the_default(monkeypatch, tmp_path, blank):
     """A secret that failed to arrive leaves such a blank, and each gateway would serve a file of its own."""
