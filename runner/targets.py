@@ -25,6 +25,4 @@ def check_has_real_machines(pool: str, driver: str) -> None:
 def target_of(lease: Lease) -> Target:
     """Where commands run on the lease's machine."""
     check_has_real_machines(lease.pool, lease.driver)
-    if lease.host is None and lease.driver != "local":
-        raise SetupError(f"The driver `{lease.driver}` gave this machine no SSH destination.")
     return Target(lease.host, disposable=lease.driver == "docker")

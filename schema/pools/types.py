@@ -45,7 +45,7 @@ class Tunnel:
 @shows(model.Machine, "A machine of a pool.")
 class Machine(Node):
     state: model.MachineState = about("Where it is in its life.")
-    host: str | None = about("Its SSH destination. Null for the local driver, and while provisioning.")
+    host: str | None = about("Its SSH destination. Null for the gateway's own host, and while provisioning.")
     active_leases: int = about("How many of its slots are taken.")
     reason: str | None = about("Why it is degraded or going away. Otherwise null.")
     created_at: datetime = about("When the pool asked for it.")

@@ -8,11 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import yaml
 
 from muster.fleet.pools.drivers import DriverContext, DriverError, load_driver
 from muster.fleet.pools.drivers.conformance import ConformanceError, check_driver
 from muster.gateway.settings.pools import load_pools
 from muster.model.errors import SetupError
+from tests.support.gateway import run_cli
+from tests.support.programs import succeeded
 
 PAGE = Path(__file__).parents[2] / "docs/drivers.md"
 
@@ -42,6 +45,17 @@ async def test_the_documented_driver_passes_the_documented_test(installed_exampl
     await asyncio.to_thread(module["test_conformance"], tmp_path / "machines")
     assert list(tmp_path.glob("machines/*/conformance"))
     assert not list(tmp_path.glob("machines/*/conformance/*"))
+
+
+async def test_a_command_runs_on_this_host_through_the_documented_driver(
+    installed_example, embed_gateway, tmp_path
+):
+    settings = yaml.safe_load(examples("yaml")[0])
+    settings["workers"]["scratch"]["root"] = str(tmp_path / "machines")
+    gateway = await embed_gateway(str(tmp_path / "muster.db"), settings=settings)
+    env = {"MUSTER_URL": gateway.url, "MUSTER_TOKEN": (await gateway.tenant("default").client()).token}
+
+    assert succeeded(await run_cli("run", "--", "pwd", env=env, cwd=tmp_path)) == f"{tmp_path}\n"
 
 
 def test_a_driver_loads_by_entry_point_and_as_the_documented_settings_name_it(installed_example, tmp_path):
