@@ -1,7 +1,6 @@
 """`muster work`: any program as a worker."""
 
 import asyncio
-from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -13,6 +12,7 @@ from muster.client.working.signals import stopped_by_signals
 from muster.client.working.worker_loop import WorkerLoop, WorkerOptions
 from muster.model.errors import ErrorCode, SetupError
 from muster.runner.performing import Command
+from muster.runner.programs import may_be_remote
 
 _DAY = 24 * 60 * 60
 
@@ -41,6 +41,12 @@ def work(
         int,
         typer.Option(metavar="SECONDS", min=0, max=_DAY, help="How long open runs may go on after SIGTERM."),
     ] = 0,
+    stream: Annotated[
+        bool, typer.Option("--stream", help="Send the command's output as updates, at most once a second.")
+    ] = False,
+    remote: Annotated[
+        bool, typer.Option("--remote", help="The program is on the machines of a pool, and need not be here.")
+    ] = False,
     register: Annotated[
         bool,
         typer.Option("--register", help="First register the worker, or bring it up to the options given."),
@@ -58,8 +64,9 @@ def work(
     if not register and (ref is not None or fields != profile()):
         raise typer.BadParameter("the options that describe the worker need --register")
     registration = with_identity(fields, worker, worker if ref is None else ref) if register else None
+    options = WorkerOptions(worker, concurrency, ttl, drain)
     try:
-        asyncio.run(_work(command, WorkerOptions(worker, concurrency, ttl, drain), registration))
+        asyncio.run(_work(Command(command, streams=stream, is_remote=remote), options, registration))
     except PayloadError as error:
         if error.code != ErrorCode.PERMISSION_DENIED:
             raise
@@ -68,12 +75,14 @@ def work(
         ) from None
 
 
-async def _work(argv: Sequence[str], options: WorkerOptions, registration: Json | None) -> None:
+async def _work(command: Command, options: WorkerOptions, registration: Json | None) -> None:
     async with connect() as client:
+        command.is_remote = command.is_remote or await may_be_remote(client, command.argv[0])
         if registration:
             await client.workers.apply(registration)
-        command = Command(argv)
         worker = WorkerLoop(client, options, command.perform, command.stopping)
         with stopped_by_signals(worker):
             await worker.start()
             await worker.serve()
+    if command.fault:
+        raise SetupError(f"{command.fault} Check the program and its `#!` line. Its work was handed back.")

@@ -5,6 +5,7 @@ which passes signals to that group, and ends it as soon as this process lets go 
 """
 
 import asyncio
+import errno
 import signal
 from asyncio.subprocess import Process
 from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
@@ -16,7 +17,7 @@ from muster.model.errors import MusterError
 from muster.model.ssh import NO_FORWARDINGS
 from muster.runner import scripts
 from muster.runner.guards import LONGEST_STOP_SECONDS, Guard
-from muster.runner.outputs import LINGER_SECONDS, Captured, pass_on
+from muster.runner.outputs import LINGER_SECONDS, Captured, Listener, pass_on
 from muster.runner.pipes import feed, open_output, open_pipe, own_input
 from muster.runner.processes import kill, spawn
 from muster.runner.shells import Unreachable, start_shell
@@ -34,6 +35,7 @@ __all__ = [
 ]
 
 _SSH_FAILED = 255
+_FAULTS_OF_THE_PROGRAM = (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ENOEXEC)
 # A command may need the forwardings of the user's config, so the guard's connection, which outlasts it, makes
 # them. Another run may hold their ports already.
 _FORWARDINGS_IF_FREE = "ExitOnForwardFailure=no"
@@ -45,6 +47,8 @@ class CannotStart(MusterError):
     def __init__(self, program: str, error: OSError) -> None:
         super().__init__(f"Cannot run `{program}`: {error.strerror}.")
         self.status = 127 if isinstance(error, FileNotFoundError) else 126
+        self.is_lasting = error.errno in _FAULTS_OF_THE_PROGRAM
+        """Whether the program itself is at fault, and not a passing lack of memory or processes."""
 
 
 @dataclass(frozen=True)
@@ -117,14 +121,16 @@ async def running(
     *,
     stdin: bytes | None = None,
     capture: bool = False,
+    listener: Listener | None = None,
 ) -> AsyncIterator[RunningCommand]:
     """Starts a command, and on leaving ends whatever remains of it.
 
     It shares this process's standard streams, unless given `stdin` or told to `capture` its output.
     Captured standard error is also passed on to ours, for as long as anything reads that.
-    `environment` adds variables; this process's own MUSTER_TOKEN and MUSTER_RUN_TOKEN are never passed on.
+    `listener` hears captured output as it comes.
+    `environment` adds variables; those that give this process its own token are never passed on.
     """
-    captured = Captured()
+    captured = Captured(listener)
     start = _start_here if target.host is None else _start_there
     async with AsyncExitStack() as stack:
         started = await start(stack, target, argv, environment, stdin, captured if capture else None)

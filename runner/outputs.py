@@ -1,21 +1,27 @@
 """What becomes of a command's output: it is captured, or passed on as our own."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 
 from muster.runner.pipes import STDOUT, Output, Sink, Tail, write_errors
+from muster.runner.texts import last_bytes
 
 LINGER_SECONDS = 1
 """How long output may follow the command's exit, as it does from the `tee` of `exec > >(tee log)`."""
 _STDERR_BYTES = 2_000
 
+Listener = Callable[[str, bytes], None]
+"""Is given "stdout" or "stderr", and what has just come on it."""
+
 
 class Captured:
     """The start of a command's standard output, and the end of its standard error."""
 
-    def __init__(self) -> None:
+    def __init__(self, listener: Listener | None = None) -> None:
+        self._listener = listener
         self._stdout = bytearray()
-        self._stderr = Tail(_STDERR_BYTES)
+        self._stderr = Tail(_STDERR_BYTES + 1)  # The extra byte shows whether the start was cut off.
         self._most_bytes = -1
 
     @property
@@ -24,7 +30,7 @@ class Captured:
 
     @property
     def stderr(self) -> bytes:
-        return self._stderr.kept
+        return last_bytes(self._stderr.kept, _STDERR_BYTES)
 
     def limit_stdout(self, most_bytes: int) -> None:
         """The rest is read and dropped. A negative number sets no limit."""
@@ -39,10 +45,14 @@ class Captured:
         return status
 
     async def _add_stdout(self, data: bytes) -> None:
+        if self._listener:
+            self._listener("stdout", data)
         self._stdout += data
         self._trim()
 
     async def _add_stderr(self, data: bytes) -> None:
+        if self._listener:
+            self._listener("stderr", data)
         await self._stderr.add(data)
         await write_errors(data)
 

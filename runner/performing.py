@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 
 import orjson
@@ -10,8 +10,9 @@ import orjson
 from muster.client.connection import log
 from muster.client.working.runs import HANDED_BACK, HeldRun, Settlement
 from muster.model.errors import MusterError
-from muster.runner.commands import Finished, Target, Unreachable, running, target_of
+from muster.runner.commands import CannotStart, Finished, Target, Unreachable, running, target_of
 from muster.runner.results import LONGEST_OUTPUT, settlement_of
+from muster.runner.streaming import OutputStream
 from muster.runner.tunnels import tunnel_variables
 
 _BY_A_SIGNAL = 128
@@ -19,11 +20,16 @@ _BY_A_SIGNAL = 128
 _SIGNAL_SPREAD_SECONDS = 1
 
 
-@dataclass(frozen=True)
+@dataclass
 class Command:
     argv: Sequence[str]
+    streams: bool = False
+    is_remote: bool = False
+    """Whether the program need not be on this host."""
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
-    """Set when the worker is told to stop."""
+    """Set when the worker is told to stop. Setting it stops the worker."""
+    fault: CannotStart | None = None
+    """Why it stopped the worker, if it did."""
 
     async def perform(self, run: HeldRun) -> Settlement | None:
         """Cancelling it stops the command. None means that the run went with its machine."""
@@ -35,6 +41,10 @@ class Command:
             await _give_up_machine(run, error)
             return None
         except (MusterError, OSError) as error:
+            if isinstance(error, CannotStart) and error.is_lasting and not self.is_remote:
+                self.fault = error  # Going on would fail every task in turn.
+                self.stopping.set()
+                return HANDED_BACK
             log.warning("%s could not be started. %s", run.id, error)
             return Settlement.failure(str(error))
         if finished.status:
@@ -53,7 +63,12 @@ class Command:
             target = target_of(run.lease)
             environment |= await tunnel_variables(run.own, run.lease)
         stdin = orjson.dumps(run.messages, option=orjson.OPT_APPEND_NEWLINE)
-        async with running(target, self.argv, environment, stdin=stdin, capture=True) as command:
+        stream = OutputStream(run) if self.streams else None
+        listener = stream.add if stream else None
+        async with (
+            stream or nullcontext(),
+            running(target, self.argv, environment, stdin=stdin, capture=True, listener=listener) as command,
+        ):
             return await command.wait(LONGEST_OUTPUT + 1)
 
     async def _is_stopping_soon(self) -> bool:

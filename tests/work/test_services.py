@@ -56,6 +56,29 @@ async def test_a_failure_with_no_output_gives_its_status_and_the_end_of_its_erro
     assert len(result["stderr"]) == 2000
 
 
+async def test_a_failure_with_output_that_no_gateway_would_take_keeps_its_status_and_errors(client):
+    script = r"seq 100000; printf 'caf\351\0' >&2; exit 3"
+    async with work(client, "--register", script=script):
+        result = (await until_task(client, await submit(client), "FAILED"))["result"]
+
+    assert "limits.body_bytes" in result.pop("error")
+    assert result == {"exitStatus": 3, "stderr": r"caf\xe9\x00"}
+
+
+async def test_the_end_of_its_errors_begins_with_a_whole_character(client):
+    script = "yes € | head -n 1000 | tr -d '\\n' >&2; exit 1"
+    async with work(client, "--register", script=script):
+        assert (await until_task(client, await submit(client), "FAILED"))["result"]["stderr"] == "€" * 666
+
+
+async def test_output_that_is_not_utf_8_fails_a_task_once(client):
+    task = await submit(client, retry={"maxAttempts": 3, "backoffMs": 1})
+    async with work(client, "--register", script=r"printf 'caf\351'"):
+        assert "not UTF-8" in (await until_task(client, task, "FAILED"))["result"]["error"]
+
+    assert await reasons_of(client, task) == ["RUN_FAILED"]
+
+
 async def test_a_drain_lets_a_command_finish(client, tmp_path):
     hold, task = tmp_path / "hold", await submit(client)
     async with work(client, "--register", "--drain", "600", script=UNTIL_REMOVED, argument=hold) as process:

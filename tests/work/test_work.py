@@ -84,7 +84,8 @@ async def test_output_and_status_settle_the_run(client, start_work):
         return run["outcome"], run["result"]
 
     assert await run_of({"print": '{"a": [1]}'}) == ("COMPLETED", {"a": [1]})
-    assert await run_of({"print": "no luck\n", "exit": 3}) == ("FAILED", "no luck\n")
+    failure = {"exitStatus": 3, "stderr": "", "stdout": "no luck\n"}
+    assert await run_of({"print": "no luck\n", "exit": 3}) == ("FAILED", failure)
     for times, cause in [(300_000, "body_bytes"), (2_000_000, "request_bytes"), (17_000_000, "is over")]:
         outcome, result = await run_of({"print": "x", "times": times})
         assert outcome == "FAILED"
