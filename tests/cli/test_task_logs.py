@@ -12,6 +12,7 @@ from tests.support.delegations import Desk
 from tests.support.gateway import MUSTER, complaint
 from tests.support.programs import run_program, succeeded
 from tests.support.tasks import read_task, submit
+from tests.support.workers import register
 
 
 async def running_task(client, *updates, **fields):
@@ -151,3 +152,32 @@ async def test_a_reader_that_has_seen_enough_is_no_failure(client):
     finished = await run_program("bash", "-c", script, env=env)
 
     assert (succeeded(finished), finished.stderr) == ("line\n", "")
+
+
+async def test_an_operator_follows_a_running_commands_output(client, tmp_path):
+    await register(client, "w")
+    task_id = (await submit(client))["id"]
+    go_on = tmp_path / "go-on"
+    script = f"""
+        echo compiling é; echo careful >&2
+        until [ -e '{go_on}' ]; do sleep 0.05; done
+        seq 100000; exit 7
+    """
+
+    async with (
+        running(client, "work", "--worker", "w", "--stream", "--", "sh", "-c", script),
+        running(client, "tasks", "logs", "-f", task_id) as following,
+    ):
+        try:
+            assert await line_of(following.stdout) == "compiling é\n"
+            assert (await read_task(client, {"id": task_id}))["state"] == "RUNNING"
+        finally:
+            go_on.touch()
+        status, stdout, stderr = await ending_of(following)
+
+    # `seq` writes more than an update holds, and every byte is either printed or counted.
+    skipped = [int(each.replace(",", "")) for each in re.findall(r"\(([\d,]+) bytes of output", stderr)]
+    assert len(stdout) + sum(skipped) == sum(len(f"{number}\n") for number in range(1, 100_001))
+    assert stdout.endswith("\n99999\n100000\n")
+    assert "careful" in stderr.splitlines()
+    assert (status, stderr.splitlines()[-1]) == (3, f"error: {task_id} is FAILED (its run failed).")

@@ -318,11 +318,11 @@ async def test_the_guides_commands_run(client):
         "MUSTER_TOKEN": client.token,
     }
 
-    async with running(client, "work", "--worker", "builder", "--", "echo", "built"):
+    async with running(client, "work", "--worker", "builder", "--stream", "--", "echo", "built"):
         printed = succeeded(await run_program("sh", "-ec", script, env=env))
 
     assert printed.startswith("built\n")
-    assert " is cancelled.\n" in printed
+    assert " is cancelled.\nbuilt\n" in printed
 
 
 async def test_show_says_which_children_a_suspended_task_waits_for(muster, client):
