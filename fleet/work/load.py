@@ -6,6 +6,7 @@ from muster.fleet.work import queues
 from muster.model.work import events
 from muster.model.work.draft import PAGE_MESSAGES
 from muster.model.work.records import Message, Work
+from muster.model.work.states import Finish
 from muster.store.queries import work as queries
 from muster.store.queries.claims import CLAIMS
 from muster.store.queries.pools import LEASES
@@ -68,6 +69,9 @@ async def messages_for(tx: Transaction, of: Work, event: events.Event) -> dict[s
             ids += await _since_its_last_run(tx, of)
     if isinstance(event, events.Withdraw):
         ids.append(event.message_id)
+    if isinstance(event, events.Settle) and event.settlement.finish is Finish.IF_NO_INPUTS and of.stop_reason:
+        # The stop took any unread inputs out of the queue.
+        ids += [each.id for each in (await queries.inputs_of(tx, [of.id], 1, of.inputs))[of.id]]
     return await tx.get_many(MESSAGES, [each for each in ids if each and each != of.message_id])
 
 

@@ -172,7 +172,8 @@ def _continue(draft: Draft, progress: Progress) -> None:
         update_id = draft.context.new_id("")
         draft.changes.update = Update(update_id, update, draft.now)
         draft.work = replace(draft.work, update_id=update_id)
-        draft.reports.append(Report(MessageKind.CHILD_UPDATE, update, run_id))
+        if draft.work.is_open:  # An expired task's run may go on, but its parent has heard the end.
+            draft.reports.append(Report(MessageKind.CHILD_UPDATE, update, run_id))
     if update_id or spent_more:
         draft.log(TaskAction.PROGRESSED, DelegationAction.RUN_UPDATED, None, run_id, update_id)
     _check_budget(draft)
@@ -360,7 +361,7 @@ def _end_if_due(
     if work.has_open_run or not work.is_open:
         return
     has_completed, is_finished = run is not None and run.end_reason is EndReason.DONE, _has_finished(draft)
-    drops_the_rest = finish is Finish.ALWAYS or (finish is Finish.IF_NO_INPUTS and not work.queued_inputs)
+    drops_the_rest = finish is Finish.ALWAYS or (finish is Finish.IF_NO_INPUTS and not _has_left_input(draft))
     if work.stop_reason:
         # A task's run that completes in spite of a cancellation counts, if it left nothing to do.
         took_all = work.applied_message_id == work.accepted_message_id
@@ -374,6 +375,16 @@ def _end_if_due(
         _end(draft, EndReason.DONE)
     elif was_withdrawn and not work.queued and (work.is_task or not has_completed):
         _end(draft, EndReason.CANCELLED)
+
+
+def _has_left_input(draft: Draft) -> bool:
+    """A stop cancels the queued inputs, which leaves them unread all the same."""
+    work = draft.work
+    return work.queued_inputs > 0 or any(
+        each.kind is MessageKind.INPUT and each.state is MessageState.CANCELLED and not each.cancel_requested
+        for each in draft.context.messages.values()
+        if each.work_id == work.id
+    )
 
 
 def _has_finished(draft: Draft) -> bool:

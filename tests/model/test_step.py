@@ -22,6 +22,7 @@ from muster.model.work.states import (
     DelegationState,
     Disposition,
     EndReason,
+    Finish,
     MessageKind,
     MessageState,
     RunOutcome,
@@ -40,7 +41,7 @@ SETTLEMENTS = [
     Settlement(RunOutcome.ABORTED, requeue=True),
 ]
 MOVES = Counter(take=8, settle=4, start_child=4, wait_for=2, send=3, carry_on=3, lose=2, retry=3, cascade=3)
-MOVES += Counter(["start", "withdraw", "stop", "drain", "edit", "pass_time"])
+MOVES += Counter(["start", "withdraw", "stop", "send_and_stop", "drain", "edit", "pass_time"])
 INTERESTING = {
     *TaskAction,
     *DelegationAction,
@@ -48,6 +49,8 @@ INTERESTING = {
     *(f"task {reason}" for reason in EndReason if reason is not EndReason.HANDED_BACK),
     *(f"run {reason}" for reason in EndReason),
     *("a page turned", "an update replaced", "retried with a run open", "came back", "reported late"),
+    *("an input left for the next page", "an input left by a cancelled task"),
+    *(f"finished {finish} over messages" for finish in (Finish.IF_NO_INPUTS, Finish.ALWAYS)),
 }
 
 
@@ -142,17 +145,26 @@ class World(RuleBasedStateMachine):
             ids = self.new_id("clm_"), self.new_id("run_")
             claim = Claim(ids[0], "w", "me", None, "", None, 1, self.now, self.now, None, ids[1])
             self.claims[claim.id] = claim
-            self.apply(work, events.Take(claim, "key", "request", self.random.choice([None, 1])))
+            most, one_input = self.random.choice([None, 1]), self.random.random() < 0.5
+            self.apply(work, events.Take(claim, "key", "request", most, one_input))
+            self.check_page(work, self.runs[claim.run_id].message_ids, most, one_input)
 
     def carry_on(self):
         for work in self.running():
             usage, takes = Amounts(self.random.choice([0, 0, 20])), self.random.random() < 0.5
-            self.apply(work, events.Continue(Progress("news", usage, takes)))
+            before, one_input = self.runs[work.run_id], self.random.random() < 0.5
+            self.apply(work, events.Continue(Progress("news", usage, takes, one_input)))
+            if page := self.runs[work.run_id].message_ids[len(before.message_ids) :]:
+                self.check_page(work, page, before.max_messages, one_input)
 
     def settle(self):
         for work in self.running():
             later = [Settlement(RunOutcome.FAILED, retry_after_ms=6_000)] * work.is_task
-            self.apply(work, events.Settle(self.random.choice(SETTLEMENTS + later), "digest"))
+            settlement = replace(
+                self.random.choice(SETTLEMENTS + later), finish=self.random.choice(list(Finish))
+            )
+            self.apply(work, events.Settle(settlement, "digest"))
+            self.check_finish(work, settlement)
 
     def wait_for(self):
         for work in self.any_work(lambda each: each.has_open_run and each.has_children):
@@ -186,6 +198,11 @@ class World(RuleBasedStateMachine):
             lambda each: each.is_open and (each.has_children or self.random.random() < 0.3)
         ):
             self.apply(work, events.Stop(tell_parent=self.random.random() < 0.5))
+
+    def send_and_stop(self):
+        for work in self.any_work(lambda each: each.has_open_run and each.accepts_messages):
+            self.apply(work, events.Send(json_content("too late")))
+            self.apply(self.work[work.id], events.Stop())
 
     def edit(self):
         for task in self.any_work(lambda each: each.is_task and each.is_open):
@@ -239,6 +256,47 @@ class World(RuleBasedStateMachine):
             naive.check_inboxes(self.rows, PAGE)
             self.check_messages()
             self.check_reports()
+
+    def check_page(self, work, page, most, one_input):
+        """`work` and `self.rows` are from before the move."""
+        expected = list(work.queue[:most])
+        while one_input and not work.is_task and self.inputs_among(expected) > 1:
+            self.reached["an input left for the next page"] += 1
+            expected.pop()
+        assert list(page) == expected, "a page is as long as it may be"
+
+    def inputs_among(self, ids):
+        return sum(self.rows.messages[each].kind is MessageKind.INPUT for each in ids)
+
+    def check_finish(self, work, settlement):
+        """`work` and `self.rows` are from before the move."""
+        after, finish = self.work[work.id], settlement.finish
+        says_so = settlement.disposition is Disposition.COMPLETED or (
+            work.is_task and not settlement.disposition
+        )
+        is_finished = says_so and self.runs[work.run_id].end_reason is EndReason.DONE
+        may_end = work.is_open and (
+            work.is_task or (work.lifecycle is DelegationLifecycle.ASSIGNMENT and not work.stop_reason)
+        )
+        if not (is_finished and may_end):
+            assert after.state is not WorkState.COMPLETED, "only finished work completes"
+            return
+        # A cancellation takes messages out of the queue, but they are as unread as before.
+        left = [
+            each.id
+            for each in self.rows.messages.values()
+            if each.work_id == work.id and not each.cancel_requested
+            if each.state in (MessageState.QUEUED, MessageState.CANCELLED)
+        ]
+        stands_back = {Finish.IF_NO_MESSAGES: left, Finish.IF_NO_INPUTS: self.inputs_among(left)}.get(finish)
+        if stands_back:
+            assert after.state is not WorkState.COMPLETED, "no message is dropped unasked"
+            self.reached["an input left by a cancelled task"] += bool(
+                work.stop_reason and finish is Finish.IF_NO_INPUTS
+            )
+        elif finish is not Finish.IF_NO_MESSAGES or not work.stop_reason:
+            assert after.state is WorkState.COMPLETED, "finished work ends"
+            self.reached[f"finished {finish} over messages"] += bool(left)
 
     def check_reports(self):
         heard = Counter(

@@ -9,6 +9,10 @@ from tests.support.delegations import Desk, code_of, keyed
 from tests.support.pools import succeeded_with
 from tests.support.tasks import read_task, submit
 
+BY_PREFIX = """query ($id: ID!, $prefix: String!) {
+    node(id: $id) { ... on Run { steps(prefix: $prefix) { name } } }
+}"""
+
 
 async def try_save(client, run, name, value=None):
     return await client.mutate("saveStep", "step { name value }", runId=run["id"], name=name, value=value)
@@ -68,6 +72,29 @@ async def test_other_work_has_its_own_steps(client):
 
     assert await steps_of(client, other) == []
     assert await save(client, other, "draft", 2) == 2
+
+
+async def test_a_prefix_is_matched_letter_for_letter_and_keeps_the_order(client):
+    _, _, run = await running(client)
+    names = ["map/2", "map/10", "Map/1", "map", "a map/", "m_p", "m%", "m\\", "é😀/1", "é😀", "e", "map "]
+    for name in names:
+        await save(client, run, name)
+
+    for prefix in ["", "map/", "map", "map ", "M", "m_", "m%", "m\\", "é", "é😀/", "map/100"]:
+        found = (await client.query(BY_PREFIX, id=run["id"], prefix=prefix))["node"]["steps"]
+        assert [step["name"] for step in found] == [name for name in names if name.startswith(prefix)]
+
+
+@pytest.mark.parametrize(
+    ("prefix", "code"), [("a\0", "INVALID_INPUT"), ("x" * 1_025, "LIMIT_EXCEEDED")], ids=["NUL", "long"]
+)
+async def test_a_bad_prefix_is_refused_by_name(client, prefix, code):
+    _, _, run = await running(client)
+
+    [error] = (await client.request(BY_PREFIX, id=run["id"], prefix=prefix))["errors"]
+
+    assert error["extensions"]["code"] == code
+    assert "`prefix`" in error["message"]
 
 
 async def test_a_name_may_be_longer_than_an_index_allows(client):
