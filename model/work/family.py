@@ -12,7 +12,9 @@ from muster.model.work.states import MessageKind, MessageState, WorkState
 
 def tell_parent(draft: Draft, before: Work | None, parent: Work) -> None:
     """`before` is None for new work."""
-    is_answer = parent.waits_for(draft.work) and draft.work.has_answered(draft.last_run)
+    # A child that ends with its parent has not answered: it comes back, and is still waited for.
+    has_answered = draft.work.has_answered(draft.last_run) and not draft.work.ends_with_parent
+    is_answer = parent.waits_for(draft.work) and has_answered
     reports = draft.reports if draft.work.report_to_parent else []
     if is_answer:
         draft.work = replace(draft.work, awaited_by=None)

@@ -360,3 +360,39 @@ def test_work_keeps_its_promises_whatever_happens(monkeypatch):
     run_state_machine_as_test(lambda: World(reached), settings=limits)
 
     assert INTERESTING - set(+reached) == set()
+
+
+def test_a_wait_counts_a_child_that_ends_with_its_parent_and_then_comes_back():
+    """The parent is cancelled, retried and suspended, all before its children have been brought back."""
+    world = World(Counter())
+
+    def apply(work_id, event):
+        world.apply(world.work[work_id], event)
+
+    def start(work_id, parent_id=None):
+        times = (world.now, world.now, world.now, world.now + timedelta(days=1))
+        terms = (world.new_id("msg_"), json_content("job"), Grant((), 8), Amounts())
+        world.apply(Work(work_id, "me", *times, *terms, parent_id=parent_id), events.Submit())
+        take(work_id)
+
+    def take(work_id):
+        ids = world.new_id("clm_"), world.new_id("run_")
+        claim = Claim(ids[0], "w", "me", None, "", None, 1, world.now, world.now, None, ids[1])
+        apply(work_id, events.Take(claim, "key", "request"))
+
+    start("tsk_parent")
+    start("tsk_child", "tsk_parent")
+    apply("tsk_parent", events.Stop())
+    apply("tsk_child", events.Stop())
+    apply("tsk_parent", events.Retry())
+    waiting = Settlement(RunOutcome.COMPLETED, Disposition.WAITING, wait_for=WaitFor(("tsk_child",), False))
+    apply("tsk_parent", events.Settle(waiting, "digest", ["tsk_child"]))
+    apply("tsk_child", events.Settle(Settlement(RunOutcome.ABORTED), "digest"))
+    apply("tsk_child", events.ParentRetried())
+    apply("tsk_parent", events.Cascade(None))
+    assert world.work["tsk_parent"].state is WorkState.SUSPENDED
+
+    take("tsk_child")
+    apply("tsk_child", events.Settle(Settlement(RunOutcome.COMPLETED), "digest"))
+
+    assert world.work["tsk_parent"].state is WorkState.QUEUED

@@ -247,7 +247,8 @@ def check_inboxes(rows, page=100):
         assert each.open_children == sum(not child.ended_at or bool(child.run_began_at) for child in children)
         if each.awaited and each.accepts_messages:
             awaited = [child for child in children if child.awaited_by == each.run_id]
-            assert not any(child.ended_at for child in awaited), "an answer is counted"
+            has_answered = (child.ended_at and not child.ends_with_parent for child in awaited)
+            assert not any(has_answered), "an answer is counted"
             assert each.awaited <= len(awaited), "a wait can end"
             assert not inputs, "an input ends a wait"
 
