@@ -10,7 +10,6 @@ import typer
 from muster.cli.durations import LARGEST_INT
 from muster.cli.output import plain
 from muster.client import Client, HoldLost, Lease, connect
-from muster.client.connection import Connection
 from muster.model.errors import MusterError, SetupError
 from muster.model.pools import DEFAULT_POOL, LeaseRequest
 from muster.runner.commands import (
@@ -132,7 +131,7 @@ async def _run_on(client: Client, lease: Lease, argv: Sequence[str], signals: _S
     }
     try:
         target = target_of(lease)
-        environment |= await tunnel_variables(Connection(client.link, lease.token or client.token), lease)
+        environment |= await tunnel_variables(client.with_token(lease.token or client.token), lease)
         async with running(target, argv, environment) as command:
             signals.command = command
             return (await command.wait()).status

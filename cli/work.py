@@ -1,6 +1,7 @@
 """`muster work`: any program as a worker."""
 
 import asyncio
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -8,7 +9,7 @@ import typer
 from muster.cli.options import option_group
 from muster.cli.workers.profiles import profile, with_identity
 from muster.client import Json, PayloadError, connect
-from muster.client.working.signals import stopped_by_signals
+from muster.client.working.signals import serve_until_signalled
 from muster.client.working.worker_loop import WorkerLoop, WorkerOptions
 from muster.model.errors import ErrorCode, SetupError
 from muster.runner.performing import Command
@@ -80,9 +81,7 @@ async def _work(command: Command, options: WorkerOptions, registration: Json | N
         command.is_remote = command.is_remote or await may_be_remote(client, command.argv[0])
         if registration:
             await client.workers.apply(registration)
-        worker = WorkerLoop(client, options, command.perform, command.stopping)
-        with stopped_by_signals(worker):
-            await worker.start()
-            await worker.serve()
+        options = replace(options, pin=client.workers.registered_pin(options.worker_id))
+        await serve_until_signalled(WorkerLoop(client, options, command.perform))
     if command.fault:
         raise SetupError(f"{command.fault} Check the program and its `#!` line. Its work was handed back.")

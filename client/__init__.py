@@ -1,17 +1,29 @@
 """The Python client. The names here are public, and the modules behind them are not."""
 
+from muster.client.blocking.clients import SyncClient, connect_sync
+from muster.client.blocking.runs import SyncRun
+from muster.client.blocking.work import SyncDelegation, SyncTask
 from muster.client.bulk import BulkResult
 from muster.client.claims import Claim
 from muster.client.connecting import Client, connect
 from muster.client.delegations import Delegation
-from muster.client.errors import Failure, HoldLost, NotCompleted, Outage, PayloadError, RequestError
+from muster.client.errors import (
+    Failure,
+    HoldLost,
+    NotCompleted,
+    Outage,
+    PayloadError,
+    RequestError,
+    UnfitValue,
+)
+from muster.client.functions.runs import Run
 from muster.client.inputs import Amounts, Escalation, Grant, Json, Selector
 from muster.client.leases import Lease
 from muster.client.messages import Message
 from muster.client.task_filters import TaskFilter
+from muster.client.task_options import TaskOptions
 from muster.client.tasks import Task, Wait
 from muster.client.workers import Worker
-from muster.client.working.functions import Run
 from muster.model.errors import MusterError, SetupError
 
 __all__ = [
@@ -35,9 +47,16 @@ __all__ = [
     "Run",
     "Selector",
     "SetupError",
+    "SyncClient",
+    "SyncDelegation",
+    "SyncRun",
+    "SyncTask",
     "Task",
     "TaskFilter",
+    "TaskOptions",
+    "UnfitValue",
     "Wait",
     "Worker",
     "connect",
+    "connect_sync",
 ]

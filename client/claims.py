@@ -59,7 +59,7 @@ class Claims:
         }
         won = (await self._connection.write(_CLAIM, fields))["claim"]
         hold = Hold(self._connection, "claim", won["id"], ttl)
-        lease = won["lease"] and Lease.decode(won["lease"], hold)
+        lease = won["lease"] and Lease.decode(won["lease"], self._connection)
         try:
             async with alongside(partial(hold.keep, partial(hold.call, _RENEW, {}, is_renewal=True))):
                 yield Claim(won["id"], won["worker"]["id"], lease)

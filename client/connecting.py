@@ -1,7 +1,6 @@
 """The way in: `connect`, and the client that it gives."""
 
-import os
-import re
+import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 
@@ -10,23 +9,25 @@ import httpx
 from muster.client import streams
 from muster.client.answers import TOKEN_REMEDY
 from muster.client.claims import Claims
-from muster.client.connection import DEFAULT_URL, PATIENCE, Connection, Link, url_remedy
+from muster.client.connection import Connection
+from muster.client.credentials import Credentials, TokenSource, find_credentials, variable
 from muster.client.delegations import Delegations
 from muster.client.inputs import Json
 from muster.client.leases import Leases
+from muster.client.links import DEFAULT_URL, PATIENCE, Link, url_remedy
 from muster.client.parents import Parent
-from muster.client.sockets import Sockets
 from muster.client.tasks import Tasks
 from muster.client.workers import Workers
 from muster.model.errors import SetupError
+from muster.outbound.routes import Route
 
 
 class Client(Connection):
-    def __init__(self, link: Link, token: str, run_id: str | None = None) -> None:
-        super().__init__(link, token)
+    def __init__(self, link: Link, credentials: Credentials, run_id: str | None = None) -> None:
+        super().__init__(link, credentials, link.patience)
         self.run_id = run_id
         """The run whose token this is, if any. What the client submits and starts is then its child."""
-        parent = Parent(run_id) if run_id else None
+        parent = Parent(run_id)
         self.workers = Workers(self)
         self.tasks = Tasks(self, parent)
         self.delegations = Delegations(self, parent)
@@ -43,32 +44,37 @@ class Client(Connection):
 
 
 def connect(
-    url: str | None = None, token: str | None = None, *, patience: float = PATIENCE
+    url: str | None = None, token: TokenSource | None = None, *, patience: float = PATIENCE
 ) -> AbstractAsyncContextManager[Client]:
     """Yields a client of the gateway at `url`, or MUSTER_URL.
 
-    It calls with `token`, MUSTER_TOKEN or MUSTER_RUN_TOKEN, and retries through `patience` seconds of outage.
+    It calls with `token`, MUSTER_TOKEN, the token in MUSTER_TOKEN_FILE, or MUSTER_RUN_TOKEN. A function or a
+    file is read again whenever its token is refused. Calls are retried through `patience` seconds of outage.
     """
     return open_client(url, "`url`", token, patience)
 
 
 @asynccontextmanager
 async def open_client(
-    url: str | None, source: str, token: str | None = None, patience: float = PATIENCE
+    url: str | None, source: str, token: TokenSource | None = None, patience: float = PATIENCE
 ) -> AsyncIterator[Client]:
     """`source` is the user's name for `url`."""
+    client = new_client(url, source, token, patience, asyncio.get_running_loop())
+    async with aclosing(client.link):
+        yield client
+
+
+def new_client(
+    url: str | None,
+    source: str,
+    token: TokenSource | None,
+    patience: float,
+    loop: asyncio.AbstractEventLoop | None,
+) -> Client:
     if url is None:
-        url, source = _variable("MUSTER_URL") or DEFAULT_URL, "MUSTER_URL"
+        url, source = variable("MUSTER_URL") or DEFAULT_URL, "MUSTER_URL"
     endpoint = _endpoint(url, source)
-    run_id = None
-    if token is None and not (token := _variable("MUSTER_TOKEN")):
-        token, run_id = _variable("MUSTER_RUN_TOKEN"), _variable("MUSTER_RUN_ID") or None
-    async with aclosing(Sockets(endpoint)) as sockets:
-        yield Client(Link(str(endpoint), source, sockets, patience), _checked(token.strip()), run_id)
-
-
-def _variable(name: str) -> str:
-    return os.environ.get(name, "").strip()
+    return Client(Link(str(endpoint), source, Route(endpoint), patience, loop), *find_credentials(token))
 
 
 def _endpoint(text: str, source: str) -> httpx.URL:
@@ -81,11 +87,3 @@ def _endpoint(text: str, source: str) -> httpx.URL:
     if url.userinfo:
         raise SetupError(f"{source} may not hold a user or password. {TOKEN_REMEDY}")
     return url
-
-
-def _checked(token: str) -> str:
-    if not token:
-        raise SetupError(f"There is no token to call with. {TOKEN_REMEDY}")
-    if not re.fullmatch(r"[!-~]+", token):
-        raise SetupError(f"The token holds a space or another character that no token has. {TOKEN_REMEDY}")
-    return token

@@ -3,77 +3,51 @@
 import asyncio
 import logging
 import math
+import time
 from collections.abc import AsyncIterator
-from contextlib import nullcontext
-from dataclasses import dataclass, field
+from contextlib import nullcontext, suppress
 
 import httpx
 import orjson
 
-from muster.client.answers import ForeignAnswer, data_of
+from muster.client import values
+from muster.client.credentials import Credentials
 from muster.client.errors import Outage, PayloadError, RequestError
 from muster.client.inputs import Json
+from muster.client.links import Link
 from muster.client.retrying import Backoff
-from muster.client.sockets import Sockets
-from muster.model.errors import SetupError
+from muster.model.errors import FaultCode, MusterError, SetupError
 from muster.outbound.tls import tls_remedy
 
 log = logging.getLogger("muster.client")
 
-DEFAULT_URL = "http://127.0.0.1:8080/graphql"
 ERROR = "error { code message }"
 PAGE_INFO = "pageInfo { hasNextPage endCursor }"
 
 # Seconds.
-PATIENCE = 60.0
 TIMEOUT = 10.0
-
-_CALLS_AT_ONCE = 32
-
-
-@dataclass
-class Link:
-    """The way to one gateway, whichever token is used on it."""
-
-    url: str
-    url_source: str
-    """What the user should mend, if the URL is wrong."""
-    sockets: Sockets
-    patience: float = PATIENCE
-    has_served: bool = False
-    """Until it has, silence or a strange answer means a wrong address. From then on it means an outage."""
-    is_lost: bool = False
-    turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_CALLS_AT_ONCE))
-    first_call: asyncio.Lock = field(default_factory=asyncio.Lock)
-
-    @property
-    def destination(self) -> str:
-        return self.url + self.sockets.route.via
-
-    def data_of(self, response: httpx.Response) -> Json:
-        try:
-            data = data_of(response)
-        except ForeignAnswer as error:
-            if self.has_served:
-                raise Outage(str(error)) from None
-            raise SetupError(f"{error} {url_remedy(self.url_source)}") from None
-        self.has_served, self.is_lost = True, False
-        return data
-
-    def note_loss(self, outage: Outage) -> None:
-        """Once for each outage, however many calls and streams meet it."""
-        if not self.is_lost:
-            self.is_lost = True
-            reason = f" {outage}" if outage.retry_after else ""
-            log.warning("Lost the gateway. Trying until it is back.%s", reason)
+_TOKEN_PAUSE = 0.5
 
 
 class Connection:
     """Calls raise `PayloadError`, `RequestError` or `Outage`."""
 
-    def __init__(self, link: Link, token: str) -> None:
+    def __init__(
+        self, link: Link, credentials: Credentials, patience: float, *, token_patience: float = 0
+    ) -> None:
         self.link = link
-        self.token = token
+        self.credentials = credentials
+        self.patience = patience
+        """The seconds of outage that `read`, `write` and `nodes` retry through."""
+        self._token_patience = token_patience
+        """The seconds that a call waits for a refused token to be replaced."""
+
+    @property
+    def token(self) -> str:
+        return self.credentials.token
+
+    def with_token(self, token: str) -> "Connection":
+        return Connection(self.link, Credentials(token), self.patience)
 
     async def execute(
         self,
@@ -91,17 +65,7 @@ class Connection:
         One that cannot wait for as long as any `Retry-After` asks is given a `longest_wait`.
         """
         body = request_body(document, variables)
-        if patience:
-            await self.check_address(patience)
-        backoff = Backoff(patience, longest_wait)
-        while True:
-            try:
-                return await self._post(body, timeout)
-            except Outage as outage:
-                if not backoff.allows_retry(outage):
-                    raise
-                self.link.note_loss(outage)
-                await backoff.pause(outage)
+        return await self.link.run(self._execute(body, patience, timeout, longest_wait))
 
     async def mutate(
         self,
@@ -122,9 +86,7 @@ class Connection:
         """Pages through a query that takes `$after`, and selects `nodes` and `pageInfo` of one list."""
         after = None
         while True:
-            data = await self.execute(
-                document, {**(variables or {}), "after": after}, patience=self.link.patience
-            )
+            data = await self.execute(document, {**(variables or {}), "after": after}, patience=self.patience)
             [page] = data.values()
             if (
                 "nodes" not in (page or ())
@@ -141,21 +103,21 @@ class Connection:
 
     async def read(self, document: str, variables: Json) -> Json:
         """The one root field of a query, through an outage. Raises NOT_FOUND where it is null."""
-        [(noun, value)] = (await self.execute(document, variables, patience=self.link.patience)).items()
+        [(noun, value)] = (await self.execute(document, variables, patience=self.patience)).items()
         if value is None:
             raise not_found(noun, variables["id"])
         return dict(value)
 
     async def write(self, document: str, fields: Json) -> Json:
         """The payload of a mutation that is safe to repeat, through an outage."""
-        return await self.mutate(document, fields, patience=self.link.patience)
+        return await self.mutate(document, fields, patience=self.patience)
 
     async def check_address(self, patience: float | None = None) -> None:
         """A wrong address fails at once, on a call that changes nothing. One that says to wait is right."""
-        backoff = Backoff(self.link.patience if patience is None else patience)
+        backoff = Backoff(self.patience if patience is None else patience)
         while not self.link.has_served:
             try:
-                async with self.link.first_call:
+                async with self.link.sockets.first_call:
                     if not self.link.has_served:
                         await self.execute("{ __typename }")
             except RequestError:
@@ -166,19 +128,58 @@ class Connection:
                 self.link.note_loss(outage)
                 await backoff.pause(outage)
 
-    @property
-    def headers(self) -> dict[str, str]:
-        return {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
+    async def adopt_new_token(self) -> None:
+        """Moves to a token that waits in its file, if the gateway knows it."""
+        if token := await self.credentials.successor():
+            with suppress(MusterError):
+                await self.with_token(token).execute("{ __typename }")
+                self.credentials.token = token
+                log.info("Using the new token.")
 
-    async def _post(self, body: bytes, timeout: float | None) -> Json:
+    async def has_new_token(self, error: MusterError, used: str) -> bool:
+        """Whether the error refuses the token `used`, and there is another to try."""
+        if not refuses_token(error) or not self.credentials.is_replaceable:
+            return False
+        give_up_at = time.monotonic() + (self._token_patience if self.link.has_served else 0)
+        while not await self.credentials.replace(used):
+            if time.monotonic() >= give_up_at:
+                return False
+            await asyncio.sleep(_TOKEN_PAUSE)
+        return True
+
+    async def _execute(
+        self, body: bytes, patience: float, timeout: float | None, longest_wait: float
+    ) -> Json:
+        if patience:
+            await self.check_address(patience)
+        backoff = Backoff(patience, longest_wait)
+        while True:
+            try:
+                return await self._post_with_any_token(body, timeout)
+            except Outage as outage:
+                if not backoff.allows_retry(outage):
+                    raise
+                self.link.note_loss(outage)
+                await backoff.pause(outage)
+
+    async def _post_with_any_token(self, body: bytes, timeout: float | None) -> Json:
+        token = self.token
+        try:
+            return await self._post(body, timeout, token)
+        except RequestError as error:
+            if not await self.has_new_token(error, token):
+                raise
+        return await self._post(body, timeout, self.token)
+
+    async def _post(self, body: bytes, timeout: float | None, token: str) -> Json:
         link = self.link
         try:
             async with (
-                link.turns if timeout is None else nullcontext(),
+                link.sockets.turns if timeout is None else nullcontext(),
                 link.sockets.borrow() as http,
                 asyncio.timeout(timeout or TIMEOUT),
             ):
-                response = await http.post(link.url, content=body, headers=self.headers)
+                response = await http.post(link.url, content=body, headers=headers_with(token))
         except (httpx.RequestError, TimeoutError) as error:
             await link.sockets.drop_idle()
             cause = str(error) or type(error).__name__
@@ -194,9 +195,17 @@ class Connection:
 
 def request_body(document: str, variables: Json | None) -> bytes:
     try:
-        return orjson.dumps({"query": document, "variables": variables})
+        return orjson.dumps({"query": document, "variables": values.encode(variables, "")})
     except orjson.JSONEncodeError as error:
-        raise SetupError(f"An argument cannot be sent as JSON: {error}.") from None
+        raise SetupError(f"The document cannot be sent as JSON: {error}.") from None
+
+
+def headers_with(token: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+
+
+def refuses_token(error: MusterError) -> bool:
+    return isinstance(error, RequestError) and error.code == FaultCode.UNAUTHENTICATED
 
 
 def only_value(data: Json) -> Json:
@@ -212,7 +221,3 @@ def accepted(payload: Json) -> Json:
 
 def not_found(noun: str, entity_id: str) -> PayloadError:
     return PayloadError({"code": "NOT_FOUND", "message": f"There is no {noun} `{entity_id}`."})
-
-
-def url_remedy(source: str) -> str:
-    return f"Set {source} to the gateway's GraphQL endpoint, such as {DEFAULT_URL}."

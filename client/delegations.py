@@ -2,14 +2,17 @@
 
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar, overload
 
 from muster.client import inputs
 from muster.client.connection import ERROR, PAGE_INFO, Connection
-from muster.client.endings import Endings
+from muster.client.endings import Endings, WorkKind, unwrap
 from muster.client.errors import NotCompleted
 from muster.client.inputs import Amounts, Grant, Json
-from muster.client.parents import Parent, explaining_conflicts, identity
+from muster.client.parents import Parent
+
+T = TypeVar("T")
 
 _DELEGATION = "{ id state endReason worker { id } parent { id } run { disposition } }"
 _PAYLOAD = f"{{ delegation {_DELEGATION} {ERROR} }}"
@@ -17,14 +20,13 @@ _GET = f"query ($id: ID!) {{ delegation(id: $id) {_DELEGATION} }}"
 _LIST = f"""query ($filter: DelegationFilter, $after: String) {{
     delegations(filter: $filter, first: 100, after: $after) {{ nodes {_DELEGATION} {PAGE_INFO} }}
 }}"""
-_OUTCOME = "query ($id: ID!) { delegation(id: $id) { state endReason run { outcome endReason result } } }"
 _START = f"mutation ($input: StartDelegationInput!) {{ startDelegation(input: $input) {_PAYLOAD} }}"
 _SEND = f"mutation ($input: FollowUpDelegationInput!) {{ followUpDelegation(input: $input) {_PAYLOAD} }}"
 _STOP = f"mutation ($input: StopDelegationInput!) {{ stopDelegation(input: $input) {_PAYLOAD} }}"
 
 
 @dataclass(frozen=True)
-class Delegation:
+class DelegationRecord:
     """A delegation as it was when it was read."""
 
     id: str
@@ -34,21 +36,24 @@ class Delegation:
     parent_id: str | None
     has_result: bool
     """Whether every message had been dealt with."""
+
+
+@dataclass(frozen=True)
+class Delegation(DelegationRecord):
     _delegations: "Delegations" = field(repr=False, compare=False)
 
-    async def result(self) -> Any:
+    @overload
+    async def result(self) -> Any: ...
+    @overload
+    async def result(self, returns: type[T]) -> T: ...
+    async def result(self, returns: Any = None) -> Any:
         """Waits until every message is dealt with, and returns the last run's result.
 
         Raises `NotCompleted` if that run did not complete, or the delegation was stopped.
         """
         await self._delegations.endings.wait(self.id)
-        delegation = await self._delegations.connection.read(_OUTCOME, {"id": self.id})
-        state, run = delegation["state"], delegation["run"]
-        if delegation["endReason"] and state != "COMPLETED":
-            raise NotCompleted(self.id, state, delegation["endReason"], run and run["result"])
-        if run and run["outcome"] != "COMPLETED":
-            raise NotCompleted(self.id, state, run["endReason"], run["result"])
-        return run and run["result"]
+        [result] = await self._delegations.endings.results([self.id])
+        return unwrap(result, returns)
 
 
 def _has_answered(delegation: Json) -> bool:
@@ -57,10 +62,28 @@ def _has_answered(delegation: Json) -> bool:
     return delegation["state"] not in ("STARTING", "ACTIVE", "STOPPING")
 
 
+def _result_of(delegation: Json) -> Any:
+    state, run = delegation["state"], delegation["run"]
+    if delegation["endReason"] and state != "COMPLETED":
+        return NotCompleted(delegation["id"], state, delegation["endReason"], run and run["result"])
+    if run and run["outcome"] != "COMPLETED":
+        return NotCompleted(delegation["id"], state, run["endReason"], run["result"])
+    return run and run["result"]
+
+
+KIND = WorkKind(
+    "delegation",
+    "{ state run { disposition } }",
+    _has_answered,
+    "{ id state endReason run { outcome endReason result } }",
+    _result_of,
+)
+
+
 class Delegations:
-    def __init__(self, connection: Connection, parent: Parent | None = None) -> None:
+    def __init__(self, connection: Connection, parent: Parent) -> None:
         self.connection = connection
-        self.endings = Endings(connection, "delegation", "{ state run { disposition } }", _has_answered)
+        self.endings = Endings(connection, KIND)
         self._parent = parent
 
     async def start(
@@ -77,7 +100,7 @@ class Delegations:
     ) -> Delegation:
         """It ends when its work is done. A `reusable` one takes more messages, until it is stopped."""
         fields = {
-            **identity(self._parent, key),
+            "parentRunId": self._parent.run_id,
             "workerId": worker_id,
             "body": body,
             "lifecycle": "REUSABLE" if reusable else "ASSIGNMENT",
@@ -86,16 +109,15 @@ class Delegations:
             "grant": inputs.grant_input(grant),
             "detached": detached,
         }
-        with explaining_conflicts(self._parent, key):
-            return await self._write(_START, fields)
+        return await self._write(_START, fields, key)
 
     async def send(self, delegation_id: str, body: Any, *, key: str | None = None) -> Delegation:
-        fields = {"key": identity(self._parent, key)["key"], "id": delegation_id, "body": body}
-        return await self._write(_SEND, fields)
+        return await self._write(_SEND, {"id": delegation_id, "body": body}, key)
 
     async def stop(self, delegation_id: str) -> Delegation:
         """Returns at once. It is STOPPING until an open run has ended."""
-        return await self._write(_STOP, {"key": inputs.new_key(), "id": delegation_id, "waitMs": 0})
+        fields = {"key": inputs.new_key(), "id": delegation_id, "waitMs": 0}
+        return self._decode((await self.connection.write(_STOP, fields))["delegation"])
 
     async def get(self, delegation_id: str) -> Delegation:
         return self._decode(await self.connection.read(_GET, {"id": delegation_id}))
@@ -111,8 +133,9 @@ class Delegations:
         async for delegation in self.connection.nodes(_LIST, {"filter": only}):
             yield self._decode(delegation)
 
-    async def _write(self, document: str, fields: Json) -> Delegation:
-        return self._decode((await self.connection.write(document, fields))["delegation"])
+    async def _write(self, document: str, fields: Json, key: str | None) -> Delegation:
+        payload = await self._parent.start(fields, key, partial(self.connection.write, document))
+        return self._decode(payload["delegation"])
 
     def _decode(self, delegation: Json) -> Delegation:
         return Delegation(

@@ -1,17 +1,53 @@
 """Waits for tasks or delegations to end. Each hundred share one live query, and so one socket."""
 
 import asyncio
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from typing import Any
 
-from muster.client import streams
-from muster.client.connection import Connection
+from muster.client import streams, values
+from muster.client.connection import Connection, not_found
+from muster.client.errors import NotCompleted
 from muster.client.inputs import Json
 
 _PER_QUERY = 100
 _GATHERING_SECONDS = 0.02  # Those who begin to wait together cause one restart.
 _INTERVAL_MS = 100
+
+
+@dataclass(frozen=True)
+class WorkKind:
+    """How the end of a task, or of a delegation, is read."""
+
+    root_field: str
+    state: str
+    """The selection that `has_ended` takes."""
+    has_ended: Callable[[Json], bool]
+    outcome: str
+    """The selection that `result_of` takes."""
+    result_of: Callable[[Json], Any]
+    """Returns the result, or a `NotCompleted`."""
+
+    def live_document(self, count: int) -> str:
+        declared, fields = self._aliases(count, self.state)
+        return f"subscription ({declared}) {{ live(intervalMs: {_INTERVAL_MS}) {{ {fields} }} }}"
+
+    def query(self, count: int, selection: str) -> str:
+        declared, fields = self._aliases(count, selection)
+        return f"query ({declared}) {{ {fields} }}"
+
+    def _aliases(self, count: int, selection: str) -> tuple[str, str]:
+        declared = " ".join(f"$id{n}: ID!" for n in range(count))
+        return declared, " ".join(f"id{n}: {self.root_field}(id: $id{n}) {selection}" for n in range(count))
+
+
+def unwrap(result: Any, returns: Any) -> Any:
+    """Takes one of what `Endings.results` gives."""
+    if isinstance(result, NotCompleted):
+        raise result
+    return values.decode(result, returns, "result")
 
 
 @dataclass
@@ -25,26 +61,44 @@ class _Group:
 
 
 class Endings:
-    def __init__(
-        self, connection: Connection, root_field: str, selection: str, has_ended: Callable[[Json], bool]
-    ) -> None:
+    def __init__(self, connection: Connection, kind: WorkKind) -> None:
         self._connection = connection
-        self._root_field = root_field
-        self._selection = selection
-        self._has_ended = has_ended
-        self._groups: list[_Group] = []
+        self._kind = kind
+        # By loop, since those of a parent process do nothing in a forked child.
+        self._groups = defaultdict[asyncio.AbstractEventLoop, list[_Group]](list)
 
-    def document(self, count: int) -> str:
-        numbers = range(count)
-        declared = " ".join(f"$id{n}: ID!" for n in numbers)
-        fields = " ".join(f"id{n}: {self._root_field}(id: $id{n}) {self._selection}" for n in numbers)
-        return f"subscription ({declared}) {{ live(intervalMs: {_INTERVAL_MS}) {{ {fields} }} }}"
+    async def open_among(self, ids: Sequence[str]) -> list[str]:
+        found = await self._read_each(ids, self._kind.state)
+        return [each for each in ids if (work := found[each]) and not self._kind.has_ended(work)]
+
+    async def results(self, ids: Sequence[str]) -> list[Any]:
+        """Of work that has ended, in order. What did not complete has a `NotCompleted`."""
+        found = await self._read_each(ids, self._kind.outcome)
+        for each in ids:
+            if found[each] is None:
+                raise not_found(self._kind.root_field, each)
+        return [self._kind.result_of(found[each]) for each in ids]
 
     async def wait(self, work_id: str) -> None:
         """Outlasts any outage. It also returns for work that is no longer there."""
-        group = next((each for each in self._groups if len(each.waiters) < _PER_QUERY), None)
+        await self._connection.link.run(self._wait(work_id))
+
+    async def _read_each(self, ids: Sequence[str], selection: str) -> Json:
+        found: Json = {}
+        for start in range(0, len(ids), _PER_QUERY):
+            batch = ids[start : start + _PER_QUERY]
+            document = self._kind.query(len(batch), selection)
+            data = await self._connection.execute(
+                document, _variables(batch), patience=self._connection.patience
+            )
+            found.update(zip(batch, data.values(), strict=True))
+        return found
+
+    async def _wait(self, work_id: str) -> None:
+        groups = self._groups[asyncio.get_running_loop()]
+        group = next((each for each in groups if len(each.waiters) < _PER_QUERY), None)
         if group is None:
-            self._groups.append(group := _Group())
+            groups.append(group := _Group())
         ended = asyncio.get_running_loop().create_future()
         group.waiters[ended] = work_id
         group.stop()
@@ -58,14 +112,18 @@ class Endings:
 
     async def _follow(self, waiters: dict[asyncio.Future[None], str]) -> None:
         await asyncio.sleep(_GATHERING_SECONDS)
-        ids = {f"id{n}": work_id for n, work_id in enumerate(waiters.values())}
+        document, ids = self._kind.live_document(len(waiters)), _variables(list(waiters.values()))
         try:
-            async with aclosing(streams.live(self._connection, self.document(len(ids)), ids)) as answers:
+            async with aclosing(streams.live(self._connection, document, ids)) as answers:
                 async for answer in answers:
                     for ended, work in zip(waiters, answer.values(), strict=True):
-                        if not ended.done() and (work is None or self._has_ended(work)):
+                        if not ended.done() and (work is None or self._kind.has_ended(work)):
                             ended.set_result(None)
         except Exception as error:
             for ended in waiters:
                 if not ended.done():
                     ended.set_exception(error)
+
+
+def _variables(ids: Sequence[str]) -> Json:
+    return {f"id{n}": work_id for n, work_id in enumerate(ids)}

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from muster.model.errors import MusterError
+from muster.model.errors import MusterError, SetupError
+
+_LONGEST_RETRY_AFTER = (2**31 - 1) // 1000  # The API takes milliseconds, in 32 bits.
 
 
 class PayloadError(MusterError):
@@ -32,6 +34,10 @@ class Outage(MusterError):
         """The seconds that the answer asked to wait, or 0."""
 
 
+class UnfitValue(SetupError):
+    """A value cannot be sent as JSON, or does not fit its type. The message names its place."""
+
+
 class HoldLost(MusterError):
     """A claim or a lease ended, or may have, while its block ran."""
 
@@ -50,10 +56,16 @@ class NotCompleted(MusterError):
 class Failure(MusterError):
     """Raised by a worker's function, to fail its run with this result.
 
-    Unless it is `retryable`, a task fails at once, whatever attempts it has left.
+    Unless it is `retryable`, a task fails at once, whatever attempts it has left. With `retry_after`, a task
+    is queued again after so many seconds, and uses no attempt.
     """
 
-    def __init__(self, result: Any, *, retryable: bool = True) -> None:
+    def __init__(self, result: Any, *, retryable: bool = True, retry_after: float | None = None) -> None:
         super().__init__(result)
+        if retry_after is not None and not (retryable and 0 <= retry_after <= _LONGEST_RETRY_AFTER):
+            raise SetupError(
+                f"`retry_after` takes 0 to {_LONGEST_RETRY_AFTER:,} seconds, and not `retryable=False`."
+            )
         self.result = result
         self.retryable = retryable
+        self.retry_after = retry_after

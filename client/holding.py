@@ -23,15 +23,22 @@ class Hold:
         self.interval = min(ttl_seconds / 3, _LONGEST_INTERVAL)
         self._name = f"The {noun} {hold_id}"
         self._ttl_seconds = ttl_seconds
+        # An outage may outlast a short TTL, because a restarted gateway gives its holds grace.
+        self.patience = max(ttl_seconds, connection.link.patience)
 
     async def call(self, document: str, fields: Json, *, is_renewal: bool = False) -> Json:
+        return await self.call_through(
+            self.connection, document, fields, self.patience, is_renewal=is_renewal
+        )
+
+    async def call_through(
+        self, connection: Connection, document: str, fields: Json, patience: float, *, is_renewal: bool
+    ) -> Json:
         # A renewal that meets silence must leave time for another.
         timeout = min(max(self._ttl_seconds / 3, _SHORTEST_TIMEOUT), TIMEOUT) if is_renewal else TIMEOUT
-        # An outage may outlast a short TTL, because a restarted gateway gives its holds grace.
-        patience = max(self._ttl_seconds, self.connection.link.patience)
         # To wait out a long `Retry-After` would lose the hold for certain.
         longest_wait = self._ttl_seconds / 3
-        return await self.connection.mutate(
+        return await connection.mutate(
             document, fields | {"id": self.id}, patience=patience, timeout=timeout, longest_wait=longest_wait
         )
 
@@ -42,7 +49,7 @@ class Hold:
             await asyncio.sleep(self.interval)
             if (late := time.monotonic() - due_at) > self._ttl_seconds / 3:
                 log.warning(
-                    "%s is renewed %.0f s late: this process, or its event loop, was blocked.",
+                    "%s is renewed %.0f s late: this process or its event loop was blocked.",
                     self._name,
                     late,
                 )

@@ -1,7 +1,7 @@
 """Arguments that several calls share, and their form in the API."""
 
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from datetime import datetime
 from types import UnionType
 from typing import Any, Required, TypedDict
@@ -50,6 +50,8 @@ def texts(values: Iterable[str] | None) -> list[str] | None:
     """A text by itself is one value, and not its letters."""
     if values is None:
         return None
+    if isinstance(values, Set):  # Its order differs between processes, which must send the same.
+        return sorted(values)
     return [values] if isinstance(values, str) else list(values)
 
 

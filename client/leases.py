@@ -37,7 +37,7 @@ _RELEASE = f"mutation ($input: ReleaseLeaseInput!) {{ releaseLease(input: $input
 
 
 @dataclass(frozen=True)
-class Lease:
+class LeaseRecord:
     id: str
     pool: str
     driver: str
@@ -46,13 +46,17 @@ class Lease:
     """An SSH destination. None for a `local` machine."""
     token: str | None = field(repr=False)
     """Reads, renews and releases this lease alone. None for the lease of a claim or a run."""
+
+
+@dataclass(frozen=True)
+class Lease(LeaseRecord):
     _connection: Connection = field(repr=False, compare=False)
 
     @classmethod
-    def decode(cls, lease: Json, hold: Hold, token: str | None = None) -> Self:
+    def decode(cls, lease: Json, connection: Connection, token: str | None = None) -> Self:
         pool, machine = lease["pool"], lease["machine"]
         return cls(
-            lease["id"], pool["name"], pool["driver"], machine["id"], machine["host"], token, hold.connection
+            lease["id"], pool["name"], pool["driver"], machine["id"], machine["host"], token, connection
         )
 
     async def poison(self, reason: str) -> None:
@@ -101,10 +105,10 @@ class Leases:
         lease, token = payload["lease"], payload["token"]
         life = datetime.fromisoformat(lease["expiresAt"]) - datetime.fromisoformat(lease["acquiredAt"])
         # Its own token lasts even if the caller's expires meanwhile.
-        hold = Hold(Connection(self._connection.link, token), "lease", lease["id"], life.total_seconds())
+        hold = Hold(self._connection.with_token(token), "lease", lease["id"], life.total_seconds())
         try:
             async with alongside(partial(hold.keep, partial(self._renew, hold))):
-                yield Lease.decode(lease, hold, token)
+                yield Lease.decode(lease, hold.connection, token)
         finally:
             await hold.release(_RELEASE, {})
 

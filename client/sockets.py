@@ -3,6 +3,7 @@
 httpx looks at every connection of a client for each request. So here each client has one connection.
 """
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -10,30 +11,37 @@ import httpx
 
 from muster.outbound.routes import Route
 
+_CALLS_AT_ONCE = 32
 _MOST_IDLE = 64
 # Idle connections are dropped before a gateway drops them, so that the two never race.
 _LIMITS = httpx.Limits(keepalive_expiry=2)
 
 
 class Sockets:
-    def __init__(self, url: httpx.URL) -> None:
-        self.route = Route(url)
+    """The connections of one event loop. Any other loop gets a new one each time."""
+
+    def __init__(self, route: Route, loop: asyncio.AbstractEventLoop) -> None:
+        self.turns = asyncio.Semaphore(_CALLS_AT_ONCE)
+        self.first_call = asyncio.Lock()
+        self._route = route
+        self._loop = loop
         self._idle: list[httpx.AsyncClient] = []
         self._is_closed = False
 
     @asynccontextmanager
     async def borrow(self) -> AsyncIterator[httpx.AsyncClient]:
         """The borrower sets its own time-out."""
-        http = self._idle.pop() if self._idle else self.route.new_client(_LIMITS)
+        is_own = asyncio.get_running_loop() is self._loop
+        http = self._idle.pop() if is_own and self._idle else self._route.new_client(_LIMITS)
         try:
             yield http
         except BaseException:
             await http.aclose()
             raise
-        if self._is_closed or len(self._idle) >= _MOST_IDLE:
-            await http.aclose()
-        else:
+        if is_own and not self._is_closed and len(self._idle) < _MOST_IDLE:
             self._idle.append(http)
+        else:
+            await http.aclose()
 
     async def drop_idle(self) -> None:
         """When one connection has died in silence, so have the others, and each would cost a time-out."""

@@ -7,8 +7,8 @@ from contextlib import aclosing
 import httpx
 import orjson
 
-from muster.client.connection import TIMEOUT, Connection, log, only_value, request_body
-from muster.client.errors import Outage
+from muster.client.connection import TIMEOUT, Connection, headers_with, log, only_value, request_body
+from muster.client.errors import Outage, RequestError
 from muster.client.inputs import Json
 from muster.client.retrying import pause_after
 from muster.model.errors import SetupError
@@ -52,16 +52,22 @@ async def _reconnecting(
     connection: Connection, document: str, variables: Json
 ) -> AsyncGenerator[tuple[Json, bool]]:
     """Each value, and whether it is its connection's first. Each connection reads `variables` afresh."""
-    is_open = False
+    is_open = is_token_untried = False
     while True:
+        token = connection.token
         try:
             async with aclosing(_values(connection, document, variables)) as values:
                 async for value in values:
                     yield value, not is_open
-                    is_open = True
+                    is_open, is_token_untried = True, False
+        except RequestError as error:
+            if is_token_untried or not await connection.has_new_token(error, token):
+                raise
+            is_token_untried = True
         except Outage as outage:
             if not (connection.link.has_served or outage.retry_after):
                 raise
+            is_token_untried = False
             connection.link.note_loss(outage)
             await pause_after(outage, random.uniform(*_PAUSE_SECONDS))  # noqa: S311
         is_open = False
@@ -70,7 +76,7 @@ async def _reconnecting(
 async def _values(connection: Connection, document: str, variables: Json) -> AsyncGenerator[Json]:
     """The root field's values, over one connection. It never ends but by raising."""
     link, body = connection.link, request_body(document, variables)
-    headers = connection.headers | {"Accept": _EVENTS}
+    headers = headers_with(connection.token) | {"Accept": _EVENTS}
     try:
         async with (
             link.sockets.borrow() as http,

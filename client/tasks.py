@@ -1,19 +1,23 @@
 """Tasks: submitting them, finding them, steering them, and waiting for their results."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, Unpack
+from functools import partial
+from typing import Any, Literal, TypeVar, Unpack, overload
 
 from muster.client import bulk, inputs, updates
 from muster.client.bulk import BulkResult
 from muster.client.connection import ERROR, PAGE_INFO, Connection
-from muster.client.endings import Endings
+from muster.client.endings import Endings, WorkKind, unwrap
 from muster.client.errors import NotCompleted
-from muster.client.inputs import Amounts, Escalation, Grant, Json, Selector
-from muster.client.parents import Parent, explaining_conflicts, identity
+from muster.client.inputs import Json, Selector
+from muster.client.parents import Parent
 from muster.client.task_filters import TaskFilter, filter_input
+from muster.client.task_options import TaskOptions, task_input
+
+T = TypeVar("T")
 
 TASK = """{
     id title state endReason priority failures body progress labels { key value }
@@ -23,7 +27,6 @@ _GET = f"query ($id: ID!) {{ task(id: $id) {TASK} }}"
 _LIST = f"""query ($filter: TaskFilter, $orderBy: TaskOrder!, $after: String) {{
     tasks(filter: $filter, orderBy: $orderBy, first: 100, after: $after) {{ nodes {TASK} {PAGE_INFO} }}
 }}"""
-_OUTCOME = "query ($id: ID!) { task(id: $id) { state endReason result } }"
 _WAITING_ON = """query ($id: ID!) {
     task(id: $id) { waitingOn { reason since until noCapacity refusals { reason count } } }
 }"""
@@ -47,7 +50,7 @@ class Wait:
 
 
 @dataclass(frozen=True)
-class Task:
+class TaskRecord:
     """A task as it was when it was read."""
 
     id: str
@@ -64,21 +67,27 @@ class Task:
     created_at: datetime
     deadline: datetime
     ended_at: datetime | None
-    _tasks: "Tasks" = field(repr=False, compare=False)
 
     @property
     def has_result(self) -> bool:
         """Whether `result` would return or raise at once."""
         return self.ended_at is not None
 
-    async def result(self) -> Any:
+
+@dataclass(frozen=True)
+class Task(TaskRecord):
+    _tasks: "Tasks" = field(repr=False, compare=False)
+
+    @overload
+    async def result(self) -> Any: ...
+    @overload
+    async def result(self, returns: type[T]) -> T: ...
+    async def result(self, returns: Any = None) -> Any:
         """Waits for its end, through any outage. Raises `NotCompleted` unless it completed."""
         if not self.has_result:
             await self._tasks.endings.wait(self.id)
-        task = await self._tasks.connection.read(_OUTCOME, {"id": self.id})
-        if task["state"] != "COMPLETED":
-            raise NotCompleted(self.id, task["state"], task["endReason"], task["result"])
-        return task["result"]
+        [result] = await self._tasks.endings.results([self.id])
+        return unwrap(result, returns)
 
     async def send(self, body: Any, *, key: str | None = None) -> "Task":
         """Queues a message for its open run, or its next."""
@@ -104,56 +113,27 @@ class Task:
         )
 
 
+def _result_of(task: Json) -> Any:
+    if task["state"] == "COMPLETED":
+        return task["result"]
+    return NotCompleted(task["id"], task["state"], task["endReason"], task["result"])
+
+
+KIND = WorkKind(
+    "task", "{ endedAt }", lambda task: bool(task["endedAt"]), "{ id state endReason result }", _result_of
+)
+
+
 class Tasks:
-    def __init__(self, connection: Connection, parent: Parent | None = None) -> None:
+    def __init__(self, connection: Connection, parent: Parent) -> None:
         self.connection = connection
-        self.endings = Endings(connection, "task", "{ endedAt }", lambda task: bool(task["endedAt"]))
+        self.endings = Endings(connection, KIND)
         self._parent = parent
 
-    async def submit(
-        self,
-        body: Any,
-        *,
-        title: str | None = None,
-        labels: Mapping[str, str] | None = None,
-        priority: int | None = None,
-        pool: str | None = None,
-        not_before: datetime | None = None,
-        delay: int | None = None,
-        deadline: datetime | None = None,
-        expires_in: int | None = None,
-        timeout: int | None = None,
-        attempts: int = 1,
-        backoff: float = 1,
-        escalations: Iterable[Escalation] = (),
-        budget: Amounts | None = None,
-        grant: Grant | None = None,
-        detached: bool = False,
-        key: str | None = None,
-        **selector: Unpack[Selector],
-    ) -> Task:
-        """Returns once the task is durable. `delay`, `expires_in`, `timeout` and `backoff` are in seconds."""
-        fields = {
-            **identity(self._parent, key),
-            "body": body,
-            "selector": inputs.selector_input(selector),
-            "title": title,
-            "labels": inputs.labels_input(labels),
-            "priority": priority,
-            "pool": pool,
-            "notBefore": inputs.instant("not_before", not_before),
-            "delaySeconds": inputs.seconds("delay", delay),
-            "deadline": inputs.instant("deadline", deadline),
-            "expiresInSeconds": inputs.seconds("expires_in", expires_in),
-            "timeoutSeconds": inputs.seconds("timeout", timeout),
-            "retry": {"maxAttempts": attempts, "backoffMs": inputs.milliseconds("backoff", backoff)},
-            "escalations": [inputs.escalation_input(each) for each in escalations],
-            "budget": inputs.amounts_input(budget),
-            "grant": inputs.grant_input(grant),
-            "detached": detached,
-        }
-        with explaining_conflicts(self._parent, key):
-            return self.decode((await self.connection.write(_SUBMIT, fields))["task"])
+    async def submit(self, body: Any, *, key: str | None = None, **options: Unpack[TaskOptions]) -> Task:
+        """Returns once the task is durable."""
+        fields = {"parentRunId": self._parent.run_id, "body": body, **task_input(options)}
+        return await self._write(_SUBMIT, fields, key)
 
     async def get(self, task_id: str) -> Task:
         return self.decode(await self.connection.read(_GET, {"id": task_id}))
@@ -166,8 +146,7 @@ class Tasks:
 
     async def send(self, task_id: str, body: Any, *, key: str | None = None) -> Task:
         """Queues a message for the task's open run, or its next."""
-        fields = {"key": identity(self._parent, key)["key"], "id": task_id, "body": body}
-        return self.decode((await self.connection.write(_SEND, fields))["task"])
+        return await self._write(_SEND, {"id": task_id, "body": body}, key)
 
     async def update(
         self,
@@ -209,6 +188,10 @@ class Tasks:
             # Otherwise `retry(*ids, states=...)` would widen to every match on the day that `ids` is empty.
             raise TypeError("Give ids or conditions. To combine them, pass the ids as `ids=`.")
         return await bulk.retry(self.connection, {"ids": task_ids} if task_ids else only, dry_run)
+
+    async def _write(self, document: str, fields: Json, key: str | None) -> Task:
+        payload = await self._parent.start(fields, key, partial(self.connection.write, document))
+        return self.decode(payload["task"])
 
     def decode(self, task: Json) -> Task:
         return Task(

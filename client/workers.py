@@ -2,23 +2,24 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Self, Unpack
 
 from muster.client import inputs
 from muster.client.connection import ERROR, PAGE_INFO, Connection, accepted
+from muster.client.functions.performer import FunctionPerformer
+from muster.client.functions.signatures import Function
 from muster.client.holding import alongside
 from muster.client.inputs import Json, Selector
-from muster.client.working.functions import Function, performer
 from muster.client.working.readiness import Reporter
-from muster.client.working.signals import stopped_by_signals
+from muster.client.working.signals import serve_until_signalled
 from muster.client.working.worker_loop import WorkerLoop, WorkerOptions
 
 _WORKER = """{
     id kind displayName status lastSeenAt concurrency { current maxConcurrent } capabilities { ref hash }
-    labels { key value } eligibility { canBid reason detail }
+    labels { key value } eligibility { canBid reason detail } definition { definitionId version hash }
 }"""
 _GET = f"query ($id: ID!) {{ worker(id: $id) {_WORKER} }}"
 _LIST = f"""query ($filter: WorkerFilter, $after: String) {{
@@ -68,6 +69,7 @@ class Worker:
 class Workers:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self._pins: dict[str, Json] = {}
 
     async def register(
         self,
@@ -113,7 +115,14 @@ class Workers:
         """Like `register`, with the fields of an `ApplyWorkerInput`. Here None clears a field."""
         patience = self._connection.link.patience
         data = await self._connection.execute(_APPLY, {"input": fields}, patience=patience)
-        return Worker.decode(accepted(data["applyWorkers"][0])["worker"])
+        worker = accepted(data["applyWorkers"][0])["worker"]
+        # Another process may register a newer version before this one begins to serve.
+        self._pins[worker["id"]] = worker["definition"]
+        return Worker.decode(worker)
+
+    def registered_pin(self, worker_id: str) -> Json | None:
+        """The worker's pin when this client last registered it."""
+        return self._pins.get(worker_id)
 
     async def get(self, worker_id: str) -> Worker:
         return Worker.decode(await self._connection.read(_GET, {"id": worker_id}))
@@ -148,12 +157,8 @@ class Workers:
 
         It then gives open runs `drain` seconds to finish, and hands back the rest.
         """
-        worker = WorkerLoop(
-            self._connection, WorkerOptions(worker_id, concurrency, ttl, drain), performer(function)
-        )
-        with stopped_by_signals(worker):
-            await worker.start()
-            await worker.serve()
+        async with self._worker_loop(worker_id, function, concurrency, ttl, drain) as worker:
+            await serve_until_signalled(worker)
 
     @asynccontextmanager
     async def serving(
@@ -166,13 +171,23 @@ class Workers:
         drain: float = 0,
     ) -> AsyncIterator[None]:
         """Like `serve`, but beside a block and until that ends. It leaves signals alone."""
-        worker = WorkerLoop(
-            self._connection, WorkerOptions(worker_id, concurrency, ttl, drain), performer(function)
-        )
-        await worker.start()
-        async with alongside(worker.serve):
-            await asyncio.sleep(0)  # A task that is cancelled before its first step would never sign off.
-            yield
+        async with self._worker_loop(worker_id, function, concurrency, ttl, drain) as worker:
+            await worker.link.run(worker.start())
+            async with alongside(lambda: worker.link.run(worker.serve())):
+                await asyncio.sleep(0)  # A task that is cancelled before its first step would never sign off.
+                yield
+
+    @asynccontextmanager
+    async def _worker_loop(
+        self, worker_id: str, function: Function, concurrency: int | None, ttl: int, drain: float
+    ) -> AsyncIterator[WorkerLoop]:
+        pin = self.registered_pin(worker_id)
+        options = WorkerOptions(worker_id, concurrency, ttl, drain, pin, one_input=True)
+        performer = FunctionPerformer(function)
+        # On the background loop, a function that blocks this one delays no renewal.
+        async with aclosing(self._connection.link.in_background()) as link:
+            connection = Connection(link, self._connection.credentials, link.patience)
+            yield WorkerLoop(connection, options, performer.perform)
 
 
 def _capabilities_input(capabilities: Iterable[str] | Mapping[str, str]) -> list[Json]:

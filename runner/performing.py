@@ -1,14 +1,15 @@
 """A command as a worker: it reads a run's messages, and its output is the result."""
 
-import asyncio
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field
+from contextlib import nullcontext
+from dataclasses import dataclass
 
 import orjson
 
 from muster.client.connection import log
-from muster.client.working.runs import HANDED_BACK, HeldRun, Settlement
+from muster.client.working.runs import HeldRun
+from muster.client.working.settlements import HANDED_BACK, Settlement
+from muster.client.working.stops import Stop
 from muster.model.errors import MusterError
 from muster.runner.commands import CannotStart, Finished, Target, Unreachable, running, target_of
 from muster.runner.results import LONGEST_OUTPUT, settlement_of
@@ -16,8 +17,6 @@ from muster.runner.streaming import OutputStream
 from muster.runner.tunnels import tunnel_variables
 
 _BY_A_SIGNAL = 128
-# A signal for a whole service may reach a command just before it reaches this process.
-_SIGNAL_SPREAD_SECONDS = 1
 
 
 @dataclass
@@ -26,36 +25,31 @@ class Command:
     streams: bool = False
     is_remote: bool = False
     """Whether the program need not be on this host."""
-    stopping: asyncio.Event = field(default_factory=asyncio.Event)
-    """Set when the worker is told to stop. Setting it stops the worker."""
     fault: CannotStart | None = None
     """Why it stopped the worker, if it did."""
 
-    async def perform(self, run: HeldRun) -> Settlement | None:
+    async def perform(self, run: HeldRun, stop: Stop) -> Settlement | None:
         """Cancelling it stops the command. None means that the run went with its machine."""
         try:
             finished = await self._execute(run)
         except Unreachable as error:
-            if await self._is_stopping_soon():
+            if await stop.begins_soon():
                 return HANDED_BACK
             await _give_up_machine(run, error)
             return None
         except (MusterError, OSError) as error:
             if isinstance(error, CannotStart) and error.is_lasting and not self.is_remote:
                 self.fault = error  # Going on would fail every task in turn.
-                self.stopping.set()
+                stop.begun.set()
                 return HANDED_BACK
             log.warning("%s could not be started. %s", run.id, error)
             return Settlement.failure(str(error))
         if finished.status:
             log.warning("%s: the command exited with %d", run.id, finished.status)
             # The signal that stops this process may be what ended the command, which is no fault of the work.
-            if self.stopping.is_set() or (finished.status > _BY_A_SIGNAL and await self._is_stopping_soon()):
+            if stop.begun.is_set() or (finished.status > _BY_A_SIGNAL and await stop.begins_soon()):
                 return HANDED_BACK
-        settlement = settlement_of(finished)
-        if run.task and settlement.outcome == "COMPLETED":  # With its token, it may have started children.
-            return await run.completion_with_children(settlement.result)
-        return settlement
+        return settlement_of(finished)
 
     async def _execute(self, run: HeldRun) -> Finished:
         target, environment = Target(), _environment(run)
@@ -70,11 +64,6 @@ class Command:
             running(target, self.argv, environment, stdin=stdin, capture=True, listener=listener) as command,
         ):
             return await command.wait(LONGEST_OUTPUT + 1)
-
-    async def _is_stopping_soon(self) -> bool:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self.stopping.wait(), _SIGNAL_SPREAD_SECONDS)
-        return self.stopping.is_set()
 
 
 def _environment(run: HeldRun) -> dict[str, str]:

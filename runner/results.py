@@ -3,7 +3,7 @@
 from typing import Any
 
 from muster.client import Json
-from muster.client.working.runs import Settlement
+from muster.client.working.settlements import Settlement
 from muster.model.errors import MusterError, Refusal
 from muster.model.limits import Limits
 from muster.runner.commands import Finished

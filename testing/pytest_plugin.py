@@ -8,7 +8,7 @@ import pytest
 from muster.testing.gateways import Endpoint, running_gateway
 
 if TYPE_CHECKING:
-    from muster.client import Client
+    from muster.client import Client, SyncClient
 
 
 @pytest.fixture
@@ -24,6 +24,15 @@ def muster(request: pytest.FixtureRequest) -> "Client":
     # A client's connections belong to one event loop, so the test's own plugin must open and close it.
     client: Client = request.getfixturevalue(_client_fixture_for(request))
     return client
+
+
+@pytest.fixture
+def muster_sync(muster_gateway: Endpoint) -> Iterator["SyncClient"]:
+    """A blocking client of `muster_gateway`, for a plain test."""
+    from muster.client import connect_sync  # noqa: PLC0415
+
+    with connect_sync(*muster_gateway) as client:
+        yield client
 
 
 @pytest.fixture
@@ -53,7 +62,7 @@ def _client_fixture_for(request: pytest.FixtureRequest) -> str:
         return "_muster_on_anyio"
     pytest.fail(
         "The fixture `muster` is for an async test that pytest-asyncio or anyio runs. Mark the test with "
-        "`pytest.mark.asyncio` or `pytest.mark.anyio`, or use the fixture `muster_gateway`.",
+        "`pytest.mark.asyncio` or `pytest.mark.anyio`, or use the fixture `muster_sync`.",
         pytrace=False,
     )
 

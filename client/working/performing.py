@@ -1,27 +1,32 @@
 """Carries one run from its beginning to its settlement, whatever does the work."""
 
 import asyncio
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 from muster.client.connection import log
-from muster.client.errors import Outage, PayloadError, RequestError
-from muster.client.working.runs import ABORTED, HANDED_BACK, HeldRun, Settlement
+from muster.client.errors import PayloadError, RequestError
+from muster.client.holding import is_a_slip
+from muster.client.working.runs import HeldRun
+from muster.client.working.settlements import ABORTED, HANDED_BACK, Settlement, describe
+from muster.client.working.stops import Stop, cancel_all, first_of
 from muster.model.errors import ErrorCode, MusterError, SetupError
 
-Performer = Callable[[HeldRun], Coroutine[Any, Any, Settlement | None]]
+Performer = Callable[[HeldRun, Stop], Coroutine[Any, Any, Settlement | None]]
 """Does a run's work, and stops when it is cancelled. None means that there is nothing left to settle."""
 
 # Codes compare as text, so these also match the `FaultCode`s of the same names.
 _UNFIT_RESULT = (ErrorCode.LIMIT_EXCEEDED, ErrorCode.INVALID_INPUT)
+_PAUSES_AFTER_SLIPS = (0.5, 1, 2, 4, 8, 16)
 
 
-async def perform(run: HeldRun, performer: Performer, giving_up: asyncio.Event) -> None:
+async def perform(run: HeldRun, performer: Performer, stop: Stop) -> None:
     """Whatever goes wrong with one run is logged, not raised: the worker goes on."""
     log.info("%s of %s begun", run.id, run.task["id"] if run.task else run.delegation_id)
     renewing = asyncio.create_task(run.keep())
-    working = asyncio.create_task(performer(run))
-    tasks = [renewing, working, *(asyncio.create_task(e.wait()) for e in (giving_up, run.abort_requested))]
+    working = asyncio.create_task(performer(run, stop))
+    interruptions = (asyncio.create_task(each.wait()) for each in (stop.giving_up, run.abort_requested))
+    tasks = [renewing, working, *interruptions]
     try:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         was_interrupted = working.cancel()
@@ -30,15 +35,13 @@ async def perform(run: HeldRun, performer: Performer, giving_up: asyncio.Event) 
             log.warning("%s Its work has been stopped.", renewing.exception())
         # Even after a failed renewal: only the gateway knows whether the run is really over.
         if settlement := _settlement(run, working, was_interrupted):
+            run.is_finished = settlement.outcome != "ABORTED"
             await settle(run, settlement)
     finally:
         await cancel_all(tasks)
-
-
-async def cancel_all(tasks: Collection[asyncio.Task[Any]]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+    if run.activities and not stop.giving_up.is_set():
+        log.warning("%s keeps its slot until the threads that it started have ended.", run.id)
+        await first_of(run.activities.wait(), stop.giving_up.wait())
 
 
 def _settlement(
@@ -50,28 +53,36 @@ def _settlement(
     if was_interrupted:
         return ABORTED if run.abort_requested.is_set() else HANDED_BACK
     log.error("%s raised an exception", run.id, exc_info=error)
-    return Settlement.failure(f"{type(error).__name__}: {error}".removesuffix(": "))
+    return Settlement.failure(describe(error))
 
 
 async def settle(run: HeldRun, settlement: Settlement) -> None:
     try:
         try:
-            await run.settle(settlement)
+            await _settle_through_slips(run, settlement)
         except (PayloadError, RequestError, SetupError) as error:
             if not isinstance(error, SetupError) and error.code not in _UNFIT_RESULT:
                 raise
             cause = f"The gateway cannot take this result. {error}"
             log.warning("%s: %s", run.id, cause)
-            settlement = Settlement.failure(cause)
-            await run.settle(settlement)
-    except Outage as outage:
-        log.warning("%s is left to expire. %s", run.id, outage)
+            # Work that has succeeded would only give the same again.
+            retryable = settlement.outcome == "FAILED" and settlement.retryable
+            settlement = Settlement.failure(cause, retryable=retryable)
+            await _settle_through_slips(run, settlement)
     except MusterError as error:
         log.warning("%s: its settle was refused. %s", run.id, error)
     else:
-        is_waiting = settlement.disposition == "WAITING"
-        log.info(
-            "%s %s",
-            run.id,
-            "requeued" if settlement.requeue else "WAITING" if is_waiting else settlement.outcome,
-        )
+        how = "requeued" if settlement.requeue else "WAITING" if settlement.is_waiting else settlement.outcome
+        log.info("%s %s", run.id, how)
+
+
+async def _settle_through_slips(run: HeldRun, settlement: Settlement) -> None:
+    """Not for ever, since this very settlement may be what the gateway fails on."""
+    for pause in _PAUSES_AFTER_SLIPS:
+        try:
+            return await run.settle(settlement)
+        except MusterError as error:
+            if not is_a_slip(error):
+                raise
+        await asyncio.sleep(pause)
+    return await run.settle(settlement)

@@ -29,8 +29,10 @@ _REPORT = """mutation ($input: ReportWorkerReadinessInput!) {
 class Reporter:
     """Reports for one worker, going on from whatever fence the gateway holds."""
 
-    def __init__(self, connection: Connection, worker_id: str) -> None:
+    def __init__(self, connection: Connection, worker_id: str, ttl_seconds: int | None = None) -> None:
+        """With `ttl_seconds`, a report of being ready lapses unless another follows."""
         self._connection = connection
+        self._ttl_seconds = ttl_seconds
         self._worker_id = worker_id
         self._fence = 0
         self._interval = _LONGEST_INTERVAL
@@ -78,7 +80,8 @@ class Reporter:
 
     async def _try(self, ready: bool, reason: str | None, patience: float) -> bool:
         """False if somebody else has reported since this one last did."""
-        fields = {"id": self._worker_id, "fence": self._fence + 1, "ready": ready, "reason": reason}
+        fields: Json = {"id": self._worker_id, "fence": self._fence + 1, "ready": ready, "reason": reason}
+        fields["ttlSeconds"] = self._ttl_seconds if ready else None
         try:
             payload = await self._connection.mutate(_REPORT, fields, patience=patience, timeout=TIMEOUT)
         except PayloadError as error:

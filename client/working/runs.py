@@ -1,22 +1,35 @@
 """Beginning, keeping and settling one run."""
 
 import asyncio
-from dataclasses import dataclass
+import math
+from contextlib import suppress
 from functools import partial
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn
+
+import orjson
 
 from muster.client import inputs, messages
-from muster.client.connection import ERROR, TIMEOUT, Connection
+from muster.client.connection import ERROR, TIMEOUT, Connection, refuses_token
+from muster.client.credentials import Credentials
+from muster.client.errors import PayloadError, RequestError, UnfitValue
 from muster.client.holding import Hold
 from muster.client.inputs import Amounts, Json
 from muster.client.leases import LEASE, Lease
 from muster.client.tasks import TASK
+from muster.client.working.activities import Activities
+from muster.client.working.settlements import HANDED_BACK, Settlement
+from muster.model.errors import ErrorCode, MusterError
+
+# A gateway may hang up on a request far over its limit, which would pass for an outage.
+_LARGEST_RESULT = 16 * 1024 * 1024
+_TOKEN_PAUSE_SECONDS = 0.5
 
 _RUN = f"id attempt abortRequested claim {{ lease {{ {LEASE} }} }}"
+_DELEGATION = f"delegation {{ id lifecycle acceptedMessage {{ sequence }} task {TASK} }}"
 _SOURCE_RUN = "sourceRun { id outcome delegation { id } }"
 _BEGIN = f"""mutation ($input: BeginRunInput!) {{
     beginRun(input: $input) {{
-        run {{ {_RUN} delegation {{ id task {TASK} }} messages {{ {messages.MESSAGE} {_SOURCE_RUN} }} }}
+        run {{ {_RUN} {_DELEGATION} messages {{ {messages.MESSAGE} {_SOURCE_RUN} }} }}
         token
         {ERROR}
     }}
@@ -25,95 +38,133 @@ _CONTINUE = f"""mutation ($input: ContinueRunInput!) {{
     continueRun(input: $input) {{ run {{ abortRequested }} {ERROR} }}
 }}"""
 _TAKE_MESSAGES = f"""mutation ($input: ContinueRunInput!) {{
-    continueRun(input: $input) {{ run {{ abortRequested delegation {{ pendingMessage {{ id }} }} }} {ERROR} }}
+    continueRun(input: $input) {{
+        run {{ abortRequested delegation {{ appliedMessage {{ sequence }} }} }} {ERROR}
+    }}
 }}"""
 _SETTLE = f"mutation ($input: SettleRunInput!) {{ settleRun(input: $input) {{ {ERROR} }} }}"
 
 
-@dataclass(frozen=True)
-class Settlement:
-    """What a run is settled with."""
-
-    outcome: str
-    result: Any = None
-    disposition: str | None = None
-    requeue: bool = False
-    retryable: bool = True
-    wait_for: tuple[str, ...] = ()
-
-    @classmethod
-    def completion(cls, result: Any) -> Self:
-        return cls("COMPLETED", result, "COMPLETED")
-
-    @classmethod
-    def failure(cls, cause: str) -> Self:
-        return cls("FAILED", {"error": cause})
-
-
-ABORTED = Settlement("ABORTED")
-HANDED_BACK = Settlement("ABORTED", requeue=True)
-
-
 class HeldRun:
     def __init__(self, connection: Connection, request: Json, payload: Json) -> None:
-        run = payload["run"]
-        self._hold = Hold(connection, "run", run["id"], request["ttlSeconds"])
+        run, delegation, link = payload["run"], payload["run"]["delegation"], connection.link
         self.id: str = run["id"]
         self.worker_id: str = request["workerId"]
-        self.delegation_id: str = run["delegation"]["id"]
+        self.delegation_id: str = delegation["id"]
+        self.is_reusable: bool = delegation["lifecycle"] == "REUSABLE"
+        self.task: Json | None = delegation["task"]
         self.attempt: int = run["attempt"]
         self.messages: list[Json] = run["messages"]
-        self.lease: Lease | None = run["claim"]["lease"] and Lease.decode(run["claim"]["lease"], self._hold)
-        self.task: Json | None = run["delegation"]["task"]
-        self.token: str = payload["token"]
-        self.own = Connection(connection.link, self.token)
+        """Those that began it."""
+        self.newest_at_start: int = delegation["acceptedMessage"]["sequence"]
+        """The sequence of the newest message that had come when it began."""
+        self.taken_to: int = self.messages[-1]["sequence"]
+        """The sequence of the newest message that it has taken."""
+        self.lease: Lease | None = run["claim"]["lease"] and Lease.decode(run["claim"]["lease"], connection)
+        self.own = Connection(link, _RunCredentials(payload["token"], self.id, connection, request), math.inf)
         """Reaches the run's delegation and children, which a worker's token does not."""
+        self.usage: Amounts = {}
+        self.activities = Activities()
+        self.is_finished = False
+        """Whether its work has been done, so that all would be done again if its settlement were dropped."""
         self.abort_requested = asyncio.Event()
-        if run["abortRequested"]:
-            self.abort_requested.set()
+        self._note_abort(run)
+        self._one_input: bool = request["oneInput"]
+        self._hold = Hold(connection, "run", self.id, request["ttlSeconds"])
+        # A run's own token outlives the expiry of the worker's. Only when both fail is a new one waited for.
+        self._ways = (Connection(link, connection.credentials, 0), connection.with_token(payload["token"]))
+
+    @property
+    def token(self) -> str:
+        return self.own.token
+
+    @property
+    def has_lost_its_token(self) -> bool:
+        return not self.own.credentials.is_replaceable
 
     async def keep(self) -> NoReturn:
         """Renews until cancelled, or raises `HoldLost`."""
         await self._hold.keep(partial(self.carry_on, is_renewal=True))
 
-    async def carry_on(
-        self, update: Any = None, usage: Amounts | None = None, *, is_renewal: bool = False
-    ) -> None:
-        # The work has had its input, so newer messages are left for the next run.
-        fields = {"update": update, "usage": inputs.amounts_input(usage), "takeMessages": False}
-        payload = await self._hold.call(_CONTINUE, fields | {"key": inputs.new_key()}, is_renewal=is_renewal)
-        if payload["run"]["abortRequested"]:
-            self.abort_requested.set()
+    async def carry_on(self, update: Any = None, *, is_renewal: bool = False) -> None:
+        """Records the update and the run's `usage`."""
+        # A machine that may have gone to another holder must be left. Other work outlasts any outage.
+        patience = self._hold.patience if is_renewal and self.lease else math.inf
+        fields = {"key": inputs.new_key(), "update": update, "takeMessages": False, **self._usage_input()}
+        self._note_abort((await self._call(_CONTINUE, fields, patience, is_renewal=is_renewal))["run"])
 
-    async def completion_with_children(self, result: Any) -> Settlement:
-        """Takes what children have reported meanwhile, or that would start the finished work again."""
-        later = partial(messages.receipts_after, self.own, self.delegation_id, self.messages[-1]["sequence"])
-        queued = {message["kind"] for message in await later() if message["state"] == "QUEUED"}
-        if queued and "INPUT" not in queued:
-            await self._take_all_messages()
-            if any((message["kind"], message["state"]) == ("INPUT", "APPLIED") for message in await later()):
-                return HANDED_BACK  # It came between the calls, and must not go unread.
-        return Settlement.completion(result)
-
-    async def _take_all_messages(self) -> None:
-        while True:
-            run = (await self._hold.call(_TAKE_MESSAGES, {"key": inputs.new_key()}))["run"]
-            if run["abortRequested"] or not run["delegation"]["pendingMessage"]:
-                return
+    async def take_messages(self) -> bool:
+        """Takes the next page, and says whether there was one."""
+        fields = {"key": inputs.new_key(), "oneInput": self._one_input}
+        run = (await self._call(_TAKE_MESSAGES, fields, math.inf))["run"]
+        self._note_abort(run)
+        before, self.taken_to = self.taken_to, run["delegation"]["appliedMessage"]["sequence"]
+        return bool(self.taken_to > before)
 
     async def settle(self, settlement: Settlement) -> None:
-        fields = {
-            "outcome": settlement.outcome,
-            "disposition": settlement.disposition,
-            "result": settlement.result,
-            "requeue": settlement.requeue,
-            "waitFor": {"children": settlement.wait_for} if settlement.wait_for else None,
-        }
-        await self._hold.call(_SETTLE, fields if settlement.retryable else fields | {"retryable": False})
+        """Outlasts any outage."""
+        if (size := len(orjson.dumps(settlement.result))) > _LARGEST_RESULT:
+            raise UnfitValue(f"It has {size:,} bytes, and so exceeds `limits.body_bytes`.")
+        fields = settlement.as_input(of_task=self.task is not None) | self._usage_input()
+        await self._call(_SETTLE, fields, math.inf)
+
+    async def _call(self, document: str, fields: Json, patience: float, *, is_renewal: bool = False) -> Json:
+        call = partial(self._hold.call_through, is_renewal=is_renewal)
+        for connection in self._ways:
+            try:
+                return await call(connection, document, fields, patience)
+            except MusterError as error:
+                is_anothers = isinstance(error, PayloadError) and error.code == ErrorCode.PERMISSION_DENIED
+                if not (refuses_token(error) or is_anothers):
+                    raise
+        return await call(self._hold.connection, document, fields, patience)
+
+    def _usage_input(self) -> Json:
+        return {"usage": inputs.amounts_input(self.usage)} if self.usage else {}
+
+    def _note_abort(self, run: Json) -> None:
+        if run["abortRequested"]:
+            self.abort_requested.set()
+
+
+class _RunCredentials(Credentials):
+    """A run's token ends with the worker's. Repeating the poll under the worker's new one gives another."""
+
+    is_replaceable = True
+
+    def __init__(self, token: str, run_id: str, connection: Connection, request: Json) -> None:
+        super().__init__(token)
+        self._run_id = run_id
+        self._repeat_poll = partial(begin, connection, request, wait=0, patience=math.inf)
+        self._lock = asyncio.Lock()
+
+    async def replace(self, refused: str) -> bool:
+        async with self._lock:
+            if self.token == refused and self.is_replaceable:
+                with suppress(MusterError):
+                    self.token = await self._new_token() or refused
+                self.is_replaceable = self.token != refused
+        return self.token != refused
+
+    async def _new_token(self) -> str | None:
+        while run := await self._repeat_poll():
+            if run.id != self._run_id:  # The worker's new token is of a principal to which the key was new.
+                await run.settle(HANDED_BACK)
+                break
+            try:
+                await run.own.with_token(run.token).execute("{ __typename }", patience=math.inf)
+            except RequestError as error:
+                if not refuses_token(error):
+                    raise
+                # A gateway honours a revoked token for a few seconds, but not the tokens that it makes.
+                await asyncio.sleep(_TOKEN_PAUSE_SECONDS)
+            else:
+                return run.token
+        return None
 
 
 async def begin(connection: Connection, request: Json, *, wait: float, patience: float) -> HeldRun | None:
-    """`request` has `key`, `workerId` and `ttlSeconds`. Returns None if there is no work."""
+    """`request` is a `BeginRunInput`. Returns None if there is no work."""
     fields = request | {"waitMs": round(wait * 1000)}
     payload = await connection.mutate(_BEGIN, fields, patience=patience, timeout=wait + TIMEOUT)
     return HeldRun(connection, request, payload) if payload["run"] else None

@@ -5,18 +5,19 @@ import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NoReturn
 
 from muster.client import inputs
 from muster.client.connection import TIMEOUT, Connection, log
-from muster.client.errors import Outage, PayloadError
+from muster.client.errors import Outage, PayloadError, RequestError
 from muster.client.holding import is_a_slip
 from muster.client.inputs import Json
 from muster.client.retrying import pause_after
 from muster.client.working import runs
-from muster.client.working.performing import Performer, cancel_all, perform, settle
+from muster.client.working.performing import Performer, perform, settle
 from muster.client.working.readiness import Reporter
-from muster.model.errors import ErrorCode, MusterError, SetupError
+from muster.client.working.settlements import HANDED_BACK
+from muster.client.working.stops import Stop, cancel_all, first_of
+from muster.model.errors import ErrorCode, FaultCode, MusterError, SetupError
 
 # Seconds.
 _POLL = 15.0
@@ -24,12 +25,14 @@ _CEILING_INTERVAL = 5.0
 _REFUSAL_PAUSE = 0.5
 _PARTING_PATIENCE = 3.0
 _PARTING_TIMEOUT = 20.0
+_READINESS_TTL = 45
 
 _MOST_POLLS = 16
 
 _WORKER = """query ($id: ID!) {
     worker(id: $id) {
         status archivedAt subject { kind } concurrency { maxConcurrent } readiness { ready fence }
+        definition { definitionId version hash }
     }
 }"""
 
@@ -40,6 +43,9 @@ class WorkerOptions:
     concurrency: int | None
     ttl_seconds: int
     drain_seconds: float
+    pin: Json | None = None
+    """The definition that this process runs. By default, the worker's pin at the start."""
+    one_input: bool = False
 
     def __post_init__(self) -> None:
         if self.concurrency is not None and self.concurrency < 1:
@@ -50,20 +56,22 @@ class WorkerOptions:
 
 
 class WorkerLoop:
-    def __init__(
-        self,
-        connection: Connection,
-        options: WorkerOptions,
-        performer: Performer,
-        stopping: asyncio.Event | None = None,
-    ) -> None:
-        self._connection = connection
+    """All but `stop` is called on the loop of its link."""
+
+    def __init__(self, connection: Connection, options: WorkerOptions, performer: Performer) -> None:
+        self.link = link = connection.link
+        # A rotation may revoke the old token a little before the new one is in place.
+        self._connection = Connection(
+            link, connection.credentials, link.patience, token_patience=link.patience
+        )
         self._options = options
         self._performer = performer
+        self._pin = options.pin
         self._reporter: Reporter | None = None
-        self._stopping = stopping or asyncio.Event()
-        self._giving_up = asyncio.Event()
-        self._performing: set[asyncio.Task[None]] = set()
+        self._stop = Stop()
+        self._performing: dict[asyncio.Task[None], runs.HeldRun] = {}
+        self.has_abandoned_work = False
+        """Whether it has left while code of a run went on."""
         self._unanswered: set[str] = set()
         """The keys of polls that may have taken a run. Each is repeated until the gateway answers."""
         self._polls_at_once = 1
@@ -76,39 +84,42 @@ class WorkerLoop:
         """Reports ready. Raises if the gateway is away, or turns the caller away."""
         await self._connection.check_address()
         worker = await self._read_worker()
+        self._pin = self._pin or worker["definition"]
         if worker["subject"]["kind"] != "RECIPIENT":
-            self._reporter = Reporter(self._connection, self._options.worker_id)
+            self._reporter = Reporter(self._connection, self._options.worker_id, _READINESS_TTL)
             await self._reporter.sign_on(worker["readiness"])
         log.info("Working as %s", self._options.worker_id)
 
     async def serve(self) -> None:
-        """Until it is stopped or cancelled, or the gateway turns the caller away."""
-        tasks = [asyncio.create_task(self._stopping.wait()), asyncio.create_task(self._take_runs())]
-        if self._reporter:
-            tasks.append(asyncio.create_task(self._reporter.heartbeat()))
+        """Until it is stopped or cancelled, its pin is stale, or the gateway turns the caller away."""
+        duties = [self._stop.begun.wait(), self._take_runs()]
         try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            await asyncio.gather(*done)
+            await first_of(*duties, *([self._reporter.heartbeat()] if self._reporter else []))
+        except asyncio.CancelledError:
+            self._stop.begun.set()
+            raise
         finally:
-            await cancel_all(tasks)
             await self._leave()
 
     def stop(self) -> None:
-        """Takes no more runs. A second call also ends the drain."""
-        (self._giving_up if self._stopping.is_set() else self._stopping).set()
+        """Takes no more runs. A second call also ends the drain. Any thread or signal handler may call it."""
+        self.link.loop.call_soon_threadsafe(self._stop.advance)
 
-    async def _take_runs(self) -> NoReturn:
+    async def _take_runs(self) -> None:
         while True:
             try:
                 await self._poll_for_room()
                 self._obstacle = None
             except PayloadError as error:
+                if error.code == ErrorCode.DEFINITION_MISMATCH:
+                    log.warning("Stopping once the open runs have finished. %s", error)
+                    return
                 if error.code not in (ErrorCode.REFUSED, ErrorCode.ENDED, ErrorCode.UNAVAILABLE):
                     raise
                 self._note_obstacle(f"Waiting. {error}")
                 await asyncio.sleep(_REFUSAL_PAUSE)
             except MusterError as error:
-                if not isinstance(error, Outage) and not is_a_slip(error):
+                if not (isinstance(error, Outage) or is_a_slip(error) or _is_too_large(error)):
                     raise
                 self._note_obstacle(f"Still trying. {error}")
                 await pause_after(error, _REFUSAL_PAUSE)
@@ -139,19 +150,30 @@ class WorkerLoop:
         """Whether it took a run."""
         try:
             run = await self._begin(key, wait, self._connection.link.patience)
-        except PayloadError as error:
-            if error.code != ErrorCode.UNAVAILABLE:
+        except MusterError as error:
+            is_refused = isinstance(error, PayloadError) and error.code != ErrorCode.UNAVAILABLE
+            if is_refused or _is_too_large(error):
                 self._unanswered.remove(key)
             raise
         self._unanswered.remove(key)
         if run:
-            task = asyncio.create_task(perform(run, self._performer, self._giving_up))
-            self._performing.add(task)
-            task.add_done_callback(self._performing.discard)
+            task = asyncio.create_task(perform(run, self._performer, self._stop))
+            self._performing[task] = run
+            task.add_done_callback(self._forget)
         return run is not None
 
+    def _forget(self, task: asyncio.Task[None]) -> None:
+        if self._performing.pop(task).activities:
+            self.has_abandoned_work = True
+
     async def _begin(self, key: str, wait: float, patience: float) -> runs.HeldRun | None:
-        request = {"key": key, "workerId": self._options.worker_id, "ttlSeconds": self._options.ttl_seconds}
+        request = {
+            "key": key,
+            "workerId": self._options.worker_id,
+            "ttlSeconds": self._options.ttl_seconds,
+            "definition": self._pin,
+            "oneInput": self._options.one_input,
+        }
         return await runs.begin(self._connection, request, wait=wait, patience=patience)
 
     async def _read_worker(self) -> Json:
@@ -166,6 +188,8 @@ class WorkerLoop:
         return worker
 
     async def _look_at_worker(self) -> None:
+        # So that new runs, whose tokens commands hold, do not depend on a token that is about to be revoked.
+        await self._connection.adopt_new_token()
         worker = await self._read_worker()
         # A poll is refused only when its wait is over, and until then all would seem well.
         if worker["status"] not in (self._status, "ACTIVE"):
@@ -183,31 +207,28 @@ class WorkerLoop:
             log.warning("%s", obstacle)
 
     async def _leave(self) -> None:
-        self._stopping.set()
-        parting = [asyncio.create_task(self._sign_off()), *self._performing]
+        stop, parting = self._stop, [asyncio.create_task(self._sign_off()), *self._performing]
         try:
-            await self._drain()
-            self._giving_up.set()
-            _, late = await asyncio.wait(parting, timeout=_PARTING_TIMEOUT)
-            if late:
+            if not stop.begun.is_set():  # Nobody has asked for a stop, so the runs take their time.
+                with suppress(asyncio.CancelledError):
+                    await self._wait_for_runs(stop.begun)
+                stop.begun.set()
+            if self._performing and (seconds := self._options.drain_seconds) > 0:
+                log.info("Draining for up to %g s. Open runs: %d.", seconds, len(self._performing))
+                await self._wait_for_runs(stop.giving_up, seconds)
+            stop.giving_up.set()
+            await asyncio.wait(parting, timeout=_PARTING_TIMEOUT)
+            if finished := [task for task, run in self._performing.items() if run.is_finished]:
+                log.warning("Waiting for the gateway to take %d results. A signal gives up.", len(finished))
+                await first_of(asyncio.wait(finished), stop.insisted.wait())
+            if not all(task.done() for task in parting):
                 log.warning("Gave up waiting for the gateway or the work. Open runs are left to expire.")
         finally:
             await cancel_all(parting)
 
-    async def _drain(self) -> None:
-        if not self._performing or self._options.drain_seconds <= 0:
-            return
-        log.info(
-            "Draining for up to %g s. Open runs: %d.", self._options.drain_seconds, len(self._performing)
-        )
-        ends = [
-            asyncio.create_task(asyncio.wait(self._performing)),
-            asyncio.create_task(self._giving_up.wait()),
-        ]
-        try:
-            await asyncio.wait(ends, timeout=self._options.drain_seconds, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            await cancel_all(ends)
+    async def _wait_for_runs(self, until: asyncio.Event, timeout: float | None = None) -> None:
+        if self._performing:
+            await first_of(asyncio.wait(list(self._performing), timeout=timeout), until.wait())
 
     async def _sign_off(self) -> None:
         try:
@@ -217,6 +238,11 @@ class WorkerLoop:
                 # Only a replay can tell whether the abandoned poll took a run. A refusal means it did not.
                 with suppress(PayloadError):
                     if run := await self._begin(key, 0, _PARTING_PATIENCE):
-                        await settle(run, runs.HANDED_BACK)
+                        await settle(run, HANDED_BACK)
         except MusterError as error:
             log.warning("Could not tell the gateway of the stop. %s", error)
+
+
+def _is_too_large(error: MusterError) -> bool:
+    """A run that no answer can hold is left to be lost, and the worker goes on."""
+    return isinstance(error, RequestError) and error.code == FaultCode.LIMIT_EXCEEDED

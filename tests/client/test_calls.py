@@ -72,7 +72,7 @@ async def test_mistakes_are_named_and_submit_nothing(muster):
     with pytest.raises(SetupError, match="time zone"):
         await muster.tasks.submit("job", deadline=datetime.now(UTC).replace(tzinfo=None))
     with pytest.raises(SetupError, match="JSON"):
-        await muster.tasks.submit({1, 2})
+        await muster.tasks.submit(object())
     with pytest.raises(PayloadError, match="no task `tsk_0`") as missing:
         await muster.tasks.get("tsk_0")
     with pytest.raises(RequestError, match="nonsense"):

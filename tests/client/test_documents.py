@@ -7,11 +7,10 @@ import re
 from graphql import build_schema, parse, validate
 
 import muster.client
-from muster.client import Client
+from muster.client import delegations, tasks
 from tests.docs.manual import ROOT, each
 
 SCHEMA = build_schema((ROOT / "schema/schema.graphql").read_text())
-CLIENT = Client(link=None, token="")
 
 DOCUMENTS = {
     f"{module.name}.{name}": value
@@ -19,7 +18,9 @@ DOCUMENTS = {
     for name, value in vars(importlib.import_module(module.name)).items()
     if isinstance(value, str) and re.match(r"(query|mutation|subscription) [({]", value)
 }
-DOCUMENTS |= {name: getattr(CLIENT, name).endings.document(100) for name in ("tasks", "delegations")}
+for kind in (tasks.KIND, delegations.KIND):
+    DOCUMENTS[f"live {kind.root_field}"] = kind.live_document(100)
+    DOCUMENTS[f"outcome of {kind.root_field}"] = kind.query(100, kind.outcome)
 
 
 @each("document", DOCUMENTS)

@@ -3,12 +3,12 @@
 import asyncio
 import logging
 import secrets
-import time
 
 import pytest
 
 from muster.client import Failure, NotCompleted, RequestError, connect
 from muster.client.working import runs, worker_loop
+from tests.client.functions import reasons_of
 from tests.support.tasks import read_task, until_task
 from tests.support.waiting import eventually
 from tests.support.workers import read
@@ -40,10 +40,6 @@ class Gate:
         return "through"
 
 
-async def reasons_of(client, task):
-    return [run["endReason"] for run in (await read_task(client, vars(task), "runs { endReason }"))["runs"]]
-
-
 async def test_what_it_returns_or_raises_settles_the_run(muster, caplog):
     async def work(run):
         match run.body, run.task.failures:
@@ -54,7 +50,7 @@ async def test_what_it_returns_or_raises_settles_the_run(muster, caplog):
             case "hopeless", _:
                 raise Failure({"why": "closed"}, retryable=False)
             case "unfit", _:
-                return {1, 2}
+                return object()
         return {"after": run.task.failures}
 
     async def outcome(body, attempts):
@@ -70,12 +66,6 @@ async def test_what_it_returns_or_raises_settles_the_run(muster, caplog):
         assert await outcome("hopeless", 5) == (1, {"why": "closed"})
         assert "JSON" in (await outcome("unfit", 1))[1]["error"]
     assert 'raise ValueError("no such ticket")' in caplog.text
-
-
-@on_sqlite_alone
-async def test_a_function_that_would_block_is_refused_at_once(muster):
-    with pytest.raises(TypeError, match="async def"):
-        await muster.workers.serve("bot", lambda run: run.body)
 
 
 async def test_it_keeps_to_its_concurrency_and_hands_back_when_it_stops(muster, client):
@@ -163,29 +153,6 @@ async def test_waiting_for_children_holds_no_slot_and_needs_only_a_worker_token(
     assert len([task async for task in muster.tasks.list()]) == 3
 
 
-async def test_branches_find_their_own_children_whichever_is_ahead(muster):
-    calls = []
-
-    async def work(run):
-        if run.body != "parent":
-            return run.body
-
-        async def branch(name, is_slow):
-            first = await run.tasks.submit(f"{name}1")
-            await asyncio.sleep(0.3 * is_slow)
-            return first, await run.tasks.submit(f"{name}2")
-
-        calls.append(run)
-        is_odd = len(calls) % 2
-        branches = await asyncio.gather(branch("p", is_odd), branch("q", not is_odd))
-        children = [*branches[0], *branches[1], await run.delegations.start("bot", "d")]
-        return [await run.wait_for(child) for child in children]
-
-    async with muster.workers.serving("bot", work):
-        assert await (await muster.tasks.submit("parent")).result() == ["p1", "p2", "q1", "q2", "d"]
-    assert len(calls) > 1
-
-
 async def test_a_question_expires_by_when_it_was_first_asked(muster):
     async def work(run):
         with pytest.raises(NotCompleted) as raised:
@@ -212,17 +179,6 @@ async def test_a_mistake_with_children_is_named(muster, mistake, advice):
         with pytest.raises(NotCompleted) as raised:
             await (await muster.tasks.submit("parent")).result()
     assert advice in raised.value.result["error"]
-
-
-@on_sqlite_alone
-async def test_a_function_that_blocks_is_named_in_the_log(muster, caplog):
-    async def block(run):
-        await run.report("about to")
-        time.sleep(1.5)  # noqa: ASYNC251
-
-    async with muster.workers.serving("bot", block, ttl=2):
-        await muster.tasks.submit(1)
-        await eventually(lambda: "was blocked" in caplog.text)
 
 
 async def test_a_child_that_is_awaited_within_the_run_does_not_start_it_again(muster, client):

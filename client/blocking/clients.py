@@ -1,0 +1,83 @@
+"""The way in for blocking code: `connect_sync`, and the client that it gives."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Self
+
+from anyio.from_thread import start_blocking_portal
+
+from muster.client.background import Blocker
+from muster.client.blocking.layers import Layer, blocking, iterating, same
+from muster.client.blocking.work import SyncDelegations, SyncTasks
+from muster.client.connecting import Client, new_client
+from muster.client.credentials import TokenSource
+from muster.client.functions.signatures import Function
+from muster.client.links import PATIENCE
+from muster.client.workers import Workers
+
+
+class SyncWorkers(Layer[Workers]):
+    register = blocking(Workers.register, same)
+    apply = blocking(Workers.apply, same)
+    get = blocking(Workers.get, same)
+    list = iterating(Workers.list, same)
+    report = blocking(Workers.report, same)
+
+    def serve(
+        self,
+        worker_id: str,
+        function: Function,
+        *,
+        concurrency: int | None = None,
+        ttl: int = 60,
+        drain: float = 0,
+    ) -> None:
+        """Calls `function` for each of the worker's runs, until SIGTERM or Ctrl-C."""
+        asyncio.run(self._twin.serve(worker_id, function, concurrency=concurrency, ttl=ttl, drain=drain))
+
+    @contextmanager
+    def serving(
+        self,
+        worker_id: str,
+        function: Function,
+        *,
+        concurrency: int | None = None,
+        ttl: int = 60,
+        drain: float = 0,
+    ) -> Iterator[None]:
+        """Like `serve`, but beside a block and until that ends. It leaves signals alone."""
+        serving = self._twin.serving(worker_id, function, concurrency=concurrency, ttl=ttl, drain=drain)
+        with start_blocking_portal() as portal, portal.wrap_async_context_manager(serving):
+            yield
+
+
+class SyncClient(Layer[Client]):
+    def __init__(self, twin: Client) -> None:
+        super().__init__(twin, block := Blocker())
+        self.run_id = twin.run_id
+        self.workers = SyncWorkers(twin.workers, block)
+        self.tasks = SyncTasks(twin.tasks, block)
+        self.delegations = SyncDelegations(twin.delegations, block)
+
+    execute = blocking(Client.execute, same)
+    mutate = blocking(Client.mutate, same)
+    nodes = iterating(Client.nodes, same)
+    live = iterating(Client.live, same)
+    follow = iterating(Client.follow, same)
+
+    def close(self) -> None:
+        self._block(self._twin.link.aclose())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def connect_sync(
+    url: str | None = None, token: TokenSource | None = None, *, patience: float = PATIENCE
+) -> SyncClient:
+    """Like `connect`, for blocking code. Threads may share the client, and it may be made before a fork."""
+    return SyncClient(new_client(url, "`url`", token, patience, loop=None))

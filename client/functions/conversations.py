@@ -1,0 +1,85 @@
+"""Calls a delegation's function for each INPUT, in order.
+
+A run takes one INPUT at most, and most runs are one call. But a function that waits for children is woken by
+their reports or by the next INPUT, and must first finish the one that it had. A bookmark says which.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from muster.client.functions.calls import Call
+from muster.client.functions.inbox import input_at, inputs_after
+from muster.client.functions.steps import OWN_PREFIX, SavedSteps
+from muster.client.messages import Message
+from muster.client.working.runs import HeldRun
+from muster.client.working.settlements import Settlement
+
+_RUN_OF_MESSAGE = """query ($id: ID!, $after: Int!) {
+    delegation(id: $id) { messages(afterSequence: $after, first: 1) { run { outcome disposition result } } }
+}"""
+
+
+@dataclass(frozen=True)
+class _Bookmark:
+    """Where a run left off."""
+
+    taken_to: int = 0
+    resume: int | None = None
+    """The INPUT whose call waits for children."""
+    ignores_reports: bool = False
+    """Whether the last call was finished, so that its children's reports are no reason for another."""
+
+
+class Conversation:
+    def __init__(self, held: HeldRun, call_function: Callable[[Call], Awaitable[Settlement]]) -> None:
+        self._held = held
+        self._call_function = call_function
+        self._saved = SavedSteps(held, f"{OWN_PREFIX}bookmark/")
+
+    async def carry_on(self) -> Settlement:
+        held, page = self._held, [Message.decode(each) for each in self._held.messages]
+        marks = [_Bookmark(), *(_Bookmark(**each) for each in (await self._saved.read()).values())]
+        # A run whose messages have come again was never settled, so its bookmark does not count.
+        start = next(each for each in reversed(marks) if each.taken_to < page[0].sequence)
+        message = next((each for each in page if each.kind == "INPUT"), None)
+        if start.resume:
+            message = await input_at(held, start.resume)
+        elif not message and start.ignores_reports:
+            return await self._repeat_answer(start.taken_to)
+        call, settlement = await self._call_for_each(message or await self._newest_input())
+        # Until there is a child there is no report, and nothing to wait for.
+        if settlement.outcome != "ABORTED" and (
+            call.children.has_any or settlement.wait_for or len(marks) > 1
+        ):
+            resume = call.message.sequence if settlement.wait_for else None
+            is_finished = not (settlement.is_waiting or call.has_read_messages)
+            await self._saved.save(held.id, vars(_Bookmark(held.taken_to, resume, is_finished)))
+        return settlement
+
+    async def _call_for_each(self, message: Message) -> tuple[Call, Settlement]:
+        """Goes on through the INPUTs that were taken while this one was unfinished."""
+        while True:
+            settlement = await self._call_function(call := Call(self._held, message))
+            is_fatal = settlement.outcome == "FAILED" and not self._held.is_reusable
+            if settlement.wait_for or settlement.outcome == "ABORTED" or is_fatal:
+                return call, settlement
+            if not (following := await call.reader.first_unread()):
+                return call, settlement
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError
+            await self._held.carry_on(settlement.result)  # A run has room for one result.
+            message = following
+
+    async def _newest_input(self) -> Message:
+        held, after, newest = self._held, 0, None
+        while page := [each for each in await inputs_after(held, after) if each["sequence"] <= held.taken_to]:
+            newest = next((each for each in reversed(page) if each["state"] != "CANCELLED"), newest)
+            after = page[-1]["sequence"]
+        return Message.decode(newest) if newest else await input_at(held, 1)
+
+    async def _repeat_answer(self, sequence: int) -> Settlement:
+        """A delegation's result is that of its last run."""
+        variables = {"id": self._held.delegation_id, "after": sequence - 1}
+        [message] = (await self._held.own.read(_RUN_OF_MESSAGE, variables))["messages"]
+        return Settlement(**message["run"])

@@ -1,0 +1,124 @@
+"""Runs the program's own code, on its loop or in a thread, and lets nothing that it does get out."""
+
+import asyncio
+import contextvars
+import inspect
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from muster.client import background, values
+from muster.client.blocking.runs import SyncRun
+from muster.client.errors import Failure, UnfitValue
+from muster.client.functions import branches
+from muster.client.functions.calls import Call
+from muster.client.functions.runs import Run
+from muster.client.functions.signatures import Signature
+
+
+@dataclass
+class Outcome:
+    result: Any = None
+    """Encoded. It is also that of a `Failure`."""
+    error: BaseException | None = None
+
+
+@dataclass(frozen=True)
+class Invocation:
+    outcome: Future[Outcome]
+    cancel: Callable[[], None]
+
+
+class Invoker:
+    """It is made where the function should run: on that loop, with those context variables."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._signature = Signature(function)
+        self._context = contextvars.copy_context()
+        self._loop = asyncio.get_running_loop()
+        if self._signature.is_async:
+            branches.follow(self._loop)
+
+    def start(self, call: Call) -> Invocation:
+        context, outcome, ended = self._context.copy(), Outcome(), Future[Outcome]()
+        end_activity = call.held.activities.begin()
+
+        def end(*_: object) -> None:
+            end_activity()
+            ended.set_result(outcome)
+
+        if self._signature.is_async:
+            context.run(branches.current.set, None)
+            outcome.error = asyncio.CancelledError()  # It stands if the task is cancelled before it begins.
+            job = context.run(background.Job, self._loop, self._await(call, outcome))
+            job.outcome.add_done_callback(end)
+            return Invocation(ended, job.cancel)
+        # A daemon, so that a function which never returns cannot keep the process alive.
+        arguments = (self._call, call, outcome, end)
+        threading.Thread(target=context.run, args=arguments, name=call.held.id, daemon=True).start()
+        return Invocation(ended, call.blocker.cancel)
+
+    async def let_tasks_run(self) -> None:
+        """Returns once the function's loop has run what was ready."""
+        if self._signature.is_async:
+            await asyncio.shield(asyncio.wrap_future(background.Job(self._loop, asyncio.sleep(0)).outcome))
+
+    async def _await(self, call: Call, outcome: Outcome) -> None:
+        with _contained(call, outcome):
+            body = self._signature.body_arguments(call.message.body)
+            outcome.result = await self._function(Run(call), *body)
+
+    def _call(self, call: Call, outcome: Outcome, end: Callable[[], None]) -> None:
+        with _contained(call, outcome):
+            body = self._signature.body_arguments(call.message.body)
+            outcome.result = self._function(SyncRun(call), *body)
+        end()
+
+
+@contextmanager
+def _contained(call: Call, outcome: Outcome) -> Iterator[None]:
+    """The result is encoded here too, since a model's serializers are the program's code."""
+    process, outcome.error = os.getpid(), None
+    branches.current.set(branches.Branch(call.held.activities))
+    try:
+        yield
+    except BaseException as error:
+        outcome.error = _sole(error)
+    if os.getpid() != process:
+        _end_forked_child(outcome.error)
+    try:
+        outcome.result = _encoded(
+            outcome.error.result if isinstance(outcome.error, Failure) else outcome.result
+        )
+    except BaseException as error:
+        outcome.result, outcome.error = None, error
+
+
+def _encoded(result: object) -> Any:
+    if inspect.iscoroutine(result):
+        result.close()
+        raise UnfitValue("The function returned a coroutine. Is an `await` missing, or an `async`?")
+    return values.encode(result, "result")
+
+
+def _sole(error: BaseException) -> BaseException:
+    """A `Failure` that is raised within a task group keeps its meaning."""
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    return error
+
+
+def _end_forked_child(error: BaseException | None) -> None:
+    """Otherwise it would go on as a copy of the worker."""
+    code = error.code if isinstance(error, SystemExit) else error
+    if isinstance(code, BaseException):
+        traceback.print_exception(code)
+    sys.stdout.flush()
+    os._exit(code if isinstance(code, int) else int(code is not None))

@@ -1,0 +1,89 @@
+"""A child task for each of many items."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from muster.client.connection import ERROR
+from muster.client.errors import PayloadError
+from muster.client.functions.calls import Call
+from muster.client.functions.children import digest_of, explained
+from muster.client.functions.steps import OWN_PREFIX
+from muster.client.inputs import Json
+from muster.model.errors import SetupError
+
+CONCURRENCY = 10_000
+"""The default of `limits.live_children`."""
+
+_BATCH_ITEMS = 100
+_BATCH_BYTES = 512 * 1024
+_SUBMIT = f"""mutation ($inputs: [SubmitTaskInput!]!) {{
+    submitTasks(inputs: $inputs) {{ task {{ id }} {ERROR} }}
+}}"""
+
+
+class Map:
+    """The ids of each batch are saved in a step, so a later call submits only what is new."""
+
+    def __init__(
+        self, call: Call, bodies: list[Any], options: Json, concurrency: int, key: str | None
+    ) -> None:
+        """`bodies` and `options` are encoded."""
+        if concurrency < 1:
+            raise SetupError("`concurrency` must be 1 or more.")
+        self._call = call
+        self._bodies = bodies
+        self._options = options
+        self._concurrency = concurrency
+        self._own_key = key
+        self._digest = digest_of([bodies, options, concurrency])
+        self._ids: list[str] = []
+
+    async def results(self) -> list[Any]:
+        """In the order of the items. What did not complete has a `NotCompleted`."""
+        call, ids, size = self._call, self._ids, self._concurrency
+        with call.suspension.deferred():
+            key = await call.children.key_for({"map": self._digest}, self._own_key)
+            saved = await call.saved.read()
+        while batch := saved.get(self._next_step(key)):
+            ids += batch
+        # A wave is begun only when the one before it has ended, so only the last can be open.
+        for start in range(max(len(ids) - 1, 0) // size * size, len(self._bodies), size):
+            with call.suspension.deferred():
+                for inputs in self._batches(key, start + size):
+                    await self._submit(key, inputs)
+            await call.suspension.until(dict.fromkeys(ids[start:], call.tasks.endings))
+        with call.suspension.deferred():
+            return await call.tasks.endings.results(ids)
+
+    def _next_step(self, key: str) -> str:
+        return f"{OWN_PREFIX}map/{key}/{self._digest}/{len(self._ids)}"
+
+    def _batches(self, key: str, end: int) -> Iterator[list[Json]]:
+        batch, size = list[Json](), 0
+        for index, body in enumerate(self._bodies[len(self._ids) : end], len(self._ids)):
+            fields = self._options | {
+                "key": f"{key}/{index}",
+                "parentRunId": self._call.held.id,
+                "body": body,
+            }
+            weight = len(orjson.dumps(fields))
+            if batch and (len(batch) == _BATCH_ITEMS or size + weight > _BATCH_BYTES):
+                yield batch
+                batch, size = [], 0
+            batch.append(fields)
+            size += weight
+        if batch:
+            yield batch
+
+    async def _submit(self, key: str, inputs: list[Json]) -> None:
+        own = self._call.held.own
+        payloads = (await own.execute(_SUBMIT, {"inputs": inputs}, patience=own.patience))["submitTasks"]
+        for index, payload in enumerate(payloads, len(self._ids)):
+            if payload["error"]:
+                error = explained(PayloadError(payload["error"]), self._own_key)
+                raise PayloadError(error.details | {"message": f"`items[{index}]`: {error}"})
+        batch = [payload["task"]["id"] for payload in payloads]
+        await self._call.saved.save(self._next_step(key), batch)
+        self._ids += batch

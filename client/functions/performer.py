@@ -1,0 +1,101 @@
+"""A function as a worker: calls it for a run, and says how that run is settled."""
+
+import asyncio
+import signal
+import subprocess
+from concurrent.futures import BrokenExecutor
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from muster.client.connection import log, refuses_token
+from muster.client.errors import Failure, RequestError, UnfitValue
+from muster.client.functions.calls import Call
+from muster.client.functions.conversations import Conversation
+from muster.client.functions.inbox import input_at
+from muster.client.functions.invoking import Invoker, Outcome
+from muster.client.functions.signatures import Function
+from muster.client.messages import Message
+from muster.client.working.runs import HeldRun
+from muster.client.working.settlements import HANDED_BACK, Settlement, describe
+from muster.client.working.stops import Stop, cancel_all, first_of
+
+_GRACE_SECONDS = 5  # As long as a command has between SIGTERM and SIGKILL.
+_STOPPED_STATUSES = {status for each in (signal.SIGINT, signal.SIGTERM) for status in (-each, 128 + each)}
+
+
+class FunctionPerformer:
+    def __init__(self, function: Function) -> None:
+        self._invoker = Invoker(function)
+
+    async def perform(self, held: HeldRun, stop: Stop) -> Settlement:
+        if held.task is None:
+            return await Conversation(held, partial(self._call, stop)).carry_on()
+        first = Message.decode(held.messages[0])
+        call = Call(held, first if first.sequence == 1 else await input_at(held, 1))
+        settlement = await self._call(stop, call)
+        if settlement.outcome != "COMPLETED":
+            return settlement
+        if call.reader.is_listening and await call.reader.first_unread():
+            return HANDED_BACK  # It came as the function ended.
+        # A function that does not look for messages would gain nothing from being called again for one.
+        wants_more = call.reader.is_listening or call.has_read_messages
+        return settlement if wants_more else replace(settlement, finish="ALWAYS")
+
+    async def _call(self, stop: Stop, call: Call) -> Settlement:
+        invocation = self._invoker.start(call)
+        ended = asyncio.wrap_future(invocation.outcome)
+        suspending = asyncio.create_task(call.suspension.due(self._invoker.let_tasks_run))
+        try:
+            await asyncio.wait(
+                list[asyncio.Future[Any]]((ended, suspending)), return_when=asyncio.FIRST_COMPLETED
+            )
+            if is_suspended := not ended.done():
+                invocation.cancel()
+                await asyncio.wait([ended])
+        except asyncio.CancelledError:
+            invocation.cancel()
+            await first_of(call.held.activities.wait(), _grace(stop))
+            outcome = invocation.outcome.result() if invocation.outcome.done() else None
+            # What has been finished all the same is not done again.
+            if suspending.done() or not outcome or not isinstance(outcome.error, Failure | None):
+                raise
+            is_suspended = False
+        finally:
+            call.suspension.close()
+            call.blocker.cancel()
+            await cancel_all([suspending])
+        await call.reader.close()
+        if not is_suspended:
+            return await _settlement(call.held, invocation.outcome.result(), stop)
+        settlement = suspending.result()
+        return HANDED_BACK if call.reader.took_a_report and not settlement.wait_for else settlement
+
+
+async def _grace(stop: Stop) -> None:
+    await stop.giving_up.wait()
+    await asyncio.sleep(_GRACE_SECONDS)
+
+
+async def _settlement(held: HeldRun, outcome: Outcome, stop: Stop) -> Settlement:
+    match error := outcome.error:
+        case None:
+            return Settlement.completion(outcome.result)
+        case Failure(retryable=retryable, retry_after=retry_after):
+            return Settlement("FAILED", outcome.result, retryable=retryable, retry_after=retry_after)
+        case UnfitValue():
+            log.error("%s failed. %s", held.id, error)
+            return Settlement.failure(str(error), retryable=False)
+    # The signal that stops this process may be what ended the function, which is no fault of the work.
+    is_blameless = stop.begun.is_set() or (_may_come_of_a_signal(error) and await stop.begins_soon())
+    if is_blameless or (isinstance(error, RequestError) and refuses_token(error) and held.has_lost_its_token):
+        log.warning("%s is handed back, after %s", held.id, describe(error))
+        return HANDED_BACK
+    log.error("%s raised an exception", held.id, exc_info=error)
+    return Settlement.failure(describe(error))
+
+
+def _may_come_of_a_signal(error: BaseException) -> bool:
+    if isinstance(error, subprocess.CalledProcessError):
+        return error.returncode in _STOPPED_STATUSES
+    return isinstance(error, asyncio.CancelledError | KeyboardInterrupt | BrokenExecutor)

@@ -1,0 +1,114 @@
+"""Ends a run whose function waits, once none of its branches is in the middle of something."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from muster.client import background
+from muster.client.endings import Endings
+from muster.client.functions import branches
+from muster.client.working.settlements import Settlement
+
+# Seconds.
+_LINGER = 0.05  # For the other branches of a `gather` to come to their waits.
+_LOOK_INTERVAL = 1.0
+
+
+@dataclass
+class _Waiter:
+    children: dict[str, Endings] | None
+    """Those still open. None where any message ends the wait."""
+    within_steps: tuple[str, ...]
+    result: Any
+
+
+class Suspension:
+    def __init__(self) -> None:
+        self._waiters: dict[asyncio.Future[None], _Waiter] = {}
+        self._is_asked_for = asyncio.Event()
+        self._busy: set[Hashable] = set()
+        self._moves = 0
+        """Changes whenever a branch does anything with its run."""
+        self._is_closed = False
+
+    @contextmanager
+    def deferred(self, step: str | None = None) -> Iterator[None]:
+        """The run goes on while the block does, unless it is a step that is itself waiting."""
+        self._busy.add(mark := step or object())
+        self._moves += 1
+        try:
+            yield
+        finally:
+            self._moves += 1
+            self._busy.remove(mark)
+
+    async def until(self, children: Mapping[str, Endings] | None, result: Any = None) -> None:
+        """Returns if the children end before the run does. Otherwise it is cancelled."""
+        self._moves += 1
+        branch = branches.current.get()
+        waiter = _Waiter(None if children is None else dict(children), branch.steps if branch else (), result)
+        await background.run(self._park(waiter))
+
+    async def due(self, let_branches_run: Callable[[], Awaitable[object]]) -> Settlement:
+        """Waits until the run should be suspended."""
+        look_at = 0.0
+        while True:
+            await self._is_asked_for.wait()
+            moves = self._moves
+            await asyncio.sleep(_LINGER)
+            await let_branches_run()
+            if self._is_idle(moves) or (moves == self._moves and time.monotonic() >= look_at):
+                await self._release_answered()
+                look_at = time.monotonic() + _LOOK_INTERVAL
+            if not self._waiters:
+                self._is_asked_for.clear()
+            elif self._is_idle(moves):
+                return self._settlement()
+
+    def close(self) -> None:
+        """Cancels the branches that the function has left waiting."""
+        self._is_closed = True
+        for released in self._waiters:
+            released.cancel()
+
+    async def _park(self, waiter: _Waiter) -> None:
+        if self._is_closed:
+            raise asyncio.CancelledError
+        released = asyncio.get_running_loop().create_future()
+        self._waiters[released] = waiter
+        self._moves += 1
+        self._is_asked_for.set()
+        try:
+            await released
+        finally:
+            del self._waiters[released]
+            self._moves += 1
+
+    def _is_idle(self, moves: int) -> bool:
+        waiting_steps = {step for waiter in self._waiters.values() for step in waiter.within_steps}
+        return moves == self._moves and self._busy.copy() <= waiting_steps
+
+    async def _release_answered(self) -> None:
+        waiters, by_kind = dict(self._waiters), defaultdict[Endings, list[str]](list)
+        for waiter in waiters.values():
+            for child_id, endings in (waiter.children or {}).items():
+                by_kind[endings].append(child_id)
+        still_open = {each for endings, ids in by_kind.items() for each in await endings.open_among(ids)}
+        for released, waiter in waiters.items():
+            if waiter.children is not None:
+                waiter.children = {each: kind for each, kind in waiter.children.items() if each in still_open}
+                if not waiter.children and not released.done():
+                    released.set_result(None)
+                    self._moves += 1
+
+    def _settlement(self) -> Settlement:
+        children: dict[str, Endings] = {}
+        for waiter in self._waiters.values():
+            if waiter.children is None:
+                return Settlement("COMPLETED", waiter.result, "WAITING")
+            children |= waiter.children
+        return Settlement("COMPLETED", None, "WAITING", wait_for=tuple(children))

@@ -1,0 +1,53 @@
+"""All that is said of a task at its submission, beside its body."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import cast
+
+from muster.client import inputs
+from muster.client.inputs import Amounts, Escalation, Grant, Json, Selector
+
+
+class TaskOptions(Selector, total=False):
+    """`delay`, `expires_in`, `timeout` and `backoff` are in seconds."""
+
+    title: str | None
+    labels: Mapping[str, str] | None
+    priority: int | None
+    pool: str | None
+    not_before: datetime | None
+    delay: int | None
+    deadline: datetime | None
+    expires_in: int | None
+    timeout: int | None
+    attempts: int
+    backoff: float
+    escalations: Iterable[Escalation]
+    budget: Amounts | None
+    grant: Grant | None
+    detached: bool
+
+
+def task_input(options: TaskOptions) -> Json:
+    inputs.check_names(options, TaskOptions)
+    selector = {name: value for name, value in options.items() if name in Selector.__annotations__}
+    return {
+        "selector": inputs.selector_input(cast("Selector", selector)),
+        "title": options.get("title"),
+        "labels": inputs.labels_input(options.get("labels")),
+        "priority": options.get("priority"),
+        "pool": options.get("pool"),
+        "notBefore": inputs.instant("not_before", options.get("not_before")),
+        "delaySeconds": inputs.seconds("delay", options.get("delay")),
+        "deadline": inputs.instant("deadline", options.get("deadline")),
+        "expiresInSeconds": inputs.seconds("expires_in", options.get("expires_in")),
+        "timeoutSeconds": inputs.seconds("timeout", options.get("timeout")),
+        "retry": {
+            "maxAttempts": options.get("attempts", 1),
+            "backoffMs": inputs.milliseconds("backoff", options.get("backoff", 1)),
+        },
+        "escalations": [inputs.escalation_input(each) for each in options.get("escalations", ())],
+        "budget": inputs.amounts_input(options.get("budget")),
+        "grant": inputs.grant_input(options.get("grant")),
+        "detached": options.get("detached", False),
+    }
