@@ -19,6 +19,7 @@ BY_PAGE = {
     ("cli.md", "text"): ["docs/test_recipes.py::test_applying_prints_what_is_shown"],
     ("client.md", "python"): [
         "docs/test_python.py::test_the_first_example_of_the_client",
+        "docs/test_python.py::test_the_blocking_client",
         "docs/test_python.py::test_a_claim_and_a_lease_are_held",
         "docs/test_python.py::test_any_document_is_sent_and_followed",
     ],
@@ -36,6 +37,8 @@ BY_PAGE = {
     ("workers.md", "python"): [
         "docs/test_python.py::test_a_function_serves_until_it_is_signalled",
         "docs/test_python.py::test_an_agent_asks_a_person_and_goes_on_with_the_answer",
+        "docs/test_python.py::test_an_audit_counts_the_pages_that_could_be_scanned",
+        "docs/test_python.py::test_research_takes_up_a_topic_that_is_sent",
     ],
 }
 

@@ -1,7 +1,6 @@
 """The manual's uses of the client pass strict mypy, and its whole programs are run."""
 
 import asyncio
-import signal
 import sys
 from asyncio.subprocess import PIPE
 from contextlib import asynccontextmanager, suppress
@@ -9,7 +8,6 @@ from contextlib import asynccontextmanager, suppress
 import pytest
 
 from muster.client import connect
-from tests.cli.processes import line_of
 from tests.docs.manual import ROOT, blocks
 from tests.support.programs import environment, run_program, succeeded
 from tests.support.tasks import able, submit, until_task
@@ -34,8 +32,8 @@ async def running(client, words):
         await process.wait()
 
 
-async def output_of(process, typed=b""):
-    stdout, _ = await asyncio.wait_for(process.communicate(typed), PATIENCE)
+async def output_of(process):
+    stdout, _ = await asyncio.wait_for(process.communicate(), PATIENCE)
     assert process.returncode == 0
     return stdout.decode()
 
@@ -63,28 +61,44 @@ async def test_the_first_example_of_the_client(client):
 
 async def test_a_function_serves_until_it_is_signalled(client):
     async with running(client, "summarise") as program:
-        assert (await until_task(client, await submit(client, "two words"), "COMPLETED"))["result"] == {
-            "words": 2
-        }
-        await until_task(client, await submit(client, 5, retry={"maxAttempts": 9}), "FAILED")
+        done = await until_task(client, await submit(client, {"text": "two words"}), "COMPLETED")
+        assert done["result"] == {"words": 2}
+        await until_task(client, await submit(client, {"text": ""}, retry={"maxAttempts": 9}), "FAILED")
         program.terminate()
         assert await output_of(program) == ""
 
 
 async def test_an_agent_asks_a_person_and_goes_on_with_the_answer(client):
     async with running(client, "wait_for") as program:
-        assert await output_of(program, b"yes\n") == "Refund 40 euros?\npaid\n"
+        assert await output_of(program) == "Drafting\npaid\n"
 
 
-async def test_ctrl_c_ends_the_agent_while_it_asks(client):
-    async with running(client, "wait_for") as program:
-        await line_of(program.stdout)
-        program.send_signal(signal.SIGINT)
-        assert await asyncio.wait_for(program.wait(), PATIENCE) == -signal.SIGINT
+async def test_the_blocking_client(client):
+    async with running(client, "print(task.state") as program:
+        assert await output_of(program) == "QUEUED []\n"
+
+
+async def test_an_audit_counts_the_pages_that_could_be_scanned(client):
+    async with connect(client.gateway.url, client.token) as muster:
+        await muster.workers.register("auditor", capabilities=["audit"])
+        await muster.workers.register("scanner", capabilities=["scan"])
+        async with (
+            muster.workers.serving("auditor", function("audit")),
+            muster.workers.serving("scanner", lambda run: int(run.body)),
+        ):
+            assert await (await muster.tasks.submit(["1", "torn", "2"], capabilities=["audit"])).result() == 3
+
+
+async def test_research_takes_up_a_topic_that_is_sent(client):
+    async with connect(client.gateway.url, client.token) as muster:
+        await muster.workers.register("researcher")
+        task = await (await muster.tasks.submit(["bees"])).send("wasps")
+        async with muster.workers.serving("researcher", function("research")):
+            assert await task.result() == ["BEES", "WASPS"]
 
 
 def function(name):
-    [code] = [code for code in PROGRAMS if f"async def {name}(" in code]
+    [code] = [code for code in PROGRAMS if f"def {name}(" in code]
     module = {}
     exec(code, module)
     return module[name]

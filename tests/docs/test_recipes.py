@@ -60,7 +60,9 @@ async def test_one_token_for_each_worker(run_recipe, client, tmp_path):
     agent = Client(client.gateway, file.read_text().strip())
     assert (await agent.query("{ viewer { workerId } }"))["viewer"]["workerId"] == "agent-1"
     assert file.stat().st_mode & 0o077 == 0
-    assert await read(client, "agent-1", "readinessTtlSeconds") == {"readinessTtlSeconds": 60}
+    assert await read(client, "agent-1", "concurrency { maxConcurrent }") == {
+        "concurrency": {"maxConcurrent": 2}
+    }
 
 
 async def test_a_second_tenant(run_recipe, client, tmp_path):
