@@ -94,7 +94,9 @@ def every_task_ends_once(history):
     for change in history.changes("taskAction"):
         task_id = change["task"]["id"]
         if change["taskAction"] == "RETRIED":
+            # Where its run had completed after the deadline, the same commit ends it, and logs that next.
             ended.discard(task_id)
+            continue
         is_of_a_late_run = (
             change["taskState"] == "EXPIRED" and change["taskAction"] != "ENDED" and change.get("run")
         )

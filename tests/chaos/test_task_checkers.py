@@ -145,6 +145,10 @@ SOUND = ends(
         "a completion that is queued again": family().end("child").tell("a", "child").tell("a", "child"),
         "a parent that was stopped": family().converse("a", "STOP_REQUESTED").end("child"),
         "a retry goes to the back": two().end("a").note("a", "RETRIED", "QUEUED").begin("b"),
+        "a retry that finds it done": one()
+        .note("a", "ENDED", "EXPIRED")
+        .note("a", "RETRIED", "COMPLETED")
+        .end("a"),
         "a second suspect is passed over": two_suspects().submit("c").begin("a").begin("c"),
         "suspects on two workers": two_suspects().begin("a").begin("b", BOTH),
         "suspects in turn": two_suspects().begin("a").settle("a", "DONE").end("a").begin("b"),
