@@ -69,7 +69,7 @@ async def test_all_that_match_are_drained_archived_and_brought_back(page, client
         await page.get_by_label("Select this page").check()
         await button(page, "Select all 60").click()
         await button(page, verb).click()
-        await expect(dialog(page)).to_contain_text("all 60 matching workers")
+        await expect(dialog(page)).to_contain_text("60 workers?")
         await confirm(page, verb)
         await expect(notice(page)).to_contain_text(report)
 
@@ -95,6 +95,8 @@ async def test_a_token_is_made_shown_once_and_revoked(page, client):
     await confirm(page, "Revoke")
 
     await expect(row(page, "scheduler")).to_contain_text("Revoked")
+    await button(notice(page).filter(has=page.locator(".secret")), "Dismiss").click()
+    await expect(page.locator(".secret")).to_have_count(0)
     assert made.token not in await page.content()
 
     async def is_refused():

@@ -58,7 +58,7 @@ async def test_a_double_click_is_one_action(page, client, before, verb, after):
 
     await expect(card(page, "Details")).to_contain_text(after.title())
     await expect(dialog(page)).to_have_count(0)
-    assert len(sent) == 1
+    assert sum("mutation" in body for body in sent) == 1
 
 
 async def test_a_save_that_hangs_shows_that_it_waits_and_is_sent_once(page, client):
@@ -82,16 +82,18 @@ async def test_a_save_that_hangs_shows_that_it_waits_and_is_sent_once(page, clie
     assert len(held) == 1
 
 
-async def test_a_save_whose_answer_is_lost_is_found_to_be_done(page, client):
+async def test_a_save_whose_answer_is_lost_may_be_sent_again(page, client):
     await register(client, "builder")
     await open_worker(page, client, "builder")
     await lose_the_answer(page)
 
     await button(page, "Edit").click()
     await confirm(page, "Save", Name="Nightly", Labels="zone = b\narea=a\n")
-
-    await expect(notice(page)).to_contain_text("It was done")
+    await expect(page.get_by_role("alert")).to_contain_text("may or may not have been done")
     await expect(title(page)).to_have_text("Nightly")
+    await confirm(page, "Save")
+
+    await expect(notice(page)).to_contain_text("It has these values already.")
     await expect(page.get_by_role("alert")).to_have_count(0)
 
 

@@ -3,118 +3,163 @@
 // An action has:
 //   verb      its button's text
 //   subject   what tells it from others with that verb on the page. Optional
-//   perform   is given what was typed and the names of the fields that were touched. Resolves to a message
-//   isDone    says from live data that the action has taken effect, where its answer was lost. Optional
 //   whyNot    why it is disabled. Optional
-//   dialog    for one that asks first: its `title`, and any `text`, function `fields` and text to `confirm` with
+//   prepare   finds what it will touch, and resolves to its `dialog` and `perform`. Optional
+//   dialog    for one that asks first: its `title`, and any `text`, `names` of what it will touch, function
+//             `fields` and text to `confirm` with
+//   perform   is given what was typed, and a `Draft`. Resolves to the outcome, in words that the gateway's
+//             answer bears out, or to a `Lasting` one
+//
+// A field that `isLive` shows a record's value until it is touched, and says when that has changed.
+
+import { newKey } from "./link/api.js";
 
 const UNCERTAIN = ["UNAVAILABLE", "INTERNAL"];
+const ALREADY_SENT =
+  "An earlier try went through, with what was typed then. Sending this again will do it a second time.";
 
 export const keyOf = (action) => `${action.verb} ${action.subject ?? ""}`;
 
+/** A notice that nothing but its own button takes away, such as one with a secret. */
+export class Lasting {
+  constructor(content) {
+    this.content = content;
+  }
+}
+
+/**
+ * A Draft has `touched`, the typed value of each field that was touched, `bases`, the value of each when it
+ * was first touched, and `key`, an idempotency key that lasts until it has been sent or discarded.
+ */
+const newDraft = () => ({ touched: {}, bases: {}, key: newKey() });
+
 export class Actions {
-  /** The action whose dialog is open, the values of the fields that were touched, and any problem. */
+  /** The `action` whose dialog is open, its `draft`, and any `problem`. */
   asking = null;
   pending = null;
   notice = null;
-  #uncertain = null;
-  #setAside = null;
+  lasting = [];
+  #drafts;
   #redraw;
+  #path = null;
+  #hash = null;
 
-  constructor(redraw) {
+  constructor(drafts, redraw) {
+    this.#drafts = drafts;
     this.#redraw = redraw;
   }
 
-  start(action) {
+  /** A dialog belongs to the address at which it was opened. */
+  follow(address) {
+    if (this.#hash !== location.hash) this.asking = null;
+    if (this.#path !== address.path) this.notice = null;
+    [this.#path, this.#hash] = [address.path, location.hash];
+  }
+
+  async start(action) {
     if (this.pending || action.whyNot) return;
     this.dismissNotice();
-    if (this.#setAside && keyOf(this.#setAside.action) === keyOf(action)) this.asking = this.#setAside;
-    else if (action.dialog) this.asking = { action, touched: {}, problem: null };
-    else this.#perform(action, {}, []);
-    this.#setAside = null;
+    const [name, hash] = [`${this.#path} ${keyOf(action)}`, this.#hash];
+    if (action.prepare) {
+      const prepared = await this.#carryOut(action, action.prepare, (error) => this.warn(error.message));
+      if (!prepared || hash !== this.#hash) return;
+      action = { ...action, ...prepared };
+    }
+    const asking = { action, name, draft: this.#drafts.get(name) ?? newDraft(), problem: null };
+    if (!action.dialog) return this.#perform(asking, {});
+    asking.opened = Object.fromEntries(fieldsOf(action).map(({ name, value }) => [name, value]));
+    this.asking = asking;
     this.#redraw();
   }
 
+  /** One that `isLive` and has changed also has what it `was` and `is`. */
   get fields() {
-    const { action, touched } = this.asking;
-    return (action.dialog.fields?.() ?? []).map((field) => ({
-      ...field,
-      value: touched[field.name] ?? field.value ?? "",
-    }));
+    const { action, draft, opened } = this.asking;
+    return fieldsOf(action).map((field) => {
+      const was = draft.bases[field.name] ?? opened[field.name];
+      const change = field.isLive && was !== field.value && { was, is: field.value };
+      return { ...field, change, value: draft.touched[field.name] ?? field.value };
+    });
+  }
+
+  get hasDraft() {
+    return Object.keys(this.asking.draft.touched).length > 0;
   }
 
   type(name, value) {
-    this.asking.touched[name] = value;
+    const { action, draft } = this.asking;
+    draft.bases[name] ??= fieldsOf(action).find((field) => field.name === name).value;
+    draft.touched[name] = value;
+    this.#drafts.set(this.asking.name, draft);
     this.#redraw();
   }
 
   confirm() {
     if (this.pending) return;
-    const typed = Object.fromEntries(this.fields.map(({ name, value }) => [name, value]));
     this.asking.problem = null;
-    this.#perform(this.asking.action, typed, Object.keys(this.asking.touched));
+    this.#perform(this.asking, Object.fromEntries(this.fields.map(({ name, value }) => [name, value])));
   }
 
+  /** What was typed comes back with the dialog. */
   closeDialog() {
     this.asking = null;
     this.#redraw();
   }
 
-  /** For Escape, which is easily pressed by mistake. What was typed comes back with the dialog. */
-  setDialogAside() {
-    if (Object.keys(this.asking.touched).length && !this.pending) this.#setAside = this.asking;
+  discard() {
+    this.#drafts.delete(this.asking.name);
     this.closeDialog();
   }
 
-  leaveView() {
-    this.#setAside = null;
-    this.dismissNotice();
-  }
-
-  /** Tells of something that the viewer did not do, in the open dialog too. */
+  /** Tells of a problem, in the open dialog too. */
   warn(content) {
     if (this.asking) this.asking.problem = content;
     this.notice = { content, isProblem: true };
     this.#redraw();
   }
 
-  dismissNotice() {
-    this.notice = this.#uncertain = null;
+  dismissNotice(lasting) {
+    if (lasting) this.lasting = this.lasting.filter((each) => each !== lasting);
+    else this.notice = null;
     this.#redraw();
   }
 
-  /** Replaces "it may have been done" by the truth, once the page knows it. */
-  reconcile() {
-    if (this.#uncertain?.isDone?.())
-      this.#succeed(this.#uncertain, "It was done, though its answer was lost.");
+  #perform(asking, typed) {
+    const work = async () => {
+      const outcome = await asking.action.perform(typed, asking.draft);
+      this.#drafts.delete(asking.name);
+      if (this.asking?.name === asking.name) this.asking = null;
+      if (outcome instanceof Lasting) this.lasting.push(outcome);
+      else this.notice = { content: outcome, isProblem: false };
+    };
+    return this.#carryOut(asking.action, work, (error) => this.#fail(asking, error));
   }
 
-  async #perform(action, typed, touched) {
+  async #carryOut(action, work, onError) {
     this.pending = action;
-    this.#uncertain = null;
     this.#redraw();
     try {
-      this.#succeed(action, await action.perform(typed, touched));
+      return await work();
     } catch (error) {
-      this.#fail(action, error);
+      onError(error);
+    } finally {
+      this.pending = null;
+      this.#redraw();
     }
-    this.pending = null;
-    this.#redraw();
   }
 
-  #succeed(action, content) {
-    if (this.asking?.action === action) this.asking = null;
-    this.#uncertain = null;
-    this.notice = { content, isProblem: false };
-  }
-
-  #fail(action, error) {
+  #fail(asking, error) {
     let problem = error.message;
     if (UNCERTAIN.includes(error.code)) {
       problem += " This may or may not have been done.";
-      this.#uncertain = action;
+      this.#drafts.set(asking.name, asking.draft); // For its key.
+    } else if (error.code === "IDEMPOTENCY_CONFLICT") {
+      problem = ALREADY_SENT;
+      this.#drafts.set(asking.name, Object.assign(asking.draft, { key: newKey() }));
     }
-    if (this.asking?.action === action) this.asking.problem = problem;
+    if (this.asking === asking) asking.problem = problem;
     else this.notice = { content: problem, isProblem: true };
   }
 }
+
+const fieldsOf = (action) => (action.dialog.fields?.() ?? []).map((field) => ({ ...field, value: field.value ?? "" }));

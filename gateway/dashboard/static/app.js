@@ -2,6 +2,7 @@
 
 import { ADDRESS_CHANGED, Address } from "./address.js";
 import { h, patch } from "./dom.js";
+import { forgetDrafts } from "./drafts.js";
 import { frame, sectionsOf } from "./frame.js";
 import { Session, identify } from "./session.js";
 import { forgetTokens, keepToken, keepTokenFromLink, keptToken } from "./token.js";
@@ -35,7 +36,7 @@ function draw() {
   const hasMoved = drawnPath !== null && drawnPath !== address.path;
   drawnPath = address.path;
   if (hasMoved) session.leaveView();
-  session.actions.reconcile();
+  session.actions.follow(address);
   show(frame(session, address, () => signOut()));
   session.endDrawing();
   if (hasMoved) {
@@ -107,8 +108,10 @@ function leave() {
   session = attempt = problem = drawnPath = null;
 }
 
+/** With `why`, it was not the viewer's wish, and what they have typed is kept for their return. */
 function signOut(why = null) {
   leave();
+  if (why === null) forgetDrafts();
   forgetTokens();
   problem = why;
   draw();

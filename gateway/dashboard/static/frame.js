@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { clock } from "./format.js";
 import { said } from "./parts/basics.js";
 import { button } from "./parts/controls.js";
-import { dialog, notice } from "./parts/dialog.js";
+import { dialog, notices } from "./parts/dialog.js";
 import { delegationView } from "./views/delegation.js";
 import { delegationsView } from "./views/delegations.js";
 import { deskView } from "./views/desk.js";
@@ -92,7 +92,7 @@ function banners({ trouble, pulse, actions, redraw }) {
         h("div", `A gap, noticed at ${clock(pulse.gap.at)}. ${pulse.gap.text}`),
         button("Dismiss", dismissGap),
       ),
-    actions.notice && notice(actions),
+    notices(actions),
   );
 }
 

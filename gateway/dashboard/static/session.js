@@ -1,6 +1,7 @@
 // A signed-in viewer: its connection, the queries that the page stands on, and its action.
 
 import { Actions } from "./actions.js";
+import { Drafts } from "./drafts.js";
 import { Api, ApiError } from "./link/api.js";
 import { Connection } from "./link/connection.js";
 import { LiveQuery } from "./link/live.js";
@@ -39,7 +40,8 @@ export class Session {
     this.viewer = viewer;
     this.redraw = redraw;
     this.api = new Api(token);
-    this.actions = new Actions(redraw);
+    this.drafts = new Drafts(viewer);
+    this.actions = new Actions(this.drafts, redraw);
     const onChange = () => {
       if (!this.#connection.isOpen) this.pulse.doubt();
       else if (this.#hasConnected) this.#checkRegistry(onOutdated);
@@ -87,7 +89,6 @@ export class Session {
   leaveView() {
     this.endDrawing();
     this.scratch = {};
-    this.actions.leaveView();
   }
 
   close() {

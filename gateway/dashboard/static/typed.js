@@ -7,12 +7,12 @@ const LARGEST_INT = 2 ** 31 - 1;
 const BETWEEN_LABELS = /\n|[,，]\s*(?=$|[^,，=\n]+=)/m;
 
 /** Null for nothing. */
-export function wholeNumber(text, title, least = -LARGEST_INT) {
+export function wholeNumber(text, title, least = -LARGEST_INT, most = LARGEST_INT) {
   const digits = text.normalize("NFKC").replace("−", "-").trim();
   if (!digits) return null;
   if (!/^[-+]?\d+$/.test(digits)) throw new Error(`${title} must be a whole number, such as 1500.`);
   if (Number(digits) < least) throw new Error(`${title} must be at least ${least}.`);
-  if (Number(digits) > LARGEST_INT) throw new Error(`${title} must be at most ${LARGEST_INT}.`);
+  if (Number(digits) > most) throw new Error(`${title} must be at most ${most}.`);
   return Number(digits);
 }
 
@@ -45,6 +45,17 @@ export function labels(text, title) {
     if (label.value === null) throw new Error(`${title}: write “${line}” as key=value.`);
     return label;
   });
+}
+
+/** The `present` labels, with what was changed between `base` and `text`. So another's changes stay. */
+export function editedLabels(text, title, base, present) {
+  const asMap = (pairs) => new Map(pairs.map(({ key, value }) => [key, value]));
+  const typed = labels(text, title);
+  const [before, after, merged] = [labels(base, title), typed, present].map(asMap);
+  if (after.size < typed.length) throw new Error(`${title}: a key is given twice.`);
+  for (const key of before.keys()) if (!after.has(key)) merged.delete(key);
+  for (const [key, value] of after) if (before.get(key) !== value) merged.set(key, value);
+  return [...merged].map(([key, value]) => ({ key, value }));
 }
 
 /** Whether `labels` would read it back as it is. */

@@ -1,8 +1,11 @@
 // What an action asks before it is carried out, and what it says afterwards.
 
 import { h } from "../dom.js";
-import { alert, muted } from "./basics.js";
+import { number } from "../format.js";
+import { alert, brief, muted, said } from "./basics.js";
 import { button, select } from "./controls.js";
+
+const MOST_NAMES = 200;
 
 function control(actions, { name, value, options, rows, placeholder }) {
   const oninput = (event) => actions.type(name, event.target.value);
@@ -22,14 +25,31 @@ function ticks(actions, { name, title, value, choices }) {
 
 function field(actions, each) {
   if (each.choices) return ticks(actions, each);
+  const warning = each.warning || (each.change && changed(each.change));
   return h(
     each.rows || each.isWide ? "div.field.wide" : "div.field",
     { "data-key": each.name },
     h("label", { for: `field-${each.name}` }, each.title),
     control(actions, each),
-    h("div", { id: `hint-${each.name}` }, each.warning && h("p.warning", each.warning), muted(each.hint)),
+    h("div", { id: `hint-${each.name}` }, warning && h("p.warning", warning), muted(each.hint)),
   );
 }
+
+const changed = ({ was, is }) => [
+  "Changed meanwhile from ",
+  said(was || "none"),
+  " to ",
+  said(is || "none"),
+  ".",
+];
+
+const named = (names) =>
+  h(
+    "ul.named",
+    { "aria-label": "What this will touch", tabindex: names.length > 8 && 0 },
+    names.slice(0, MOST_NAMES).map((name) => h("li", brief(name))),
+    names.length > MOST_NAMES && h("li.muted", `and ${number(names.length - MOST_NAMES)} more`),
+  );
 
 export function dialog(actions) {
   const { action, problem } = actions.asking;
@@ -41,12 +61,13 @@ export function dialog(actions) {
   const busy = isPending && "true";
   return h(
     "dialog",
-    { "aria-labelledby": "dialog-title", onclose: () => actions.setDialogAside() },
+    { "aria-labelledby": "dialog-title", onclose: () => actions.closeDialog() },
     h(
       "form.stack",
       { onsubmit },
       h("h2", { id: "dialog-title" }, action.dialog.title),
       action.dialog.text && h("p", action.dialog.text),
+      action.dialog.names && named(action.dialog.names),
       h(
         "div.fields",
         actions.fields.map((each) => field(actions, each)),
@@ -56,7 +77,8 @@ export function dialog(actions) {
         problem && alert(problem),
         h(
           "div.actions",
-          button("Close", () => actions.closeDialog()),
+          actions.hasDraft && button("Discard", () => actions.discard(), { "data-key": "discard" }),
+          button("Close", () => actions.closeDialog(), { "data-key": "close" }),
           h(
             "button.primary",
             { "aria-disabled": busy, "aria-busy": busy },
@@ -69,13 +91,16 @@ export function dialog(actions) {
   );
 }
 
-export function notice(actions) {
-  const { content, isProblem } = actions.notice;
-  const dismiss = button("Dismiss", () => actions.dismissNotice());
+function notice(actions, { content, isProblem }, lasting) {
   return h(
     `div.alert.notice.${isProblem ? "bad" : "good"}`,
-    { "data-key": "notice" },
+    { "data-key": lasting ? "lasting" : "notice" },
     h("div", { role: isProblem && "alert" }, content),
-    dismiss,
+    button("Dismiss", () => actions.dismissNotice(lasting)),
   );
 }
+
+export const notices = (actions) => [
+  actions.lasting.map((each) => notice(actions, each, each)),
+  actions.notice && notice(actions, actions.notice),
+];

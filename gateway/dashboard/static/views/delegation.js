@@ -110,7 +110,6 @@ function stop(session, current) {
       await session.api.mutate("stopDelegation", { id, key, waitMs: 0 });
       return "It has been told to stop.";
     },
-    isDone: () => !STOPPABLE.includes(current().state),
   };
 }
 

@@ -43,7 +43,6 @@ function availability(session, { readiness }) {
       await session.desk.report(ready);
       return ready ? "You are available." : "You are away.";
     },
-    isDone: () => session.desk.worker?.readiness.ready === ready,
   };
 }
 
@@ -60,7 +59,6 @@ const take = (session, worker, task) => ({
       );
     return ["You have taken ", said(titleOf(task)), "."];
   },
-  isDone: () => session.desk.runs.some(({ delegation }) => delegation.task?.id === task.id),
 });
 
 const complete = (session, run) => ({
@@ -97,7 +95,6 @@ const handBack = (session, run) => ({
     await session.desk.settle(run, { outcome: "ABORTED", requeue: true });
     return ["You have handed back ", said(titleOfRun(run)), "."];
   },
-  isDone: () => !session.desk.runs.some(({ id }) => id === run.id),
 });
 
 function runCard(session, run) {

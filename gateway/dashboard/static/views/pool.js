@@ -69,7 +69,6 @@ function drainOrResume(session, current) {
       await session.api.mutate(isRunning ? "drainPool" : "resumePool", { name }, { type: "PoolInput" });
       return isRunning ? "The drain has begun." : "The pool is back at work.";
     },
-    isDone: () => (current().state === "RUNNING") !== isRunning,
   };
 }
 

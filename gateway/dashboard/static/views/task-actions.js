@@ -1,7 +1,6 @@
 // What an operator can do to a task.
 
 import { titleOf } from "../format.js";
-import { newKey } from "../link/api.js";
 import { labelled } from "../parts/controls.js";
 import { taskLink } from "../parts/links.js";
 import { whyNotSteered } from "../parts/work.js";
@@ -42,14 +41,12 @@ function toInput(typed) {
 }
 
 export function submit(session) {
-  // One key for as long as the dialog is open, so that sending it again after a lost answer makes no second task.
-  const key = newKey();
   return {
     verb: "Submit a task",
     isPrimary: true,
     whyNot: session.may("DISPATCH") ? null : "Submitting needs the scope DISPATCH.",
     dialog: { title: "Submit a task", confirm: "Submit", fields: () => NEW_TASK },
-    async perform(typed) {
+    async perform(typed, { key }) {
       const input = { key, ...toInput(typed) };
       const { task } = await session.api.mutate("submitTask", input, { fields: "task { id title }" });
       return ["Submitted ", taskLink(task), "."];
@@ -74,7 +71,6 @@ export function reprioritise(session, current) {
       await session.api.mutate("updateTask", { id: task.id, priority: wanted });
       return `Its priority is now ${wanted}.`;
     },
-    isDone: () => current().priority === wanted,
   };
 }
 
@@ -94,6 +90,5 @@ export function cancel(session, current) {
       const payload = await session.api.mutate("cancelTask", { id: task.id }, { fields: "task { endedAt }" });
       return payload.task.endedAt ? "The task has ended." : "Its run has been asked to abort.";
     },
-    isDone: () => current().state === "CANCELLED",
   };
 }

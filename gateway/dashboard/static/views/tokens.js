@@ -1,3 +1,4 @@
+import { Lasting } from "../actions.js";
 import { hrefOf } from "../address.js";
 import { h } from "../dom.js";
 import { count, label, shortId } from "../format.js";
@@ -38,10 +39,10 @@ async function create(session, mutation, input, life) {
   const whose = input.principal ?? `the worker ${input.workerId}`;
   // Browsers give the clipboard only to pages on HTTPS or on this machine.
   const copy = navigator.clipboard && button("Copy", () => navigator.clipboard.writeText(secret));
-  return [
+  return new Lasting([
     h("p", "The token of ", said(whose), " is shown only this once."),
     h("div.inline", h("pre.secret", secret), copy),
-  ];
+  ]);
 }
 
 function newToken(session) {
@@ -91,7 +92,6 @@ const revoke = (session, live, { id, principal, workerId }) => ({
     await session.api.mutate("revokeToken", { id });
     return "The token is revoked.";
   },
-  isDone: () => live.data?.tokens.nodes.some((token) => token.id === id && token.revokedAt),
 });
 
 function stateOf({ revokedAt, expiresAt }) {

@@ -1,8 +1,7 @@
 // The form that edits a worker.
 
 import { labelText, nameOf } from "../format.js";
-import { said } from "../parts/basics.js";
-import { labels, survivesTyping, wholeNumber } from "../typed.js";
+import { editedLabels, survivesTyping, wholeNumber } from "../typed.js";
 
 const CONFLICT =
   "Someone else changed this worker, so nothing was saved. Any field that they changed says so. " +
@@ -31,7 +30,7 @@ const FIELDS = [
     title: "Labels",
     hint: "One key=value on each line.",
     rows: 3,
-    parse: labels,
+    parse: (typed, title, base, worker) => editedLabels(typed, title, base, worker.labels),
     write: (pairs) => pairs.map(labelText).toSorted().join("\n"),
   },
 ];
@@ -48,26 +47,18 @@ export function edit(session, current, whyNot) {
     (field) => !(isRecipient && field.recipientDecides) && !(hasOddLabels && field.name === "labels"),
   );
   let expectedVersion = opened.recordVersion;
-  let sent = [];
 
-  const withValues = (field) => {
-    const [was, is] = [shown(field, opened), shown(field, current())];
-    const warning = was !== is && [
-      "Changed meanwhile from ",
-      said(was || "none"),
-      " to ",
-      said(is || "none"),
-      ".",
-    ];
-    return { ...field, value: is, warning, placeholder: "None" };
-  };
+  const withValue = (field) => ({ ...field, value: shown(field, current()), isLive: true, placeholder: "None" });
 
-  async function perform(typed, touched) {
-    const changed = editable.filter(({ name }) => touched.includes(name));
-    sent = changed.map((field) => [field, field.parse(typed[field.name], field.title)]);
+  async function perform(typed, { touched, bases }) {
+    const worker = current();
+    const sent = editable
+      .filter(({ name }) => name in touched)
+      .map((field) => [field, field.parse(typed[field.name], field.title, bases[field.name], worker)]);
     const input = {
       id: opened.id,
-      expectedVersion,
+      // Labels are merged with those that the page has, which must therefore be the newest.
+      expectedVersion: Math.min(expectedVersion, worker.recordVersion),
       ...Object.fromEntries(sent.map(([{ name }, value]) => [name, value])),
     };
     try {
@@ -77,12 +68,13 @@ export function edit(session, current, whyNot) {
     } catch (error) {
       if (error.code !== "VERSION_CONFLICT") throw error;
       expectedVersion = error.currentVersion;
-      if (!isDone()) throw new Error(CONFLICT);
+      const isKnown = current().recordVersion === expectedVersion;
+      if (isKnown && sent.every(([field, value]) => asText(field, value) === shown(field, current())))
+        return "It has these values already.";
+      throw new Error(CONFLICT);
     }
     return "Saved.";
   }
-
-  const isDone = () => sent.every(([field, value]) => asText(field, value) === shown(field, current()));
 
   return {
     verb: "Edit",
@@ -95,9 +87,8 @@ export function edit(session, current, whyNot) {
           "Its labels hold characters that this form would lose, so change those through the API.",
       ],
       confirm: "Save",
-      fields: () => editable.map(withValues),
+      fields: () => editable.map(withValue),
     },
     perform,
-    isDone,
   };
 }

@@ -1,11 +1,16 @@
 // The workers that are ticked in the list, and what can be done to them together.
 
 import { h } from "../dom.js";
-import { count, nameOf, number } from "../format.js";
+import { nameOf, number } from "../format.js";
+import { findAll } from "../link/many.js";
 import { actionBar, button } from "../parts/controls.js";
+import { PAGE_INFO } from "../parts/tables.js";
 import { archive, drain, pause, resume } from "./worker-statuses.js";
 
-const STATUSES = ["ACTIVE", "PAUSED", "DISABLED"];
+const COUNT = "subscription ($filter: WorkerFilter) { live { workerStats(filter: $filter) { total } } }";
+const FIND = `query ($filter: WorkerFilter, $first: Int!, $after: String) {
+  workers(filter: $filter, first: $first, after: $after) { nodes { id displayName archivedAt } ${PAGE_INFO} }
+}`;
 
 export class Selection {
   #session;
@@ -46,15 +51,17 @@ export class Selection {
 
   /** `total` is the number that match the filter, once that is known. */
   bar(total) {
-    const size = this.#isAll ? total : this.#ids.size;
-    if (!size) return null;
+    if (!this.#isAll && !this.#ids.size) return null;
     const session = this.#session;
+    // A ticked worker that has left the list is no longer shown, and so no longer selected.
+    const filter = this.#isAll ? this.#filter : { ...this.#filter, ids: [...this.#ids] };
+    const ticked = this.#isAll ? null : session.live(COUNT, { filter });
+    const counted = ticked?.isStale ? null : ticked?.data?.workerStats.total;
+    const size = this.#isAll ? total : (counted ?? this.#ids.size);
+    if (!size) return null;
     const target = {
-      name: this.#isAll ? `all ${count(size, "matching worker")}` : count(size, "worker"),
-      // The gateway takes no filter without a condition.
-      filter: this.#isAll
-        ? { ...this.#filter, statuses: STATUSES }
-        : { ids: [...this.#ids], archived: this.#filter.archived },
+      subject: JSON.stringify(this.#filter),
+      find: () => findAll(session.api, FIND, filter),
       whyNot: session.may("WRITE", "MODERATE") ? null : "Changing workers needs the scope WRITE or MODERATE.",
       onChanged: () => this.#clear(),
     };

@@ -1,108 +1,132 @@
 // Pausing, draining, disabling, archiving and resuming: one worker, or many.
 //
 // All go through the mutations for many workers, which name no version. So each is safe to send again.
-// A target has a `name`, a `filter` and any `whyNot`. One worker also has `current`, and many have `onChanged`.
+// A target has any `whyNot`. One worker has `current`. Many have a `subject`, `find` and `onChanged`.
 
-import { count, number } from "../format.js";
+import { count, moment, nameOf, number } from "../format.js";
+import { changeEach } from "../link/many.js";
+import { said } from "../parts/basics.js";
 import { wholeNumber } from "../typed.js";
 
-// The gateway changes 200 workers in a commit, and answers after the last.
-const PATIENCE_FOR_MANY_MS = 600_000;
+const STANDING = "query ($id: ID!) { worker(id: $id) { status archivedAt drainDeadline } }";
+const LONGEST_DRAIN_MINUTES = 365 * 24 * 60;
+
+/** `build` is given the workers, and what to call them. */
+function action(verb, target, build) {
+  const common = { verb, subject: target.subject, whyNot: target.whyNot };
+  if (target.current) return { ...common, ...build([target.current()], nameOf(target.current())) };
+  async function prepare() {
+    const workers = await target.find();
+    if (!workers.length) throw new Error("None of the selected workers is in this list any more.");
+    const { dialog, perform } = build(workers, count(workers.length, "worker"));
+    return { dialog: { ...dialog, names: workers.map(nameOf) }, perform };
+  }
+  return { ...common, prepare };
+}
 
 function noteField({ current }) {
   const hint = current ? "Why, for whoever looks next." : "Why. It replaces the notes that they have.";
-  return { name: "note", title: "Note", value: current?.().statusNote, hint, isWide: true };
+  const value = current?.().statusNote;
+  return { name: "note", title: "Note", value, hint, isWide: true, isLive: Boolean(current) };
 }
 
 const noteOf = (typed) => typed.note.trim() || null;
 
-async function change(session, target, done, mutation, input, type) {
-  const options = {
-    fields: "changed skipped",
-    type,
-    patienceMs: target.current ? undefined : PATIENCE_FOR_MANY_MS,
-  };
-  const { changed, skipped } = await session.api.mutate(
-    mutation,
-    { filter: target.filter, ...input },
-    options,
-  );
-  const skips = `${number(skipped)} skipped, as another principal's or as disabled.`;
-  if (skipped && !changed) throw new Error(`Nothing was changed: ${skips}`);
-  target.onChanged?.();
-  if (!changed) return "Nothing needed changing.";
-  return `${done} ${target.current ? target.name : count(changed, "worker")}. ${skipped ? skips : ""}`;
+async function change(session, target, workers, done, { mutation, type, filter, ...input }) {
+  // The gateway takes the archived only where the filter asks for them.
+  const archived = Boolean(workers[0].archivedAt);
+  const inputFor = (ids) => ({ filter: { ids, archived, ...filter }, ...input });
+  const ids = workers.map(({ id }) => id);
+  const tally = await changeEach(session.api, mutation, ids, inputFor, type);
+  if (target.current) return outcomeForOne(session, workers[0], done, tally, input);
+  const { changed, skipped } = tally;
+  const left = ids.length - changed - skipped;
+  const rest = [
+    skipped > 0 && `${number(skipped)} skipped, as another principal's or as disabled.`,
+    left > 0 && `${number(left)} needed no change, or had just ${archived ? "left" : "entered"} the archive.`,
+    changed > 0 && "deadlineSeconds" in input && "Any that had an earlier deadline keep it.",
+  ].filter(Boolean);
+  if (!changed) throw new Error(["Nothing was changed.", ...rest].join(" "));
+  target.onChanged();
+  return [`${done} ${count(changed, "worker")}.`, ...rest].join(" ");
 }
 
-const hasStatus = (target, status) => () => target.current?.().status === status;
+/** A count of changes does not say where the worker stands, so that is read afterwards. */
+async function outcomeForOne(session, before, done, { changed, skipped }, input) {
+  const name = said(nameOf(before));
+  const { worker } = await session.api.query(STANDING, { id: before.id }).catch(() => ({}));
+  if (!worker) return changed ? [name, " was changed."] : ["Nothing was changed about ", name, "."];
+  const standing = worker.archivedAt ? "archived" : worker.status.toLowerCase();
+  const wanted = input.status?.toLowerCase() ?? ("deadlineSeconds" in input ? "paused" : "archived");
+  if (!changed && (skipped || standing !== wanted)) throw new Error(`Nothing was changed: it is ${standing}.`);
+  if (!("deadlineSeconds" in input)) return changed ? [`${done} `, name, "."] : [name, ` is ${standing} already.`];
+  if (!worker.drainDeadline) return [name, " is paused, and holds nothing."];
+  const until = moment(worker.drainDeadline);
+  if (worker.drainDeadline === before.drainDeadline || !changed)
+    return [name, ` keeps its earlier deadline, ${until}. For a later one, resume it first.`];
+  return ["Draining ", name, ` until ${until}.`];
+}
 
-export const pause = (session, target) => ({
-  verb: "Pause",
-  whyNot: target.whyNot,
-  dialog: {
-    title: `Pause ${target.name}?`,
-    text: "A paused worker gets no new work. What it holds goes on.",
-    fields: () => [noteField(target)],
-  },
-  perform(typed) {
-    const note = noteOf(typed);
-    // With no note to give, those that are paused already keep theirs.
-    const filter = note ? target.filter : { ...target.filter, statuses: ["ACTIVE", "DISABLED"] };
-    return change(session, target, "Paused", "setWorkersStatus", { filter, status: "PAUSED", note });
-  },
-  isDone: hasStatus(target, "PAUSED"),
-});
+export const pause = (session, target) =>
+  action("Pause", target, (workers, name) => ({
+    dialog: {
+      title: `Pause ${name}?`,
+      text: "A paused worker gets no new work. What it holds goes on.",
+      fields: () => [noteField(target)],
+    },
+    perform(typed) {
+      const note = noteOf(typed);
+      // With no note to give, those that are paused already keep theirs.
+      const filter = note ? {} : { statuses: ["ACTIVE", "DISABLED"] };
+      const input = { mutation: "setWorkersStatus", filter, status: "PAUSED", note };
+      return change(session, target, workers, "Paused", input);
+    },
+  }));
 
-export const disable = (session, target) => ({
-  verb: "Disable",
-  whyNot: target.whyNot,
-  dialog: {
-    title: `Disable ${target.name}?`,
-    text: "A disabled worker gets no new work until it is resumed. What it holds goes on.",
-    fields: () => [noteField(target)],
-  },
-  perform: (typed) =>
-    change(session, target, "Disabled", "setWorkersStatus", { status: "DISABLED", note: noteOf(typed) }),
-  isDone: hasStatus(target, "DISABLED"),
-});
+export const disable = (session, target) =>
+  action("Disable", target, (workers, name) => ({
+    dialog: {
+      title: `Disable ${name}?`,
+      text: "A disabled worker gets no new work until it is resumed. What it holds goes on.",
+      fields: () => [noteField(target)],
+    },
+    perform(typed) {
+      const input = { mutation: "setWorkersStatus", status: "DISABLED", note: noteOf(typed) };
+      return change(session, target, workers, "Disabled", input);
+    },
+  }));
 
-export const drain = (session, target) => ({
-  verb: "Drain",
-  whyNot: target.whyNot,
-  dialog: {
-    title: `Drain ${target.name}?`,
-    text: "A draining worker is paused at once. At the deadline its runs are asked to abort, and 10 seconds later what is left is revoked.",
-    fields: () => [{ name: "minutes", title: "Deadline, in minutes", value: "10" }, noteField(target)],
-  },
-  perform(typed) {
-    const minutes = wholeNumber(typed.minutes, "The deadline", 0);
-    if (minutes === null) throw new Error("Give a deadline of 0 minutes or more.");
-    return change(session, target, "Draining", "drainWorkers", {
-      deadlineSeconds: 60 * minutes,
-      note: noteOf(typed),
-    });
-  },
-  isDone: () => Boolean(target.current?.().drainDeadline),
-});
+export const drain = (session, target) =>
+  action("Drain", target, (workers, name) => ({
+    dialog: {
+      title: `Drain ${name}?`,
+      text: "A draining worker is paused at once. At the deadline its runs are asked to abort, and 10 seconds later what is left is revoked.",
+      fields: () => [{ name: "minutes", title: "Deadline, in minutes", value: "10" }, noteField(target)],
+    },
+    perform(typed) {
+      const minutes = wholeNumber(typed.minutes, "The deadline", 0, LONGEST_DRAIN_MINUTES);
+      if (minutes === null) throw new Error("Give a deadline of 0 minutes or more.");
+      const input = { mutation: "drainWorkers", deadlineSeconds: 60 * minutes, note: noteOf(typed) };
+      return change(session, target, workers, "Draining", input);
+    },
+  }));
 
-export const archive = (session, target) => ({
-  verb: "Archive",
-  whyNot: target.whyNot,
-  dialog: {
-    title: `Archive ${target.name}?`,
-    text: "An archived worker is disabled, and left out of lists and counts. Resuming it brings it back.",
-  },
-  perform: () => change(session, target, "Archived", "archiveWorkers", {}, "WorkersInput"),
-  isDone: () => Boolean(target.current?.().archivedAt),
-});
+export const archive = (session, target) =>
+  action("Archive", target, (workers, name) => ({
+    dialog: {
+      title: `Archive ${name}?`,
+      text: "An archived worker is disabled, and left out of lists and counts. Resuming it brings it back.",
+    },
+    perform: () =>
+      change(session, target, workers, "Archived", { mutation: "archiveWorkers", type: "WorkersInput" }),
+  }));
 
-export const resume = (session, target) => ({
-  verb: "Resume",
-  whyNot: target.whyNot,
-  dialog: !target.current && {
-    title: `Resume ${target.name}?`,
-    text: "Each becomes active and loses its note, whether it was paused, draining, disabled or archived.",
-  },
-  perform: () => change(session, target, "Resumed", "setWorkersStatus", { status: "ACTIVE" }),
-  isDone: hasStatus(target, "ACTIVE"),
-});
+export const resume = (session, target) =>
+  action("Resume", target, (workers, name) => ({
+    dialog: !target.current && {
+      title: `Resume ${name}?`,
+      text: "Each becomes active and loses its note, whether it was paused, draining, disabled or archived.",
+    },
+    perform: () =>
+      change(session, target, workers, "Resumed", { mutation: "setWorkersStatus", status: "ACTIVE" }),
+  }));

@@ -101,8 +101,6 @@ function actions(session, current) {
   const owns = session.may("WRITE") && [null, session.viewer.principal].includes(owner);
   const asOwner = owner === null ? "WRITE" : `to be ${owner} with WRITE`;
   const target = {
-    name: nameOf(worker),
-    filter: { ids: [worker.id], archived: worker.archivedAt !== null },
     whyNot: owns || session.may("MODERATE") ? null : `Changing its status needs MODERATE, or ${asOwner}.`,
     current,
   };
