@@ -49,7 +49,8 @@ class Job(Generic[T]):
         self._task.add_done_callback(self._finish)
 
     def _cancel(self) -> None:
-        self._task.cancel()
+        # After its first step. A task that is cancelled before that runs none of its clean-up.
+        self._loop.call_soon(self._task.cancel)
 
     def _finish(self, task: asyncio.Task[T]) -> None:
         try:
