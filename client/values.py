@@ -26,11 +26,15 @@ class _Unfit(Exception):
         self.place = ""
 
 
+class _Set(list[object]):
+    """The items of a set."""
+
+
 def encode(value: object, name: str) -> Any:
     """Gives dictionaries, lists and scalars, or raises `UnfitValue`. `name` is what that calls the value."""
     try:
         # JSON's form has lost two things that this one keeps: a NaN within a model, and which lists are sets.
-        plain = _ANY.to_python(value)
+        plain = _plain(value)
         try:
             json = to_jsonable_python(value)
         except ValueError:
@@ -43,6 +47,19 @@ def encode(value: object, name: str) -> Any:
     except (ValueError, TypeError) as error:
         raise UnfitValue(f"`{name or 'variables'}` cannot be sent as JSON: {error}.") from None
     return json
+
+
+def _plain(value: object) -> object:
+    try:
+        return _ANY.to_python(value)
+    except TypeError:  # A set of records cannot become a set of dictionaries.
+        if isinstance(value, set | frozenset):
+            return _Set(map(_plain, value))
+        if isinstance(value, list | tuple):
+            return [_plain(item) for item in value]
+        if isinstance(value, dict):
+            return {key: _plain(item) for key, item in value.items()}
+        raise
 
 
 def _inspect(json: Any, plain: object) -> None:
@@ -62,7 +79,7 @@ def _inspect(json: Any, plain: object) -> None:
         except _Unfit as unfit:
             unfit.place = (f".{key}" if isinstance(json, dict) else f"[{key}]") + unfit.place
             raise
-    if isinstance(plain, set | frozenset) and isinstance(json, list):
+    if isinstance(plain, set | frozenset | _Set) and isinstance(json, list):
         json.sort(key=lambda item: (0, item) if isinstance(item, int | float) else (1, orjson.dumps(item)))
 
 

@@ -161,3 +161,16 @@ async def test_a_function_that_no_run_could_call_is_refused_at_the_start(muster,
 
 async def test_a_parameter_with_a_default_is_not_the_body(muster):
     assert await outcome(muster, lambda run, model="small": model) == "small"
+
+
+@dataclass(frozen=True)
+class Cell:
+    x: float
+
+
+async def test_a_set_may_hold_records(muster):
+    task = await muster.tasks.submit({"cells": {Cell(2), Cell(1)}})
+
+    assert task.body == {"cells": [{"x": 1}, {"x": 2}]}
+    with pytest.raises(UnfitValue, match="nan"):
+        await muster.tasks.submit({Cell(math.nan)})
