@@ -79,7 +79,7 @@ class Run(RunRecord):
         with self._call.steps.take(name, function) as step:
             if await step.is_due():
                 value = function()
-                step.keep(await value if inspect.isawaitable(value) else value)
+                step.keep(await value if inspect.isawaitable(value) else value, returns)
             return await step.value(returns)
 
     @overload

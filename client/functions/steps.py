@@ -58,13 +58,17 @@ class Step:
         self._saving: background.Job[None] | None = None
 
     async def is_due(self) -> bool:
+        if self._saving:  # An earlier try was given up while it saved, and the first value stands.
+            outcome = self._saving.outcome
+            return outcome.done() and outcome.exception() is not None
         saved = await self._saved.read()
         self._value = saved.get(self._name)
         return self._name not in saved
 
-    def keep(self, value: object) -> None:
+    def keep(self, value: object, returns: Any) -> None:
         """The save goes on even if the function is cancelled, so that the work is not done again."""
         self._value = values.encode(value, self._name)
+        values.decode(self._value, returns, self._name)  # Once saved, an unfit value would fail every call.
         self._saving = background.Job(background.loop(), self._save())
         end = self._held.activities.begin()
         self._saving.outcome.add_done_callback(lambda _: end())
@@ -96,6 +100,7 @@ class Steps:
         self._saved = saved
         self._suspension = suspension
         self._taken: dict[str, Step] = {}
+        self._given_up: dict[str, Step] = {}
 
     @contextmanager
     def take(self, name: str, function: object) -> Iterator[Step]:
@@ -103,7 +108,7 @@ class Steps:
             raise TypeError(f"`step` takes a function, as in `lambda: ...`, not {type(function).__name__}.")
         if not name or name.startswith(OWN_PREFIX):
             raise SetupError(f"A step needs a name, and one that does not begin with `{OWN_PREFIX}`.")
-        step = Step(name, self._held, self._saved)
+        step = self._given_up.pop(name, None) or Step(name, self._held, self._saved)
         # In a loop, the second round would otherwise get the value of the first.
         if self._taken.setdefault(name, step) is not step:
             raise SetupError(f"This call has had a step `{name}` already. Give each step a name of its own.")
@@ -113,7 +118,7 @@ class Steps:
             with self._suspension.deferred(name):
                 yield step
         except BaseException:
-            del self._taken[name]  # It may be tried again.
+            self._given_up[name] = self._taken.pop(name)  # It may be tried again.
             raise
         finally:
             branches.current.reset(token)

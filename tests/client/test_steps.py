@@ -7,9 +7,9 @@ from datetime import date
 
 import pytest
 
-from muster.client import SetupError
+from muster.client import Failure, SetupError, UnfitValue
 from tests.client.functions import answer_questions, outcome, result_of, until_state
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE, eventually
 from tests.transport.wire import on_sqlite_alone
 
 
@@ -207,3 +207,51 @@ async def test_a_suspension_stands_though_the_function_swallows_it(muster):
         await until_state(muster, task, "SUSPENDED")
         await answer_questions(muster, 1)
         assert await result_of(task) == ["re q"]
+
+
+@on_sqlite_alone
+async def test_a_value_that_does_not_fit_its_type_is_not_saved(muster):
+    drafts = ["soon", "2030-01-02"]
+
+    def work(run):
+        try:
+            return run.step("draft", lambda: drafts.pop(0), returns=date)
+        except UnfitValue as error:
+            raise Failure(str(error)) from None
+
+    assert await outcome(muster, work, attempts=2) == "2030-01-02"
+
+
+@on_sqlite_alone
+async def test_a_step_that_is_given_up_while_it_is_saved_is_not_done_again(muster):
+    drafts = []
+
+    async def work(run):
+        def draft():
+            drafts.append(len(drafts))
+            if len(drafts) == 1:
+                limit.reschedule(0)
+            return drafts[-1]
+
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(None) as limit:
+                await run.step("draft", draft)
+        return await run.step("draft", draft)
+
+    assert (await outcome(muster, work), drafts) == (0, [0])
+
+
+@on_sqlite_alone
+async def test_a_step_that_outlives_its_run_frees_the_slot(muster, client):
+    inside, may_end = [], threading.Event()
+
+    def work(run):
+        return run.step("slow", lambda: inside.append(run.id) or may_end.wait(PATIENCE))
+
+    async with muster.workers.serving("bot", work):
+        task = await submit(muster)
+        await eventually(lambda: inside)
+        await client.mutate("settleRun", "run { id }", id=inside[0], outcome="FAILED")
+        await result_of(task)
+        may_end.set()
+        assert await result_of(await submit(muster)) is True
