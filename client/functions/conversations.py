@@ -15,6 +15,7 @@ from muster.client.messages import Message
 from muster.client.working.runs import HeldRun
 from muster.client.working.settlements import Settlement
 
+_PREFIX = f"{OWN_PREFIX}bookmark/"
 _RUN_OF_MESSAGE = """query ($id: ID!, $after: Int!) {
     delegation(id: $id) { messages(afterSequence: $after, first: 1) { run { outcome disposition result } } }
 }"""
@@ -35,27 +36,33 @@ class Conversation:
     def __init__(self, held: HeldRun, call_function: Callable[[Call], Awaitable[Settlement]]) -> None:
         self._held = held
         self._call_function = call_function
-        self._saved = SavedSteps(held, f"{OWN_PREFIX}bookmark/")
 
     async def carry_on(self) -> Settlement:
         held, page = self._held, [Message.decode(each) for each in self._held.messages]
-        marks = [_Bookmark(), *(_Bookmark(**each) for each in (await self._saved.read()).values())]
+        # As a rule the last run left off just before this one, and the other bookmarks need not be read.
+        marks = await self._bookmarks(f"{page[0].sequence - 1}/") or await self._bookmarks("")
         # A run whose messages have come again was never settled, so its bookmark does not count.
-        start = next(each for each in reversed(marks) if each.taken_to < page[0].sequence)
+        start = next((each for each in reversed(marks) if each.taken_to < page[0].sequence), _Bookmark())
         message = next((each for each in page if each.kind == "INPUT"), None)
         if start.resume:
             message = await input_at(held, start.resume)
         elif not message and start.ignores_reports:
+            await self._leave(_Bookmark(held.taken_to, ignores_reports=True))
             return await self._repeat_answer(start.taken_to)
         call, settlement = await self._call_for_each(message or await self._newest_input())
         # Until there is a child there is no report, and nothing to wait for.
-        if settlement.outcome != "ABORTED" and (
-            call.children.has_any or settlement.wait_for or len(marks) > 1
-        ):
+        if settlement.outcome != "ABORTED" and (call.children.has_any or settlement.wait_for or marks):
             resume = call.message.sequence if settlement.wait_for else None
             is_finished = not (settlement.is_waiting or call.has_read_messages)
-            await self._saved.save(held.id, vars(_Bookmark(held.taken_to, resume, is_finished)))
+            await self._leave(_Bookmark(held.taken_to, resume, is_finished))
         return settlement
+
+    async def _bookmarks(self, prefix: str) -> list[_Bookmark]:
+        saved = await SavedSteps(self._held, _PREFIX + prefix).read()
+        return [_Bookmark(**each) for each in saved.values()]
+
+    async def _leave(self, mark: _Bookmark) -> None:
+        await SavedSteps(self._held, _PREFIX).save(f"{mark.taken_to}/{self._held.id}", vars(mark))
 
     async def _call_for_each(self, message: Message) -> tuple[Call, Settlement]:
         """Goes on through the INPUTs that were taken while this one was unfinished."""
@@ -66,7 +73,8 @@ class Conversation:
                 return call, settlement
             if not (following := await call.reader.first_unread()):
                 return call, settlement
-            if (task := asyncio.current_task()) and task.cancelling():
+            self._held.is_finished = False
+            if self._held.is_interrupted:
                 raise asyncio.CancelledError
             await self._held.carry_on(settlement.result)  # A run has room for one result.
             message = following

@@ -34,6 +34,10 @@ class Invocation:
     outcome: Future[Outcome]
     cancel: Callable[[], None]
 
+    @property
+    def has_result(self) -> bool:
+        return self.outcome.done() and isinstance(self.outcome.result().error, Failure | None)
+
 
 class Invoker:
     """It is made where the function should run: on that loop, with those context variables."""
@@ -56,7 +60,7 @@ class Invoker:
 
         if self._signature.is_async:
             context.run(branches.current.set, None)
-            outcome.error = asyncio.CancelledError()  # It stands if the task is cancelled before it begins.
+            outcome.error = asyncio.CancelledError()  # It stands if the loop cancels it before it begins.
             job = context.run(background.Job, self._loop, self._await(call, outcome))
             job.outcome.add_done_callback(end)
             return Invocation(ended, job.cancel)

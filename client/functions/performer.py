@@ -56,12 +56,12 @@ class FunctionPerformer:
         except asyncio.CancelledError:
             invocation.cancel()
             await first_of(call.held.activities.wait(), _grace(stop))
-            outcome = invocation.outcome.result() if invocation.outcome.done() else None
             # What has been finished all the same is not done again.
-            if suspending.done() or not outcome or not isinstance(outcome.error, Failure | None):
+            if suspending.done() or not invocation.has_result:
                 raise
             is_suspended = False
         finally:
+            call.held.is_finished = invocation.has_result
             call.suspension.close()
             call.blocker.cancel()
             await cancel_all([suspending])

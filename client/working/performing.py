@@ -29,12 +29,14 @@ async def perform(run: HeldRun, performer: Performer, stop: Stop) -> None:
     tasks = [renewing, working, *interruptions]
     try:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        was_interrupted = working.cancel()
+        run.is_interrupted = not working.done()
+        if not run.is_finished:  # Otherwise all that is left is to keep its result.
+            working.cancel()
         await asyncio.wait([working])
         if renewing.done():
             log.warning("%s Its work has been stopped.", renewing.exception())
         # Even after a failed renewal: only the gateway knows whether the run is really over.
-        if settlement := _settlement(run, working, was_interrupted):
+        if settlement := _settlement(run, working):
             run.is_finished = settlement.outcome != "ABORTED"
             await settle(run, settlement)
     finally:
@@ -44,13 +46,11 @@ async def perform(run: HeldRun, performer: Performer, stop: Stop) -> None:
         await first_of(run.activities.wait(), stop.giving_up.wait())
 
 
-def _settlement(
-    run: HeldRun, working: asyncio.Task[Settlement | None], was_interrupted: bool
-) -> Settlement | None:
+def _settlement(run: HeldRun, working: asyncio.Task[Settlement | None]) -> Settlement | None:
     error = asyncio.CancelledError() if working.cancelled() else working.exception()
     if error is None:
         return working.result()
-    if was_interrupted:
+    if run.is_interrupted:
         return ABORTED if run.abort_requested.is_set() else HANDED_BACK
     log.error("%s raised an exception", run.id, exc_info=error)
     return Settlement.failure(describe(error))

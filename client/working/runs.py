@@ -67,6 +67,8 @@ class HeldRun:
         self.activities = Activities()
         self.is_finished = False
         """Whether its work has been done, so that all would be done again if its settlement were dropped."""
+        self.is_interrupted = False
+        """Whether it has been aborted, lost or given up, so that no more work may begin."""
         self.abort_requested = asyncio.Event()
         self._note_abort(run)
         self._one_input: bool = request["oneInput"]
