@@ -66,7 +66,11 @@ class Invoker:
             return Invocation(ended, job.cancel)
         # A daemon, so that a function which never returns cannot keep the process alive.
         arguments = (self._call, call, outcome, end)
-        threading.Thread(target=context.run, args=arguments, name=call.held.id, daemon=True).start()
+        try:
+            threading.Thread(target=context.run, args=arguments, name=call.held.id, daemon=True).start()
+        except RuntimeError as error:  # The process may have no more threads.
+            outcome.error = error
+            end()
         return Invocation(ended, call.blocker.cancel)
 
     async def let_tasks_run(self) -> None:
