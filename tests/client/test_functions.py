@@ -108,7 +108,7 @@ async def test_a_cancelled_task_cancels_its_function(muster, client):
         await eventually(lambda: gate.inside)
         await muster.tasks.cancel(task.id)
         await until_task(client, vars(task), "CANCELLED")
-        assert gate.cancelled == gate.inside
+        await eventually(lambda: gate.cancelled == gate.inside)
 
 
 async def test_progress_is_recorded_and_a_spent_budget_stops_it(muster, client):
@@ -170,14 +170,16 @@ async def test_a_question_expires_by_when_it_was_first_asked(muster):
 )
 async def test_a_mistake_with_children_is_named(muster, mistake, advice):
     async def work(run):
-        child = await run.tasks.submit(secrets.token_hex(), kinds=["HUMAN"], expires_in=1)
+        body = secrets.token_hex() if mistake == "other body" else "question"
+        child = await run.tasks.submit(body, kinds=["HUMAN"], expires_in=1)
         if mistake == "no await":
             return run.wait_for(child)
         return await run.wait_for(child.id if mistake == "an id" else child)
 
     async with muster.workers.serving("bot", work):
         with pytest.raises(NotCompleted) as raised:
-            await (await muster.tasks.submit("parent")).result()
+            # A retry calls it again even if the child expired before the first call could suspend.
+            await (await muster.tasks.submit("parent", attempts=2, backoff=0)).result()
     assert advice in raised.value.result["error"]
 
 

@@ -50,16 +50,17 @@ async def test_2000_results_come_in_order_from_two_calls(mapped):
 
 
 async def test_concurrency_bounds_the_open_children_and_each_wave_wakes_it_once_at_most(muster, mapped):
-    submitted = []
+    submitted = {}
 
     async def child(run):
-        submitted.append(len([task async for task in muster.tasks.list()]) - 1)
-        await asyncio.sleep(0.2)
+        submitted[run.body] = len([task async for task in muster.tasks.list()]) - 1
         return run.body
 
     results, calls = await mapped(lambda run: run.map(range(7), capabilities=["child"], concurrency=3), child)
 
-    assert (results, submitted) == (list(range(7)), [3, 3, 3, 6, 6, 6, 7])
+    assert results == list(range(7))
+    # A child may begin before the rest of its wave has been submitted.
+    assert all(submitted[item] <= most for item, most in enumerate([3, 3, 3, 6, 6, 6, 7]))
     assert 2 <= calls <= 4
 
 

@@ -120,17 +120,17 @@ async def test_a_token_that_is_given_two_ways_or_in_no_file_is_named(client, mon
 @on_sqlite_alone
 async def test_a_run_finishes_though_the_workers_token_has_expired(muster, client, tenant):
     await muster.workers.register("bot")
-    task, brief = await muster.tasks.submit("job"), await tenant.client(lifetime=timedelta(seconds=3))
+    task, brief = await muster.tasks.submit("job"), await tenant.client(lifetime=timedelta(seconds=8))
 
     async def work(run):
         await eventually(lambda: is_refused(brief))
         await run.report("still here")
-        await asyncio.sleep(3)  # Longer than the run's TTL.
+        await asyncio.sleep(6)  # Longer than the run's TTL.
         return "finished"
 
     async with connect(client.gateway.url, brief.token) as own:
         with pytest.raises(RequestError, match="token"):
-            await own.workers.serve("bot", work, ttl=2)
+            await own.workers.serve("bot", work, ttl=5)
 
     assert (await result_of(task), await reasons_of(client, task)) == ("finished", ["DONE"])
 
@@ -190,12 +190,12 @@ async def test_work_is_done_once_through_an_outage_that_outlasts_all_patience(
     async with connect(gateway.url, client.token, patience=0.5) as muster:
         await muster.workers.register("bot")
         task = await muster.tasks.submit("job")
-        async with muster.workers.serving("bot", work, ttl=2):
+        async with muster.workers.serving("bot", work, ttl=5):
             await eventually(lambda: calls)
             await gateway.kill()
             if ends == "during the outage":
                 may_end.set()
-            await asyncio.sleep(5)  # The outage is what is tested.
+            await asyncio.sleep(8)  # The outage is what is tested.
             await gateway.start()
             may_end.set()
             assert await result_of(task) == "done"

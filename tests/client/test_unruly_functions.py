@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from muster.client import Failure, connect_sync
-from tests.client.functions import both_kinds, outcome, reasons_of, result_of, until_state
+from tests.client.functions import both_kinds, outcome, reasons_of, result_of
 from tests.support.tasks import read_task
 from tests.support.waiting import PATIENCE, eventually
 from tests.transport.wire import on_sqlite_alone
@@ -85,10 +85,10 @@ async def test_a_failure_within_a_task_group_keeps_its_meaning(muster):
 @both_kinds
 async def test_blocking_for_longer_than_the_ttl_loses_nothing(muster, kind):
     def work(run):
-        time.sleep(4)
+        time.sleep(7)
         return run.attempt
 
-    assert await outcome(muster, kind(work), ttl=2) == 1
+    assert await outcome(muster, kind(work), ttl=5) == 1
 
 
 class Stubborn:
@@ -117,8 +117,8 @@ class Stubborn:
 async def test_a_slot_stays_taken_until_the_thread_has_ended(muster, client, way):
     stubborn = Stubborn()
     await muster.workers.register("bot", max_concurrent=1)
-    async with muster.workers.serving("bot", getattr(stubborn, way), ttl=2):
-        task = await muster.tasks.submit("job", timeout=1, attempts=3, backoff=0)
+    async with muster.workers.serving("bot", getattr(stubborn, way), ttl=5):
+        task = await muster.tasks.submit("job", timeout=1, attempts=10, backoff=0)
 
         async def waits_for_the_slot():
             wait = await task.waiting_on()
@@ -132,9 +132,10 @@ async def test_a_slot_stays_taken_until_the_thread_has_ended(muster, client, way
 
 
 async def test_a_plain_function_is_cancelled_where_it_uses_its_run(muster, client):
-    ends = []
+    inside, ends = [], []
 
     def work(run):
+        inside.append(run)
         try:
             while True:
                 run.sleep(60) if run.body == "asleep" else run.report(time.sleep(0.05))
@@ -145,8 +146,7 @@ async def test_a_plain_function_is_cancelled_where_it_uses_its_run(muster, clien
     await muster.workers.register("bot", max_concurrent=2)
     tasks = [await muster.tasks.submit(body) for body in ("asleep", "reporting")]
     async with muster.workers.serving("bot", work):
-        for task in tasks:
-            await until_state(muster, task, "RUNNING")
+        await eventually(lambda: len(inside) == 2)
 
     assert ends == [asyncio.CancelledError] * 2
     assert [await reasons_of(client, task) for task in tasks] == [["HANDED_BACK"]] * 2
@@ -222,3 +222,16 @@ async def test_usage_is_a_total_for_report_and_a_sum_for_spend(muster, client):
     assert "`tokens=30` is below the 120 so far" in failed.result["error"]
     usage = (await read_task(client, vars(task), "usage { tokens toolCalls }"))["usage"]
     assert {name: int(amount) for name, amount in usage.items()} == {"tokens": 120, "toolCalls": 1}
+
+
+async def test_a_thread_that_cannot_be_started_takes_no_slot(muster, monkeypatch):
+    start, refused = threading.Thread.start, []
+
+    def start_unless_first_run(thread):
+        if thread.name.startswith("run_") and not refused:
+            refused.append(thread)
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", start_unless_first_run)
+    assert await outcome(muster, lambda run: run.attempt, attempts=2) == 2
