@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from muster.client import Failure, connect_sync
-from tests.client.functions import both_kinds, outcome, reasons_of, result_of
+from muster.client import Failure, connect, connect_sync
+from tests.client.functions import both_kinds, on_the_loop, outcome, reasons_of, result_of
 from tests.support.tasks import read_task
 from tests.support.waiting import PATIENCE, eventually
 from tests.transport.wire import on_sqlite_alone
@@ -235,3 +235,13 @@ async def test_a_thread_that_cannot_be_started_takes_no_slot(muster, monkeypatch
 
     monkeypatch.setattr(threading.Thread, "start", start_unless_first_run)
     assert await outcome(muster, lambda run: run.attempt, attempts=2) == 2
+
+
+async def test_a_run_that_no_answer_can_hold_ends_no_worker(embed_gateway, database, caplog):
+    gateway = await embed_gateway(database, settings={"gateway": {"limits": {"answer_bytes": 400_000}}})
+    async with connect(gateway.url, (await gateway.tenant().client()).token) as muster:
+        await muster.workers.register("bot")
+        await muster.tasks.submit("x" * 250_000)  # A poll's answer has it twice.
+        async with muster.workers.serving("bot", on_the_loop(lambda run: run.body)):
+            await eventually(lambda: "answer_bytes" in caplog.text)
+            assert await result_of(await muster.tasks.submit("small")) == "small"
