@@ -184,6 +184,7 @@ class DelegationChanged(Change):
     message_id: str | None
     run_id: str | None
     update_id: str | None
+    cause: EndReason | None = None
 
 
 class TaskAction(Name):
@@ -217,10 +218,21 @@ class TaskChanged(Change):
     waited_ms: int | None = None
     ran_ms: int | None = None
     end_reason: EndReason | None = None
+    # None is not stored, so a task that nobody steers pays nothing for these.
+    edits: tuple[FieldChange, ...] | None = None
+    abort_cause: EndReason | None = None
 
     @property
     def extra_bytes(self) -> int:
-        return len(orjson.dumps(self.selector))
+        return len(orjson.dumps(self.selector)) + (len(orjson.dumps(self.edits)) if self.edits else 0)
+
+    @property
+    def fields(self) -> tuple[FieldChange, ...]:
+        return self.edits or ()
+
+    @property
+    def cause(self) -> EndReason | None:
+        return self.end_reason if self.task_action is TaskAction.ENDED else self.abort_cause
 
     @property
     def task_id(self) -> str:

@@ -6,6 +6,7 @@ from enum import auto
 from muster.model.eligibility import RefusalCount
 from muster.model.pools import NoCapacityReason
 from muster.model.records import Name, record
+from muster.model.work.records import Work
 
 
 class WaitReason(Name):
@@ -25,3 +26,13 @@ class Wait:
     until: datetime | None = None
     refusals: tuple[RefusalCount, ...] = ()
     no_capacity: NoCapacityReason | None = None
+    worker_id: str | None = None
+    """The only worker that may take it now."""
+    reserved_until: datetime | None = None
+
+
+@record
+class ChildWait:
+    count: int
+    tasks: tuple[Work, ...]
+    delegation_ids: tuple[str, ...]

@@ -16,7 +16,7 @@ from muster.model.selectors import Selector
 from muster.model.spend import Spend
 from muster.model.subjects import Definition
 from muster.model.tunnels import Tunnel
-from muster.model.waits import Wait
+from muster.model.waits import ChildWait, Wait
 from muster.model.work.delegations import Delegation
 from muster.model.work.records import Message, Run, Work
 from muster.model.work.saved_steps import Step
@@ -80,6 +80,8 @@ class Loaders(Protocol):
     def children(self, task: Work, first: int, after: str | None) -> Awaitable[Page[Work]]: ...
 
     def waiting_on(self, work: Work) -> Awaitable[Wait | None]: ...
+
+    def waiting_for(self, work: Work, first: int) -> Awaitable[ChildWait | None]: ...
 
     def history(
         self, topic: Topic, entity_id: str, after: Cursor | None, first: int, *, descending: bool = False

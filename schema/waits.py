@@ -1,11 +1,14 @@
 """Why work is not running."""
 
+from collections.abc import Awaitable
 from datetime import datetime
 
 from muster.model import waits
 from muster.model.pools import NoCapacityReason
-from muster.schema.declaring import about, shows
+from muster.schema.declaring import about, resolved, shows
+from muster.schema.loaders import Info
 from muster.schema.workers.eligibility import RefusalCount
+from muster.schema.workers.types import Worker
 
 
 @shows(waits.Wait, "Why work is not running, worked out when it is read.")
@@ -17,3 +20,9 @@ class Wait:
     no_capacity: NoCapacityReason | None = about(
         "Why its pool has no slot. ACQUIRE_TIMEOUT means that it is full. Null unless NO_MACHINE."
     )
+    reserved_until: datetime | None = about("Until when a task is kept for `worker`. Null: it is not.")
+
+    @resolved(Worker | None, "The only worker that may take it now. Null: any that matches, or NOT_DUE.")
+    @staticmethod
+    def worker(root: waits.Wait, info: Info) -> Awaitable[object] | None:
+        return info.context.worker(root.worker_id) if root.worker_id else None

@@ -21,7 +21,7 @@ from muster.model.expiry import EVER
 from muster.model.limits import check_at_least
 from muster.model.paging import Page, page_cursor, place_in
 from muster.model.pools import Lease
-from muster.model.waits import Wait
+from muster.model.waits import ChildWait, Wait
 from muster.model.work.delegations import Delegation
 from muster.model.work.lists import (
     DelegationFilter,
@@ -192,6 +192,9 @@ class WorkReader:
 
     def waiting_on(self, work: Work) -> Awaitable[Wait | None]:
         return waiting.reason(self.fleet, self.tenant, work)
+
+    def waiting_for(self, work: Work, first: int) -> Awaitable[ChildWait | None]:
+        return waiting.children(self.fleet, self.tenant, work, first)
 
     async def task_of_lease(self, lease: Lease) -> Work | None:
         work_id = await self._work_id_of(lease)

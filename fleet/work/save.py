@@ -94,7 +94,8 @@ def _change(tx: Transaction, work: Work, entry: Entry) -> Change:
     concerned = (entry.message_id, entry.run_id, entry.update_id)
     if isinstance(action, DelegationAction):
         assert work.worker_id is not None
-        return DelegationChanged(stamp, work.id, action, work.delegation_state, work.worker_id, *concerned)
+        state = work.delegation_state
+        return DelegationChanged(stamp, work.id, action, state, work.worker_id, *concerned, entry.cause)
     is_first_run = action is TaskAction.TAKEN and work.started_at == work.run_began_at
     return TaskChanged(
         stamp,
@@ -107,4 +108,6 @@ def _change(tx: Transaction, work: Work, entry: Entry) -> Change:
         waited_ms=work.waited_ms if is_first_run else None,
         ran_ms=work.ran_ms if action is TaskAction.ENDED and work.started_at else None,
         end_reason=work.end_reason,
+        edits=entry.edits or None,
+        abort_cause=None if action is TaskAction.ENDED else entry.cause,
     )

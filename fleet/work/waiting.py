@@ -7,13 +7,14 @@ from muster.fleet.fleet import Fleet
 from muster.fleet.pools import reading as pool_reading
 from muster.fleet.workers import reading as worker_reading
 from muster.model.eligibility import RefusalCount, RefusalReason
+from muster.model.records import replace
 from muster.model.selectors import Selector
-from muster.model.waits import Wait, WaitReason
+from muster.model.waits import ChildWait, Wait, WaitReason
 from muster.model.work import crash_loops
 from muster.model.work.records import Work
 from muster.model.work.states import WorkState
 from muster.model.workers import Worker
-from muster.store.queries.work import suspects
+from muster.store.queries.work import awaited_children, suspects
 
 
 async def reason(fleet: Fleet, tenant: str, work: Work) -> Wait | None:
@@ -23,11 +24,28 @@ async def reason(fleet: Fleet, tenant: str, work: Work) -> Wait | None:
     assert work.due_at is not None
     if work.arrival is None and work.due_at > fleet.store.clock.now():
         return Wait(WaitReason.NOT_DUE, work.queued_at, until=work.due_at)
+    worker = await _only_taker(fleet, tenant, work)
+    wait = await _why_not_taken(fleet, tenant, work, worker)
+    return replace(wait, worker_id=worker.id, reserved_until=work.reserved_until) if worker else wait
+
+
+async def children(fleet: Fleet, tenant: str, work: Work, first: int) -> ChildWait | None:
+    fleet.limits.check_first(first)
+    if work.state is not WorkState.SUSPENDED or not work.awaited:
+        return None
+    found = await fleet.store.scan(tenant, awaited_children, work.id, work.run_id, first)
+    tasks = tuple(each for each in found if each.is_task)
+    return ChildWait(work.awaited, tasks, tuple(each.id for each in found if not each.is_task))
+
+
+async def _why_not_taken(fleet: Fleet, tenant: str, work: Work, worker: Worker | None) -> Wait:
+    """`worker` is the only one that may take it."""
+    assert work.due_at is not None
     # A worker that is running one suspect has no room for another.
     is_suspect = crash_loops.is_suspect(work)
     barred = crash_loops.workers_running(await fleet.store.scan(tenant, suspects) if is_suspect else [])
     refusals: tuple[RefusalCount, ...] = ()
-    if worker := await _only_taker(fleet, tenant, work):
+    if worker:
         if refused := worker.eligibility.reason or (
             RefusalReason.AT_CAPACITY if worker.id in barred else None
         ):

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, takewhile
 
-from muster.model.changes import DelegationAction, TaskAction
+from muster.model.changes import DelegationAction, FieldChange, TaskAction
 from muster.model.content import Content
 from muster.model.records import replace
 from muster.model.work.events import Changes, Context, Entry, Report
 from muster.model.work.records import Message, Run, Work
-from muster.model.work.states import MessageKind, MessageState
+from muster.model.work.states import EndReason, MessageKind, MessageState
 
 PAGE_MESSAGES = 100
 PAGE_BYTES = 4 * 1024 * 1024
@@ -45,9 +45,13 @@ class Draft:
         update_id: str | None = None,
         *,
         by_gateway: bool = False,
+        edits: tuple[FieldChange, ...] = (),
+        cause: EndReason | None = None,
     ) -> None:
         if action := of_task if self.work.is_task else of_delegation:
-            self.changes.entries.append(Entry(action, message_id, run_id, update_id, by_gateway))
+            self.changes.entries.append(
+                Entry(action, message_id, run_id, update_id, by_gateway, edits, cause)
+            )
 
     def message(self, message_id: str) -> Message:
         if message_id == self.work.message_id:

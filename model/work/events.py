@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from muster.model.budgets import Usage
-from muster.model.changes import DelegationAction, TaskAction
+from muster.model.changes import DelegationAction, FieldChange, TaskAction
 from muster.model.claims import Claim
 from muster.model.content import Content
 from muster.model.records import record
@@ -186,6 +186,9 @@ class Entry:
     run_id: str | None = None
     update_id: str | None = None
     by_gateway: bool = False
+    edits: tuple[FieldChange, ...] = ()
+    cause: EndReason | None = None
+    """Why the work was told to stop or ended, or why its run was asked to abort."""
 
 
 @dataclass(slots=True)

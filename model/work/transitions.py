@@ -14,6 +14,7 @@ from muster.model.ids import Prefix
 from muster.model.records import replace
 from muster.model.work import events, family, timing
 from muster.model.work.crash_loops import MAX_LOSSES
+from muster.model.work.differences import differences
 from muster.model.work.draft import Draft
 from muster.model.work.events import Changes, Context, Event, Report
 from muster.model.work.records import Message, Run, Update, Work
@@ -39,8 +40,8 @@ def step(work: Work, event: Event, context: Context) -> tuple[Work, Changes]:
     _handle(draft, event)
     _follow_inbox(draft, work)
     if (escalated := timing.escalated(draft.work, draft.now)) is not draft.work:
+        draft.log(TaskAction.ESCALATED, None, by_gateway=True, edits=differences(draft.work, escalated))
         draft.work = escalated
-        draft.log(TaskAction.ESCALATED, None, by_gateway=True)
     if context.parent:
         family.tell_parent(draft, None if isinstance(event, events.Submit) else work, context.parent)
     if not draft.changes.entries and draft.work == work:
@@ -197,18 +198,23 @@ def _record_usage(draft: Draft, total: Amounts) -> bool:
 def _check_budget(draft: Draft) -> None:
     if draft.work.has_open_run and not draft.run.budget_exhausted and draft.work.is_over_budget:
         draft.run = replace(draft.run, budget_exhausted=True)
-        _ask_to_abort(draft, None)
+        _ask_to_abort(draft, None, logged_as=EndReason.BUDGET_SPENT)
 
 
-def _ask_to_abort(draft: Draft, cause: EndReason | None, *, is_timed: bool = False) -> None:
-    """The first cause stands. A task's run that `is_timed` has only so long to settle."""
+def _ask_to_abort(
+    draft: Draft, cause: EndReason | None, *, is_timed: bool = False, logged_as: EndReason | None = None
+) -> None:
+    """The first cause stands. A task's run that `is_timed` has only so long to settle.
+
+    `cause` decides what the run's end will mean. The log gives it too, unless `logged_as` says more.
+    """
     work = draft.work
     abort_by = work.abort_by or (draft.now + TIME_TO_ABORT if is_timed and work.is_task else None)
     draft.work = replace(work, abort_cause=work.abort_cause or cause, abort_by=abort_by)
     if not draft.run.abort_requested:
         draft.run = replace(draft.run, abort_requested=True)
         action = TaskAction.ABORT_REQUESTED if work.accepts_messages else None
-        draft.log(action, DelegationAction.RUN_UPDATED, run_id=draft.run.id)
+        draft.log(action, DelegationAction.RUN_UPDATED, run_id=draft.run.id, cause=logged_as or cause)
 
 
 # The end of a run.
@@ -407,7 +413,7 @@ def _end(draft: Draft, reason: EndReason) -> None:
         cascade_after="" if work.open_children and reason is not EndReason.DONE else None,
     )
     run = draft.changes.run if work.is_task else None
-    draft.log(TaskAction.ENDED, DelegationAction.SEALED, run_id=run.id if run else None)
+    draft.log(TaskAction.ENDED, DelegationAction.SEALED, run_id=run.id if run else None, cause=reason)
     if work.is_task:
         family.report_completion(draft)
 
@@ -421,14 +427,14 @@ def _stop(draft: Draft, reason: EndReason, *, tell_parent: bool = False) -> None
     if reason is EndReason.CANCELLED and (parent := draft.context.parent) and parent.ends_its_child(work):
         reason = EndReason.PARENT_ENDED  # Whoever comes to it first, it is to come back with its parent.
     draft.work = replace(work, stop_reason=reason)
-    draft.log(None, DelegationAction.STOP_REQUESTED)
+    draft.log(None, DelegationAction.STOP_REQUESTED, cause=reason)
     draft.cancel_page()
     if work.has_open_run:
         _ask_to_abort(draft, reason, is_timed=True)
     if is_expiry:
         _end(draft, reason)
     elif work.has_open_run:
-        draft.log(TaskAction.CANCEL_REQUESTED, None, run_id=work.run_id)
+        draft.log(TaskAction.CANCEL_REQUESTED, None, run_id=work.run_id, cause=reason)
     else:
         _end_if_due(draft)
     if tell_parent and work.state is WorkState.QUEUED and not work.is_task:
@@ -504,7 +510,8 @@ def _withdraw(draft: Draft, message_id: str) -> None:
     if is_task and not draft.work.queued and all(each.cancel_requested for each in taken):
         _stop(draft, EndReason.CANCELLED)
     else:
-        _ask_to_abort(draft, EndReason.HANDED_BACK if is_task else None, is_timed=True)
+        cause = EndReason.HANDED_BACK if is_task else None
+        _ask_to_abort(draft, cause, is_timed=True, logged_as=EndReason.CANCELLED)
 
 
 def _edit(draft: Draft, edits: TaskEdits) -> None:
@@ -516,7 +523,7 @@ def _edit(draft: Draft, edits: TaskEdits) -> None:
         task = replace(task, reserved_until=None)
     if task != before:
         draft.work = task
-        draft.log(TaskAction.UPDATED, None)
+        draft.log(TaskAction.UPDATED, None, edits=differences(before, task))
 
 
 def _tick(draft: Draft, *, is_in_grace: bool) -> None:

@@ -7,7 +7,7 @@ from muster.model.claims import ClaimState
 from muster.model.work import states
 from muster.schema.common import Change
 from muster.schema.declaring import PERSONAL, about, resolved, shows
-from muster.schema.dispatch.types import AUDIENCE, Claim, Delegation, Message, Run
+from muster.schema.dispatch.types import AUDIENCE, CAUSE, Claim, Delegation, Message, Run
 from muster.schema.loaders import Info
 from muster.schema.scalars import JSON
 
@@ -16,6 +16,7 @@ from muster.schema.scalars import JSON
 class DelegationChanged(Change):
     delegation_action: changes.DelegationAction = about("What happened.")
     delegation_state: states.DelegationState = about("Its state once the request that did this was complete.")
+    cause: states.EndReason | None = about(CAUSE)
 
     @resolved(Delegation, "The delegation as it is now.")
     @staticmethod

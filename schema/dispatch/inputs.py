@@ -23,7 +23,10 @@ class DelegationFilter:
     worker_id: strawberry.ID | None = about("Only those of this worker.")
     parent_id: strawberry.ID | None = about("Only the children of this delegation.")
     states: list[DelegationState] | None = about("Any of these states. An empty list matches nothing.")
-    search: str | None = about("Text to find in its id or its worker's, literally. A to Z match in any case.")
+    search: str | None = about(
+        "Text to find, literally and in any case, in its id, its task's id or title, "
+        "or its worker's id, subject ref or name."
+    )
 
     def to_model(self) -> lists.DelegationFilter:
         return lists.DelegationFilter(self.worker_id, self.parent_id, frozen(self.states), self.search)

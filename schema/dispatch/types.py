@@ -1,18 +1,19 @@
 """Claims, delegations, their messages and their runs, as they are read."""
 
+import asyncio
 from collections.abc import Awaitable
 from datetime import datetime
 from typing import Annotated
 
 import orjson
 
-from muster.model import budgets, claims, paging
+from muster.model import budgets, claims, paging, waits
 from muster.model.changes import Topic
 from muster.model.cursors import Cursor
 from muster.model.work import delegations, saved_steps, states
 from muster.model.work import records as model
 from muster.schema.common import Change, Connection, First, Node
-from muster.schema.declaring import PERSONAL, about, argument, resolved, shows
+from muster.schema.declaring import PERSONAL, SCAN, about, argument, resolved, shows
 from muster.schema.lazy import LazyDelegation, LazyRun, LazyTask
 from muster.schema.loaders import Info
 from muster.schema.pools.types import Lease, Pool
@@ -22,6 +23,10 @@ from muster.schema.workers.subjects import DefinitionPin
 from muster.schema.workers.types import Worker
 
 AUDIENCE = "Null but for the starter, whoever may run as the worker or as its parent's, and MODERATE."
+CAUSE = (
+    "Why it ended, was told to stop, or had its run asked to abort: HANDED_BACK for a drain, and CANCELLED "
+    "for a withdrawn message too. Null for any other change, or where an old record cannot tell."
+)
 AfterSequence = Annotated[int, argument("Only messages with a higher sequence.")]
 
 
@@ -180,6 +185,18 @@ class Run(Node):
         return None if root.result is None else info.context.result(root)
 
 
+@shows(waits.ChildWait, "The children that suspended work waits for, as its last run's `waitFor` named them.")
+class ChildWait:
+    count: int = about("How many must still answer. With `any` it is 1, however many are listed.")
+    tasks: list[LazyTask] = about("The tasks that have yet to answer, oldest first.")
+
+    @resolved(list[LazyDelegation], "The delegations that have yet to answer, oldest first.")
+    @staticmethod
+    async def delegations(root: waits.ChildWait, info: Info) -> object:
+        found = await asyncio.gather(*map(info.context.as_delegation, root.delegation_ids))
+        return [each for each in found if each]
+
+
 @shows(
     delegations.Delegation,
     "A durable conversation with one worker: an ordered inbox, and at most one open run.",
@@ -228,6 +245,21 @@ class Delegation(Node):
     @staticmethod
     def waiting_on(root: delegations.Delegation, info: Info) -> Awaitable[object]:
         return info.context.waiting_on(root.work)
+
+    @resolved(
+        ChildWait | None, "The children that it waits for. Null unless IDLE by `waitFor`.", metadata=SCAN
+    )
+    @staticmethod
+    def waiting_for(root: delegations.Delegation, info: Info, first: First = 50) -> Awaitable[object]:
+        return info.context.waiting_for(root.work, first)
+
+    @resolved(
+        datetime | None,
+        "When the gateway ends a task's run that was asked to abort. Null: no such time is set.",
+    )
+    @staticmethod
+    def abort_by(root: delegations.Delegation) -> datetime | None:
+        return root.work.abort_by
 
     @resolved(Worker, "Its worker. For a task, the one that has it or had it last.")
     @staticmethod

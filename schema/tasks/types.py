@@ -14,13 +14,14 @@ from muster.model.work.states import EndReason
 from muster.model.workers import WorkerKind
 from muster.schema.common import After, AfterId, Change, Connection, First, Node
 from muster.schema.declaring import PERSONAL, SCAN, about, argument, resolved, shows
-from muster.schema.dispatch.types import AUDIENCE, AfterSequence, Delegation, Message, Run, Usage
+from muster.schema.dispatch.types import AUDIENCE, CAUSE, AfterSequence, Delegation, Message, Run, Usage
 from muster.schema.labels import Label
 from muster.schema.lazy import LazyTask, LazyTaskConnection
 from muster.schema.loaders import Info
 from muster.schema.pools.types import Pool
 from muster.schema.scalars import JSON
 from muster.schema.waits import Wait
+from muster.schema.workers.changes import FieldChange
 from muster.schema.workers.types import WorkerStats
 
 _AUDIENCE = "Null unless `contentVisible`."
@@ -151,10 +152,11 @@ class Task(Node):
     def history(
         root: model.Work,
         info: Info,
-        after: Annotated[Cursor | None, argument("Only changes newer than this one.")] = None,
+        after: Annotated[Cursor | None, argument("Only changes that follow this one in the list.")] = None,
         first: First = 50,
+        descending: Annotated[bool, argument("The newest first.")] = False,
     ) -> Awaitable[object]:
-        return info.context.history(changes.Topic.TASK, root.id, after, first)
+        return info.context.history(changes.Topic.TASK, root.id, after, first, descending=descending)
 
 
 @shows(paging.Edge, "A task and its place in a list.")
@@ -232,6 +234,8 @@ class TaskChanged(Change):
     task_id: strawberry.ID = about("The task's id, which costs no lookup.")
     task_action: changes.TaskAction = about("What happened.")
     task_state: states.WorkState = about("Its state after the change.")
+    fields: list[FieldChange] = about("What an edit or an escalation changed. Otherwise empty.")
+    cause: EndReason | None = about(CAUSE)
 
     @resolved(Task, "The task as it is now.")
     @staticmethod

@@ -9,6 +9,7 @@ from muster.model.work.delegations import Delegation, shown_messages
 from muster.model.work.lists import DelegationFilter
 from muster.model.work.records import Work
 from muster.store.queries.work import MESSAGES, RUNS, WORK, by_delegation
+from muster.store.queries.workers import WORKERS
 from muster.store.reader import Condition, Reader
 from muster.store.tables.expressions import IndexOf, named
 
@@ -45,9 +46,16 @@ async def _matching(reader: Reader, wanted: DelegationFilter) -> list[Condition]
         parent = (await by_delegation(reader, [wanted.parent_id]))[wanted.parent_id]
         conditions.append(_c.parent_id == parent.id if parent else sa.false())
     if wanted.search:
-        # Both sides are folded by the database, as the two databases fold different letters.
-        part, texts = sa.func.lower(sa.literal(wanted.search, sa.Text)), (_c.delegation_id, _c.worker_id)
-        conditions.append(sa.or_(*(IndexOf(sa.func.lower(each), part) > 0 for each in texts)))
+        conditions.append(_mentions(wanted.search.casefold()))
     if wanted.states is not None:
         conditions.append(named(_c.delegation_state, wanted.states))
     return conditions
+
+
+def _mentions(text: str) -> Condition:
+    workers = sa.select(WORKERS.c.id).where(WORKERS.in_tenant, IndexOf(WORKERS.c.search_text, text) > 0)
+    return sa.or_(
+        IndexOf(sa.func.lower(_c.delegation_id), text) > 0,
+        IndexOf(_c.search_text, text) > 0,
+        _c.worker_id.in_(workers),
+    )

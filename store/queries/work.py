@@ -93,6 +93,12 @@ async def suspects(reader: Reader) -> list[Suspect]:
     return [Suspect(work_id, worker_id, began_at is not None) for work_id, worker_id, began_at in rows]
 
 
+async def awaited_children(reader: Reader, parent_id: str, run_id: str, limit: int) -> list[Work]:
+    """Those that have yet to answer the wait with which that run settled."""
+    statement = WORK.select.where(_c.parent_id == parent_id, _c.awaited_by == run_id)
+    return await reader.find(WORK, statement.order_by(_c.id).limit(limit))
+
+
 async def runs_of(
     reader: Reader, ids: list[str], first: int, began_after: datetime, after: str
 ) -> dict[str, list[Run]]:
