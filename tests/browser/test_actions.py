@@ -93,7 +93,7 @@ async def test_a_delegation_is_stopped(page, client):
 
     await desk.settle(run, "ABORTED")
     await expect(title(page)).to_contain_text("Stopped")
-    await expect(card(page, "Timeline").get_by_role("listitem").last).to_contain_text("Sealed")
+    await expect(card(page, "Timeline").get_by_role("listitem").last).to_contain_text("EndedStopped")
 
 
 async def test_markup_in_a_workers_name_id_and_reason_shows_as_text(page, client):

@@ -68,7 +68,7 @@ async def test_all_of_a_delegations_children_updates_and_body_can_be_reached(pag
     await expect(timeline.get_by_text("at the end")).to_be_visible()
     assert len(await through_every_page(children, rows(children))) == 55
     steps = await through_every_page(timeline, timeline.get_by_role("listitem"))
-    assert sum("Run updated" in step for step in steps) == 260
+    assert sum("Progress reported" in step for step in steps) == 260
 
     await page.get_by_label("Order").select_option("Newest first")
     await expect(timeline).to_contain_text("Page 1")

@@ -40,7 +40,7 @@ async def test_a_waiting_delegation_says_why(page, client):
 
     await visit(page, client, f"delegations/{delegation['id']}")
 
-    await expect(card(page, "Why it waits")).to_contain_text("cannot bid: 1 not ready")
+    await expect(card(page, "Why it waits")).to_contain_text("builder could do it, but cannot bid: not ready")
 
 
 async def test_a_delegation_that_failed_on_its_childs_spend_shows_what_was_committed(page, client):

@@ -36,6 +36,23 @@ export const whyEnded = inWords({
   PARENT_ENDED: "The work that it was part of ended unfinished.",
 });
 
+export const whyRunEnded = inWords({
+  RUN_FAILED: "The run failed.",
+  RUN_LOST: "The worker fell silent, and the run was lost.",
+  TIMED_OUT: "The run passed the time allowed.",
+  BUDGET_SPENT: "The budget was spent.",
+  DEADLINE_PASSED: "The deadline passed.",
+  CANCELLED: "The work was cancelled.",
+  HANDED_BACK: "The work was handed back.",
+  PARENT_ENDED: "The work that it was part of ended unfinished.",
+});
+
+export function whyAskedToAbort(cause, isStopping) {
+  if (cause === "HANDED_BACK") return "The worker is being drained.";
+  if (cause === "CANCELLED") return isStopping ? "The delegation is stopping." : "A message was withdrawn.";
+  return whyRunEnded(cause);
+}
+
 export const briefWait = inWords({
   NOT_DUE: "Not due yet",
   NO_MATCHING_WORKER: "No worker matches",

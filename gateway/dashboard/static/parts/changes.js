@@ -1,10 +1,12 @@
 // How each kind of change is asked for, and told.
 
 import { h } from "../dom.js";
-import { label, labelText, moment, shortId } from "../format.js";
+import { shortId } from "../format.js";
 import { whyNoMachine, whyNotReady } from "../words.js";
-import { badge, chips, inline, muted, said, verdict, when } from "./basics.js";
+import { badge, chips, content, inline, muted, said, toneOf, verdict, when } from "./basics.js";
+import { DIFFERENCES, difference } from "./differences.js";
 import { delegationLink, poolLink, taskLink, workerLink } from "./links.js";
+import { tellWork, workChangeFields } from "./work-changes.js";
 
 const WORKER = "worker { id displayName }";
 
@@ -14,41 +16,15 @@ const POOL_CHANGES = `
   ... on LeaseChanged { leaseId leaseState refusal lease { pool { name } } }`;
 
 const REGISTRY_CHANGES = `
-  ... on WorkerChanged { workerAction fields { field before after } ${WORKER} }
+  ... on WorkerChanged { workerAction ${DIFFERENCES} ${WORKER} }
   ... on ReadinessChanged { readiness { ready reason } eligibility { reason } previousEligibility { reason } ${WORKER} }
   ... on ClaimChanged { claimState claim { ${WORKER} } }
-  ... on DelegationChanged { delegationAction delegationState delegation { id ${WORKER} } }
-  ... on TaskChanged { taskAction taskState task { id title } }`;
+  ... on DelegationChanged { delegation { id } }
+  ... on TaskChanged { task { id title } }
+  ${workChangeFields()}`;
 
 export const changeFields = (hasRegistry = true) =>
   `__typename cursor at actor ${POOL_CHANGES} ${hasRegistry ? REGISTRY_CHANGES : ""}`;
-
-const listed = (show) => (items) => items.map(show).join(", ") || "none";
-
-// For each field of a worker: its title, and how a value of it reads.
-const FIELDS = {
-  displayName: ["Name"],
-  status: ["Status", label],
-  statusNote: ["Note"],
-  kind: ["Kind", label],
-  subject: ["Subject", ({ ref }) => ref],
-  owningPrincipal: ["Owner"],
-  definition: ["Definition", ({ definitionId, version }) => `${definitionId} ${version}`],
-  maxConcurrent: ["Ceiling"],
-  readinessTtlSeconds: ["Readiness TTL", (seconds) => `${seconds} s`],
-  archiveAfterSeconds: ["Archive after", (seconds) => `${seconds} s`],
-  settlementAccountRef: ["Account"],
-  capabilities: ["Capabilities", listed(({ ref, hash }) => `${ref} (${hash})`)],
-  labels: ["Labels", listed(labelText)],
-  archivedAt: ["Archived", moment],
-  drainDeadline: ["Drain deadline", moment],
-};
-
-function difference({ field, before, after }, isNew) {
-  const [title, show = String] = FIELDS[field] ?? [field, JSON.stringify];
-  const side = (value) => (value === null ? "none" : said(show(value)));
-  return h("span.difference", muted(`${title}: `), !isNew && [side(before), " → "], side(after));
-}
 
 function tellWorker({ worker, workerAction, fields }) {
   const isNew = workerAction === "REGISTERED";
@@ -91,33 +67,51 @@ const TELLINGS = {
     badge(leaseState),
     refusal && muted(whyNoMachine(refusal)),
   ],
-  DelegationChanged: ({ delegation, delegationAction, delegationState }) => [
-    [delegationLink(delegation), " to ", workerLink(delegation.worker)],
-    badge(delegationState),
-    muted(label(delegationAction)),
-  ],
-  TaskChanged: ({ task, taskAction, taskState, actor }) => [
-    ["Task ", taskLink(task)],
-    badge(taskState),
-    taskAction !== taskState && muted(taskAction === "UPDATED" && !actor ? "Fell due" : label(taskAction)),
-  ],
 };
 
 // A newer gateway may send a kind of change that this page has never heard of.
 const tellUnknown = (change) => [null, badge(change.__typename.replace(/(?<=[a-z])(?=[A-Z])/g, "_"))];
 
-export const byWhom = ({ actor }) => ["by ", said(actor) ?? "the gateway"];
+/** A worker acts in the name of its token's principal, which is then not the one who did it. */
+const byWhom = ({ actor }, isByWorker) =>
+  actor ? [isByWorker ? "as " : "by ", said(actor)] : "by the gateway";
+
+function tell(change) {
+  if (change.task ?? change.delegation) {
+    const { title, state, detail, isByWorker } = tellWork(change);
+    const subject = change.task ? taskLink(change.task) : delegationLink(change.delegation);
+    const kind = change.task ? "Task " : "Delegation ";
+    return { subject: [kind, subject], words: [h("span", title), state && badge(state), detail], isByWorker };
+  }
+  const [subject, ...words] = (TELLINGS[change.__typename] ?? tellUnknown)(change);
+  return { subject, words };
+}
 
 export function changeList(changes, { withSubject = true } = {}) {
   const line = (change) => {
-    const [subject, ...rest] = (TELLINGS[change.__typename] ?? tellUnknown)(change);
+    const { subject, words, isByWorker } = tell(change);
     return h(
       "li",
       { "data-key": change.cursor },
       when(change.at),
-      inline(withSubject && h("span", subject), rest),
-      muted(byWhom(change)),
+      inline(withSubject && h("span.subject", subject), words),
+      muted(byWhom(change, isByWorker)),
     );
   };
   return h("ol.changes", changes.map(line));
+}
+
+/** The changes of one task or delegation. */
+export function timeline(changes) {
+  const step = (change) => {
+    const { title, state, detail, value, isByWorker } = tellWork(change);
+    return h(
+      `li.${toneOf(state ?? change.taskState ?? change.delegationState)}`,
+      { "data-key": change.cursor },
+      inline(h("strong", title), state && badge(state), detail),
+      h("div.small.muted", when(change.at), " ", byWhom(change, isByWorker)),
+      value != null && content(value),
+    );
+  };
+  return h("ol.timeline", changes.map(step));
 }

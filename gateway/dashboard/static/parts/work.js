@@ -5,10 +5,18 @@ import { h } from "../dom.js";
 import { count, duration, label, labelText, number, secondsSince } from "../format.js";
 import { briefWait, whyNoMachine } from "../words.js";
 import { chips, code, muted, toneOf, when } from "./basics.js";
-import { link, poolLink } from "./links.js";
+import { delegationLink, link, poolLink, taskLink, workerLink } from "./links.js";
 
 export const SELECTOR = "selector { ids kinds capabilities owners labels { key values } }";
-export const WAIT = "waitingOn { reason since until noCapacity refusals { reason count } }";
+export const WAIT = `waitingOn {
+  reason since until reservedUntil noCapacity refusals { reason count } worker { id displayName }
+}`;
+const MOST_CHILDREN = 5;
+/** Of a delegation, for `whatItAwaits` and `whoHasIt`. */
+export const UNDER_WAY = `
+  state expiresAt abortBy worker { id displayName } task { id }
+  run { startedAt endedAt abortRequested claim { expiresAt } }
+  waitingFor(first: ${MOST_CHILDREN + 1}) { count tasks { id title } delegations { id } }`;
 
 const labelTerms = (matches) =>
   (matches ?? []).flatMap(({ key, values }) => values?.map((value) => labelText({ key, value })) ?? [key]);
@@ -22,6 +30,17 @@ export function selectorChips({ ids, kinds, capabilities, owners, labels }) {
     ...(ids ?? []).map((id) => code(`id ${id}`)),
   ];
   return chips(conditions.filter(Boolean), 6) ?? h("span", "Any worker");
+}
+
+export function selectorText({ ids, kinds, capabilities, owners, labels }) {
+  const conditions = [
+    kinds?.map(label).join(" or "),
+    ...(capabilities ?? []),
+    ...(labels ?? []).map((match) => labelTerms([match]).join(" or ")),
+    owners && `owned by ${owners.join(" or ")}`,
+    ids && `id ${ids.join(" or ")}`,
+  ];
+  return conditions.filter(Boolean).join(", ") || "any worker";
 }
 
 export const matchingWorkers = ({ ids, kinds, capabilities, owners, labels }, eligibility) =>
@@ -43,15 +62,18 @@ export function statesFor(chosen, open) {
 export const refusalCounts = (refusals) =>
   refusals.map((each) => `${number(each.count)} ${label(each.reason).toLowerCase()}`).join(", ");
 
-/** `workers` is the address of those that could do the work. */
+/** `workers` is the address of those that match, for when more than one may take the work. */
 export function whyItWaits({ waitingOn: wait, pool }, workers) {
   const matching = wait.refusals.reduce((sum, each) => sum + each.count, 0);
+  const only = wait.worker && workerLink(wait.worker);
   const explanations = {
     NOT_DUE: () => ["It is not due until ", when(wait.until), "."],
     NO_MATCHING_WORKER: () => "No worker matches what it asks for.",
     NO_ELIGIBLE_WORKER: () => [
-      link(workers, count(matching, "worker")),
-      ` could do it, but cannot bid: ${refusalCounts(wait.refusals)}.`,
+      only ?? link(workers, count(matching, "worker")),
+      " could do it, but cannot bid: ",
+      only ? label(wait.refusals[0].reason).toLowerCase() : refusalCounts(wait.refusals),
+      ".",
     ],
     NO_MACHINE: () => [
       "The pool ",
@@ -59,15 +81,61 @@ export function whyItWaits({ waitingOn: wait, pool }, workers) {
       ` has no machine for it: ${whyNoMachine(wait.noCapacity)}.`,
     ],
     NOT_TAKEN: () => [
-      link(workers, "A worker"),
+      only ?? link(workers, "A worker"),
       " could take it, but has not asked or has other work ahead of it.",
     ],
   };
   return [
     explanations[wait.reason]?.() ?? briefWait(wait.reason),
+    wait.reservedUntil && [
+      " It is kept for the worker that last had it until ",
+      when(wait.reservedUntil),
+      ".",
+    ],
     wait.reason !== "NOT_DUE" && muted(` It has waited ${duration(secondsSince(wait.since))}.`),
   ];
 }
+
+function awaitedChildren({ count: needed, tasks, delegations }) {
+  const children = [...delegations.map(delegationLink), ...tasks.map(taskLink)];
+  const names = children.slice(0, MOST_CHILDREN).map((child, index) => [index > 0 && ", ", child]);
+  const others = children.length > MOST_CHILDREN && " and others";
+  if (children.length === 1) return ["its child ", names];
+  if (needed < children.length) return ["the first of its children ", names, others];
+  return [`${number(needed)} children: `, names, others];
+}
+
+/** For a suspended task's delegation, or an idle one. */
+export function whatItAwaits({ waitingFor, task, expiresAt }) {
+  return [
+    "It waits for ",
+    waitingFor ? awaitedChildren(waitingFor) : "a message, such as a child's result",
+    ". It holds no slot meanwhile. ",
+    task
+      ? ["It expires at ", when(expiresAt), "."]
+      : ["It is stopped at ", when(expiresAt), " if it is still idle and has no open children."],
+  ];
+}
+
+/** For a delegation with an open run. */
+export function whoHasIt({ worker, run, abortBy }) {
+  const holder = [workerLink(worker), " has had it since ", when(run.startedAt)];
+  if (!run.abortRequested) return [holder, "."];
+  const limit = abortBy
+    ? ["If it does not, the gateway ends the run at ", when(abortBy), "."]
+    : ["If it stays silent, the run ends when its claim expires, at ", when(run.claim.expiresAt), "."];
+  return [holder, ", and has been asked to abort. ", limit];
+}
+
+/** A task that is between runs has no worker, and may go to another. */
+export const workerOf = ({ worker, task, state }) => [
+  task && ["STARTING", "IDLE"].includes(state) && muted("Last on "),
+  workerLink(worker),
+];
+
+/** A task's delegation is better known as the task. */
+export const workLink = (delegation) =>
+  delegation.task ? taskLink(delegation.task) : delegationLink(delegation);
 
 /** The first thing on a page of work. */
 export const standing = (state, title, ...content) =>

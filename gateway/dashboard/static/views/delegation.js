@@ -1,13 +1,11 @@
 import { hrefOf } from "../address.js";
 import { h } from "../dom.js";
 import { label, number, shortId } from "../format.js";
-import { newKey } from "../link/api.js";
 import {
   badge,
   card,
   chips,
   code,
-  content,
   empty,
   facts,
   heading,
@@ -15,58 +13,55 @@ import {
   loaded,
   muted,
   said,
-  toneOf,
   when,
 } from "../parts/basics.js";
-import { byWhom } from "../parts/changes.js";
+import { timeline } from "../parts/changes.js";
 import { actionBar, choice } from "../parts/controls.js";
-import { delegationLink, poolLink, taskLink, workerLink } from "../parts/links.js";
+import { poolLink, taskLink } from "../parts/links.js";
 import { PAGE_AND_ONE, Pager } from "../parts/tables.js";
-import { WAIT, hiddenContent, spent, standing, whyItWaits, whyNotSteered } from "../parts/work.js";
+import { workChangeFields } from "../parts/work-changes.js";
+import {
+  SELECTOR,
+  UNDER_WAY,
+  WAIT,
+  hiddenContent,
+  matchingWorkers,
+  spent,
+  standing,
+  whatItAwaits,
+  whoHasIt,
+  whyItWaits,
+  whyNotSteered,
+  workLink,
+  workerOf,
+} from "../parts/work.js";
 import { whyEnded } from "../words.js";
 import { childrenOf } from "./children.js";
 
 const STOPPABLE = ["STARTING", "ACTIVE", "IDLE"];
 const AMOUNTS = "{ tokens toolCalls costMicros }";
+const HISTORY = `history(first: ${PAGE_AND_ONE}, after: $after, descending: $descending) {
+  cursor at actor ${workChangeFields({ withContent: true })}
+}`;
 const DELEGATION = `subscription ($id: ID!, $descending: Boolean!, $after: Cursor) { live { delegation(id: $id) {
-  id state lifecycle starter createdAt expiresAt endReason contentVisible ${WAIT}
-  worker { id displayName } parent { id } task { id title } pool { name } grant { tools }
+  id lifecycle starter createdAt endReason contentVisible ${WAIT} ${UNDER_WAY}
+  parent { id task { id title } } pool { name } grant { tools }
   usage ${AMOUNTS} committed ${AMOUNTS} budget ${AMOUNTS}
-  history(first: ${PAGE_AND_ONE}, after: $after, descending: $descending) {
-    cursor at actor
-    ... on DelegationChanged {
-      delegationAction delegationState update message { sequence kind body } run { attempt outcome result }
-    }
-  }
+  ${HISTORY} task { title ${SELECTOR} ${HISTORY} }
 } } }`;
 
-// Each gives a step's title, a state to show beside it, and its content.
-const TELLINGS = {
-  MESSAGE_QUEUED: ({ message }) => [`${label(message.kind)} ${message.sequence} queued`, null, message.body],
-  MESSAGE_CANCELLED: ({ message }) => [`Message ${message.sequence} cancelled`],
-  RUN_BEGUN: ({ run }) => [`Run begun, attempt ${run.attempt}`],
-  RUN_UPDATED: ({ update }) => ["Run updated", null, update],
-  RUN_SETTLED: ({ run }) => ["Run ended", run.outcome, run.result],
-  SEALED: ({ delegationState }) => ["Sealed", delegationState],
-};
-
-function step(change) {
-  // A change of another type has no action.
-  const action = change.delegationAction ?? "CHANGED";
-  const [title, state, value] = TELLINGS[action]?.(change) ?? [label(action)];
-  return h(
-    `li.${toneOf(state ?? change.delegationState)}`,
-    { "data-key": change.cursor },
-    inline(h("strong", title), state && badge(state), muted(when(change.at), " ", byWhom(change))),
-    value != null && content(value),
-  );
-}
-
 function whereItStands(delegation) {
-  const { state, waitingOn, endReason, worker } = delegation;
-  if (endReason) return standing(state, "How it ended", h("p", whyEnded(endReason)));
+  const { state, waitingOn, endReason, worker, task, run } = delegation;
+  const say = (title, words) => standing(state, title, h("p", words));
+  if (endReason) return say("How it ended", whyEnded(endReason));
+  if (waitingOn) {
+    // A task goes to any worker that matches, not only to the last.
+    const workers = task ? matchingWorkers(task.selector) : hrefOf("workers", worker.id);
+    return say("Why it waits", whyItWaits(delegation, workers));
+  }
+  if (state === "IDLE") return say("Why it waits", whatItAwaits(delegation));
   return (
-    waitingOn && standing(state, "Why it waits", h("p", whyItWaits(delegation, hrefOf("workers", worker.id))))
+    run && !run.endedAt && say(run.abortRequested ? "Why it waits" : "Where it stands", whoHasIt(delegation))
   );
 }
 
@@ -79,9 +74,9 @@ const amount = ({ usage, committed, budget }, name) => [
 
 const details = (delegation) =>
   facts({
-    Worker: workerLink(delegation.worker),
+    Worker: workerOf(delegation),
     Task: delegation.task && taskLink(delegation.task),
-    Parent: delegation.parent && delegationLink(delegation.parent),
+    Parent: delegation.parent && workLink(delegation.parent),
     Pool: delegation.pool && poolLink(delegation.pool),
     Lifecycle: label(delegation.lifecycle),
     Tokens: amount(delegation, "tokens"),
@@ -89,15 +84,24 @@ const details = (delegation) =>
     "Cost, in micros": amount(delegation, "costMicros"),
     Tools: chips(delegation.grant.tools.map(code)),
     Started: [when(delegation.createdAt), muted(" by ", said(delegation.starter))],
-    "Ends by": when(delegation.expiresAt),
+    ...(!delegation.endReason && {
+      [delegation.task ? "Deadline" : "Stops if idle at"]: when(delegation.expiresAt),
+    }),
   });
 
-function stop(session, current) {
-  const { id, task, starter } = current();
-  const key = newKey();
+/** A stop changes nothing in a delegation that has ended, and the gateway does not refuse it. */
+function outcomeOfStop({ state, endReason }) {
+  if (state === "STOPPING") return "It has been told to stop, and waits for its run to end.";
+  if (state === "STOPPED" && endReason === "CANCELLED") return "It has stopped.";
+  if (state === "COMPLETED") return "It had already completed, so nothing was stopped.";
+  return `It had already ended, so nothing was stopped. ${endReason ? whyEnded(endReason) : ""}`;
+}
+
+function stop(session, delegation) {
+  const { id, task, starter } = delegation;
   return {
     verb: "Stop",
-    whyNot: whyNotSteered(session, current(), starter),
+    whyNot: whyNotSteered(session, delegation, starter),
     dialog: {
       title: `Stop the delegation ${shortId(id)}?`,
       text: [
@@ -106,9 +110,10 @@ function stop(session, current) {
         "Its open children end too, unless they are detached.",
       ],
     },
-    async perform() {
-      await session.api.mutate("stopDelegation", { id, key, waitMs: 0 });
-      return "It has been told to stop.";
+    async perform(_typed, { key }) {
+      const fields = "delegation { state endReason }";
+      const answer = await session.api.mutate("stopDelegation", { id, key, waitMs: 0 }, { fields });
+      return outcomeOfStop(answer.delegation);
     },
   };
 }
@@ -123,15 +128,14 @@ export function delegationView(session, address) {
   const page = ({ delegation }) => {
     if (!delegation)
       return card(null, empty("No such delegation", "It may have ended long ago, and been pruned."));
-    const { id, state, history } = delegation;
-    const current = () => live.data?.delegation ?? delegation;
-    const timeline = (steps) => h("ol.timeline", steps.map(step));
-    const noSteps = empty(delegation.task ? "What happens to it is on its task's page" : "It has been pruned");
+    const { id, state, task } = delegation;
+    // What happens to a task's delegation is logged as changes of the task.
+    const { history } = task ?? delegation;
     return [
       heading(
         inline(`Delegation ${shortId(id)}`, badge(state)),
         id,
-        actionBar(session, [STOPPABLE.includes(state) && stop(session, current)]),
+        actionBar(session, [STOPPABLE.includes(state) && stop(session, delegation)]),
       ),
       whereItStands(delegation),
       h(
@@ -140,7 +144,7 @@ export function delegationView(session, address) {
           "Timeline",
           h("div.filters", choice(address, "order", "Order", { "": "Oldest first", NEWEST: "Newest first" })),
           !delegation.contentVisible && hiddenContent("its starter"),
-          pager.list(history, (last) => last.cursor, timeline, noSteps),
+          pager.list(history, (last) => last.cursor, timeline, empty("It has been pruned")),
         ),
         h("div.stack", card("Details", details(delegation)), childrenOf(session, address, delegation)),
       ),

@@ -2,9 +2,9 @@ import { h } from "../dom.js";
 import { count, label } from "../format.js";
 import { ago, badge, card, empty, heading, inline, loaded, muted } from "../parts/basics.js";
 import { choice, labelled, searchBox, terms } from "../parts/controls.js";
-import { delegationLink, taskLink, workerLink } from "../parts/links.js";
+import { delegationLink, taskLink } from "../parts/links.js";
 import { PAGE, PAGE_INFO, Pager, table } from "../parts/tables.js";
-import { spent, statesFor } from "../parts/work.js";
+import { spent, statesFor, workerOf } from "../parts/work.js";
 import { searchText } from "../typed.js";
 import { briefWait } from "../words.js";
 
@@ -32,7 +32,7 @@ export const DELEGATION_COLUMNS = {
     inline(delegationLink(each), each.depth > 0 && muted("child")),
     each.task && h("div.small.muted", "For the task ", taskLink(each.task)),
   ],
-  Worker: ({ worker }) => workerLink(worker),
+  Worker: workerOf,
   State: (each) => inline(badge(each.state), muted(remark(each))),
   Tokens: ({ committed, budget }) => spent(committed.tokens, budget.tokens),
   Started: ({ createdAt }) => ago(createdAt),
@@ -59,7 +59,7 @@ export function delegationsView(session, address) {
     heading("Delegations", page.data ? count(page.data.delegations.totalCount, "delegation") : "Counting…"),
     h(
       "div.filters",
-      searchBox(address, "Search by id, or by the worker's id"),
+      searchBox(address, "Id, task or worker"),
       choice(address, "state", "State", STATES),
       choice(address, "order", "Order", { "": "Newest first", OLDEST: "Oldest first" }),
     ),

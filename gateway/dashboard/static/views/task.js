@@ -22,11 +22,14 @@ import { delegationLink, link, poolLink, taskLink, workerLink } from "../parts/l
 import { PAGE_AND_ONE, Pager, table } from "../parts/tables.js";
 import {
   SELECTOR,
+  UNDER_WAY,
   WAIT,
   hiddenContent,
   matchingWorkers,
   selectorChips,
   standing,
+  whatItAwaits,
+  whoHasIt,
   whyItWaits,
 } from "../parts/work.js";
 import { whyEnded } from "../words.js";
@@ -43,6 +46,7 @@ const TASK = `subscription ($id: ID!, $runsAfter: ID, $after: Cursor) { live { t
     claim { worker { id displayName } lease { machine { id host } } }
   }
   history(first: ${PAGE_AND_ONE}, after: $after) { ${changeFields()} }
+  delegation { ${UNDER_WAY} }
 } } }`;
 
 function whereItStands(task) {
@@ -63,16 +67,8 @@ function whereItStands(task) {
       tries,
     );
   }
-  if (state === "SUSPENDED") {
-    const why = "It waits for a message, such as a child's result, and holds no slot meanwhile.";
-    return standing(state, "Why it waits", h("p", why));
-  }
-  const running = delegation?.run && [
-    workerLink(delegation.worker),
-    " has had it since ",
-    when(delegation.run.startedAt),
-    delegation.run.abortRequested ? ", and has been asked to abort." : ".",
-  ];
+  if (state === "SUSPENDED") return standing(state, "Why it waits", h("p", whatItAwaits(delegation)));
+  const running = delegation?.run && whoHasIt(delegation);
   return standing(state, "Where it stands", h("p", running ?? label(state)), tries);
 }
 

@@ -19,8 +19,9 @@ import {
 } from "../parts/basics.js";
 import { changeFields, changeList } from "../parts/changes.js";
 import { actionBar } from "../parts/controls.js";
-import { delegationLink, link, poolLink, taskLink } from "../parts/links.js";
+import { link, poolLink } from "../parts/links.js";
 import { PAGE_AND_ONE, Pager, table } from "../parts/tables.js";
+import { workLink } from "../parts/work.js";
 import { whyNotReady } from "../words.js";
 import { edit } from "./worker-editing.js";
 import { archive, disable, drain, pause, resume } from "./worker-statuses.js";
@@ -84,7 +85,7 @@ const details = (worker) =>
 
 function purpose({ id, run }) {
   if (!run) return h("code", { title: id }, shortId(id));
-  return run.delegation.task ? taskLink(run.delegation.task) : delegationLink(run.delegation);
+  return workLink(run.delegation);
 }
 
 const CLAIM_COLUMNS = {

@@ -46,15 +46,17 @@ const ORDERS = {
   CREATED_AT: "Oldest first",
 };
 
+const WORKER_ROW = `
+  id displayName kind statusNote lastSeenAt archivedAt drainDeadline subject { kind } capabilities { ref }
+  labels { key value } eligibility { reason detail } concurrency { current maxConcurrent }`;
 const WORKERS = `subscription ($filter: WorkerFilter, $order: WorkerOrder!, $descending: Boolean!, $after: String) {
   live { workers(filter: $filter, orderBy: $order, descending: $descending, first: ${PAGE}, after: $after) {
-    nodes {
-      id displayName kind statusNote lastSeenAt archivedAt drainDeadline subject { kind } capabilities { ref } labels { key value }
-      eligibility { reason detail } concurrency { current maxConcurrent }
-    }
-    ${PAGE_INFO}
+    nodes { ${WORKER_ROW} } ${PAGE_INFO}
   } }
 }`;
+const ARCHIVED = `subscription ($filter: WorkerFilter) { live {
+  workers(filter: $filter, first: 5) { nodes { ${WORKER_ROW} } ${PAGE_INFO} }
+} }`;
 const COUNTS =
   "subscription ($filter: WorkerFilter) { live { workerStats(filter: $filter) { total canBid } } }";
 
@@ -129,6 +131,17 @@ function controls(address) {
   ];
 }
 
+/** The list leaves archived workers out, so a search would not find one by its id or name. */
+function archivedMatches(session, address, filter) {
+  if (!(filter.search || filter.ids) || address.has("eligibility")) return null;
+  const live = session.live(ARCHIVED, { filter: { ...filter, archived: true } });
+  const found = live.data?.workers;
+  if (!found?.nodes.length) return null;
+  const all = link(address.with({ eligibility: "ARCHIVED", after: null }), "Show all that match");
+  const show = () => [table(found.nodes, columns(address)), found.pageInfo.hasNextPage && h("p", all)];
+  return card("Archived workers that match", loaded(live, show));
+}
+
 export function workersView(session, address) {
   const pager = new Pager(address);
   const filter = toFilter(address);
@@ -142,8 +155,12 @@ export function workersView(session, address) {
   const counts = session.live(COUNTS, { filter });
   const stats = counts.isStale ? null : counts.data?.workerStats;
   const selection = Selection.of(session, filter);
+  const archived = archivedMatches(session, address, filter);
 
-  const none = address.has(...FILTERS) ? empty("No worker matches", "Try fewer filters.") : noWorkers();
+  const noMatch = archived
+    ? empty("Only archived workers match")
+    : empty("No worker matches", "Try fewer filters.");
+  const none = address.has(...FILTERS) ? noMatch : noWorkers();
   const rows = (workers) => table(workers, columns(address), (worker) => selection.tickBox(workers, worker));
   const list = ({ workers }) => pager.connection({ ...workers, totalCount: stats?.total }, rows, none);
   return [
@@ -153,6 +170,7 @@ export function workersView(session, address) {
     ),
     controls(address),
     card(null, loaded(page, list)),
+    archived,
     selection.bar(stats?.total),
   ];
 }
