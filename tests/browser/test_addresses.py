@@ -2,12 +2,16 @@
 
 import re
 
+import pytest
 from playwright.async_api import expect
 
 from tests.browser.dashboard import button, open_section, rows, sign_in, title, visit
 from tests.streams.feeds import register_many
 from tests.support.delegations import Desk
 from tests.support.workers import register
+
+NO_SUCH_PAGE = "This address names a page that the list does not have."
+NO_SUCH_CHOICE = "This address asks for “BOGUS”, which is not one of the choices here."
 
 
 async def test_a_page_survives_a_reload_a_new_tab_and_a_visit_to_a_row(page, client):
@@ -63,11 +67,52 @@ async def test_the_menu_clears_the_controls_with_the_list(page, client):
 async def test_a_mangled_address_gives_the_cause_and_a_way_out(page, client):
     await register(client, "builder")
     await visit(page, client, "workers?after=nonsense")
-    await expect(page.get_by_role("alert")).to_contain_text("`after`")
+    await expect(page.get_by_role("alert")).to_contain_text(NO_SUCH_PAGE)
 
     await page.get_by_role("link", name="Reset this view").click()
 
     await expect(rows(page)).to_contain_text(["builder"])
+
+
+@pytest.mark.parametrize(
+    ("address", "problem"),
+    [
+        ("workers?kind=BOGUS", NO_SUCH_CHOICE),
+        ("workers?eligibility=BOGUS", NO_SUCH_CHOICE),
+        ("workers?order=BOGUS", NO_SUCH_CHOICE),
+        ("workers?label=%3Deu", "A filter cannot be used. A label's key must not be empty."),
+        ("workers?search=%00", "A filter cannot be used. The search has a character that is not allowed."),
+        (
+            f"workers?search={'9' * 2000}",
+            "A filter cannot be used. The length of the search passes the limit",
+        ),
+        ("tasks?state=BOGUS", NO_SUCH_CHOICE),
+        ("tasks?after=99999999999999999999", NO_SUCH_PAGE),
+        ("delegations?state=BOGUS", NO_SUCH_CHOICE),
+        ("delegations?after=x", NO_SUCH_PAGE),
+        ("feed?topic=BOGUS", NO_SUCH_CHOICE),
+        ("feed?held=x", NO_SUCH_PAGE),
+        ("tokens?after=x", NO_SUCH_PAGE),
+        ("workers/builder?after=x", NO_SUCH_PAGE),
+    ],
+    ids=lambda text: text[:30],
+)
+async def test_a_bad_filter_or_cursor_is_explained_in_plain_words(page, client, address, problem):
+    await register(client, "builder")
+
+    await visit(page, client, address)
+
+    await expect(page.get_by_role("alert")).to_contain_text(problem)
+    await expect(page.get_by_role("main")).not_to_contain_text(re.compile("No such|Counting|Loading"))
+
+
+async def test_a_bad_cursor_does_not_deny_that_the_pool_exists(page, make_pool):
+    pool = await make_pool()
+
+    await visit(page, pool.client, f"pools/{pool.name}?queue=x")
+
+    await expect(page.get_by_role("alert")).to_contain_text(NO_SUCH_PAGE)
+    await expect(page.get_by_text("No such pool")).to_have_count(0)
 
 
 async def test_turning_pages_faster_than_they_come_skips_none(page, client):

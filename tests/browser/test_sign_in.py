@@ -1,16 +1,18 @@
 """Getting into the dashboard, and out of it."""
 
+import asyncio
 import os
-import re
+import signal
+from urllib.parse import quote_plus
 
 import pytest
 from playwright.async_api import expect
 
 from muster.fleet.tokens import Tokens
 from muster.store.store import open_store
-from tests.browser.dashboard import button, open_section, row, sign_in, title
-from tests.support.gateway import MUSTER
-from tests.support.programs import run_program, succeeded
+from tests.browser.dashboard import button, confirm, open_section, row, rows, sign_in, title
+from tests.support.gateway import MUSTER, START_TIMEOUT
+from tests.support.programs import environment, run_program, succeeded
 from tests.support.workers import register
 
 
@@ -84,23 +86,59 @@ async def test_the_token_of_a_lease_is_turned_away_with_the_reason(page, make_po
     await expect(page.get_by_role("alert")).to_contain_text("for one lease or run")
 
 
-async def test_the_commands_that_the_pages_suggest_run_as_shown(page, start_gateway):
+@pytest.mark.parametrize("spell", [str, quote_plus], ids=["as it is", "escaped"])
+async def test_a_link_signs_in_with_a_token_in_base64(page, start_gateway, database, tmp_path, spell):
+    token = "q1+Zk/8mN+w3Rt5yUv7xAb9cDe0="
+    (tmp_path / "token").write_text(token)
+    settings = {"gateway": {"first_token_file": str(tmp_path / "token")}}
+    gateway = await start_gateway(database, settings=settings)
+
+    await page.goto(f"{gateway.base_url}/#token={spell(token)}")
+
+    await expect(title(page)).to_have_text("Overview")
+
+
+async def shown_command(page):
+    return await page.locator(".command").text_content()
+
+
+def shell_of(gateway, **env):
+    """Where a person would paste a command: in the gateway's folder, with `muster` on the path."""
+    path = f"{MUSTER.parent}{os.pathsep}{os.environ['PATH']}"
+    return {"cwd": gateway.directory, "env": environment({"PATH": path, **env})}
+
+
+async def run_the_command(page, shell):
+    return succeeded(await run_program("sh", "-c", await shown_command(page), **shell)).strip()
+
+
+async def test_the_command_for_a_lost_token_makes_one_that_revokes_it(page, start_gateway):
     gateway = await start_gateway(None)
-
-    async def run_the_command(**env):
-        env["PATH"] = f"{MUSTER.parent}{os.pathsep}{os.environ['PATH']}"
-        command = await page.get_by_text(re.compile("muster (token|workers|tasks) ")).text_content()
-        return succeeded(await run_program("sh", "-c", command, cwd=gateway.directory, env=env))
-
     await page.goto(gateway.base_url)
-    token = (await run_the_command()).strip()
-    await submit(page, token)
 
-    for section, made in (("Workers", "builder"), ("Tasks", "Hello")):
-        await open_section(page, section)
-        await expect(page.get_by_role("main")).to_contain_text("MUSTER_TOKEN")
-        await run_the_command(MUSTER_TOKEN=token)
-        await expect(row(page, made)).to_be_visible()
+    await submit(page, await run_the_command(page, shell_of(gateway)))
+    await open_section(page, "Tokens")
+    await expect(rows(page)).to_have_count(2)
+    await button(rows(page).first, "Revoke").click()
+    await confirm(page, "Revoke")
+
+    await expect(rows(page)).to_contain_text(["Revoked", "Active"])
+
+
+async def test_the_commands_on_the_empty_pages_get_a_task_done(page, client, cleanup):
+    shell = shell_of(client.gateway, MUSTER_TOKEN=client.token)
+    await sign_in(page, client, "Workers")
+
+    worker = await asyncio.create_subprocess_exec(
+        "sh", "-c", await shown_command(page), start_new_session=True, **shell
+    )
+    cleanup.push_async_callback(worker.wait)
+    cleanup.callback(os.killpg, worker.pid, signal.SIGTERM)
+    await expect(row(page, "builder")).to_contain_text("Can bid", timeout=START_TIMEOUT * 1000)
+    await open_section(page, "Tasks")
+    await run_the_command(page, shell)
+
+    await expect(row(page, "Hello")).to_contain_text("Completed")
 
 
 async def test_a_gateway_that_comes_back_without_its_registry_says_so(page, start_gateway, database):

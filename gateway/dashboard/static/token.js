@@ -15,7 +15,8 @@ export function forgetTokens() {
 
 /** A fragment is never sent to a server. It is also taken out of the address bar and the history. */
 export function keepTokenFromLink() {
-  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  // A token in base64 has plus signs, which would otherwise be read as spaces.
+  const token = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("token");
   if (!token) return false;
   history.replaceState(null, "", location.pathname);
   keepToken(token);

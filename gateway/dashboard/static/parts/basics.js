@@ -3,6 +3,7 @@
 import { h } from "../dom.js";
 import { duration, label, moment, number, secondsSince, shortId } from "../format.js";
 import { ENDPOINT } from "../link/api.js";
+import { faultOfAddress } from "../refusals.js";
 
 const EXCERPT = 400;
 const LONG_TITLE = 100;
@@ -94,25 +95,28 @@ export function content(value) {
   );
 }
 
-/** A command that calls this gateway. */
-export const command = (words) => [
-  h("p", "With your token in the variable MUSTER_TOKEN, run:"),
+/** A command that calls this gateway, and the scope that it needs. */
+export const command = (words, scope) => [
+  h("p", `With a token that has the scope ${scope} in the variable MUSTER_TOKEN, run:`),
   h("pre.command", `MUSTER_URL='${ENDPOINT.replaceAll("'", "%27")}' muster ${words}`),
 ];
 
+function failure(error) {
+  const [path, parameters] = location.hash.split("?");
+  if (!parameters) return alert(error.message);
+  return alert(faultOfAddress(error) ?? error.message, " ", h("a", { href: path }, "Reset this view"));
+}
+
 /** Shows what a live query has: its data, its error, or that it has neither yet. */
 export function loaded(live, show) {
-  const problem =
-    live.error &&
-    alert(
-      live.error.message,
-      location.hash.includes("?") && [" ", h("a", { href: location.hash.split("?")[0] }, "Reset this view")],
-    );
-  const waiting = !live.error && h("div.empty", "Loading…");
+  // An error blanks the record that it arose in, which a view would take for one that does not exist.
+  const hasData = live.data && !(live.error && Object.values(live.data).includes(null));
+  const problem = live.error && !live.isStale && failure(live.error);
+  const waiting = !problem && h("div.empty", "Loading…");
   return h(
     "div.stack",
     { "aria-busy": live.isStale && "true" },
     problem,
-    live.data ? show(live.data) : waiting,
+    hasData ? show(live.data) : waiting,
   );
 }

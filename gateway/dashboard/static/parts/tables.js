@@ -10,6 +10,14 @@ export const PAGE = 25;
 export const PAGE_AND_ONE = PAGE + 1;
 export const PAGE_INFO = "pageInfo { hasNextPage endCursor }";
 
+/** Stands for a list's total until that comes. For a list that has failed, it never will. */
+export const counting = (live) => (live.error ? null : "Counting…");
+
+/** Scrolls back to the top of a list's card, if that has left the screen. */
+export function showTop(card) {
+  if (card?.getBoundingClientRect().top < 0) card.scrollIntoView();
+}
+
 /** `columns` maps each heading to its cell. `tick`, if given, makes a row's tick box, and the head's. */
 export function table(items, columns, tick) {
   const entries = Object.entries(columns);
@@ -69,9 +77,12 @@ export class Pager {
   #render(items, next, total, show, none) {
     const trail = this.#trail;
     if (!items.length && !trail.length) return none;
-    // While another page is on its way, `next` is still that of the page on the screen.
-    const go = (to) => (event) =>
-      event.target.closest("[aria-busy]") || this.#address.go({ [this.#name]: to });
+    const go = (to) => (event) => {
+      // While another page is on its way, `next` is still that of the page on the screen.
+      if (event.target.closest("[aria-busy]")) return;
+      showTop(event.target.closest(".card"));
+      this.#address.go({ [this.#name]: to });
+    };
     const turn = (text, to, isPossible) => button(text, go(to), { disabled: !isPossible });
     const place = `Page ${number(trail.length + 1)}${total === undefined ? "" : ` · ${number(total)} in all`}`;
     return [

@@ -3,7 +3,7 @@ import { count, label } from "../format.js";
 import { ago, badge, card, empty, heading, inline, loaded, muted } from "../parts/basics.js";
 import { choice, labelled, searchBox, terms } from "../parts/controls.js";
 import { delegationLink, taskLink } from "../parts/links.js";
-import { PAGE, PAGE_INFO, Pager, table } from "../parts/tables.js";
+import { PAGE, PAGE_INFO, Pager, counting, table } from "../parts/tables.js";
 import { spent, statesFor, workerOf } from "../parts/work.js";
 import { searchText } from "../typed.js";
 import { briefWait } from "../words.js";
@@ -56,7 +56,10 @@ export function delegationsView(session, address) {
   const list = ({ delegations }) =>
     pager.connection(delegations, (rows) => table(rows, DELEGATION_COLUMNS), none);
   return [
-    heading("Delegations", page.data ? count(page.data.delegations.totalCount, "delegation") : "Counting…"),
+    heading(
+      "Delegations",
+      page.data ? count(page.data.delegations.totalCount, "delegation") : counting(page),
+    ),
     h(
       "div.filters",
       searchBox(address, "Id, task or worker"),

@@ -2,7 +2,9 @@ import { h } from "../dom.js";
 import { alert } from "../parts/basics.js";
 import { button } from "../parts/controls.js";
 
-const NEW_TOKEN = "muster token create --principal admin --scope write --scope dispatch --scope moderate";
+// Every scope, as the first token has: this one stands in for it, and must be able to revoke it.
+const SCOPES = ["write", "dispatch", "directory", "moderate", "admin", "manage_access"];
+const NEW_TOKEN = ["muster token create --principal admin", ...SCOPES].join(" --scope ");
 
 const brand = () => h("div.brand", h("img", { src: "static/icon.svg", alt: "" }), "Muster");
 
@@ -29,8 +31,8 @@ export function signInPage(signIn, problem) {
       h("button.primary", "Sign in"),
       h(
         "p.muted",
-        "The gateway printed a token when it first started. For another, run this in its folder, " +
-          "with any --config or --database that it was given:",
+        "The gateway printed a token when it first started. If that is lost, run this in its folder, " +
+          "with any --config or --database that it was given. Then revoke the lost one under Tokens.",
       ),
       h("pre.command", NEW_TOKEN),
     ),

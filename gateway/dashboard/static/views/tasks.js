@@ -15,7 +15,7 @@ import {
 } from "../parts/basics.js";
 import { actionBar, choice, searchBox, termBox, terms } from "../parts/controls.js";
 import { taskLink, workerLink } from "../parts/links.js";
-import { PAGE, PAGE_INFO, Pager, table } from "../parts/tables.js";
+import { PAGE, PAGE_INFO, Pager, counting, table } from "../parts/tables.js";
 import { statesFor } from "../parts/work.js";
 import { labelMatches, orNull, searchText } from "../typed.js";
 import { briefWait } from "../words.js";
@@ -87,14 +87,14 @@ export function tasksView(session, address) {
   const columns = taskColumns((task) => waits?.find(({ id }) => id === task.id)?.waitingOn);
   const none = address.has(...FILTERS)
     ? empty("No task matches", "Try fewer filters.")
-    : empty("No tasks yet", command("tasks submit 'Say hello' --title Hello"));
+    : empty("No tasks yet", command("tasks submit 'Say hello' --title Hello", "DISPATCH"));
   const list = ({ tasks }) =>
     pager.connection({ ...tasks, totalCount }, (rows) => table(rows, columns), none);
   const texts = Object.fromEntries(Object.entries(options).map(([value, { text }]) => [value, text]));
   return [
     heading(
       "Tasks",
-      totalCount === undefined ? "Counting…" : count(totalCount, "task"),
+      totalCount === undefined ? counting(page) : count(totalCount, "task"),
       actionBar(session, [submit(session)]),
     ),
     h(

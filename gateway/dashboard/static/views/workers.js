@@ -18,7 +18,7 @@ import {
 } from "../parts/basics.js";
 import { choice, labelled, searchBox, termBox, terms } from "../parts/controls.js";
 import { link, workerLink } from "../parts/links.js";
-import { PAGE, PAGE_INFO, Pager, table } from "../parts/tables.js";
+import { PAGE, PAGE_INFO, Pager, counting, table } from "../parts/tables.js";
 import { labelMatches, orNull } from "../typed.js";
 import { KINDS, REASONS, whyNotReady } from "../words.js";
 import { Selection } from "./worker-selection.js";
@@ -68,7 +68,8 @@ export function load({ current, maxConcurrent }) {
 export const lastSeen = ({ lastSeenAt, subject }) =>
   ago(lastSeenAt) ?? muted(subject.kind === "RECIPIENT" ? "Does not report" : "Never");
 
-export const noWorkers = () => empty("No workers yet", command("workers register builder --id builder"));
+export const noWorkers = () =>
+  empty("No workers yet", command("work --register --worker builder -- cat", "WRITE"));
 
 const why = ({ eligibility, statusNote }) =>
   ["PAUSED", "DISABLED"].includes(eligibility.reason) ? statusNote : whyNotReady(eligibility.detail);
@@ -166,7 +167,7 @@ export function workersView(session, address) {
   return [
     heading(
       "Workers",
-      stats ? `${count(stats.total, "worker")}, of which ${number(stats.canBid)} can bid` : "Counting…",
+      stats ? `${count(stats.total, "worker")}, of which ${number(stats.canBid)} can bid` : counting(page),
     ),
     controls(address),
     card(null, loaded(page, list)),
