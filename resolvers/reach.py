@@ -31,7 +31,7 @@ _VIEWS = {
     """,
     "run.subscription": "live:run.query",
     # Any may see these.
-    "viewer": "tenant principal scopes workerId",
+    "viewer": "tenant principal scopes workerId expiresAt",
     "error": """
         code message field currentVersion currentFence reason retryAfterMs
         refusals:refusalCount eligibility:eligibility

@@ -7,7 +7,7 @@ import { Connection } from "./link/connection.js";
 import { LiveQuery } from "./link/live.js";
 import { Pulse } from "./link/pulse.js";
 
-const VIEWER = "{ viewer { tenant principal scopes workerId } }";
+const VIEWER = "{ viewer { tenant principal scopes workerId expiresAt } }";
 const REGISTRY = '{ registry: __type(name: "Worker") { name } }';
 
 const servesWorkers = async (api) => (await api.query(REGISTRY)).registry !== null;

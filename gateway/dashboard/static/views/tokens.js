@@ -1,28 +1,20 @@
 import { Lasting } from "../actions.js";
 import { hrefOf } from "../address.js";
 import { h } from "../dom.js";
-import { count, label, shortId } from "../format.js";
+import { count, label, secondsSince, shortId } from "../format.js";
 import { badge, card, empty, heading, loaded, muted, said, when } from "../parts/basics.js";
 import { actionBar, actionButton, button } from "../parts/controls.js";
 import { link } from "../parts/links.js";
 import { PAGE, PAGE_INFO, Pager, table } from "../parts/tables.js";
+import { reworded } from "../refusals.js";
 
 const TOKENS = `subscription ($after: String) { live { tokens(first: ${PAGE}, after: $after) {
   totalCount nodes { id principal scopes workerId createdBy createdAt expiresAt revokedAt } ${PAGE_INFO}
 } } }`;
 const DAY = 86_400;
-const LIFE = {
-  name: "life",
-  title: "Expires",
-  value: String(30 * DAY),
-  options: {
-    [3600]: "In an hour",
-    [DAY]: "In a day",
-    [30 * DAY]: "In 30 days",
-    [365 * DAY]: "In a year",
-    "": "Never",
-  },
-};
+const LIVES = { [3600]: "In an hour", [DAY]: "In a day", [30 * DAY]: "In 30 days", [365 * DAY]: "In a year" };
+const USUAL_LIFE = String(30 * DAY);
+const TITLES = { principal: "Principal", scopes: "Scopes", workerId: "Worker's id" };
 const SCOPES = {
   READ: "see the fleet and its work",
   WRITE: "register workers, and run as them",
@@ -33,14 +25,31 @@ const SCOPES = {
   MANAGE_ACCESS: "make tokens, and so act as anyone",
 };
 
+/** With `latest`, it offers no life that would end after that. */
+function lifeField(latest) {
+  const fits = ([seconds]) => !latest || seconds <= -secondsSince(latest);
+  const lives = Object.fromEntries(Object.entries(LIVES).filter(fits));
+  return {
+    name: "life",
+    title: "Expires",
+    value: USUAL_LIFE in lives ? USUAL_LIFE : "",
+    options: { ...lives, "": latest ? "When your own token does" : "Never" },
+  };
+}
+
 async function create(session, mutation, input, life) {
   const expiresInSeconds = life ? Number(life) : null;
-  const { secret } = await session.api.mutate(mutation, { ...input, expiresInSeconds }, { fields: "secret" });
+  const { secret, token } = await session.api
+    .mutate(mutation, { ...input, expiresInSeconds }, { fields: "secret token { expiresAt }" })
+    .catch((error) => {
+      throw Object.assign(error, { message: reworded(error.message, TITLES) ?? error.message });
+    });
   const whose = input.principal ?? `the worker ${input.workerId}`;
+  const end = token.expiresAt ? ["It expires on ", when(token.expiresAt), "."] : "It does not expire.";
   // Browsers give the clipboard only to pages on HTTPS or on this machine.
   const copy = navigator.clipboard && button("Copy", () => navigator.clipboard.writeText(secret));
   return new Lasting([
-    h("p", "The token of ", said(whose), " is shown only this once."),
+    h("p", "The token of ", said(whose), " is shown only this once. ", end),
     h("div.inline", h("pre.secret", secret), copy),
   ]);
 }
@@ -59,9 +68,9 @@ function newToken(session) {
       text: "It can have only scopes that your own has.",
       confirm: "Create",
       fields: () => [
-        { name: "principal", title: "Principal", hint: "The name under which it acts." },
-        LIFE,
-        { name: "scopes", title: "Scopes", value: ["READ"], choices },
+        { name: "principal", title: TITLES.principal, hint: "The name under which it acts." },
+        lifeField(),
+        { name: "scopes", title: TITLES.scopes, value: ["READ"], choices },
       ],
     },
     perform: ({ principal, scopes, life }) =>
@@ -69,24 +78,42 @@ function newToken(session) {
   };
 }
 
-const newWorkerToken = (session) => ({
-  verb: "New worker token",
-  whyNot: session.may("WRITE") ? null : "A token for a worker needs the scope WRITE.",
-  dialog: {
-    title: "A token for one worker",
-    text: "It acts as that worker alone. A person who signs in here with it sees the tasks that are open to them.",
-    confirm: "Create",
-    fields: () => [{ name: "workerId", title: "Worker's id", hint: "One that you own." }, LIFE],
-  },
-  perform: ({ workerId, life }) => create(session, "createWorkerToken", { workerId: workerId.trim() }, life),
-});
+const tieToMaker = ({ expiresAt }) => [
+  expiresAt && [" It cannot outlast your own token, which expires on ", when(expiresAt), "."],
+  " It also ends if your own token is revoked.",
+];
 
-const revoke = (session, live, { id, principal, workerId }) => ({
+function newWorkerToken(session) {
+  const isTied = !session.may("MANAGE_ACCESS");
+  const life = lifeField(isTied && session.viewer.expiresAt);
+  return {
+    verb: "New worker token",
+    whyNot: session.may("WRITE") ? null : "A token for a worker needs the scope WRITE.",
+    dialog: {
+      title: "A token for one worker",
+      text: [
+        "It acts as that worker alone. A person who signs in here with it sees the tasks open to them.",
+        isTied && tieToMaker(session.viewer),
+      ],
+      confirm: "Create",
+      fields: () => [{ name: "workerId", title: TITLES.workerId, hint: "One that you own." }, life],
+    },
+    perform: (typed) => create(session, "createWorkerToken", { workerId: typed.workerId.trim() }, typed.life),
+  };
+}
+
+const makesTiedTokens = (scopes) => scopes.includes("WRITE") && !scopes.includes("MANAGE_ACCESS");
+
+const revoke = (session, { id, principal, workerId, scopes }) => ({
   verb: "Revoke",
   subject: id,
   dialog: {
     title: `Revoke the token ${shortId(id)} of ${workerId ?? principal}?`,
-    text: "This cannot be undone. It stops working within 5 seconds. If you signed in with it, you are signed out.",
+    text: [
+      "This cannot be undone. It stops working within 5 seconds. ",
+      makesTiedTokens(scopes) && "Any worker tokens that it made end with it. ",
+      "If you signed in with it, you are signed out.",
+    ],
   },
   async perform() {
     await session.api.mutate("revokeToken", { id });
@@ -99,7 +126,7 @@ function stateOf({ revokedAt, expiresAt }) {
   return expiresAt && new Date(expiresAt) <= Date.now() ? "EXPIRED" : "ACTIVE";
 }
 
-const columns = (session, live) => ({
+const columns = (session) => ({
   For: ({ id, principal, workerId }) => [
     workerId ? ["Worker ", link(hrefOf("workers", workerId), said(workerId))] : said(principal),
     h("div.small.muted.id", id),
@@ -111,7 +138,7 @@ const columns = (session, live) => ({
   ],
   Ends: ({ revokedAt, expiresAt }) => when(revokedAt ?? expiresAt) ?? muted("Never"),
   State: (token) => badge(stateOf(token)),
-  Action: (token) => stateOf(token) === "ACTIVE" && actionButton(session, revoke(session, live, token)),
+  Action: (token) => stateOf(token) === "ACTIVE" && actionButton(session, revoke(session, token)),
 });
 
 export function tokensView(session, address) {
@@ -122,7 +149,7 @@ export function tokensView(session, address) {
   const pager = new Pager(address);
   const live = session.live(TOKENS, { after: pager.after });
   const list = ({ tokens }) =>
-    pager.connection(tokens, (rows) => table(rows, columns(session, live)), empty("No tokens"));
+    pager.connection(tokens, (rows) => table(rows, columns(session)), empty("No tokens"));
   const summary = [
     live.data && `${count(live.data.tokens.totalCount, "token")}, oldest first. `,
     session.may("MANAGE_ACCESS")
