@@ -29,7 +29,7 @@ async def test_a_pool_past_its_cap_says_that_it_refuses_and_forecasts_nothing(pa
 
     await sign_in(page, pool.client, "Pools")
 
-    await expect(card(page, pool.name)).to_contain_text("It refuses new leases: it has reached a spend cap.")
+    await expect(card(page, pool.name)).to_contain_text("It refuses new leases: it has spent all that")
     await expect(card(page, pool.name)).not_to_contain_text("Running")
     await expect(card(page, pool.name)).not_to_contain_text("At this rate")
 

@@ -19,7 +19,7 @@ const inWords = (words) => (code) => words[code] ?? label(code);
 
 export const whyNoMachine = inWords({
   ACQUIRE_TIMEOUT: "no slot was free",
-  SPEND_CAP: "it has reached a spend cap",
+  SPEND_CAP: "it has reached a cap on its machines or its spend",
   POOL_DISABLED: "it is drained, or no longer in the settings",
   DRIVER_ERROR: "its driver cannot bring up a machine",
 });

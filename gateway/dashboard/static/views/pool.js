@@ -1,4 +1,5 @@
 import { h } from "../dom.js";
+import { count } from "../format.js";
 import {
   ago,
   badge,
@@ -13,15 +14,15 @@ import {
   when,
 } from "../parts/basics.js";
 import { actionBar, terms } from "../parts/controls.js";
-import { delegationLink, link, taskLink } from "../parts/links.js";
-import { PAGE, PAGE_INFO, Pager, table } from "../parts/tables.js";
-import { POOL_SUMMARY, poolBadge, poolHealth, poolSettings } from "./pools.js";
+import { delegationLink, taskLink } from "../parts/links.js";
+import { PAGE, PAGE_INFO, Pager, showTop, table } from "../parts/tables.js";
+import { POOL_SUMMARY, poolBadge, poolHealth, poolSettings, whyRefusing } from "./pools.js";
 
 function poolQuery(hasRegistry) {
   const lease = `id holder group ${hasRegistry ? "task { id title } delegation { id }" : ""}`;
   return `subscription ($name: String!, $machine: ID, $after: String, $queueAfter: String) { live { pool(name: $name) {
     ${POOL_SUMMARY}
-    machines { id state host reason createdAt tunnels { name error } }
+    machines { id state host reason createdAt }
     leases(states: [ACTIVE], machineId: $machine, first: ${PAGE}, after: $after) {
       totalCount nodes { ${lease} acquiredAt expiresAt machine { id host } } ${PAGE_INFO}
     }
@@ -29,6 +30,7 @@ function poolQuery(hasRegistry) {
   } } }`;
 }
 
+const LEASES = "Active leases";
 const HOLDER_COLUMNS = {
   Holder: ({ holder, group }) => [said(holder), group && h("div.small.muted", said(group))],
   For: ({ task, delegation }) =>
@@ -42,6 +44,11 @@ const LEASE_COLUMNS = {
 };
 const QUEUE_COLUMNS = { Place: ({ queuePosition }) => String(queuePosition ?? ""), ...HOLDER_COLUMNS };
 
+function holdersLink(address, machine) {
+  const onclick = () => showTop(document.querySelector(`[data-key="${LEASES}"]`));
+  return h("a", { href: address.with({ machine, after: null }), onclick }, "Who holds it");
+}
+
 const machineColumns = (address, slots) => ({
   Machine: machineName,
   State: ({ state, reason, tunnels }) => [
@@ -49,25 +56,34 @@ const machineColumns = (address, slots) => ({
     tunnels.map(({ name, error }) => error && h("div.small.warning", `Tunnel ${name}: `, said(error))),
   ],
   Slots: ({ id, activeLeases }) =>
-    inline(
-      `${activeLeases} of ${slots}`,
-      activeLeases > 0 && link(address.with({ machine: id, after: null }), "Who holds it"),
-    ),
+    inline(`${activeLeases} of ${slots}`, activeLeases > 0 && holdersLink(address, id)),
   Made: ({ createdAt }) => ago(createdAt),
 });
 
-function drainOrResume(session, current) {
-  const { name, state } = current();
+/** From the pool as the gateway's answer gave it. */
+function outcome(pool) {
+  if (pool.state === "DRAINED") return "The pool is drained.";
+  if (pool.state === "DRAINING") {
+    const open = pool.machines.reduce((sum, { activeLeases }) => sum + activeLeases, 0);
+    return `The pool is draining${open ? `, with ${count(open, "lease")} still open` : ""}.`;
+  }
+  if (pool.refusing) return `The pool is resumed, but it refuses new leases: ${whyRefusing(pool)}.`;
+  return "The pool is back at work.";
+}
+
+function drainOrResume(session, { name, state }) {
   const isRunning = state === "RUNNING";
   const text =
-    "It refuses its queue and all new leases, and destroys its machines. Open leases are revoked at its drain deadline.";
+    "It refuses its queue and all new leases, and destroys its machines. " +
+    "Open leases are revoked at its drain deadline.";
   return {
     verb: isRunning ? "Drain" : "Resume",
     whyNot: session.may("ADMIN") ? null : "Draining and resuming need the scope ADMIN.",
     dialog: isRunning && { title: `Drain the pool ${name}?`, text },
     async perform() {
-      await session.api.mutate(isRunning ? "drainPool" : "resumePool", { name }, { type: "PoolInput" });
-      return isRunning ? "The drain has begun." : "The pool is back at work.";
+      const options = { type: "PoolInput", fields: `pool { ${POOL_SUMMARY} }` };
+      const { pool } = await session.api.mutate(isRunning ? "drainPool" : "resumePool", { name }, options);
+      return outcome(pool);
     },
   };
 }
@@ -83,12 +99,12 @@ export function poolView(session, address) {
   const page = ({ pool }) => {
     if (!pool) return card(null, empty("No such pool", `This tenant has no pool named ${address.id}.`));
     const rowsOf = (columns) => (rows) => table(rows, columns);
-    const action = drainOrResume(session, () => live.data?.pool ?? pool);
+    const action = drainOrResume(session, pool);
     return [
       heading(inline(said(pool.name), poolBadge(pool)), poolSettings(pool), actionBar(session, [action])),
       card(null, poolHealth(pool)),
       card(
-        "Active leases",
+        LEASES,
         terms(address, { machine: "Machine" }),
         leases.connection(pool.leases, rowsOf(LEASE_COLUMNS), empty("No leases")),
       ),
