@@ -96,6 +96,13 @@ function banners({ trouble, pulse, actions, redraw }) {
   );
 }
 
+/** A view's selection bar shares the foot of the screen with the banners, so neither covers the other. */
+function docked(content, session) {
+  const parts = [content].flat();
+  const bar = parts.find((part) => part?.classList?.contains("selection"));
+  return [parts.filter((part) => part !== bar), h("div.dock", banners(session), bar)];
+}
+
 export function frame(session, address, signOut) {
   const section = sectionsOf(session.viewer)[address.section];
   const view = (address.id && section.item) || section.list;
@@ -103,7 +110,7 @@ export function frame(session, address, signOut) {
   return h(
     "div.frame",
     sidebar(session, address, signOut),
-    h("main", { tabindex: -1, "data-key": address.path }, view(session, address), banners(session)),
+    h("main", { tabindex: -1, "data-key": address.path }, docked(view(session, address), session)),
     session.actions.asking && dialog(session.actions),
   );
 }
