@@ -125,6 +125,44 @@ async def test_without_a_token_it_asks_for_one_in_the_headers_pane(page, client)
     assert client.token not in json.dumps(await page.context.storage_state())
 
 
+async def test_a_token_in_the_headers_pane_serves_the_next_example_too(page, client):
+    await page.goto(client.gateway.url)
+    await put_in_headers(page, client.token)
+
+    await open_tab(page, "Register")
+    await execute(page)
+
+    await expect(result(page)).to_contain_text('"created": true')
+
+
+async def test_a_subscription_that_a_change_of_tab_stops_says_so_until_it_runs_again(page, client):
+    stopped = page.get_by_text("The subscription Readiness stopped when you left its tab.")
+    await page.goto(f"{client.gateway.url}#token={client.token}")
+    await open_tab(page, "Readiness")
+    await execute(page)
+    await expect(result(page)).to_contain_text('"changes": []')
+
+    await open_tab(page, "Register")
+    await expect(stopped).to_be_visible()
+    await open_tab(page, "Readiness")
+    await expect(stopped).to_be_visible()
+
+    await execute(page)
+    await expect(stopped).to_have_count(0)
+
+
+async def test_a_new_tab_does_not_take_over_a_subscription(page, client):
+    await page.goto(f"{client.gateway.url}#token={client.token}")
+    await open_tab(page, "Readiness")
+    await execute(page)
+    await expect(result(page)).to_contain_text('"changes": []')
+
+    await page.get_by_role("button", name="Add tab").click()
+
+    await expect(page.get_by_text("The subscription Readiness stopped")).to_be_visible()
+    await expect(page.get_by_role("button", name="Execute query")).to_be_visible()
+
+
 async def test_signing_out_leaves_no_token_in_its_history(page, client):
     await sign_in(page, client)
     await page.get_by_role("link", name="GraphiQL").click()

@@ -3,6 +3,7 @@
 import { keepTokenFromLink, keptToken } from "../token.js";
 import { EXAMPLES } from "./examples.js";
 import { fetcher } from "./fetcher.js";
+import { TabKeeper } from "./tabs.js";
 
 keepTokenFromLink();
 addEventListener("hashchange", keepTokenFromLink);
@@ -30,5 +31,6 @@ ReactDOM.createRoot(document.getElementById("graphiql")).render(
       null,
       React.createElement("a", { href: "./", className: "graphiql-logo-link" }, "Dashboard"),
     ),
+    React.createElement(GraphiQL.Footer, null, React.createElement(TabKeeper)),
   ),
 );
