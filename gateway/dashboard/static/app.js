@@ -83,7 +83,8 @@ async function resume() {
       if (attempt === mine) enter(token, viewer);
     } catch (error) {
       if (attempt !== mine) return;
-      if (error.code === "UNAUTHENTICATED") return signOut(error.message);
+      // A JWT that grants no scope is forbidden, and trying again cannot help it.
+      if (["UNAUTHENTICATED", "FORBIDDEN"].includes(error.code)) return signOut(error.message);
       problem = error.message;
       draw();
       await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
