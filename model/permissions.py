@@ -115,6 +115,11 @@ def reaches_task(caller: Caller, task: Work, own_worker: Worker | None) -> bool:
     return is_of_its_run(caller, task)
 
 
+def reaches_delegation(caller: Caller, work: Work) -> bool:
+    """For a confined token. A task's delegation is that of the worker that has it, or had it last."""
+    return work.worker_id == caller.worker_id if caller.worker_id else is_of_its_run(caller, work)
+
+
 def oversees(caller: Caller, work: Work) -> bool:
     """Sees its content, whichever worker has it."""
     if caller.is_confined:

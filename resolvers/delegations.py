@@ -36,7 +36,7 @@ class DelegationQuery:
     ) -> DelegationView | None:
         context = allowed_or_confined(info, Scope.READ)
         delegation = await context.delegation(id)
-        if not (delegation and permissions.is_of_its_run(context.caller, delegation.work)):
+        if not (delegation and permissions.reaches_delegation(context.caller, delegation.work)):
             context.caller.require(Scope.READ)
         return delegation
 
@@ -122,6 +122,7 @@ class DelegationMutation:
             definition=input.definition.to_model() if input.definition else None,
             max_messages=input.max_messages,
             one_input=input.one_input,
+            delegation_id=input.delegation_id,
         )
         if begun := committed.value:
             context.hold(begun.held)

@@ -15,7 +15,7 @@ _VIEWS = {
     "lease.subscription": "live:lease.query",
     "worker.query": """
         viewer:viewer node:worker worker:worker bidEligibility:eligibility authorizeBid:bid lease:lease
-        task:task tasks:tasks
+        task:task tasks:tasks delegation:delegation
     """,
     "worker.mutation": """
         reportWorkerReadiness:workerPayload releaseLease:leasePayload
@@ -53,6 +53,7 @@ _VIEWS = {
         owningPrincipal recordVersion createdAt updatedAt lastSeenAt archivedAt archiveAfterSeconds
         drainDeadline subject:subject definition:pin readiness:readiness concurrency:concurrency
         capabilities:capability labels:label eligibility:eligibility eligibilityAt:eligibility runs:run
+        waitingDelegations:delegation
     """,
     "subject": "kind ref",
     "pin": "definitionId version hash",

@@ -14,7 +14,7 @@ from muster.fleet.work.places import Place
 from muster.fleet.work.read import Held
 from muster.fleet.workers import recording
 from muster.model.callers import Caller
-from muster.model.errors import ErrorCode, Refusal, ended, refusal
+from muster.model.errors import ErrorCode, Refusal, ended, invalid, not_found, refusal
 from muster.model.ids import Prefix
 from muster.model.pins import check_serves_current_pin
 from muster.model.pools import Lease, NoCapacityReason
@@ -49,6 +49,7 @@ class Begin:
     definition: DefinitionPin | None
     max_messages: int | None
     one_input: bool
+    delegation_id: str | None
 
 
 @record
@@ -99,7 +100,7 @@ async def attempt(begin: Begin, seen: Observations, place: Place, tx: Transactio
         await place.give_up(tx)
         return await _begun(tx, begin, await tx.require(WORK, run.work_id))
     check_serves_current_pin(worker, begin.definition)
-    named = await _named_task(tx, worker, begin.task_id) if begin.task_id else None
+    named = await _named_work(tx, worker, begin)
     if not worker.eligibility.can_bid:
         await place.give_up(tx)
         return NoRun(worker, slots.refused(worker))
@@ -145,9 +146,29 @@ async def _take_the_best(
     return nothing
 
 
-async def _only(task: Work, worker: Worker) -> AsyncIterator[Offer]:
-    if task.line in (task.queue_id, line_of(worker.id)):
-        yield Offer.of(task)
+async def _only(work: Work, worker: Worker) -> AsyncIterator[Offer]:
+    if work.line and work.line in (work.queue_id, line_of(worker.id)):
+        yield Offer.of(work)
+
+
+async def _named_work(tx: Transaction, worker: Worker, begin: Begin) -> Work | None:
+    if begin.delegation_id is not None:
+        return await _named_delegation(tx, worker, begin.delegation_id)
+    return await _named_task(tx, worker, begin.task_id) if begin.task_id else None
+
+
+async def _named_delegation(tx: Transaction, worker: Worker, delegation_id: str) -> Work:
+    work = (await load.delegations(tx, [delegation_id])).get(delegation_id)
+    # The same words for another worker's and a missing one.
+    if work is None or work.worker_id != worker.id:
+        raise not_found("delegation")
+    if work.is_task:
+        raise invalid("delegationId", "is that of a task, which is taken by `taskId`")
+    if not work.is_open:
+        raise ended("delegation", delegation_id, work.delegation_state)
+    if work.has_open_run:
+        raise refusal(ErrorCode.CONFLICT, "This delegation has been taken, and its run is still open.")
+    return work
 
 
 async def _named_task(tx: Transaction, worker: Worker, task_id: str) -> Work:

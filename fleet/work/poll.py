@@ -14,6 +14,7 @@ from muster.fleet.work.places import Place
 from muster.fleet.workers import reading
 from muster.model.callers import Caller
 from muster.model.changes import Topic
+from muster.model.errors import invalid
 from muster.model.limits import check_at_least
 from muster.model.pools import LeaseState
 from muster.model.records import shortened
@@ -38,9 +39,13 @@ async def begin_run(
     definition: DefinitionPin | None = None,
     max_messages: int | None = None,
     one_input: bool = False,
+    delegation_id: str | None = None,
 ) -> Committed[Begun | None]:
     fleet.limits.check_id("workerId", worker_id)
     fleet.limits.check_id("taskId", task_id)
+    fleet.limits.check_id("delegationId", delegation_id)
+    if delegation_id is not None and (task_id is not None or wait_ms):
+        raise invalid("delegationId", "cannot be given with `taskId` or `waitMs`")
     check_at_least("ttlSeconds", ttl_seconds, 1)
     check_at_least("waitMs", wait_ms, 0)
     if definition:
@@ -57,9 +62,12 @@ async def begin_run(
         definition=definition,
         max_messages=max_messages,
         one_input=one_input or None,
+        delegation_id=delegation_id,
     )
     digests = shortened(once.id), shortened(once.request)
-    begin = Begin(caller, *digests, worker_id, ttl_seconds, task_id, definition, max_messages, one_input)
+    begin = Begin(
+        caller, *digests, worker_id, ttl_seconds, task_id, definition, max_messages, one_input, delegation_id
+    )
     poll = _Poll(fleet, begin)
     committed = await poll.wait(wait_ms / 1000, parking) if wait_ms else await poll.attempt(may_hold=False)
     if isinstance(committed.value, Begun):

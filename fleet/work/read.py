@@ -158,6 +158,14 @@ class WorkReader:
         runs = await store.get_many(self.tenant, RUNS, [claim.run_id for claim in held if claim.run_id])
         return [each for each in runs.values() if each.is_open]
 
+    async def waiting_delegations(self, worker_id: str, first: int) -> list[Delegation]:
+        self.fleet.limits.check_first(first, "delegation_page_size")
+        found = await self.fleet.store.related(
+            self.tenant, delegations.waiting_for, worker_id, first, rows=first
+        )
+        views = await asyncio.gather(*(self.as_delegation(work.id) for work in found))
+        return [each for each in views if each and each.work.state is WorkState.QUEUED]
+
     async def messages(
         self, work: Work, after_sequence: int, first: int, *, inputs_only: bool = False
     ) -> list[Message]:

@@ -122,6 +122,9 @@ class BeginRunInput:
     task_id: strawberry.ID | None = about(
         "Take this task or nothing. One that another has taken is CONFLICT."
     )
+    delegation_id: strawberry.ID | None = about(
+        "Take this delegation of the worker's or nothing. Not with `taskId` or `waitMs`."
+    )
     definition: DefinitionPinInput | None = about(
         "What the caller runs. The run is credited to it. Any but the worker's pin is DEFINITION_MISMATCH."
     )

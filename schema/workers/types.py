@@ -13,7 +13,7 @@ from muster.model.eligibility import WorkerStatus
 from muster.schema.common import AfterId, Change, Connection, First, Node
 from muster.schema.declaring import about, argument, resolved, shows
 from muster.schema.labels import Label
-from muster.schema.lazy import LazyClaim, LazyRun
+from muster.schema.lazy import LazyClaim, LazyDelegation, LazyRun
 from muster.schema.loaders import Info
 from muster.schema.payloads import LoggedPayload, outcome
 from muster.schema.scalars import BigInt
@@ -87,6 +87,13 @@ class Worker(Node):
     @staticmethod
     def runs(root: model.Worker, info: Info, first: First = 50) -> Awaitable[object]:
         return info.context.open_runs(root.id, first)
+
+    @resolved(
+        list[LazyDelegation], "Its delegations that wait for a run, the longest waiting first. No tasks."
+    )
+    @staticmethod
+    def waiting_delegations(root: model.Worker, info: Info, first: First = 50) -> Awaitable[object]:
+        return info.context.waiting_delegations(root.id, first)
 
     @resolved(list[Change], "Its administrative and readiness changes, newest first.")
     @staticmethod

@@ -7,13 +7,17 @@ import sqlalchemy as sa
 from muster.model.cursors import Cursor
 from muster.model.work.delegations import Delegation, shown_messages
 from muster.model.work.lists import DelegationFilter
-from muster.model.work.records import Work
-from muster.store.queries.work import MESSAGES, RUNS, WORK, by_delegation
+from muster.model.work.records import Work, line_of
+from muster.store import tables
+from muster.store.queries.work import IS_TASK, MESSAGES, RUNS, WORK, by_delegation
 from muster.store.queries.workers import WORKERS
-from muster.store.reader import Condition, Reader
-from muster.store.tables.expressions import IndexOf, named
+from muster.store.reader import TENANT, Condition, Reader
+from muster.store.tables.expressions import PARENT, IndexOf, first_of_each, named
+from muster.store.tables.work import TENANT_OF_LINE
 
 _c = WORK.c
+_IN_LINE = (TENANT_OF_LINE == TENANT, _c.line == PARENT, ~IS_TASK)
+_WAITING = WORK.select.where(first_of_each(tables.work, _IN_LINE, _c.rank, _c.turn, _c.id))
 
 
 async def views(snapshot: Reader, found: Sequence[Work], at: Cursor) -> list[Delegation]:
@@ -32,6 +36,15 @@ async def page(
     if after:
         statement = statement.where(order < after if descending else order > after)
     return await reader.find(WORK, statement.order_by(order.desc() if descending else order))
+
+
+async def waiting_for(reader: Reader, worker_ids: list[str], first: int) -> dict[str, list[Work]]:
+    """The delegations that each worker could take, in the order in which it would."""
+    found = await reader.find(WORK, _WAITING, parents=[line_of(each) for each in worker_ids], limit=first)
+    waiting: dict[str, list[Work]] = {each: [] for each in worker_ids}
+    for work in sorted(found, key=lambda work: (work.rank, work.turn, work.id)):
+        waiting[str(work.worker_id)].append(work)
+    return waiting
 
 
 async def count(reader: Reader, wanted: DelegationFilter) -> int:

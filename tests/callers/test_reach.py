@@ -89,6 +89,7 @@ class World:
                 "lease": f'(id: "{runs_lease}")',
                 "task": f'(id: "{matched["id"]}")',
                 "tasks": "",
+                "delegation": f'(id: "{own["id"]}")',
             },
             "run.query": {
                 "node": f'(id: "{run}")',
