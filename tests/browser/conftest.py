@@ -3,6 +3,7 @@
 import pytest
 from playwright.async_api import async_playwright, expect
 
+from tests.browser.desk import person, task  # noqa: F401
 from tests.support.pools import DRIVER_ENV, Pool, declare
 from tests.support.programs import require_program
 from tests.support.waiting import PATIENCE

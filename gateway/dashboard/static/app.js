@@ -7,6 +7,7 @@ import { frame, sectionsOf } from "./frame.js";
 import { Session, identify } from "./session.js";
 import { forgetTokens, keepToken, keepTokenFromLink, keptToken } from "./token.js";
 import { Census } from "./views/chart.js";
+import { askToSignOut } from "./views/desk-actions.js";
 import { Desk } from "./views/desk-keeping.js";
 import { signInPage, waitingPage } from "./views/sign-in.js";
 
@@ -37,7 +38,7 @@ function draw() {
   drawnPath = address.path;
   if (hasMoved) session.leaveView();
   session.actions.follow(address);
-  show(frame(session, address, () => signOut()));
+  show(frame(session, address, () => (session.desk ? askToSignOut(session, leaveDesk) : signOut())));
   session.endDrawing();
   if (hasMoved) {
     document.querySelector("main").focus({ preventScroll: true });
@@ -116,6 +117,16 @@ function signOut(why = null) {
   forgetTokens();
   problem = why;
   draw();
+}
+
+/** The tab forgets the token at once, even if the gateway cannot be told that the person has gone. */
+function leaveDesk() {
+  session.desk.leave().catch((error) => {
+    if (session || attempt) return;
+    problem = `You are signed out, but may still count as available or hold work. ${error.message}`;
+    draw();
+  });
+  signOut();
 }
 
 addEventListener("hashchange", () => (keepTokenFromLink() ? resume() : draw()));

@@ -5,7 +5,8 @@ import { duration, label, moment, number, secondsSince, shortId } from "../forma
 import { ENDPOINT } from "../link/api.js";
 import { faultOfAddress } from "../refusals.js";
 
-const EXCERPT = 400;
+export { content } from "./content.js";
+
 const LONG_TITLE = 100;
 const TONES = {
   good: "CAN_BID ACTIVE RUNNING COMPLETED SETTLED READY",
@@ -81,18 +82,6 @@ export function chips(nodes, most = 12) {
   const folded =
     rest.length > 0 && h("details.more", h("summary", `${number(rest.length)} more`), inline(rest));
   return h("div.inline", nodes.slice(0, most), folded);
-}
-
-/** A body, an update or a result. A long one unfolds. */
-export function content(value) {
-  const text = typeof value === "string" ? value : JSON.stringify(value, null, 2);
-  const flat = typeof value === "string" ? text : text.replace(/\n\s*/g, " ");
-  if (flat.length <= EXCERPT) return h("pre", flat);
-  return h(
-    "details.content",
-    h("summary", h("pre", `${flat.slice(0, EXCERPT).toWellFormed()}…`), h("span", "Show all")),
-    h("pre", text),
-  );
 }
 
 /** A command that calls this gateway, and the scope that it needs. */

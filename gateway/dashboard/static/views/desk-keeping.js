@@ -1,37 +1,49 @@
 // Keeps a person's runs, and their readiness, from lapsing for as long as the page is open.
 
-import { shortId, titleOf } from "../format.js";
 import { newKey } from "../link/api.js";
 import { said } from "../parts/basics.js";
 import { PAGE_AND_ONE } from "../parts/tables.js";
-import { whyEnded } from "../words.js";
+import { Answers } from "./desk-answers.js";
+import { FATE, whyLost, workOf } from "./desk-outcomes.js";
 import { STANDING } from "./worker.js";
 
 /** How long a task stays with a person whose page has closed. */
 export const HOLD_SECONDS = 900;
+export const HAND_BACK = { outcome: "ABORTED", requeue: true };
 
+// Each card has its own query for bodies, so that a renewal does not send them all again.
 const DESK = `subscription ($id: ID!) { live { worker(id: $id) {
   id displayName readinessTtlSeconds ${STANDING} readiness { fence }
   runs(first: ${PAGE_AND_ONE}) {
-    id abortRequested claim { expiresAt } messages { id sequence kind body }
-    delegation { id task { id title body } }
+    id startedAt abortRequested claim { expiresAt } messages { sequence }
+    delegation {
+      id starter state acceptedMessage { sequence }
+      task { id title state deadline timeoutSeconds labels { key value } }
+    }
   }
 } } }`;
-const ENDING = "query ($id: ID!) { task(id: $id) { endReason } }";
+const FATE_OF = `query ($id: ID!) { delegation(id: $id) { ${FATE} } }`;
+const HOLDINGS = `query ($id: ID!) { worker(id: $id) {
+  readiness { fence } runs(first: ${PAGE_AND_ONE}) { id }
+} }`;
 const RENEWAL_MS = 20_000;
 
-export const titleOfRun = ({ delegation }) =>
-  delegation.task ? titleOf(delegation.task) : shortId(delegation.id);
-
 export class Desk {
+  /** The id of an element that is to have the focus, once it is on the page. */
+  focusOn = null;
   #session;
   #held = [];
+  #settling = null;
+  /** The ids of the runs that this page has ended, and of those that it may have. */
   #settled = new Set();
+  #doubted = new Set();
   #renewedAt = 0;
   #reportedAt = 0;
+  #fence = 0n;
 
   constructor(session) {
     this.#session = session;
+    this.answers = new Answers(session.drafts);
     this.live = session.lasting(DESK).ask({ id: session.viewer.workerId });
   }
 
@@ -39,8 +51,11 @@ export class Desk {
     return this.live.data?.worker;
   }
 
+  /** A run that is being settled stays until the answer comes, whether the live query is earlier or later. */
   get runs() {
-    return this.worker?.runs ?? [];
+    const open = (this.worker?.runs ?? []).filter(({ id }) => !this.#settled.has(id));
+    const isGoneEarly = this.#settling && !open.some(({ id }) => id === this.#settling.id);
+    return isGoneEarly ? [this.#settling, ...open] : open;
   }
 
   /** A call that fails is made again at a later beat, and the page shows whatever has lapsed. */
@@ -49,39 +64,72 @@ export class Desk {
       Promise.allSettled([...this.#tellOfLosses(), ...this.#renewRuns(), this.#renewReadiness()]);
   }
 
-  report(ready) {
-    const { id, readiness } = this.worker;
+  report(ready, { fence } = this.worker.readiness) {
     this.#reportedAt = Date.now();
     // The clock keeps the fence above that of a report which the page has not been shown yet.
-    const [next, now] = [BigInt(readiness.fence ?? 0) + 1n, BigInt(this.#reportedAt)];
-    const input = { id, fence: String(next > now ? next : now), ready, reason: ready ? null : "Away" };
+    const floors = [BigInt(fence ?? 0) + 1n, this.#fence + 1n, BigInt(this.#reportedAt)];
+    this.#fence = floors.reduce((most, each) => (each > most ? each : most));
+    const id = this.#session.viewer.workerId;
+    const input = { id, fence: String(this.#fence), ready, reason: ready ? null : "Away" };
     return this.#session.api.mutate("reportWorkerReadiness", input);
   }
 
-  async settle({ id }, settlement) {
-    // Noted first, as the run may leave the page before the answer comes.
-    this.#settled.add(id);
+  /** Resolves to the run's delegation as it is afterwards, with `FATE`. */
+  async settle(run, settlement) {
+    this.#settling = run;
     try {
-      await this.#session.api.mutate("settleRun", { id, ...settlement });
+      const selection = { fields: `run { delegation { ${FATE} } }` };
+      const payload = await this.#session.api.mutate("settleRun", { id: run.id, ...settlement }, selection);
+      this.#settled.add(run.id);
+      return payload.run.delegation;
     } catch (error) {
-      if (error.code !== "UNAVAILABLE") this.#settled.delete(id);
+      if (["UNAVAILABLE", "INTERNAL"].includes(error.code)) this.#doubted.add(run.id);
       throw error;
+    } finally {
+      this.#settling = null;
     }
   }
 
+  /** Reports the person away, and hands back all that they hold. It needs no open session. */
+  async leave() {
+    const { api, viewer } = this.#session;
+    this.answers.close();
+    const read = async () => (await api.query(HOLDINGS, { id: viewer.workerId })).worker;
+    // With the fence at hand, the report is on its way before the person can close the tab.
+    const { readiness } = this.worker ?? (await read());
+    if (readiness.fence !== null) await this.report(false, readiness);
+    const handBack = ({ id }) =>
+      api.mutate("settleRun", { id, ...HAND_BACK }).catch((error) => {
+        if (error.code !== "ENDED") throw error;
+      });
+    let runs;
+    do {
+      ({ runs } = await read());
+      await Promise.all(runs.map(handBack));
+    } while (runs.length === PAGE_AND_ONE);
+  }
+
+  /** For each drawing, since a run may come and go between two beats. */
+  noteRuns() {
+    const isNew = ({ id }) => !this.#held.some((run) => run.id === id);
+    this.#held.push(...this.runs.filter(isNew));
+  }
+
   #tellOfLosses() {
-    const lost = this.#held.filter(
-      ({ id }) => !this.#settled.has(id) && !this.runs.some((run) => run.id === id),
-    );
+    this.noteRuns();
+    const isLost = ({ id }) => !this.#settled.has(id) && !this.runs.some((run) => run.id === id);
+    const lost = this.#held.filter(isLost);
     this.#held = this.runs;
     return lost.map(async (run) => {
-      const { task } = run.delegation;
-      const found = task && (await this.#session.api.query(ENDING, { id: task.id }).catch(() => null));
-      const reason = found?.task?.endReason;
-      const why = reason
-        ? whyEnded(reason)
-        : "It was stopped, ran out of time, or was handed back elsewhere.";
-      this.#session.actions.warn([said(titleOfRun(run)), ` is no longer yours. ${why}`]);
+      const work = workOf(run.delegation);
+      if (this.#doubted.has(run.id))
+        return this.answers.change(work, { note: "The gateway did not say whether what you sent arrived." });
+      const found = await this.#session.api.query(FATE_OF, { id: run.delegation.id }).catch(() => null);
+      const isTakenAgain = this.runs.some(({ delegation }) => delegation.id === run.delegation.id);
+      if (isTakenAgain) return;
+      const note = whyLost(run, found?.delegation);
+      this.answers.change(work, { note });
+      this.#session.actions.warn([said(work.title), ` is no longer yours. ${note}`]);
     });
   }
 

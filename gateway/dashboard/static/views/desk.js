@@ -1,148 +1,104 @@
 // What a person sees who signs in with a worker's token.
 
 import { h } from "../dom.js";
-import { label, labelText, nameOf, titleOf } from "../format.js";
-import { newKey } from "../link/api.js";
-import {
-  ago,
-  card,
-  chips,
-  code,
-  content,
-  empty,
-  heading,
-  loaded,
-  muted,
-  said,
-  when,
-} from "../parts/basics.js";
+import { labelText, nameOf, titleOf } from "../format.js";
+import { ago, card, chips, code, empty, heading, loaded, muted, said, when } from "../parts/basics.js";
+import { content } from "../parts/content.js";
 import { actionBar, actionButton } from "../parts/controls.js";
-import { PAGE, PAGE_INFO, Pager, table } from "../parts/tables.js";
-import { jsonOrText } from "../typed.js";
-import { HOLD_SECONDS, titleOfRun } from "./desk-keeping.js";
+import { PAGE, PAGE_AND_ONE, PAGE_INFO, Pager, table } from "../parts/tables.js";
+import { availability, take } from "./desk-actions.js";
+import { deadline, heldCard, leftCard } from "./desk-cards.js";
+import { workOf } from "./desk-outcomes.js";
 import { blockers } from "./worker.js";
 
 const OPEN_TASKS = `subscription ($after: String) { live {
   tasks(filter: {states: [QUEUED]}, orderBy: QUEUE, first: ${PAGE}, after: $after) {
-    totalCount nodes { id title priority submitter createdAt notBefore labels { key value } } ${PAGE_INFO}
+    totalCount ${PAGE_INFO}
+    nodes { id title priority submitter createdAt notBefore deadline labels { key value } }
   }
 } }`;
+const REQUESTS = `subscription ($id: ID!) { live { worker(id: $id) {
+  waitingDelegations(first: ${PAGE_AND_ONE}) { id starter createdAt pendingMessage { body } }
+} } }`;
 
-const isAborting = (session, { id }) => session.desk.runs.some((run) => run.id === id && run.abortRequested);
-const ASKED_TO_STOP =
-  "It has been cancelled, or has run out of time, and is taken from you within 10 seconds. " +
-  "If you complete it first, your result may still count.";
-
-function availability(session, { readiness }) {
-  const ready = !readiness.ready;
-  return {
-    verb: ready ? "I am available" : "I am away",
-    isPrimary: ready,
-    whyNot: readiness.fence === null ? "Your directory says whether you are available." : null,
-    async perform() {
-      await session.desk.report(ready);
-      return ready ? "You are available." : "You are away.";
-    },
-  };
-}
-
-const take = (session, worker, task) => ({
-  verb: "Take",
-  subject: task.id,
-  whyNot: worker.eligibility.reason && "You cannot take work now.",
-  async perform() {
-    const input = { key: newKey(), workerId: worker.id, taskId: task.id, ttlSeconds: HOLD_SECONDS };
-    const { run } = await session.api.mutate("beginRun", input, { fields: "run { id }" });
-    if (!run)
-      throw new Error(
-        "It cannot be taken yet: it is not due, is kept for another worker, or has no machine.",
-      );
-    return ["You have taken ", said(titleOf(task)), "."];
-  },
-});
-
-const complete = (session, run) => ({
-  verb: "Complete",
-  subject: run.id,
-  isPrimary: true,
-  dialog: {
-    title: `Complete ${titleOfRun(run)}`,
-    fields: () => [
-      {
-        name: "result",
-        title: "Result",
-        hint: "Your answer, as text or as JSON.",
-        rows: 5,
-        warning: isAborting(session, run) && ASKED_TO_STOP,
-      },
-    ],
-  },
-  async perform(typed) {
-    const result = typed.result.trim() ? jsonOrText(typed.result.trim(), "The result") : null;
-    await session.desk.settle(run, {
-      outcome: "COMPLETED",
-      disposition: "COMPLETED",
-      result,
-    });
-    return ["You have completed ", said(titleOfRun(run)), "."];
-  },
-});
-
-const handBack = (session, run) => ({
-  verb: "Hand back",
-  subject: run.id,
-  async perform() {
-    await session.desk.settle(run, { outcome: "ABORTED", requeue: true });
-    return ["You have handed back ", said(titleOfRun(run)), "."];
-  },
-});
-
-function runCard(session, run) {
-  const { task } = run.delegation;
-  // A task's first message is its body.
-  const messages = run.messages.filter(({ sequence }) => !task || sequence > 1);
-  return h(
-    "section.card.standing.good",
-    { "data-key": run.id },
-    h("h2", said(titleOfRun(run))),
-    task && content(task.body),
-    messages.map(({ kind, body }) => h("div", muted(label(kind)), content(body))),
-    run.abortRequested
-      ? h("p.alert.warn", ASKED_TO_STOP)
-      : h(
-          "p.muted",
-          "It is yours while this page is open, and otherwise until ",
-          when(run.claim.expiresAt),
-          ".",
-        ),
-    h("div.actions", actionBar(session, [complete(session, run), handBack(session, run)])),
-  );
-}
-
-const columns = (session, worker) => ({
-  Task: (task) => [said(titleOf(task)), h("div.small.muted", "from ", said(task.submitter))],
+const taskColumns = (session) => ({
+  Task: (task) => [said(titleOf(task)), h("div.small.muted", "from ", said(task.submitter)), deadline(task)],
   Labels: ({ labels }) => chips(labels.map(labelText).map(code), 3),
   Priority: ({ priority }) => String(priority),
   Submitted: ({ createdAt }) => ago(createdAt),
   Action: (task) =>
     new Date(task.notBefore) > Date.now()
       ? muted("Due ", when(task.notBefore))
-      : actionButton(session, take(session, worker, task)),
+      : actionButton(session, take(session, workOf({ task }), { taskId: task.id })),
 });
 
-export function deskView(session, address) {
+const requestColumns = (session) => ({
+  Request: (request) => [workOf(request).title, h("div.small.muted", "from ", said(request.starter))],
+  Message: ({ pendingMessage }) => pendingMessage && content(pendingMessage.body),
+  Started: ({ createdAt }) => ago(createdAt),
+  Action: (request) => actionButton(session, take(session, workOf(request), { delegationId: request.id })),
+});
+
+function requests(session) {
+  const live = session.live(REQUESTS, { id: session.viewer.workerId });
+  const list = ({ worker: { waitingDelegations: waiting } }) => [
+    table(waiting.slice(0, PAGE), requestColumns(session)),
+    waiting.length > PAGE && h("p.muted", "More are waiting. They are shown as you take these."),
+  ];
+  return (
+    (live.error || live.data?.worker?.waitingDelegations.length > 0) &&
+    card("Sent to you", loaded(live, list))
+  );
+}
+
+function openTasks(session, address) {
   const pager = new Pager(address);
-  const open = session.live(OPEN_TASKS, { after: pager.after });
+  const rows = (tasks) => [
+    h("p.muted", "A task's body is shown once you have taken it."),
+    table(tasks, taskColumns(session)),
+  ];
+  const list = ({ tasks }) => pager.connection(tasks, rows, empty("No task is waiting for you"));
+  return card("Open to you", loaded(session.live(OPEN_TASKS, { after: pager.after }), list));
+}
+
+/** What a person can mend is said to them. The rest is as an operator sees it. */
+function whyNoWork(worker) {
+  const { eligibility, readiness } = worker;
+  if (!eligibility.reason) return null;
+  const advice = {
+    NOT_READY: readiness.fence !== null && "You are away. Press “I am available” to take work.",
+    AT_CAPACITY: "You hold as much as you may. Complete something, or hand it back.",
+  }[eligibility.reason];
+  return card("Why you cannot take work", advice ? h("p", advice) : blockers(worker));
+}
+
+/** Runs after the drawing. It never takes the cursor from someone who is typing. */
+function moveFocus(desk) {
+  const target = document.getElementById(desk.focusOn);
+  if (!target) return;
+  desk.focusOn = null;
+  if (!document.activeElement.matches("textarea")) target.focus();
+}
+
+export function deskView(session, address) {
+  const { desk } = session;
+  desk.noteRuns();
+  if (desk.focusOn) queueMicrotask(() => moveFocus(desk));
   const page = ({ worker }) => {
-    const rows = (tasks) => table(tasks, columns(session, worker));
-    const list = ({ tasks }) => pager.connection(tasks, rows, empty("No task is waiting for you"));
+    const held = new Set(desk.runs.map((run) => workOf(run.delegation).id));
     return [
-      heading("My tasks", said(nameOf(worker)), actionBar(session, [availability(session, worker)])),
-      worker.runs.slice(0, PAGE).map((run) => runCard(session, run)),
-      worker.runs.length > PAGE && h("p.muted", "You hold more. They are shown as you finish these."),
-      worker.eligibility.reason && card("Why you cannot take work", blockers(worker)),
-      card("Open to you", h("p.muted", "A task's body is shown once you have taken it."), loaded(open, list)),
+      heading(
+        "My tasks",
+        [said(nameOf(worker)), worker.readiness.ready ? " · available" : " · away"],
+        actionBar(session, [availability(session, worker)]),
+      ),
+      desk.runs.slice(0, PAGE).map((run) => heldCard(session, run)),
+      desk.runs.length > PAGE && h("p.muted", "You hold more. They are shown as you finish these."),
+      desk.answers.begun.filter(({ id }) => !held.has(id)).map((work) => leftCard(session, work)),
+      whyNoWork(worker),
+      requests(session),
+      openTasks(session, address),
     ];
   };
-  return loaded(session.desk.live, page);
+  return loaded(desk.live, page);
 }

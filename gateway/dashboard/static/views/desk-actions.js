@@ -1,0 +1,160 @@
+// What a person can do on My tasks.
+
+import { count } from "../format.js";
+import { parseJson } from "../json.js";
+import { newKey } from "../link/api.js";
+import { said } from "../parts/basics.js";
+import { HAND_BACK, HOLD_SECONDS } from "./desk-keeping.js";
+import { markId, readThrough, unreadAfter } from "./desk-messages.js";
+import { ending, whyUnfinished, workOf } from "./desk-outcomes.js";
+
+export const headingId = (work) => `title-${work.id}`;
+
+export function availability(session, { readiness }) {
+  const ready = !readiness.ready;
+  return {
+    verb: ready ? "I am available" : "I am away",
+    isPrimary: ready,
+    whyNot: readiness.fence === null ? "Your directory says whether you are available." : null,
+    async perform() {
+      await session.desk.report(ready);
+      return ready ? "You are available." : "You are away.";
+    },
+  };
+}
+
+/** `named` has the `taskId` or the `delegationId`. */
+export const take = ({ api, desk }, work, named) => ({
+  verb: "Take",
+  subject: work.id,
+  whyNot: desk.worker.eligibility.reason && "You cannot take work now.",
+  async perform() {
+    const input = { key: newKey(), workerId: desk.worker.id, ttlSeconds: HOLD_SECONDS, ...named };
+    const { run } = await api.mutate("beginRun", input, { fields: "run { id }" });
+    if (!run) {
+      const why = named.taskId ? "is not due, is kept for another worker," : "has no message waiting,";
+      throw new Error(`It cannot be taken now: it ${why} or has no machine.`);
+    }
+    desk.answers.change(work, { note: null });
+    desk.focusOn = headingId(work);
+    return ["You have taken ", said(work.title), "."];
+  },
+});
+
+function resultOf({ text, isJson }) {
+  if (!text.trim()) return null;
+  try {
+    return isJson ? parseJson(text) : text.trim();
+  } catch (error) {
+    throw new Error(`Your answer is not JSON. Correct it, or untick “Send as JSON”. ${error.message}`);
+  }
+}
+
+/**
+ * Gives the run the messages that the person has read, since any that it left would queue the work again.
+ * Throws if there is one that they have not read. Resolves to the delegation, as it then is.
+ */
+async function takeReadMessages(session, run) {
+  const fields = `run { abortRequested delegation {
+    state pendingMessage { sequence } acceptedMessage { sequence } ${unreadAfter(readThrough(session, run))}
+  } }`;
+  for (;;) {
+    const payload = await session.api.mutate("continueRun", { id: run.id, key: newKey() }, { fields });
+    const { abortRequested, delegation } = payload.run;
+    if (delegation.unread.some(({ state }) => state !== "CANCELLED")) {
+      session.desk.focusOn = markId(run);
+      session.actions.closeDialog();
+      throw new Error("Your answer was not sent: a new message has come. Read it, and mark it as read.");
+    }
+    const hasMore = delegation.pendingMessage?.sequence <= readThrough(session, run);
+    if (abortRequested || !hasMore) return { ...delegation, abortRequested };
+  }
+}
+
+async function sendAnswer(session, run, result) {
+  const { desk, actions } = session;
+  const work = workOf(run.delegation);
+  // If an earlier try went through unanswered, the run has ended, and settling it again tells how.
+  const before = await takeReadMessages(session, run).catch((error) => {
+    if (error.code !== "ENDED") throw error;
+  });
+  // A run that is asked to abort is given no more messages, so those that were read have to be dropped.
+  const dropsRest = before?.abortRequested && (before.pendingMessage || before.state === "STOPPING");
+  const finish = dropsRest ? "ALWAYS" : "IF_NO_INPUTS";
+  const after = await desk.settle(run, { outcome: "COMPLETED", disposition: "COMPLETED", result, finish });
+  const why = whyUnfinished(run, after);
+  if (why) {
+    desk.answers.change(work, { note: `Your answer was recorded, but did not complete it. ${why}` });
+    actions.closeDialog();
+    throw new Error(`Your answer was recorded, but did not complete “${work.title}”. ${why}`);
+  }
+  desk.answers.forget(work);
+  if (after.lifecycle === "REUSABLE")
+    return ["You have answered ", said(work.title), ". It stays open for further messages."];
+  const hasMissedOne = dropsRest && after.acceptedMessage?.sequence > before.acceptedMessage?.sequence;
+  return [
+    "You have completed ",
+    said(work.title),
+    ".",
+    hasMissedOne && " A last message came too late to be shown.",
+  ];
+}
+
+export function complete(session, run) {
+  const work = workOf(run.delegation);
+  const askFirst = {
+    title: `Complete ${work.title} with no answer?`,
+    text: "You have typed nothing, so whoever asked gets an empty result.",
+    confirm: "Complete with no answer",
+  };
+  return {
+    verb: "Complete",
+    subject: run.id,
+    isPrimary: true,
+    // Typing does not draw the page again, so the answer is read at the click.
+    async prepare() {
+      const answer = session.desk.answers.of(work);
+      const result = resultOf(answer);
+      return {
+        dialog: answer.text.trim() ? null : askFirst,
+        perform: () => sendAnswer(session, run, result),
+      };
+    },
+  };
+}
+
+export const handBack = ({ desk }, run) => ({
+  verb: "Hand back",
+  subject: run.id,
+  async perform() {
+    const work = workOf(run.delegation);
+    const why = ending(await desk.settle(run, HAND_BACK));
+    desk.answers.change(work, { note: why ?? "You handed it back." });
+    return why ? [said(work.title), ` has ended. ${why}`] : ["You have handed back ", said(work.title), "."];
+  },
+});
+
+export const discard = ({ desk }, work) => ({
+  verb: "Discard",
+  subject: work.id,
+  dialog: { title: `Discard your answer to ${work.title}?`, text: "It cannot be brought back." },
+  async perform() {
+    desk.answers.forget(work);
+    return "Your answer is discarded.";
+  },
+});
+
+/** Calls `signOut`, having first asked if the person would lose anything by it. */
+export function askToSignOut({ desk, actions }, signOut) {
+  const [held, typed] = [desk.runs.length, desk.answers.begun.length];
+  if (!held && !typed) return signOut();
+  const losses = [
+    held > 0 && "hands back the work that you hold",
+    typed > 0 && `discards ${count(typed, "answer")} that you have typed`,
+  ];
+  actions.start({
+    verb: "Sign out",
+    dialog: { title: "Sign out?", text: `This ${losses.filter(Boolean).join(", and ")}.` },
+    perform: signOut,
+  });
+}
