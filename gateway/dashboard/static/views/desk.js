@@ -73,17 +73,19 @@ function whyNoWork(worker) {
 }
 
 /** Runs after the drawing. It never takes the cursor from someone who is typing. */
-function moveFocus(desk) {
+function moveFocus({ desk, actions }) {
   const target = document.getElementById(desk.focusOn);
   if (!target) return;
   desk.focusOn = null;
+  // The card now shows that it was taken, and the notice could cover its messages.
+  if (!actions.notice?.isProblem) actions.dismissNotice();
   if (!document.activeElement.matches("textarea")) target.focus();
 }
 
 export function deskView(session, address) {
   const { desk } = session;
   desk.noteRuns();
-  if (desk.focusOn) queueMicrotask(() => moveFocus(desk));
+  if (desk.focusOn) queueMicrotask(() => moveFocus(session));
   const page = ({ worker }) => {
     const held = new Set(desk.runs.map((run) => workOf(run.delegation).id));
     return [
