@@ -43,11 +43,11 @@ class WorkKind:
         return declared, " ".join(f"id{n}: {self.root_field}(id: $id{n}) {selection}" for n in range(count))
 
 
-def unwrap(result: Any, returns: Any) -> Any:
+def unwrap(result: Any, returns: Any, name: str = "result") -> Any:
     """Takes one of what `Endings.results` gives."""
     if isinstance(result, NotCompleted):
         raise result
-    return values.decode(result, returns, "result")
+    return values.decode(result, returns, name)
 
 
 @dataclass

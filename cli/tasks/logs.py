@@ -17,7 +17,7 @@ from muster.cli.tasks.transcript import Transcript
 from muster.cli.tasks.wording import state_text, wait_text
 from muster.client import Client, connect, updates
 
-_NO_UPDATES = "A command's output is sent only by `muster work --stream`."
+_NO_UPDATES = "They come from `run.report`, or from a command's output under `muster work --stream`."
 
 
 def logs(

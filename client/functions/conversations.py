@@ -27,7 +27,7 @@ class _Bookmark:
 
     taken_to: int = 0
     resume: int | None = None
-    """The INPUT whose call waits for children."""
+    """The INPUT whose call is unfinished, as when it waits for children."""
     ignores_reports: bool = False
     """Whether the last call was finished, so that its children's reports are no reason for another."""
 
@@ -49,9 +49,11 @@ class Conversation:
         elif not message and start.ignores_reports:
             await self._leave(_Bookmark(held.taken_to, ignores_reports=True))
             return await self._repeat_answer(start.taken_to)
-        call, settlement = await self._call_for_each(message or await self._newest_input())
+        message = message or await self._newest_input()
+        call, settlement = await self._call_for_each(message)
         # Until there is a child there is no report, and nothing to wait for.
-        if settlement.outcome != "ABORTED" and (call.children.has_any or settlement.wait_for or marks):
+        needs_one = call.children.has_any or settlement.wait_for or marks or call.message is not message
+        if settlement.outcome != "ABORTED" and needs_one:
             resume = call.message.sequence if settlement.wait_for else None
             is_finished = not (settlement.is_waiting or call.has_read_messages)
             await self._leave(_Bookmark(held.taken_to, resume, is_finished))
@@ -62,7 +64,8 @@ class Conversation:
         return [_Bookmark(**each) for each in saved.values()]
 
     async def _leave(self, mark: _Bookmark) -> None:
-        await SavedSteps(self._held, _PREFIX).save(f"{mark.taken_to}/{self._held.id}", vars(mark))
+        name = f"{mark.taken_to}/{self._held.id}/{mark.resume}"
+        await SavedSteps(self._held, _PREFIX).save(name, vars(mark))
 
     async def _call_for_each(self, message: Message) -> tuple[Call, Settlement]:
         """Goes on through the INPUTs that were taken while this one was unfinished."""
@@ -73,10 +76,12 @@ class Conversation:
                 return call, settlement
             if not (following := await call.reader.first_unread()):
                 return call, settlement
+            await self._held.carry_on(settlement.result)  # A run has room for one result.
+            # This one counts even if the run is never settled.
+            await self._leave(_Bookmark(self._held.messages[0]["sequence"] - 1, following.sequence))
             self._held.is_finished = False
             if self._held.is_interrupted:
                 raise asyncio.CancelledError
-            await self._held.carry_on(settlement.result)  # A run has room for one result.
             message = following
 
     async def _newest_input(self) -> Message:

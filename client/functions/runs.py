@@ -144,6 +144,8 @@ class Run(RunRecord):
 
 def _unwrap_all(results: list[Any], returns: Any, return_exceptions: bool) -> list[Any]:
     return [
-        each if return_exceptions and isinstance(each, NotCompleted) else unwrap(each, returns)
-        for each in results
+        each
+        if return_exceptions and isinstance(each, NotCompleted)
+        else unwrap(each, returns, f"results[{index}]" if len(results) > 1 else "result")
+        for index, each in enumerate(results)
     ]

@@ -68,7 +68,11 @@ class Step:
     def keep(self, value: object, returns: Any) -> None:
         """The save goes on even if the function is cancelled, so that the work is not done again."""
         self._value = values.encode(value, self._name)
-        values.decode(self._value, returns, self._name)  # Once saved, an unfit value would fail every call.
+        try:
+            values.decode(self._value, returns, self._name)
+        except UnfitValue as unfit:
+            # Once saved it would fail every call. Unlike an `UnfitValue`, this leaves the task its attempts.
+            raise ValueError(str(unfit)) from None
         self._saving = background.Job(background.loop(), self._save())
         end = self._held.activities.begin()
         self._saving.outcome.add_done_callback(lambda _: end())

@@ -28,8 +28,8 @@ class Settlement:
 
     @classmethod
     def failure(cls, cause: str, *, retryable: bool = True) -> Self:
-        # A file's name may hold a lone surrogate, which JSON cannot.
-        text = cause[:_LONGEST_CAUSE].encode(errors="backslashreplace").decode()
+        # The gateway stores neither NUL nor a lone surrogate, which a file's name may hold.
+        text = cause[:_LONGEST_CAUSE].replace("\0", "\\x00").encode(errors="backslashreplace").decode()
         return cls("FAILED", {"error": text}, retryable=retryable)
 
     @property
@@ -54,5 +54,7 @@ HANDED_BACK = Settlement("ABORTED", requeue=True)
 
 
 def describe(error: BaseException) -> str:
+    if isinstance(error, BaseExceptionGroup):
+        return "; ".join(map(describe, error.exceptions))
     text = traceback.TracebackException(type(error), error, None)  # Unlike `str`, this never raises.
     return f"{type(error).__name__}: {text}".removesuffix(": ")

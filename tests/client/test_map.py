@@ -109,3 +109,10 @@ async def test_a_parent_with_large_results_is_handed_back_and_ends_no_worker(mus
             await asyncio.wait_for(has_results.wait(), 120)
     async with muster.workers.serving("parent", parent):
         assert await result_of(task, timeout=120) == 270 * 250_000
+
+
+@on_sqlite_alone
+async def test_a_result_of_the_wrong_type_is_named(mapped):
+    failed, _ = await mapped(lambda run: run.map([1, "a"], capabilities=["child"], returns=int))
+
+    assert failed.result["error"].startswith("`results[1]`: Input should be a valid integer")

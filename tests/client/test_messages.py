@@ -205,7 +205,7 @@ async def test_a_stop_during_an_outage_keeps_the_answer_of_a_delegation_with_chi
     calls, is_saving, save = [], threading.Event(), SavedSteps.save
 
     async def saving(steps, name, value):
-        if calls and name.endswith(calls[0]):  # The bookmark, which is saved once the function has returned.
+        if calls and calls[0] in name:  # The bookmark, which is saved once the function has returned.
             is_saving.set()
         await save(steps, name, value)
 
@@ -251,3 +251,33 @@ async def test_a_turn_of_a_long_conversation_reads_one_bookmark(muster, monkeypa
     async with muster.workers.serving("bot", work):
         assert await result_of(delegation) == 9
     assert max(sizes) == 1
+
+
+@on_sqlite_alone
+async def test_calls_that_a_run_has_finished_are_not_repeated_when_it_is_handed_back(muster):
+    calls, finished, is_first_worker = [], [], True
+
+    async def work(run):
+        calls.append(run.body)
+        if run.body == "ask":
+            await run.wait_for(await run.tasks.submit("May I?", kinds=["HUMAN"]))
+        if run.body == "slow" and is_first_worker:
+            await asyncio.Event().wait()
+        finished.append(run.body)
+
+    async def is_waiting_with(count):
+        return len(calls) == count and (await muster.delegations.get(delegation.id)).state == "IDLE"
+
+    async with muster.workers.serving("bot", work):
+        delegation = await muster.delegations.start("bot", "ask", reusable=True)
+        for count, body in enumerate(["two", "slow"], 1):
+            await eventually(lambda count=count: is_waiting_with(count))
+            await muster.delegations.send(delegation.id, body)
+        await eventually(lambda: is_waiting_with(3))
+        await answer_questions(muster, 1)
+        await eventually(lambda: "slow" in calls)
+    is_first_worker = False
+    async with muster.workers.serving("bot", work):
+        await result_of(delegation)
+
+    assert finished == ["ask", "two", "slow"]

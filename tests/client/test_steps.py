@@ -7,7 +7,7 @@ from datetime import date
 
 import pytest
 
-from muster.client import Failure, SetupError, UnfitValue
+from muster.client import SetupError
 from tests.client.functions import answer_questions, outcome, result_of, until_state
 from tests.support.waiting import PATIENCE, eventually
 from tests.transport.wire import on_sqlite_alone
@@ -214,10 +214,7 @@ async def test_a_value_that_does_not_fit_its_type_is_not_saved(muster):
     drafts = ["soon", "2030-01-02"]
 
     def work(run):
-        try:
-            return run.step("draft", lambda: drafts.pop(0), returns=date)
-        except UnfitValue as error:
-            raise Failure(str(error)) from None
+        return run.step("draft", lambda: drafts.pop(0), returns=date)
 
     assert await outcome(muster, work, attempts=2) == "2030-01-02"
 

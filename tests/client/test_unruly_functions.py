@@ -32,6 +32,8 @@ RAISED = {
     "StopIteration": StopIteration(),
     "Unprintable": Unprintable(),
     "OSError: \\udcff": OSError("\udcff"),
+    "OSError: a\\x00b": OSError("a\0b"),
+    "KeyError: 1; OSError: 2": ExceptionGroup("both", [KeyError(1), OSError(2)]),
     "ValueError: xxx": ValueError("x" * 1_000_000),
 }
 
