@@ -28,6 +28,7 @@ class DelegationFilter:
     parent_id: str | None = None
     states: tuple[DelegationState, ...] | None = None
     search: str | None = None
+    has_task: bool | None = None
 
     def check(self, limits: Limits) -> None:
         limits.check_id("workerId", self.worker_id)

@@ -22,6 +22,7 @@ _ONE_INPUT = "Whether a page of a delegation's messages ends before its second I
 class DelegationFilter:
     worker_id: strawberry.ID | None = about("Only those of this worker.")
     parent_id: strawberry.ID | None = about("Only the children of this delegation.")
+    has_task: bool | None = about("Only those that carry a task or, if false, only those that do not.")
     states: list[DelegationState] | None = about("Any of these states. An empty list matches nothing.")
     search: str | None = about(
         "Text to find, literally and in any case, in its id, its task's id or title, "
@@ -29,7 +30,8 @@ class DelegationFilter:
     )
 
     def to_model(self) -> lists.DelegationFilter:
-        return lists.DelegationFilter(self.worker_id, self.parent_id, frozen(self.states), self.search)
+        states = frozen(self.states)
+        return lists.DelegationFilter(self.worker_id, self.parent_id, states, self.search, self.has_task)
 
 
 @strawberry.input(description="What a delegation may do. A child's must lie within its parent's.")

@@ -55,6 +55,8 @@ async def _matching(reader: Reader, wanted: DelegationFilter) -> list[Condition]
     conditions: list[Condition] = [_c.delegation_id.is_not(None)]
     if wanted.worker_id is not None:
         conditions.append(_c.worker_id == wanted.worker_id)
+    if wanted.has_task is not None:
+        conditions.append(IS_TASK if wanted.has_task else ~IS_TASK)
     if wanted.parent_id is not None:
         parent = (await by_delegation(reader, [wanted.parent_id]))[wanted.parent_id]
         conditions.append(_c.parent_id == parent.id if parent else sa.false())
