@@ -66,7 +66,7 @@ async def test_all_of_a_delegations_children_updates_and_body_can_be_reached(pag
 
     await timeline.get_by_text("Show all").click()
     await expect(timeline.get_by_text("at the end")).to_be_visible()
-    assert len(await through_every_page(children, rows(children))) == 55
+    assert len(await through_every_page(children, children.get_by_role("listitem"))) == 55
     steps = await through_every_page(timeline, timeline.get_by_role("listitem"))
     assert sum("Progress reported" in step for step in steps) == 260
 

@@ -2,17 +2,19 @@
 
 import re
 
+import pytest
 from playwright.async_api import expect
 
 from tests.browser.dashboard import button, card, confirm, dialog, notice, row, rows, sign_in, title, visit
 from tests.support.delegations import Desk
-from tests.support.tasks import able, read_task, submit
+from tests.support.tasks import able, submit
 from tests.support.workers import labelled, register, report
 
 
 async def test_a_task_is_submitted_and_its_page_follows_it_from_each_wait_to_its_result(page, client):
     await sign_in(page, client, "Tasks")
     await button(page, "Submit a task").click()
+    await page.get_by_label("Send as").select_option("JSON")
     await confirm(
         page, "Submit", Title="Refund", Body='{"order": 1234567890123456789}', Capabilities=" billing, "
     )
@@ -37,17 +39,41 @@ async def test_a_task_is_submitted_and_its_page_follows_it_from_each_wait_to_its
     await expect(rows(card(page, "Runs"))).to_have_text([re.compile("clerk.*Completed")])
 
 
-async def test_a_body_that_is_broken_json_is_refused_and_kept(page, client):
+@pytest.mark.parametrize("body", ["[urgent] refund", "1.10", "null", '{"order": 1}', " two\n lines "])
+async def test_a_body_is_text_unless_json_is_chosen(page, client, body):
     await sign_in(page, client, "Tasks")
     await button(page, "Submit a task").click()
+    await page.get_by_label("Body").fill(body)
+    await expect(page.get_by_text("This goes as text")).to_have_count(int(body.startswith("{")))
 
-    await confirm(page, "Submit", Body="{'order': 1}")
+    await confirm(page, "Submit")
 
-    await expect(page.get_by_role("alert")).to_contain_text("The body begins like JSON, but is not")
+    await expect(notice(page)).to_contain_text("Submitted")
+    assert await client.query("{ tasks { nodes { body } } }") == {"tasks": {"nodes": [{"body": body}]}}
+
+
+async def test_a_submission_with_a_mistake_is_refused_in_plain_words_and_kept(page, client):
+    await sign_in(page, client, "Tasks")
+    await button(page, "Submit a task").click()
+    await page.get_by_label("Send as").select_option("JSON")
+
+    for mistake, message in [
+        ({"Body": "{'order': 1}"}, "The body is not JSON"),
+        ({"Body": "null"}, "The body cannot be null"),
+        ({"Priority": " "}, "The priority is blank"),
+        ({"Priority": "9" * 30}, "The priority must be at most 2147483647"),
+        ({"Attempts": ""}, "The number of attempts is blank"),
+        ({"Attempts": "0"}, "The number of attempts must be at least 1"),
+        ({"Attempts": "5000"}, "The number of attempts passes the limit of 1,000"),
+    ]:
+        await confirm(page, "Submit", **{"Body": "[1]", "Priority": "0", "Attempts": "1"} | mistake)
+        await expect(page.get_by_role("alert")).to_contain_text(message)
+
     await page.keyboard.press("Escape")
     await expect(dialog(page)).to_have_count(0)
     await button(page, "Submit a task").click()
-    await expect(dialog(page).get_by_label("Body")).to_have_value("{'order': 1}")
+    await expect(page.get_by_label("Attempts")).to_have_value("5000")
+    assert await client.query("{ tasks { totalCount } }") == {"tasks": {"totalCount": 0}}
 
 
 async def test_labels_are_separated_by_commas_and_a_task_is_found_by_its_id_as_it_is_shown(page, client):
@@ -61,21 +87,6 @@ async def test_labels_are_separated_by_commas_and_a_task_is_found_by_its_id_as_i
     await expect(rows(page)).to_have_count(1)
     newest = (await client.query("{ tasks { nodes { labels { key value } } } }"))["tasks"]["nodes"][0]
     assert newest["labels"] == labelled(a="1", b="x,y", c="3")
-
-
-async def test_a_task_is_reprioritised_and_cancelled(page, client):
-    task = await submit(client)
-    await visit(page, client, f"tasks/{task['id']}")
-
-    await button(page, "Change priority").click()
-    await expect(page.get_by_label("Priority", exact=True)).to_be_focused()
-    await page.keyboard.type("\N{MINUS SIGN}\N{FULLWIDTH DIGIT SEVEN}\n")
-    await expect(notice(page)).to_contain_text("now -7")
-    await button(page, "Cancel task").click()
-    await confirm(page, "Cancel task")
-
-    await expect(card(page, "How it ended")).to_contain_text("It was cancelled.")
-    assert await read_task(client, task, "priority state") == {"priority": -7, "state": "CANCELLED"}
 
 
 async def test_a_failure_shows_its_result_and_when_the_retry_is_due(page, client):

@@ -1,94 +1,72 @@
-// What an operator can do to a task.
+// Messaging, retrying and cancelling one task.
 
 import { titleOf } from "../format.js";
-import { labelled } from "../parts/controls.js";
-import { taskLink } from "../parts/links.js";
 import { whyNotSteered } from "../parts/work.js";
-import { items, jsonOrText, labelMatches, labels, orNull, wholeNumber } from "../typed.js";
-import { KINDS } from "../words.js";
+import { WHAT_CANCELLING_DOES, WHAT_RETRYING_DOES, WHY_SKIPPED, retryOnce } from "./task-bulk.js";
+import { bodyFields, bodyOf, throwInPlainWords } from "./task-fields.js";
 
-const NEW_TASK = [
-  { name: "title", title: "Title", hint: "Any reader sees it.", isWide: true },
-  { name: "body", title: "Body", hint: "The work itself, as JSON or as text.", rows: 4 },
-  { name: "capabilities", title: "Capabilities", hint: "A worker needs all. Separate them by commas." },
-  { name: "workerLabels", title: "Worker's labels", hint: "Such as region=eu. Separate them by commas." },
-  { name: "kind", title: "Worker's kind", options: { "": "Any kind", ...labelled(KINDS) } },
-  { name: "pool", title: "Pool", placeholder: "None" },
-  { name: "priority", title: "Priority", value: "0", hint: "Higher is taken first." },
-  { name: "attempts", title: "Attempts", value: "1", hint: "It fails at this many failures." },
-  {
-    name: "labels",
-    title: "Task's labels",
-    hint: "Such as desk=billing. Separate them by commas.",
-    isWide: true,
+const STANDING = "query ($id: ID!) { task(id: $id) { state endedAt } }";
+
+/** Null if it cannot be read. */
+const standingOf = (session, id) =>
+  session.api.query(STANDING, { id }).then(
+    ({ task }) => task,
+    () => null,
+  );
+
+function inWords({ state, endedAt }) {
+  if (state === "CANCELLED") return "it has been cancelled";
+  return `it ${endedAt ? "has" : "is"} ${state.toLowerCase()}`;
+}
+
+/** Gives the task's `state` and `endedAt` after the mutation. If it came too late, `undone` opens the error. */
+export async function steer(session, mutation, input, undone) {
+  try {
+    return (await session.api.mutate(mutation, input, { fields: "task { state endedAt }" })).task;
+  } catch (error) {
+    const task = error.code === "ENDED" && (await standingOf(session, input.id));
+    if (task?.endedAt) throw new Error(`${undone}: ${inWords(task)}.`);
+    throwInPlainWords(error);
+  }
+}
+
+export const message = (session, task) => ({
+  verb: "Send a message",
+  whyNot: whyNotSteered(session, task, task.submitter),
+  dialog: {
+    title: `Send a message to ${titleOf(task)}`,
+    text: "A run takes it from the task's inbox. It wakes the task if that is suspended.",
+    confirm: "Send",
+    fields: () => bodyFields(session, "Message"),
   },
-];
+  async perform(typed, { key }) {
+    if (!typed.body.trim()) throw new Error("The message is empty.");
+    const input = { key, id: task.id, body: bodyOf(typed, "The message") };
+    await steer(session, "sendTaskMessage", input, "The message was not sent");
+    return "The message is in the task's inbox.";
+  },
+});
 
-function toInput(typed) {
-  return {
-    title: typed.title.trim() || null,
-    body: typed.body.trim() ? jsonOrText(typed.body, "The body") : {},
-    selector: {
-      capabilities: orNull(items(typed.capabilities)),
-      labels: orNull(labelMatches(items(typed.workerLabels))),
-      kinds: typed.kind ? [typed.kind] : null,
-    },
-    pool: typed.pool.trim() || null,
-    priority: wholeNumber(typed.priority, "The priority") ?? 0,
-    retry: { maxAttempts: wholeNumber(typed.attempts, "The number of attempts", 1) ?? 1 },
-    labels: labels(typed.labels, "The task's labels"),
-  };
-}
+export const cancel = (session, task) => ({
+  verb: "Cancel task",
+  whyNot: whyNotSteered(session, task, task.submitter),
+  dialog: { title: `Cancel ${titleOf(task)}?`, text: WHAT_CANCELLING_DOES },
+  async perform() {
+    const after = await steer(session, "cancelTask", { id: task.id }, "The task was not cancelled");
+    if (!after.endedAt) return "Its run has been asked to abort. If that completes first, so does the task.";
+    return `The task has ended: ${inWords(after)}.`;
+  },
+});
 
-export function submit(session) {
-  return {
-    verb: "Submit a task",
-    isPrimary: true,
-    whyNot: session.may("DISPATCH") ? null : "Submitting needs the scope DISPATCH.",
-    dialog: { title: "Submit a task", confirm: "Submit", fields: () => NEW_TASK },
-    async perform(typed, { key }) {
-      const input = { key, ...toInput(typed) };
-      const { task } = await session.api.mutate("submitTask", input, { fields: "task { id title }" });
-      return ["Submitted ", taskLink(task), "."];
-    },
-  };
-}
-
-/** `current` gives the task as it is at that moment. */
-export function reprioritise(session, current) {
-  const task = current();
-  let wanted;
-  return {
-    verb: "Change priority",
-    whyNot: whyNotSteered(session, task, task.submitter),
-    dialog: {
-      title: `Change the priority of ${titleOf(task)}`,
-      text: "Higher is taken first. The task keeps its age.",
-      fields: () => [{ name: "priority", title: "Priority", value: String(current().priority) }],
-    },
-    async perform(typed) {
-      wanted = wholeNumber(typed.priority, "The priority") ?? 0;
-      await session.api.mutate("updateTask", { id: task.id, priority: wanted });
-      return `Its priority is now ${wanted}.`;
-    },
-  };
-}
-
-export function cancel(session, current) {
-  const task = current();
-  return {
-    verb: "Cancel task",
-    whyNot: whyNotSteered(session, task, task.submitter),
-    dialog: {
-      title: `Cancel ${titleOf(task)}?`,
-      text:
-        "An open run is asked to abort, and is ended after 10 seconds. " +
-        "If it completes before then, so does the task. " +
-        "Otherwise its open children end too, unless they are detached.",
-    },
-    async perform() {
-      const payload = await session.api.mutate("cancelTask", { id: task.id }, { fields: "task { endedAt }" });
-      return payload.task.endedAt ? "The task has ended." : "Its run has been asked to abort.";
-    },
-  };
-}
+export const retry = (session, task) => ({
+  verb: "Retry",
+  whyNot: whyNotSteered(session, task, task.submitter),
+  dialog: { title: `Retry ${titleOf(task)}?`, text: WHAT_RETRYING_DOES },
+  async perform(_typed, draft) {
+    const { changed, skipped } = await retryOnce(session, [task], draft);
+    if (skipped) throw new Error(`The task was not retried. ${WHY_SKIPPED}`);
+    const after = await standingOf(session, task.id);
+    const outcome = changed ? "The task was retried." : "Nothing was changed: it had been retried already.";
+    return after ? `${outcome} Now ${inWords(after)}.` : outcome;
+  },
+});

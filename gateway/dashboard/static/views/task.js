@@ -1,5 +1,5 @@
 import { h } from "../dom.js";
-import { count, duration, label, labelText, titleOf } from "../format.js";
+import { count, duration, label, labelText, number, titleOf } from "../format.js";
 import {
   badge,
   card,
@@ -27,6 +27,7 @@ import {
   hiddenContent,
   matchingWorkers,
   selectorChips,
+  spent,
   standing,
   whatItAwaits,
   whoHasIt,
@@ -34,13 +35,22 @@ import {
 } from "../parts/work.js";
 import { whyEnded } from "../words.js";
 import { childrenOf } from "./children.js";
-import { cancel, reprioritise } from "./task-actions.js";
+import { cancel, message, retry } from "./task-actions.js";
+import { RETRIABLE_STATES } from "./task-bulk.js";
+import { edit } from "./task-editing.js";
+import { messagesOf } from "./task-messages.js";
+import { progressOf } from "./task-progress.js";
+import { stepsOf } from "./task-steps.js";
 
+const AMOUNTS = "{ tokens toolCalls costMicros }";
 const TASK = `subscription ($id: ID!, $runsAfter: ID, $after: Cursor) { live { task(id: $id) {
   id title state priority failures maxAttempts endReason submitter contentVisible body result progress
   createdAt notBefore deadline startedAt endedAt labels { key value } pool { name } ${SELECTOR} ${WAIT}
-  parent { id task { id title } }
-  delegation { id worker { id displayName } run { startedAt abortRequested } }
+  timeoutSeconds usage ${AMOUNTS} parent { id task { id title } }
+  delegation {
+    id worker { id displayName } run { startedAt abortRequested }
+    budget ${AMOUNTS} committed ${AMOUNTS}
+  }
   runs(first: ${PAGE_AND_ONE}, after: $runsAfter) {
     id outcome endReason startedAt endedAt result
     claim { worker { id displayName } lease { machine { id host } } }
@@ -82,9 +92,38 @@ const details = (task) =>
     "Not before": when(task.notBefore),
     "First taken": when(task.startedAt),
     Deadline: when(task.deadline),
-    Parent: task.parent && (task.parent.task ? taskLink(task.parent.task) : delegationLink(task.parent)),
+    "Time for a run": task.timeoutSeconds ? duration(task.timeoutSeconds) : muted("No limit"),
     Delegation: task.delegation && delegationLink(task.delegation),
   });
+
+function usageOf({ usage, delegation }) {
+  if (!delegation) return null;
+  const { committed, budget } = delegation;
+  const amount = (name) =>
+    committed[name] === usage[name]
+      ? spent(usage[name], budget[name])
+      : [number(usage[name]), h("div.small", spent(committed[name], budget[name]), muted(" with children"))];
+  return card(
+    "Usage",
+    facts({
+      Tokens: amount("tokens"),
+      "Tool calls": amount("toolCalls"),
+      "Cost, in millionths": amount("costMicros"),
+    }),
+  );
+}
+
+function idAndParent({ id, parent }) {
+  if (!parent) return id;
+  return [id, " · Part of ", parent.task ? taskLink(parent.task) : ["delegation ", delegationLink(parent)]];
+}
+
+/** `current` gives the task as it is at that moment. */
+function actionsFor(session, current) {
+  const task = current();
+  if (!task.endedAt) return [edit(session, current), message(session, task), cancel(session, task)];
+  return RETRIABLE_STATES.includes(task.state) ? [retry(session, task)] : [];
+}
 
 const RUN_COLUMNS = {
   Worker: ({ claim }) => workerLink(claim.worker),
@@ -102,30 +141,31 @@ export function taskView(session, address) {
   const live = session.live(TASK, { id: address.id, runsAfter: runs.after, after: history.after });
   const page = ({ task }) => {
     if (!task) return card(null, empty("No such task", "It may have ended long ago, and been pruned."));
-    const current = () => live.data?.task ?? task;
-    const actions = task.endedAt ? [] : [reprioritise(session, current), cancel(session, current)];
+    const actions = actionsFor(session, () => live.data?.task ?? task);
     const showRuns = (rows) => table(rows, RUN_COLUMNS);
     const showHistory = (changes) => changeList(changes, { withSubject: false });
     return [
-      heading(inline(said(titleOf(task)), badge(task.state)), task.id, actionBar(session, actions)),
+      heading(inline(said(titleOf(task)), badge(task.state)), idAndParent(task), actionBar(session, actions)),
       whereItStands(task),
       h(
         "div.columns",
         h(
           "div.stack",
           card("Body", task.contentVisible ? content(task.body) : hiddenContent("its submitter")),
-          task.progress !== null && card("Progress", content(task.progress)),
+          progressOf(session, address, task),
+          task.delegation && childrenOf(session, address, task.delegation),
+          messagesOf(session, address, task),
           card(
             "Runs",
             runs.list(task.runs, (last) => last.id, showRuns, empty("No worker has taken it")),
           ),
-          task.delegation && childrenOf(session, address, task.delegation),
+          stepsOf(session, address, task),
           card(
             "History",
             history.list(task.history, (last) => last.cursor, showHistory, empty("It has been pruned")),
           ),
         ),
-        card("Details", details(task)),
+        h("div.stack", card("Details", details(task)), usageOf(task)),
       ),
     ];
   };

@@ -2,6 +2,7 @@ import { h } from "../dom.js";
 import { count, label, labelText, number, shortId, visible } from "../format.js";
 import {
   ago,
+  alert,
   badge,
   briefCode,
   card,
@@ -13,20 +14,16 @@ import {
   loaded,
   muted,
 } from "../parts/basics.js";
-import { actionBar, choice, searchBox, termBox, terms } from "../parts/controls.js";
-import { taskLink, workerLink } from "../parts/links.js";
+import { actionBar } from "../parts/controls.js";
+import { link, taskLink, workerLink } from "../parts/links.js";
 import { PAGE, PAGE_INFO, Pager, counting, table } from "../parts/tables.js";
 import { statesFor } from "../parts/work.js";
-import { labelMatches, orNull, searchText } from "../typed.js";
 import { briefWait } from "../words.js";
-import { submit } from "./task-actions.js";
+import { OPEN_STATES, cancelAll, retryAll } from "./task-bulk.js";
+import { FILTERS, STATES, filterControls, readFilters } from "./task-filters.js";
+import { submit } from "./task-submitting.js";
 
-const OPEN_STATES = ["QUEUED", "RUNNING", "SUSPENDED"];
-const STATES = [...OPEN_STATES, "COMPLETED", "FAILED", "CANCELLED", "EXPIRED"];
-const ORDERS = { "": "Newest first", OLDEST: "Oldest first", QUEUE: "In the order of taking" };
-const FILTERS = ["search", "state", "label", "queue", "worker"];
-
-export const TASK_ROW = `
+const TASK_ROW = `
   id title state priority endReason createdAt labels { key value } delegation { worker { id displayName } }`;
 const TASKS = `subscription ($filter: TaskFilter, $order: TaskOrder!, $after: String) { live {
   tasks(filter: $filter, orderBy: $order, first: ${PAGE}, after: $after) { nodes { ${TASK_ROW} } ${PAGE_INFO} }
@@ -39,7 +36,7 @@ const COUNTS = `subscription ($filter: TaskFilter) {
   live(intervalMs: 1000) { taskStats(filter: $filter) { states { state count } } }
 }`;
 
-export const taskColumns = (waitOf = () => null) => ({
+const taskColumns = (waitOf) => ({
   Task: (task) => [taskLink(task), visible(task.title) && h("div.small.muted", shortId(task.id))],
   State: (task) => inline(badge(task.state), muted(remark(task, waitOf(task)))),
   Worker: ({ delegation }) => delegation && workerLink(delegation.worker),
@@ -48,16 +45,18 @@ export const taskColumns = (waitOf = () => null) => ({
   Submitted: ({ createdAt }) => ago(createdAt),
 });
 
-function remark({ state, endReason }, wait) {
-  if (state === "QUEUED") return wait && briefWait(wait.reason);
+/** What goes beside the state of a task or a delegation. */
+export function remark({ state, endReason }, wait) {
+  if (state === "QUEUED" || state === "STARTING") return wait && briefWait(wait.reason);
   return state === "FAILED" && endReason && label(endReason);
 }
 
+const sumOf = (counted, states) =>
+  counted?.filter(({ state }) => states.includes(state)).reduce((sum, each) => sum + each.count, 0);
+
 function stateOptions(counted) {
   const option = (text, states) => {
-    const total = counted
-      ?.filter(({ state }) => states.includes(state))
-      .reduce((sum, each) => sum + each.count, 0);
+    const total = sumOf(counted, states);
     return { text: counted ? `${text} (${number(total)})` : text, total };
   };
   return {
@@ -68,22 +67,22 @@ function stateOptions(counted) {
 }
 
 export function tasksView(session, address) {
+  let filters;
+  try {
+    filters = readFilters(address);
+  } catch (error) {
+    return [heading("Tasks"), alert(error.message, " ", link(address.path, "Reset this view"))];
+  }
+  const { state, order, rest } = filters;
   const pager = new Pager(address);
-  const state = address.get("state");
-  const anyState = {
-    search: searchText(address.get("search")),
-    labels: orNull(labelMatches(address.all("label"))),
-    queueId: address.get("queue") || null,
-    forWorker: address.get("worker") || null,
-  };
-  const filter = { ...anyState, states: statesFor(state, OPEN_STATES) };
-  const variables = { filter, order: address.get("order") || "NEWEST", after: pager.after };
+  const filter = { ...rest, states: statesFor(state, OPEN_STATES) };
+  const variables = { filter, order, after: pager.after };
   const page = session.live(TASKS, variables);
   const waits = session.live(WAITS, variables).data?.tasks.nodes;
-  const counts = session.live(COUNTS, { filter: anyState });
+  const counts = session.live(COUNTS, { filter: rest });
 
   const options = stateOptions(counts.isStale ? null : counts.data?.taskStats.states);
-  const totalCount = options[state]?.total;
+  const totalCount = options[state].total;
   const columns = taskColumns((task) => waits?.find(({ id }) => id === task.id)?.waitingOn);
   const none = address.has(...FILTERS)
     ? empty("No task matches", "Try fewer filters.")
@@ -91,20 +90,18 @@ export function tasksView(session, address) {
   const list = ({ tasks }) =>
     pager.connection({ ...tasks, totalCount }, (rows) => table(rows, columns), none);
   const texts = Object.fromEntries(Object.entries(options).map(([value, { text }]) => [value, text]));
+  const target = {
+    filter,
+    subject: JSON.stringify(FILTERS.map((name) => address.all(name))),
+    countOf: (states) => sumOf(counts.data?.taskStats.states, states),
+  };
   return [
     heading(
       "Tasks",
       totalCount === undefined ? counting(page) : count(totalCount, "task"),
-      actionBar(session, [submit(session)]),
+      actionBar(session, [retryAll(session, target), cancelAll(session, target), submit(session)]),
     ),
-    h(
-      "div.filters",
-      searchBox(address, "Search by title or id"),
-      termBox(address, "label", "Label", "Label: key=value"),
-      choice(address, "state", "State", texts),
-      choice(address, "order", "Order", ORDERS),
-    ),
-    terms(address, { label: "Label", queue: "Queue", worker: "Open to" }),
+    filterControls(session, address, texts),
     card(null, loaded(page, list)),
   ];
 }
