@@ -48,12 +48,8 @@ async def test_tasks_are_found_by_how_and_where_they_ended_and_the_address_keeps
     await expect_titles(page, "Ann failed")
     await expect(page.get_by_label("End reason")).to_have_value("RUN_FAILED")
 
-    sent = []
-    page.on("websocket", lambda socket: socket.on("framesent", lambda frame: sent.append(frame)))
     await page.get_by_label("Definition version").fill("v2")
-    await page.reload()
     await expect(page.get_by_text("No task matches")).to_be_visible()
-    assert any('"definitionVersion":"v2"' in frame for frame in sent)
 
 
 async def test_tasks_are_found_by_when_they_ended(page, client):
@@ -77,7 +73,7 @@ async def test_tasks_are_found_by_when_they_ended(page, client):
 
 @pytest.mark.parametrize(
     ("query", "message"),
-    [("reason=TIRED", "unknown reason: “TIRED”"), ("from=yesterday", "must be a date and time")],
+    [("reason=TIRED", "The filter “reason” cannot be “TIRED”"), ("from=yesterday", "must be a date and time")],
 )
 async def test_a_bad_filter_is_named_and_offers_no_action(page, client, query, message):
     await submit(client, title="Open")

@@ -60,6 +60,19 @@ async def test_long_output_shows_its_end_and_the_rest_can_be_reached(page, clien
     await expect(output).to_contain_text("third")
 
 
+async def test_output_is_shown_by_a_gateway_with_small_pages(page, start_gateway, database):
+    gateway = await start_gateway(database, settings={"limits": {"page_size": 26}})
+    client = await gateway.tenant().client()
+    desk, task, run = await running_task(client)
+    for number in range(30):
+        await desk.carry_on(run, update={"stdout": f"line {number};"})
+    await visit(page, client, f"tasks/{task['id']}")
+
+    await expect(card(page, "Output")).to_contain_text("line 29;")
+    await button(page, "Earlier").click()
+    await expect(card(page, "Output").locator("pre")).to_have_text("line 0;line 1;line 2;line 3;line 4;")
+
+
 async def test_steps_are_read_on_request_and_the_clients_own_are_hidden(page, client):
     _, task, run = await running_task(client)
     for name in ["muster/child/1", "draft 2", "12/muster/map", "draft", "my/muster/note"]:
@@ -68,7 +81,11 @@ async def test_steps_are_read_on_request_and_the_clients_own_are_hidden(page, cl
         )
         succeeded_with(saved, "step")
     sent = posts_from(page)
-    page.on("websocket", lambda socket: socket.on("framesent", lambda frame: sent.append(frame)))
+
+    def note_frame(frame):
+        sent.append(frame)
+
+    page.on("websocket", lambda socket: socket.on("framesent", note_frame))
     await visit(page, client, f"tasks/{task['id']}")
     steps = card(page, "Steps")
     await expect(button(steps, "Load steps")).to_be_visible()

@@ -58,7 +58,12 @@ function branch(session, address, depth, { work, name, link, worker, parentId })
     "li",
     { "data-key": work.id },
     parentId ? button(null, toggle, attributes) : h("span"),
-    inline(link, badge(work.state), muted(remark(work, work.waitingOn)), worker && workerLink(worker)),
+    inline(
+      link,
+      badge(work.state),
+      muted(remark(work, work.waitingOn)),
+      worker && h("span.small.muted", "on ", workerLink(worker)),
+    ),
     below && h("div.below", below.isEmpty ? muted("It has no children.") : below.content),
   );
 }

@@ -19,7 +19,7 @@ function inWords({ state, endedAt }) {
   return `it ${endedAt ? "has" : "is"} ${state.toLowerCase()}`;
 }
 
-/** Gives the task's `state` and `endedAt` after the mutation. If it came too late, `undone` opens the error. */
+/** Gives the task's `state` and `endedAt` afterwards. If it came too late, `undone` opens the error. */
 export async function steer(session, mutation, input, undone) {
   try {
     return (await session.api.mutate(mutation, input, { fields: "task { state endedAt }" })).task;

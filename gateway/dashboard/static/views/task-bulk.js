@@ -97,7 +97,9 @@ export const cancelAll = (session, target) =>
       const { changed, skipped } = tally;
       const left = tasks.length - changed - skipped;
       const outcome = sentences(
-        changed ? `Cancelled ${count(changed, "task")}, or asked for a run to abort.` : "Nothing was changed.",
+        changed
+          ? `Cancelled ${count(changed, "task")}. Any that was running has only been asked to abort.`
+          : "Nothing was changed.",
         left > 0 && `${number(left)} had been cancelled already, or with a parent.`,
         skipped > 0 && `${number(skipped)} skipped, as not yours or as ended some other way.`,
       );

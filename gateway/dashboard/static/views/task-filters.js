@@ -28,7 +28,7 @@ export const FILTERS = ["search", "state", "label", "queue", "worker", ...FURTHE
 
 function chosen(address, name, known) {
   const value = address.get(name);
-  if (value && !known.includes(value)) throw new Error(`This address has an unknown ${name}: “${value}”.`);
+  if (value && !known.includes(value)) throw new Error(`The filter “${name}” cannot be “${value}”.`);
   return value || null;
 }
 
@@ -39,7 +39,7 @@ const minutesAgo = (minutes) => new Date((Math.floor(Date.now() / 60_000) - minu
 export function readFilters(address) {
   const minutes = MINUTES[chosen(address, "ended", Object.keys(PERIODS))];
   const reason = chosen(address, "reason", Object.keys(END_REASONS));
-  const [from, to] = ["from", "to"].map((name) => instantOf(address.get(name), `“${name}” in this address`));
+  const [from, to] = ["from", "to"].map((name) => instantOf(address.get(name), `The filter “${name}”`));
   return {
     state: chosen(address, "state", ["OPEN", ...STATES]) ?? "",
     order: chosen(address, "order", ["NEWEST", ...Object.keys(ORDERS)]) ?? "NEWEST",

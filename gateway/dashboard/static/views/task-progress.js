@@ -4,6 +4,7 @@ import { h } from "../dom.js";
 import { count } from "../format.js";
 import { alert, card, content, loaded } from "../parts/basics.js";
 import { button } from "../parts/controls.js";
+import { PAGE_AND_ONE } from "../parts/tables.js";
 
 const MOST_CHANGES = 200;
 const MOST_CHARACTERS = 200_000;
@@ -12,13 +13,13 @@ const RETRY_MS = 3000;
 const OUTPUT_TYPES = { stdout: "string", stderr: "string", skippedBytes: "number" };
 const TERMINAL_CODES = /\x1b\[[0-?]*[ -/]*[@-~]/g;
 
-const changes = (first, fields) =>
-  `recentChanges(filter: {topics: [TASK], entityIds: [$id]}, upTo: $upTo, first: ${first}) {
+const changes = (fields) =>
+  `recentChanges(filter: {topics: [TASK], entityIds: [$id]}, upTo: $upTo, first: $first) {
     cursor ... on TaskChanged { ${fields} }
   }`;
 // An update may hold 128 KiB and never changes. So the live query only lists them, and each is read once.
-const LISTED = `subscription ($id: ID!, $upTo: Cursor) { live { ${changes(MOST_CHANGES, "taskAction")} } }`;
-const UPDATES = `query ($id: ID!, $upTo: Cursor, $first: Int!) { ${changes("$first", "update run { id }")} }`;
+const LISTED = `subscription ($id: ID!, $upTo: Cursor, $first: Int!) { live { ${changes("taskAction")} } }`;
+const UPDATES = `query ($id: ID!, $upTo: Cursor, $first: Int!) { ${changes("update run { id }")} }`;
 
 /** Whether it is what `muster work --stream` sends. Any of the keys may be absent. */
 function isOutput(update) {
@@ -37,6 +38,8 @@ function pieces(update) {
 
 class Output {
   problem = null;
+  /** How many changes to list. It is lowered for a gateway that allows fewer. */
+  first = MOST_CHANGES;
   /** The `run` and the `pieces` of each change, by its cursor. */
   #known = new Map();
   #isReading = false;
@@ -51,9 +54,9 @@ class Output {
   /** Of the `listed` changes, the newest that fit, oldest first. Any `earlier` is the cursor before them. */
   page(listed) {
     const [shown, missing] = [[], []];
-    let earlier = listed.length === MOST_CHANGES ? listed.at(-1).cursor : null;
+    let earlier = listed.length === this.first ? listed.at(-1).cursor : null;
     let size = 0;
-    for (const [index, { cursor, taskAction }] of listed.slice(0, MOST_CHANGES - 1).entries()) {
+    for (const [index, { cursor, taskAction }] of listed.slice(0, this.first - 1).entries()) {
       if (taskAction !== "PROGRESSED") continue;
       if (size >= MOST_CHARACTERS) {
         earlier = cursor;
@@ -116,5 +119,7 @@ export function progressOf(session, address, { id, progress }) {
       (earlier || upTo) && h("div.actions", turn("Earlier", earlier, earlier), turn("Latest", null, upTo)),
     ];
   };
-  return card("Output", loaded(session.live(LISTED, { id, upTo }), show));
+  const live = session.live(LISTED, { id, upTo, first: output.first });
+  if (live.error?.code === "LIMIT_EXCEEDED") output.first = PAGE_AND_ONE;
+  return card("Output", loaded(live, show));
 }

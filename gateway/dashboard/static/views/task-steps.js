@@ -76,7 +76,7 @@ export function stepsOf(session, address, task) {
     steps.names && new Pager(address, "steps").whole(steps.names, show, empty("It has saved no step")),
     h(
       "div.spread",
-      muted(steps.names ? "This list does not update by itself." : "What its runs have saved for later runs."),
+      muted(steps.names ? "This list does not update by itself." : "What it has saved for later runs."),
       button(steps.names ? "Load again" : "Load steps", () => steps.readNames(), {
         "aria-busy": steps.isReading && "true",
       }),

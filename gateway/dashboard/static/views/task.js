@@ -82,9 +82,11 @@ function whereItStands(task) {
   return standing(state, "Where it stands", h("p", running ?? label(state)), tries);
 }
 
+const matching = (selector) => h("div", link(matchingWorkers(selector), "Matching workers"));
+
 const details = (task) =>
   facts({
-    "Open to": [selectorChips(task.selector), link(matchingWorkers(task.selector), "Matching workers")],
+    "Open to": [selectorChips(task.selector), matching(task.selector)],
     Priority: String(task.priority),
     Labels: chips(task.labels.map(labelText).map(code)),
     Pool: task.pool && poolLink(task.pool),
@@ -102,13 +104,16 @@ function usageOf({ usage, delegation }) {
   const amount = (name) =>
     committed[name] === usage[name]
       ? spent(usage[name], budget[name])
-      : [number(usage[name]), h("div.small", spent(committed[name], budget[name]), muted(" with children"))];
+      : [
+          number(usage[name]),
+          h("div.small", spent(committed[name], budget[name]), muted(", with what its children hold")),
+        ];
   return card(
     "Usage",
     facts({
       Tokens: amount("tokens"),
       "Tool calls": amount("toolCalls"),
-      "Cost, in millionths": amount("costMicros"),
+      "Cost, in micros": amount("costMicros"),
     }),
   );
 }
