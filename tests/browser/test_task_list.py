@@ -73,7 +73,10 @@ async def test_tasks_are_found_by_when_they_ended(page, client):
 
 @pytest.mark.parametrize(
     ("query", "message"),
-    [("reason=TIRED", "The filter “reason” cannot be “TIRED”"), ("from=yesterday", "must be a date and time")],
+    [
+        ("reason=TIRED", "The filter “reason” cannot be “TIRED”"),
+        ("from=yesterday", "must be a date and time"),
+    ],
 )
 async def test_a_bad_filter_is_named_and_offers_no_action(page, client, query, message):
     await submit(client, title="Open")

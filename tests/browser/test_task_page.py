@@ -61,7 +61,7 @@ async def test_long_output_shows_its_end_and_the_rest_can_be_reached(page, clien
 
 
 async def test_output_is_shown_by_a_gateway_with_small_pages(page, start_gateway, database):
-    gateway = await start_gateway(database, settings={"limits": {"page_size": 26}})
+    gateway = await start_gateway(database, settings={"gateway": {"limits": {"page_size": 26}}})
     client = await gateway.tenant().client()
     desk, task, run = await running_task(client)
     for number in range(30):
