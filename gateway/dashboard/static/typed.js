@@ -1,7 +1,5 @@
 // What people type, as the API takes it. Each throws an error that names what is wrong.
 
-import { parseJson } from "./json.js";
-
 const LARGEST_INT = 2 ** 31 - 1;
 // A comma stays in a value, unless it ends the line or another key follows it.
 const BETWEEN_LABELS = /\n|[,，]\s*(?=$|[^,，=\n]+=)/m;
@@ -14,18 +12,6 @@ export function wholeNumber(text, title, least = -LARGEST_INT, most = LARGEST_IN
   if (Number(digits) < least) throw new Error(`${title} must be at least ${least}.`);
   if (Number(digits) > most) throw new Error(`${title} must be at most ${most}.`);
   return Number(digits);
-}
-
-/** JSON, or else text. As on the command line, one that begins like an object or a list must be JSON. */
-export function jsonOrText(text, title) {
-  try {
-    return parseJson(text);
-  } catch (error) {
-    if (!/^\s*[[{]/.test(text)) return text;
-    throw new Error(
-      `${title} begins like JSON, but is not. To send it as text, put it in "quotes". ${error.message}`,
-    );
-  }
 }
 
 export const items = (text, separator = /[,，、\n]/) =>
