@@ -4,7 +4,7 @@ import re
 
 from playwright.async_api import expect
 
-from tests.browser.dashboard import card, rows, title, visit
+from tests.browser.dashboard import card, open_section, rows, title, visit
 from tests.support.delegations import Desk
 from tests.support.tasks import read_task, submit
 
@@ -57,6 +57,8 @@ async def test_a_stop_names_the_silent_worker_and_when_its_claim_expires(page, c
     why = card(page, "Why it waits")
     await expect(why).to_contain_text(re.compile("builder has had it.*asked to abort.*its claim expires"))
     await expect(why.locator("time").last).to_have_attribute("datetime", run["claim"]["expiresAt"])
+    await open_section(page, "Delegations")
+    await expect(rows(page)).to_contain_text(["StoppingIts run has not ended"])
 
 
 async def test_the_delegation_of_a_task_that_moved_leads_to_the_workers_that_may_take_it_now(page, client):

@@ -136,7 +136,11 @@ const OF_DELEGATIONS = {
   MESSAGE_CANCELLED: ({ message }) => ({ title: `${nameOf(message)} cancelled` }),
   RUN_BEGUN: (change) => ({ ...taken(change), title: ["Run begun on ", workerOf(change.run)] }),
   MESSAGES_APPLIED: ({ message, run }) => ({
-    title: [message ? `Messages up to ${message.sequence}` : "Messages", " taken by ", workerOf(run)],
+    title: [
+      message?.sequence > 1 ? `Messages up to ${message.sequence}` : nameOf(message),
+      " taken by ",
+      workerOf(run),
+    ],
     isByWorker: true,
   }),
   RUN_UPDATED: (change) => (change.cause ? askedToAbort(change) : progressed(change)),

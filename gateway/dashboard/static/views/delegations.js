@@ -24,8 +24,11 @@ const DELEGATIONS = `subscription ($filter: DelegationFilter, $descending: Boole
   }
 } }`;
 
-const remark = ({ state, waitingOn, endReason }) =>
-  waitingOn ? briefWait(waitingOn.reason) : state === "FAILED" && endReason && label(endReason);
+function remark({ state, waitingOn, endReason }) {
+  if (waitingOn) return briefWait(waitingOn.reason);
+  if (state === "STOPPING") return "Its run has not ended";
+  return ["FAILED", "STOPPED"].includes(state) && endReason && endReason !== "CANCELLED" && label(endReason);
+}
 
 export const DELEGATION_COLUMNS = {
   Delegation: (each) => [

@@ -77,10 +77,10 @@ const details = (worker) =>
     Owner: said(worker.owningPrincipal),
     Account: said(worker.settlementAccountRef),
     Registered: when(worker.createdAt),
-    Work: inline(
-      link(hrefOf("tasks", null, { worker: worker.id, state: "OPEN" }), "Tasks open to it"),
-      link(hrefOf("delegations", null, { worker: worker.id }), "Its delegations"),
-    ),
+    Work: [
+      h("div", link(hrefOf("tasks", null, { worker: worker.id, state: "OPEN" }), "Tasks open to it")),
+      h("div", link(hrefOf("delegations", null, { worker: worker.id }), "Its delegations")),
+    ],
   });
 
 function purpose({ id, run }) {
