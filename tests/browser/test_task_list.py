@@ -74,7 +74,7 @@ async def test_tasks_are_found_by_when_they_ended(page, client):
 @pytest.mark.parametrize(
     ("query", "message"),
     [
-        ("reason=TIRED", "The filter “reason” cannot be “TIRED”"),
+        ("reason=TIRED", "This address asks for “TIRED”"),
         ("from=yesterday", "must be a date and time"),
     ],
 )

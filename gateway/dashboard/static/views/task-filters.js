@@ -28,7 +28,8 @@ export const FILTERS = ["search", "state", "label", "queue", "worker", ...FURTHE
 
 function chosen(address, name, known) {
   const value = address.get(name);
-  if (value && !known.includes(value)) throw new Error(`The filter “${name}” cannot be “${value}”.`);
+  if (value && !known.includes(value))
+    throw new Error(`This address asks for “${value}”, which is not one of the choices here.`);
   return value || null;
 }
 
