@@ -99,7 +99,7 @@ async def test_a_link_signs_in_with_a_token_in_base64(page, start_gateway, datab
 
 
 async def shown_command(page):
-    return await page.locator(".command").text_content()
+    return await page.locator(".command").inner_text()
 
 
 def shell_of(gateway, **env):
@@ -125,9 +125,13 @@ async def test_the_command_for_a_lost_token_makes_one_that_revokes_it(page, star
     await expect(rows(page)).to_contain_text(["Revoked", "Active"])
 
 
-async def test_the_commands_on_the_empty_pages_get_a_task_done(page, client, cleanup):
-    shell = shell_of(client.gateway, MUSTER_TOKEN=client.token)
+async def test_the_commands_on_the_empty_pages_get_a_task_done(page, tenant, client, cleanup):
+    async def shell_with(scope):
+        await expect(page.get_by_role("main")).to_contain_text(f"a token that has the scope {scope}")
+        return shell_of(client.gateway, MUSTER_TOKEN=(await tenant.client(scopes=[scope])).token)
+
     await sign_in(page, client, "Workers")
+    shell = await shell_with("WRITE")
 
     worker = await asyncio.create_subprocess_exec(
         "sh", "-c", await shown_command(page), start_new_session=True, **shell
@@ -136,7 +140,7 @@ async def test_the_commands_on_the_empty_pages_get_a_task_done(page, client, cle
     cleanup.callback(os.killpg, worker.pid, signal.SIGTERM)
     await expect(row(page, "builder")).to_contain_text("Can bid", timeout=START_TIMEOUT * 1000)
     await open_section(page, "Tasks")
-    await run_the_command(page, shell)
+    await run_the_command(page, await shell_with("DISPATCH"))
 
     await expect(row(page, "Hello")).to_contain_text("Completed")
 

@@ -84,10 +84,17 @@ export function chips(nodes, most = 12) {
   return h("div.inline", nodes.slice(0, most), folded);
 }
 
+/** Its lines break between words, and not after an option's hyphens. */
+export const commandLine = (text) =>
+  h(
+    "pre.command",
+    text.split(" ").map((word, place) => [place > 0 && " ", h("span", word)]),
+  );
+
 /** A command that calls this gateway, and the scope that it needs. */
 export const command = (words, scope) => [
   h("p", `With a token that has the scope ${scope} in the variable MUSTER_TOKEN, run:`),
-  h("pre.command", `MUSTER_URL='${ENDPOINT.replaceAll("'", "%27")}' muster ${words}`),
+  commandLine(`MUSTER_URL='${ENDPOINT.replaceAll("'", "%27")}' muster ${words}`),
 ];
 
 function failure(error) {

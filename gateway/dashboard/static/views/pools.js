@@ -19,7 +19,7 @@ function gauge(title, used, cap, show = number) {
     h(
       "div",
       h("strong", show(used)),
-      cap !== undefined && muted(cap === null ? " with no cap" : ` of ${show(cap)}`),
+      cap !== undefined && [" ", muted(cap === null ? "with no cap" : `of ${show(cap)}`)],
     ),
     cap != null && meter(used, cap, tone),
   );

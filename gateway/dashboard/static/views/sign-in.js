@@ -1,5 +1,5 @@
 import { h } from "../dom.js";
-import { alert } from "../parts/basics.js";
+import { alert, commandLine } from "../parts/basics.js";
 import { button } from "../parts/controls.js";
 
 // Every scope, as the first token has: this one stands in for it, and must be able to revoke it.
@@ -34,7 +34,7 @@ export function signInPage(signIn, problem) {
         "The gateway printed a token when it first started. If that is lost, run this in its folder, " +
           "with any --config or --database that it was given. Then revoke the lost one under Tokens.",
       ),
-      h("pre.command", NEW_TOKEN),
+      commandLine(NEW_TOKEN),
     ),
   );
 }
