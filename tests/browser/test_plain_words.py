@@ -3,7 +3,7 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.browser.dashboard import button, card, open_section, row, rows, sign_in, title, visit
+from tests.browser.dashboard import button, card, open_section, row, sign_in, title, visit
 from tests.streams.feeds import register_many
 from tests.support.delegations import Desk
 from tests.support.workers import change_many, register
@@ -105,6 +105,7 @@ async def test_no_cell_runs_into_its_neighbour_and_no_column_is_dropped(page, cl
 
     for address in ("delegations", f"delegations/{delegation['id']}", "workers"):
         await page.goto(f"{client.gateway.base_url}/#/{address}")
-        await expect(rows(page.locator(f"main[data-key='#/{address}']")).first).to_be_visible()
+        main = page.locator(f"main[data-key='#/{address}']")
+        await expect(main.locator("tbody tr, [data-key='Children'] li").first).to_be_visible()
         assert await page.evaluate(OVERFLOWING) == []
     await expect(page.get_by_text("no ceiling")).to_be_visible()
