@@ -1,6 +1,5 @@
 """Scenes in which tasks queue, are tried again, escalate, and wait for a person."""
 
-import json
 from collections.abc import Iterator
 from functools import partial
 from itertools import count
@@ -82,7 +81,7 @@ async def _refund_request(client: Client) -> None:
 
 async def _refund(run: Run) -> Json:
     question = await run.tasks.submit(
-        f"May this be refunded? Answer yes or no.\n{json.dumps(run.body)}",
+        {"question": "May this be refunded? Answer yes or no.", **run.body},
         title="Sign off a refund",
         labels={"desk": "billing"},
         capabilities=DUTY_MANAGERS.capabilities,

@@ -52,7 +52,7 @@ const TASK = `subscription ($id: ID!, $runsAfter: ID, $after: Cursor) { live { t
     budget ${AMOUNTS} committed ${AMOUNTS}
   }
   runs(first: ${PAGE_AND_ONE}, after: $runsAfter) {
-    id outcome endReason startedAt endedAt result
+    id outcome disposition endReason startedAt endedAt result
     claim { worker { id displayName } lease { machine { id host } } }
   }
   history(first: ${PAGE_AND_ONE}, after: $after) { ${changeFields()} }
@@ -135,8 +135,11 @@ const RUN_COLUMNS = {
   Machine: ({ claim }) => (claim.lease?.machine ? machineName(claim.lease.machine) : muted("None")),
   Began: ({ startedAt }) => when(startedAt),
   Took: ({ startedAt, endedAt }) => duration((new Date(endedAt ?? Date.now()) - new Date(startedAt)) / 1000),
-  Outcome: ({ outcome, endReason, result }) => [
-    inline(badge(outcome ?? "RUNNING"), outcome === "ABORTED" && endReason && muted(label(endReason))),
+  Outcome: ({ outcome, disposition, endReason, result }) => [
+    inline(
+      badge(outcome === "COMPLETED" && disposition === "WAITING" ? "SUSPENDED" : (outcome ?? "RUNNING")),
+      outcome === "ABORTED" && endReason && muted(label(endReason)),
+    ),
     outcome === "FAILED" && result !== null && content(result),
   ],
 };
