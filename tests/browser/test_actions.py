@@ -143,5 +143,6 @@ async def test_the_keyboard_alone_signs_in_finds_a_worker_and_pauses_it(page, cl
     await page.keyboard.press("Space")
     await expect(page.get_by_label("Note")).to_be_focused()
     await page.keyboard.press("Enter")
-    await expect(button(page, "Resume")).to_be_focused()
+    await expect(dialog(page)).to_have_count(0)
+    await tab_to(page, button(page, "Resume"))
     assert (await stored(client, "tester"))["status"] == "PAUSED"

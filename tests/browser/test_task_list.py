@@ -138,3 +138,44 @@ async def test_cancelling_all_reaches_every_page_and_counts_what_it_skipped(page
 
     await expect(notice(page)).to_contain_text(re.compile("Cancelled 510 tasks.* 1 skipped"))
     assert await states_of(client, late) == ["QUEUED"]
+
+
+async def test_a_label_that_is_typed_without_enter_is_in_force_before_any_action(page, client):
+    await submit(client, title="Meant", labels=labelled(batch="8"))
+    await submit(client, title="Bystander")
+    await visit(page, client, "tasks")
+    await button(page, "Cancel all").click()
+    await expect(dialog(page)).to_contain_text("The list has no filter.")
+    await page.keyboard.press("Escape")
+
+    await page.get_by_label("Label", exact=True).press_sequentially("batch=8")
+    await button(page, "Cancel all").focus()
+    await expect_titles(page, "Meant")
+    await button(page, "Cancel all").click()
+
+    await expect(dialog(page).get_by_role("listitem")).to_have_text(["Meant"])
+
+
+async def test_a_button_that_has_the_focus_does_not_turn_into_another(page, client):
+    failed = await ended(await Desk.open(client), "Failed")
+    await submit(client, title="Open")
+    await visit(page, client, "tasks")
+    await button(page, "Retry all").focus()
+
+    await client.mutate("retryTasks", "changed", filter={"ids": [failed["id"]]})
+
+    await expect(button(page, "Retry all")).to_have_count(0)
+    await expect(button(page, "Cancel all")).not_to_be_focused()
+
+
+async def test_the_dialog_says_first_how_many_retries_will_be_skipped(page, client):
+    desk = await Desk.open(client)
+    failed = await ended(desk, "Failed")
+    await submit(client, budget={"tokens": 10})
+    await desk.settle(await desk.begin(), "FAILED", usage={"tokens": 11})
+    await visit(page, client, "tasks")
+
+    await button(page, "Retry all").click()
+
+    await expect(dialog(page)).to_contain_text("1 of them will be skipped")
+    assert await states_of(client, failed) == ["FAILED"]

@@ -12,7 +12,7 @@ NOBODY = {"ids": ["nobody"]}
 
 
 async def test_a_parent_names_the_children_that_it_still_waits_for_and_its_deadline(page, client):
-    desk, parent = await Desk.open(client), await submit(client)
+    desk, parent = await Desk.open(client), await submit(client, expiresInSeconds=3600)
     run = await desk.begin()
     bank, boss, _other = [
         await submit(client, title=name, selector=NOBODY, parentRunId=run["id"])

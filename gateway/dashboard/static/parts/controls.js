@@ -13,6 +13,8 @@ export function actionButton({ actions }, action) {
   // The second click of a double click would land on whatever the first has put there.
   const onclick = (event) => event.detail < 2 && actions.start(action);
   return button(action.verb, onclick, {
+    // Or a button that has the focus could turn into its neighbour.
+    "data-key": action.verb,
     class: action.isPrimary && "primary",
     disabled: Boolean(action.whyNot),
     title: action.whyNot ?? (actions.pending && "Another action is under way."),
@@ -60,16 +62,16 @@ export function searchBox(address, placeholder) {
 
 /** Each entry adds one more value of `name`, which `terms` then shows. */
 export function termBox(address, name, title, placeholder) {
-  const onsubmit = (event) => {
-    event.preventDefault();
-    const term = event.target.elements.term.value.trim();
-    event.target.reset();
-    address.filter({ [name]: address.plus(name, term) });
+  // Also on leaving the box, so that no action runs under a filter that is typed but not in force.
+  const onchange = ({ target }) => {
+    const term = target.value.trim();
+    target.value = "";
+    if (term) address.filter({ [name]: address.plus(name, term) });
   };
   return h(
     "form.term",
-    { onsubmit, "data-key": name },
-    h("input", { name: "term", "aria-label": title, placeholder, autocomplete: "off" }),
+    { onsubmit: (event) => event.preventDefault(), "data-key": name },
+    h("input", { name: "term", "aria-label": title, placeholder, autocomplete: "off", onchange }),
     h("span.small.muted", "Press Enter to filter"),
   );
 }

@@ -88,7 +88,7 @@ function taskUpdated(change) {
 
 function requeued(change) {
   const { run } = change;
-  if (!run) return { title: "Woken by a message" };
+  if (!run) return { title: "Woken by a message or a child's report" };
   const detail = whyItEnded(run) || muted("It has more to do.");
   return {
     ...runEnded(change),

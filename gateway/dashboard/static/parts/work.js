@@ -12,6 +12,8 @@ export const WAIT = `waitingOn {
   reason since until reservedUntil noCapacity refusals { reason count } worker { id displayName }
 }`;
 const MOST_CHILDREN = 5;
+// Seconds. A task with no deadline is given one ten years ahead.
+const AS_GOOD_AS_NEVER = 5 * 365 * 86_400;
 /** Of a delegation, for `whatItAwaits` and `whoHasIt`. */
 export const UNDER_WAY = `
   state expiresAt abortBy worker { id displayName } task { id }
@@ -112,7 +114,7 @@ export function whatItAwaits({ waitingFor, task, expiresAt }) {
     waitingFor ? awaitedChildren(waitingFor) : "a message, such as a child's result",
     ". It holds no slot meanwhile. ",
     task
-      ? ["It expires at ", when(expiresAt), "."]
+      ? -secondsSince(expiresAt) < AS_GOOD_AS_NEVER && ["It expires at ", when(expiresAt), "."]
       : ["It is stopped at ", when(expiresAt), " if it is still idle and has no open children."],
   ];
 }

@@ -145,11 +145,12 @@ export const discard = ({ desk }, work) => ({
 });
 
 /** Calls `signOut`, having first asked if the person would lose anything by it. */
-export function askToSignOut({ desk, actions }, signOut) {
+export function askToSignOut({ desk, actions, trouble }, signOut) {
   const [held, typed] = [desk.runs.length, desk.answers.begun.length];
   if (!held && !typed) return signOut();
   const losses = [
-    held > 0 && "hands back the work that you hold",
+    held > 0 && !trouble && "hands back the work that you hold",
+    held > 0 && trouble && "may leave you holding your work, since the gateway is not answering",
     typed > 0 && `discards ${count(typed, "answer")} that you have typed`,
   ];
   actions.start({

@@ -98,7 +98,7 @@ export const leftCard = (session, work) =>
     work,
     "plain",
     h("div.inline", h("span.badge.plain", "No longer yours")),
-    h("p.muted", work.note, " What you typed is kept, to copy or to use if you take it again."),
+    h("p.muted", work.note ?? "You held it when this page was last open.", " What you typed is kept."),
     answerBox(session, work, false),
     h("div.actions", { "data-key": "left" }, actionBar(session, [discard(session, work)])),
   );

@@ -35,5 +35,7 @@ export function whyLost(run, delegation) {
   const reason = delegation.run.id === run.id && delegation.run.endReason;
   if (reason === "DONE") return "It was answered from another page.";
   if (reason === "RUN_LOST" && !ending(delegation)) return "Its hold lapsed, or was released.";
+  if (reason === "HANDED_BACK" && !ending(delegation))
+    return "It went back to the queue, as it does when you are drained.";
   return ending(delegation) ?? (reason ? whyEnded(reason) : "");
 }

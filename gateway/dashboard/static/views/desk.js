@@ -72,6 +72,11 @@ function whyNoWork(worker) {
   return card("Why you cannot take work", advice ? h("p", advice) : blockers(worker));
 }
 
+function standing({ eligibility, readiness }) {
+  if (["PAUSED", "DISABLED"].includes(eligibility.reason)) return eligibility.reason.toLowerCase();
+  return readiness.ready ? "available" : "away";
+}
+
 /** Runs after the drawing. It never takes the cursor from someone who is typing. */
 function moveFocus({ desk, actions }) {
   const target = document.getElementById(desk.focusOn);
@@ -91,7 +96,7 @@ export function deskView(session, address) {
     return [
       heading(
         "My tasks",
-        [said(nameOf(worker)), worker.readiness.ready ? " · available" : " · away"],
+        [said(nameOf(worker)), " · ", standing(worker)],
         actionBar(session, [availability(session, worker)]),
       ),
       desk.runs.slice(0, PAGE).map((run) => heldCard(session, run)),

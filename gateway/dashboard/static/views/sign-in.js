@@ -29,6 +29,7 @@ export function signInPage(signIn, problem) {
       ),
       problem && alert(problem),
       h("button.primary", "Sign in"),
+      h("p.muted", "If you were sent a link, open it again, or ask for a new one."),
       h(
         "p.muted",
         "The gateway printed a token when it first started. If that is lost, run this in its folder, " +

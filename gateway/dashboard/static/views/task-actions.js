@@ -58,13 +58,21 @@ export const cancel = (session, task) => ({
   },
 });
 
+function whySkipped({ endReason, parent }) {
+  if (endReason === "BUDGET_SPENT") return "It has spent its budget.";
+  if (!parent) return WHY_SKIPPED;
+  return endReason === "PARENT_ENDED"
+    ? "It ended with its parent, and comes back when that is retried."
+    : "It is a child, which is not run again once its parent has heard of its end.";
+}
+
 export const retry = (session, task) => ({
   verb: "Retry",
   whyNot: whyNotSteered(session, task, task.submitter),
   dialog: { title: `Retry ${titleOf(task)}?`, text: WHAT_RETRYING_DOES },
   async perform(_typed, draft) {
     const { changed, skipped } = await retryOnce(session, [task], draft);
-    if (skipped) throw new Error(`The task was not retried. ${WHY_SKIPPED}`);
+    if (skipped) throw new Error(`The task was not retried. ${whySkipped(task)}`);
     const after = await standingOf(session, task.id);
     const outcome = changed ? "The task was retried." : "Nothing was changed: it had been retried already.";
     return after ? `${outcome} Now ${inWords(after)}.` : outcome;

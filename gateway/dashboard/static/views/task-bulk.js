@@ -43,7 +43,7 @@ export function retryOnce(session, tasks, draft) {
 
 /**
  * For those of the `target` that are in one of `states`. A target has a `filter`, a `subject` that stands for
- * it, and `countOf` some states. `build` is given the tasks, and what to call them.
+ * it, `isFiltered`, and `countOf` some states. `build` is given the tasks, and what to call them.
  */
 function action(session, verb, target, states, build) {
   const wanted = states.filter((state) => target.filter.states?.includes(state) ?? true);
@@ -56,19 +56,30 @@ function action(session, verb, target, states, build) {
     async prepare() {
       const tasks = await findAll(session.api, FIND, { ...target.filter, states: wanted });
       if (!tasks.length) throw new Error("No such task is in this list any more.");
-      const { dialog, perform } = build(tasks, count(tasks.length, "task"));
-      return { dialog: { ...dialog, names: tasks.map(titleOf) }, perform };
+      const { dialog, perform } = await build(tasks, count(tasks.length, "task"));
+      const text = sentences(!target.isFiltered && "The list has no filter.", dialog.text);
+      return { dialog: { ...dialog, text, names: tasks.map(titleOf) }, perform };
     },
   };
 }
 
 const sentences = (...each) => each.filter(Boolean).join(" ");
 
+async function foreseenSkips(session, tasks) {
+  const inputFor = (ids) => ({ filter: { ids }, dryRun: true });
+  const { skipped } = await changeEach(session.api, "retryTasks", idsOf(tasks), inputFor, "TasksInput");
+  return skipped > 0 && `${number(skipped)} of them will be skipped. ${WHY_SKIPPED}`;
+}
+
 export const retryAll = (session, target) =>
-  action(session, "Retry all", target, RETRIABLE_STATES, (tasks, name) => ({
+  action(session, "Retry all", target, RETRIABLE_STATES, async (tasks, name) => ({
     dialog: {
       title: `Retry ${name}?`,
-      text: `These are the failed, cancelled and expired tasks that match. ${WHAT_RETRYING_DOES}`,
+      text: sentences(
+        "These are the failed, cancelled and expired tasks that match.",
+        await foreseenSkips(session, tasks),
+        WHAT_RETRYING_DOES,
+      ),
       confirm: `Retry ${name}`,
     },
     async perform(_typed, draft) {

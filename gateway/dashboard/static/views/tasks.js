@@ -93,6 +93,7 @@ export function tasksView(session, address) {
   const target = {
     filter,
     subject: JSON.stringify(FILTERS.map((name) => address.all(name))),
+    isFiltered: address.has(...FILTERS),
     countOf: (states) => sumOf(counts.data?.taskStats.states, states),
   };
   return [
