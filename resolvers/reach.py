@@ -94,8 +94,10 @@ _VIEWS = {
         id title submitter body contentVisible priority state failures maxAttempts result endReason
         createdAt notBefore deadline startedAt endedAt labels:label selector:selector pool:pool
         timeoutSeconds retry:retry escalations:escalation usage:amounts progress
+        fairnessKey throttles:throttleUse workspace
         delegation:named parent:named parentTask:named
     """,
+    "throttleUse": "name key",
     "retry": "maxAttempts backoffMs maxBackoffMs",
     "escalation": "afterSeconds selector:selector priority",
     "selector": "ids kinds capabilities owners labels:labelMatch",

@@ -5,10 +5,17 @@ from datetime import datetime
 
 from muster.model import waits
 from muster.model.pools import NoCapacityReason
+from muster.model.work import records
 from muster.schema.declaring import about, resolved, shows
 from muster.schema.loaders import Info
 from muster.schema.workers.eligibility import RefusalCount
 from muster.schema.workers.types import Worker
+
+
+@shows(records.ThrottleUse, "A throttle that a task's runs must pass.")
+class ThrottleUse:
+    name: str = about("The throttle.")
+    key: str | None = about("Whose limits count. Null: those that tasks with no key share.")
 
 
 @shows(waits.Wait, "Why work is not running, worked out when it is read.")

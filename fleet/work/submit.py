@@ -132,6 +132,8 @@ async def _new_task(
         timeout_seconds=request.timeout_seconds,
         retry=request.retry,
         escalations=request.escalations,
+        fairness_key=request.fairness_key,
+        throttles=request.throttles,
     )
     await queues.check_room(limits, tx, task, is_new=True)
     return task
@@ -186,6 +188,7 @@ async def _new_work(
         else _grant_of_root(limits, request.grant),
         budget=request.budget,
         pool_name=request.pool,
+        workspace=request.workspace,
         parent_id=parent.id if parent else None,
         depth=parent.depth + 1 if parent else 0,
         detached=request.detached,

@@ -54,6 +54,12 @@ class Escalation:
 
 
 @record
+class ThrottleUse:
+    name: str
+    key: str | None = None
+
+
+@record
 class Message:
     id: str
     work_id: str
@@ -86,6 +92,8 @@ class Run:
     request: str | None
     max_messages: int | None = None
     """The most that it takes at a time, if its worker wants fewer than a full page."""
+    is_new_workspace: bool | None = None
+    """None where its work names no workspace."""
     message_ids: tuple[str, ...] = ()
     usage: Usage = Usage()
     abort_requested: bool = False
@@ -128,6 +136,7 @@ class Work:
     grant: Grant
     budget: Amounts
     pool_name: str | None = None
+    workspace: str | None = None
 
     # The terms of a task.
     title: str | None = None
@@ -139,6 +148,9 @@ class Work:
     retry: Retry = Retry()
     escalations: tuple[Escalation, ...] = ()
     """Those still to come, the soonest first."""
+    fairness_key: str | None = None
+    throttles: tuple[ThrottleUse, ...] = ()
+    schedule_id: str | None = None
 
     # The terms of a delegation. A task has the id from its first run on, and the worker and pin of its last.
     delegation_id: str | None = None
@@ -275,6 +287,10 @@ class Work:
         return queue_id_of(self.selector, self.pool_name) if self.is_task else ""
 
     @property
+    def workspace_id(self) -> str | None:
+        return workspace_id_of(self.submitter, self.pool_name, self.workspace) if self.workspace else None
+
+    @property
     def line(self) -> str | None:
         """Where polls look for it: its queue, or the one worker that may take it. None if none may."""
         if self.state is not WorkState.QUEUED or self.arrival is None or self.cascade_after is not None:
@@ -351,6 +367,10 @@ class Work:
 @lru_cache(maxsize=1_024)
 def queue_id_of(selector: Selector, pool_name: str | None) -> str:
     return shortened(sha256(orjson.dumps([selector, pool_name])))
+
+
+def workspace_id_of(submitter: str, pool_name: str | None, name: str) -> str:
+    return shortened(sha256(orjson.dumps([submitter, pool_name, name])))
 
 
 def line_of(worker_id: str | None) -> str:

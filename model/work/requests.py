@@ -10,12 +10,13 @@ from muster.model.labels import Label, check_labels, distinct_labels
 from muster.model.limits import Limits, check_at_least
 from muster.model.records import record, replace
 from muster.model.selectors import Selector
-from muster.model.work.records import Escalation, Retry, Work
+from muster.model.work.records import Escalation, Retry, ThrottleUse, Work
 from muster.model.work.states import DelegationLifecycle, Disposition, Finish, RunOutcome
 
 HORIZON = timedelta(days=3_653)
 """Ten years: how far ahead a task may fall due, and how long after that it may wait."""
 MOST_ESCALATIONS = 8
+MOST_THROTTLES = 4
 
 TaskEdits = Mapping[str, Any]
 """Values by the names of `Work`'s fields. One that is left out is left alone."""
@@ -40,11 +41,17 @@ class Submission:
     expires_in_seconds: int | None = None
     delay_seconds: int | None = None
     detached: bool = False
+    fairness_key: str | None = None
+    """None takes the parent's."""
+    throttles: tuple[ThrottleUse, ...] = ()
+    workspace: str | None = None
 
     def check(self, limits: Limits) -> None:
         check_edits(limits, {"title": self.title, "labels": self.labels, "selector": self.selector})
         limits.check_json("body", self.body)
-        limits.check_id("pool", self.pool)
+        _check_place(limits, self.pool, self.workspace)
+        limits.check_id("fairnessKey", self.fairness_key)
+        _check_throttles(limits, self.throttles)
         check_allowance(limits, self.grant, self.budget)
         check_at_least("timeoutSeconds", self.timeout_seconds, 1)
         check_at_least("expiresInSeconds", self.expires_in_seconds, 1)
@@ -74,7 +81,8 @@ class Submission:
             replace(each, selector=each.selector and each.selector.tidied()) for each in self.escalations
         )
         soonest_first = tuple(sorted(steps, key=lambda each: each.after_seconds))
-        return replace(self, selector=self.selector.tidied(), escalations=soonest_first)
+        throttles = tuple(sorted(set(self.throttles), key=lambda use: (use.name, use.key or "")))
+        return replace(self, selector=self.selector.tidied(), escalations=soonest_first, throttles=throttles)
 
     @property
     def as_compared(self) -> "Submission":
@@ -102,7 +110,23 @@ class Submission:
             return self
         labels = {label.key: label for label in (*parent.labels, *self.labels)}
         priority = parent.priority if self.priority is None else self.priority
-        return replace(self, priority=priority, labels=distinct_labels(labels.values()))
+        key = self.fairness_key or parent.fairness_key
+        return replace(self, priority=priority, labels=distinct_labels(labels.values()), fairness_key=key)
+
+
+def _check_place(limits: Limits, pool: str | None, workspace: str | None) -> None:
+    limits.check_id("pool", pool)
+    limits.check_id("workspace", workspace)
+    if workspace and not pool:
+        raise invalid("workspace", "needs a `pool`, since it names one of that pool's machines")
+
+
+def _check_throttles(limits: Limits, uses: tuple[ThrottleUse, ...]) -> None:
+    if len(uses) > MOST_THROTTLES:
+        raise invalid("throttles", f"may be at most {MOST_THROTTLES}")
+    for use in uses:
+        limits.check_id("throttles.name", use.name)
+        limits.check_id("throttles.key", use.key)
 
 
 def check_edits(limits: Limits, edits: TaskEdits) -> None:
@@ -140,11 +164,12 @@ class Start:
     budget_scope: BudgetScope = BudgetScope.SUBTREE
     pool: str | None = None
     detached: bool = False
+    workspace: str | None = None
 
     def check(self, limits: Limits) -> None:
         limits.check_id("workerId", self.worker_id)
         limits.check_json("body", self.body)
-        limits.check_id("pool", self.pool)
+        _check_place(limits, self.pool, self.workspace)
         check_allowance(limits, self.grant, self.budget)
 
 

@@ -13,6 +13,7 @@ from muster.schema.scalars import JSON, BigInt
 from muster.schema.workers.inputs import WorkerFilter
 from muster.schema.workers.subjects import DefinitionPinInput
 
+WORKSPACE = "The caller's own name for one machine of the pool. Every run with that name goes there."
 DETACHED = "Whether a child goes on when its parent is cancelled, stopped, expired or failed."
 
 _ONE_INPUT = "Whether a page of a delegation's messages ends before its second INPUT. Tasks ignore this."
@@ -78,6 +79,7 @@ class StartDelegationInput:
         budgets.BudgetScope.SUBTREE, "Where the budget comes from."
     )
     pool: str | None = about("Each run leases a machine from this pool.")
+    workspace: str | None = about(WORKSPACE)
     detached: bool = defaulting(False, DETACHED)
 
     def to_model(self) -> requests.Start:
@@ -91,6 +93,7 @@ class StartDelegationInput:
             self.budget_scope,
             self.pool,
             self.detached,
+            self.workspace,
         )
 
 

@@ -11,7 +11,7 @@ from muster.model.work import records as model
 from muster.model.work.states import EndReason, WorkState
 from muster.model.workers import WorkerKind
 from muster.schema.declaring import about, defaulting, frozen, not_null
-from muster.schema.dispatch.inputs import DETACHED, AmountsInput, GrantInput, amounts_in
+from muster.schema.dispatch.inputs import DETACHED, WORKSPACE, AmountsInput, GrantInput, amounts_in
 from muster.schema.labels import LabelInput, LabelMatchInput, matches_in
 from muster.schema.payloads import LoggedPayload, outcome
 from muster.schema.scalars import JSON
@@ -94,6 +94,15 @@ class EscalationInput:
         )
 
 
+@strawberry.input(description="A throttle that a task's runs must pass.")
+class ThrottleUseInput:
+    name: str = about("The throttle.")
+    key: str | None = about("Each key has the throttle's limits to itself. Tasks with none share them.")
+
+    def to_model(self) -> model.ThrottleUse:
+        return model.ThrottleUse(self.name, self.key)
+
+
 @strawberry.input(description="A task to submit.")
 class SubmitTaskInput:
     key: str = about(
@@ -132,6 +141,13 @@ class SubmitTaskInput:
     )
     budget: AmountsInput | None = about("Its ceilings. A child needs each that its parent has.")
     detached: bool = defaulting(False, DETACHED)
+    fairness_key: str | None = about(
+        "Within one priority, keys take turns. By default its parent's. Tasks with none share one."
+    )
+    throttles: list[ThrottleUseInput] | None = about(
+        "Up to 4. A run begins only when all have room. A child does not take its parent's."
+    )
+    workspace: str | None = about(WORKSPACE)
 
     def to_model(self) -> requests.Submission:
         retry = self.retry
@@ -154,6 +170,9 @@ class SubmitTaskInput:
             self.expires_in_seconds,
             self.delay_seconds,
             self.detached,
+            self.fairness_key,
+            tuple(each.to_model() for each in self.throttles or ()),
+            self.workspace,
         )
 
 

@@ -20,7 +20,7 @@ from muster.schema.lazy import LazyTask, LazyTaskConnection
 from muster.schema.loaders import Info
 from muster.schema.pools.types import Pool
 from muster.schema.scalars import JSON
-from muster.schema.waits import Wait
+from muster.schema.waits import ThrottleUse, Wait
 from muster.schema.workers.changes import FieldChange
 from muster.schema.workers.types import WorkerStats
 
@@ -63,6 +63,9 @@ class Task(Node):
     submitter: str = about("The principal that submitted it.")
     selector: Selector = about("Who may take it, after any escalations so far.")
     priority: int = about("Higher is taken first.")
+    fairness_key: str | None = about("Within one priority, keys take turns. Null: it has none.")
+    throttles: list[ThrottleUse] = about("Those that its runs must pass, sorted by name.")
+    workspace: str | None = about("Its submitter's name for the machine that its runs go to. Null: any.")
     state: states.WorkState = about("Where it is in its life.")
     usage: Usage = about("The sum over its own runs.")
     failures: int = about("The runs that have failed or timed out.")

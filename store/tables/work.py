@@ -6,7 +6,7 @@ from muster.model.budgets import Amounts, BudgetScope, Grant, Usage
 from muster.model.labels import Label
 from muster.model.selectors import Selector
 from muster.model.subjects import DefinitionPin
-from muster.model.work.records import Escalation, Retry
+from muster.model.work.records import Escalation, Retry, ThrottleUse
 from muster.model.work.states import (
     DelegationLifecycle,
     DelegationState,
@@ -41,6 +41,7 @@ work = sa.Table(
     required("grant", AsJson(Grant, repeats=True)),
     required("budget", AsJson(Amounts, repeats=True)),
     optional("pool_name", Id),
+    optional("workspace"),
     optional("title"),
     required("labels", AsJson(tuple[Label, ...], repeats=True)),
     required("selector", AsJson(Selector, repeats=True)),
@@ -49,6 +50,9 @@ work = sa.Table(
     optional("timeout_seconds", sa.Integer),
     required("retry", AsJson(Retry, repeats=True)),
     required("escalations", AsJson(tuple[Escalation, ...], repeats=True)),
+    optional("fairness_key"),
+    required("throttles", AsJson(tuple[ThrottleUse, ...], repeats=True)),
+    optional("schedule_id", Id),
     optional("delegation_id", Id),
     optional("worker_id", Id),
     optional("definition", AsJson(DefinitionPin, repeats=True)),
@@ -173,6 +177,7 @@ runs = sa.Table(
     optional("key", Id),
     optional("request"),
     optional("max_messages", sa.Integer),
+    optional("is_new_workspace", sa.Boolean),
     required("message_ids", _Ids),
     required("usage", _Usage),
     required("abort_requested", sa.Boolean),

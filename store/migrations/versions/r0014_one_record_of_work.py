@@ -69,6 +69,7 @@ _RUNS: _Columns = {
     "request": (optional, sa.Text, "substr(k.request, 40)"),
     "settlement": (optional, sa.Text, "substr(r.settlement, 40)"),
     "max_messages": (optional, sa.Integer, "NULL"),
+    "is_new_workspace": (optional, sa.Boolean, "NULL"),
     "end_reason": (optional, sa.Text, _RUN_END_REASON),
     **_same("r", optional, sa.Text, "result"),
 }
@@ -127,6 +128,9 @@ def _work_columns(life_ms: str) -> _Columns:
         "timeout_seconds": (optional, sa.Integer, "t.timeout_seconds"),
         "retry": (required, sa.Text, f"coalesce(t.retry, {_NO_RETRY})"),
         "escalations": (required, sa.Text, "coalesce(t.escalations, '[]')"),
+        **dict.fromkeys(("workspace", "fairness_key"), (optional, sa.Text, "NULL")),
+        "throttles": (required, sa.Text, "'[]'"),
+        "schedule_id": (optional, KEY, "NULL"),
         "delegation_id": (optional, KEY, "d.id"),
         **_same("d", optional, KEY, "worker_id", "run_id", "applied_message_id"),
         "definition": (optional, sa.Text, "d.definition"),
