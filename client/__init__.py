@@ -17,7 +17,7 @@ from muster.client.errors import (
     UnfitValue,
 )
 from muster.client.functions.runs import Run
-from muster.client.inputs import Amounts, Escalation, Grant, Json, Selector
+from muster.client.inputs import Amounts, Escalation, Grant, Json, Selector, ThrottleUse
 from muster.client.leases import Lease
 from muster.client.messages import Message
 from muster.client.task_filters import TaskFilter
@@ -54,6 +54,7 @@ __all__ = [
     "Task",
     "TaskFilter",
     "TaskOptions",
+    "ThrottleUse",
     "UnfitValue",
     "Wait",
     "Worker",

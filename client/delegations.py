@@ -93,6 +93,7 @@ class Delegations:
         *,
         reusable: bool = False,
         pool: str | None = None,
+        workspace: str | None = None,
         budget: Amounts | None = None,
         grant: Grant | None = None,
         detached: bool = False,
@@ -108,6 +109,7 @@ class Delegations:
             "budget": inputs.amounts_input(budget),
             "grant": inputs.grant_input(grant),
             "detached": detached,
+            **inputs.without_none({"workspace": workspace}),
         }
         return await self._write(_START, fields, key)
 

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterable, Mapping, Set
 from datetime import datetime
 from types import UnionType
-from typing import Any, Required, TypedDict
+from typing import Any, NamedTuple, Required, TypedDict
 
 from muster.model.errors import SetupError
 
@@ -40,6 +40,15 @@ class Amounts(TypedDict, total=False):
 class Grant(TypedDict):
     tools: Iterable[str]
     max_depth: int
+
+
+class ThrottleUse(NamedTuple):
+    name: str
+    key: str | None = None
+
+
+ThrottleUses = Iterable[str | tuple[str, str | None]] | Mapping[str, str | None]
+"""Each is a throttle's name, or its name and a key."""
 
 
 def new_key() -> str:
@@ -116,6 +125,23 @@ def amounts_input(amounts: Amounts | None) -> Json | None:
 
 def grant_input(grant: Grant | None) -> Json | None:
     return None if grant is None else {"tools": texts(grant["tools"]), "maxDepth": grant["max_depth"]}
+
+
+def throttles_input(uses: ThrottleUses | None) -> list[Json] | None:
+    """Sorted, so that a set gives the same in every process."""
+    _check_type("throttles", uses, Iterable, "a list")
+    given = [uses] if isinstance(uses, str) else uses.items() if isinstance(uses, Mapping) else uses or ()
+    in_order = sorted(map(_throttle_use, given), key=lambda use: (use.name, use.key or ""))
+    return [use._asdict() for use in in_order] or None
+
+
+def _throttle_use(given: object) -> ThrottleUse:
+    match given:
+        case str(name):
+            return ThrottleUse(name)
+        case (str(name), str() | None as key):
+            return ThrottleUse(name, key)
+    raise TypeError(f"Each of `throttles` must be a name, or a name and a key as text, not {given!r}.")
 
 
 def without_none(fields: Json) -> Json:

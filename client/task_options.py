@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import cast
 
 from muster.client import inputs
-from muster.client.inputs import Amounts, Escalation, Grant, Json, Selector
+from muster.client.inputs import Amounts, Escalation, Grant, Json, Selector, ThrottleUses
 
 
 class TaskOptions(Selector, total=False):
@@ -26,11 +26,20 @@ class TaskOptions(Selector, total=False):
     budget: Amounts | None
     grant: Grant | None
     detached: bool
+    fairness_key: str | None
+    throttles: ThrottleUses | None
+    workspace: str | None
 
 
 def task_input(options: TaskOptions) -> Json:
     inputs.check_names(options, TaskOptions)
     selector = {name: value for name, value in options.items() if name in Selector.__annotations__}
+    # Left out when unset: a suspended parent finds its children again by a digest of these fields.
+    flow_control = {
+        "fairnessKey": options.get("fairness_key"),
+        "throttles": inputs.throttles_input(options.get("throttles")),
+        "workspace": options.get("workspace"),
+    }
     return {
         "selector": inputs.selector_input(cast("Selector", selector)),
         "title": options.get("title"),
@@ -50,4 +59,5 @@ def task_input(options: TaskOptions) -> Json:
         "budget": inputs.amounts_input(options.get("budget")),
         "grant": inputs.grant_input(options.get("grant")),
         "detached": options.get("detached", False),
+        **inputs.without_none(flow_control),
     }

@@ -12,7 +12,7 @@ from muster.client.bulk import BulkResult
 from muster.client.connection import ERROR, PAGE_INFO, Connection
 from muster.client.endings import Endings, WorkKind, unwrap
 from muster.client.errors import NotCompleted
-from muster.client.inputs import Json, Selector
+from muster.client.inputs import Json, Selector, ThrottleUse
 from muster.client.parents import Parent
 from muster.client.task_filters import TaskFilter, filter_input
 from muster.client.task_options import TaskOptions, task_input
@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 TASK = """{
     id title state endReason priority failures body progress labels { key value }
-    createdAt deadline endedAt parent { id }
+    createdAt deadline endedAt parent { id } fairnessKey throttles { name key } workspace
 }"""
 _GET = f"query ($id: ID!) {{ task(id: $id) {TASK} }}"
 _LIST = f"""query ($filter: TaskFilter, $orderBy: TaskOrder!, $after: String) {{
@@ -67,6 +67,9 @@ class TaskRecord:
     created_at: datetime
     deadline: datetime
     ended_at: datetime | None
+    fairness_key: str | None
+    throttles: tuple[ThrottleUse, ...]
+    workspace: str | None
 
     @property
     def has_result(self) -> bool:
@@ -208,5 +211,8 @@ class Tasks:
             created_at=datetime.fromisoformat(task["createdAt"]),
             deadline=datetime.fromisoformat(task["deadline"]),
             ended_at=task["endedAt"] and datetime.fromisoformat(task["endedAt"]),
+            fairness_key=task["fairnessKey"],
+            throttles=tuple(ThrottleUse(each["name"], each["key"]) for each in task["throttles"]),
+            workspace=task["workspace"],
             _tasks=self,
         )

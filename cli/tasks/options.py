@@ -7,7 +7,7 @@ import typer
 from muster.cli.durations import parse_when
 from muster.cli.options import option_group, pair
 from muster.cli.workers.filters import label_values
-from muster.client import Selector
+from muster.client import Selector, ThrottleUse
 from muster.model.errors import MusterError
 from muster.model.workers import WorkerKind
 
@@ -25,6 +25,10 @@ def read_labels(texts: list[str] | None) -> dict[str, str]:
         if values.setdefault(label["key"], label["value"]) != label["value"]:
             raise MusterError(f"--label gives `{label['key']}` two values. A task has one for each key.")
     return values
+
+
+def read_throttles(texts: list[str] | None) -> list[ThrottleUse]:
+    return [ThrottleUse(*text.split("=", 1)) for text in texts or ()]
 
 
 def selecting(help_text: str, *names: str, **options: Any) -> Any:

@@ -8,7 +8,7 @@ from muster.cli.options import AsJson
 from muster.cli.output import print_json, print_table, to_the_second
 from muster.cli.tasks.finding import OPEN_STATES, Task, find, find_first
 from muster.cli.tasks.options import TaskId
-from muster.cli.tasks.wording import selector_text, state_text, wait_text
+from muster.cli.tasks.wording import selector_text, state_text, throttle_text, wait_text
 from muster.cli.workers.wording import labels_text
 from muster.client import Json, connect
 
@@ -38,7 +38,10 @@ def show(task_id: TaskId, as_json: AsJson = False) -> None:
         "Waiting": wait_text(task),
         "For": selector_text(task["selector"]),
         "Pool": task["pool"] and task["pool"]["name"],
+        "Workspace": task["workspace"],
         "Priority": task["priority"],
+        "Fairness key": task["fairnessKey"],
+        "Throttles": ", ".join(map(throttle_text, task["throttles"])),
         "Worker": task["delegation"] and task["delegation"]["worker"]["id"],
         "Runs": ", ".join(f"{_outcome_text(run)} on {run['claim']['worker']['id']}" for run in task["runs"]),
         "Open child tasks": ", ".join(open_children),

@@ -10,7 +10,7 @@ from muster.cli.options import AsJson
 from muster.cli.output import plain, print_json, print_notice
 from muster.cli.tasks.bodies import BODY_HELP, read_body
 from muster.cli.tasks.finding import Task, summary
-from muster.cli.tasks.options import future_time, read_labels, with_selector
+from muster.cli.tasks.options import future_time, read_labels, read_throttles, with_selector
 from muster.cli.tasks.outcomes import exit_by_outcome, wait_for_end
 from muster.client import Selector, connect
 from muster.model.errors import MusterError
@@ -26,6 +26,16 @@ def submit(
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="The task's own. Repeat for several.")
     ] = None,
     pool: Annotated[str | None, typer.Option(metavar="NAME", help="Each run leases a machine here.")] = None,
+    workspace: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Runs with this name share one machine of the pool.")
+    ] = None,
+    fairness_key: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Within one priority, keys take turns.")
+    ] = None,
+    throttle: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME[=KEY]", help="A run begins only when this has room. Repeat for up to 4."),
+    ] = None,
     priority: Annotated[
         int | None,
         typer.Option(
@@ -71,6 +81,9 @@ def submit(
                 title=title,
                 labels=labels,
                 pool=pool,
+                workspace=workspace,
+                fairness_key=fairness_key,
+                throttles=read_throttles(throttle),
                 priority=priority,
                 not_before=due.time,
                 delay=due.seconds,

@@ -49,6 +49,10 @@ def wait_text(task: Task) -> str | None:
             return str(reason)
 
 
+def throttle_text(use: Json) -> str:
+    return str(use["name"]) if use["key"] is None else f"{use['name']}={use['key']}"
+
+
 def selector_text(selector: Json) -> str:
     """An empty list of capabilities or labels asks for nothing. Any other matches nobody."""
     any_of = {"id": selector["ids"], "kind": selector["kinds"], "owner": selector["owners"]}

@@ -54,6 +54,17 @@ async def test_submit_sends_every_option(muster, client):
     assert rows["Waiting"] == f"It is not due until {task['notBefore'][:19]}Z."
 
 
+async def test_show_has_the_fairness_key_and_the_workspace(muster, embed_gateway, database, monkeypatch):
+    gateway = await embed_gateway(database)
+    monkeypatch.setenv("MUSTER_URL", gateway.url)
+    monkeypatch.setenv("MUSTER_TOKEN", (await gateway.tenant("default").client()).token)
+    rows = await shown(
+        muster, await submitted(muster, "--fairness-key=acme", "--pool=default", "--workspace=a")
+    )
+
+    assert (rows["Fairness"], rows["Workspace"]) == ("key  acme", "a")
+
+
 async def test_a_body_is_json_or_text_and_a_key_finds_its_task_again(muster, client):
     for arguments, body in [([], {}), (['{"a": [1]}'], {"a": [1]}), (["007"], "007"), (["-"], "a\nb\n")]:
         task = await submitted(muster, *arguments, stdin="a\nb\n")
@@ -84,6 +95,8 @@ async def test_a_key_finds_its_task_again_though_a_duration_has_since_moved_on(m
         (["submit", "--not-before=4000d"], "ten years"),
         (["submit", "--not-before=2h", "--deadline=1h"], "before the `deadline`"),
         (["submit", "--pool=absent"], "pool"),
+        (["submit", "--workspace=repo"], "needs a `pool`"),
+        (["submit", "--throttle=customer="], "throttles.key"),
         (["submit", "--capability=gpu=v1"], "without its hash"),
         (["list", "--for-worker=absent"], "no worker `absent`"),
         (["list", "--worker=absent"], "no worker `absent`"),
