@@ -17,6 +17,7 @@ from muster.client.errors import (
     UnfitValue,
 )
 from muster.client.functions.runs import Run
+from muster.client.impact import Impact, StrandedQueue
 from muster.client.inputs import Amounts, Escalation, Grant, Json, Selector, ThrottleUse
 from muster.client.leases import Lease
 from muster.client.messages import Message
@@ -36,6 +37,7 @@ __all__ = [
     "Failure",
     "Grant",
     "HoldLost",
+    "Impact",
     "Json",
     "Lease",
     "Message",
@@ -47,6 +49,7 @@ __all__ = [
     "Run",
     "Selector",
     "SetupError",
+    "StrandedQueue",
     "SyncClient",
     "SyncDelegation",
     "SyncRun",

@@ -12,6 +12,7 @@ from muster.client.connection import ERROR, PAGE_INFO, Connection, accepted
 from muster.client.functions.performer import FunctionPerformer
 from muster.client.functions.signatures import Function
 from muster.client.holding import alongside
+from muster.client.impact import Impact, read_impact
 from muster.client.inputs import Json, Selector
 from muster.client.working.readiness import Reporter
 from muster.client.working.signals import serve_until_signalled
@@ -135,9 +136,21 @@ class Workers:
         search: str | None = None,
         **selector: Unpack[Selector],
     ) -> AsyncIterator[Worker]:
-        only = {"canBid": can_bid, "statuses": inputs.texts(statuses), "search": search}
-        async for worker in self._connection.nodes(_LIST, {"filter": only | inputs.selector_input(selector)}):
+        only = _filter_input(can_bid, statuses, search, selector)
+        async for worker in self._connection.nodes(_LIST, {"filter": only}):
             yield Worker.decode(worker)
+
+    async def impact(
+        self,
+        *,
+        can_bid: bool | None = None,
+        statuses: Iterable[str] | None = None,
+        search: str | None = None,
+        **selector: Unpack[Selector],
+    ) -> Impact:
+        """What would follow if the workers that `list` finds stopped taking work. It changes nothing."""
+        only = _filter_input(can_bid, statuses, search, selector)
+        return Impact.decode(await read_impact(self._connection, only))
 
     async def report(self, worker_id: str, *, ready: bool, reason: str | None = None) -> None:
         """For a worker that is given its work by claims. `serve` and `serving` report by themselves."""
@@ -188,6 +201,13 @@ class Workers:
         async with aclosing(self._connection.link.in_background()) as link:
             connection = Connection(link, self._connection.credentials, link.patience)
             yield WorkerLoop(connection, options, performer.perform)
+
+
+def _filter_input(
+    can_bid: bool | None, statuses: Iterable[str] | None, search: str | None, selector: Selector
+) -> Json:
+    only = {"canBid": can_bid, "statuses": inputs.texts(statuses), "search": search}
+    return only | inputs.selector_input(selector)
 
 
 def _capabilities_input(capabilities: Iterable[str] | Mapping[str, str]) -> list[Json]:

@@ -6,7 +6,7 @@ from typing import Annotated
 import strawberry
 
 from muster.fleet.feed.feed import Watch
-from muster.fleet.work import bulk, read, steer, submit
+from muster.fleet.work import bulk, impact, read, steer, submit
 from muster.fleet.work.submit import Submit
 from muster.model import permissions
 from muster.model.callers import Scope
@@ -20,8 +20,10 @@ from muster.resolvers.fields import ResumeAfter, refusable, stream
 from muster.schema.common import After, First
 from muster.schema.declaring import SCAN, argument, as_set, resolved
 from muster.schema.tasks import inputs
+from muster.schema.tasks.impact import Impact
 from muster.schema.tasks.inputs import TaskPayload, TasksPayload
 from muster.schema.tasks.types import Task, TaskBatch, TaskConnection, TaskQueue, TaskStats
+from muster.schema.workers.inputs import WorkerFilter
 from muster.store.writer import Committed
 
 Filter = Annotated[inputs.TaskFilter | None, argument("Only the tasks that match.")]
@@ -96,6 +98,11 @@ class TaskQuery:
     def task_stats(self, info: Info, filter: Filter = None) -> read.TaskStats:
         context = allowed(info, Scope.READ)
         return read.TaskStats(context.fleet, context.tenant, _wanted(filter))
+
+    @resolved(Impact, "What would follow if these workers stopped taking work. It changes nothing.")
+    async def impact(self, info: Info, filter: Annotated[WorkerFilter, argument("The workers.")]) -> object:
+        context = allowed(info, Scope.READ)
+        return await impact.impact(context.fleet, context.tenant, filter.to_model())
 
 
 @strawberry.type

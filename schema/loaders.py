@@ -18,6 +18,8 @@ from muster.model.subjects import Definition
 from muster.model.tunnels import Tunnel
 from muster.model.waits import ChildWait, Wait
 from muster.model.work.delegations import Delegation
+from muster.model.work.impact import Impact
+from muster.model.work.lists import QueueSummary
 from muster.model.work.records import Message, Run, Work
 from muster.model.work.saved_steps import Step
 from muster.model.workers import Worker, WorkerStats
@@ -96,6 +98,8 @@ class Loaders(Protocol):
     def messages_of_run(self, run: Run) -> Awaitable[Sequence[Message]]: ...
 
     def run(self, run_id: str) -> Awaitable[Run | None]: ...
+
+    def stranded_queues(self, impact: Impact, first: int) -> Sequence[QueueSummary]: ...
 
     def runs(self, work: Work, first: int, after: str | None) -> Awaitable[Sequence[Run]]: ...
 

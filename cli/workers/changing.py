@@ -69,11 +69,15 @@ def change_workers(change: Change, ids: list[str] | None, only: Json, as_json: b
 
 def make_change(change: Change, ids: list[str] | None, only: Json, as_json: bool) -> Outcome:
     """Prints what came of it."""
+    check_choice(ids, only)
+    return asyncio.run(_by_ids(change, ids, as_json) if ids else _by_filter(change, only, as_json))
+
+
+def check_choice(ids: list[str] | None, only: Json) -> None:
     if ids and only:
         raise typer.BadParameter("give ids or filters, not both")
     if not ids and not _has_condition(only):
         raise typer.BadParameter("give one or more ids, or a filter such as --label")
-    return asyncio.run(_by_ids(change, ids, as_json) if ids else _by_filter(change, only, as_json))
 
 
 def _has_condition(only: Json) -> bool:

@@ -13,6 +13,7 @@ from muster.cli.workers.batches import in_batches
 from muster.cli.workers.changing import Change, Ids, Note, make_change
 from muster.cli.workers.filters import with_filters
 from muster.cli.workers.finding import Worker, find_all
+from muster.cli.workers.impact import DryRun, show_impact
 from muster.cli.workers.statuses import SKIPS_FOREIGN_OR_DISABLED
 from muster.cli.workers.wording import workers_text
 from muster.client import Client, Json, Outage, connect
@@ -38,9 +39,13 @@ def drain(
     ],
     wait: Annotated[bool, typer.Option("--wait", help="Return once they hold nothing.")] = False,
     note: Note = None,
+    dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
     """Pause workers now, and at the deadline take back what they still hold."""
+    if dry_run:
+        show_impact(ids, only, as_json)
+        return
     fields = {"deadlineSeconds": deadline, "note": note}
     change = _Drain("drainWorkers", "DrainWorkersInput", fields, "draining", SKIPS_FOREIGN_OR_DISABLED)
     outcome = make_change(change, ids, only, as_json)

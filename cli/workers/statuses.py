@@ -4,6 +4,7 @@ from muster.cli.options import AsJson
 from muster.cli.workers.changing import Change, Ids, Note, change_workers
 from muster.cli.workers.filters import with_filters
 from muster.cli.workers.finding import WORKER, Worker
+from muster.cli.workers.impact import DryRun, show_impact
 from muster.client import Client, Json, PayloadError
 from muster.model.eligibility import WorkerStatus
 from muster.model.errors import ErrorCode
@@ -40,9 +41,14 @@ def _to(status: WorkerStatus, note: str | None) -> Change:
 
 
 @with_filters
-def pause(ids: Ids = None, *, only: Json, note: Note = None, as_json: AsJson = False) -> None:
+def pause(
+    ids: Ids = None, *, only: Json, note: Note = None, dry_run: DryRun = False, as_json: AsJson = False
+) -> None:
     """Keep new work from workers for a while. Their open claims run on."""
-    change_workers(_to(WorkerStatus.PAUSED, note), ids, only, as_json)
+    if dry_run:
+        show_impact(ids, only, as_json)
+    else:
+        change_workers(_to(WorkerStatus.PAUSED, note), ids, only, as_json)
 
 
 @with_filters
@@ -52,15 +58,23 @@ def resume(ids: Ids = None, *, only: Json, note: Note = None, as_json: AsJson = 
 
 
 @with_filters
-def disable(ids: Ids = None, *, only: Json, note: Note = None, as_json: AsJson = False) -> None:
+def disable(
+    ids: Ids = None, *, only: Json, note: Note = None, dry_run: DryRun = False, as_json: AsJson = False
+) -> None:
     """Take workers out of service. Their open claims run on."""
-    change_workers(_to(WorkerStatus.DISABLED, note), ids, only, as_json)
+    if dry_run:
+        show_impact(ids, only, as_json)
+    else:
+        change_workers(_to(WorkerStatus.DISABLED, note), ids, only, as_json)
 
 
 ARCHIVE = Change("archiveWorkers", "WorkersInput", {}, "archived", _SKIPS_FOREIGN)
 
 
 @with_filters
-def archive(ids: Ids = None, *, only: Json, as_json: AsJson = False) -> None:
+def archive(ids: Ids = None, *, only: Json, dry_run: DryRun = False, as_json: AsJson = False) -> None:
     """Disable workers, and hide them from lists and counts. `resume` brings them back."""
-    change_workers(ARCHIVE, ids, only, as_json)
+    if dry_run:
+        show_impact(ids, only, as_json)
+    else:
+        change_workers(ARCHIVE, ids, only, as_json)

@@ -22,6 +22,7 @@ class SyncWorkers(Layer[Workers]):
     apply = blocking(Workers.apply, same)
     get = blocking(Workers.get, same)
     list = iterating(Workers.list, same)
+    impact = blocking(Workers.impact, same)
     report = blocking(Workers.report, same)
 
     def serve(

@@ -23,6 +23,7 @@ from muster.model.paging import Page, page_cursor, place_in
 from muster.model.pools import Lease
 from muster.model.waits import ChildWait, Wait
 from muster.model.work.delegations import Delegation
+from muster.model.work.impact import Impact
 from muster.model.work.lists import (
     DelegationFilter,
     Percentiles,
@@ -138,6 +139,10 @@ class WorkReader:
         self.fleet.limits.check_first(first)
         check_at_least("skip", skip, 0)
         return self.fleet.store.census(self.tenant, task_lists.queues, first, skip)
+
+    def stranded_queues(self, impact: Impact, first: int) -> tuple[QueueSummary, ...]:
+        self.fleet.limits.check_first(first)
+        return impact.queues[:first]
 
     async def runs(self, work: Work, first: int, after: str | None) -> list[Run]:
         self.fleet.limits.check_first(first)

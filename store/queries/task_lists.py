@@ -120,7 +120,7 @@ async def run_seconds(reader: Reader, wanted: TaskFilter) -> Percentiles | None:
     return await _percentiles(reader, wanted, _c.ran_ms, _c.ended_at.is_not(None))
 
 
-async def queues(reader: Reader, limit: int, skip: int) -> list[QueueSummary]:
+async def queues(reader: Reader, limit: int | None, skip: int) -> list[QueueSummary]:
     oldest = OLDEST_IN_QUEUE.label("oldest")
     statement = sa.select(QUEUES.c.id, QUEUES.c.selector, QUEUES.c.pool_name, QUEUES.c.queued, oldest)
     statement = statement.where(QUEUES.in_tenant, QUEUES.c.has_work == sa.true())

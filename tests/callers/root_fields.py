@@ -136,6 +136,7 @@ QUERIES = {
     "tasks": Case("READ", "(filter: {forWorker: $worker}) { asOf }"),
     "taskQueues": Case("READ", "{ queued }", []),
     "taskStats": Case("READ", "{ total }", {"total": 0}),
+    "impact": Case("READ", "(filter: {}) { workers openRuns }", {"workers": 0, "openRuns": 0}),
     "claim": Case("READ", "(id: $claim) { id }", None),
     "delegation": Case("READ", "(id: $delegation) { id }", None),
     "delegations": Case("READ", "{ totalCount nodes { id } }", {"totalCount": 0, "nodes": []}),

@@ -8,6 +8,7 @@ import pytest
 from tests.cli.processes import line_of, running
 from tests.support.gateway import complaint
 from tests.support.programs import succeeded
+from tests.support.tasks import submit
 from tests.support.waiting import PATIENCE
 from tests.support.workers import register, report
 
@@ -164,3 +165,30 @@ async def test_a_disabled_worker_fails_a_drain_only_while_it_holds_something(mus
 @pytest.mark.parametrize("deadline", ["soon", "10", "-1", "99999d"])
 async def test_a_bad_deadline_is_named(muster, deadline):
     assert "--deadline" in complaint(await muster("workers", "drain", "a", f"--deadline={deadline}"))
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+async def test_a_dry_run_says_what_would_be_stranded_and_changes_nothing(muster, client, command):
+    await register(client, "a", labels=IN_EU)
+    await submit(client, selector={"labels": [{"key": "zone", "values": ["eu"]}]})
+
+    by_id = succeeded(await muster("workers", *command.split(), "a", "--dry-run"))
+    by_filter = succeeded(await muster("workers", *command.split(), "--label=zone", "--dry-run", "--json"))
+
+    counts, verdict, _, queue = by_id.splitlines()
+    assert counts == "1 worker, with 0 open runs."
+    assert verdict == "1 task would be left with no active worker."
+    assert queue.split() == ["1", "label", "zone=eu"]
+    assert json.loads(by_filter)["strandedTasks"] == 1
+    assert await field_of(client, "status", "a") == ["ACTIVE"]
+
+
+async def test_a_dry_run_names_a_missing_id_and_needs_a_choice_of_workers(muster, client):
+    await register(client, "a")
+
+    finished = await muster("workers", "pause", "a", "missing", "--dry-run")
+
+    assert finished.returncode == 1
+    assert "`missing`" in finished.stderr
+    assert "No queued task would be left" in finished.stdout
+    assert "or a filter" in complaint(await muster("workers", "pause", "--dry-run"))

@@ -84,3 +84,16 @@ async def test_a_client_that_was_used_before_a_fork_serves_parent_and_children(s
     env = {"MUSTER_URL": client.gateway.url, "MUSTER_TOKEN": client.token}
     with sync.workers.serving("bot", echo):
         assert succeeded(await run_program(sys.executable, "-c", BEFORE_A_FORK, env=env)) == "0\n190\n1\n"
+
+
+async def test_impact_names_the_stranded_queues_by_selectors_that_the_client_takes(sync, muster):
+    sync.workers.register("painter", capabilities=["paint"], labels={"rack": "4"})
+    sync.tasks.submit("wall", capabilities=["paint"], worker_labels={"rack": "4"})
+    sync.tasks.submit("anything")
+
+    impact = sync.workers.impact(worker_labels={"rack": "4"})
+
+    assert (impact.workers, impact.open_runs, impact.stranded_tasks) == (1, 0, 1)
+    (queue,) = impact.stranded_queues
+    assert [worker.id for worker in sync.workers.list(**queue.selector)] == ["painter"]
+    assert await muster.workers.impact(search="paint") == impact

@@ -5,8 +5,8 @@
 //   subject   what tells it from others with that verb on the page. Optional
 //   whyNot    why it is disabled. Optional
 //   prepare   finds what it will touch, and resolves to its `dialog` and `perform`. Optional
-//   dialog    for one that asks first: its `title`, and any `text`, `names` of what it will touch, function
-//             `fields` and text to `confirm` with
+//   dialog    for one that asks first: its `title`, and any `text`, `names` of what it will touch, functions
+//             `preview` and `fields`, and text to `confirm` with
 //   perform   is given what was typed, and a `Draft`. Resolves to the outcome, in words that the gateway's
 //             answer bears out, or to a `Lasting` one
 //

@@ -68,6 +68,7 @@ export function dialog(actions) {
       h("h2", { id: "dialog-title" }, action.dialog.title),
       action.dialog.text && h("p", action.dialog.text),
       action.dialog.names && named(action.dialog.names),
+      action.dialog.preview?.(),
       h(
         "div.fields",
         actions.fields.map((each) => field(actions, each)),

@@ -61,6 +61,7 @@ export class Selection {
     if (!size) return null;
     const target = {
       subject: JSON.stringify(this.#filter),
+      filter,
       find: () => findAll(session.api, FIND, filter),
       whyNot: session.may("WRITE", "MODERATE") ? null : "Changing workers needs the scope WRITE or MODERATE.",
       onChanged: () => this.#clear(),

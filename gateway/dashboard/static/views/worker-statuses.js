@@ -1,15 +1,17 @@
 // Pausing, draining, disabling, archiving and resuming: one worker, or many.
 //
 // All go through the mutations for many workers, which name no version. So each is safe to send again.
-// A target has any `whyNot`. One worker has `current`. Many have a `subject`, `find` and `onChanged`.
+// A target has any `whyNot`. One worker has `current`. Many have a `subject`, `filter`, `find` and `onChanged`.
 
 import { count, moment, nameOf, number } from "../format.js";
 import { changeEach } from "../link/many.js";
 import { said } from "../parts/basics.js";
 import { wholeNumber } from "../typed.js";
+import { impactOf } from "./worker-impact.js";
 
 const STANDING = "query ($id: ID!) { worker(id: $id) { status archivedAt drainDeadline } }";
 const LONGEST_DRAIN_MINUTES = 365 * 24 * 60;
+const MOST_IDS = 500;
 
 /** `build` is given the workers, and what to call them. */
 function action(verb, target, build) {
@@ -28,6 +30,12 @@ function noteField({ current }) {
   const hint = current ? "Why, for whoever looks next." : "Why. It replaces the notes that they have.";
   const value = current?.().statusNote;
   return { name: "note", title: "Note", value, hint, isWide: true, isLive: Boolean(current) };
+}
+
+/** More workers than one filter can name are counted by the filter that found them. */
+function impact(session, target, workers) {
+  const named = { ids: workers.map(({ id }) => id), archived: Boolean(workers[0].archivedAt) };
+  return () => impactOf(session, workers.length > MOST_IDS ? target.filter : named);
 }
 
 const noteOf = (typed) => typed.note.trim() || null;
@@ -72,6 +80,7 @@ export const pause = (session, target) =>
     dialog: {
       title: `Pause ${name}?`,
       text: "A paused worker gets no new work. What it holds goes on.",
+      preview: impact(session, target, workers),
       fields: () => [noteField(target)],
     },
     perform(typed) {
@@ -88,6 +97,7 @@ export const disable = (session, target) =>
     dialog: {
       title: `Disable ${name}?`,
       text: "A disabled worker gets no new work until it is resumed. What it holds goes on.",
+      preview: impact(session, target, workers),
       fields: () => [noteField(target)],
     },
     perform(typed) {
@@ -101,6 +111,7 @@ export const drain = (session, target) =>
     dialog: {
       title: `Drain ${name}?`,
       text: "A draining worker is paused at once. At the deadline its runs are asked to abort, and 10 seconds later what is left is revoked.",
+      preview: impact(session, target, workers),
       fields: () => [{ name: "minutes", title: "Deadline, in minutes", value: "10" }, noteField(target)],
     },
     perform(typed) {
@@ -116,6 +127,7 @@ export const archive = (session, target) =>
     dialog: {
       title: `Archive ${name}?`,
       text: "An archived worker is disabled, and left out of lists and counts. Resuming it brings it back.",
+      preview: impact(session, target, workers),
     },
     perform: () =>
       change(session, target, workers, "Archived", { mutation: "archiveWorkers", type: "WorkersInput" }),
