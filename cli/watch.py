@@ -30,6 +30,7 @@ _SELECTIONS = {
     "LeaseChanged": "leaseId lease { pool { name } } leaseState refusal",
     "DelegationChanged": "delegation { id } delegationAction delegationState",
     "TaskChanged": "taskId taskAction taskState task { title endReason }",
+    "ScheduleChanged": "scheduleName scheduleAction dueAt reason submittedTask { id }",
 }
 # Each stream's filtering argument, the type of that, and the changes that it carries.
 _STREAMS = {
@@ -162,5 +163,8 @@ def _summary(topic: str, change: dict[str, Any]) -> tuple[str, str | Text, str |
             cause = f", {task['endReason']}" if state == WorkState.FAILED else ""
             title = f": {task['title']}" if task["title"] else ""
             return change["taskId"], change["taskAction"], state + cause + title
+        case "schedule":
+            task = change["submittedTask"]
+            return change["scheduleName"], change["scheduleAction"], task["id"] if task else change["reason"]
         case _:  # From a newer gateway.
             return "", "changed", None

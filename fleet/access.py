@@ -12,7 +12,6 @@ from muster.model.callers import Caller, Scope, Token, granted
 from muster.model.errors import ErrorCode, invalid, not_found, refusal
 from muster.model.limits import check_at_least
 from muster.model.paging import Page, id_after
-from muster.model.records import replace
 from muster.store.queries import tokens as queries
 from muster.store.queries.tokens import TOKENS
 from muster.store.queries.workers import WORKERS
@@ -73,7 +72,7 @@ async def revoke_token(fleet: Fleet, caller: Caller, token_id: str) -> Token:
         token = await tx.get(TOKENS, token_id)
         if token is None or not permissions.may_revoke(caller, token):
             raise not_found("token")
-        return tx.put(TOKENS, replace(token, revoked_at=token.revoked_at or tx.now))
+        return tokens.mark_revoked(tx, token)
 
     return (await fleet.store.write(caller, revoke)).value
 

@@ -14,6 +14,7 @@ from muster.fleet.pools.machinery import Machinery
 from muster.fleet.pools.tunnels.upkeep import TunnelUpkeep
 from muster.fleet.pools.upkeep import Upkeep
 from muster.fleet.rewinding import Rewinder
+from muster.fleet.schedules import firing
 from muster.fleet.work import timers
 from muster.fleet.workers import archiving, heartbeats, recipients
 from muster.model.changes import LeaseChanged, MachineChanged, PoolChanged, TaskChanged
@@ -24,6 +25,7 @@ from muster.store.queries.agenda import HAS_POOL_WORK
 from muster.store.queries.cascades import HAS_CASCADES
 from muster.store.queries.drains import HAS_DUE_DRAINS
 from muster.store.queries.expiry import HAS_DUE_HOLDS
+from muster.store.queries.schedules import HAS_DUE_SCHEDULES
 from muster.store.queries.tunnels import HAS_TUNNELS
 from muster.store.queries.work import HAS_DUE_WORK
 from muster.store.queries.workers import HAS_ANY_DUE_FOR_THE_ARCHIVE, HAS_LAPSED_HEARTBEATS
@@ -60,6 +62,7 @@ def _chores(fleet: Fleet, agenda: Agenda) -> list[Chore]:
             Chore("Draining", partial(draining.sweep, fleet), SWEEP_SECONDS, agenda.alarm(HAS_DUE_DRAINS)),
             Chore("Work timers", partial(timers.sweep, fleet), _TIMER_SECONDS, agenda.alarm(HAS_DUE_WORK)),
             Chore("Cascading", timers.cascade, _TIMER_SECONDS, agenda.alarm(HAS_CASCADES)),
+            Chore("Schedules", firing.sweep, SWEEP_SECONDS, agenda.alarm(HAS_DUE_SCHEDULES)),
             Chore("Archiving", archiving.sweep, SWEEP_SECONDS, agenda.alarm(HAS_ANY_DUE_FOR_THE_ARCHIVE)),
             Chore("Recipient polling", partial(recipients.poll, fleet), poll_seconds),
         ]

@@ -8,8 +8,10 @@ from muster.fleet.background.duties import Duty
 from muster.fleet.background.loops import surviving
 from muster.fleet.claims import slots
 from muster.fleet.pools.ledger import Ledger, renew_lease_alone
+from muster.fleet.schedules.recording import save_schedule
 from muster.fleet.work import load, save
 from muster.fleet.workers import recording
+from muster.model.changes import ScheduleAction
 from muster.model.durations import back_off, milliseconds
 from muster.model.errors import Fault, Refusal
 from muster.model.pools import LeaseState
@@ -19,6 +21,7 @@ from muster.store.database.clock import CLOCK_SLACK
 from muster.store.queries import rewinding
 from muster.store.queries.claims import CLAIMS
 from muster.store.queries.pools import LEASES, MACHINES
+from muster.store.queries.schedules import SCHEDULES
 from muster.store.queries.work import WORK
 from muster.store.queries.workers import WORKERS
 from muster.store.transaction import Transaction
@@ -53,6 +56,7 @@ async def _rewind(duty: Duty) -> bool:
         (rewinding.waits_ahead, _rewind_waits),
         (rewinding.workers_ahead, _rewind_workers),
         (rewinding.work_ahead, _rewind_work),
+        (rewinding.schedules_ahead, _rewind_schedules),
         (rewinding.machines_ahead, _rewind_machines),
         (rewinding.pools_ahead, _rewind_pools),
     ):
@@ -116,6 +120,12 @@ async def _rewind_work(ids: Sequence[str], tx: Transaction) -> None:
     await load.work(tx, ids)
     for work_id in await tx.get_many(WORK, ids):
         await save.apply(tx, work_id, events.Rewind())
+
+
+async def _rewind_schedules(names: Sequence[str], tx: Transaction) -> None:
+    for schedule in (await tx.get_many(SCHEDULES, names)).values():
+        if schedule.planned_at > tx.now:
+            save_schedule(tx, schedule.planned(tx.now), ScheduleAction.UPDATED)
 
 
 async def _rewind_machines(ids: Sequence[str], tx: Transaction) -> None:

@@ -11,7 +11,7 @@ from muster.model.callers import DEFAULT_TENANT, Scope, Token, granted
 from muster.model.errors import ErrorCode, refusal
 from muster.model.records import replace, sha256
 from muster.store.batching import Batcher
-from muster.store.queries import tokens
+from muster.store.queries import schedules, tokens
 from muster.store.queries.tokens import TOKENS
 from muster.store.store import Store
 from muster.store.transaction import Transaction
@@ -82,10 +82,14 @@ class Tokens:
             raise refusal(ErrorCode.NOT_FOUND, "No token has that id. `muster token list` shows the ids.")
 
         async def revoke(tx: Transaction) -> Token:
-            token = await tx.require(TOKENS, token_id)
-            return tx.put(TOKENS, replace(token, revoked_at=token.revoked_at or tx.now))
+            return mark_revoked(tx, await tx.require(TOKENS, token_id))
 
         return (await self._store.writer.submit(tenant, revoke)).value
+
+
+def mark_revoked(tx: Transaction, token: Token) -> Token:
+    schedules.wake_those_of_token(tx, token.id)
+    return tx.put(TOKENS, replace(token, revoked_at=token.revoked_at or tx.now))
 
 
 def issue(

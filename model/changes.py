@@ -31,6 +31,7 @@ class Topic(Name):
     LEASE = auto()
     DELEGATION = auto()
     TASK = auto()
+    SCHEDULE = auto()
 
 
 class Stamp(NamedTuple):
@@ -239,6 +240,33 @@ class TaskChanged(Change):
         return self.entity_id
 
 
+class ScheduleAction(Name):
+    CREATED = auto()
+    UPDATED = auto()
+    PAUSED = auto()
+    RESUMED = auto()
+    DELETED = auto()
+    TRIGGERED = auto()
+    FIRED = auto()
+    SKIPPED = auto()
+    REFUSED = auto()
+    TOKEN_REVOKED = auto()
+
+
+@record
+class ScheduleChanged(Change):
+    topic = Topic.SCHEDULE
+
+    schedule_action: ScheduleAction
+    due_at: datetime | None = None
+    task_id: str | None = None
+    reason: str | None = None
+
+    @property
+    def schedule_name(self) -> str:
+        return self.entity_id
+
+
 @record
 class UnknownChange(Change):
     """From a newer gateway, on a topic that this one lacks. It fills its position and matches nothing."""
@@ -255,6 +283,7 @@ CHANGE_TYPES: dict[Topic, type[Change]] = {
         ClaimChanged,
         DelegationChanged,
         TaskChanged,
+        ScheduleChanged,
     )
 }
 

@@ -54,6 +54,7 @@ class Limits(Section):
     queued_tasks: PositiveInt = 1_000_000
     task_queues: PositiveInt = 10_000
     task_attempts: PositiveInt = 1_000
+    schedules: PositiveInt = 100_000
     selector_bytes: PositiveInt = 32 * 1024
     tenant_tokens: PositiveInt = 10_000
     worker_tokens: PositiveInt = 100

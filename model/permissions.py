@@ -8,6 +8,7 @@ from muster.model.callers import Caller, Scope, Token
 from muster.model.claims import Claim
 from muster.model.pools import Lease
 from muster.model.records import record
+from muster.model.schedules import Schedule
 from muster.model.subjects import Subject, SubjectKind
 from muster.model.work.records import Run, Work
 from muster.model.workers import Worker, WorkerKind
@@ -140,6 +141,20 @@ def may_see_content(caller: Caller, work: Work, worker: Worker | None, of_parent
 def may_see_content_of(caller: Caller, run: Run, claim: Claim | None) -> bool:
     """A former runner keeps what its own runs were given and gave."""
     return runs_on(caller, claim) or (Scope.WRITE in caller.scopes and run.holder == caller.principal)
+
+
+def owns_schedule(caller: Caller, schedule: Schedule) -> bool:
+    """Only its owner says what is submitted in its name, and when."""
+    return caller.principal == schedule.owner and Scope.DISPATCH in caller.scopes
+
+
+def may_operate_schedule(caller: Caller, schedule: Schedule) -> bool:
+    """Pause, resume, trigger or delete it."""
+    return owns_schedule(caller, schedule) or _moderates(caller)
+
+
+def may_see_body_of_schedule(caller: Caller, schedule: Schedule) -> bool:
+    return caller.principal == schedule.owner or _moderates(caller)
 
 
 def manages_access(caller: Caller) -> bool:

@@ -8,8 +8,8 @@ import strawberry
 from muster.fleet.claims import reading as claim_reading
 from muster.fleet.pools import queue as pool_queue
 from muster.fleet.pools import reading as pool_reading
+from muster.fleet.schedules.reading import ScheduleReader
 from muster.fleet.wakeups.waiters import Parking, unattended
-from muster.fleet.work.read import WorkReader
 from muster.fleet.workers import reading as worker_reading
 from muster.model import permissions
 from muster.model.callers import Scope
@@ -30,7 +30,7 @@ from muster.schema.loaders import Loaders
 from muster.subjects import catalogue
 
 
-class Context(WorkReader, Loaders):
+class Context(ScheduleReader, Loaders):
     """Its loads are batched by the store and never cached, so nothing here can go stale."""
 
     parking: Parking = staticmethod(unattended)

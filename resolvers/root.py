@@ -10,6 +10,7 @@ from muster.resolvers.delegations import DelegationMutation, DelegationQuery
 from muster.resolvers.live import live_subscription
 from muster.resolvers.many_workers import ManyWorkersMutation
 from muster.resolvers.pools import PoolMutation, PoolQuery, PoolSubscription
+from muster.resolvers.schedules import ScheduleMutation, ScheduleQuery
 from muster.resolvers.subjects import SubjectMutation, SubjectQuery
 from muster.resolvers.tasks import TaskMutation, TaskQuery, TaskSubscription
 from muster.resolvers.tokens import TokenMutation, TokenQuery, WorkerTokenMutation
@@ -19,6 +20,7 @@ from muster.schema.errors import Failure, InvalidInput, StaleFence, VersionConfl
 from muster.schema.pools.changes import MachineChanged, PoolChanged
 from muster.schema.pools.types import NoCapacity
 from muster.schema.scalars import SCALARS
+from muster.schema.schedules.types import ScheduleChanged
 from muster.schema.strawberry_adapter import SchemaWithoutRegistry
 from muster.schema.workers.changes import WorkerChanged
 from muster.schema.workers.eligibility import Refused
@@ -46,7 +48,7 @@ _ALWAYS = _Part(
     ),
 )
 _REGISTRY = _Part(
-    (WorkerQuery, SubjectQuery, ClaimQuery, DelegationQuery, TaskQuery),
+    (WorkerQuery, SubjectQuery, ClaimQuery, DelegationQuery, TaskQuery, ScheduleQuery),
     (
         WorkerMutation,
         ManyWorkersMutation,
@@ -55,6 +57,7 @@ _REGISTRY = _Part(
         DelegationMutation,
         WorkerTokenMutation,
         TaskMutation,
+        ScheduleMutation,
     ),
     (WorkerSubscription, TaskSubscription),
     (
@@ -64,6 +67,7 @@ _REGISTRY = _Part(
         WorkerChanged,
         ClaimChanged,
         DelegationChanged,
+        ScheduleChanged,
     ),
 )
 

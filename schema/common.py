@@ -80,3 +80,8 @@ class ChangeFilter:
 
     def to_model(self) -> changes.ChangeFilter:
         return changes.ChangeFilter(frozen(self.topics), as_set(self.entity_ids))
+
+
+@strawberry.input(description="Something that is known by its name.")
+class NameInput:
+    name: str = about("Its name.")

@@ -12,6 +12,7 @@ from muster.model.cursors import Cursor
 from muster.model.eligibility import Eligibility
 from muster.model.paging import Page
 from muster.model.pools import Lease, LeaseState, Machine, NoCapacityReason, Pool
+from muster.model.schedules import Schedule
 from muster.model.selectors import Selector
 from muster.model.spend import Spend
 from muster.model.subjects import Definition
@@ -62,6 +63,14 @@ class Loaders(Protocol):
     def refusing(self, pool: str) -> Awaitable[NoCapacityReason | None]: ...
 
     def workers_matching(self, selector: Selector) -> Awaitable[WorkerStats]: ...
+
+    def schedule(self, name: str) -> Awaitable[Schedule | None]: ...
+
+    def schedule_body(self, schedule: Schedule) -> Awaitable[object]: ...
+
+    def next_times(
+        self, schedule: Schedule, first: int, after: datetime | None
+    ) -> Awaitable[Sequence[datetime]]: ...
 
     def definition_text(self, definition: Definition) -> Awaitable[str]: ...
 

@@ -20,6 +20,7 @@ from muster.model.ids import Prefix, new_id
 from muster.model.labels import check_labels
 from muster.model.limits import Limits
 from muster.model.records import record, replace
+from muster.model.schedules import Schedule
 from muster.model.work.records import TASK_PREFIX, Run, Work
 from muster.model.work.requests import Start, Submission
 from muster.store.queries import work as queries
@@ -83,6 +84,13 @@ async def submit_task(fleet: Fleet, caller: Caller, submit: Submit) -> Committed
     if request.pool:
         needs.append((POOLS, request.pool))
     return await fleet.store.write(caller, command, needs)
+
+
+async def submit_scheduled(limits: Limits, tx: Transaction, schedule: Schedule) -> Work:
+    """The schedule's body must be whole. A refusal comes before any write."""
+    owner = Caller(tx.tenant, schedule.owner, ())
+    task = await _new_task(limits, tx, owner, schedule.template, None)
+    return await save.create(tx, replace(task, body=schedule.body, schedule_id=schedule.id))
 
 
 async def start_delegation(

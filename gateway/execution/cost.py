@@ -96,11 +96,11 @@ class Estimate:
         assert field is not None
         is_filtered = any(argument.name.value == "filter" for argument in node.arguments or ())
         scans = int(is_filtered or SCAN.items() <= metadata_of(field).items())
+        first = self._first(field, node)
         if node.selection_set is None:
-            return _Cost(depth=1, scans=scans), _Cost()
+            return _Cost(depth=1, objects=first or 0, scans=scans), _Cost()
         if parent is self._schema.subscription_type and get_named_type(field.type) is self._schema.query_type:
             return self._selections(node.selection_set, get_named_type(field.type), page)  # As if not live.
-        first = self._first(field, node)
         is_list = is_list_type(get_nullable_type(field.type))
         # On a connection, `first` sizes the lists one level down.
         inner_page = _UNBOUNDED_LIST if is_list or first is None else first

@@ -6,6 +6,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 
 from muster.fleet.background.duties import Duties
 from muster.fleet.fleet import Fleet
+from muster.gateway.metrics.schedules import ScheduleTallies
 from muster.gateway.metrics.tasks import TaskTallies
 from muster.model.changes import Batch
 
@@ -55,6 +56,8 @@ class Metrics:
         fleet.store.writer.observers.append(lambda commit: batches.observe(commit.commands))
         self.tasks = TaskTallies()
         fleet.store.writer.observers.append(self.tasks.count)
+        self.schedules = ScheduleTallies()
+        fleet.store.writer.observers.append(self.schedules.count)
         fleet.refusal_observers.append(lambda error: refusals.labels(error.code).inc())
 
     def count_request(self, operation_type: str, outcome: str, seconds: float | None = None) -> None:

@@ -51,10 +51,12 @@ async def metrics(service: Service, request: Request, *, is_public: bool) -> Res
         census = await take_census(service.fleet, tenant, capabilities, _patience_of(request))
     except Refusal as refusal:
         return PlainTextResponse(f"{refusal.error.message}\n", 400)
-    tallies = service.metrics.tasks
+    tallies, schedules = service.metrics.tasks, service.metrics.schedules
     tallied = [tenant] if tenant else tallies.tenants | census.workers.keys()
     # The series of a thousand tenants would hold the event loop for too long.
-    of_tenants = await asyncio.to_thread(lambda: tenant_metrics.render(census) + tallies.render(tallied))
+    of_tenants = await asyncio.to_thread(
+        lambda: tenant_metrics.render(census) + tallies.render(tallied) + schedules.render(tallied)
+    )
     of_gateway = service.metrics.render() if shows_gateway else b""
     return Response(of_gateway + of_tenants, media_type=CONTENT_TYPE_LATEST)
 

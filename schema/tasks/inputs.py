@@ -18,7 +18,7 @@ from muster.schema.scalars import JSON
 from muster.schema.tasks.types import Task
 
 
-def _labels(given: list[LabelInput] | None) -> tuple[Label, ...]:
+def labels_in(given: list[LabelInput] | None) -> tuple[Label, ...]:
     return distinct_labels(label.to_model() for label in given or ())
 
 
@@ -80,6 +80,10 @@ class RetryInput:
         1_000, "The first delay. It doubles each time, and jitter adds up to a quarter."
     )
     max_backoff_ms: int = defaulting(300_000, "The longest delay.")
+
+
+def retry_in(given: RetryInput | None) -> model.Retry:
+    return model.Retry(given.max_attempts, given.backoff_ms, given.max_backoff_ms) if given else model.Retry()
 
 
 @strawberry.input(description="A change to a task that has waited. Give a selector, a priority or both.")
@@ -150,20 +154,17 @@ class SubmitTaskInput:
     workspace: str | None = about(WORKSPACE)
 
     def to_model(self) -> requests.Submission:
-        retry = self.retry
         return requests.Submission(
             self.selector.to_model(),
             self.body,
             self.title,
-            _labels(self.labels),
+            labels_in(self.labels),
             self.pool,
             self.priority,
             self.not_before,
             self.deadline,
             self.timeout_seconds,
-            model.Retry(retry.max_attempts, retry.backoff_ms, retry.max_backoff_ms)
-            if retry
-            else model.Retry(),
+            retry_in(self.retry),
             tuple(each.to_model() for each in self.escalations or ()),
             self.grant.to_model() if self.grant else None,
             amounts_in(self.budget),
@@ -193,7 +194,7 @@ class UpdateTaskInput:
         if self.title:
             edits["title"] = self.title.value
         if self.labels:
-            edits["labels"] = _labels(self.labels.value)
+            edits["labels"] = labels_in(self.labels.value)
         if self.selector:
             edits["selector"] = not_null("selector", self.selector.value).to_model()
         if self.priority:

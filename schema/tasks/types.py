@@ -16,7 +16,7 @@ from muster.schema.common import After, AfterId, Change, Connection, First, Node
 from muster.schema.declaring import PERSONAL, SCAN, about, argument, resolved, shows
 from muster.schema.dispatch.types import AUDIENCE, CAUSE, AfterSequence, Delegation, Message, Run, Usage
 from muster.schema.labels import Label
-from muster.schema.lazy import LazyTask, LazyTaskConnection
+from muster.schema.lazy import LazySchedule, LazyTask, LazyTaskConnection
 from muster.schema.loaders import Info
 from muster.schema.pools.types import Pool
 from muster.schema.scalars import JSON
@@ -105,6 +105,11 @@ class Task(Node):
     @staticmethod
     def pool(root: model.Work, info: Info) -> Awaitable[object] | None:
         return info.context.pool(root.pool_name) if root.pool_name else None
+
+    @resolved(LazySchedule | None, "The schedule that submitted it. Null if none did, or that is deleted.")
+    @staticmethod
+    def schedule(root: model.Work, info: Info) -> Awaitable[object] | None:
+        return info.context.schedule(root.schedule_id) if root.schedule_id else None
 
     @resolved(Wait | None, "Why it is not running. Null unless QUEUED.")
     @staticmethod

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from muster.model.durations import LONGEST_BACK_OFF, milliseconds
 from muster.store.database.statements import Row
 from muster.store.reader import Reader
-from muster.store.tables import claims, leases, machines, pools, work, workers
+from muster.store.tables import claims, leases, machines, pools, schedules, work, workers
 
 
 def _by_tenant(rows: Sequence[Row]) -> dict[str, list[str]]:
@@ -67,6 +67,12 @@ async def workers_ahead(everywhere: Reader, now: datetime) -> dict[str, list[str
 async def work_ahead(everywhere: Reader, now: datetime) -> dict[str, list[str]]:
     c = work.c
     ahead = sa.select(c.tenant, c.id).where(c.wake_at.is_not(None), c.changed_at > now)
+    return _by_tenant(await everywhere.rows(ahead))
+
+
+async def schedules_ahead(everywhere: Reader, now: datetime) -> dict[str, list[str]]:
+    c = schedules.c
+    ahead = sa.select(c.tenant, c.id).where(c.wake_at.is_not(None), c.planned_at > now)
     return _by_tenant(await everywhere.rows(ahead))
 
 

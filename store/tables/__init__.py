@@ -5,6 +5,7 @@ from muster.store.tables.core import changes, duties, tenants, tokens, used_keys
 from muster.store.tables.leasing import leases, machines, pools
 from muster.store.tables.queues import backlog_sizes, queue_anchors, task_queues
 from muster.store.tables.registry import definitions, recipients, worker_capabilities, worker_labels, workers
+from muster.store.tables.schedules import schedule_counts, schedules
 from muster.store.tables.spelling import metadata
 from muster.store.tables.work import messages, runs, steps, task_labels, updates, work
 
@@ -22,6 +23,8 @@ __all__ = [
     "queue_anchors",
     "recipients",
     "runs",
+    "schedule_counts",
+    "schedules",
     "steps",
     "task_labels",
     "task_queues",

@@ -68,6 +68,9 @@ async def populate(client, pools):
     cancelled = await client.mutate("submitTask", "task { id }", key="private-end", selector=nobody, body=1)
     await client.mutate("cancelTask", id=cancelled["task"]["id"])
     made = await client.mutate("createWorkerToken", "token { id }", workerId="private-agent")
+    for name in ("private-schedule", "private-doomed"):
+        task = {"selector": nobody, "body": "private"}
+        await client.mutate("putSchedule", name=name, cron="0 0 1 1 *", task=task, paused=True)
     return {
         "task": submitted["task"]["id"],
         "batched": batched["task"]["id"],
@@ -96,6 +99,7 @@ EVERYTHING = f"""{{
     pool(name: $pool) {{ state leases {{ nodes {{ id state expiresAt }} }} }}
     claim(id: $claim) {{ state expiresAt }}
     task(id: $task) {{ state priority }}
+    schedules {{ nodes {{ name paused }} }}
     tokens(first: 500) {{ nodes {{ id revokedAt }} }}
     delegation(id: $delegation) {{
         state messages {{ state }} run {{ abortRequested claim {{ expiresAt }} }}
@@ -109,6 +113,11 @@ VERSIONED = "id: $worker, expectedVersion: 1"
 DISABLED = "filter: {ids: [$recipient]}"
 POOLED_TASK = '{key: "pooled", selector: {ids: []}, body: 1, pool: $pool}'
 KEY = 'key: "private-key"'
+SCHEDULE = 'name: "private-schedule"'
+DOOMED = 'name: "private-doomed"'
+RARE_JOB = 'cron: "0 0 29 2 *", task: {selector: {ids: []}, body: 1}'
+# Each use of a case must find the schedule again. It takes DISPATCH, which is therefore tried last.
+PUT_BACK = f"putSchedule(input: {{{DOOMED}, {RARE_JOB}}}) {OUTCOME}"
 
 QUERIES = {
     "viewer": Case("READ", "{ tenant }"),
@@ -137,6 +146,8 @@ QUERIES = {
     "taskQueues": Case("READ", "{ queued }", []),
     "taskStats": Case("READ", "{ total }", {"total": 0}),
     "impact": Case("READ", "(filter: {}) { workers openRuns }", {"workers": 0, "openRuns": 0}),
+    "schedule": Case("READ", '(name: "private-schedule") { body }', None),
+    "schedules": Case("READ", "{ totalCount nodes { id } }", {"totalCount": 0, "nodes": []}),
     "claim": Case("READ", "(id: $claim) { id }", None),
     "delegation": Case("READ", "(id: $delegation) { id }", None),
     "delegations": Case("READ", "{ totalCount nodes { id } }", {"totalCount": 0, "nodes": []}),
@@ -203,6 +214,9 @@ MUTATIONS = {
     "sendTaskMessage": Case(
         "DISPATCH WRITE MODERATE", f"(input: {{{KEY}, id: $task, body: 1}}) {OUTCOME}", NOT_FOUND
     ),
+    "putSchedule": Case("DISPATCH MODERATE", f"(input: {{{SCHEDULE}, paused: true}}) {OUTCOME}", NOT_FOUND),
+    "triggerSchedule": Case("DISPATCH MODERATE", f"(input: {{{KEY}, {SCHEDULE}}}) {OUTCOME}", NOT_FOUND),
+    "deleteSchedule": Case("MODERATE DISPATCH", f"(input: {{{DOOMED}}}) {OUTCOME} {PUT_BACK}", NOT_FOUND),
     "beginRun": Case("WRITE", f"(input: {{{KEY}, workerId: $worker}}) {OUTCOME}", DENIED),
     "continueRun": Case("WRITE", f"(input: {{{KEY}, id: $run}}) {OUTCOME}", NOT_FOUND),
     "saveStep": Case("WRITE", f'(input: {{runId: $run, name: "draft"}}) {OUTCOME}', NOT_FOUND),

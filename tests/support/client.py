@@ -26,6 +26,7 @@ SHARED_INPUT_TYPES = {
     "adoptWorkers": "WorkersInput",
     "cancelTasks": "TasksInput",
     "retryTasks": "TasksInput",
+    "deleteSchedule": "NameInput",
     "drainPool": "PoolInput",
     "resumePool": "PoolInput",
 }

@@ -1,0 +1,1 @@
+"""Schedules: putting them, reading them, and submitting their tasks."""
