@@ -27,10 +27,11 @@ _COMMANDS = {
     "token": ("muster.cli.tokens:app", "Create, list and revoke bearer tokens."),
     "workers": ("muster.cli.workers:app", "List, register and operate workers."),
     "tasks": ("muster.cli.tasks:app", "Submit, follow, steer and retry tasks."),
+    "schedules": ("muster.cli.schedules:app", "Submit tasks at the times of a cron expression."),
     "watch": ("muster.cli.watch:app", "Follow changes as they happen."),
 }
 _TAKE_A_PROGRAM = ("run", "work")
-_NEED_THE_REGISTRY = ("work", "workers", "tasks", "watch")
+_NEED_THE_REGISTRY = ("work", "workers", "tasks", "schedules", "watch")
 _NOT_IN_THE_SCHEMA = ("Cannot query field", "Unknown type", "Unknown argument")
 
 

@@ -21,8 +21,9 @@ from muster.client.impact import Impact, StrandedQueue
 from muster.client.inputs import Amounts, Escalation, Grant, Json, Selector, ThrottleUse
 from muster.client.leases import Lease
 from muster.client.messages import Message
+from muster.client.schedules import Schedule
 from muster.client.task_filters import TaskFilter
-from muster.client.task_options import TaskOptions
+from muster.client.task_options import TaskOptions, TemplateOptions
 from muster.client.tasks import Task, Wait
 from muster.client.workers import Worker
 from muster.model.errors import MusterError, SetupError
@@ -47,6 +48,7 @@ __all__ = [
     "PayloadError",
     "RequestError",
     "Run",
+    "Schedule",
     "Selector",
     "SetupError",
     "StrandedQueue",
@@ -57,6 +59,7 @@ __all__ = [
     "Task",
     "TaskFilter",
     "TaskOptions",
+    "TemplateOptions",
     "ThrottleUse",
     "UnfitValue",
     "Wait",

@@ -16,6 +16,7 @@ from muster.client.inputs import Json
 from muster.client.leases import Leases
 from muster.client.links import DEFAULT_URL, PATIENCE, Link, url_remedy
 from muster.client.parents import Parent
+from muster.client.schedules import Schedules
 from muster.client.tasks import Tasks
 from muster.client.workers import Workers
 from muster.model.errors import SetupError
@@ -30,6 +31,7 @@ class Client(Connection):
         parent = Parent(run_id)
         self.workers = Workers(self)
         self.tasks = Tasks(self, parent)
+        self.schedules = Schedules(self, self.tasks)
         self.delegations = Delegations(self, parent)
         self.claims = Claims(self)
         self.leases = Leases(self)

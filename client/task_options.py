@@ -8,27 +8,41 @@ from muster.client import inputs
 from muster.client.inputs import Amounts, Escalation, Grant, Json, Selector, ThrottleUses
 
 
-class TaskOptions(Selector, total=False):
-    """`delay`, `expires_in`, `timeout` and `backoff` are in seconds."""
+class TemplateOptions(Selector, total=False):
+    """Those that a schedule can give its tasks. `expires_in`, `timeout` and `backoff` are in seconds."""
 
     title: str | None
     labels: Mapping[str, str] | None
     priority: int | None
     pool: str | None
-    not_before: datetime | None
-    delay: int | None
-    deadline: datetime | None
     expires_in: int | None
     timeout: int | None
     attempts: int
     backoff: float
     escalations: Iterable[Escalation]
     budget: Amounts | None
-    grant: Grant | None
-    detached: bool
     fairness_key: str | None
     throttles: ThrottleUses | None
     workspace: str | None
+
+
+class TaskOptions(TemplateOptions, total=False):
+    """`delay` is in seconds."""
+
+    not_before: datetime | None
+    delay: int | None
+    deadline: datetime | None
+    grant: Grant | None
+    detached: bool
+
+
+_NOT_IN_A_TEMPLATE = ("notBefore", "delaySeconds", "deadline", "grant", "detached")
+
+
+def template_input(options: TemplateOptions) -> Json:
+    inputs.check_names(options, TemplateOptions)
+    fields = task_input(cast("TaskOptions", options))
+    return {name: value for name, value in fields.items() if name not in _NOT_IN_A_TEMPLATE}
 
 
 def task_input(options: TaskOptions) -> Json:

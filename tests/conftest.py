@@ -33,6 +33,7 @@ HEAVY_PATHS = [
     "operations/test_neighbours.py",
     "operations/test_outages.py",
     "process/test_packaging.py",
+    "schedules/test_failover.py",
 ]
 # Slow tests, which `make test` runs on SQLite alone.
 HEAVY_ON_POSTGRES = [

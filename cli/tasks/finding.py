@@ -9,11 +9,11 @@ from muster.model.work.states import WorkState
 Task = dict[str, Any]
 
 OPEN_STATES = (WorkState.QUEUED, WorkState.RUNNING, WorkState.SUSPENDED)
-_SELECTOR = "selector { ids kinds capabilities owners labels { key values } }"
+SELECTOR = "selector { ids kinds capabilities owners labels { key values } }"
 # All of this is open to a worker's token too.
 SUMMARY = f"""
     id title state endReason priority submitter failures maxAttempts labels {{ key value }} pool {{ name }}
-    createdAt notBefore deadline startedAt endedAt {_SELECTOR} fairnessKey throttles {{ name key }} workspace
+    createdAt notBefore deadline startedAt endedAt {SELECTOR} fairnessKey throttles {{ name key }} workspace
 """
 WAITING_ON = "waitingOn { reason since until noCapacity refusals { reason count } }"
 _CONTENT = f"{SUMMARY} contentVisible body result"

@@ -1,13 +1,14 @@
 """Arguments that several task commands take."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
-from muster.cli.durations import parse_when
+from muster.cli.durations import LARGEST_INT, parse_seconds, parse_when
 from muster.cli.options import option_group, pair
 from muster.cli.workers.filters import label_values
-from muster.client import Selector, ThrottleUse
+from muster.client import Selector, TemplateOptions, ThrottleUse
+from muster.client.inputs import without_none
 from muster.model.errors import MusterError
 from muster.model.workers import WorkerKind
 
@@ -62,3 +63,56 @@ def _selector(
 
 
 with_selector = option_group("selector", _selector)
+
+
+def _terms(
+    *,
+    title: Annotated[str | None, typer.Option(help="A line for people. Any reader sees it.")] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="The task's own. Repeat for several.")
+    ] = None,
+    pool: Annotated[str | None, typer.Option(metavar="NAME", help="Each run leases a machine here.")] = None,
+    workspace: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Runs with this name share one machine of the pool.")
+    ] = None,
+    fairness_key: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Within one priority, keys take turns.")
+    ] = None,
+    throttle: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME[=KEY]", help="A run begins only when this has room. Repeat for up to 4."),
+    ] = None,
+    priority: Annotated[
+        int | None,
+        typer.Option(
+            min=-LARGEST_INT,
+            max=LARGEST_INT,
+            help="Higher is taken first.",
+            show_default="its parent's, or 0",
+        ),
+    ] = None,
+    timeout: Annotated[
+        int | None,
+        typer.Option(parser=parse_seconds, metavar="DURATION", help="The longest that one run may take."),
+    ] = None,
+    attempts: Annotated[
+        int | None,
+        typer.Option(min=1, max=LARGEST_INT, help="It fails at so many failures.", show_default="1"),
+    ] = None,
+) -> TemplateOptions:
+    """Only those that are given."""
+    given = {
+        "title": title,
+        "labels": read_labels(label) or None,
+        "pool": pool,
+        "workspace": workspace,
+        "fairness_key": fairness_key,
+        "throttles": read_throttles(throttle) or None,
+        "priority": priority,
+        "timeout": timeout,
+        "attempts": attempts,
+    }
+    return cast("TemplateOptions", without_none(given))
+
+
+with_terms = option_group("terms", _terms)

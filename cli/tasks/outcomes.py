@@ -1,20 +1,48 @@
 """Waits for a task to end, and reports how it did."""
 
+import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
-from muster.cli.output import print_json, print_notice, print_text
-from muster.cli.tasks.finding import WAITING_ON, Task, find
+from muster.cli.output import plain, print_json, print_notice, print_text
+from muster.cli.tasks.finding import WAITING_ON, Task, find, summary
 from muster.cli.tasks.wording import state_text, wait_text
-from muster.client import Client
+from muster.client import Client, connect
+from muster.client.tasks import TaskRecord
 from muster.model.work.states import WorkState
 
 _PROGRESS = f"subscription ($id: ID!) {{ live {{ task(id: $id) {{ state endedAt {WAITING_ON} }} }} }}"
 # 1 and 2 are the command's own failures, after which the task may still be open.
 _FAILED = 3
 _EXIT_STATUSES: dict[str, int] = {WorkState.COMPLETED: 0, WorkState.CANCELLED: 4, WorkState.EXPIRED: 5}
+
+Key = Annotated[
+    str | None, typer.Option(help="With the same key, a repeat gets the same task.", show_default="a new one")
+]
+Waits = Annotated[bool, typer.Option("--wait", help="Print its result once it has ended.")]
+
+
+def submit_and_report(
+    submit: Callable[[Client], Awaitable[TaskRecord]], *, wait: bool, as_json: bool
+) -> None:
+    async def send() -> Task:
+        async with connect() as client:
+            task = await submit(client)
+            if not wait:
+                return await summary(client, task.id) if as_json else {"id": task.id}
+            print_notice(f"Submitted {task.id}.")
+            return await wait_for_end(client, task.id)
+
+    task = asyncio.run(send())
+    if wait:
+        exit_by_outcome(task, as_json)
+    if as_json:
+        print_json(task)
+    else:
+        typer.echo(plain(task["id"]))
 
 
 async def wait_for_end(client: Client, task_id: str) -> Task:

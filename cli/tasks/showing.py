@@ -2,13 +2,11 @@
 
 import asyncio
 
-import orjson
-
 from muster.cli.options import AsJson
 from muster.cli.output import print_json, print_table, to_the_second
 from muster.cli.tasks.finding import OPEN_STATES, Task, find, find_first
 from muster.cli.tasks.options import TaskId
-from muster.cli.tasks.wording import selector_text, state_text, throttle_text, wait_text
+from muster.cli.tasks.wording import content_text, selector_text, state_text, throttle_text, wait_text
 from muster.cli.workers.wording import labels_text
 from muster.client import Json, connect
 
@@ -52,15 +50,11 @@ def show(task_id: TaskId, as_json: AsJson = False) -> None:
         "Started": to_the_second(task["startedAt"]),
         "Ended": to_the_second(task["endedAt"]),
         "Deadline": None if task["endedAt"] else to_the_second(task["deadline"]),
-        "Body": _content_text(task["body"]) if task["contentVisible"] else "(not shown to this token)",
-        "Result": _content_text(task["result"]),
+        "Body": content_text(task["body"]) if task["contentVisible"] else "(not shown to this token)",
+        "Result": content_text(task["result"]),
     }
     print_table(["Field", "Value"], (row for row in rows.items() if row[1]))
 
 
 def _outcome_text(run: Json) -> str:
     return "WAITING" if run["disposition"] == "WAITING" else run["outcome"] or "open"
-
-
-def _content_text(content: object) -> str | None:
-    return content if content is None or isinstance(content, str) else orjson.dumps(content).decode()

@@ -1,5 +1,7 @@
 """A task's values in words. A value that a newer gateway has added is shown by its name."""
 
+import orjson
+
 from muster.cli.output import to_the_second
 from muster.cli.tasks.finding import Task
 from muster.client import Json
@@ -47,6 +49,10 @@ def wait_text(task: Task) -> str | None:
             return f"{cause} For 30 s it is kept for its last worker." if was_suspended else cause
         case reason:
             return str(reason)
+
+
+def content_text(content: object) -> str | None:
+    return content if content is None or isinstance(content, str) else orjson.dumps(content).decode()
 
 
 def throttle_text(use: Json) -> str:

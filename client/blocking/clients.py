@@ -9,7 +9,7 @@ from anyio.from_thread import start_blocking_portal
 
 from muster.client.background import Blocker
 from muster.client.blocking.layers import Layer, blocking, iterating, same
-from muster.client.blocking.work import SyncDelegations, SyncTasks
+from muster.client.blocking.work import SyncDelegations, SyncSchedules, SyncTasks
 from muster.client.connecting import Client, new_client
 from muster.client.credentials import TokenSource
 from muster.client.functions.signatures import Function
@@ -59,6 +59,7 @@ class SyncClient(Layer[Client]):
         self.run_id = twin.run_id
         self.workers = SyncWorkers(twin.workers, block)
         self.tasks = SyncTasks(twin.tasks, block)
+        self.schedules = SyncSchedules(twin.schedules, block)
         self.delegations = SyncDelegations(twin.delegations, block)
 
     execute = blocking(Client.execute, same)

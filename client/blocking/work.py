@@ -1,4 +1,4 @@
-"""Tasks, delegations and leases, for blocking code."""
+"""Tasks, schedules, delegations and leases, for blocking code."""
 
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar, overload
@@ -7,6 +7,7 @@ from muster.client.background import Blocker
 from muster.client.blocking.layers import Layer, blocking, fields_of, iterating, same
 from muster.client.delegations import DelegationRecord, Delegations
 from muster.client.leases import Lease, LeaseRecord
+from muster.client.schedules import Schedules
 from muster.client.tasks import Task, TaskRecord, Tasks
 
 T = TypeVar("T")
@@ -64,6 +65,17 @@ class SyncTasks(Layer[Tasks]):
     cancel = blocking(Tasks.cancel, SyncTask.of)
     cancel_all = blocking(Tasks.cancel_all, same)
     retry = blocking(Tasks.retry, same)
+
+
+class SyncSchedules(Layer[Schedules]):
+    put = blocking(Schedules.put, same)
+    get = blocking(Schedules.get, same)
+    list = iterating(Schedules.list, same)
+    next_times = blocking(Schedules.next_times, same)
+    pause = blocking(Schedules.pause, same)
+    resume = blocking(Schedules.resume, same)
+    trigger = blocking(Schedules.trigger, SyncTask.of)
+    delete = blocking(Schedules.delete, same)
 
 
 class SyncDelegations(Layer[Delegations]):

@@ -20,7 +20,9 @@ async def server_modules_loaded_by(*arguments):
     return set(OF_THE_SERVER.findall(finished.stderr))
 
 
-@pytest.mark.parametrize("command", ["", "query", "run", "tasks", "token", "watch", "work", "workers"])
+@pytest.mark.parametrize(
+    "command", ["", "query", "run", "schedules", "tasks", "token", "watch", "work", "workers"]
+)
 async def test_a_client_command_imports_no_server_library(command):
     assert await server_modules_loaded_by(*command.split()) == set()
 

@@ -16,6 +16,7 @@ async def env(embed_gateway, database):
         "work --worker builder --register -- cat",
         "workers list",
         "tasks list",
+        "schedules list",
         "watch readiness",
     ],
 )

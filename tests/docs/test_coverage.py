@@ -31,6 +31,7 @@ BY_PAGE = {
     ("embedding.md", "python"): ["support/embedding.py::embedding_host"],
     ("postgres.md", "text"): 2 * ["docs/test_fragments.py::test_an_address_is_read_without_warnings"],
     ("proxy.md", "nginx"): ["browser/test_proxy.py::"],
+    ("schedules.md", "python"): ["docs/test_python.py::test_a_schedule_is_put"],
     ("settings.md", "json"): ["docs/test_fragments.py::test_a_directorys_answer_is_understood"],
     ("settings.md", "python"): ["docs/test_fragments.py::test_a_recipient_source_serves_a_gateway"],
     ("testing.md", "python"): 2 * ["testing/test_pytest_plugin.py::test_the_manuals_examples_pass"],

@@ -54,6 +54,11 @@ async def test_the_first_example_of_the_readme(client):
         assert await output_of(program) == "Ticket 42 looks fine.\n"
 
 
+async def test_a_schedule_is_put(client):
+    async with running(client, "schedules.put") as program:
+        assert await output_of(program) == "09:00:00\n"
+
+
 async def test_the_first_example_of_the_client(client):
     async with running(client, "waiting_on") as program:
         assert await output_of(program) == "NO_MATCHING_WORKER\n"
