@@ -14,6 +14,7 @@ import { overviewView } from "./views/overview.js";
 import { poolView } from "./views/pool.js";
 import { poolsView } from "./views/pools.js";
 import { queuesView } from "./views/queues.js";
+import { scheduleView, schedulesView } from "./views/schedules.js";
 import { taskView } from "./views/task.js";
 import { tasksView } from "./views/tasks.js";
 import { tokensView } from "./views/tokens.js";
@@ -25,6 +26,7 @@ const OF_THE_REGISTRY = {
   overview: { title: "Overview", list: overviewView },
   tasks: { title: "Tasks", list: tasksView, item: taskView },
   queues: { title: "Queues", list: queuesView },
+  schedules: { title: "Schedules", list: schedulesView, item: scheduleView },
   workers: { title: "Workers", list: workersView, item: workerView },
   delegations: { title: "Delegations", list: delegationsView, item: delegationView },
 };

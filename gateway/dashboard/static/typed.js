@@ -61,4 +61,10 @@ export const labelMatches = (terms) =>
     values: asked.some(({ value }) => value === null) ? null : asked.map(({ value }) => value),
   }));
 
+/** From terms such as `model` and `customer=acme`. */
+export const throttleUses = (text) =>
+  items(text)
+    .map(keyAndValue)
+    .map(({ key, value }) => ({ name: key, key: value }));
+
 export const orNull = (list) => (list.length ? list : null);

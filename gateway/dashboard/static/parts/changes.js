@@ -1,11 +1,11 @@
 // How each kind of change is asked for, and told.
 
 import { h } from "../dom.js";
-import { shortId } from "../format.js";
+import { label, shortId } from "../format.js";
 import { whyNoMachine, whyNotReady } from "../words.js";
 import { badge, chips, content, inline, muted, said, toneOf, verdict, when } from "./basics.js";
 import { DIFFERENCES, difference } from "./differences.js";
-import { delegationLink, poolLink, taskLink, workerLink } from "./links.js";
+import { delegationLink, poolLink, scheduleLink, taskLink, workerLink } from "./links.js";
 import { tellWork, workChangeFields } from "./work-changes.js";
 
 const WORKER = "worker { id displayName }";
@@ -21,6 +21,7 @@ const REGISTRY_CHANGES = `
   ... on ClaimChanged { claimState claim { ${WORKER} } }
   ... on DelegationChanged { delegation { id } }
   ... on TaskChanged { task { id title } }
+  ... on ScheduleChanged { scheduleName scheduleAction reason submittedTask { id title } }
   ${workChangeFields()}`;
 
 export const changeFields = (hasRegistry = true) =>
@@ -46,10 +47,25 @@ function tellReadiness({ worker, readiness, eligibility, previousEligibility: be
   ];
 }
 
+function tellSchedule({ scheduleName, scheduleAction, reason, submittedTask }) {
+  const task = submittedTask ? taskLink(submittedTask) : "a task";
+  const words = {
+    UPDATED: "Edited",
+    FIRED: ["Submitted ", task],
+    TRIGGERED: ["Triggered, and submitted ", task],
+    SKIPPED: "Skipped a time",
+    REFUSED: "Could not submit its task",
+    TOKEN_REVOKED: "Paused itself",
+  };
+  const what = h("span", words[scheduleAction] ?? label(scheduleAction));
+  return [["Schedule ", scheduleLink(scheduleName)], what, muted(said(reason))];
+}
+
 // Each gives what changed, and then the rest.
 const TELLINGS = {
   WorkerChanged: tellWorker,
   ReadinessChanged: tellReadiness,
+  ScheduleChanged: tellSchedule,
   ClaimChanged: ({ claim, claimState }) => [["Claim on ", workerLink(claim.worker)], badge(claimState)],
   // A pool whose driver has failed is still RUNNING, and must not show as green.
   PoolChanged: ({ pool, poolState, reason }) => [

@@ -13,5 +13,7 @@ export const taskLink = (task) => link(hrefOf("tasks", task.id), brief(titleOf(t
 
 export const poolLink = (pool) => link(hrefOf("pools", pool.name), brief(pool.name));
 
+export const scheduleLink = (name) => link(hrefOf("schedules", name), brief(name));
+
 export const delegationLink = ({ id }) =>
   h("a.id", { href: hrefOf("delegations", id), title: id }, shortId(id));

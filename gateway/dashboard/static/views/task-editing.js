@@ -56,7 +56,7 @@ function condition(field, toItems = (list) => list, fromItems = (list) => list) 
   return { ...field, isCondition: true, placeholder: "Any", write, parse, canShow };
 }
 
-const CONDITIONS = [
+export const CONDITIONS = [
   condition({ name: "capabilities", title: "Capabilities", hint: "A worker needs all. Use commas." }),
   condition(
     { name: "workerLabels", key: "labels", title: "Worker's labels", hint: "Such as region=eu, gpu." },

@@ -1,6 +1,6 @@
 // The fields that the forms for tasks share, and how what is typed in them is read.
 
-import { wholeNumber } from "../typed.js";
+import { throttleUses, wholeNumber } from "../typed.js";
 
 const FORMATS = { "": "Text, exactly as typed", JSON: "JSON" };
 const TIME = /^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d(?::\d\d(?:\.\d+)?)?)\s*(Z|[-+]\d\d:\d\d)?)?$/;
@@ -10,6 +10,8 @@ const TITLES = {
   deadline: "The deadline",
   notBefore: "“Not before”",
   title: "The title",
+  fairnessKey: "The fairness key",
+  workspace: "The workspace",
 };
 
 /** Throws the gateway's refusal again, with the form's name for the field that it begins with. */
@@ -26,6 +28,35 @@ export function requiredNumber(text, title, example, least) {
 
 export const priorityOf = (text) => requiredNumber(text, "The priority", 0);
 
+const textOrNull = (text) => text.trim() || null;
+const usesText = (uses) => uses.map(({ name, key }) => (key === null ? name : `${name}=${key}`)).join(", ");
+
+export const FLOW_FIELDS = [
+  {
+    name: "workspace",
+    title: "Workspace",
+    placeholder: "None",
+    hint: "Its runs go to one machine of the pool.",
+    parse: textOrNull,
+  },
+  {
+    name: "fairnessKey",
+    title: "Fairness key",
+    placeholder: "None",
+    hint: "Such as a customer. Keys take turns.",
+    parse: textOrNull,
+  },
+  {
+    name: "throttles",
+    title: "Throttles",
+    placeholder: "None",
+    hint: "Each a name, or name=key. Use commas.",
+    write: usesText,
+    parse: throttleUses,
+    canShow: (uses) => JSON.stringify(throttleUses(usesText(uses))) === JSON.stringify(uses),
+  },
+];
+
 // Numbers go as they were typed. Through a float, 1e999 would become null.
 const exactJson = (text) =>
   JSON.parse(text, (_key, value, { source }) => (typeof value === "number" ? JSON.rawJSON(source) : value));
@@ -38,9 +69,9 @@ function isJsonStructure(text) {
   }
 }
 
-/** A `body`, and its `format`. */
-export function bodyFields(session, title, hint) {
-  const { body = "", format } = session.actions.asking?.draft.touched ?? {};
+/** A `body`, and its `format`, which is `formatAtFirst` until it is touched. */
+export function bodyFields(session, title, hint, formatAtFirst = "") {
+  const { body = "", format = formatAtFirst } = session.actions.asking?.draft.touched ?? {};
   const warning = !format && isJsonStructure(body) && "This goes as text, unless you choose JSON below.";
   return [
     { name: "body", title, hint, warning, rows: 4 },

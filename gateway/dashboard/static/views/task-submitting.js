@@ -4,7 +4,7 @@ import { labelled } from "../parts/controls.js";
 import { taskLink } from "../parts/links.js";
 import { items, labelMatches, labels, orNull } from "../typed.js";
 import { KINDS } from "../words.js";
-import { bodyFields, bodyOf, priorityOf, requiredNumber, throwInPlainWords } from "./task-fields.js";
+import { FLOW_FIELDS, bodyFields, bodyOf, priorityOf, requiredNumber, throwInPlainWords } from "./task-fields.js";
 
 const fields = (session) => [
   { name: "title", title: "Title", hint: "Any reader sees it.", isWide: true },
@@ -15,6 +15,7 @@ const fields = (session) => [
   { name: "priority", title: "Priority", value: "0", hint: "Higher is taken first." },
   { name: "attempts", title: "Attempts", value: "1", hint: "It fails at this many failures." },
   { name: "pool", title: "Pool", placeholder: "None" },
+  ...FLOW_FIELDS,
   { name: "labels", title: "Task's labels", hint: "Such as desk=billing. Separate them by commas." },
 ];
 
@@ -31,6 +32,7 @@ function toInput(typed) {
     priority: priorityOf(typed.priority),
     retry: { maxAttempts: requiredNumber(typed.attempts, "The number of attempts", 1, 1) },
     labels: labels(typed.labels, "The task's labels"),
+    ...Object.fromEntries(FLOW_FIELDS.map(({ name, parse }) => [name, parse(typed[name])])),
   };
 }
 

@@ -18,8 +18,9 @@ import {
 } from "../parts/basics.js";
 import { changeFields, changeList } from "../parts/changes.js";
 import { actionBar } from "../parts/controls.js";
-import { delegationLink, link, poolLink, taskLink, workerLink } from "../parts/links.js";
+import { delegationLink, link, poolLink, scheduleLink, taskLink, workerLink } from "../parts/links.js";
 import { PAGE_AND_ONE, Pager, table } from "../parts/tables.js";
+import { THROTTLE_USE, throttleChips } from "../parts/throttles.js";
 import {
   SELECTOR,
   UNDER_WAY,
@@ -47,6 +48,7 @@ const TASK = `subscription ($id: ID!, $runsAfter: ID, $after: Cursor) { live { t
   id title state priority failures maxAttempts endReason submitter contentVisible body result progress
   createdAt notBefore deadline startedAt endedAt labels { key value } pool { name } ${SELECTOR} ${WAIT}
   timeoutSeconds usage ${AMOUNTS} parent { id task { id title } }
+  fairnessKey throttles ${THROTTLE_USE} workspace schedule { name }
   delegation {
     id worker { id displayName } run { startedAt abortRequested }
     budget ${AMOUNTS} committed ${AMOUNTS}
@@ -89,7 +91,11 @@ const details = (task) =>
     "Open to": [selectorChips(task.selector), matching(task.selector)],
     Priority: String(task.priority),
     Labels: chips(task.labels.map(labelText).map(code)),
+    "Fairness key": said(task.fairnessKey),
+    Throttles: throttleChips(task.throttles),
     Pool: task.pool && poolLink(task.pool),
+    Workspace: said(task.workspace),
+    Schedule: task.schedule && scheduleLink(task.schedule.name),
     Submitted: [when(task.createdAt), muted(" by ", said(task.submitter))],
     "Not before": when(task.notBefore),
     "First taken": when(task.startedAt),
