@@ -31,6 +31,7 @@ _SELECTIONS = {
     "DelegationChanged": "delegation { id } delegationAction delegationState",
     "TaskChanged": "taskId taskAction taskState task { title endReason }",
     "ScheduleChanged": "scheduleName scheduleAction dueAt reason submittedTask { id }",
+    "ThrottleChanged": "throttleName throttleAction key until",
 }
 # Each stream's filtering argument, the type of that, and the changes that it carries.
 _STREAMS = {
@@ -166,5 +167,7 @@ def _summary(topic: str, change: dict[str, Any]) -> tuple[str, str | Text, str |
         case "schedule":
             task = change["submittedTask"]
             return change["scheduleName"], change["scheduleAction"], task["id"] if task else change["reason"]
+        case "throttle":
+            return change["throttleName"], change["throttleAction"], change["key"]
         case _:  # From a newer gateway.
             return "", "changed", None

@@ -15,9 +15,16 @@ from muster.fleet.pools.tunnels.upkeep import TunnelUpkeep
 from muster.fleet.pools.upkeep import Upkeep
 from muster.fleet.rewinding import Rewinder
 from muster.fleet.schedules import firing
-from muster.fleet.work import timers
+from muster.fleet.work import throttles, timers
 from muster.fleet.workers import archiving, heartbeats, recipients
-from muster.model.changes import LeaseChanged, MachineChanged, PoolChanged, TaskChanged
+from muster.model.changes import (
+    LeaseChanged,
+    MachineChanged,
+    PoolChanged,
+    TaskChanged,
+    ThrottleAction,
+    ThrottleChanged,
+)
 from muster.model.work.states import WorkState
 from muster.store.database.doorbell import Doorbell
 from muster.store.database.postgres.writers import evict_stalled_writers
@@ -26,6 +33,7 @@ from muster.store.queries.cascades import HAS_CASCADES
 from muster.store.queries.drains import HAS_DUE_DRAINS
 from muster.store.queries.expiry import HAS_DUE_HOLDS
 from muster.store.queries.schedules import HAS_DUE_SCHEDULES
+from muster.store.queries.throttles import HAS_DUE_BUCKETS
 from muster.store.queries.tunnels import HAS_TUNNELS
 from muster.store.queries.work import HAS_DUE_WORK
 from muster.store.queries.workers import HAS_ANY_DUE_FOR_THE_ARCHIVE, HAS_LAPSED_HEARTBEATS
@@ -34,6 +42,8 @@ from muster.store.writer import Commit
 SWEEP_SECONDS = 0.25
 # A back-off that has run out waits this long at most.
 _TIMER_SECONDS = 0.1
+# A rate loses this share of each second at most.
+_THROTTLE_SECONDS = 0.025
 _EVICT_SECONDS = 2
 # The built-in directory logs its own changes. This poll only mends a switch from a remote one.
 _BUILT_IN_POLL_SECONDS = 24 * 60 * 60
@@ -61,6 +71,7 @@ def _chores(fleet: Fleet, agenda: Agenda) -> list[Chore]:
             Chore("Heartbeat expiry", heartbeats.sweep, SWEEP_SECONDS, agenda.alarm(HAS_LAPSED_HEARTBEATS)),
             Chore("Draining", partial(draining.sweep, fleet), SWEEP_SECONDS, agenda.alarm(HAS_DUE_DRAINS)),
             Chore("Work timers", partial(timers.sweep, fleet), _TIMER_SECONDS, agenda.alarm(HAS_DUE_WORK)),
+            Chore("Throttles", throttles.sweep, _THROTTLE_SECONDS, agenda.alarm(HAS_DUE_BUCKETS)),
             Chore("Cascading", timers.cascade, _TIMER_SECONDS, agenda.alarm(HAS_CASCADES)),
             Chore("Schedules", firing.sweep, SWEEP_SECONDS, agenda.alarm(HAS_DUE_SCHEDULES)),
             Chore("Archiving", archiving.sweep, SWEEP_SECONDS, agenda.alarm(HAS_ANY_DUE_FOR_THE_ARCHIVE)),
@@ -86,6 +97,13 @@ def _delays_a_task(commit: Commit) -> bool:
     )
 
 
+def _times_a_throttle(commit: Commit) -> bool:
+    return any(
+        isinstance(change, ThrottleChanged) and (change.until or change.throttle_action is ThrottleAction.PUT)
+        for change in commit.changes
+    )
+
+
 async def _warn_of_left_machines(fleet: Fleet) -> None:
     with surviving("Listing the machines that were left behind"):
         await copies.warn_of_left_machines(fleet.store)
@@ -97,6 +115,7 @@ async def running(fleet: Fleet) -> AsyncIterator[Duties]:
     agenda = Agenda(fleet.store)
     upkeep_alarms = agenda.alarm(HAS_POOL_WORK), agenda.alarm(HAS_TUNNELS)
     timers_alarm, cascade_alarm = agenda.alarm(HAS_DUE_WORK), agenda.alarm(HAS_CASCADES)
+    throttle_alarm = agenda.alarm(HAS_DUE_BUCKETS)
 
     def wake_upkeep() -> None:
         for alarm in upkeep_alarms:
@@ -108,11 +127,14 @@ async def running(fleet: Fleet) -> AsyncIterator[Duties]:
         if _delays_a_task(commit):
             timers_alarm.set()
             cascade_alarm.set()
+        if _times_a_throttle(commit):
+            throttle_alarm.set()
 
     def hear_ring(tenant: str) -> None:
         fleet.feed.ring(tenant)
         wake_upkeep()
         timers_alarm.set()
+        throttle_alarm.set()
 
     fleet.store.writer.observers.append(hear_commit)
     duties, background = Duties(fleet.store, _chores(fleet, agenda)), Background()

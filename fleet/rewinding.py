@@ -9,19 +9,22 @@ from muster.fleet.background.loops import surviving
 from muster.fleet.claims import slots
 from muster.fleet.pools.ledger import Ledger, renew_lease_alone
 from muster.fleet.schedules.recording import save_schedule
-from muster.fleet.work import load, save
+from muster.fleet.work import buckets, load, save
+from muster.fleet.work.lanes import Lanes
 from muster.fleet.workers import recording
 from muster.model.changes import ScheduleAction
 from muster.model.durations import back_off, milliseconds
 from muster.model.errors import Fault, Refusal
 from muster.model.pools import LeaseState
 from muster.model.records import replace
-from muster.model.work import events
+from muster.model.work import events, throttles
 from muster.store.database.clock import CLOCK_SLACK
 from muster.store.queries import rewinding
 from muster.store.queries.claims import CLAIMS
+from muster.store.queries.lanes import NODES
 from muster.store.queries.pools import LEASES, MACHINES
 from muster.store.queries.schedules import SCHEDULES
+from muster.store.queries.throttles import BUCKETS
 from muster.store.queries.work import WORK
 from muster.store.queries.workers import WORKERS
 from muster.store.transaction import Transaction
@@ -57,6 +60,8 @@ async def _rewind(duty: Duty) -> bool:
         (rewinding.workers_ahead, _rewind_workers),
         (rewinding.work_ahead, _rewind_work),
         (rewinding.schedules_ahead, _rewind_schedules),
+        (rewinding.lanes_ahead, _rewind_lanes),
+        (rewinding.buckets_ahead, _rewind_buckets),
         (rewinding.machines_ahead, _rewind_machines),
         (rewinding.pools_ahead, _rewind_pools),
     ):
@@ -126,6 +131,16 @@ async def _rewind_schedules(names: Sequence[str], tx: Transaction) -> None:
     for schedule in (await tx.get_many(SCHEDULES, names)).values():
         if schedule.planned_at > tx.now:
             save_schedule(tx, schedule.planned(tx.now), ScheduleAction.UPDATED)
+
+
+async def _rewind_lanes(ids: Sequence[str], tx: Transaction) -> None:
+    for lane in (await tx.get_many(NODES, ids)).values():
+        await Lanes.of(tx).lower(lane, (lane.terms.rank, 0))
+
+
+async def _rewind_buckets(ids: Sequence[str], tx: Transaction) -> None:
+    for bucket in (await tx.get_many(BUCKETS, ids)).values():
+        await buckets.review(tx, throttles.rewound(bucket, tx.now))
 
 
 async def _rewind_machines(ids: Sequence[str], tx: Transaction) -> None:

@@ -32,6 +32,7 @@ class Topic(Name):
     DELEGATION = auto()
     TASK = auto()
     SCHEDULE = auto()
+    THROTTLE = auto()
 
 
 class Stamp(NamedTuple):
@@ -267,6 +268,32 @@ class ScheduleChanged(Change):
         return self.entity_id
 
 
+class ThrottleAction(Name):
+    PUT = auto()
+    DELETED = auto()
+    LIMITED = auto()
+    FREED = auto()
+
+
+@record
+class ThrottleChanged(Change):
+    topic = Topic.THROTTLE
+
+    throttle_action: ThrottleAction
+    key: str | None = None
+    until: datetime | None = None
+    selectors: tuple[Selector, ...] | None = None
+    """Those of the freed tasks, so that a gateway knows which polls to wake. None if they are many."""
+
+    @property
+    def extra_bytes(self) -> int:
+        return len(orjson.dumps(self.selectors))
+
+    @property
+    def throttle_name(self) -> str:
+        return self.entity_id
+
+
 @record
 class UnknownChange(Change):
     """From a newer gateway, on a topic that this one lacks. It fills its position and matches nothing."""
@@ -284,6 +311,7 @@ CHANGE_TYPES: dict[Topic, type[Change]] = {
         DelegationChanged,
         TaskChanged,
         ScheduleChanged,
+        ThrottleChanged,
     )
 }
 

@@ -53,6 +53,7 @@ class Limits(Section):
     tools: PositiveInt = 256
     queued_tasks: PositiveInt = 1_000_000
     task_queues: PositiveInt = 10_000
+    throttles: PositiveInt = 1_000
     task_attempts: PositiveInt = 1_000
     schedules: PositiveInt = 100_000
     selector_bytes: PositiveInt = 32 * 1024

@@ -6,13 +6,14 @@ from enum import auto
 from muster.model.eligibility import RefusalCount
 from muster.model.pools import NoCapacityReason
 from muster.model.records import Name, record
-from muster.model.work.records import Work
+from muster.model.work.records import ThrottleUse, Work
 
 
 class WaitReason(Name):
     """In order of precedence."""
 
     NOT_DUE = auto()
+    THROTTLED = auto()
     NO_MATCHING_WORKER = auto()
     NO_ELIGIBLE_WORKER = auto()
     NO_MACHINE = auto()
@@ -29,6 +30,7 @@ class Wait:
     worker_id: str | None = None
     """The only worker that may take it now."""
     reserved_until: datetime | None = None
+    throttle: ThrottleUse | None = None
 
 
 @record

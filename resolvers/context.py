@@ -10,6 +10,7 @@ from muster.fleet.pools import queue as pool_queue
 from muster.fleet.pools import reading as pool_reading
 from muster.fleet.schedules.reading import ScheduleReader
 from muster.fleet.wakeups.waiters import Parking, unattended
+from muster.fleet.work import throttles
 from muster.fleet.workers import reading as worker_reading
 from muster.model import permissions
 from muster.model.callers import Scope
@@ -24,7 +25,8 @@ from muster.model.selectors import Selector
 from muster.model.spend import Spend
 from muster.model.subjects import Definition
 from muster.model.tunnels import Tunnel
-from muster.model.work.records import Run
+from muster.model.work.records import Run, ThrottleUse
+from muster.model.work.throttles import Bucket
 from muster.model.workers import Worker, WorkerStats
 from muster.schema.loaders import Loaders
 from muster.subjects import catalogue
@@ -50,6 +52,9 @@ class Context(ScheduleReader, Loaders):
 
     def eligibility_at(self, worker_id: str, time: datetime) -> Awaitable[Eligibility | None]:
         return worker_reading.eligibility_at(self.fleet, self.tenant, worker_id, time)
+
+    def bucket(self, use: ThrottleUse) -> Awaitable[Bucket]:
+        return throttles.bucket(self.fleet, self.tenant, use)
 
     def pool(self, name: str) -> Awaitable[Pool | None]:
         return pool_reading.pool(self.fleet, self.tenant, name)

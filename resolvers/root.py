@@ -13,6 +13,7 @@ from muster.resolvers.pools import PoolMutation, PoolQuery, PoolSubscription
 from muster.resolvers.schedules import ScheduleMutation, ScheduleQuery
 from muster.resolvers.subjects import SubjectMutation, SubjectQuery
 from muster.resolvers.tasks import TaskMutation, TaskQuery, TaskSubscription
+from muster.resolvers.throttles import ThrottleMutation, ThrottleQuery
 from muster.resolvers.tokens import TokenMutation, TokenQuery, WorkerTokenMutation
 from muster.resolvers.workers import WorkerMutation, WorkerQuery, WorkerSubscription
 from muster.schema.dispatch.changes import ClaimChanged, DelegationChanged
@@ -22,6 +23,7 @@ from muster.schema.pools.types import NoCapacity
 from muster.schema.scalars import SCALARS
 from muster.schema.schedules.types import ScheduleChanged
 from muster.schema.strawberry_adapter import SchemaWithoutRegistry
+from muster.schema.tasks.throttles import ThrottleChanged
 from muster.schema.workers.changes import WorkerChanged
 from muster.schema.workers.eligibility import Refused
 
@@ -48,7 +50,7 @@ _ALWAYS = _Part(
     ),
 )
 _REGISTRY = _Part(
-    (WorkerQuery, SubjectQuery, ClaimQuery, DelegationQuery, TaskQuery, ScheduleQuery),
+    (WorkerQuery, SubjectQuery, ClaimQuery, DelegationQuery, TaskQuery, ThrottleQuery, ScheduleQuery),
     (
         WorkerMutation,
         ManyWorkersMutation,
@@ -58,6 +60,7 @@ _REGISTRY = _Part(
         WorkerTokenMutation,
         TaskMutation,
         ScheduleMutation,
+        ThrottleMutation,
     ),
     (WorkerSubscription, TaskSubscription),
     (
@@ -68,6 +71,7 @@ _REGISTRY = _Part(
         ClaimChanged,
         DelegationChanged,
         ScheduleChanged,
+        ThrottleChanged,
     ),
 )
 

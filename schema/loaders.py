@@ -21,8 +21,9 @@ from muster.model.waits import ChildWait, Wait
 from muster.model.work.delegations import Delegation
 from muster.model.work.impact import Impact
 from muster.model.work.lists import QueueSummary
-from muster.model.work.records import Message, Run, Work
+from muster.model.work.records import Message, Run, ThrottleUse, Work
 from muster.model.work.saved_steps import Step
+from muster.model.work.throttles import Bucket
 from muster.model.workers import Worker, WorkerStats
 
 
@@ -91,6 +92,8 @@ class Loaders(Protocol):
     def children(self, task: Work, first: int, after: str | None) -> Awaitable[Page[Work]]: ...
 
     def waiting_on(self, work: Work) -> Awaitable[Wait | None]: ...
+
+    def bucket(self, use: ThrottleUse) -> Awaitable[Bucket]: ...
 
     def waiting_for(self, work: Work, first: int) -> Awaitable[ChildWait | None]: ...
 

@@ -22,14 +22,19 @@ class ThrottleUse:
 class Wait:
     reason: waits.WaitReason = about("The first that holds.")
     since: datetime = about("When this wait for a run began, whatever its reasons have been.")
-    until: datetime | None = about("When it falls due. Null unless NOT_DUE.")
+    until: datetime | None = about(
+        "When it falls due if NOT_DUE, or when a rate has room if THROTTLED. Or null."
+    )
+    throttle: ThrottleUse | None = about(
+        "Of those that hold it back, the one that will longest. Null unless THROTTLED."
+    )
     refusals: list[RefusalCount] = about("The matching workers that cannot bid, by reason.")
     no_capacity: NoCapacityReason | None = about(
         "Why its pool has no slot. ACQUIRE_TIMEOUT means that it is full. Null unless NO_MACHINE."
     )
     reserved_until: datetime | None = about("Until when a task is kept for `worker`. Null: it is not.")
 
-    @resolved(Worker | None, "The only worker that may take it now. Null: any that matches, or NOT_DUE.")
+    @resolved(Worker | None, "The only worker that may take it now. Null: any that matches, or none.")
     @staticmethod
     def worker(root: waits.Wait, info: Info) -> Awaitable[object] | None:
         return info.context.worker(root.worker_id) if root.worker_id else None

@@ -54,9 +54,11 @@ class Records(Generic[R]):
         self.page = lru_cache(maxsize=256)(self._page)
         self.update = table.update().where(self.has_key(lambda name: sa.bindparam(name, type_=sa.Text)))
         if len(keys) == 1:
-            self.select_by_keys = self.select_everywhere.where(has_one_of_keys(keys[0], TENANT, "keys"))
+            by_keys = has_one_of_keys(keys[0], TENANT, "keys")
         else:
-            self.select_by_keys = self.select.where(one_of(keys[0], "keys"))
+            by_keys = self.in_tenant & one_of(keys[0], "keys")
+        self.select_by_keys = self.select_everywhere.where(by_keys)
+        self.delete_by_keys = table.delete().where(by_keys)
 
     def has_key(self, value_of: Callable[[str], sa.ColumnElement[Any]]) -> Condition:
         """`value_of` is asked for each of the `key_parameters`."""

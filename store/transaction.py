@@ -131,6 +131,13 @@ class Transaction(ConnectedReader):
         self.writes += 1
         return record
 
+    def remove(self, records: Records[R], key: str) -> None:
+        """For a key that this transaction has read."""
+        cache = self._cache[records]
+        self._unsent[records].setdefault(key, cache[key])
+        cache[key] = None
+        self.writes += 1
+
     def defer(self, statement: sa.UpdateBase, parameters: Mapping[str, object]) -> None:
         """Runs a statement with the next flush, together with its other uses, in order of first use."""
         self._statements[statement].append(parameters)
@@ -181,14 +188,18 @@ class Transaction(ConnectedReader):
             await self.connection.execute_many(statement, uses)
 
     async def _send(self, records: Records[R], stored: dict[Any, R | None]) -> None:
-        inserts = []
+        inserts, removed = [], []
         updates: dict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
         for key, before in stored.items():
             record = self._cache[records][key]
-            if before is None:
+            if record is None:
+                removed += [key] if before else []
+            elif before is None:
                 inserts.append({"tenant": self.tenant, **records.columns(record)})
             elif changed := records.changed_columns(before, record):
                 updates[tuple(changed)].append(records.key_parameters(record) | changed)
+        if removed:
+            await self.connection.execute(records.delete_by_keys, {TENANT.key: self.tenant, "keys": removed})
         # Updates go first: one may free a unique value that an insert takes.
         for rows in updates.values():
             await setwise.update(self.connection, records, self.tenant, rows)

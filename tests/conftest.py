@@ -14,7 +14,7 @@ import pytest
 from muster.cli import main
 
 # Must come before the helpers are imported, so that their assertions show values too.
-pytest.register_assert_rewrite("tests.support", "tests.tasks.naive")
+pytest.register_assert_rewrite("tests.support", "tests.tasks.naive", "tests.flow.naive")
 
 from tests.support.databases import Databases  # noqa: E402
 from tests.support.gateway import EmbeddedGateway, Gateway  # noqa: E402
@@ -40,6 +40,7 @@ HEAVY_ON_POSTGRES = [
     "delegations/test_invariants.py",
     "examples",
     "execution/test_equivalence.py",
+    "flow/test_invariants.py",
     "robustness/test_awkward_input.py",
     "tasks/test_invariants.py",
 ]

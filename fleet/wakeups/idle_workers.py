@@ -2,7 +2,8 @@
 
 from datetime import datetime
 
-from muster.model.changes import ClaimChanged, TaskChanged
+from muster.fleet.wakeups.wakeup import Notice
+from muster.model.changes import ClaimChanged
 from muster.model.claims import ClaimState
 from muster.model.cursors import Cursor
 from muster.model.records import replace
@@ -46,14 +47,13 @@ class IdleWorkers:
                 last_claimed_at=change.at if is_won else worker.last_claimed_at,
             )
 
-    def could_take(self, worker_id: str, news: TaskChanged) -> bool:
+    def could_take(self, worker_id: str, news: Notice) -> bool:
         worker = self._workers.get(worker_id)
-        if worker is None or not worker.eligibility.can_bid or news.selector is None:
+        if worker is None or not worker.eligibility.can_bid:
             return False
         return worker_id == news.reserved_for if news.reserved_for else news.selector.admits(worker)
 
-    def able_to_take(self, news: TaskChanged) -> list[str]:
-        assert news.selector is not None
+    def able_to_take(self, news: Notice) -> list[str]:
         near = [news.reserved_for] if news.reserved_for else self._candidates(news.selector)
         return [worker_id for worker_id in near if self.could_take(worker_id, news)]
 

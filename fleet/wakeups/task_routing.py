@@ -5,8 +5,9 @@ from collections.abc import Collection, Container, Iterable, Mapping
 
 from muster.fleet.wakeups.idle_workers import IdleWorkers
 from muster.fleet.wakeups.wakeup import Notice, WaitKey, Wakeup, polls_of
-from muster.model.changes import TaskChanged
+from muster.model.changes import TaskChanged, ThrottleChanged
 from muster.model.cursors import Cursor
+from muster.model.work.records import digest
 
 
 class TaskRouter:
@@ -16,7 +17,7 @@ class TaskRouter:
         """`placed` holds the tasks for which a poll already has a place in a pool."""
         self._queues, self._placed, self._idle = queues, placed, idle
         self._told: dict[str, Wakeup] = {}
-        """By task."""
+        """By notice."""
         self.newest_at = 0
         """The position of the last task that was offered."""
 
@@ -24,9 +25,28 @@ class TaskRouter:
         for change in newest:
             if change.task_id in self._told:
                 self._untell(change.task_id)
-        offered = [change for change in newest if change.selector and change.task_id not in self._placed]
-        self.newest_at = max([self.newest_at, *(change.cursor.position for change in offered)])
-        self._offer(map(Notice, offered))
+        self._announce(
+            [
+                Notice(change.task_id, change.cursor.position, change.selector, change.reserved_for)
+                for change in newest
+                if change.selector and change.task_id not in self._placed
+            ]
+        )
+
+    def hear_freed(self, freed: Iterable[ThrottleChanged]) -> None:
+        """Nobody takes such a notice by its id, so it goes on from poll to poll until one finds nothing."""
+        notices = {
+            digest((change.entity_id, change.key, selector)): (change.cursor.position, selector)
+            for change in freed
+            for selector in change.selectors or ()
+        }
+        for notice_id in notices.keys() & self._told.keys():
+            self._untell(notice_id)
+        self._announce([Notice(notice_id, *news) for notice_id, news in notices.items()])
+
+    def _announce(self, notices: list[Notice]) -> None:
+        self.newest_at = max([self.newest_at, *(notice.position for notice in notices)])
+        self._offer(notices)
 
     def took(self, wakeup: Wakeup, work_id: str) -> None:
         other = self._told.get(work_id)
@@ -38,24 +58,19 @@ class TaskRouter:
             each for each in wakeup.notices.values() if self._could_take(other.wait_key.entity_id, each)
         )
         if other is not wakeup and (own := next(swappable, None)):
-            self._tell(other, self._untell(own.task_id))
+            self._tell(other, self._untell(own.id))
 
     def looked(self, wakeup: Wakeup, barred: Container[str], at: Cursor) -> None:
         """This poll got no task. Offers other polls the tasks that it cannot take, or has no place for."""
         worker_id = wakeup.wait_key.entity_id
-        seen = [
-            notice.task_id for notice in wakeup.notices.values() if notice.news.cursor.position <= at.position
-        ]
+        seen = [notice.id for notice in wakeup.notices.values() if notice.position <= at.position]
         notices = [
-            notice.without(worker_id) if notice.task_id in barred else notice
-            for notice in map(self._untell, seen)
+            notice.without(worker_id) if notice.id in barred else notice for notice in map(self._untell, seen)
         ]
         self._offer([notice for notice in notices if not self._could_take(worker_id, notice)])
         if wakeup.place:
             unplaced = [
-                notice
-                for notice in notices
-                if notice.task_id not in self._placed and notice.task_id not in self._told
+                notice for notice in notices if notice.id not in self._placed and notice.id not in self._told
             ]
             self._offer(unplaced, placeless=True)
 
@@ -63,19 +78,19 @@ class TaskRouter:
         self._offer([self._untell(task_id) for task_id in list(wakeup.notices)])
 
     def _could_take(self, worker_id: str, notice: Notice) -> bool:
-        return worker_id not in notice.barred_workers and self._idle.could_take(worker_id, notice.news)
+        return worker_id not in notice.barred_workers and self._idle.could_take(worker_id, notice)
 
     def _offer(self, notices: Iterable[Notice], *, placeless: bool = False) -> None:
         """A task for which no poll is left is dropped: each that may take it is about to look anyway."""
         groups: dict[object, list[Notice]] = {}
         for notice in notices:
-            groups.setdefault(
-                (notice.news.selector, notice.news.reserved_for, notice.barred_workers), []
-            ).append(notice)
+            groups.setdefault((notice.selector, notice.reserved_for, notice.barred_workers), []).append(
+                notice
+            )
         for alike in groups.values():
             wakeups = [
                 (wakeup.place is not None, self._idle.rank(worker_id, promised), number, wakeup)
-                for worker_id in self._idle.able_to_take(alike[0].news)
+                for worker_id in self._idle.able_to_take(alike[0])
                 if worker_id not in alike[0].barred_workers
                 for number, (promised, wakeup) in enumerate(self._sleeping_polls(worker_id))
                 if not (placeless and wakeup.place)
@@ -90,7 +105,7 @@ class TaskRouter:
         return enumerate(idle, sum(bool(wakeup.notices) for wakeup in wakeups))
 
     def _tell(self, wakeup: Wakeup, notice: Notice) -> None:
-        wakeup.notices[notice.task_id], self._told[notice.task_id] = notice, wakeup
+        wakeup.notices[notice.id], self._told[notice.id] = notice, wakeup
         wakeup.offer()
 
     def _untell(self, task_id: str) -> Notice:

@@ -20,6 +20,8 @@ from muster.model.changes import (
     PoolChanged,
     ReadinessChanged,
     TaskChanged,
+    ThrottleAction,
+    ThrottleChanged,
     WorkerChanged,
 )
 from muster.model.claims import ClaimState
@@ -127,6 +129,7 @@ class WaitQueues:
         workers_by_news: dict[str, str] = {}
         pools: dict[str, int] = {}
         tasks: dict[str, TaskChanged] = {}
+        freed: list[ThrottleChanged] = []
         for change in changes:
             self._heard_up_to = change.cursor.position
             for wakeup in self._all_concerned_by(change):
@@ -138,15 +141,23 @@ class WaitQueues:
                 self._unbar(change)
             elif isinstance(change, TaskChanged):
                 tasks[change.task_id] = change
+            elif isinstance(change, ThrottleChanged) and change.throttle_action is ThrottleAction.FREED:
+                freed.append(change)
             if worker_id := _worker_with_news(change):
                 workers_by_news[change.entity_id] = worker_id
             pools |= dict.fromkeys(self._pools_with_news(change), change.cursor.position)
         for worker_id in workers_by_news.values():
             self._offer_one(polls_of(worker_id))
         self._router.hear(tasks.values())
+        self._hear_freed(freed)
         self._freed_at |= pools
         for pool in pools:
             self._offer_pool(pool)
+
+    def _hear_freed(self, freed: list[ThrottleChanged]) -> None:
+        self._router.hear_freed(freed)
+        if not all(change.selectors for change in freed):
+            self.recheck()
 
     def recheck(self) -> None:
         for wait_key in self._queues:

@@ -3,8 +3,9 @@
 import asyncio
 from typing import NamedTuple
 
-from muster.model.changes import TaskChanged, Topic
+from muster.model.changes import Topic
 from muster.model.pools import Lease
+from muster.model.selectors import Selector
 
 
 class WaitKey(NamedTuple):
@@ -18,18 +19,18 @@ def polls_of(worker_id: str) -> WaitKey:
 
 
 class Notice(NamedTuple):
-    """The news of a queued task, as it passes from poll to poll."""
+    """The news of a queued task, or of tasks that a throttle has freed, as it passes from poll to poll."""
 
-    news: TaskChanged
+    id: str
+    """The task's, or one for the throttle's key and the selector."""
+    position: int
+    selector: Selector
+    reserved_for: str | None = None
     barred_workers: frozenset[str] = frozenset()
     """Those that have looked, and may not take the task yet."""
 
-    @property
-    def task_id(self) -> str:
-        return self.news.task_id
-
     def without(self, worker_id: str) -> "Notice":
-        return Notice(self.news, self.barred_workers | {worker_id})
+        return self._replace(barred_workers=self.barred_workers | {worker_id})
 
 
 class Wakeup:

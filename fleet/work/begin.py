@@ -1,6 +1,7 @@
 """One attempt to take work. The eligibility, the slot, the machine and the work are taken in one commit."""
 
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -8,7 +9,8 @@ from muster.fleet import tokens
 from muster.fleet.claims import slots
 from muster.fleet.idempotency import conflict
 from muster.fleet.pools.ledger import NoMachine
-from muster.fleet.work import checks, load, save
+from muster.fleet.work import buckets, checks, choosing, load, queues, save
+from muster.fleet.work.choosing import Choosing, Unfinished
 from muster.fleet.work.offers import Offers
 from muster.fleet.work.places import Place
 from muster.fleet.work.read import Held
@@ -70,6 +72,8 @@ class NoRun:
     place: Lease | None = None
     retry_after: timedelta | None = None
     """When to look again unprompted, as when a pool will retry its driver, which it does not log."""
+    is_unfinished: bool = False
+    """Whether the look broke off, and must go on in another command."""
 
 
 def _run_ids_by_key(_tx: Transaction) -> dict[str, str | None]:
@@ -86,7 +90,11 @@ async def runs_begun_by(tx: Transaction, keys: list[str]) -> dict[str, str | Non
 async def prepare(tx: Transaction, worker_ids: list[str]) -> None:
     """Reads, once for a whole commit, what its attempts will need."""
     workers = await tx.get_many(WORKERS, worker_ids)
-    foreseen = await Offers.of(tx).prepare([workers[each] for each in worker_ids if each in workers])
+    takers = [workers[each] for each in worker_ids if each in workers]
+    foreseen = await Offers.of(tx).prepare(takers)
+    if await queues.has_lanes(tx):
+        # Each taker may have to pass one lane, whose throttle the take before it has filled.
+        foreseen += (await choosing.read_ahead(tx, takers, 2 * len(takers)))[: len(takers)]
     await load.work(tx, [offer.id for offer in foreseen])
 
 
@@ -104,39 +112,44 @@ async def attempt(begin: Begin, seen: Observations, place: Place, tx: Transactio
     if not worker.eligibility.can_bid:
         await place.give_up(tx)
         return NoRun(worker, slots.refused(worker))
-    for _ in range(_MOST_LOOKS):
-        if outcome := await _take_the_best(tx, begin, worker, named, place):
-            return outcome
-        named = named and await tx.require(WORK, named.id)
+    with suppress(Unfinished):
+        for _ in range(_MOST_LOOKS):
+            if outcome := await _take_the_best(tx, begin, worker, named, place):
+                return outcome
+            named = named and await tx.require(WORK, named.id)
     await place.give_up(tx)
-    return NoRun(worker, retry_after=timedelta())
+    return NoRun(worker, is_unfinished=True)
 
 
 async def _take_the_best(
     tx: Transaction, begin: Begin, worker: Worker, named: Work | None, place: Place
 ) -> Begun | NoRun | None:
     """None where it had to take a task out of line, and must look again."""
-    nothing, wanted = NoRun(worker), None
-    closed_pools: set[str] = set()
-    async for offer in _only(named, worker) if named else Offers.of(tx).for_worker(worker, closed_pools):
+    nothing, wanted, look = NoRun(worker), None, Choosing(tx, worker)
+    async for offer in _only(named, worker) if named else look.offers():
         if offer.id in nothing.barred:
             continue
         if offer.pool_name and await place.is_held_by_another(tx, offer):
             nothing.full_pools.setdefault(offer.pool_name, offer.arrival)
+            look.leave_to_another()
             continue
         work = await tx.require(WORK, offer.id)
-        if work.reserved_until and not work.selector.admits(worker):
+        hold = await buckets.hold_on(tx, work.throttles)
+        if work.reserved_until and (hold or not work.selector.admits(worker)):
             await save.apply(tx, work.id, events.Unreserve())
             return None
+        if hold:  # Only a task that was asked for by name comes this far.
+            nothing.retry_after = hold.until - tx.now if hold.until else timedelta()
+            continue
         # All that the worker may not take is noted at once, which spares reading each.
         suspects = await queries.suspects(tx) if crash_loops.is_suspect(work) else []
         if barred := crash_loops.barred_for(worker.id, suspects):
             nothing.barred = barred
             continue
         try:
-            return await _take(tx, begin, worker, work, place)
+            return await _take(tx, begin, worker, work, place, look)
         except NoMachine as full:
-            closed_pools.add(str(offer.pool_name))
+            look.closed.add(str(offer.pool_name))
             nothing.full_pools.setdefault(str(offer.pool_name), offer.arrival)
             if full.error.reason is NoCapacityReason.ACQUIRE_TIMEOUT:
                 wanted = wanted or offer
@@ -147,7 +160,7 @@ async def _take_the_best(
 
 
 async def _only(work: Work, worker: Worker) -> AsyncIterator[Offer]:
-    if work.line and work.line in (work.queue_id, line_of(worker.id)):
+    if work.line and (work.line == line_of(worker.id) or (work.is_task and not work.reserved_until)):
         yield Offer.of(work)
 
 
@@ -185,13 +198,16 @@ async def _named_task(tx: Transaction, worker: Worker, task_id: str) -> Work:
     return task
 
 
-async def _take(tx: Transaction, begin: Begin, worker: Worker, work: Work, place: Place) -> Begun:
+async def _take(
+    tx: Transaction, begin: Begin, worker: Worker, work: Work, place: Place, look: Choosing
+) -> Begun:
     """Raises `NoMachine`, having taken nothing."""
     holder, pool, run_id = begin.caller.principal, work.pool_name, Prefix.RUN.new_id()
     pin = worker.definition if work.is_task or begin.definition else work.definition
     own_place = await place.lease_in(tx, pool)
     claim = await slots.take(tx, worker, holder, begin.ttl_seconds, pool, pin, run_id, own_place)
     await place.give_up(tx)
+    await look.end_turn(work)
     take = events.Take(claim, begin.key, begin.request, begin.max_messages, begin.one_input)
     work = await save.apply(tx, work.id, take)
     tx.working_copy(_run_ids_by_key)[begin.key] = run_id

@@ -1,11 +1,12 @@
 """Fetches set-wise what commands will get one by one, so that a commit's statements do not multiply."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
-from muster.fleet.work import queues
+from muster.fleet.work import buckets, queues
+from muster.fleet.work.lanes import Lanes
 from muster.model.work import events
 from muster.model.work.draft import PAGE_MESSAGES
-from muster.model.work.records import Message, Work
+from muster.model.work.records import Message, Terms, Work
 from muster.model.work.states import Finish
 from muster.store.queries import work as queries
 from muster.store.queries.claims import CLAIMS
@@ -16,8 +17,18 @@ from muster.store.transaction import Transaction
 
 
 async def work(tx: Transaction, work_ids: Iterable[str]) -> None:
-    """With its queue, which any step may make it join or leave."""
-    await queues.load(tx, await _with_parents(tx, work_ids))
+    """With its queue and its lane, which any step may make it join or leave."""
+    family = await _with_parents(tx, work_ids)
+    await queues.load(tx, family)
+    await lanes(tx, [each.terms for each in family if each.has_own_terms])
+
+
+async def lanes(tx: Transaction, wanted: Collection[Terms]) -> None:
+    if wanted:
+        uses = {use for terms in wanted for use in terms.throttles}
+        await buckets.load(tx, uses)
+        await buckets.load_held(tx, [use.id for use in uses])
+        await Lanes.of(tx).load(wanted)
 
 
 async def runs(tx: Transaction, run_ids: Iterable[str]) -> None:

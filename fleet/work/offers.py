@@ -6,7 +6,7 @@ taking work does not grow with the backlog, and work that nobody matches is in n
 
 import heapq
 from collections import Counter
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Container, Sequence
 from itertools import islice
 
 from muster.fleet.work.queues import Queues
@@ -23,7 +23,7 @@ class Offers:
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
         self._queues = Queues.of(tx)
-        self._fronts: dict[str, Front] = {}
+        self._fronts: dict[str, Front[Offer]] = {}
 
     @classmethod
     def of(cls, tx: Transaction) -> "Offers":
@@ -35,7 +35,7 @@ class Offers:
         # N takers take at most N offers, so each needs only the N of its lines that have the best heads.
         lines = [heapq.nsmallest(len(takers), filter(self._has_offers, each), self._head) for each in lines]
         demand = Counter(line for each in lines for line in each)
-        shallow = [line for line, count in demand.items() if self._is_shallower_than(line, count + 1)]
+        shallow = [line for line, count in demand.items() if self._fronts[line].lacks(count + 1)]
         await self._read(shallow, 1 + max(demand.values(), default=0))
 
         foreseen: dict[Offer, None] = {}
@@ -68,6 +68,21 @@ class Offers:
                 return
             next_best = heads[0][0].bound if heads else NO_OFFER
             await self._queues.read_more(self._queues.unread_before(worker, next_best))
+
+    def front(self, line: str) -> Front[Offer] | None:
+        return self._fronts.get(line)
+
+    async def read(self, lines: Sequence[str], depth: int) -> list[Front[Offer]]:
+        unread = [each for each in lines if each not in self._fronts or self._fronts[each].lacks(depth)]
+        await self._read(unread, depth)
+        return [self._fronts[line] for line in lines]
+
+    async def first(self, line: str, but: Container[str]) -> Offer | None:
+        await self._read([] if line in self._fronts else [line], 2)
+        place = 0
+        while (offer := await self._at(line, place)) and offer.id in but:
+            place += 1
+        return offer
 
     def move(self, before: Work | None, work: Work) -> None:
         if before and before.line in self._fronts:
@@ -104,18 +119,15 @@ class Offers:
         return self._head(line).bound if self._has_offers(line) else NO_OFFER
 
     def _has_offers(self, line: str) -> bool:
-        return bool(self._fronts[line].offers)
+        return bool(self._fronts[line].entries)
 
     def _head(self, line: str) -> Offer:
-        return self._fronts[line].offers[0]
-
-    def _is_shallower_than(self, line: str, depth: int) -> bool:
-        return not self._fronts[line].is_whole and len(self._fronts[line].offers) < depth
+        return self._fronts[line].entries[0]
 
     async def _at(self, line: str, place: int) -> Offer | None:
-        if self._is_shallower_than(line, place + 1):
+        if self._fronts[line].lacks(place + 1):
             await self._read([line], 4 * (place + 1))
-        offers = self._fronts[line].offers
+        offers = self._fronts[line].entries
         return offers[place] if place < len(offers) else None
 
     async def _read(self, lines: Collection[str], depth: int) -> None:

@@ -23,7 +23,7 @@ from muster.model.worker_requests import check_pin
 from muster.store.queries.pools import LEASES
 from muster.store.writer import Committed, Need
 
-# A poll for one task is in no worker's wait queue, so it hears nothing of its worker or its pool.
+# A poll for one task is in no worker's wait queue, so it hears nothing of its worker, pool or throttles.
 _NAMED_TASK_SECONDS = 1
 
 
@@ -85,6 +85,12 @@ class _Poll:
         self._place_id: str | None = None
 
     async def attempt(self, *, may_hold: bool) -> Committed[Begun | NoRun]:
+        while True:
+            committed = await self._look(may_hold=may_hold)
+            if isinstance(committed.value, Begun) or not committed.value.is_unfinished:
+                return committed
+
+    async def _look(self, *, may_hold: bool) -> Committed[Begun | NoRun]:
         request = self._begin
         seen = await reading.observe_for_write(self._fleet, self._tenant, request.worker_id)
         needs: list[Need] = [(begin.runs_begun_by, request.key), (begin.prepare, request.worker_id)]
@@ -118,9 +124,9 @@ class _Poll:
             self._abandon_place()
 
     def _longest_sleep(self, nothing: NoRun) -> float:
-        if self._begin.task_id:
-            return _NAMED_TASK_SECONDS
         retry = max(nothing.retry_after.total_seconds(), 0.1) if nothing.retry_after is not None else math.inf
+        if self._begin.task_id:
+            return min(retry, _NAMED_TASK_SECONDS)
         return min(retry, places.RENEW_SECONDS if nothing.place else math.inf)
 
     def _abandon_place(self) -> None:

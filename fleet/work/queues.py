@@ -65,6 +65,15 @@ async def move(tx: Transaction, before: Work | None, work: Work) -> None:
         await Queues.of(tx).offer(work)
 
 
+async def has_lanes(tx: Transaction) -> bool:
+    return (await _size(tx)).lanes > 0
+
+
+async def count_lanes(tx: Transaction, change: int) -> None:
+    size = await _size(tx)
+    tx.put(BACKLOG_SIZES, replace(size, lanes=size.lanes + change))
+
+
 async def _count(tx: Transaction, task: Work, change: int) -> None:
     size = await _size(tx)
     queue = await tx.get(QUEUES, task.queue_id) or await Queues.of(tx).create_for(task)
@@ -118,7 +127,7 @@ class Queues:
                 anchors.set_bound(self._tx, await self._tx.require(QUEUES, queue_id), bound)
 
     async def read_for(self, workers: Collection[Worker]) -> None:
-        if unread := {anchor for each in workers for anchor in self._anchors_of(each)} - self._pages.keys():
+        if unread := {anchor for each in workers for anchor in self.anchors_of(each)} - self._pages.keys():
             await self._read(unread, _FIRST_PAGE + 2 * len(workers))
 
     async def read_more(self, at: Collection[str]) -> None:
@@ -131,19 +140,19 @@ class Queues:
     def matching(self, worker: Worker) -> list[TaskQueue]:
         """Among those read so far."""
         return [
-            each for each in self.read_at(self._anchors_of(worker)).values() if each.selector.admits(worker)
+            each for each in self.read_at(self.anchors_of(worker)).values() if each.selector.admits(worker)
         ]
 
     def horizon(self, worker: Worker) -> Bound:
         """Whatever the worker could take before this is in a queue that has been read."""
-        return min(self._pages[anchor].horizon for anchor in self._anchors_of(worker))
+        return min(self._pages[anchor].horizon for anchor in self.anchors_of(worker))
 
     def unread_before(self, worker: Worker, bound: Bound) -> list[str]:
         """The worker's anchors whose unread queues may have a task as good as this."""
-        horizons = ((anchor, self._pages[anchor].horizon) for anchor in self._anchors_of(worker))
+        horizons = ((anchor, self._pages[anchor].horizon) for anchor in self.anchors_of(worker))
         return [anchor for anchor, horizon in horizons if horizon <= bound and horizon != NO_OFFER]
 
-    def _anchors_of(self, worker: Worker) -> tuple[str, ...]:
+    def anchors_of(self, worker: Worker) -> tuple[str, ...]:
         version = worker.id, worker.record_version  # Any change to its traits moves that.
         if (known := self._anchors_by_worker.get(version)) is None:
             known = self._anchors_by_worker[version] = anchors_of(traits_of(worker))

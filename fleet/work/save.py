@@ -3,7 +3,8 @@
 import asyncio
 import random
 
-from muster.fleet.work import load, queues
+from muster.fleet.work import buckets, load, queues
+from muster.fleet.work.lanes import Lanes
 from muster.fleet.work.offers import Offers
 from muster.fleet.workers import recording
 from muster.model.changes import Change, DelegationAction, DelegationChanged, TaskAction, TaskChanged
@@ -86,6 +87,15 @@ async def _save(tx: Transaction, before: Work | None, work: Work, changes: Chang
         tx.put(UPDATES, changes.update)
     for entry in changes.entries:
         tx.log(_change(tx, work, entry))
+    if work is not before and work.has_own_terms:
+        await _move_in_lanes(tx, before, work)
+
+
+async def _move_in_lanes(tx: Transaction, before: Work | None, work: Work) -> None:
+    opened = await Lanes.of(tx).move(before, work)
+    await buckets.count(tx, before, work)
+    if opened:
+        await buckets.set_aside(tx, opened)
 
 
 def _change(tx: Transaction, work: Work, entry: Entry) -> Change:

@@ -7,7 +7,7 @@ from muster.fleet.claims import slots
 from muster.fleet.fleet import Fleet
 from muster.fleet.idempotency import IdempotencyKey
 from muster.fleet.pools.ledger import no_such_pool
-from muster.fleet.work import checks, load, queues, save
+from muster.fleet.work import checks, load, queues, save, throttles
 from muster.fleet.work.steer import Receipt, receipt
 from muster.fleet.workers import recording
 from muster.model.budgets import Amounts, BudgetScope, Grant, check_reservation
@@ -81,6 +81,8 @@ async def submit_task(fleet: Fleet, caller: Caller, submit: Submit) -> Committed
 
     needs: list[Need] = [(queues.prepare, (request.selector, request.pool))]
     needs.append((load.runs, parent_run_id) if parent_run_id else once.need)
+    if terms := request.own_terms(caller.principal):
+        needs.append((load.lanes, terms))
     if request.pool:
         needs.append((POOLS, request.pool))
     return await fleet.store.write(caller, command, needs)
@@ -143,6 +145,7 @@ async def _new_task(
         fairness_key=request.fairness_key,
         throttles=request.throttles,
     )
+    await throttles.check_known(tx, task.throttles)
     await queues.check_room(limits, tx, task, is_new=True)
     return task
 

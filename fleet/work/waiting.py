@@ -5,15 +5,18 @@ from collections import Counter
 
 from muster.fleet.fleet import Fleet
 from muster.fleet.pools import reading as pool_reading
+from muster.fleet.work import throttles
 from muster.fleet.workers import reading as worker_reading
 from muster.model.eligibility import RefusalCount, RefusalReason
 from muster.model.records import replace
 from muster.model.selectors import Selector
 from muster.model.waits import ChildWait, Wait, WaitReason
 from muster.model.work import crash_loops
-from muster.model.work.records import Work
+from muster.model.work.records import ThrottleUse, Work
 from muster.model.work.states import WorkState
+from muster.model.work.throttles import Hold, hold_of, longest
 from muster.model.workers import Worker
+from muster.store.queries.throttles import THROTTLES
 from muster.store.queries.work import awaited_children, suspects
 
 
@@ -24,6 +27,8 @@ async def reason(fleet: Fleet, tenant: str, work: Work) -> Wait | None:
     assert work.due_at is not None
     if work.arrival is None and work.due_at > fleet.store.clock.now():
         return Wait(WaitReason.NOT_DUE, work.queued_at, until=work.due_at)
+    if hold := await _longest_hold(fleet, tenant, work.throttles):
+        return Wait(WaitReason.THROTTLED, work.due_at, until=hold.until, throttle=hold.use)
     worker = await _only_taker(fleet, tenant, work)
     wait = await _why_not_taken(fleet, tenant, work, worker)
     return replace(wait, worker_id=worker.id, reserved_until=work.reserved_until) if worker else wait
@@ -36,6 +41,16 @@ async def children(fleet: Fleet, tenant: str, work: Work, first: int) -> ChildWa
     found = await fleet.store.scan(tenant, awaited_children, work.id, work.run_id, first)
     tasks = tuple(each for each in found if each.is_task)
     return ChildWait(work.awaited, tasks, tuple(each.id for each in found if not each.is_task))
+
+
+async def _longest_hold(fleet: Fleet, tenant: str, uses: tuple[ThrottleUse, ...]) -> Hold | None:
+    async def hold_on(use: ThrottleUse) -> Hold | None:
+        throttle, bucket = await asyncio.gather(
+            fleet.store.get(tenant, THROTTLES, use.name), throttles.bucket(fleet, tenant, use)
+        )
+        return hold_of(throttle, bucket, fleet.store.clock.now()) if throttle else None
+
+    return longest(list(filter(None, await asyncio.gather(*map(hold_on, uses))))) if uses else None
 
 
 async def _why_not_taken(fleet: Fleet, tenant: str, work: Work, worker: Worker | None) -> Wait:

@@ -4,7 +4,7 @@ import heapq
 from bisect import insort
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from muster.model.records import record
 from muster.model.selectors import Selector
@@ -29,6 +29,8 @@ class TaskQueue:
     """Every worker that the selector admits has one of them."""
     best_rank: int = NO_OFFER[0]
     best_turn: int = NO_OFFER[1]
+    unkeyed_turn: int = 0
+    """The position in the log at which work with no fairness key last went ahead of this queue's keys."""
 
     @property
     def bound(self) -> Bound:
@@ -43,6 +45,7 @@ class BacklogSize:
     id: str = "tasks"
     queued: int = 0
     queues: int = 0
+    lanes: int = 0
 
 
 class Offer(NamedTuple):
@@ -63,21 +66,27 @@ class Offer(NamedTuple):
         return self.rank, self.arrival
 
 
-class Front:
-    """The best offers of one line, in order and with none missing between them."""
+Entry = TypeVar("Entry", bound=tuple[Any, ...])
 
-    def __init__(self, offers: Iterable[Offer], *, is_whole: bool) -> None:
-        self.offers = sorted(offers)
+
+class Front(Generic[Entry]):
+    """The best entries of one line, in order and with none missing between them."""
+
+    def __init__(self, entries: Iterable[Entry], *, is_whole: bool) -> None:
+        self.entries = sorted(entries)
         self.is_whole = is_whole
 
-    def add(self, offer: Offer) -> None:
-        if self.is_whole or (self.offers and offer < self.offers[-1]):
-            insort(self.offers, offer)
+    def lacks(self, depth: int) -> bool:
+        return not self.is_whole and len(self.entries) < depth
 
-    def remove(self, offer: Offer) -> None:
-        if offer in self.offers:
-            self.offers.remove(offer)
+    def add(self, entry: Entry) -> None:
+        if self.is_whole or (self.entries and entry < self.entries[-1]):
+            insort(self.entries, entry)
+
+    def remove(self, entry: Entry) -> None:
+        if entry in self.entries:
+            self.entries.remove(entry)
 
 
-def in_order(fronts: Iterable[Front]) -> Iterator[Offer]:
-    return heapq.merge(*(front.offers for front in fronts))
+def in_order(fronts: Iterable[Front[Offer]]) -> Iterator[Offer]:
+    return heapq.merge(*(front.entries for front in fronts))

@@ -4,6 +4,7 @@ A task may be taken by any worker that its selector admits. A delegation is work
 fixed at its start, and which may stay open when idle. A task that has been taken reads as a delegation too.
 """
 
+from collections.abc import Hashable
 from datetime import datetime, timedelta
 from functools import lru_cache
 
@@ -57,6 +58,27 @@ class Escalation:
 class ThrottleUse:
     name: str
     key: str | None = None
+
+    @property
+    def id(self) -> str:
+        """That of its bucket."""
+        return digest((self.name, self.key))
+
+
+@record
+class Terms:
+    """All that decides who may take a task and when, but for its age."""
+
+    queue_id: str
+    rank: int
+    fairness_key: str | None
+    throttles: tuple[ThrottleUse, ...]
+    workspace_id: str | None
+
+    @property
+    def id(self) -> str:
+        """That of its lane."""
+        return digest((self,))
 
 
 @record
@@ -292,10 +314,30 @@ class Work:
 
     @property
     def line(self) -> str | None:
-        """Where polls look for it: its queue, or the one worker that may take it. None if none may."""
-        if self.state is not WorkState.QUEUED or self.arrival is None or self.cascade_after is not None:
+        """Where polls look: its queue, its lane, or the one worker that may take it. None if none may."""
+        if not self._is_on_offer:
             return None
-        return self.queue_id if self.is_task and not self.reserved_until else line_of(self.worker_id)
+        if self.reserved_until or not self.is_task:
+            return line_of(self.worker_id)
+        return lane.id if (lane := self.lane) else self.queue_id
+
+    @property
+    def lane(self) -> Terms | None:
+        """The terms of the lane that it stands in now, if it does."""
+        return self.terms if self.has_own_terms and self._is_on_offer and not self.reserved_until else None
+
+    @property
+    def has_own_terms(self) -> bool:
+        """Whether it is a task that waits in a lane, and not in its queue's own line."""
+        return bool(self.fairness_key or self.throttles or self.workspace) and self.is_task
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(self.queue_id, self.rank, self.fairness_key, self.throttles, self.workspace_id)
+
+    @property
+    def _is_on_offer(self) -> bool:
+        return self.state is WorkState.QUEUED and self.arrival is not None and self.cascade_after is None
 
     @property
     def rank(self) -> int:
@@ -364,13 +406,17 @@ class Work:
         return last_run is None or last_run.disposition is not Disposition.WAITING
 
 
-@lru_cache(maxsize=1_024)
+@lru_cache(maxsize=4_096)
+def digest(parts: tuple[Hashable, ...]) -> str:
+    return shortened(sha256(orjson.dumps(parts)))
+
+
 def queue_id_of(selector: Selector, pool_name: str | None) -> str:
-    return shortened(sha256(orjson.dumps([selector, pool_name])))
+    return digest((selector, pool_name))
 
 
 def workspace_id_of(submitter: str, pool_name: str | None, name: str) -> str:
-    return shortened(sha256(orjson.dumps([submitter, pool_name, name])))
+    return digest((submitter, pool_name, name))
 
 
 def line_of(worker_id: str | None) -> str:

@@ -10,7 +10,15 @@ from muster.model.labels import Label, check_labels, distinct_labels
 from muster.model.limits import Limits, check_at_least
 from muster.model.records import record, replace
 from muster.model.selectors import Selector
-from muster.model.work.records import Escalation, Retry, ThrottleUse, Work
+from muster.model.work.records import (
+    Escalation,
+    Retry,
+    Terms,
+    ThrottleUse,
+    Work,
+    queue_id_of,
+    workspace_id_of,
+)
 from muster.model.work.states import DelegationLifecycle, Disposition, Finish, RunOutcome
 
 HORIZON = timedelta(days=3_653)
@@ -88,6 +96,14 @@ class Submission:
     def as_compared(self) -> "Submission":
         """What its key compares. Stored keys hashed an absent priority and a priority of 0 alike."""
         return replace(self, priority=self.priority or None)
+
+    def own_terms(self, submitter: str) -> Terms | None:
+        """Those of the lane that it will wait in, if any, unless it takes some from a parent."""
+        if not (self.fairness_key or self.throttles or self.workspace):
+            return None
+        workspace_id = workspace_id_of(submitter, self.pool, self.workspace) if self.workspace else None
+        queue_id, rank = queue_id_of(self.selector, self.pool), -(self.priority or 0)
+        return Terms(queue_id, rank, self.fairness_key, self.throttles, workspace_id)
 
     def times(self, now: datetime) -> tuple[datetime | None, datetime]:
         """Its `not_before` and its deadline, which are checked."""

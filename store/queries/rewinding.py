@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from muster.model.durations import LONGEST_BACK_OFF, milliseconds
 from muster.store.database.statements import Row
 from muster.store.reader import Reader
-from muster.store.tables import claims, leases, machines, pools, schedules, work, workers
+from muster.store.tables import buckets, claims, lane_nodes, leases, machines, pools, schedules, work, workers
 
 
 def _by_tenant(rows: Sequence[Row]) -> dict[str, list[str]]:
@@ -74,6 +74,16 @@ async def schedules_ahead(everywhere: Reader, now: datetime) -> dict[str, list[s
     c = schedules.c
     ahead = sa.select(c.tenant, c.id).where(c.wake_at.is_not(None), c.planned_at > now)
     return _by_tenant(await everywhere.rows(ahead))
+
+
+async def lanes_ahead(everywhere: Reader, now: datetime) -> dict[str, list[str]]:
+    c = lane_nodes.c
+    return _by_tenant(await everywhere.rows(sa.select(c.tenant, c.id).where(c.overdue_at > now)))
+
+
+async def buckets_ahead(everywhere: Reader, now: datetime) -> dict[str, list[str]]:
+    c = buckets.c
+    return _by_tenant(await everywhere.rows(sa.select(c.tenant, c.id).where(c.started_at > now)))
 
 
 async def machines_ahead(everywhere: Reader, now: datetime) -> dict[str, list[str]]:

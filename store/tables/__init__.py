@@ -2,6 +2,7 @@
 
 from muster.store.tables.claims import claims
 from muster.store.tables.core import changes, duties, tenants, tokens, used_keys
+from muster.store.tables.flow_control import buckets, lane_nodes, throttles, turns
 from muster.store.tables.leasing import leases, machines, pools
 from muster.store.tables.queues import backlog_sizes, queue_anchors, task_queues
 from muster.store.tables.registry import definitions, recipients, worker_capabilities, worker_labels, workers
@@ -11,10 +12,12 @@ from muster.store.tables.work import messages, runs, steps, task_labels, updates
 
 __all__ = [
     "backlog_sizes",
+    "buckets",
     "changes",
     "claims",
     "definitions",
     "duties",
+    "lane_nodes",
     "leases",
     "machines",
     "messages",
@@ -29,7 +32,9 @@ __all__ = [
     "task_labels",
     "task_queues",
     "tenants",
+    "throttles",
     "tokens",
+    "turns",
     "updates",
     "used_keys",
     "work",

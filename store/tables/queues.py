@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from muster.model.selectors import Selector
 from muster.store.tables.columns import AsJson, Id, Instant
-from muster.store.tables.spelling import key, metadata, optional, partial_index, required
+from muster.store.tables.spelling import defaulted, key, metadata, optional, partial_index, required
 
 task_queues = sa.Table(
     "task_queues",
@@ -18,6 +18,7 @@ task_queues = sa.Table(
     required("anchors", AsJson(tuple[str, ...], repeats=True)),
     required("best_rank", sa.BigInteger),
     required("best_turn", sa.BigInteger),
+    defaulted("unkeyed_turn", sa.BigInteger, "0"),
     # Derived. `has_work` changes far less often than `queued`, which no index holds.
     required("has_work", sa.Boolean),
     sa.Index("queues_by_work", "tenant", "has_work"),
@@ -44,4 +45,5 @@ backlog_sizes = sa.Table(
     key("id"),
     required("queued", sa.Integer),
     required("queues", sa.Integer),
+    defaulted("lanes", sa.Integer, "0"),
 )

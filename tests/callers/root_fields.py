@@ -67,12 +67,19 @@ async def populate(client, pools):
     batched = await client.mutate("submitTask", "task { id }", key="private-batch", selector=nobody, body=1)
     cancelled = await client.mutate("submitTask", "task { id }", key="private-end", selector=nobody, body=1)
     await client.mutate("cancelTask", id=cancelled["task"]["id"])
+    for name in ("hidden-throttle", "used-throttle"):
+        await client.mutate("putThrottle", name=name, maxRunning=1)
+    await client.mutate(
+        "submitTask", key="throttled", selector=nobody, body=1, throttles=[{"name": "used-throttle"}]
+    )
     made = await client.mutate("createWorkerToken", "token { id }", workerId="private-agent")
     for name in ("private-schedule", "private-doomed"):
         task = {"selector": nobody, "body": "private"}
         await client.mutate("putSchedule", name=name, cron="0 0 1 1 *", task=task, paused=True)
     return {
         "task": submitted["task"]["id"],
+        "throttle": "hidden-throttle",
+        "used_throttle": "used-throttle",
         "batched": batched["task"]["id"],
         "cancelled": cancelled["task"]["id"],
         "token": made["token"]["id"],
@@ -100,6 +107,7 @@ EVERYTHING = f"""{{
     claim(id: $claim) {{ state expiresAt }}
     task(id: $task) {{ state priority }}
     schedules {{ nodes {{ name paused }} }}
+    throttles {{ name maxRunning }}
     tokens(first: 500) {{ nodes {{ id revokedAt }} }}
     delegation(id: $delegation) {{
         state messages {{ state }} run {{ abortRequested claim {{ expiresAt }} }}
@@ -148,6 +156,7 @@ QUERIES = {
     "impact": Case("READ", "(filter: {}) { workers openRuns }", {"workers": 0, "openRuns": 0}),
     "schedule": Case("READ", '(name: "private-schedule") { body }', None),
     "schedules": Case("READ", "{ totalCount nodes { id } }", {"totalCount": 0, "nodes": []}),
+    "throttles": Case("READ", "{ name }", []),
     "claim": Case("READ", "(id: $claim) { id }", None),
     "delegation": Case("READ", "(id: $delegation) { id }", None),
     "delegations": Case("READ", "{ totalCount nodes { id } }", {"totalCount": 0, "nodes": []}),
@@ -217,6 +226,12 @@ MUTATIONS = {
     "putSchedule": Case("DISPATCH MODERATE", f"(input: {{{SCHEDULE}, paused: true}}) {OUTCOME}", NOT_FOUND),
     "triggerSchedule": Case("DISPATCH MODERATE", f"(input: {{{KEY}, {SCHEDULE}}}) {OUTCOME}", NOT_FOUND),
     "deleteSchedule": Case("MODERATE DISPATCH", f"(input: {{{DOOMED}}}) {OUTCOME} {PUT_BACK}", NOT_FOUND),
+    "putThrottle": Case(
+        "MODERATE",
+        "(input: {name: $throttle}) { throttle { maxRunning } }",
+        {"throttle": {"maxRunning": None}},
+    ),
+    "deleteThrottle": Case("MODERATE", f"(input: {{name: $used_throttle}}) {OUTCOME}", NOT_FOUND),
     "beginRun": Case("WRITE", f"(input: {{{KEY}, workerId: $worker}}) {OUTCOME}", DENIED),
     "continueRun": Case("WRITE", f"(input: {{{KEY}, id: $run}}) {OUTCOME}", NOT_FOUND),
     "saveStep": Case("WRITE", f'(input: {{runId: $run, name: "draft"}}) {OUTCOME}', NOT_FOUND),

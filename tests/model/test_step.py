@@ -68,7 +68,7 @@ class World(RuleBasedStateMachine):
         return f"{prefix}{next(self.numbers)}"
 
     def read(self):
-        return naive.Rows(self.now, *map(dict, (self.work, self.messages, self.runs, self.claims)), *[{}] * 5)
+        return naive.Rows(self.now, *map(dict, (self.work, self.messages, self.runs, self.claims)), *[{}] * 9)
 
     def apply(self, work, event):
         own = {each.id: each for each in self.messages.values() if each.work_id in (work.id, work.parent_id)}

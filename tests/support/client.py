@@ -20,6 +20,7 @@ ERROR_FIELDS = """
     ... on NoCapacity { reason retryAfterMs }
 """
 SHARED_INPUT_TYPES = {
+    "deleteThrottle": "NameInput",
     "renewLease": "RenewInput",
     "renewClaim": "RenewInput",
     "archiveWorkers": "WorkersInput",

@@ -41,12 +41,18 @@ class Simulation(RuleBasedStateMachine):
         self.clock = ManualClock()
         self.tenant = secrets.token_hex(6)
         self.caller = Caller(self.tenant, "dispatcher", tuple(Scope))
-        self.store = self.run(self._stack.enter_async_context(open_store(database, clock=self.clock)))
+        self._database = database
+        self.fleet = self.another_gateway()
+        self.store = self.fleet.store
         self.reader = self.store.reader(self.tenant)
-        self.fleet = Fleet(self.store, Directory(self.store), Policy(expiry_grace=timedelta()))
-        self._stack.push_async_callback(self.fleet.close)
         self.duty = Duty(self.store, self.run(duties.hold(self.store, "simulation", TERM)))
         self.forget_memory()
+
+    def another_gateway(self):
+        store = self.run(self._stack.enter_async_context(open_store(self._database, clock=self.clock)))
+        fleet = Fleet(store, Directory(store), Policy(expiry_grace=timedelta()))
+        self._stack.push_async_callback(fleet.close)
+        return fleet
 
     def teardown(self):
         self.run(self._stack.aclose())

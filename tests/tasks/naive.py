@@ -8,12 +8,15 @@ from functools import cached_property
 from muster.model.eligibility import WorkerStatus
 from muster.model.work.states import EndReason, MessageKind, MessageState, RunOutcome, WorkState
 from muster.store.queries.claims import CLAIMS
+from muster.store.queries.lanes import NODES, TURNS
 from muster.store.queries.pools import LEASES, MACHINES
 from muster.store.queries.queues import BACKLOG_SIZES, QUEUES
+from muster.store.queries.throttles import BUCKETS, THROTTLES
 from muster.store.queries.work import MESSAGES, RUNS, WORK
 from muster.store.queries.workers import WORKERS
 
 TABLES = (WORK, MESSAGES, RUNS, CLAIMS, WORKERS, LEASES, MACHINES, QUEUES, BACKLOG_SIZES)
+TABLES += (THROTTLES, BUCKETS, NODES, TURNS)
 
 
 def matches(selector, worker):
@@ -46,6 +49,10 @@ class Rows:
     machines: dict
     queues: dict
     sizes: dict
+    throttles: dict
+    buckets: dict
+    nodes: dict
+    turns: dict
 
     @cached_property
     def retried_after(self):
@@ -117,6 +124,22 @@ class Rows:
             machine.is_serving and machine.id not in busy for machine in self.machines.values()
         )
 
+    def runs_under(self, use):
+        return [run for run in self.runs.values() if use in self.work[run.work_id].throttles]
+
+    def is_full(self, use):
+        throttle, runs = self.throttles[use.name], self.runs_under(use)
+        most, rate = throttle.max_running, throttle.rate
+        if most is not None and sum(run.is_open for run in runs) >= most:
+            return True
+        return bool(rate) and sum(self.now - run.began_at < rate.window for run in runs) >= rate.count
+
+    def is_held(self, task):
+        """A poll runs no timer, so a rate holds until the chore has come to it."""
+        buckets = (self.buckets[use.id] for use in task.throttles)
+        is_awaiting_the_chore = any(each.wake_at and each.wake_at <= self.now for each in buckets)
+        return is_awaiting_the_chore or any(map(self.is_full, task.throttles))
+
     def is_due(self, task):
         return max(task.due_at, task.not_before or task.due_at) <= self.now
 
@@ -137,7 +160,7 @@ class Rows:
             for task in self.queued
             if self.is_on_offer(task) and matches(task.selector, worker) and self.has_machine_for(task)
             if not task.reserved_until or task.worker_id == worker.id
-            if not self.is_barred(worker, task.id)
+            if not self.is_barred(worker, task.id) and not self.is_held(task)
         ]
         running = {run.work_id for run in self.open_runs}
         for each in self.work.values():
@@ -152,6 +175,8 @@ class Rows:
             return None
         if not self.is_due(task):
             return "NOT_DUE"
+        if any(map(self.is_full, task.throttles)):
+            return "THROTTLED"
         takers = [worker for worker in self.workers.values() if matches(task.selector, worker)]
         if self.is_kept(task):
             takers = [self.workers[task.worker_id]]

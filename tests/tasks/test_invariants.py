@@ -80,7 +80,7 @@ COMMANDS = Counter(
 ) + Counter(["cancel", "send_message", "delegate", "carry_on", "lose", "report", "retrain", "resume"])
 INTERESTING = {
     *TaskAction,
-    *WaitReason,
+    *(set(WaitReason) - {WaitReason.THROTTLED}),
     *(f"task {reason}" for reason in ("DONE", "RUN_FAILED", "CANCELLED", "DEADLINE_PASSED", "BUDGET_SPENT")),
     *(f"run {reason}" for reason in EndReason),
     *("a choice in a shared commit", "submitted and taken in one commit", "drained"),
@@ -94,6 +94,8 @@ batches = st.lists(st.sampled_from(list(COMMANDS.elements())), min_size=4, max_s
 
 class TaskSimulation(Simulation):
     """Hypothesis chooses the commands. A seed gives their arguments, since it would seldom vary so many."""
+
+    terms = TERMS
 
     def __init__(self, database, reached):
         super().__init__(database)
@@ -137,7 +139,7 @@ class TaskSimulation(Simulation):
     # The commands. Each reaches the writer before its first wait, so that several can share a commit.
 
     def submit(self, parent_run_id=None, tokens=100):
-        terms = self.with_times({name: self.random.choice(values) for name, values in TERMS.items()})
+        terms = self.with_times({name: self.random.choice(values) for name, values in self.terms.items()})
         request = Submission(body="job", budget=Amounts(tokens), **terms)
         return submit.submit_task(self.fleet, self.caller, submit.Submit(self.key(), request, parent_run_id))
 
@@ -150,8 +152,8 @@ class TaskSimulation(Simulation):
         edit = self.random.choice([*EDITS, *(("selector", each) for each in SELECTORS[2:5])])
         return steer.update_task(self.fleet, self.caller, self.any_task(), self.with_times(dict([edit])))
 
-    def cancel(self):
-        return steer.cancel_task(self.fleet, self.caller, self.any_task())
+    def cancel(self, task_id=None):
+        return steer.cancel_task(self.fleet, self.caller, task_id or self.any_task())
 
     def delegate(self):
         request = Start(self.any_worker().id, "job", DelegationLifecycle.ASSIGNMENT, budget=Amounts(100))
@@ -225,11 +227,18 @@ class TaskSimulation(Simulation):
             self.run(
                 editing.report_worker_readiness(self.fleet, self.caller, name, fence, ready=True, reason=None)
             )
+        self.prepare()
         self.rows = self.run(self.read())
         self.send(["submit"] * 5 + ["begin"] * 3)
 
+    def prepare(self):
+        """Makes what the `terms` name."""
+
     @rule(names=batches)
     def send(self, names, worker_id=None):
+        self.send_in_one_commit(names, worker_id)
+
+    def send_in_one_commit(self, names, worker_id):
         self.asked, self.commits, self.worker_id = [], [], worker_id
         first, *steps = self.run(self.in_one_commit([getattr(self, name)() for name in names]))
         assert len(self.commits) == 1
@@ -239,7 +248,7 @@ class TaskSimulation(Simulation):
             if name in ("begin", "pick"):
                 self.check_choice(before, outcome, *self.asked.pop(0), is_stale=before.tasks != first.tasks)
             naive.check_step(before, after)
-            naive.check_rows(after)
+            self.check_rows(after)
             before = after
         self.rows = self.run(self.read())
         self.rows.retried_after.update(before.retried_after)
@@ -320,13 +329,17 @@ class TaskSimulation(Simulation):
     # Looking and judging.
 
     async def read(self):
-        tables = [await self.reader.find(each, each.select.order_by("id")) for each in naive.TABLES]
+        found = [await self.reader.find(each, each.select) for each in naive.TABLES]
+        tables = [sorted(each, key=lambda row: row.id) for each in found]
         return naive.Rows(self.clock.time, *({each.id: each for each in table} for table in tables))
 
     def look(self, may_reopen=False):
         before, self.rows = self.rows, self.run(self.read())
         naive.check_step(before, self.rows, may_reopen)
-        naive.check_rows(self.rows)
+        self.check_rows(self.rows)
+
+    def check_rows(self, rows):
+        naive.check_rows(rows)
 
     async def in_one_commit(self, commands):
         """The rows at the start, and then each command's value and the rows that it left."""
@@ -334,8 +347,8 @@ class TaskSimulation(Simulation):
         async def rows_in(tx):
             # A query would send the transaction's writes early, and so change what is being tested.
             stored = [getattr(self.rows, field.name) for field in fields(naive.Rows)[1:]]
-            cached = ({key: row for key, row in tx._cache[each].items() if row} for each in naive.TABLES)
-            return naive.Rows(tx.now, *(old | new for old, new in zip(stored, cached, strict=True)))
+            merged = (old | tx._cache[each] for old, each in zip(stored, naive.TABLES, strict=True))
+            return naive.Rows(tx.now, *({key: row for key, row in each.items() if row} for each in merged))
 
         async def value_of(command):
             try:
@@ -353,13 +366,14 @@ class TaskSimulation(Simulation):
         if self.is_swept:
             naive.check_timers(rows, self.lined_up_late)
 
+    def check_taken(self, _rows, work_id, choices):
+        assert work_id == next(iter(choices), None), "the best due work is the one taken"
+
     def check_choice(self, rows, begun, worker_id, task_id, is_stale):
         self.check_timers(rows)
         worker = rows.workers[worker_id]
         choices = [each for each in rows.choices(worker) if task_id in (None, each)]
-        assert (begun and begun.run.work_id) == next(iter(choices), None), (
-            "the best due work is the one taken"
-        )
+        self.check_taken(rows, begun and begun.run.work_id, choices)
         if rows.can_bid(worker) and any(rows.is_barred(worker, each.id) for each in rows.queued):
             self.reached["barred"] += 1
         if task := begun and rows.tasks.get(begun.run.work_id):
@@ -378,6 +392,9 @@ class TaskSimulation(Simulation):
             }
             self.reached.update(fact for fact, is_so in facts.items() if is_so)
 
+    def check_wait(self, rows, task, wait):
+        assert (wait and wait.reason) == rows.waiting_on(task), "waitingOn is true"
+
     def check_stored(self):
         async def waits():
             return await asyncio.gather(*(waiting.reason(self.fleet, self.tenant, task) for task in tasks))
@@ -385,7 +402,7 @@ class TaskSimulation(Simulation):
         rows, tasks = self.rows, list(self.rows.tasks.values())
         self.check_timers(rows)
         for task, wait in zip(tasks, self.run(waits()), strict=True):
-            assert (wait and wait.reason) == rows.waiting_on(task), "waitingOn is true"
+            self.check_wait(rows, task, wait)
             assert self.endings[task.id] == (not task.is_open), "every task ends once"
             self.reached[wait.reason if wait else f"task {task.end_reason}"] += 1
             if task.parent_id and not task.is_open:

@@ -1,0 +1,108 @@
+"""Putting, deleting and reading throttles, and the chore that lets back what they held."""
+
+from collections.abc import Collection
+
+from muster.fleet.background.duties import Duty
+from muster.fleet.fleet import Fleet
+from muster.fleet.work import buckets
+from muster.model.callers import Caller
+from muster.model.changes import ThrottleAction, ThrottleChanged
+from muster.model.errors import ErrorCode, Refusal, refusal
+from muster.model.records import replace
+from muster.model.work import throttles
+from muster.model.work.lanes import pause_id
+from muster.model.work.records import ThrottleUse
+from muster.model.work.throttles import Bucket, Throttle, ThrottleEdits
+from muster.store.queries import throttles as queries
+from muster.store.queries.due_rows import DueRows
+from muster.store.queries.throttles import BUCKETS, THROTTLES
+from muster.store.transaction import Transaction
+from muster.store.writer import Committed
+
+_PER_COMMIT = 200
+
+
+async def put_throttle(fleet: Fleet, caller: Caller, name: str, edits: ThrottleEdits) -> Committed[Throttle]:
+    fleet.limits.check_id("name", name)
+    throttles.check_edits(edits)
+
+    async def command(tx: Transaction) -> Throttle:
+        was = await _present(tx, name)
+        if was is None and await tx.scalar(queries.COUNT) >= fleet.limits.throttles:
+            raise fleet.limits.exceeded("throttles", "The number of throttles")
+        throttle = replace(was or Throttle(name), **edits)
+        if throttle == was:
+            return throttle
+        tx.put(THROTTLES, replace(throttle, review_after=""))
+        tx.log(ThrottleChanged(tx.stamp(), name, ThrottleAction.PUT))
+        if not throttle.is_paused:
+            await buckets.let_back(tx, pause_id(name), name, None)
+        return await _apply_limits(DueRows(_PER_COMMIT), tx, name)
+
+    return await fleet.store.write(caller, command)
+
+
+async def delete_throttle(fleet: Fleet, caller: Caller, name: str) -> Committed[Throttle]:
+    fleet.limits.check_id("name", name)
+
+    async def command(tx: Transaction) -> Throttle:
+        throttle = await _present(tx, name)
+        if throttle is None:
+            raise _no_such_throttle(name)
+        if throttle.users:
+            users = "1 open task names" if throttle.users == 1 else f"{throttle.users:,} open tasks name"
+            raise refusal(ErrorCode.CONFLICT, f"The throttle {name!r} cannot be deleted while {users} it.")
+        tx.log(ThrottleChanged(tx.stamp(), name, ThrottleAction.DELETED))
+        return tx.put(THROTTLES, replace(throttle, is_deleted=True))
+
+    return await fleet.store.write(caller, command)
+
+
+async def check_known(tx: Transaction, uses: Collection[ThrottleUse]) -> None:
+    for use in uses:
+        if await _present(tx, use.name) is None:
+            raise _no_such_throttle(use.name)
+
+
+async def all_throttles(fleet: Fleet, tenant: str) -> list[Throttle]:
+    return await fleet.store.reader(tenant).find(THROTTLES, queries.ALL)
+
+
+async def bucket(fleet: Fleet, tenant: str, use: ThrottleUse) -> Bucket:
+    fleet.limits.check_id("key", use.key)
+    return await fleet.store.get(tenant, BUCKETS, use.id) or Bucket.unused(use)
+
+
+async def sweep(duty: Duty) -> bool:
+    tenants = await duty.store.tenants(queries.HAS_DUE_BUCKETS, now=duty.store.clock.now())
+    return await duty.sweep("Reviewing throttles", tenants, _review_due, _PER_COMMIT)
+
+
+async def _review_due(due: DueRows, tx: Transaction) -> None:
+    await _review(tx, await due.take(tx, queries.DUE, now=tx.now))
+    for name in await due.peek(tx, queries.IN_REVIEW):
+        if not due.is_full:
+            await _apply_limits(due, tx, name)
+
+
+async def _apply_limits(due: DueRows, tx: Transaction, name: str) -> Throttle:
+    """To the next page of the buckets that hold tasks back. Any other meets new limits when it is used."""
+    throttle = await tx.require(THROTTLES, name)
+    ids = await due.take(tx, queries.HOLDING, name=name, after=throttle.review_after)
+    await _review(tx, ids)
+    return tx.put(THROTTLES, replace(throttle, review_after=ids[-1] if due.is_full else None))
+
+
+async def _review(tx: Transaction, bucket_ids: list[str]) -> None:
+    await buckets.load_held(tx, bucket_ids)
+    for each in (await tx.get_many(BUCKETS, bucket_ids)).values():
+        await buckets.review(tx, each)
+
+
+async def _present(tx: Transaction, name: str) -> Throttle | None:
+    throttle = await tx.get(THROTTLES, name)
+    return None if throttle is None or throttle.is_deleted else throttle
+
+
+def _no_such_throttle(name: str) -> Refusal:
+    return refusal(ErrorCode.NOT_FOUND, f"There is no throttle {name!r}. Put it before a task names it.")

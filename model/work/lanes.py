@@ -1,0 +1,128 @@
+"""The tree in which polls find the tasks that have a fairness key, throttles or a workspace.
+
+Tasks with the same terms stand in a *lane*. The lanes of one fairness key and priority form a *flow*, and
+flows take turns. A *gate* has the flows of one queue that name the same throttles, so that one write sets
+them all aside. A lane whose own key of a throttle is full is *parked*: it moves to a gate for that key.
+"""
+
+from datetime import datetime
+from enum import auto
+from typing import NamedTuple
+
+from muster.model.records import Name, record
+from muster.model.work.queues import NO_OFFER, Bound, Offer
+from muster.model.work.records import Terms, ThrottleUse, digest
+
+
+class Level(Name):
+    GATE = auto()
+    FLOW = auto()
+    LANE = auto()
+
+
+@record
+class Node:
+    id: str
+    """A gate has a node at each anchor of its queue, whose id adds that anchor to the gate's."""
+    level: Level
+    parent: str
+    terms: Terms
+    """Those of the lane that it was made for. Only what all its lanes share is read."""
+    parked_on: ThrottleUse | None
+    size: int = 0
+    """Of its children. A node goes with the last."""
+    rank: int = NO_OFFER[0]
+    turn: int = NO_OFFER[1]
+    shut_by: str | None = None
+    """For a gate that is set aside, the id of the bucket or the pause that it waits for."""
+    overdue_at: datetime | None = None
+    """When a poll found only overdue tasks in a lane, and raised its bound past them."""
+
+    @property
+    def bound(self) -> Bound:
+        """Nothing under it comes before this. A bound that has fallen behind is raised by the next poll."""
+        return self.rank, self.turn
+
+    @property
+    def line(self) -> str | None:
+        """Where it is listed."""
+        return self.shut_by or (None if self.bound == NO_OFFER else self.parent)
+
+    @property
+    def own_line(self) -> str:
+        """Where its children are listed."""
+        return self.id.partition(":")[0]
+
+    @property
+    def throttles(self) -> tuple[ThrottleUse, ...]:
+        """The uses that are checked here: at a gate those that all its lanes share, at a lane the rest."""
+        if self.level is Level.FLOW:
+            return ()
+        at_gate = self.level is Level.GATE
+        return tuple(
+            use for use in self.terms.throttles if (use.key is None or use == self.parked_on) == at_gate
+        )
+
+
+@record
+class Turn:
+    """A fairness key's place among those of one queue and priority."""
+
+    id: str
+    position: int
+    """In the log, when the key joined or was last served."""
+    flows: int = 0
+
+
+class Listing(NamedTuple):
+    """A node in its line. The best sorts first."""
+
+    bound: Bound
+    id: str
+
+
+class Choice(NamedTuple):
+    """A task that a worker could take. The best sorts first."""
+
+    bound: Bound
+    """Its rank, with its key's turn, or with its own arrival if it has no key."""
+    offer: Offer
+    terms: Terms | None = None
+
+
+def keyed_goes_first(keyed: Choice, unkeyed: Choice, unkeyed_turn: int) -> bool:
+    """Work with no key shares one, which joins with its oldest task and was last served at `unkeyed_turn`."""
+    return keyed.bound <= (unkeyed.offer.rank, max(unkeyed.offer.arrival, unkeyed_turn))
+
+
+def top_line(anchor: str, *, is_keyed: bool) -> str:
+    """Keyed and unkeyed gates are listed apart, since only the keyed are ordered by turns."""
+    return ("keyed:" if is_keyed else "unkeyed:") + anchor
+
+
+def gate_nodes(terms: Terms, parked_on: ThrottleUse | None, anchors: tuple[str, ...]) -> list[Node]:
+    """Empty ones."""
+    gate_id, is_keyed = _gate_id(terms, parked_on), terms.fairness_key is not None
+    return [
+        Node(f"{gate_id}:{anchor}", Level.GATE, top_line(anchor, is_keyed=is_keyed), terms, parked_on)
+        for anchor in anchors
+    ]
+
+
+def flow_node(terms: Terms, parked_on: ThrottleUse | None) -> Node:
+    """An empty one."""
+    gate_id = _gate_id(terms, parked_on)
+    return Node(digest((gate_id, terms.rank, terms.fairness_key)), Level.FLOW, gate_id, terms, parked_on)
+
+
+def turn_id(queue_id: str, rank: int, fairness_key: str) -> str:
+    return digest((queue_id, rank, fairness_key))
+
+
+def pause_id(throttle_name: str) -> str:
+    return digest((throttle_name,))
+
+
+def _gate_id(terms: Terms, parked_on: ThrottleUse | None) -> str:
+    named = tuple((use.name, use.key is None) for use in terms.throttles)
+    return digest((terms.queue_id, terms.fairness_key is None, named, parked_on))
