@@ -159,6 +159,12 @@ def _summary(topic: str, change: dict[str, Any]) -> tuple[str, str | Text, str |
             return change["machine"]["id"], change["machineState"], change["reason"]
         case "delegation":
             return change["delegation"]["id"], change["delegationAction"], change["delegationState"]
+        case _:
+            return _summary_of_work(topic, change)
+
+
+def _summary_of_work(topic: str, change: dict[str, Any]) -> tuple[str, str, str | None]:
+    match topic:
         case "task":
             task, state = change["task"], change["taskState"]
             cause = f", {task['endReason']}" if state == WorkState.FAILED else ""
