@@ -48,6 +48,9 @@ def check(backend, options):
     ends = [change for change in history.changes("taskAction") if change["taskAction"] == "ENDED"]
     show("tasks", Counter({end["task"]["id"]: end["task"]["endReason"] for end in ends}.values()))
     show("changes of tasks", Counter(change["taskAction"] for change in history.changes("taskAction")))
+    show(
+        "changes of schedules", Counter(each["scheduleAction"] for each in history.changes("scheduleAction"))
+    )
     runs = [change["run"] for change in history.events if change.get("delegationAction") == "RUN_SETTLED"]
     show("runs", Counter(f"{run['outcome']} {run['endReason']}" for run in runs))
     waits = [call.answer["waitingOn"] for call in history.successes("task")]

@@ -31,6 +31,8 @@ SELECTIONS = {
     "updateTask": "task { id }",
     "sendTaskMessage": "task { id }",
     "retryTasks": "changed",
+    "putSchedule": "",
+    "triggerSchedule": "task { id }",
 }
 DOCUMENTS = {
     name: f"""mutation ($input: {SHARED_INPUT_TYPES.get(name, f"{name[0].upper()}{name[1:]}Input")}!) {{
@@ -68,7 +70,7 @@ class Caller:
             self._writer.transport.abort()
         self._reader = self._writer = None
 
-    async def attempt(self, name, **fields):
+    async def attempt(self, name, /, **fields):
         if self._random.random() < 0.01:
             self.disconnect()
         began = time.monotonic()
@@ -86,7 +88,7 @@ class Caller:
             await asyncio.sleep(RETRY_SECONDS)
         return call
 
-    async def insist(self, name, **fields):
+    async def insist(self, name, /, **fields):
         """Repeat the very same call, key and all, until it is answered."""
         while (call := await self.attempt(name, **fields)).answer is None:
             pass

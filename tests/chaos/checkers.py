@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from itertools import pairwise
 
 from muster.model.cursors import Cursor
-from tests.chaos import task_checkers
+from tests.chaos import schedule_checkers, task_checkers
 from tests.chaos.history import CEILING, FAIR_SHARE, MACHINES, POLLERS, SLOTS_PER_MACHINE
 from tests.chaos.wait_checker import waiting_on_is_true
 
@@ -20,6 +20,7 @@ LOGGED_AS = {
     "beginRun": ("run", "RUN_BEGUN"),
     "settleRun": ("run", "RUN_SETTLED"),
     "submitTask": ("task", "SUBMITTED"),
+    "triggerSchedule": ("task", "SUBMITTED"),
     "sendTaskMessage": ("task", "MESSAGE_QUEUED"),
 }
 EVENT_FIELDS = ("workerAction", "claimState", "leaseState", "delegationAction", "taskAction")
@@ -161,7 +162,8 @@ def repeats_among_carried_keys(history):
         elif change["delegationAction"] == "RUN_UPDATED" and change["update"]:
             carried[change["update"]].add(change["cursor"])
     for change in history.changes("taskAction"):
-        carried["task", change["task"]["body"]].add(change["task"]["id"])
+        if not schedule_checkers.is_scheduled(change["task"]):
+            carried["task", change["task"]["body"]].add(change["task"]["id"])
     yield from (f"the key {key} made {sorted(made)}" for key, made in carried.items() if len(made) > 1)
 
 
@@ -235,7 +237,13 @@ TASK_CHECKERS = (
     task_checkers.no_task_is_stranded,
     waiting_on_is_true,
 )
+SCHEDULE_CHECKERS = (
+    schedule_checkers.each_time_makes_at_most_one_task,
+    schedule_checkers.no_schedule_fires_early_or_while_paused,
+)
 
 
 def violations(history):
-    return {checker.__name__: list(checker(history)) for checker in CHECKERS + TASK_CHECKERS}
+    return {
+        checker.__name__: list(checker(history)) for checker in CHECKERS + TASK_CHECKERS + SCHEDULE_CHECKERS
+    }

@@ -17,7 +17,7 @@ class Habits:
     def chance(self, probability):
         return self.random.random() < probability
 
-    async def keyed(self, caller, rival, name, key_also_in=None, **fields):
+    async def keyed(self, caller, rival, name, key_also_in=None, /, **fields):
         """Send a command under a new key, sometimes twice at once. Return an answer that succeeded."""
         fields["key"] = self.new_name()
         if key_also_in:

@@ -23,6 +23,8 @@ CAPABILITIES = {
 POOL = "chaos"
 # Its only slot is taken throughout, so whatever waits for it waits in vain.
 FULL_POOL = "full"
+# Starts the body of every task of a schedule, which carries no key.
+SCHEDULED = "scheduled by "
 # The fewest of the workload's calls that must be answered during a spell of greed.
 FAIR_SHARE = 200
 

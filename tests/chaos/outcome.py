@@ -23,6 +23,7 @@ LOG_PAGE = """query ($after: Cursor, $filter: ChangeFilter) {
         at delegationAction delegationState update delegation { id worker { id } }
         message { ...Message } run { ...Run }
     }
+    ... on ScheduleChanged { at scheduleName scheduleAction dueAt submittedTask { id } }
     ... on TaskChanged {
         at actor taskAction taskState update message { ...Message } run { ...Run }
         task {

@@ -38,6 +38,7 @@ async def run(backend, seed, operations, fault_count):
 
         workload = Workload(Habits(random))
         await workload.prepare(new_caller())
+        await workload.schedules.bring_a_time(new_caller(), new_caller(), deployment.clock, history, reader)
         await workload.take_the_rare_steps(new_caller(), new_caller())
         async with asyncio.TaskGroup() as group:
             standing = [group.create_task(workload.keep_polling(new_caller(), worker)) for worker in POLLERS]

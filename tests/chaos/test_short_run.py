@@ -22,3 +22,4 @@ async def test_the_guarantees_hold_through_one_fault_of_each_kind(backend):
     assert {"REQUEUED", "UPDATED", "MESSAGE_QUEUED"} <= {change["taskAction"] for change in changes}
     assert any(change["task"]["parent"] for change in changes)
     assert len({str(call.answer["waitingOn"]) for call in history.successes("task")}) > 3
+    assert {"FIRED", "TRIGGERED"} <= {each["scheduleAction"] for each in history.changes("scheduleAction")}

@@ -27,6 +27,7 @@ class Weather:
         self._workload = workload
         self._faults = faults
         self._feeder = new_caller()
+        self._schedulers = new_caller(), new_caller()
         self._pairs = [(new_caller(), new_caller()) for _ in range(CLIENTS)]
 
     async def play(self, plan, operations):
@@ -36,6 +37,7 @@ class Weather:
             self._workload.habits.finishing = False
             async with asyncio.TaskGroup() as group:
                 clients = [group.create_task(self._workload.keep_working(*pair)) for pair in self._pairs]
+                clients.append(group.create_task(self._workload.schedules.keep_going(*self._schedulers)))
                 await self._storm(plan[first : first + FAULTS_PER_STORM], operations_apart)
                 self._workload.habits.finishing = True
                 has_recovered = await self._recovers(clients)

@@ -10,6 +10,7 @@ from websockets.exceptions import WebSocketException
 from tests.chaos.caller import INDETERMINATE, RETRY_SECONDS
 from tests.chaos.history import CAPABILITIES, CEILING, FULL_POOL, POLLERS, POOL, SLEEPER, Subscription
 from tests.chaos.outcome import EVERY_TOPIC
+from tests.chaos.schedule_workload import ScheduleWorkload
 from tests.chaos.task_workload import TaskWorkload
 from tests.support.client import StreamError
 
@@ -30,6 +31,7 @@ class Workload:
     def __init__(self, habits):
         self.habits = habits
         self.tasks = TaskWorkload(habits)
+        self.schedules = ScheduleWorkload(habits)
         self._random = habits.random
         self._fences = Counter()
 
