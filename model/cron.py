@@ -71,8 +71,10 @@ def times_after(expression: str, time_zone: str, after: datetime) -> Iterator[da
 
 def _in_order(walls: Iterator[datetime], zone: ZoneInfo, has_second_pass: bool) -> Iterator[datetime]:
     second_pass: deque[datetime] = deque()
+    shown = None
     for wall in walls:
-        first, second = _passes(wall, zone)
+        shown = _next_shown(max(wall, shown or wall), zone)  # So a gap, which may be a day, is crossed once.
+        first, second = _utc(shown, zone, 0), _utc(shown, zone, 1)
         while second_pass and second_pass[0] < first:
             yield second_pass.popleft()
         yield first
@@ -80,11 +82,11 @@ def _in_order(walls: Iterator[datetime], zone: ZoneInfo, has_second_pass: bool) 
             second_pass.append(second)
 
 
-def _passes(wall: datetime, zone: ZoneInfo) -> tuple[datetime, datetime]:
-    """The first and the last instant at which the clocks show this time or, if they skip it, the next."""
-    while (first := _utc(wall, zone, 0)) > (second := _utc(wall, zone, 1)):
+def _next_shown(wall: datetime, zone: ZoneInfo) -> datetime:
+    """This time or, if the clocks skip it, the one that they jump to."""
+    while _utc(wall, zone, 0) > _utc(wall, zone, 1):
         wall += _MINUTE
-    return first, second
+    return wall
 
 
 def _utc(wall: datetime, zone: ZoneInfo, fold: int) -> datetime:

@@ -1,5 +1,6 @@
 """A schedule, which submits a task at each time of a cron expression, and the rules for changing one."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from enum import auto
 from itertools import islice
@@ -54,13 +55,13 @@ class Schedule:
         next_at = None if self.paused else cron.next_time(self.cron, self.time_zone, now)
         return replace(self, planned_at=now, next_at=next_at, wake_at=next_at)
 
-    def next_times(self, first: int, after: datetime) -> list[datetime]:
+    def next_times(self, first: int, after: datetime) -> Iterator[datetime]:
         check_at_least("first", first, 1)
         if first > MOST_NEXT_TIMES:
             raise invalid("first", f"may be at most {MOST_NEXT_TIMES}")
         if not _EARLIEST <= after < _LATEST:
             raise invalid("after", f"must lie between the years {_EARLIEST.year} and {_LATEST.year}")
-        return list(islice(cron.times_after(self.cron, self.time_zone, after), first))
+        return islice(cron.times_after(self.cron, self.time_zone, after), first)
 
 
 @record

@@ -1,5 +1,7 @@
 """Puts, triggers and deletes schedules."""
 
+import asyncio
+
 from muster.fleet.fleet import Fleet
 from muster.fleet.idempotency import IdempotencyKey
 from muster.fleet.pools.ledger import no_such_pool
@@ -25,6 +27,7 @@ _NONE = ScheduleCount()
 
 
 async def put_schedule(fleet: Fleet, caller: Caller, put: PutSchedule) -> Committed[Schedule]:
+    await asyncio.sleep(0)  # The check may search 50 years, and one request may hold hundreds of puts.
     put.check(fleet.limits, fleet.store.clock.now())
 
     async def command(tx: Transaction) -> Schedule:

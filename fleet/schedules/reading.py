@@ -38,10 +38,13 @@ class ScheduleReader(WorkReader):
         return orjson.Fragment(text) if text else None
 
     async def next_times(self, schedule: Schedule, first: int, after: datetime | None) -> list[datetime]:
-        # One request may ask for 50,000 times. Other callers are served between one list and the next.
+        # One request may ask for 50,000 times, some of them years apart. Others are served between any two.
+        times = []
         async with self._calendar:
-            await asyncio.sleep(0)
-            return schedule.next_times(first, after or self.fleet.store.clock.now())
+            for time in schedule.next_times(first, after or self.fleet.store.clock.now()):
+                times.append(time)
+                await asyncio.sleep(0)
+        return times
 
     @cached_property
     def _calendar(self) -> asyncio.Lock:

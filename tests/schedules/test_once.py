@@ -17,6 +17,7 @@ from muster.store.queries import duties
 from tests.execution.sites import open_site
 from tests.operations.probes import scrape
 from tests.support.schedules import HISTORY, JOB, count_tasks, create, times_of
+from tests.support.statements import statements_sent
 from tests.support.waiting import eventually
 
 SECOND, MINUTE = timedelta(seconds=1), timedelta(minutes=1)
@@ -131,3 +132,21 @@ async def test_no_time_makes_two_tasks_and_a_schedule_always_goes_on(database, c
         asyncio.run_coroutine_threadsafe(Trial(sites, fence).play(drawn), loop).result()
 
     await asyncio.to_thread(check)
+
+
+async def test_the_statements_of_a_commit_do_not_grow_with_its_firings(database):
+    async with open_site(database) as site:
+        fence = await duties.hold(site.store, "trial", TERM)
+
+        async def statements_for(count):
+            trial = Trial([site], fence)
+            for number in range(count):
+                await trial.put({"name": f"s{number}", "overlap": "SKIP"})
+            await trial.wait(60)
+            with statements_sent(lambda sent: sent.tenant == trial.owner.tenant) as sent:
+                await firing.sweep(Duty(site.store, fence))
+            tasks = await site.query(trial.owner, "{ tasks { totalCount } }")
+            assert tasks["tasks"]["totalCount"] == count
+            return len(sent)
+
+        assert await statements_for(40) == await statements_for(2)

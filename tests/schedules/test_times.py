@@ -37,6 +37,7 @@ quickly = settings(max_examples=150, derandomize=True, database=None, deadline=N
         # Midnight is skipped, and then a whole day.
         ("0 0 * * *", "America/Santiago", "2024-09-07T00:00", "07T04:00 08T04:00 09T03:00"),
         ("0 9 * * *", "Pacific/Apia", "2011-12-29T00:00", "29T19:00 30T10:00 30T19:00"),
+        ("* * * * *", "Pacific/Apia", "2011-12-30T09:58", "30T09:59 30T10:00 30T10:01"),
         ("0 9 * * mon-fri", "Asia/Kathmandu", "2030-01-04T00:00", "04T03:15 07T03:15"),
         ("0 0 13 * fri", "UTC", "2030-01-10T00:00", "11T00:00 13T00:00 18T00:00"),
         ("0 0 L * *", "UTC", "2032-02-01T00:00", "29T00:00"),
