@@ -115,7 +115,18 @@ async def test_every_view_works_with_a_small_page_size(page, embed_gateway, data
     task = await submit(client)
     delegation = (await desk.begin())["delegation"]
     await sign_in(page, client)
-    lists = ["tasks", "queues", "schedules", "workers", "delegations", "pools", "feed", "tokens", "overview"]
+    lists = [
+        "tasks",
+        "queues",
+        "throttles",
+        "schedules",
+        "workers",
+        "delegations",
+        "pools",
+        "feed",
+        "tokens",
+        "overview",
+    ]
     items = [f"tasks/{task['id']}", "workers/builder", f"delegations/{delegation['id']}", "pools/default"]
 
     for address in lists + items:

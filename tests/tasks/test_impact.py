@@ -98,6 +98,15 @@ async def test_a_task_that_is_kept_for_its_last_worker_counts_unless_another_mat
     assert await stranded(client, desk.worker_id) == 0
 
 
+async def test_a_throttled_task_counts(client):
+    desk = await Desk.open(client)
+    await client.mutate("putThrottle", name="calls", maxRunning=0)
+    await submit(client, throttles=[{"name": "calls"}], fairnessKey="acme")
+    assert (await desk.try_begin())["run"] is None
+
+    assert await stranded(client, desk.worker_id) == 1
+
+
 async def test_labels_that_spell_alike_are_told_apart(client):
     await register(client, "real", labels=labelled(a="b=c"))
     await register(client, "lookalike", labels=[{"key": "a=b", "value": "c"}])

@@ -17,6 +17,7 @@ import { queuesView } from "./views/queues.js";
 import { scheduleView, schedulesView } from "./views/schedules.js";
 import { taskView } from "./views/task.js";
 import { tasksView } from "./views/tasks.js";
+import { throttlesView } from "./views/throttles.js";
 import { tokensView } from "./views/tokens.js";
 import { workerView } from "./views/worker.js";
 import { workersView } from "./views/workers.js";
@@ -26,6 +27,7 @@ const OF_THE_REGISTRY = {
   overview: { title: "Overview", list: overviewView },
   tasks: { title: "Tasks", list: tasksView, item: taskView },
   queues: { title: "Queues", list: queuesView },
+  throttles: { title: "Throttles", list: throttlesView },
   schedules: { title: "Schedules", list: schedulesView, item: scheduleView },
   workers: { title: "Workers", list: workersView, item: workerView },
   delegations: { title: "Delegations", list: delegationsView, item: delegationView },

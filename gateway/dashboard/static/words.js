@@ -55,6 +55,7 @@ export function whyAskedToAbort(cause, isStopping) {
 
 export const briefWait = inWords({
   NOT_DUE: "Not due yet",
+  THROTTLED: "Throttled",
   NO_MATCHING_WORKER: "No worker matches",
   NO_ELIGIBLE_WORKER: "No match can bid",
   NO_MACHINE: "No machine",

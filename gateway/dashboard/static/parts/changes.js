@@ -6,6 +6,7 @@ import { whyNoMachine, whyNotReady } from "../words.js";
 import { badge, chips, content, inline, muted, said, toneOf, verdict, when } from "./basics.js";
 import { DIFFERENCES, difference } from "./differences.js";
 import { delegationLink, poolLink, scheduleLink, taskLink, workerLink } from "./links.js";
+import { tellThrottle } from "./throttles.js";
 import { tellWork, workChangeFields } from "./work-changes.js";
 
 const WORKER = "worker { id displayName }";
@@ -22,6 +23,7 @@ const REGISTRY_CHANGES = `
   ... on DelegationChanged { delegation { id } }
   ... on TaskChanged { task { id title } }
   ... on ScheduleChanged { scheduleName scheduleAction reason submittedTask { id title } }
+  ... on ThrottleChanged { throttleName throttleAction key until }
   ${workChangeFields()}`;
 
 export const changeFields = (hasRegistry = true) =>
@@ -66,6 +68,7 @@ const TELLINGS = {
   WorkerChanged: tellWorker,
   ReadinessChanged: tellReadiness,
   ScheduleChanged: tellSchedule,
+  ThrottleChanged: tellThrottle,
   ClaimChanged: ({ claim, claimState }) => [["Claim on ", workerLink(claim.worker)], badge(claimState)],
   // A pool whose driver has failed is still RUNNING, and must not show as green.
   PoolChanged: ({ pool, poolState, reason }) => [

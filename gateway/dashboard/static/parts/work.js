@@ -6,10 +6,12 @@ import { count, duration, label, labelText, number, secondsSince } from "../form
 import { briefWait, whyNoMachine } from "../words.js";
 import { chips, code, muted, toneOf, when } from "./basics.js";
 import { delegationLink, link, poolLink, taskLink, workerLink } from "./links.js";
+import { THROTTLE_USE, whyThrottled } from "./throttles.js";
 
 export const SELECTOR = "selector { ids kinds capabilities owners labels { key values } }";
 export const WAIT = `waitingOn {
   reason since until reservedUntil noCapacity refusals { reason count } worker { id displayName }
+  throttle ${THROTTLE_USE}
 }`;
 const MOST_CHILDREN = 5;
 // Seconds. A task with no deadline is given one ten years ahead.
@@ -64,12 +66,16 @@ export function statesFor(chosen, open) {
 export const refusalCounts = (refusals) =>
   refusals.map((each) => `${number(each.count)} ${label(each.reason).toLowerCase()}`).join(", ");
 
-/** `workers` is the address of those that match, for when more than one may take the work. */
-export function whyItWaits({ waitingOn: wait, pool }, workers) {
+/**
+ * `workers` is the address of those that match, for when more than one may take the work. `limits` are those
+ * of the throttle that holds it back.
+ */
+export function whyItWaits({ waitingOn: wait, pool }, workers, limits) {
   const matching = wait.refusals.reduce((sum, each) => sum + each.count, 0);
   const only = wait.worker && workerLink(wait.worker);
   const explanations = {
     NOT_DUE: () => ["It is not due until ", when(wait.until), "."],
+    THROTTLED: () => whyThrottled(wait, limits),
     NO_MATCHING_WORKER: () => "No worker matches what it asks for.",
     NO_ELIGIBLE_WORKER: () => [
       only ?? link(workers, count(matching, "worker")),

@@ -5,7 +5,7 @@ import { button, choice, labelled } from "../parts/controls.js";
 import { PAGE, PAGE_AND_ONE, Pager } from "../parts/tables.js";
 
 const POOL_TOPICS = ["LEASE", "MACHINE", "POOL"];
-const TOPICS = ["TASK", "READINESS", "WORKER", "CLAIM", "DELEGATION", "SCHEDULE", ...POOL_TOPICS];
+const TOPICS = ["TASK", "READINESS", "WORKER", "CLAIM", "DELEGATION", "THROTTLE", "SCHEDULE", ...POOL_TOPICS];
 
 const feed = (hasRegistry) => `subscription ($filter: ChangeFilter, $upTo: Cursor) { live {
   recentChanges(filter: $filter, upTo: $upTo, first: ${PAGE_AND_ONE}) { ${changeFields(hasRegistry)} }

@@ -20,7 +20,7 @@ import { changeFields, changeList } from "../parts/changes.js";
 import { actionBar } from "../parts/controls.js";
 import { delegationLink, link, poolLink, scheduleLink, taskLink, workerLink } from "../parts/links.js";
 import { PAGE_AND_ONE, Pager, table } from "../parts/tables.js";
-import { THROTTLE_USE, throttleChips } from "../parts/throttles.js";
+import { LIMITS, THROTTLE_USE, throttleChips } from "../parts/throttles.js";
 import {
   SELECTOR,
   UNDER_WAY,
@@ -61,7 +61,11 @@ const TASK = `subscription ($id: ID!, $runsAfter: ID, $after: Cursor) { live { t
   delegation { ${UNDER_WAY} }
 } } }`;
 
-function whereItStands(task) {
+const THROTTLES = `subscription { live { throttles { name ${LIMITS} } } }`;
+
+const limitsOf = (session, use) => use && session.live(THROTTLES).data?.throttles.find(({ name }) => name === use.name);
+
+function whereItStands(session, task) {
   const { state, delegation, failures, maxAttempts } = task;
   const tries =
     failures > 0 && h("p", `It has had ${count(failures, "failure")}, of ${maxAttempts} allowed.`);
@@ -70,7 +74,8 @@ function whereItStands(task) {
     return standing(state, "How it ended", why, tries, task.result !== null && content(task.result));
   }
   if (task.waitingOn) {
-    const why = h("p", whyItWaits(task, matchingWorkers(task.selector)));
+    const limits = limitsOf(session, task.waitingOn.throttle);
+    const why = h("p", whyItWaits(task, matchingWorkers(task.selector), limits));
     return standing(
       state,
       "Why it waits",
@@ -160,7 +165,7 @@ export function taskView(session, address) {
     const showHistory = (changes) => changeList(changes, { withSubject: false });
     return [
       heading(inline(said(titleOf(task)), badge(task.state)), idAndParent(task), actionBar(session, actions)),
-      whereItStands(task),
+      whereItStands(session, task),
       h(
         "div.columns",
         h(

@@ -4,6 +4,7 @@ import {
   ago,
   alert,
   badge,
+  brief,
   briefCode,
   card,
   chips,
@@ -30,7 +31,9 @@ const TASKS = `subscription ($filter: TaskFilter, $order: TaskOrder!, $after: St
 } }`;
 // These two may have to count a great many rows, so the list does not wait for them.
 const WAITS = `subscription ($filter: TaskFilter, $order: TaskOrder!, $after: String) { live {
-  tasks(filter: $filter, orderBy: $order, first: ${PAGE}, after: $after) { nodes { id waitingOn { reason } } }
+  tasks(filter: $filter, orderBy: $order, first: ${PAGE}, after: $after) {
+    nodes { id waitingOn { reason throttle { name } } }
+  }
 } }`;
 const COUNTS = `subscription ($filter: TaskFilter) {
   live(intervalMs: 1000) { taskStats(filter: $filter) { states { state count } } }
@@ -47,6 +50,7 @@ const taskColumns = (waitOf) => ({
 
 /** What goes beside the state of a task or a delegation. */
 export function remark({ state, endReason }, wait) {
+  if (state === "QUEUED" && wait?.throttle) return ["Throttled by ", brief(wait.throttle.name, 24)];
   if (state === "QUEUED" || state === "STARTING") return wait && briefWait(wait.reason);
   return state === "FAILED" && endReason && label(endReason);
 }
