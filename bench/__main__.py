@@ -13,9 +13,9 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from bench import data, neighbour, report
+from bench import data, flow, neighbour, report
 from bench.peers import PEERS
-from bench.rows import NEIGHBOUR, QUICK, ROWS, Row, Sizes
+from bench.rows import NEIGHBOUR, QUICK, ROWS, THROTTLED_PER_SECOND, Row, Sizes
 from bench.servers import BENCH, COMMANDS, Server
 from tests.upgrade.release import LATEST
 
@@ -73,6 +73,10 @@ def size_of(server: str, sizes: Sizes) -> data.Size:
     queues = sizes.workers // data.RACK_SIZE
     if server == "muster-large":
         return data.Size(sizes.large, queues, tasks=sizes.large)
+    if server in ("muster-keyed", "muster-held"):
+        return data.Size(
+            sizes.workers, queues, queues, keys=sizes.keys, are_throttled=server == "muster-held"
+        )
     if server == "release":
         return data.Size(sizes.workers, queues, tasks=0, revision=LATEST.revision)
     return data.Size(sizes.workers, queues, tasks=queues)
@@ -128,6 +132,11 @@ async def measure(
         "zones": data.ZONES,
         "rack_size": data.RACK_SIZE,
         "pool": "bench",
+        "keys": server.size.keys,
+        "are_throttled": server.size.are_throttled,
+        "throttle": flow.THROTTLE,
+        "capability": flow.CAPABILITY,
+        "per_second": THROTTLED_PER_SECOND,
     }
     before = await databases.footprint(server.name) if row.name == "jobs" else None
     figures = await figures_from(("node", BENCH / "load/main.mjs"), row, server.name, job, options)

@@ -15,6 +15,7 @@ import asyncpg
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import create_async_engine
 
+from bench import flow
 from bench.backlog import insert_tasks
 from muster.model.callers import DEFAULT_TENANT
 from muster.model.subjects import SubjectKind
@@ -77,6 +78,9 @@ class Size(NamedTuple):
     tasks: int
     revision: str = "head"
     """An earlier one gets the workers alone."""
+    keys: int = 0
+    """Fairness keys, each with tasks beside those."""
+    are_throttled: bool = False
 
 
 class Footprint(NamedTuple):
@@ -133,6 +137,12 @@ async def _seed(url: str, driver: str, size: Size) -> None:
         await connection.run_sync(_insert_workers, size.workers)
         if size.tasks:
             await connection.run_sync(insert_tasks, PRINCIPAL, size.queues, size.tasks // size.queues)
+    if size.keys:
+        print(f"Submitting tasks for {size.keys:,} keys", flush=True)
+        await flow.submit_for_keys(url, PRINCIPAL, size.keys, are_throttled=size.are_throttled)
+    async with engine.begin() as connection:
+        for statement in flow.MULTIPLY if size.are_throttled else ():
+            await connection.execute(sa.text(statement))
     await engine.dispose()
 
 
@@ -144,7 +154,7 @@ class Databases:
         self._server_url = server_url
 
     async def postgres(self, name: str, size: Size) -> str:
-        template = f"workers_{size.workers}_at_{size.revision}"
+        template = f"workers_{size.workers}_at_{size.revision}_keys_{size.keys}_{size.are_throttled:d}"
         if not await self._run(f"SELECT 1 FROM pg_database WHERE datname = '{template}'"):
             # Renamed when whole, so that an interrupted run leaves no half template.
             await self._run("DROP DATABASE IF EXISTS seeding")

@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from html import escape
 from statistics import median
 
+from bench.flow import THROTTLED_PER_KEY
 from bench.rows import (
     LEAST_RATE_BESIDE_LIVE,
+    LEAST_SHARE_OF_A_RATE,
     MOST_BYTES_OF_THE_RELEASE,
     MOST_HANDOVER_MS,
     MOST_KIB_PER_SOCKET,
+    THROTTLED_PER_SECOND,
     Lead,
     Row,
     Sizes,
@@ -39,10 +42,19 @@ def medians(rounds: list[Figures | None]) -> Figures | None:
     return {name: median(figures[name] for figures in rounds) for name in rounds[0]}
 
 
+def _burdens(sizes: Sizes) -> dict[str, str]:
+    """What each of these servers holds beyond what Muster's usual one does."""
+    return {
+        "muster-large": f"{sizes.large:,} workers",
+        "muster-keyed": f"{sizes.keys:,} fairness keys",
+        "muster-held": f"{sizes.keys * THROTTLED_PER_KEY:,} throttled tasks",
+    }
+
+
 def label(server: str, sizes: Sizes) -> str:
     return {
         "muster-sqlite": "Muster on SQLite",
-        "muster-large": f"Muster, {sizes.large:,} workers",
+        **{name: f"Muster, {burden}" for name, burden in _burdens(sizes).items()},
         "muster-stock": "Muster, stock executor",
         "release": "the last release",
         "strawberry": "stock Strawberry",
@@ -96,6 +108,25 @@ def _stored(ours: Figures, released: Figures) -> tuple[str, bool]:
     return "{:.2f} x: {:,.0f} against {:,.0f}".format(ratio, *sizes), ratio <= MOST_BYTES_OF_THE_RELEASE
 
 
+def _reached(*both: Figures) -> tuple[str, bool]:
+    shares = [each["rate"] / THROTTLED_PER_SECOND for each in both]
+    return "{:.1%}; on SQLite {:.1%}".format(*shares), min(shares) >= LEAST_SHARE_OF_A_RATE
+
+
+_SQLITE = ("muster-sqlite",)
+_OWN_TARGETS = {
+    "live": [
+        (f"{LEAST_RATE_BESIDE_LIVE:.0%} of their rate just before", _SQLITE, _kept),
+        ("one execution an interval at most", _SQLITE, _executed),
+    ],
+    "rate": [(f"{LEAST_SHARE_OF_A_RATE:.0%} of it", _SQLITE, _reached)],
+    "handover": [(f"{MOST_HANDOVER_MS} ms at the median", _SQLITE, _handed_over)],
+    "jobs": [(f"at most {MOST_BYTES_OF_THE_RELEASE} x the last release's bytes", ("release",), _stored)],
+    "sockets": [(f"{MOST_KIB_PER_SOCKET} KiB each, nothing lost", (), _weight)],
+}
+"""By row: each target, the servers that it needs beside Muster, and its judge."""
+
+
 def _verdict(is_met: bool, grade: str | None = None) -> str:
     prefix = f"{grade} " if grade else ""
     return f"{prefix}met" if is_met else f"**{prefix}missed**"
@@ -127,22 +158,13 @@ def _targets(row: Row, results: Results, sizes: Sizes) -> Iterator[list[str]]:
         ratio = small["rate"] / large["rate"]
         return f"{ratio:.2f} x", ratio <= row.most_slowdown
 
-    if row.name == "live":
-        yield verdict(f"{LEAST_RATE_BESIDE_LIVE:.0%} of their rate just before", ("muster-sqlite",), _kept)
-        yield verdict("one execution an interval at most", ("muster-sqlite",), _executed)
-    if row.name == "handover":
-        yield verdict(f"{MOST_HANDOVER_MS} ms at the median", ("muster-sqlite",), _handed_over)
-    if row.name == "jobs":
-        yield verdict(
-            f"at most {MOST_BYTES_OF_THE_RELEASE} x the last release's bytes", ("release",), _stored
-        )
+    for target in _OWN_TARGETS.get(row.name, ()):
+        yield verdict(*target)
     for lead in row.leads:
         yield _lead(row, lead, results, sizes)
-    if "muster-large" in row.servers:
-        target = f"at most {row.most_slowdown} x as slow with {sizes.large:,} workers"
-        yield verdict(target, ("muster-large",), slowdown)
-    if row.name == "sockets":
-        yield verdict(f"{MOST_KIB_PER_SOCKET} KiB each, nothing lost", (), _weight)
+    for server, burden in _burdens(sizes).items():
+        if server in row.servers:
+            yield verdict(f"at most {row.most_slowdown} x as slow with {burden}", (server,), slowdown)
 
 
 def markdown(results: Results, sizes: Sizes, conditions: str) -> str:

@@ -15,6 +15,8 @@ MOST_KIB_PER_SOCKET = 40
 MOST_BYTES_OF_THE_RELEASE = 0.6
 MOST_HANDOVER_MS = 50
 LEAST_RATE_BESIDE_LIVE = 0.7
+THROTTLED_PER_SECOND = 50
+LEAST_SHARE_OF_A_RATE = 0.95
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,12 @@ class Sizes:
     finished: int = 200
     """The tasks that `relations` pages through."""
     jobs: int = 3_200
+    keys: int = 100_000
 
 
-QUICK = Sizes(workers=1_000, large=10_000, subscribers=50, burst=200, sockets=500, finished=60, jobs=100)
+QUICK = Sizes(
+    workers=1_000, large=10_000, subscribers=50, burst=200, sockets=500, finished=60, jobs=100, keys=500
+)
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ class Row:
     clients: int = 1
     leads: tuple[Lead, ...] = ()
     most_slowdown: float = 1.5
-    """With ten times the workers."""
+    """On each of the servers that hold more."""
     most_rounds: int | None = None
 
     def describe(self, sizes: Sizes) -> str:
@@ -116,6 +121,20 @@ ROWS = [
         _graded(0.4, 0.5, "muster", row="report"),
     ),
     Row("take", "a task submitted, taken and settled, {clients} clients", _BOTH_SIZES, 32, most_slowdown=2),
+    Row(
+        "flow",
+        "a task through one queue, {clients} clients",
+        ("muster", "muster-keyed", "muster-held"),
+        32,
+        most_slowdown=2,
+    ),
+    Row(
+        "rate",
+        f"runs under a rate of {THROTTLED_PER_SECOND} a second",
+        ("muster", "muster-sqlite"),
+        8,
+        most_rounds=1,
+    ),
     Row("handover", "a new task to an idle worker", ("muster", "muster-sqlite")),
     Row(
         "jobs",

@@ -20,6 +20,8 @@ COMMANDS = {
     "muster": _MUSTER,
     "muster-sqlite": _MUSTER,
     "muster-large": _MUSTER,
+    "muster-keyed": _MUSTER,
+    "muster-held": _MUSTER,
     "release": _SERVE,  # After its own command, which is taken from git history.
     "muster-stock": (sys.executable, BENCH / "baselines/stock_executor.py", *_SERVE),
     "strawberry": (sys.executable, BENCH / "baselines/stock_strawberry.py"),

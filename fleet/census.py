@@ -1,4 +1,4 @@
-"""Counts the pools, workers and queued work of one tenant or of all, for as long as the caller can wait."""
+"""Counts the pools, workers, queued work and throttles of one tenant or of all, while the caller can wait."""
 
 import asyncio
 import contextlib
@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from muster.fleet.fleet import Fleet
 from muster.model.census import MOST_CAPABILITIES, CapabilityCounts, Headcount, PoolCounts, QueuedWork
 from muster.model.errors import Fault, invalid
+from muster.model.work.throttles import Throttle
 from muster.store.queries import census as queries
 
 _TENANTS_PER_STATEMENT = 100
@@ -21,6 +22,7 @@ class Census:
     pools: dict[str, list[PoolCounts]] = field(default_factory=dict)
     workers: dict[str, Headcount] = field(default_factory=dict)
     queued: dict[str, QueuedWork] = field(default_factory=dict)
+    throttles: dict[str, list[Throttle]] = field(default_factory=dict)
     capabilities: dict[str, CapabilityCounts] = field(default_factory=dict)
     is_complete: bool = False
 
@@ -50,6 +52,7 @@ async def _fill(census: Census, fleet: Fleet, tenant: str | None, named: tuple[s
     if fleet.policy.worker_registry:
         census.workers = await store.census(payer, queries.headcounts, tuple(tenants))
         census.queued = await store.census(payer, queries.queued_work, tuple(tenants), store.clock)
+        census.throttles = await store.census(payer, queries.throttles, tuple(tenants))
         for group in _smallest_first(census.workers):
             census.capabilities |= await store.census(payer, queries.capabilities, group, named)
 

@@ -42,8 +42,6 @@ from muster.store.writer import Commit
 SWEEP_SECONDS = 0.25
 # A back-off that has run out waits this long at most.
 _TIMER_SECONDS = 0.1
-# A rate loses this share of each second at most.
-_THROTTLE_SECONDS = 0.025
 _EVICT_SECONDS = 2
 # The built-in directory logs its own changes. This poll only mends a switch from a remote one.
 _BUILT_IN_POLL_SECONDS = 24 * 60 * 60
@@ -71,7 +69,7 @@ def _chores(fleet: Fleet, agenda: Agenda) -> list[Chore]:
             Chore("Heartbeat expiry", heartbeats.sweep, SWEEP_SECONDS, agenda.alarm(HAS_LAPSED_HEARTBEATS)),
             Chore("Draining", partial(draining.sweep, fleet), SWEEP_SECONDS, agenda.alarm(HAS_DUE_DRAINS)),
             Chore("Work timers", partial(timers.sweep, fleet), _TIMER_SECONDS, agenda.alarm(HAS_DUE_WORK)),
-            Chore("Throttles", throttles.sweep, _THROTTLE_SECONDS, agenda.alarm(HAS_DUE_BUCKETS)),
+            Chore("Throttles", throttles.keep_time, throttles.REST_SECONDS, agenda.alarm(HAS_DUE_BUCKETS)),
             Chore("Cascading", timers.cascade, _TIMER_SECONDS, agenda.alarm(HAS_CASCADES)),
             Chore("Schedules", firing.sweep, SWEEP_SECONDS, agenda.alarm(HAS_DUE_SCHEDULES)),
             Chore("Archiving", archiving.sweep, SWEEP_SECONDS, agenda.alarm(HAS_ANY_DUE_FOR_THE_ARCHIVE)),

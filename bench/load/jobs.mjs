@@ -18,17 +18,17 @@ const SETTLE_AND_BEGIN =
   `{settleRun(input:$settle){run{outcome} error{code}} ${TAKE}}`;
 const STATES = "query($since:DateTime){taskStats(filter:{submittedAfter:$since}){states{state count}}}";
 
-async function enlist(ask, slots) {
+export async function enlist(ask, slots, id, capability = id) {
   const input = {
-    id: WORKER,
+    id,
     kind: "SERVICE_ACCOUNT",
-    subject: { kind: "EXTERNAL_SYSTEM", ref: WORKER },
+    subject: { kind: "EXTERNAL_SYSTEM", ref: id },
     maxConcurrent: slots,
-    capabilities: [{ ref: CAPABILITY, hash: "1" }],
+    capabilities: [{ ref: capability, hash: "1" }],
   };
   const { registerWorker } = await ask(REGISTER, { input });
   check(registerWorker.worker, registerWorker);
-  await sendReport(ask, { id: WORKER, fence: String(Date.now()), ready: true });
+  await sendReport(ask, { id, fence: String(Date.now()), ready: true });
 }
 
 // Settles the run, if there is one. Gives the next, or null.
@@ -44,7 +44,7 @@ async function nextRun(ask, run) {
 export async function measureJobs(job) {
   const clients = Array.from({ length: job.clients }, () => httpClient(job));
   const since = new Date();
-  await enlist(clients[0], job.clients);
+  await enlist(clients[0], job.clients, WORKER, CAPABILITY);
   let finished = 0;
   return measurePhases(job, {
     submit: (number, producer) => submit(clients[producer], { capabilities: [CAPABILITY] }, number),

@@ -1,6 +1,7 @@
 // One measurement: a job as JSON on stdin, its figures as JSON on stdout. A wrong answer ends it with an error.
 import { json } from "node:stream/consumers";
 
+import { flow } from "./flow.mjs";
 import { measureJobs } from "./jobs.mjs";
 import { measureLive } from "./live.mjs";
 import { measureRelations } from "./relations.mjs";
@@ -10,7 +11,8 @@ import { tasks } from "./tasks.mjs";
 import { hangUp } from "./wire.mjs";
 
 const job = await json(process.stdin);
-const measure = { ...streams, ...tasks, live: measureLive, relations: measureRelations, jobs: measureJobs }[job.row];
+const others = { live: measureLive, relations: measureRelations, jobs: measureJobs };
+const measure = { ...streams, ...tasks, ...flow, ...others }[job.row];
 const figures = await (measure ? measure(job) : measureRequests(job, requests[job.row]));
 hangUp();
 process.stdout.write(JSON.stringify(figures), () => process.exit());

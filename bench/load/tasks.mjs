@@ -7,7 +7,8 @@ import { check, flip, measureRequests, sendReport, workerId } from "./requests.m
 import { httpClient } from "./wire.mjs";
 
 const SUBMIT = "mutation($input:SubmitTaskInput!){submitTask(input:$input){task{id} error{code}}}";
-const BEGIN = "mutation($input:BeginRunInput!){beginRun(input:$input){run{id messages{body}} error{code}}}";
+export const BEGIN =
+  "mutation($input:BeginRunInput!){beginRun(input:$input){run{id messages{body}} error{code}}}";
 const SETTLE = "mutation($input:SettleRunInput!){settleRun(input:$input){run{outcome} error{code}}}";
 const IDLE_WORKER = 3;
 const PARKING_MS = 20;

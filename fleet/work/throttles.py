@@ -1,5 +1,6 @@
 """Putting, deleting and reading throttles, and the chore that lets back what they held."""
 
+import asyncio
 from collections.abc import Collection
 
 from muster.fleet.background.duties import Duty
@@ -19,6 +20,7 @@ from muster.store.queries.throttles import BUCKETS, THROTTLES
 from muster.store.transaction import Transaction
 from muster.store.writer import Committed
 
+REST_SECONDS = 0.02
 _PER_COMMIT = 200
 
 
@@ -71,6 +73,17 @@ async def all_throttles(fleet: Fleet, tenant: str) -> list[Throttle]:
 async def bucket(fleet: Fleet, tenant: str, use: ThrottleUse) -> Bucket:
     fleet.limits.check_id("key", use.key)
     return await fleet.store.get(tenant, BUCKETS, use.id) or Bucket.unused(use)
+
+
+async def keep_time(duty: Duty) -> bool:
+    """Sweeps at the very instant of a wake that is near, since a rate loses each delay in every window."""
+    clock = duty.store.clock
+    wake_at = await duty.store.across_tenants().scalar(queries.NEXT_WAKE, now=clock.now())
+    if wake_at is None or (seconds := (wake_at - clock.now()).total_seconds()) > REST_SECONDS:
+        return False
+    await asyncio.sleep(seconds)
+    # A wake that is long past may be stuck, and must not keep the chore spinning.
+    return await sweep(duty) or seconds > -REST_SECONDS
 
 
 async def sweep(duty: Duty) -> bool:

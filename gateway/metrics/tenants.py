@@ -32,6 +32,7 @@ class _Series(Collector):
             yield _of_workers(census)
             yield from _of_capabilities(census)
             yield from _of_queued_work(census)
+            yield from _of_throttles(census)
 
 
 def _gauge(name: str, description: str, *labels: str) -> GaugeMetricFamily:
@@ -87,3 +88,16 @@ def _of_queued_work(census: Census) -> list[GaugeMetricFamily]:
             counts.add_metric([tenant, kind], waiting.count)
             ages.add_metric([tenant, kind], waiting.age_at(work.at))
     return [counts, ages]
+
+
+def _of_throttles(census: Census) -> list[GaugeMetricFamily]:
+    """Keys are not labels, since there may be any number."""
+    running = _gauge("throttle_running", "The open runs of the tasks that name it.", "throttle")
+    queued = _gauge("throttle_queued", "The queued tasks that name it.", "throttle")
+    paused = _gauge("throttle_paused", "1 while its `maxRunning` is 0.", "throttle")
+    for tenant, throttles in census.throttles.items():
+        for throttle in throttles:
+            running.add_metric([tenant, throttle.name], throttle.running)
+            queued.add_metric([tenant, throttle.name], throttle.queued)
+            paused.add_metric([tenant, throttle.name], throttle.is_paused)
+    return [running, queued, paused]

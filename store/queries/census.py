@@ -23,10 +23,12 @@ from muster.model.eligibility import RefusalReason
 from muster.model.pools import MachineState, Pool
 from muster.model.spend import Spend
 from muster.model.work.states import DelegationState
+from muster.model.work.throttles import Throttle
 from muster.store import tables
 from muster.store.database.clock import Clock
 from muster.store.queries.pools import POOLS
 from muster.store.queries.task_lists import OLDEST_IN_QUEUE, queued_in_queue
+from muster.store.queries.throttles import THROTTLES
 from muster.store.queries.work import IS_TASK
 from muster.store.queries.workers import IS_TALLIED
 from muster.store.reader import Reader, Statement
@@ -69,6 +71,9 @@ _HEADCOUNTS = (
     .group_by(_workers.tenant, _workers.kind, _workers.refusal)
 )
 _POOLS = POOLS.select_everywhere.add_columns(POOLS.c.tenant).where(one_of(POOLS.c.tenant, "tenants"))
+_THROTTLES = THROTTLES.select_everywhere.add_columns(THROTTLES.c.tenant).where(
+    one_of(THROTTLES.c.tenant, "tenants"), ~THROTTLES.c.is_deleted
+)
 _MACHINES = (
     sa.select(_machines.tenant, _machines.pool_name, _machines.state, sa.func.count())
     .where(one_of(_machines.tenant, "tenants"), _machines.ended_at.is_(None))
@@ -201,6 +206,13 @@ async def _waiting_delegations(reader: Reader, tenants: Sequence[str]) -> dict[s
     found = dict.fromkeys(tenants, Waiting())
     for tenant, count, since in await reader.rows(_WAITING_DELEGATIONS, tenants=list(tenants)):
         found[tenant] = Waiting(count, since)
+    return found
+
+
+async def throttles(reader: Reader, tenants: Sequence[str]) -> dict[str, list[Throttle]]:
+    found: dict[str, list[Throttle]] = {tenant: [] for tenant in tenants}
+    for *columns, tenant in await reader.rows(_THROTTLES, tenants=list(tenants)):
+        found[tenant].append(Throttle(*columns))
     return found
 
 

@@ -36,6 +36,22 @@ def queued(total, kind, **labels):
     return [total(name, kind=kind, **labels) for name in names]
 
 
+async def test_a_throttle_has_its_totals_over_all_keys(embed_gateway, database):
+    gateway = await embed_gateway(database, settings={"gateway": {"public_metrics": True}})
+    client = await gateway.tenant("busy").client()
+    for name, most in (("customer", 1), ("held", 0)):
+        await client.mutate("putThrottle", name=name, maxRunning=most)
+    for key in "aab":
+        await submit(client, throttles=[{"name": "customer", "key": key}])
+    await (await Desk.open(client)).begin()
+
+    total = await scrape(gateway)
+
+    names = [f"muster_throttle_{each}" for each in ("running", "queued", "paused")]
+    assert [total(name, tenant="busy", throttle="customer") for name in names] == [1, 2, 0]
+    assert [total(name, tenant="busy", throttle="held") for name in names] == [0, 0, 1]
+
+
 async def test_queued_work_is_what_is_due_and_each_piece_counts_once(embed_gateway, database, clock):
     gateway = await embed_gateway(database, settings={"gateway": {"public_metrics": True}})
     client = await gateway.tenant("busy").client()
