@@ -6,7 +6,7 @@ from muster.fleet.fleet import Fleet
 from muster.fleet.idempotency import IdempotencyKey
 from muster.fleet.pools.ledger import no_such_pool
 from muster.fleet.schedules.recording import has_revoked_token, overlap_of, save_schedule
-from muster.fleet.work import submit
+from muster.fleet.work import submit, throttles
 from muster.model import permissions
 from muster.model.callers import Caller
 from muster.model.changes import ScheduleAction, ScheduleChanged
@@ -106,6 +106,7 @@ async def _update(tx: Transaction, caller: Caller, put: PutSchedule, stored: Sch
 async def _check_what_it_names(tx: Transaction, task: Submission) -> None:
     if task.pool and await tx.get(POOLS, task.pool) is None:
         raise no_such_pool(task.pool)
+    await throttles.check_known(tx, task.throttles)
 
 
 async def _operated(tx: Transaction, caller: Caller, name: str) -> Schedule:

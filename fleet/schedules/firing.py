@@ -10,7 +10,7 @@ from functools import partial
 from muster.fleet.background.duties import Duty
 from muster.fleet.idempotency import IdempotencyKey
 from muster.fleet.schedules.recording import has_revoked_token, overlap_of, save_schedule
-from muster.fleet.work import queues, submit
+from muster.fleet.work import load, queues, submit
 from muster.model.changes import ScheduleAction
 from muster.model.errors import Refusal
 from muster.model.limits import Limits
@@ -88,3 +88,4 @@ async def _load(limits: Limits, tx: Transaction, found: Sequence[Schedule]) -> N
     await tx.get_many(USED_KEYS, [_key(limits, each, each.next_at).id for each in found if each.next_at])
     await tx.get_many(WORK, [each.last_task_id for each in found if each.last_task_id])
     await queues.prepare(tx, [(each.template.selector, each.template.pool) for each in found])
+    await load.lanes(tx, [terms for each in found if (terms := each.template.own_terms(each.owner))])

@@ -14,6 +14,7 @@ from muster.model.work import throttles
 from muster.model.work.lanes import pause_id
 from muster.model.work.records import ThrottleUse
 from muster.model.work.throttles import Bucket, Throttle, ThrottleEdits
+from muster.store.queries import schedules
 from muster.store.queries import throttles as queries
 from muster.store.queries.due_rows import DueRows
 from muster.store.queries.throttles import BUCKETS, THROTTLES
@@ -54,6 +55,9 @@ async def delete_throttle(fleet: Fleet, caller: Caller, name: str) -> Committed[
         if throttle.users:
             users = "1 open task names" if throttle.users == 1 else f"{throttle.users:,} open tasks name"
             raise refusal(ErrorCode.CONFLICT, f"The throttle {name!r} cannot be deleted while {users} it.")
+        if schedule := await schedules.one_naming_throttle(tx, name):
+            message = f"The throttle {name!r} cannot be deleted while the schedule {schedule!r} names it."
+            raise refusal(ErrorCode.CONFLICT, message)
         tx.log(ThrottleChanged(tx.stamp(), name, ThrottleAction.DELETED))
         return tx.put(THROTTLES, replace(throttle, is_deleted=True))
 

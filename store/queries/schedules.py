@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import orjson
 import sqlalchemy as sa
 
 from muster.model.content import text_content
@@ -10,7 +11,7 @@ from muster.model.schedules import Schedule, ScheduleCount
 from muster.store import tables
 from muster.store.reader import TENANT, Reader, Records, tenant_has
 from muster.store.tables.columns import whole
-from muster.store.tables.expressions import has_one_of_keys
+from muster.store.tables.expressions import IndexOf, has_one_of_keys
 from muster.store.transaction import Transaction
 
 SCHEDULES = Records(tables.schedules, Schedule, {"throttles": lambda each: each.template.throttles or None})
@@ -22,6 +23,9 @@ HAS_DUE_SCHEDULES = tenant_has(tables.schedules, _IS_DUE)
 DUE = SCHEDULES.select_ids.where(_IS_DUE).order_by(_c.wake_at)
 
 _BODIES = sa.select(_c.id, whole(_c.body), _c.owner).where(has_one_of_keys(_c.id, TENANT, "names"))
+_NAMING = SCHEDULES.select_ids.where(
+    IndexOf(sa.type_coerce(_c.throttles, sa.Text), sa.bindparam("part", type_=sa.Text)) > 0
+).limit(1)
 _DELETE = tables.schedules.delete().where(SCHEDULES.has_key(lambda name: sa.bindparam(name, type_=sa.Text)))
 _WAKE_FOR_TOKEN = tables.schedules.update().where(
     SCHEDULES.in_tenant, _c.token_id == sa.bindparam("of_token"), _c.paused == sa.false()
@@ -37,6 +41,12 @@ async def with_whole_bodies(reader: Reader, found: Sequence[Schedule]) -> list[S
 async def bodies_of_owner(reader: Reader, names: list[str], owner: str) -> dict[str, str]:
     """A name may have passed to another owner since its schedule was read."""
     return {row[0]: row[1] for row in await reader.rows(_BODIES, names=names) if row[2] == owner}
+
+
+async def one_naming_throttle(reader: Reader, throttle: str) -> str | None:
+    """Stored JSON has one spelling, and no key can pose as a name in it: quotes are escaped."""
+    name: str | None = await reader.scalar(_NAMING, part=f'{{"name":{orjson.dumps(throttle).decode()},')
+    return name
 
 
 async def delete(tx: Transaction, name: str) -> None:

@@ -1,6 +1,7 @@
 """Putting, triggering, listing and deleting schedules, and who may."""
 
 import asyncio
+import re
 
 import pytest
 
@@ -106,6 +107,7 @@ async def test_a_task_gets_all_of_the_template(make_pool):
         ({"task": JOB | {"expiresInSeconds": 2**31 - 1}}, "`expiresInSeconds` may put the deadline"),
         ({"task": JOB | {"workspace": "w"}}, "`workspace` needs a `pool`"),
         ({"task": JOB | {"pool": "absent"}}, "absent"),
+        ({"task": JOB | {"throttles": [{"name": "absent"}]}}, "There is no throttle 'absent'"),
     ],
 )
 async def test_bad_input_is_refused_when_it_is_put(client, fields, words):
@@ -158,6 +160,29 @@ async def test_deleting_leaves_its_tasks_and_frees_its_name(tenant, client):
     assert await trigger(client, key="k") == task
     assert code_of(await client.mutate("deleteSchedule", name="nightly")) == "NOT_FOUND"
     assert (await create(await tenant.client("successor")))["lastTask"] is None
+
+
+async def test_a_throttle_cannot_be_deleted_while_a_schedule_names_it(client):
+    named, lookalikes = 'mödel"s', ["mödel", "s", "acme"]
+    for name in (named, *lookalikes):
+        await client.mutate("putThrottle", name=name, maxRunning=1)
+    throttled = JOB | {"throttles": [{"name": named, "key": '{"name":"acme",'}]}
+    await create(client, "made", task=throttled, paused=True)
+    await create(client, "edited")
+    await put(client, "edited", task=throttled)
+
+    async def complaint_at_deleting(name):
+        error = (await client.mutate("deleteThrottle", name=name))["error"]
+        return error and f"{error['code']} {error['message']}"
+
+    assert [await complaint_at_deleting(name) for name in lookalikes] == [None] * 3
+    await client.mutate("deleteSchedule", name="made")
+    assert re.match("CONFLICT .* the schedule 'edited' names it", await complaint_at_deleting(named))
+    task = await trigger(client, "edited", "id throttles { name key }")
+    assert task["throttles"] == throttled["throttles"]
+    await client.mutate("cancelTask", id=task["id"])
+    await put(client, "edited", task=JOB)
+    assert await complaint_at_deleting(named) is None
 
 
 async def test_schedules_are_listed_by_name(client):

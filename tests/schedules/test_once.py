@@ -134,14 +134,19 @@ async def test_no_time_makes_two_tasks_and_a_schedule_always_goes_on(database, c
     await asyncio.to_thread(check)
 
 
-async def test_the_statements_of_a_commit_do_not_grow_with_its_firings(database):
+@pytest.mark.parametrize("has_keys", [False, True])
+async def test_the_statements_of_a_commit_do_not_grow_with_its_firings(database, has_keys):
     async with open_site(database) as site:
         fence = await duties.hold(site.store, "trial", TERM)
 
         async def statements_for(count):
             trial = Trial([site], fence)
-            for number in range(count):
-                await trial.put({"name": f"s{number}", "overlap": "SKIP"})
+            await site.mutate(trial.owner, "putThrottle", name="each", maxRunning=1)
+            for name in map(str, range(count)):
+                terms = (
+                    {"fairnessKey": name, "throttles": [{"name": "each", "key": name}]} if has_keys else {}
+                )
+                await trial.put({"name": name, "overlap": "SKIP", "task": JOB | terms})
             await trial.wait(60)
             with statements_sent(lambda sent: sent.tenant == trial.owner.tenant) as sent:
                 await firing.sweep(Duty(site.store, fence))
