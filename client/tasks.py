@@ -28,7 +28,7 @@ _LIST = f"""query ($filter: TaskFilter, $orderBy: TaskOrder!, $after: String) {{
     tasks(filter: $filter, orderBy: $orderBy, first: 100, after: $after) {{ nodes {TASK} {PAGE_INFO} }}
 }}"""
 _WAITING_ON = """query ($id: ID!) {
-    task(id: $id) { waitingOn { reason since until noCapacity refusals { reason count } } }
+    task(id: $id) { waitingOn { reason since until noCapacity machine { id } refusals { reason count } } }
 }"""
 _SUBMIT = f"mutation ($input: SubmitTaskInput!) {{ submitTask(input: $input) {{ task {TASK} {ERROR} }} }}"
 _UPDATE = f"mutation ($input: UpdateTaskInput!) {{ updateTask(input: $input) {{ task {TASK} {ERROR} }} }}"
@@ -47,6 +47,8 @@ class Wait:
     until: datetime | None
     refusals: Mapping[str, int]
     no_capacity: str | None
+    machine_id: str | None
+    """Its workspace's machine, if it waits for a slot there."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,7 @@ class Task(TaskRecord):
             until=wait["until"] and datetime.fromisoformat(wait["until"]),
             refusals={each["reason"]: each["count"] for each in wait["refusals"]},
             no_capacity=wait["noCapacity"],
+            machine_id=wait["machine"] and wait["machine"]["id"],
         )
 
 

@@ -148,6 +148,7 @@ class LeaseChanged(Change):
     lease_state: LeaseState
     refusal: NoCapacityReason | None
     pool_name: str
+    machine_id: str | None = None
 
     @property
     def lease_id(self) -> str:

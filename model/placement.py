@@ -2,8 +2,8 @@
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import count
 
@@ -16,6 +16,7 @@ from muster.model.pools import (
     NoCapacityReason,
     Pool,
     PoolState,
+    host_key,
 )
 from muster.model.records import record
 from muster.model.spend import Spend
@@ -37,6 +38,8 @@ class PoolSnapshot:
     now: datetime
     others_since: Sequence[datetime] = ()
     """When the active leases that `leases` leaves out were granted, which is all that spend needs of them."""
+    machine_keys: Mapping[str, str] = field(default_factory=dict)
+    """Where the workspaces of the waiting leases were bound, by their ids."""
 
     @property
     def queue(self) -> list[Lease]:
@@ -58,6 +61,19 @@ class PoolSnapshot:
         if not settings.fixed and self.now >= machine.created_at + milliseconds(settings.machine_ttl_ms):
             return "It has reached the end of its life."
         return None
+
+    def machines_by_key(self) -> dict[str, Machine | None]:
+        """Those on which a workspace stays. None is a fixed host whose record is being replaced."""
+        settings = self.pool.settings
+        if not settings.fixed:
+            return {each.id: each for each in self.machines if each.is_serving and not self.unfit(each)}
+        hosts: dict[str, Machine | None] = dict.fromkeys(map(host_key, settings.hosts or [None]))
+        for machine in self.machines:
+            if machine.state is MachineState.DEGRADED:
+                hosts.pop(settings.key_of(machine), None)
+            elif machine.state is not MachineState.DESTROYING and settings.key_of(machine) in hosts:
+                hosts[settings.key_of(machine)] = machine
+        return hosts
 
 
 @record
@@ -84,10 +100,14 @@ class _Room:
     number: int
     serving: Machine | None
     taken: int = 0
+    workspaces: int = 0
+    """Those that open work names."""
+    has_had_workspaces: bool = False
 
-    def rank(self) -> tuple[bool, int, int]:
-        """A serving machine before one to come; then the least loaded."""
-        return self.serving is None, self.taken, self.number
+    def rank(self) -> tuple[bool, bool, int, int, bool, int]:
+        """A serving machine before one to come; then one that no workspace needs; then the least loaded."""
+        load = self.taken, self.workspaces, self.has_had_workspaces
+        return self.serving is None, self.workspaces > 0, *load, self.number
 
 
 class _Growth:
@@ -125,6 +145,17 @@ class _Growth:
         return Grow(hosts.pop(self._pool.failures % len(hosts)) if hosts else None)
 
 
+def _rooms_of_workspaces(snapshot: PoolSnapshot, rooms: Mapping[str, _Room]) -> dict[str | None, set[_Room]]:
+    """The one room of each waiter's workspace, or none while it is on its way back. Others are left out."""
+    named = {lease.workspace_id for lease in snapshot.leases if lease.workspace_id}
+    machines = snapshot.machines_by_key() if named else {}
+    return {
+        workspace_id: {rooms[machine.id]} if (machine := machines[key]) else set()
+        for workspace_id in named
+        if (key := snapshot.machine_keys.get(workspace_id)) in machines
+    }
+
+
 class _Plan:
     def __init__(self, snapshot: PoolSnapshot) -> None:
         self._now, self._settings = snapshot.now, snapshot.pool.settings
@@ -136,6 +167,11 @@ class _Plan:
             )
             for machine in snapshot.machines
         }
+        if counts := snapshot.pool.open_workspaces:
+            for machine in snapshot.machines:
+                room, key = rooms[machine.id], self._settings.key_of(machine)
+                room.workspaces, room.has_had_workspaces = counts.get(key, 0), key in counts
+        self._rooms_of_workspace = _rooms_of_workspaces(snapshot, rooms)
         self._open = {
             rooms[machine.id]
             for machine in snapshot.machines
@@ -160,25 +196,41 @@ class _Plan:
             return
         only = self._confined_to(lease)
         room = self._best(lease.affinity, only)
-        if room is None and only is None:
+        binds = lease.workspace_id is not None and lease.workspace_id not in self._rooms_of_workspace
+        if binds and room and self._is_crowded(room):
+            allowed = (each for each in self._ranked if only is None or each in only)
+            room = next((each for each in allowed if not self._is_crowded(each)), room)
+        # Workspaces that share a slot wait for each other from then on, so the pool grows first if it may.
+        if only is None and (room is None or (binds and self._is_crowded(room))):
             growth = self._growth.attempt()
-            if isinstance(growth, NoCapacityReason):
+            if isinstance(growth, NoCapacityReason) and room is None:
                 yield Refuse(lease.id, growth)
                 return
-            if growth:
+            if isinstance(growth, Grow):
                 yield growth
                 self._open.add(room := _Room(next(self._numbers), None))
                 insort(self._ranked, room, key=_Room.rank)
         if room:
             self._rooms_of_group[lease.group].add(room)
-            self._take_slot(room)
+            self._take_slot(room, binds=binds)
+            if binds:
+                self._rooms_of_workspace[lease.workspace_id] = {room}
         if room and room.serving:
             yield Assign(lease.id, room.serving.id)
         elif self._now == lease.wait_until:
             yield Refuse(lease.id, NoCapacityReason.ACQUIRE_TIMEOUT)
 
     def _confined_to(self, lease: Lease) -> set[_Room] | None:
-        """The rooms that a cap leaves to a lease. None where it may have any, or a new one."""
+        """The rooms that its workspace and the caps leave to a lease. None: any, or a new one."""
+        own, capped = self._rooms_of_workspace.get(lease.workspace_id), self._within_caps(lease)
+        if own is None:
+            return capped
+        return own if capped is None else own & capped
+
+    def _is_crowded(self, room: _Room) -> bool:
+        return room.workspaces >= self._settings.slots
+
+    def _within_caps(self, lease: Lease) -> set[_Room] | None:
         group_cap, tunnel_cap = self._settings.machines_per_group, self._settings.max_tunnelled
         of_group = self._rooms_of_group[lease.group]
         if lease.group is not None and group_cap is not None and len(of_group) >= group_cap:
@@ -196,9 +248,10 @@ class _Plan:
             return min(asked_for, key=_Room.rank)
         return self._ranked[0] if only is None else min(allowed, key=_Room.rank, default=None)
 
-    def _take_slot(self, room: _Room) -> None:
+    def _take_slot(self, room: _Room, *, binds: bool) -> None:
         del self._ranked[bisect_left(self._ranked, room.rank(), key=_Room.rank)]
         room.taken += 1
+        room.workspaces += binds
         self._in_use.add(room)
         if room.taken < self._settings.slots:
             insort(self._ranked, room, key=_Room.rank)
@@ -206,7 +259,7 @@ class _Plan:
             self._open.remove(room)
 
     def top_up(self) -> Iterator[Grow]:
-        spare = sum(room.taken == 0 for room in self._open)
+        spare = sum(room.taken == room.workspaces == 0 for room in self._open)
         while self._growth.live < self._settings.min or spare < self._settings.warm:
             growth = self._growth.attempt()
             if not isinstance(growth, Grow):

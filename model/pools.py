@@ -1,5 +1,6 @@
 """Pools, their machines and their leases."""
 
+from dataclasses import field
 from datetime import datetime
 from enum import auto
 from typing import Any
@@ -103,6 +104,14 @@ class PoolSettings:
     max_tunnelled: int | None = None
     """The most machines with tunnels open, which are those that have a lease."""
 
+    def key_of(self, machine: "Machine") -> str:
+        """What a workspace is bound to. A fixed host keeps its files when the pool replaces its record."""
+        return host_key(machine.address) if self.fixed else machine.id
+
+
+def host_key(address: str | None) -> str:
+    return f"host:{address or ''}"
+
 
 @record
 class DeclaredPool:
@@ -137,6 +146,8 @@ class Pool:
     """When time alone next calls for a decision."""
     driver_failures: tuple[DriverFailure, ...] = ()
     """The last of each job that has not succeeded since, oldest first."""
+    open_workspaces: dict[str, int] = field(default_factory=dict)
+    """For the key of each machine that has had a workspace, how many of them open work names."""
 
     @property
     def id(self) -> str:
@@ -165,6 +176,10 @@ class Pool:
     @property
     def slots_per_machine(self) -> int:
         return self.settings.slots
+
+    def is_keeping(self, machine: "Machine") -> bool:
+        """Whether open work names a workspace on the machine."""
+        return bool(self.open_workspaces.get(self.settings.key_of(machine)))
 
     def failure_at(self, job: DriverJob) -> str | None:
         return next((each.message for each in self.driver_failures if each.job == job), None)
@@ -251,6 +266,7 @@ class Lease:
     """How long it may wait. None where 0.1 stored the lease."""
     work_id: str | None = None
     """Set while it is a waiting poll's place: the task or delegation that it stands for."""
+    workspace_id: str | None = None
 
     @property
     def is_open(self) -> bool:

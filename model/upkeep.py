@@ -38,8 +38,10 @@ def unusable(snapshot: PoolSnapshot) -> list[Retire]:
     }
     retired = [Retire(machine_id, reason) for machine_id, reason in reasons.items() if reason]
     excess = max(len(live) - len(retired) - snapshot.pool.max, 0)
-    spare = [machine_id for machine_id, reason in reasons.items() if not reason]
-    return retired + [Retire(machine_id, "The pool is above its `max`.") for machine_id in spare[:excess]]
+    if not excess:
+        return retired
+    spare = sorted((each for each in live if reasons.get(each.id, "") is None), key=snapshot.pool.is_keeping)
+    return retired + [Retire(machine.id, "The pool is above its `max`.") for machine in spare[:excess]]
 
 
 def _why_unusable(snapshot: PoolSnapshot, machine: Machine) -> str | None:
@@ -52,12 +54,16 @@ def _why_unusable(snapshot: PoolSnapshot, machine: Machine) -> str | None:
 
 
 def surplus(snapshot: PoolSnapshot) -> list[Retire]:
-    """The machines that have idled too long, as far as `min` and `warm` can spare them."""
-    settings = snapshot.pool.settings
+    """The machines that have idled too long, as far as `min`, `warm` and workspaces can spare them."""
+    pool, settings = snapshot.pool, snapshot.pool.settings
     if settings.fixed:
         return []
     live = sum(machine.state is not MachineState.DESTROYING for machine in snapshot.machines)
-    idle = sorted((machine.idle_since, machine.id) for machine in snapshot.machines if machine.idle_since)
+    idle = sorted(
+        (machine.idle_since, machine.id)
+        for machine in snapshot.machines
+        if machine.idle_since and not pool.is_keeping(machine)
+    )
     spare = max(min(live - settings.min, len(idle) - settings.warm), 0)
     cutoff = snapshot.now - milliseconds(settings.idle_reap_ms)
     return [
@@ -99,16 +105,39 @@ def refusing(snapshot: PoolSnapshot) -> NoCapacityReason | None:
     return decision.reason if isinstance(decision, Refuse) else None
 
 
-def shortage(snapshot: PoolSnapshot) -> NoCapacityReason | None:
+def shortage(snapshot: PoolSnapshot, workspace_id: str | None = None) -> NoCapacityReason | None:
     """Why a run could get no slot now. None too where the pool would grow, and has not been asked to."""
-    plan = _plan_with_a_newcomer(snapshot, _SHORT_WAIT)
+    plan = _plan_with_a_newcomer(snapshot, _SHORT_WAIT, workspace_id)
     if decision := _decision_on_a_newcomer(plan):
         return decision.reason if isinstance(decision, Refuse) else None
-    would_grow = any(isinstance(each, Grow) for each in plan)
+    would_grow = any(isinstance(each, Grow) for each in plan) and not is_bound(snapshot, workspace_id)
     return None if would_grow and not snapshot.queue else NoCapacityReason.ACQUIRE_TIMEOUT
 
 
-def _plan_with_a_newcomer(snapshot: PoolSnapshot, patience: timedelta) -> list[Assign | Refuse | Grow]:
+def is_bound(snapshot: PoolSnapshot, workspace_id: str | None) -> bool:
+    """Whether the workspace has a machine, and so may go to no other."""
+    key = snapshot.machine_keys.get(workspace_id or "")
+    return key is not None and key in snapshot.machines_by_key()
+
+
+def full_machines(snapshot: PoolSnapshot) -> dict[str, Machine]:
+    """By key, those whose workspaces wait for a lease to end there, and for nothing else."""
+    if snapshot.pool.state is not PoolState.RUNNING or snapshot.spend.is_spent:
+        return {}
+    machines, slots = snapshot.machines_by_key(), snapshot.pool.settings.slots
+    return {key: each for key, each in machines.items() if each and each.active_leases >= slots}
+
+
+def has_room(snapshot: PoolSnapshot, *, by_growing: bool) -> bool:
+    """Whether a run with no workspace would get a slot now or, with `by_growing`, set off growth."""
+    plan = _plan_with_a_newcomer(snapshot, _SHORT_WAIT)
+    would_grow = by_growing and any(isinstance(each, Grow) for each in plan)
+    return would_grow or isinstance(_decision_on_a_newcomer(plan), Assign)
+
+
+def _plan_with_a_newcomer(
+    snapshot: PoolSnapshot, patience: timedelta, workspace_id: str | None = None
+) -> list[Assign | Refuse | Grow]:
     pool, now = snapshot.pool, snapshot.now
     newcomer = Lease(
         id=_NEWCOMER,
@@ -117,6 +146,7 @@ def _plan_with_a_newcomer(snapshot: PoolSnapshot, patience: timedelta) -> list[A
         ttl_ms=pool.settings.lease_ttl_ms,
         arrival=1 + max((lease.arrival for lease in snapshot.leases), default=0),
         wait_until=now + patience,
+        workspace_id=workspace_id,
     )
     machines = {machine.id: machine for machine in snapshot.machines}
     for each in unusable(snapshot):

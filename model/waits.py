@@ -31,6 +31,8 @@ class Wait:
     """The only worker that may take it now."""
     reserved_until: datetime | None = None
     throttle: ThrottleUse | None = None
+    machine_id: str | None = None
+    """Its workspace's machine, if that is full."""
 
 
 @record

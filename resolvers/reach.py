@@ -66,6 +66,7 @@ _VIEWS = {
     "run": """
         id attempt abortRequested budgetExhausted outcome disposition result startedAt endedAt endReason
         usage:amounts delegation:delegation claim:claim messages:message worker:named task:task steps:step
+        isNewWorkspace
     """,
     "stepPayload": "step:step cursor error:error",
     "step": "name value",

@@ -67,7 +67,7 @@ class Command:
 
 
 def _environment(run: HeldRun) -> dict[str, str]:
-    variables = {
+    known = {
         "MUSTER_URL": run.own.link.url,
         "MUSTER_WORKER_ID": run.worker_id,
         "MUSTER_DELEGATION_ID": run.delegation_id,
@@ -76,7 +76,10 @@ def _environment(run: HeldRun) -> dict[str, str]:
         "MUSTER_RUN_TOKEN": run.token,
         "MUSTER_ATTEMPT": str(run.attempt),
     }
-    return {name: value for name, value in variables.items() if value}
+    variables = {name: value for name, value in known.items() if value}
+    if run.is_new_workspace is not None:
+        variables["MUSTER_NEW_WORKSPACE"] = "1" if run.is_new_workspace else ""
+    return variables
 
 
 async def _give_up_machine(run: HeldRun, error: Unreachable) -> None:

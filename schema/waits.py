@@ -8,6 +8,7 @@ from muster.model.pools import NoCapacityReason
 from muster.model.work import records
 from muster.schema.declaring import about, resolved, shows
 from muster.schema.loaders import Info
+from muster.schema.pools.types import Machine
 from muster.schema.workers.eligibility import RefusalCount
 from muster.schema.workers.types import Worker
 
@@ -38,3 +39,8 @@ class Wait:
     @staticmethod
     def worker(root: waits.Wait, info: Info) -> Awaitable[object] | None:
         return info.context.worker(root.worker_id) if root.worker_id else None
+
+    @resolved(Machine | None, "Its workspace's machine, if it waits for a slot there. Otherwise null.")
+    @staticmethod
+    def machine(root: waits.Wait, info: Info) -> Awaitable[object] | None:
+        return info.context.machine(root.machine_id) if root.machine_id else None

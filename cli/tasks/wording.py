@@ -41,6 +41,8 @@ def wait_text(task: Task) -> str | None:
         case "NO_ELIGIBLE_WORKER":
             refusals = ", ".join(f"{each['count']} {_in_words(each['reason'])}" for each in wait["refusals"])
             return f"No worker that matches can take work now: {refusals}."
+        case "NO_MACHINE" if wait["machine"]:
+            return f"Its workspace's machine, {wait['machine']['id']}, is full."
         case "NO_MACHINE":
             return f"Its pool {_SHORTAGES.get(wait['noCapacity'], 'has no machine for it')}."
         case "NOT_TAKEN":

@@ -24,7 +24,7 @@ from muster.model.errors import ErrorCode, MusterError
 _LARGEST_RESULT = 16 * 1024 * 1024
 _TOKEN_PAUSE_SECONDS = 0.5
 
-_RUN = f"id attempt abortRequested claim {{ lease {{ {LEASE} }} }}"
+_RUN = f"id attempt isNewWorkspace abortRequested claim {{ lease {{ {LEASE} }} }}"
 _DELEGATION = f"delegation {{ id lifecycle acceptedMessage {{ sequence }} task {TASK} }}"
 _SOURCE_RUN = "sourceRun { id outcome delegation { id } }"
 _BEGIN = f"""mutation ($input: BeginRunInput!) {{
@@ -54,6 +54,7 @@ class HeldRun:
         self.is_reusable: bool = delegation["lifecycle"] == "REUSABLE"
         self.task: Json | None = delegation["task"]
         self.attempt: int = run["attempt"]
+        self.is_new_workspace: bool | None = run["isNewWorkspace"]
         self.messages: list[Json] = run["messages"]
         """Those that began it."""
         self.newest_at_start: int = delegation["acceptedMessage"]["sequence"]

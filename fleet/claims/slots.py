@@ -34,6 +34,7 @@ async def take(
     pin: DefinitionPin | None,
     run_id: str | None = None,
     place: Lease | None = None,
+    workspace_id: str | None = None,
 ) -> Claim:
     """Takes a slot of a worker that can bid. If the pool has none to give, it takes nothing: `NoMachine`.
 
@@ -42,7 +43,7 @@ async def take(
     ledger = await Ledger.open_for(tx, pool) if pool else None
     if ledger and place and place.state is LeaseState.WAITING:
         raise ledger.no_machine(NoCapacityReason.ACQUIRE_TIMEOUT)
-    lease = place or (ledger.offer(holder, ttl_seconds) if ledger else None)
+    lease = place or (await ledger.offer(holder, ttl_seconds, workspace_id) if ledger else None)
     stored = await recording.catch_up(tx, worker.id)
     assert stored is not None
     claim = Claim(

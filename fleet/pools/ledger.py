@@ -1,9 +1,10 @@
-"""One pool within one transaction: it, its machines and its leases are changed and logged only here."""
+"""One pool within one transaction: it, its machines, leases and workspaces are changed only here."""
 
 from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
 
+from muster.fleet.pools.workspaces import Workspaces, without_machine
 from muster.model import upkeep
 from muster.model.changes import LeaseChanged, MachineChanged, PoolChanged
 from muster.model.durations import milliseconds
@@ -67,6 +68,7 @@ class Ledger:
         self.machines = {machine.id: machine for machine in machines}
         self.leases: dict[str, Lease] = {}
         """Every open lease after `open`. After `open_for`, some of the active ones may be missing."""
+        self.workspaces = Workspaces(tx)
         self._has_every_lease = False
         self._waiting: dict[str, None] = {}
         self._places: dict[str, Lease] | None = None
@@ -95,21 +97,23 @@ class Ledger:
             ledgers[name] = cls(tx, pool, (await pools.live_machines(tx, [name]))[name])
         ledger = ledgers[name]
         if not ledger._has_every_lease and (every_lease or weighs_active_leases(ledger.pool)):
-            ledger._hold((await pools.open_leases(tx, [name]))[name])
+            await ledger._hold((await pools.open_leases(tx, [name]))[name])
             ledger._has_every_lease = True
         elif is_new:
-            ledger._hold((await pools.waiting_leases(tx, [name]))[name])
+            await ledger._hold((await pools.waiting_leases(tx, [name]))[name])
         return ledger
 
-    def _hold(self, leases: list[Lease]) -> None:
+    async def _hold(self, leases: list[Lease]) -> None:
         self.leases = {lease.id: lease for lease in leases}
         self._waiting = {lease.id: None for lease in leases if lease.state is LeaseState.WAITING}
+        await self.workspaces.load(self.leases[each].workspace_id for each in self._waiting)
 
     def snapshot(self, *newcomers: Lease) -> PoolSnapshot:
         """With the leases that decisions turn on."""
         weighed = self.leases if weighs_active_leases(self.pool) else self._waiting
         leases = [*map(self.leases.__getitem__, weighed), *newcomers]
-        return PoolSnapshot(self.pool, [*self.machines.values()], leases, self._tx.now)
+        machines, machine_keys = [*self.machines.values()], self.workspaces.machine_keys
+        return PoolSnapshot(self.pool, machines, leases, self._tx.now, machine_keys=machine_keys)
 
     async def places(self) -> Mapping[str, Lease]:
         """The leases that waiting polls hold, granted or not, by the id of the work that each is for."""
@@ -119,7 +123,18 @@ class Ledger:
         return self._places
 
     def save_pool(self, pool: Pool) -> None:
-        self.pool = self._tx.put(POOLS, pool)
+        if pool is not self.pool:
+            self.pool = self._tx.put(POOLS, pool)
+
+    async def count_work(self, workspace_id: str, change: int) -> None:
+        """For work that names the workspace, and has opened or ended."""
+        await self.workspaces.load([workspace_id])
+        self.save_pool(self.workspaces.count_work(self.pool, workspace_id, change))
+
+    async def is_machine_of(self, workspace_id: str, machine_id: str) -> bool:
+        await self.workspaces.load([workspace_id])
+        key = self.pool.settings.key_of(self.machines[machine_id])
+        return self.workspaces.machine_keys.get(workspace_id) == key
 
     def log_pool(self, reason: str, *, by_gateway: bool = False) -> None:
         stamp = self._tx.stamp(by_gateway=by_gateway)
@@ -149,6 +164,7 @@ class Ledger:
         self.machines[machine.id] = machine
         if machine.ended_at:
             del self.machines[machine.id]
+            self.save_pool(without_machine(self.pool, machine.id))
         if before is None or _logged(before) != _logged(machine):
             stamp = self._tx.stamp(by_gateway=True)
             self._tx.log(MachineChanged(stamp, machine.id, state, machine.reason, machine.pool_name))
@@ -173,6 +189,7 @@ class Ledger:
 
     async def enqueue(self, lease: Lease) -> Lease:
         """The lease is granted, refused or left waiting, and only that outcome is logged."""
+        await self.workspaces.load([lease.workspace_id])
         self.leases[lease.id] = self._tx.put(LEASES, lease)
         self._waiting[lease.id] = None
         if lease.work_id and self._places is not None:
@@ -189,11 +206,12 @@ class Ledger:
             wait_until = self._tx.now + milliseconds(lease.patience_ms)
             self.leases[lease_id] = self._tx.put(LEASES, replace(lease, wait_until=wait_until))
 
-    def offer(self, holder: str, ttl_seconds: int) -> Lease:
+    async def offer(self, holder: str, ttl_seconds: int, workspace_id: str | None) -> Lease:
         """A lease for `take`, on a slot that no waiter wants. Without one, it asks for growth and refuses."""
+        await self.workspaces.load([workspace_id])
         self.rebalance()
         request = LeaseRequest(self.pool.name, priority=_LAST_IN_LINE, ttl_seconds=ttl_seconds)
-        lease = self.new_lease(holder, request, self._tx.now)
+        lease = replace(self.new_lease(holder, request, self._tx.now), workspace_id=workspace_id)
         reason = NoCapacityReason.ACQUIRE_TIMEOUT
         for decision in place(self.snapshot(lease)):
             match decision:
@@ -278,6 +296,9 @@ class Ledger:
         self.leases[lease.id] = self._tx.put(LEASES, lease)
         self._waiting.pop(lease.id, None)
         self._loads[machine_id] += 1
+        if lease.workspace_id:
+            machine_key = self.pool.settings.key_of(self.machines[machine_id])
+            self.save_pool(self.workspaces.bind(self.pool, lease.workspace_id, machine_key))
         self._log_lease(lease, by_gateway=by_gateway)
         self.save_machine(self.machines[machine_id])
 
@@ -296,4 +317,6 @@ class Ledger:
 
     def _log_lease(self, lease: Lease, *, by_gateway: bool) -> None:
         stamp = self._tx.stamp(by_gateway=by_gateway)
-        self._tx.log(LeaseChanged(stamp, lease.id, lease.state, lease.refusal, lease.pool_name))
+        self._tx.log(
+            LeaseChanged(stamp, lease.id, lease.state, lease.refusal, lease.pool_name, lease.machine_id)
+        )

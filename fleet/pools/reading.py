@@ -10,12 +10,21 @@ from muster.model.cursors import Cursor
 from muster.model.paging import Page
 from muster.model.placement import PoolSnapshot
 from muster.model.pools import Lease, LeaseState, Machine, NoCapacityReason, Pool
+from muster.model.records import record, replace
 from muster.model.spend import Spend
 from muster.model.tunnels import Tunnel
+from muster.model.work.records import Work
 from muster.store.database.clock import Clock
 from muster.store.queries import pools as queries
-from muster.store.queries.pools import LEASES, MACHINES, POOLS
+from muster.store.queries.pools import LEASES, MACHINES, POOLS, WORKSPACES
 from muster.store.reader import Reader
+
+
+@record
+class Shortage:
+    reason: NoCapacityReason
+    machine_id: str | None = None
+    """The workspace's machine, if that is full."""
 
 
 def pool(fleet: Fleet, tenant: str, name: str) -> Awaitable[Pool | None]:
@@ -79,12 +88,35 @@ async def refusing(fleet: Fleet, tenant: str, name: str) -> NoCapacityReason | N
     return await fleet.store.related_at_once(tenant, _judged, name, upkeep.refusing, fleet.store.clock)
 
 
-async def shortage(fleet: Fleet, tenant: str, name: str, work_id: str) -> NoCapacityReason | None:
+async def shortage(fleet: Fleet, tenant: str, work: Work) -> Shortage | None:
     """Why a task or delegation could get no slot now."""
-    place = (await fleet.store.related(tenant, _places, name)).get(work_id)
-    if place:
-        return NoCapacityReason.ACQUIRE_TIMEOUT if place.state is LeaseState.WAITING else None
-    return await fleet.store.related_at_once(tenant, _judged, name, upkeep.shortage, fleet.store.clock)
+    if work.pool_name is None:
+        return None
+    place = (await fleet.store.related(tenant, _places, work.pool_name)).get(work.id)
+    if place and place.state is not LeaseState.WAITING:
+        return None
+    if work.workspace_id:
+        return await _shortage_for_workspace(fleet, tenant, work.pool_name, work.workspace_id, bool(place))
+    reason = NoCapacityReason.ACQUIRE_TIMEOUT if place else await _judge(fleet, tenant, work.pool_name)
+    return Shortage(reason) if reason else None
+
+
+def _judge(fleet: Fleet, tenant: str, name: str) -> Awaitable[NoCapacityReason | None]:
+    return fleet.store.related_at_once(tenant, _judged, name, upkeep.shortage, fleet.store.clock)
+
+
+async def _shortage_for_workspace(
+    fleet: Fleet, tenant: str, name: str, workspace_id: str, is_in_queue: bool
+) -> Shortage | None:
+    workspace = await fleet.store.get(tenant, WORKSPACES, workspace_id)
+    found = await fleet.store.related_at_once(tenant, _for_placement, name, fleet.store.clock)
+    key = workspace.machine_key if workspace else None
+    if key:
+        found = replace(found, machine_keys={workspace_id: key, **found.machine_keys})
+    if machine := upkeep.full_machines(found).get(key or ""):
+        return Shortage(NoCapacityReason.ACQUIRE_TIMEOUT, machine.id)
+    reason = NoCapacityReason.ACQUIRE_TIMEOUT if is_in_queue else upkeep.shortage(found, workspace_id)
+    return Shortage(reason) if reason else None
 
 
 async def _places(reader: Reader, names: list[str]) -> dict[str, dict[str | None, Lease]]:
@@ -95,10 +127,18 @@ async def _places(reader: Reader, names: list[str]) -> dict[str, dict[str | None
 async def _judged(
     reader: Reader, names: list[str], judge: Callable[[PoolSnapshot], NoCapacityReason | None], clock: Clock
 ) -> dict[str, NoCapacityReason | None]:
+    return {name: judge(each) for name, each in (await _for_placement(reader, names, clock)).items()}
+
+
+async def _for_placement(reader: Reader, names: list[str], clock: Clock) -> dict[str, PoolSnapshot]:
     """Of the active leases, it reads only what the pool's limits make placement look at."""
     found = await reader.get_many(POOLS, names)
     machines = await queries.live_machines(reader, names)
     leases = await queries.waiting_leases(reader, names)
+
+    named = {lease.workspace_id for each in leases.values() for lease in each if lease.workspace_id}
+    workspaces = await reader.get_many(WORKSPACES, named) if named else {}
+    keys = {each.id: each.machine_key for each in workspaces.values() if each.machine_key}
 
     confining = [name for name, pool in found.items() if pool.settings.machines_per_group is not None]
     if groups := {lease.group for name in confining for lease in leases[name] if lease.group is not None}:
@@ -108,12 +148,12 @@ async def _judged(
     metered = [name for name, pool in found.items() if pool.settings.caps.limits_seconds]
     grants = await queries.grants(reader, metered) if metered else {}
 
-    now, refusals = clock.now(), {}
+    now, snapshots = clock.now(), {}
     for name, pool in found.items():
         read = {lease.id for lease in leases[name]}
         others_since = [at for lease_id, at in grants.get(name, {}).items() if lease_id not in read]
-        refusals[name] = judge(PoolSnapshot(pool, machines[name], leases[name], now, others_since))
-    return refusals
+        snapshots[name] = PoolSnapshot(pool, machines[name], leases[name], now, others_since, keys)
+    return snapshots
 
 
 async def snapshot(fleet: Fleet, tenant: str, name: str) -> PoolSnapshot:

@@ -12,7 +12,7 @@ from muster.model.work.records import digest
 
 class TaskRouter:
     def __init__(
-        self, queues: Mapping[WaitKey, Collection[Wakeup]], placed: Container[str], idle: IdleWorkers
+        self, queues: Mapping[WaitKey, Collection[Wakeup]], placed: Mapping[str, Wakeup], idle: IdleWorkers
     ) -> None:
         """`placed` holds the tasks for which a poll already has a place in a pool."""
         self._queues, self._placed, self._idle = queues, placed, idle
@@ -25,13 +25,15 @@ class TaskRouter:
         for change in newest:
             if change.task_id in self._told:
                 self._untell(change.task_id)
-        self._announce(
-            [
-                Notice(change.task_id, change.cursor.position, change.selector, change.reserved_for)
-                for change in newest
-                if change.selector and change.task_id not in self._placed
-            ]
-        )
+        notices = [
+            Notice(change.task_id, change.cursor.position, change.selector, change.reserved_for)
+            for change in newest
+            if change.selector
+        ]
+        for notice in notices:
+            if notice.id in self._placed:
+                self._leave_with(self._placed[notice.id], notice)
+        self._announce([notice for notice in notices if notice.id not in self._placed])
 
     def hear_freed(self, freed: Iterable[ThrottleChanged]) -> None:
         """Nobody takes such a notice by its id, so it goes on from poll to poll until one finds nothing."""
@@ -60,8 +62,11 @@ class TaskRouter:
         if other is not wakeup and (own := next(swappable, None)):
             self._tell(other, self._untell(own.id))
 
-    def looked(self, wakeup: Wakeup, barred: Container[str], at: Cursor) -> None:
-        """This poll got no task. Offers other polls the tasks that it cannot take, or has no place for."""
+    def looked(self, wakeup: Wakeup, barred: Container[str], at: Cursor, *, awaits_machine: bool) -> None:
+        """This poll got no task. Offers other polls the tasks that it cannot take, or has no place for.
+
+        A poll that awaits a machine keeps the rest, so that another takes over the wait when it leaves.
+        """
         worker_id = wakeup.wait_key.entity_id
         seen = [notice.id for notice in wakeup.notices.values() if notice.position <= at.position]
         notices = [
@@ -73,6 +78,9 @@ class TaskRouter:
                 notice for notice in notices if notice.id not in self._placed and notice.id not in self._told
             ]
             self._offer(unplaced, placeless=True)
+        for notice in notices if awaits_machine else ():
+            if notice.id not in self._told and self._could_take(worker_id, notice):
+                self._leave_with(wakeup, notice)
 
     def pass_on(self, wakeup: Wakeup) -> None:
         self._offer([self._untell(task_id) for task_id in list(wakeup.notices)])
@@ -105,8 +113,11 @@ class TaskRouter:
         return enumerate(idle, sum(bool(wakeup.notices) for wakeup in wakeups))
 
     def _tell(self, wakeup: Wakeup, notice: Notice) -> None:
-        wakeup.notices[notice.id], self._told[notice.id] = notice, wakeup
+        self._leave_with(wakeup, notice)
         wakeup.offer()
+
+    def _leave_with(self, wakeup: Wakeup, notice: Notice) -> None:
+        wakeup.notices[notice.id], self._told[notice.id] = notice, wakeup
 
     def _untell(self, task_id: str) -> Notice:
         return self._told.pop(task_id).notices.pop(task_id)

@@ -2,11 +2,12 @@
 
 Polls for work queue by worker. Each piece of work or freed slot wakes one of them, and one that leaves after
 being woken wakes the next, since there may be more to take. Workers whose work waits for a pool queue for
-that pool in the same way. A worker that is barred from some work is woken when one of its runs ends. Any
-other waiter watches one entity, and hears of all its changes.
+that pool in the same way, or for one machine if the work has a workspace there. A worker that is barred from
+some work is woken when one of its runs ends. Any other waiter watches one entity, and hears of all its
+changes.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from muster.fleet.wakeups.idle_workers import IdleWorkers
 from muster.fleet.wakeups.task_routing import TaskRouter
@@ -38,9 +39,9 @@ class WaitQueues:
         self._queues: dict[WaitKey, dict[Wakeup, None]] = {}
         """Each in order of arrival."""
         self._blocked: dict[str, dict[str, int]] = {}
-        """For each pool, the workers whose work waits for it, with the arrival of that work."""
+        """For each pool or machine, the workers whose work waits for it, with the arrival of that work."""
         self._freed_at: dict[str, int] = {}
-        """For each pool, the newest position at which it may have gained a slot."""
+        """For each pool or machine, the newest position at which it may have gained a slot."""
         self._barred: set[str] = set()
         """The workers that passed over work, which they may take once one of their runs ends."""
         self._claim_ended_at: dict[str, int] = {}
@@ -99,7 +100,7 @@ class WaitQueues:
             if self._heard_up_to > at.position:
                 wakeup.offer()  # It may have been granted already.
             self._offer_one(wakeup.wait_key, placeless=True)  # There may be more work than this.
-        self._router.looked(wakeup, barred, at)
+        self._router.looked(wakeup, barred, at, awaits_machine=bool(full_pools or place))
 
     def _bar(self, wakeup: Wakeup, barred: frozenset[str], at: Cursor) -> None:
         worker_id = wakeup.wait_key.entity_id
@@ -124,7 +125,7 @@ class WaitQueues:
             if self._freed_at.get(pool, 0) > at.position:  # A slot may have come free since it looked.
                 self._offer_pool(pool)
 
-    def hear(self, changes: Iterable[Change]) -> None:
+    def hear(self, changes: Sequence[Change]) -> None:
         # One command may log several changes of one thing, which are then one piece of news.
         workers_by_news: dict[str, str] = {}
         pools: dict[str, int] = {}
@@ -150,9 +151,15 @@ class WaitQueues:
             self._offer_one(polls_of(worker_id))
         self._router.hear(tasks.values())
         self._hear_freed(freed)
-        self._freed_at |= pools
-        for pool in pools:
+        self._hear_of_slots(pools, changes)
+
+    def _hear_of_slots(self, freed_at: Mapping[str, int], changes: Iterable[Change]) -> None:
+        self._freed_at.update(freed_at)
+        for pool in freed_at:
             self._offer_pool(pool)
+        for change in changes if freed_at else ():
+            if isinstance(change, MachineChanged) and change.machine_state is MachineState.DESTROYED:
+                self._freed_at.pop(change.entity_id, None)
 
     def _hear_freed(self, freed: list[ThrottleChanged]) -> None:
         self._router.hear_freed(freed)
@@ -171,11 +178,11 @@ class WaitQueues:
 
     def _pools_with_news(self, change: Change) -> Iterable[str]:
         if isinstance(change, PoolChanged):
-            return [change.entity_id]
+            return [change.entity_id, *self._blocked]  # Its machines may have gained slots too.
         if isinstance(change, LeaseChanged) and change.lease_state not in _TAKING_A_SLOT:
-            return [change.pool_name]
+            return [change.pool_name, change.machine_id] if change.machine_id else [change.pool_name]
         if isinstance(change, MachineChanged) and change.machine_state not in _TAKING_A_SLOT:
-            return [change.pool_name] if change.pool_name else self._blocked
+            return [change.pool_name, change.entity_id] if change.pool_name else self._blocked
         return []
 
     def _set_place(self, wakeup: Wakeup, place: Lease | None) -> None:
@@ -202,9 +209,11 @@ class WaitQueues:
             self._offer_one(polls_of(min(since_by_worker, key=since_by_worker.__getitem__)))
 
     def _unblock(self, worker_id: str, pools: Iterable[str]) -> None:
-        for pool in pools:
+        for pool in list(pools):
             if self._blocked[pool].pop(worker_id, None) is not None:
                 self._offer_pool(pool)
+            if not self._blocked[pool]:
+                del self._blocked[pool]
 
 
 def _entities_of(place: Lease | None) -> list[str]:

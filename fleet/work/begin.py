@@ -8,18 +8,19 @@ from datetime import timedelta
 from muster.fleet import tokens
 from muster.fleet.claims import slots
 from muster.fleet.idempotency import conflict
-from muster.fleet.pools.ledger import NoMachine
+from muster.fleet.pools.ledger import Ledger, NoMachine
 from muster.fleet.work import buckets, checks, choosing, load, queues, save
 from muster.fleet.work.choosing import Choosing, Unfinished
 from muster.fleet.work.offers import Offers
 from muster.fleet.work.places import Place
 from muster.fleet.work.read import Held
+from muster.fleet.work.shortages import Shortages
 from muster.fleet.workers import recording
 from muster.model.callers import Caller
 from muster.model.errors import ErrorCode, Refusal, ended, invalid, not_found, refusal
 from muster.model.ids import Prefix
 from muster.model.pins import check_serves_current_pin
-from muster.model.pools import Lease, NoCapacityReason
+from muster.model.pools import Lease
 from muster.model.records import record
 from muster.model.subjects import DefinitionPin
 from muster.model.work import crash_loops, events
@@ -66,7 +67,7 @@ class NoRun:
     worker: Worker
     refusal: Refusal | None = None
     full_pools: dict[str, int] = field(default_factory=dict)
-    """The pools that the worker's work waits for, each with the arrival of the best such work."""
+    """The pools and machines that the worker's work waits for, each with the best such work's arrival."""
     barred: frozenset[str] = frozenset()
     """The work that waits for the worker's open suspect to end, if it passed over any."""
     place: Lease | None = None
@@ -125,12 +126,12 @@ async def _take_the_best(
     tx: Transaction, begin: Begin, worker: Worker, named: Work | None, place: Place
 ) -> Begun | NoRun | None:
     """None where it had to take a task out of line, and must look again."""
-    nothing, wanted, look = NoRun(worker), None, Choosing(tx, worker)
+    nothing, shortages = NoRun(worker), Shortages(tx, place)
+    look = Choosing(tx, worker, shortages)
     async for offer in _only(named, worker) if named else look.offers():
         if offer.id in nothing.barred:
             continue
-        if offer.pool_name and await place.is_held_by_another(tx, offer):
-            nothing.full_pools.setdefault(offer.pool_name, offer.arrival)
+        if await shortages.is_left_to_another(offer):
             look.leave_to_another()
             continue
         work = await tx.require(WORK, offer.id)
@@ -139,7 +140,9 @@ async def _take_the_best(
             await save.apply(tx, work.id, events.Unreserve())
             return None
         if hold:  # Only a task that was asked for by name comes this far.
-            nothing.retry_after = hold.until - tx.now if hold.until else timedelta()
+            shortages.retry_within(hold.until - tx.now if hold.until else timedelta())
+            continue
+        if work.workspace_id and await shortages.rules_out(str(work.pool_name), work.workspace_id, work.turn):
             continue
         # All that the worker may not take is noted at once, which spares reading each.
         suspects = await queries.suspects(tx) if crash_loops.is_suspect(work) else []
@@ -149,13 +152,9 @@ async def _take_the_best(
         try:
             return await _take(tx, begin, worker, work, place, look)
         except NoMachine as full:
-            look.closed.add(str(offer.pool_name))
-            nothing.full_pools.setdefault(str(offer.pool_name), offer.arrival)
-            if full.error.reason is NoCapacityReason.ACQUIRE_TIMEOUT:
-                wanted = wanted or offer
-            elif full.error.reason is NoCapacityReason.DRIVER_ERROR:
-                nothing.retry_after = timedelta(milliseconds=full.error.retry_after_ms or 0)
-    nothing.place = await place.hold_for(tx, wanted, begin.caller.principal)
+            await shortages.note(work, full.error)
+    nothing.full_pools, nothing.retry_after = shortages.waits, shortages.retry_after
+    nothing.place = await place.hold_for(tx, shortages.wanted, begin.caller.principal)
     return nothing
 
 
@@ -204,11 +203,16 @@ async def _take(
     """Raises `NoMachine`, having taken nothing."""
     holder, pool, run_id = begin.caller.principal, work.pool_name, Prefix.RUN.new_id()
     pin = worker.definition if work.is_task or begin.definition else work.definition
-    own_place = await place.lease_in(tx, pool)
-    claim = await slots.take(tx, worker, holder, begin.ttl_seconds, pool, pin, run_id, own_place)
+    own_place = await place.lease_for(tx, work)
+    claim = await slots.take(
+        tx, worker, holder, begin.ttl_seconds, pool, pin, run_id, own_place, work.workspace_id
+    )
     await place.give_up(tx)
     await look.end_turn(work)
-    take = events.Take(claim, begin.key, begin.request, begin.max_messages, begin.one_input)
+    is_new = None
+    if pool and work.workspace_id:
+        is_new = (await Ledger.open_for(tx, pool)).workspaces.begin_run(work.workspace_id)
+    take = events.Take(claim, begin.key, begin.request, begin.max_messages, begin.one_input, is_new)
     work = await save.apply(tx, work.id, take)
     tx.working_copy(_run_ids_by_key)[begin.key] = run_id
     return await _begun(tx, begin, work)

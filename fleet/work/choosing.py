@@ -9,6 +9,7 @@ from muster.fleet.work import buckets, queues
 from muster.fleet.work.lanes import Lanes
 from muster.fleet.work.offers import Offers
 from muster.fleet.work.queues import Queues
+from muster.fleet.work.shortages import Shortages
 from muster.model.records import replace
 from muster.model.work.lanes import Choice, Level, Node, keyed_goes_first, top_line, turn_id
 from muster.model.work.queues import Offer, TaskQueue
@@ -56,11 +57,9 @@ async def read_ahead(tx: Transaction, takers: Sequence[Worker], width: int) -> l
 class Choosing:
     """One look by one worker. Its caller must stop once it changes work."""
 
-    def __init__(self, tx: Transaction, worker: Worker) -> None:
-        self._tx, self._worker = tx, worker
+    def __init__(self, tx: Transaction, worker: Worker, shortages: Shortages) -> None:
+        self._tx, self._worker, self._shortages = tx, worker, shortages
         self._lanes = Lanes.of(tx)
-        self.closed: set[str] = set()
-        """The pools and workspaces whose work it passes over from here on."""
         self._passed: set[str] = set()
         self._promised: Counter[tuple[str | None, ThrottleUse]] = Counter()
         self._last: Choice | None = None
@@ -68,14 +67,14 @@ class Choosing:
 
     async def offers(self) -> AsyncIterator[Offer]:
         """May raise `Unfinished`."""
-        plain = Offers.of(self._tx).for_worker(self._worker, self.closed)
+        plain = Offers.of(self._tx).for_worker(self._worker, self._shortages.closed)
         if not await queues.has_lanes(self._tx):
             async for offer in plain:
                 yield offer
             return
         head = await anext(plain, None)
         while True:
-            while head and (head.id in self._passed or head.pool_name in self.closed):
+            while head and (head.id in self._passed or head.pool_name in self._shortages.closed):
                 head = await anext(plain, None)
             self._last = await self._best(head and Choice(head.bound, head))
             if self._last is None:
@@ -174,9 +173,11 @@ class Choosing:
             return False
         queue = await self._tx.require(QUEUES, node.terms.queue_id)
         if node.level is Level.GATE:
-            if queue.pool_name in self.closed or not queue.selector.admits(self._worker):
+            if queue.pool_name in self._shortages.closed or not queue.selector.admits(self._worker):
                 return True
-        elif node.terms.workspace_id in self.closed:
+        elif (workspace_id := node.terms.workspace_id) and await self._shortages.rules_out(
+            str(queue.pool_name), workspace_id, node.turn
+        ):
             return True
         for use in node.throttles:
             promised = self._promised[queue.pool_name, use]

@@ -11,6 +11,7 @@ from muster.model.work.queues import NO_OFFER, Bound, Front, Offer
 from muster.model.work.records import Terms, ThrottleUse, Work
 from muster.store.queries import lanes as queries
 from muster.store.queries.lanes import NODES, TURNS
+from muster.store.queries.pools import WORKSPACES
 from muster.store.queries.queues import QUEUES
 from muster.store.transaction import Transaction
 
@@ -30,6 +31,7 @@ class Lanes:
         """What it takes for tasks to join or leave these lanes."""
         tx = self._tx
         lanes = await tx.get_many(NODES, [terms.id for terms in wanted])
+        await tx.get_many(WORKSPACES, {terms.workspace_id for terms in wanted if terms.workspace_id})
         await self.load_above(
             [(each, lane.parked_on if (lane := lanes.get(each.id)) else None) for each in wanted]
         )
@@ -46,8 +48,11 @@ class Lanes:
 
     async def read(self, lines: Iterable[str], depth: int) -> None:
         if wanted := {each for each in lines if each not in self._fronts or self._fronts[each].lacks(depth)}:
-            for line, nodes in (await queries.fronts(self._tx, wanted, depth)).items():
+            found = await queries.fronts(self._tx, wanted, depth)
+            for line, nodes in found.items():
                 self._fronts[line] = Front(map(_listing, nodes), is_whole=len(nodes) < depth)
+            named = {node.terms.workspace_id for nodes in found.values() for node in nodes}
+            await self._tx.get_many(WORKSPACES, filter(None, named))
 
     def has_read(self, line: str) -> bool:
         return line in self._fronts

@@ -5,7 +5,7 @@ from datetime import timedelta
 from muster.fleet.pools.ledger import Ledger
 from muster.model.pools import Lease, LeaseRequest, LeaseState
 from muster.model.records import record, replace
-from muster.model.work.queues import Offer
+from muster.model.work.records import Work
 from muster.store.queries.pools import LEASES
 from muster.store.transaction import Transaction
 
@@ -22,33 +22,42 @@ class Place:
     may_hold: bool
     """False for an attempt that will not wait."""
 
-    async def is_held_by_another(self, tx: Transaction, offer: Offer) -> bool:
-        """Such work is left to that poll, so that one piece of work asks for one machine."""
-        assert offer.pool_name is not None
-        held = (await (await Ledger.open_for(tx, offer.pool_name)).places()).get(offer.id)
-        return held is not None and held.id != self.lease_id
-
-    async def lease_in(self, tx: Transaction, pool: str | None) -> Lease | None:
-        """Its lease, if that is in this pool. It may still be waiting."""
+    async def is_granted_in(self, tx: Transaction, pool: str) -> bool:
         lease = await self._lease(tx)
-        return lease if lease and lease.pool_name == pool else None
+        return lease is not None and (lease.pool_name, lease.state) == (pool, LeaseState.ACTIVE)
 
-    async def hold_for(self, tx: Transaction, offer: Offer | None, holder: str) -> Lease | None:
+    async def lease_for(self, tx: Transaction, work: Work) -> Lease | None:
+        """Its lease, if that would serve this work. It may still be waiting."""
         lease = await self._lease(tx)
-        if offer is None or offer.pool_name is None or not self.may_hold:
+        if lease is None or lease.pool_name != work.pool_name:
+            return None
+        if lease.machine_id is None:
+            return lease if lease.workspace_id == work.workspace_id else None
+        if work.workspace_id is None:
+            return lease
+        ledger = await Ledger.open_for(tx, lease.pool_name)
+        if await ledger.is_machine_of(work.workspace_id, lease.machine_id):
+            return lease
+        if lease.workspace_id == work.workspace_id:  # The workspace has moved since the grant.
+            await self.give_up(tx)
+        return None
+
+    async def hold_for(self, tx: Transaction, work: Work | None, holder: str) -> Lease | None:
+        lease = await self._lease(tx)
+        if work is None or work.pool_name is None or not self.may_hold:
             await self.give_up(tx)
             return None
-        ledger = await Ledger.open_for(tx, offer.pool_name)
-        if lease and (lease.work_id, lease.turn) == (offer.id, (offer.rank, offer.arrival)):
+        ledger = await Ledger.open_for(tx, work.pool_name)
+        if lease and (lease.work_id, lease.turn) == (work.id, (work.rank, work.turn)):
             if lease.wait_until - tx.now < _LIFE * 3 / 4:
                 ledger.restart_wait(lease.id)
             return lease
-        request = LeaseRequest(offer.pool_name, priority=-offer.rank, ttl_seconds=_TAKE_UP_SECONDS)
+        request = LeaseRequest(work.pool_name, priority=-work.rank, ttl_seconds=_TAKE_UP_SECONDS)
         await self.give_up(tx)
-        wanted = replace(
-            ledger.new_lease(holder, request, tx.now + _LIFE), arrival=offer.arrival, work_id=offer.id
+        lease = ledger.new_lease(holder, request, tx.now + _LIFE)
+        return await ledger.enqueue(
+            replace(lease, arrival=work.turn, work_id=work.id, workspace_id=work.workspace_id)
         )
-        return await ledger.enqueue(wanted)
 
     async def give_up(self, tx: Transaction) -> None:
         if lease := await self._lease(tx):

@@ -3,6 +3,7 @@
 import asyncio
 import random
 
+from muster.fleet.pools.ledger import Ledger
 from muster.fleet.work import buckets, load, queues
 from muster.fleet.work.lanes import Lanes
 from muster.fleet.work.offers import Offers
@@ -73,6 +74,9 @@ async def _save(tx: Transaction, before: Work | None, work: Work, changes: Chang
         await task_labels.save(tx, before, work)
         await queues.move(tx, before, work)
         Offers.of(tx).move(before, work)
+        if work.workspace and (opened := work.is_live - bool(before and before.is_live)):
+            ledger = await Ledger.open_for(tx, str(work.pool_name))
+            await ledger.count_work(str(work.workspace_id), opened)
     if run := changes.run:
         tx.put(RUNS, run)
         if not run.is_open:

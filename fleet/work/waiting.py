@@ -72,9 +72,11 @@ async def _why_not_taken(fleet: Fleet, tenant: str, work: Work, worker: Worker |
         if workers.can_bid <= barred_bidders:
             lack = WaitReason.NO_ELIGIBLE_WORKER if workers.total else WaitReason.NO_MATCHING_WORKER
             return Wait(lack, work.due_at, refusals=refusals)
-    shortage = await pool_reading.shortage(fleet, tenant, work.pool_name, work.id) if work.pool_name else None
-    lack = WaitReason.NO_MACHINE if shortage else WaitReason.NOT_TAKEN
-    return Wait(lack, work.due_at, refusals=refusals, no_capacity=shortage)
+    shortage = await pool_reading.shortage(fleet, tenant, work)
+    if shortage is None:
+        return Wait(WaitReason.NOT_TAKEN, work.due_at, refusals=refusals)
+    wait = Wait(WaitReason.NO_MACHINE, work.due_at, refusals=refusals)
+    return replace(wait, no_capacity=shortage.reason, machine_id=shortage.machine_id)
 
 
 async def _only_taker(fleet: Fleet, tenant: str, work: Work) -> Worker | None:

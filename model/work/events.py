@@ -59,6 +59,7 @@ class Take:
     request: str
     max_messages: int | None = None
     one_input: bool = False
+    is_new_workspace: bool | None = None
 
 
 @record

@@ -148,6 +148,7 @@ def _take(draft: Draft, event: events.Take) -> None:
         key=event.key,
         request=event.request,
         max_messages=event.max_messages,
+        is_new_workspace=event.is_new_workspace,
     )
     draft.work = replace(
         work,

@@ -127,6 +127,9 @@ class Run(Node):
     usage: Usage = about("What it has spent.")
     abort_requested: bool = about("Whether the worker should stop, and settle it as ABORTED.")
     budget_exhausted: bool = about("Whether the delegation passed its budget during it.")
+    is_new_workspace: bool | None = about(
+        "Whether it is its workspace's first run on this machine. Null: its work names no workspace."
+    )
     outcome: states.RunOutcome | None = about("How it ended. Null while it is open.")
     disposition: states.Disposition | None = about(
         "The worker's word on the work as a whole. Null: none given."

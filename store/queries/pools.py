@@ -1,4 +1,4 @@
-"""Pools, machines and leases."""
+"""Pools, machines, leases and workspaces."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -6,6 +6,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from muster.model.pools import Lease, LeaseState, Machine, Pool, Turn
+from muster.model.workspaces import Workspace
 from muster.store import tables
 from muster.store.reader import Reader, Records, grouped
 from muster.store.tables.expressions import named, one_of
@@ -13,6 +14,7 @@ from muster.store.tables.expressions import named, one_of
 POOLS = Records(tables.pools, Pool, derived={"has_tunnels": lambda pool: bool(pool.settings.tunnels)})
 MACHINES = Records(tables.machines, Machine)
 LEASES = Records(tables.leases, Lease)
+WORKSPACES = Records(tables.workspaces, Workspace)
 
 _IS_OPEN = LEASES.c.ended_at.is_(None)
 _OPEN_LEASES = LEASES.select.where(_IS_OPEN, one_of(LEASES.c.pool_name, "pools")).order_by(LEASES.c.arrival)

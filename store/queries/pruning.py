@@ -12,6 +12,7 @@ from muster.model.work.records import TASK_PREFIX
 from muster.model.work.states import EndReason, WorkState
 from muster.store import log
 from muster.store.queries import anchors, task_labels
+from muster.store.queries.pools import WORKSPACES
 from muster.store.queries.queues import QUEUES
 from muster.store.queries.tokens import REVOKED_AT
 from muster.store.reader import TENANT, Condition, Reader, Statement
@@ -30,6 +31,7 @@ from muster.store.tables import (
     updates,
     used_keys,
     work,
+    workspaces,
 )
 from muster.store.tables.columns import Instant
 from muster.store.tables.expressions import has_one_of_keys, named, one_of, unindexed
@@ -125,6 +127,10 @@ def _rules(log_starts: sa.ColumnElement[datetime]) -> dict[sa.Table, _Rule]:
         task_queues: _Rule(
             (task_queues.c.has_work == sa.false()) & (task_queues.c.used_at < _KEPT_FROM),
             (_unless(work.c.queue_id, task_queues.c.id),),
+        ),
+        # The zero is spelt out, not bound, so that a prepared statement may use the partial index.
+        workspaces: _Rule(
+            (workspaces.c.open_work == sa.literal_column("0")) & (workspaces.c.used_at < _KEPT_FROM)
         ),
         claims: once_ended(claims, _unless(runs.c.id, claims.c.run_id)),
         leases: once_ended(leases, _unless(claims.c.id, leases.c.claim_id)),
@@ -228,6 +234,8 @@ class Prunable:
         if self._table is task_queues:
             await anchors.remove(tx, ids)
             tx.know_absent(QUEUES, ids)
+        if self._table is workspaces:
+            tx.know_absent(WORKSPACES, ids)
         await _delete(tx, self._table, ids)
         return len(ids)
 

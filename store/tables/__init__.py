@@ -3,7 +3,7 @@
 from muster.store.tables.claims import claims
 from muster.store.tables.core import changes, duties, tenants, tokens, used_keys
 from muster.store.tables.flow_control import buckets, lane_nodes, throttles, turns
-from muster.store.tables.leasing import leases, machines, pools
+from muster.store.tables.leasing import leases, machines, pools, workspaces
 from muster.store.tables.queues import backlog_sizes, queue_anchors, task_queues
 from muster.store.tables.registry import definitions, recipients, worker_capabilities, worker_labels, workers
 from muster.store.tables.schedules import schedule_counts, schedules
@@ -41,4 +41,5 @@ __all__ = [
     "worker_capabilities",
     "worker_labels",
     "workers",
+    "workspaces",
 ]

@@ -1,4 +1,4 @@
-"""Pools, machines and leases."""
+"""Pools, machines, leases and workspaces."""
 
 import sqlalchemy as sa
 
@@ -32,6 +32,7 @@ pools = sa.Table(
     optional("due_at", Instant),
     sa.Column("driver_failures", AsJson(tuple[DriverFailure, ...]), nullable=False, server_default="[]"),
     optional("has_tunnels", sa.Boolean),
+    sa.Column("open_workspaces", AsJson(dict[str, int]), nullable=False, server_default="{}"),
 )
 
 machines = sa.Table(
@@ -78,6 +79,7 @@ leases = sa.Table(
     optional("ended_at", Instant),
     optional("patience_ms", sa.BigInteger),
     optional("work_id", Id),
+    optional("workspace_id", Id),
     sa.CheckConstraint("state <> 'ACTIVE' OR machine_id IS NOT NULL", name="an_active_lease_has_a_machine"),
     sa.Index("leases_by_pool", "tenant", "pool_name", "id"),
     partial_index("open_leases", "tenant", "pool_name", where="ended_at IS NULL"),
@@ -85,4 +87,16 @@ leases = sa.Table(
     partial_index("places", "tenant", "pool_name", where="work_id IS NOT NULL AND ended_at IS NULL"),
     partial_index("leases_by_machine", "tenant", "machine_id", where="machine_id IS NOT NULL"),
     partial_index("leases_by_end", "tenant", "ended_at", where="ended_at IS NOT NULL"),
+)
+
+workspaces = sa.Table(
+    "workspaces",
+    metadata,
+    key("tenant"),
+    key("id"),
+    required("used_at", Instant),
+    required("open_work", sa.Integer),
+    optional("machine_key"),
+    required("is_new", sa.Boolean),
+    partial_index("unused_workspaces", "tenant", "used_at", where="open_work = 0"),
 )

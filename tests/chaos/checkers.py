@@ -7,6 +7,7 @@ from muster.model.cursors import Cursor
 from tests.chaos import schedule_checkers, task_checkers
 from tests.chaos.history import CEILING, FAIR_SHARE, MACHINES, POLLERS, SLOTS_PER_MACHINE
 from tests.chaos.wait_checker import waiting_on_is_true
+from tests.chaos.workspace_checkers import WORKSPACE_CHECKERS
 
 # For each mutation: the entity in its answer, and what the log must say of it. None is the answered state.
 LOGGED_AS = {
@@ -244,6 +245,5 @@ SCHEDULE_CHECKERS = (
 
 
 def violations(history):
-    return {
-        checker.__name__: list(checker(history)) for checker in CHECKERS + TASK_CHECKERS + SCHEDULE_CHECKERS
-    }
+    checkers = CHECKERS + TASK_CHECKERS + SCHEDULE_CHECKERS + WORKSPACE_CHECKERS
+    return {checker.__name__: list(checker(history)) for checker in checkers}

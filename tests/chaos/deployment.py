@@ -72,6 +72,7 @@ def settings(directory):
         "max_in_flight": SLOTS_PER_MACHINE,
         "co_residence": True,
         "reap_interval_ms": 1000,
+        "idle_reap_ms": 500,
     }
     return {
         "gateway": {

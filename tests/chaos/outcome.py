@@ -17,8 +17,8 @@ LOG_PAGE = """query ($after: Cursor, $filter: ChangeFilter) {
     ... on WorkerChanged { workerAction worker { id } }
     ... on ReadinessChanged { workerId readiness { fence ready } eligibility { canBid } }
     ... on ClaimChanged { claimState claim { id holder worker { id } run { ...Run } } }
-    ... on LeaseChanged { leaseState lease { id holder machine { id } } }
-    ... on MachineChanged { machineState machine { id } }
+    ... on LeaseChanged { at leaseState lease { id holder machine { id } } }
+    ... on MachineChanged { machineState reason machine { id createdAt } }
     ... on DelegationChanged {
         at delegationAction delegationState update delegation { id worker { id } }
         message { ...Message } run { ...Run }
@@ -28,13 +28,15 @@ LOG_PAGE = """query ($after: Cursor, $filter: ChangeFilter) {
         at actor taskAction taskState update message { ...Message } run { ...Run }
         task {
             id body priority notBefore deadline endReason selector { capabilities } labels { value }
-            pool { name } parent: parentTask { id }
+            pool { name } workspace parent: parentTask { id }
         }
     }
   } }
 }
 fragment Message on Message { id kind body sourceTask { id } }
-fragment Run on Run { id outcome endReason claim { id worker { id } lease { id } } }"""
+fragment Run on Run {
+    id outcome endReason isNewWorkspace claim { id worker { id } lease { id machine { id } } }
+}"""
 WORKER_PAGE = """query ($after: String) {
     workers(first: 500, after: $after) { nodes { id readiness { fence } } pageInfo { endCursor } }
 }"""

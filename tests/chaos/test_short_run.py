@@ -21,5 +21,6 @@ async def test_the_guarantees_hold_through_one_fault_of_each_kind(backend):
     assert {"COMPLETED", "CANCELLED"} <= {change["taskState"] for change in changes}
     assert {"REQUEUED", "UPDATED", "MESSAGE_QUEUED"} <= {change["taskAction"] for change in changes}
     assert any(change["task"]["parent"] for change in changes)
+    assert {True, False} <= {change["run"]["isNewWorkspace"] for change in changes if change["run"]}
     assert len({str(call.answer["waitingOn"]) for call in history.successes("task")}) > 3
     assert {"FIRED", "TRIGGERED"} <= {each["scheduleAction"] for each in history.changes("scheduleAction")}

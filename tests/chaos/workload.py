@@ -12,6 +12,7 @@ from tests.chaos.history import CAPABILITIES, CEILING, FULL_POOL, POLLERS, POOL,
 from tests.chaos.outcome import EVERY_TOPIC
 from tests.chaos.schedule_workload import ScheduleWorkload
 from tests.chaos.task_workload import TaskWorkload
+from tests.chaos.workspace_workload import WorkspaceWorkload
 from tests.support.client import StreamError
 
 REPORTERS = [f"reporter-{number}" for number in range(24)]
@@ -32,6 +33,7 @@ class Workload:
         self.habits = habits
         self.tasks = TaskWorkload(habits)
         self.schedules = ScheduleWorkload(habits)
+        self.workspaces = WorkspaceWorkload(habits)
         self._random = habits.random
         self._fences = Counter()
 
@@ -51,6 +53,7 @@ class Workload:
         await self.tasks.submit_in_vain(caller, rival)
         await self.tasks.submit_a_parent(caller, rival)
         await self.tasks.steer(caller, rival)
+        await self.workspaces.submit(caller, rival)
 
     async def keep_working(self, caller, rival):
         weights = {
@@ -67,6 +70,7 @@ class Workload:
             lambda caller: self.tasks.steer(caller, rival): 3,
             lambda caller: self.tasks.cancel_a_family(caller, rival): 3,
             lambda caller: self.tasks.submit_in_vain(caller, rival): 1,
+            lambda caller: self.workspaces.submit(caller, rival): 4,
         }
         while not self.habits.finishing:
             [step] = self._random.choices(list(weights), list(weights.values()))

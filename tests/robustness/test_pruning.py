@@ -122,6 +122,18 @@ async def test_what_is_open_stays_with_its_keys_however_old(office):
     await office.end(endings)
 
 
+async def test_a_workspace_stays_while_work_names_it_and_for_the_retention_period_after(office):
+    fields = {"selector": {}, "body": 1, "pool": "default", "workspace": "repo"}
+    task = await office.make("submitTask", "task", key="first", **fields)
+    await office.prune_after(2 * RETENTION)
+    await office.end([("cancelTask", {"id": task})])
+
+    await office.prune_after(RETENTION - timedelta(days=1))
+    assert await office.rows(["workspaces"]) == {"workspaces": 1}
+    await office.prune_after(timedelta(days=2))
+    assert await office.rows(["workspaces"]) == {"workspaces": 0}
+
+
 async def test_an_ended_parent_stays_while_its_child_is_open(office):
     *others, stop_child, settle_child = await office.start_work()
     await office.end(others)
