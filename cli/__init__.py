@@ -28,10 +28,11 @@ _COMMANDS = {
     "workers": ("muster.cli.workers:app", "List, register and operate workers."),
     "tasks": ("muster.cli.tasks:app", "Submit, follow, steer and retry tasks."),
     "schedules": ("muster.cli.schedules:app", "Submit tasks at the times of a cron expression."),
+    "throttles": ("muster.cli.throttles:app", "Limit how many runs are open, or begin in a time."),
     "watch": ("muster.cli.watch:app", "Follow changes as they happen."),
 }
 _TAKE_A_PROGRAM = ("run", "work")
-_NEED_THE_REGISTRY = ("work", "workers", "tasks", "schedules", "watch")
+_NEED_THE_REGISTRY = ("work", "workers", "tasks", "throttles", "schedules", "watch")
 _NOT_IN_THE_SCHEMA = ("Cannot query field", "Unknown type", "Unknown argument")
 
 

@@ -25,6 +25,7 @@ from muster.client.schedules import Schedule
 from muster.client.task_filters import TaskFilter
 from muster.client.task_options import TaskOptions, TemplateOptions
 from muster.client.tasks import Task, Wait
+from muster.client.throttles import Rate, Throttle, ThrottleLimits
 from muster.client.workers import Worker
 from muster.model.errors import MusterError, SetupError
 
@@ -46,6 +47,7 @@ __all__ = [
     "NotCompleted",
     "Outage",
     "PayloadError",
+    "Rate",
     "RequestError",
     "Run",
     "Schedule",
@@ -60,6 +62,8 @@ __all__ = [
     "TaskFilter",
     "TaskOptions",
     "TemplateOptions",
+    "Throttle",
+    "ThrottleLimits",
     "ThrottleUse",
     "UnfitValue",
     "Wait",

@@ -28,7 +28,11 @@ _LIST = f"""query ($filter: TaskFilter, $orderBy: TaskOrder!, $after: String) {{
     tasks(filter: $filter, orderBy: $orderBy, first: 100, after: $after) {{ nodes {TASK} {PAGE_INFO} }}
 }}"""
 _WAITING_ON = """query ($id: ID!) {
-    task(id: $id) { waitingOn { reason since until noCapacity machine { id } refusals { reason count } } }
+    task(id: $id) {
+        waitingOn {
+            reason since until noCapacity machine { id } throttle { name key } refusals { reason count }
+        }
+    }
 }"""
 _SUBMIT = f"mutation ($input: SubmitTaskInput!) {{ submitTask(input: $input) {{ task {TASK} {ERROR} }} }}"
 _UPDATE = f"mutation ($input: UpdateTaskInput!) {{ updateTask(input: $input) {{ task {TASK} {ERROR} }} }}"
@@ -49,6 +53,7 @@ class Wait:
     no_capacity: str | None
     machine_id: str | None
     """Its workspace's machine, if it waits for a slot there."""
+    throttle: ThrottleUse | None
 
 
 @dataclass(frozen=True)
@@ -116,6 +121,7 @@ class Task(TaskRecord):
             refusals={each["reason"]: each["count"] for each in wait["refusals"]},
             no_capacity=wait["noCapacity"],
             machine_id=wait["machine"] and wait["machine"]["id"],
+            throttle=wait["throttle"] and ThrottleUse(**wait["throttle"]),
         )
 
 

@@ -15,7 +15,9 @@ SUMMARY = f"""
     id title state endReason priority submitter failures maxAttempts labels {{ key value }} pool {{ name }}
     createdAt notBefore deadline startedAt endedAt {SELECTOR} fairnessKey throttles {{ name key }} workspace
 """
-WAITING_ON = "waitingOn { reason since until noCapacity machine { id } refusals { reason count } }"
+WAITING_ON = """
+    waitingOn { reason since until noCapacity machine { id } throttle { name key } refusals { reason count } }
+"""
 _CONTENT = f"{SUMMARY} contentVisible body result"
 _WHOLE = f"""
     {_CONTENT} {WAITING_ON} delegation {{ id worker {{ id }} }}

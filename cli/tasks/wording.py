@@ -36,6 +36,8 @@ def wait_text(task: Task) -> str | None:
     match wait["reason"]:
         case "NOT_DUE":
             return f"It is not due until {to_the_second(wait['until'])}."
+        case "THROTTLED":
+            return _throttled_text(wait["throttle"], wait["until"])
         case "NO_MATCHING_WORKER":
             return "No worker matches it."
         case "NO_ELIGIBLE_WORKER":
@@ -55,6 +57,13 @@ def wait_text(task: Task) -> str | None:
 
 def content_text(content: object) -> str | None:
     return content if content is None or isinstance(content, str) else orjson.dumps(content).decode()
+
+
+def _throttled_text(use: Json, until: str | None) -> str:
+    for_key = "" if use["key"] is None else f" for the key {use['key']}"
+    if until:
+        return f"The throttle {use['name']} has reached its rate{for_key}, until {to_the_second(until)}."
+    return f"The throttle {use['name']} is full{for_key}, or is paused."
 
 
 def throttle_text(use: Json) -> str:

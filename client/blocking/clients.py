@@ -62,6 +62,9 @@ class SyncClient(Layer[Client]):
         self.schedules = SyncSchedules(twin.schedules, block)
         self.delegations = SyncDelegations(twin.delegations, block)
 
+    put_throttle = blocking(Client.put_throttle, same)
+    delete_throttle = blocking(Client.delete_throttle, same)
+    throttles = blocking(Client.throttles, same)
     execute = blocking(Client.execute, same)
     mutate = blocking(Client.mutate, same)
     nodes = iterating(Client.nodes, same)

@@ -17,6 +17,7 @@ async def env(embed_gateway, database):
         "workers list",
         "tasks list",
         "schedules list",
+        "throttles list",
         "watch readiness",
     ],
 )

@@ -4,8 +4,9 @@ import asyncio
 
 import pytest
 
-from muster.client import PayloadError, connect, connect_sync
+from muster.client import PayloadError, Throttle, connect, connect_sync
 from tests.client.functions import outcome
+from tests.support.waiting import eventually
 from tests.transport.wire import on_sqlite_alone
 
 pytestmark = [on_sqlite_alone, pytest.mark.usefixtures("backend")]
@@ -45,3 +46,54 @@ async def test_a_child_has_its_parents_fairness_key_unless_it_gives_one(muster):
         return [await run.wait_for(child), *await run.map(["item"], capabilities=["bot"], fairness_key="own")]
 
     assert await outcome(muster, work, fairness_key="acme") == ["acme", "own"]
+
+
+@pytest.mark.parametrize(
+    "throttles",
+    [["model", ("customer", "acme")], {("customer", "acme"), "model"}, {"model": None, "customer": "acme"}],
+)
+async def test_throttles_may_be_written_in_several_ways_and_given_again_as_they_are_read(muster, throttles):
+    for name in ("model", "customer"):
+        await muster.put_throttle(name)
+
+    task = await muster.tasks.submit("job", throttles=throttles, key="k")
+
+    assert task.throttles == (("customer", "acme"), ("model", None))
+    assert await muster.tasks.submit("job", throttles=task.throttles, key="k") == task
+
+
+async def test_a_paused_throttle_holds_a_child_back_and_says_so(muster):
+    async def work(run):
+        if run.body == "job":
+            return await run.wait_for(await run.tasks.submit("child", throttles="model"))
+        return "done"
+
+    async def queued_children():
+        return [task async for task in muster.tasks.list(states=["QUEUED"]) if task.parent_id]
+
+    await muster.put_throttle("model", max_running=0)
+    result = asyncio.create_task(outcome(muster, work))
+    (child,) = await eventually(queued_children)
+
+    wait = await child.waiting_on()
+    assert (wait.reason, wait.throttle, wait.until) == ("THROTTLED", ("model", None), None)
+    assert await muster.throttles() == [Throttle("model", 0, None, running=0, queued=1)]
+    await muster.put_throttle("model", max_running=None)
+    assert await result == "done"
+
+
+async def test_the_blocking_client_puts_lists_and_deletes_throttles(client):
+    with connect_sync(client.gateway.url, client.token) as sync:
+        sync.put_throttle("model", rate=(5, 60))
+        assert sync.put_throttle("model", max_running=2) == Throttle("model", 2, (5, 60), 0, 0)
+        task = sync.tasks.submit("job", throttles={"model": "acme"})
+        assert [sync.throttles(key=key)[0].queued for key in (None, "acme", "zenith")] == [1, 1, 0]
+
+        for mistake in ({"rate": 5}, {"rate": (5, 0.5)}, {"most": 5}):
+            with pytest.raises(TypeError, match=next(iter(mistake))):
+                sync.put_throttle("model", **mistake)
+        with pytest.raises(PayloadError, match="1 open task"):
+            sync.delete_throttle("model")
+        sync.tasks.cancel(task.id)
+        sync.delete_throttle("model")
+        assert sync.throttles() == []

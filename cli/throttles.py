@@ -1,0 +1,129 @@
+"""`muster throttles`: limits on the runs of the tasks that name them."""
+
+import asyncio
+import re
+from typing import Annotated
+
+import typer
+
+from muster.cli.durations import LARGEST_INT, seconds_in
+from muster.cli.options import AsJson
+from muster.cli.output import plain, print_json, print_notice, print_table
+from muster.client import Json, Rate, Throttle, ThrottleLimits, connect
+
+app = typer.Typer(help="Limit how many runs are open, or begin in a time.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="What tasks name it by.")]
+
+_NONE = "none"
+_UNITS = {"d": 24 * 60 * 60, "h": 60 * 60, "m": 60, "s": 1}
+
+
+@app.command()
+def put(
+    name: Name,
+    max_running: Annotated[
+        str | None, typer.Option(metavar="N", help="The most open runs for each key. 0 pauses it.")
+    ] = None,
+    rate: Annotated[
+        str | None,
+        typer.Option(metavar="N/DURATION", help="The most runs that begin for each key: 5/s or 100/10m."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make or change a throttle. A limit that is left out is left alone, and `none` lifts it."""
+    limits = ThrottleLimits()
+    if max_running is not None:
+        limits["max_running"] = _read_max_running(max_running.strip().lower())
+    if rate is not None:
+        limits["rate"] = _read_rate(rate.strip().lower())
+
+    async def send() -> Throttle:
+        async with connect() as client:
+            return await client.put_throttle(name, **limits)
+
+    throttle = asyncio.run(send())
+    if as_json:
+        print_json(_as_json(throttle))
+    else:
+        _print([throttle])
+
+
+@app.command("list")
+def list_throttles(
+    key: Annotated[str | None, typer.Option(help="Count only the tasks with this key.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the throttles, with their open runs and queued tasks."""
+
+    async def read() -> list[Throttle]:
+        async with connect() as client:
+            return await client.throttles(key=key)
+
+    throttles = asyncio.run(read())
+    if as_json:
+        print_json([_as_json(each) for each in throttles])
+    elif throttles:
+        _print(throttles)
+    else:
+        print_notice("There is no throttle. `muster throttles put` makes one.")
+
+
+@app.command()
+def delete(name: Name, as_json: AsJson = False) -> None:
+    """Delete a throttle that no open task names."""
+
+    async def send() -> None:
+        async with connect() as client:
+            await client.delete_throttle(name)
+
+    asyncio.run(send())
+    if as_json:
+        print_json({"name": name})
+    else:
+        typer.echo(plain(f"Deleted {name}."))
+
+
+def _read_max_running(text: str) -> int | None:
+    if text == _NONE:
+        return None
+    if not re.fullmatch(r"[0-9]{1,10}", text) or int(text) > LARGEST_INT:
+        raise typer.BadParameter(f"give from 0 to {LARGEST_INT}, or {_NONE}", param_hint="--max-running")
+    return int(text)
+
+
+def _read_rate(text: str) -> Rate | None:
+    if text == _NONE:
+        return None
+    if match := re.fullmatch(r"([0-9]{1,10})/([0-9]{0,10})([smhd])", text):
+        rate = Rate(int(match[1]), seconds_in((match[2] or "1") + match[3]) or 0)
+        if 0 < min(rate) <= max(rate) <= LARGEST_INT:
+            return rate
+    hint = f"give runs and a duration, such as 5/s or 100/10m, or {_NONE}"
+    raise typer.BadParameter(hint, param_hint="--rate")
+
+
+def _as_json(throttle: Throttle) -> Json:
+    rate = throttle.rate and {"count": throttle.rate.runs, "perSeconds": throttle.rate.per_seconds}
+    counts = {"running": throttle.running, "queued": throttle.queued}
+    return {"name": throttle.name, "maxRunning": throttle.max_running, "rate": rate, **counts}
+
+
+def _print(throttles: list[Throttle]) -> None:
+    rows = (
+        (each.name, _max_running_text(each.max_running), _rate_text(each.rate), each.running, each.queued)
+        for each in throttles
+    )
+    print_table(["Name", "Max running", "Rate", "Running", "Queued"], rows)
+
+
+def _max_running_text(most: int | None) -> str:
+    return _NONE if most is None else str(most or "0 (paused)")
+
+
+def _rate_text(rate: Rate | None) -> str:
+    if rate is None:
+        return _NONE
+    unit = next(unit for unit, seconds in _UNITS.items() if rate.per_seconds % seconds == 0)
+    length = rate.per_seconds // _UNITS[unit]
+    return f"{rate.runs}/{'' if length == 1 else length}{unit}"
