@@ -154,7 +154,8 @@ async def _take_the_best(
         except NoMachine as full:
             await shortages.note(work, full.error)
     nothing.full_pools, nothing.retry_after = shortages.waits, shortages.retry_after
-    nothing.place = await place.hold_for(tx, shortages.wanted, begin.caller.principal)
+    since = await look.waits_since(shortages.wanted) if shortages.wanted else 0
+    nothing.place = await place.hold_for(tx, shortages.wanted, since, begin.caller.principal)
     return nothing
 
 

@@ -104,6 +104,16 @@ class Choosing:
             for turn in turns.values():
                 tx.put(TURNS, replace(turn, position=tx.cursor.position))
 
+    async def waits_since(self, work: Work) -> int:
+        """For a place in a pool's queue: its arrival, or its key's last turn if that came later."""
+        if not await queues.has_lanes(self._tx):
+            return work.turn
+        if work.fairness_key is None or work.reserved_until:
+            turns = [queue.unkeyed_turn for queue, rank in await self._keyed_queues() if rank == work.rank]
+            return max([work.turn, *turns])
+        turn = await self._tx.require(TURNS, turn_id(work.queue_id, work.rank, work.fairness_key))
+        return max(work.turn, turn.position)
+
     async def _keyed_queues(self) -> list[tuple[TaskQueue, int]]:
         """The worker's first few, each with the rank of a gate's best task."""
         lines = _top_lines(self._tx, self._worker, is_keyed=True)

@@ -42,13 +42,14 @@ class Place:
             await self.give_up(tx)
         return None
 
-    async def hold_for(self, tx: Transaction, work: Work | None, holder: str) -> Lease | None:
+    async def hold_for(self, tx: Transaction, work: Work | None, since: int, holder: str) -> Lease | None:
+        """`since` is the position in the log from which a new place counts as waiting."""
         lease = await self._lease(tx)
         if work is None or work.pool_name is None or not self.may_hold:
             await self.give_up(tx)
             return None
         ledger = await Ledger.open_for(tx, work.pool_name)
-        if lease and (lease.work_id, lease.turn) == (work.id, (work.rank, work.turn)):
+        if lease and (lease.work_id, -lease.priority) == (work.id, work.rank) and lease.arrival >= work.turn:
             if lease.wait_until - tx.now < _LIFE * 3 / 4:
                 ledger.restart_wait(lease.id)
             return lease
@@ -56,7 +57,7 @@ class Place:
         await self.give_up(tx)
         lease = ledger.new_lease(holder, request, tx.now + _LIFE)
         return await ledger.enqueue(
-            replace(lease, arrival=work.turn, work_id=work.id, workspace_id=work.workspace_id)
+            replace(lease, arrival=since, work_id=work.id, workspace_id=work.workspace_id)
         )
 
     async def give_up(self, tx: Transaction) -> None:

@@ -6,6 +6,7 @@ from collections import Counter, deque
 
 import pytest
 
+from tests.fairness.watching import abandon, until_quiet, until_sockets
 from tests.flow.shorthands import body_of, do, put, submit_all, use
 from tests.support.delegations import Desk
 from tests.support.tasks import able, submit
@@ -106,3 +107,27 @@ async def test_the_order_is_a_round_robin_whatever_comes_and_goes(client, desk, 
             assert await do(desk) == [waiting[key].popleft()]
             if waiting[key]:
                 rotation.append(key)
+
+
+@pytest.mark.parametrize(("flood", "late"), [("a", "b"), (None, "b"), ("a", None)])
+async def test_keys_take_turns_at_a_full_pool_too(embed_gateway, database, flood, late):
+    """Each poll holds a place in the pool's queue, where age alone would keep the late task last."""
+    pools = {"default": {"worker_pool": {"driver": "fake", "min": 1, "max": 1}}}
+    gateway = await embed_gateway(database, settings={"pools": pools})
+    client = await gateway.tenant("default").client()
+    desk = await Desk.open(client, maxConcurrent=10)
+    await submit_all(client, [*tasks_of(flood, 40, pool="default"), *tasks_of(late, 1, pool="default")])
+    run, taken = await desk.begin(waitMs=60_000), []
+    polls = {asyncio.create_task(desk.begin(waitMs=60_000)) for _ in range(3)}
+
+    for _ in range(6):
+        await until_sockets(gateway, 3)
+        await until_quiet(gateway)
+        await desk.settle(run)
+        (done,), polls = await asyncio.wait(polls, return_when=asyncio.FIRST_COMPLETED)
+        run = done.result()
+        taken.append(body_of(run))
+        polls.add(asyncio.create_task(desk.begin(waitMs=60_000)))
+    await abandon(polls)
+
+    assert f"{late or '-'}0" in taken
