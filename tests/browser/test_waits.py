@@ -85,3 +85,21 @@ async def test_a_woken_task_names_the_worker_that_it_is_kept_for(page, client):
     await client.mutate("sendTaskMessage", key="wake", id=task["id"], body="Go on")
 
     await expect(card(page, "Why it waits")).to_contain_text(re.compile("first could take it.*kept for"))
+
+
+async def test_a_task_waits_for_its_workspaces_machine_and_its_runs_say_whether_that_was_new(page, make_pool):
+    pool = await make_pool(min=2, max=2)
+    desk, terms = await Desk.open(pool.client), {"pool": pool.name, "workspace": "<b>checkout"}
+    first = await submit(pool.client, **terms)
+    run = await desk.begin(waitMs=10_000)
+    second = await submit(pool.client, **terms)
+
+    await visit(page, pool.client, f"tasks/{first['id']}")
+    await expect(card(page, "Details")).to_contain_text("<b>checkout")
+    await expect(card(page, "Runs")).to_contain_text("New workspace")
+
+    await visit(page, pool.client, f"tasks/{second['id']}")
+    await expect(card(page, "Why it waits")).to_contain_text("a slot on its workspace's machine")
+    await desk.settle(run)
+    await desk.begin(waitMs=10_000)
+    await expect(card(page, "Runs")).to_contain_text("Same workspace")

@@ -4,14 +4,14 @@ import { hrefOf } from "../address.js";
 import { h } from "../dom.js";
 import { count, duration, label, labelText, number, secondsSince } from "../format.js";
 import { briefWait, whyNoMachine } from "../words.js";
-import { chips, code, muted, toneOf, when } from "./basics.js";
+import { chips, code, machineName, muted, toneOf, when } from "./basics.js";
 import { delegationLink, link, poolLink, taskLink, workerLink } from "./links.js";
 import { THROTTLE_USE, whyThrottled } from "./throttles.js";
 
 export const SELECTOR = "selector { ids kinds capabilities owners labels { key values } }";
 export const WAIT = `waitingOn {
   reason since until reservedUntil noCapacity refusals { reason count } worker { id displayName }
-  throttle ${THROTTLE_USE}
+  throttle ${THROTTLE_USE} machine { id host }
 }`;
 const MOST_CHILDREN = 5;
 // Seconds. A task with no deadline is given one ten years ahead.
@@ -83,11 +83,10 @@ export function whyItWaits({ waitingOn: wait, pool }, workers, limits) {
       only ? label(wait.refusals[0].reason).toLowerCase() : refusalCounts(wait.refusals),
       ".",
     ],
-    NO_MACHINE: () => [
-      "The pool ",
-      poolLink(pool),
-      ` has no machine for it: ${whyNoMachine(wait.noCapacity)}.`,
-    ],
+    NO_MACHINE: () =>
+      wait.machine
+        ? ["It waits for a slot on its workspace's machine, ", machineName(wait.machine), " in ", poolLink(pool), "."]
+        : ["The pool ", poolLink(pool), ` has no machine for it: ${whyNoMachine(wait.noCapacity)}.`],
     NOT_TAKEN: () => [
       only ?? link(workers, "A worker"),
       " could take it, but has not asked or has other work ahead of it.",

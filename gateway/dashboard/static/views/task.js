@@ -54,7 +54,7 @@ const TASK = `subscription ($id: ID!, $runsAfter: ID, $after: Cursor) { live { t
     budget ${AMOUNTS} committed ${AMOUNTS}
   }
   runs(first: ${PAGE_AND_ONE}, after: $runsAfter) {
-    id outcome disposition endReason startedAt endedAt result
+    id outcome disposition endReason startedAt endedAt result isNewWorkspace
     claim { worker { id displayName } lease { machine { id host } } }
   }
   history(first: ${PAGE_AND_ONE}, after: $after) { ${changeFields()} }
@@ -143,7 +143,10 @@ function actionsFor(session, current) {
 
 const RUN_COLUMNS = {
   Worker: ({ claim }) => workerLink(claim.worker),
-  Machine: ({ claim }) => (claim.lease?.machine ? machineName(claim.lease.machine) : muted("None")),
+  Machine: ({ claim, isNewWorkspace }) => [
+    claim.lease?.machine ? machineName(claim.lease.machine) : muted("None"),
+    isNewWorkspace !== null && h("div.small.muted", isNewWorkspace ? "New workspace" : "Same workspace"),
+  ],
   Began: ({ startedAt }) => when(startedAt),
   Took: ({ startedAt, endedAt }) => duration((new Date(endedAt ?? Date.now()) - new Date(startedAt)) / 1000),
   Outcome: ({ outcome, disposition, endReason, result }) => [

@@ -141,7 +141,7 @@ export const pauseOrResume = (session, throttle) => (throttle.maxRunning === 0 ?
 
 export const remove = (session, { name }) =>
   action("Delete", session, name, {
-    dialog: { title: `Delete ${name}?`, text: "A throttle can be deleted only while no open task names it." },
+    dialog: { title: `Delete ${name}?`, text: "A throttle can be deleted only while no open task or schedule names it." },
     async perform() {
       await session.api.mutate("deleteThrottle", { name }, { type: "NameInput" });
       return ["Deleted ", said(name), "."];
