@@ -2,6 +2,8 @@
 worker:
   worker_pool: {driver: fake, min: 2, max: 4, warm: 1, ttl_ms: 300000}
 pools:
+  sandboxes:
+    worker_pool: {driver: fake, min: 2, max: 3}
   gpu:
     worker_pool:
       driver: fake

@@ -42,10 +42,12 @@ BUILDERS = Role("Build runner", 9, *_SERVICE, 1, ("build", "linux"), "Disk full"
 EDGE_PROBES = Role("Edge probe", 2, *_SERVICE, None, ("monitor",), "Offline", heartbeat_seconds=20)
 TRIAGERS = Role("Triage agent", 3, *_AGENT, 1, ("triage", "summarise"), "Model overloaded")
 REFUNDERS = Role("Refund agent", 1, *_AGENT, 2, ("refund",), "Rate limited")
+SUMMARISERS = Role("Call summariser", 2, *_AGENT, 2, ("transcribe",), "Model overloaded")
+MIGRATORS = Role("Migration agent", 1, *_AGENT, 1, ("migrate",), "Rate limited")
 ENGINEERS = Role("On-call engineer", 2, "HUMAN", "HUMAN_PRINCIPAL", 1, ("incident",), "Asleep")
 DUTY_MANAGERS = Role("Duty manager", 1, "HUMAN", "HUMAN_PRINCIPAL", 2, ("sign-off",), "Away")
 """The viewer plays this one."""
-SELF_REPORTING = (CODERS, TESTERS, TRIAGERS, REFUNDERS, ENGINEERS)
+SELF_REPORTING = (CODERS, TESTERS, TRIAGERS, REFUNDERS, SUMMARISERS, MIGRATORS, ENGINEERS)
 """These serve runs, and so send heartbeats."""
 ROLES = (
     *SELF_REPORTING,

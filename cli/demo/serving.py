@@ -9,7 +9,7 @@ from pathlib import Path
 
 import uvloop
 
-from muster.cli.demo import availability, delegations, holds, roster, runs, tasks
+from muster.cli.demo import availability, delegations, flow_control, holds, roster, runs, tasks
 from muster.cli.demo.acting import act, keep_playing
 from muster.client import connect
 from muster.fleet.background.loops import Background
@@ -42,6 +42,7 @@ async def _simulation(fleet: Fleet, base_url: str) -> AsyncIterator[None]:
     url = f"{base_url}/graphql"
     async with connect(url, operator_token) as operator, connect(url, dispatcher_token) as dispatcher:
         await roster.enlist(operator)
+        await flow_control.prepare(operator)
         person = await act(operator, "createWorkerToken", "secret", workerId=roster.DUTY_MANAGERS.ids[0])
         print(
             f"Open the dashboard: {base_url}/#token={operator_token}\n"
@@ -56,6 +57,7 @@ async def _simulation(fleet: Fleet, base_url: str) -> AsyncIterator[None]:
                 *delegations.scenes(operator),
                 *runs.scenes(operator),
                 *tasks.scenes(operator),
+                *flow_control.scenes(operator),
             ):
                 playing.start(keep_playing(scene))
             yield

@@ -113,6 +113,35 @@ async def test_tasks_queue_retry_escalate_and_wait_for_a_person(demo, viewer):
     assert await eventually(results_of_refunds) == [{"refunded": True, "answer": "Yes"}]
 
 
+async def test_customers_take_turns_under_throttles_beside_a_workspace_and_a_schedule(viewer):
+    document = """{
+        throttles { name maxRunning rate { count } }
+        schedules { nodes { lastTask { title } } }
+        calls: tasks(first: 40, orderBy: OLDEST, filter: {search: "summarise call"}) {
+            nodes { fairnessKey startedAt }
+        }
+        migrations: tasks(first: 1, orderBy: OLDEST, filter: {search: "migrate"}) {
+            nodes { runs { isNewWorkspace } }
+        }
+    }"""
+
+    async def once_all_have_happened():
+        data = await viewer.query(document)
+        started = {each["fairnessKey"] for each in data["calls"]["nodes"] if each["startedAt"]}
+        runs = [run for each in data["migrations"]["nodes"] for run in each["runs"]]
+        return len(started) == 3 and len(runs) == 2 and data["schedules"]["nodes"][0]["lastTask"] and data
+
+    data = await eventually(once_all_have_happened, timeout=75)
+
+    calls = sorted(data["calls"]["nodes"], key=lambda each: each["startedAt"] or "never")
+    assert {each["fairnessKey"] for each in calls[:12]} == {"acme", "globex", "initech"}
+    assert data["migrations"]["nodes"][0]["runs"] == [{"isNewWorkspace": True}, {"isNewWorkspace": False}]
+    assert data["throttles"] == [
+        {"name": "model-calls", "maxRunning": None, "rate": {"count": 6}},
+        {"name": "per-customer", "maxRunning": 2, "rate": None},
+    ]
+
+
 async def test_the_viewer_can_edit_disable_stop_and_drain_and_the_fleet_goes_on(viewer):
     async def change(mutation, **fields):
         assert (await viewer.mutate(mutation, "cursor", **fields))["error"] is None
