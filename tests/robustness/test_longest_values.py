@@ -8,6 +8,7 @@ from tests.support.client import Client
 from tests.support.databases import sql_transaction
 from tests.support.delegations import Desk, keyed
 from tests.support.long_text import long_text
+from tests.support.schedules import JOB, create, trigger
 from tests.support.tasks import able, submit, until_task
 from tests.support.waiting import eventually
 from tests.support.workers import listed, read, register
@@ -68,6 +69,17 @@ async def suspend_for_the_same_worker(desk):
     await desk.settle(run, disposition="WAITING")
     await desk.follow_up(run["delegation"], key=long_text("message"))
     return await until_task(desk.client, task, "QUEUED")
+
+
+async def use_flow_control(desk):
+    """A schedule's first task runs in a workspace, and its second is held back by a throttle."""
+    client, name, use = desk.client, long_text("schedule"), {"name": long_text("throttle"), "key": WORKER}
+    await do(client, "putThrottle", name=use["name"], maxRunning=1, rate={"count": 1, "perSeconds": 60})
+    terms = {"fairnessKey": PRINCIPAL, "throttles": [use], "pool": POOL, "workspace": long_text("workspace")}
+    await create(client, name, task=JOB | terms | {"priority": 1}, overlap="ALLOW")
+    for _ in range(2):
+        await trigger(client, name)
+    await desk.begin(waitMs=10_000)
 
 
 async def test_a_definition_is_published_once_and_read_whole(client):
@@ -137,6 +149,7 @@ async def test_every_index_has_room_for_the_longest_value_of_each_of_its_columns
     await desk.start(pool=POOL, key=long_text("start"))
     for selector in SELECTORS.values():
         await submit(client, selector=selector)
+    await use_flow_control(desk)
 
     async with sql_transaction(database) as connection:
         sizes = await connection.run_sync(entry_sizes)
