@@ -102,11 +102,11 @@ class _Room:
     taken: int = 0
     workspaces: int = 0
     """Those that open work names."""
-    has_had_workspaces: bool = False
+    all_workspaces: int = 0
 
-    def rank(self) -> tuple[bool, bool, int, int, bool, int]:
+    def rank(self) -> tuple[bool, bool, int, int, int, int]:
         """A serving machine before one to come; then one that no workspace needs; then the least loaded."""
-        load = self.taken, self.workspaces, self.has_had_workspaces
+        load = self.taken, self.workspaces, self.all_workspaces
         return self.serving is None, self.workspaces > 0, *load, self.number
 
 
@@ -167,10 +167,9 @@ class _Plan:
             )
             for machine in snapshot.machines
         }
-        if counts := snapshot.pool.open_workspaces:
-            for machine in snapshot.machines:
-                room, key = rooms[machine.id], self._settings.key_of(machine)
-                room.workspaces, room.has_had_workspaces = counts.get(key, 0), key in counts
+        for machine in snapshot.machines if snapshot.pool.workspaces else ():
+            room, counts = rooms[machine.id], snapshot.pool.workspaces_on(machine)
+            room.workspaces, room.all_workspaces = counts.open, counts.bound
         self._rooms_of_workspace = _rooms_of_workspaces(snapshot, rooms)
         self._open = {
             rooms[machine.id]

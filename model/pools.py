@@ -130,6 +130,17 @@ class DriverFailure:
 
 
 @record
+class WorkspaceCount:
+    bound: int = 0
+    """Those that were bound to one machine, and have not moved. Pruning leaves the count alone."""
+    open: int = 0
+    """Those of them that open work names."""
+
+
+NO_WORKSPACES = WorkspaceCount()
+
+
+@record
 class Pool:
     name: str
     settings: PoolSettings
@@ -146,8 +157,8 @@ class Pool:
     """When time alone next calls for a decision."""
     driver_failures: tuple[DriverFailure, ...] = ()
     """The last of each job that has not succeeded since, oldest first."""
-    open_workspaces: dict[str, int] = field(default_factory=dict)
-    """For the key of each machine that has had a workspace, how many of them open work names."""
+    workspaces: dict[str, WorkspaceCount] = field(default_factory=dict)
+    """By the key of each machine that has had any."""
 
     @property
     def id(self) -> str:
@@ -177,9 +188,11 @@ class Pool:
     def slots_per_machine(self) -> int:
         return self.settings.slots
 
+    def workspaces_on(self, machine: "Machine") -> WorkspaceCount:
+        return self.workspaces.get(self.settings.key_of(machine), NO_WORKSPACES)
+
     def is_keeping(self, machine: "Machine") -> bool:
-        """Whether open work names a workspace on the machine."""
-        return bool(self.open_workspaces.get(self.settings.key_of(machine)))
+        return self.workspaces_on(machine).open > 0
 
     def failure_at(self, job: DriverJob) -> str | None:
         return next((each.message for each in self.driver_failures if each.job == job), None)

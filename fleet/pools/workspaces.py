@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from muster.model.pools import Pool
+from muster.model.pools import NO_WORKSPACES, Pool, WorkspaceCount
 from muster.model.records import replace
 from muster.model.workspaces import Workspace
 from muster.store.queries.pools import WORKSPACES
@@ -28,7 +28,7 @@ class Workspaces:
         before = self._loaded[workspace_id]
         after = replace(before, open_work=before.open_work + change, used_at=self._tx.now)
         self._save(after)
-        return _counting(pool, before.machine_key, bool(after.open_work) - bool(before.open_work))
+        return _counting(pool, before.machine_key, opened=bool(after.open_work) - bool(before.open_work))
 
     def bind(self, pool: Pool, workspace_id: str, machine_key: str) -> Pool:
         before = self._loaded[workspace_id]
@@ -36,8 +36,9 @@ class Workspaces:
             return pool
         self._save(replace(before, machine_key=machine_key, is_new=True))
         is_open = bool(before.open_work)
-        pool = replace(pool, open_workspaces={machine_key: 0} | pool.open_workspaces)
-        return _counting(_counting(pool, before.machine_key, -is_open), machine_key, +is_open)
+        pool = _counting(pool, before.machine_key, bound=-1, opened=-is_open)
+        pool = replace(pool, workspaces={machine_key: NO_WORKSPACES} | pool.workspaces)
+        return _counting(pool, machine_key, bound=1, opened=is_open)
 
     def begin_run(self, workspace_id: str) -> bool:
         """Says whether this run is the workspace's first on its machine."""
@@ -57,13 +58,14 @@ class Workspaces:
 
 def without_machine(pool: Pool, machine_id: str) -> Pool:
     """For a destroyed machine. A fixed host is not counted under its id, and so keeps its count."""
-    if machine_id not in pool.open_workspaces:
+    if machine_id not in pool.workspaces:
         return pool
-    return replace(pool, open_workspaces={k: n for k, n in pool.open_workspaces.items() if k != machine_id})
+    return replace(pool, workspaces={key: each for key, each in pool.workspaces.items() if key != machine_id})
 
 
-def _counting(pool: Pool, machine_key: str | None, change: int) -> Pool:
-    counts = pool.open_workspaces
-    if not change or machine_key not in counts:
+def _counting(pool: Pool, machine_key: str | None, *, bound: int = 0, opened: int) -> Pool:
+    if machine_key not in pool.workspaces or not (bound or opened):
         return pool
-    return replace(pool, open_workspaces=counts | {machine_key: counts[machine_key] + change})
+    before = pool.workspaces[machine_key]
+    after = WorkspaceCount(before.bound + bound, before.open + opened)
+    return replace(pool, workspaces=pool.workspaces | {machine_key: after})

@@ -10,6 +10,7 @@ from muster.model.pools import (
     PoolSettings,
     PoolState,
     Recipe,
+    WorkspaceCount,
 )
 from muster.model.spend import Meter
 from muster.model.tunnels import Tunnel
@@ -32,7 +33,7 @@ pools = sa.Table(
     optional("due_at", Instant),
     sa.Column("driver_failures", AsJson(tuple[DriverFailure, ...]), nullable=False, server_default="[]"),
     optional("has_tunnels", sa.Boolean),
-    sa.Column("open_workspaces", AsJson(dict[str, int]), nullable=False, server_default="{}"),
+    sa.Column("workspaces", AsJson(dict[str, WorkspaceCount]), nullable=False, server_default="{}"),
 )
 
 machines = sa.Table(

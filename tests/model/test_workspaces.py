@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from muster.model import upkeep
 from muster.model.placement import Assign, Grow, Refuse, place
-from muster.model.pools import NoCapacityReason
+from muster.model.pools import NoCapacityReason, WorkspaceCount
 from muster.model.spend import SpendCaps
 from tests.model.snapshots import at, coming, degraded, going, idle, leased, snapshot, spent, waiter
 from tests.model.tables import table
@@ -17,7 +17,7 @@ FIXED = {"key": "host:m.host", "fixed": True, "hosts": ("m.host", "n.host"), "ma
 
 def with_workspace(*records, key="m", open_workspaces=1, pool=None, **settings):
     """The workspace `w` is bound to `key`."""
-    pool = {"open_workspaces": {key: open_workspaces}} | (pool or {})
+    pool = {"workspaces": {key: WorkspaceCount(1, open_workspaces)}} | (pool or {})
     return replace(snapshot(*records, pool=pool, **settings), machine_keys={"w": key})
 
 

@@ -1,5 +1,7 @@
 """Every run of a workspace goes to one machine, for as long as that lasts."""
 
+from collections import Counter
+
 import pytest
 
 from muster.client import connect
@@ -67,6 +69,16 @@ async def test_a_name_is_private_to_its_submitter(open_pool):
 
     assert theirs["isNewWorkspace"]
     assert machine_of(theirs) != machine_of(mine)
+
+
+async def test_workspaces_that_are_used_one_after_another_spread_over_the_machines(open_pool):
+    pool, agent = await open_pool(min=3, max=3)
+    machines = Counter()
+    for name in "abcdef":
+        await submit_to(pool, name)
+        machines[machine_of(await agent.do())["id"]] += 1
+
+    assert list(machines.values()) == [2, 2, 2]
 
 
 async def test_a_repeated_poll_is_told_the_same(open_pool):

@@ -20,4 +20,4 @@ def upgrade() -> None:
     )
     index("unused_workspaces", "workspaces", "tenant", "used_at", where="open_work = 0")
     op.add_column("leases", sa.Column("workspace_id", KEY))
-    op.add_column("pools", sa.Column("open_workspaces", sa.Text, nullable=False, server_default="{}"))
+    op.add_column("pools", sa.Column("workspaces", sa.Text, nullable=False, server_default="{}"))
