@@ -29,6 +29,10 @@ BY_PAGE = {
     ("drivers.md", "python"): 2 * ["pools/test_driver_authoring.py::test_the_documented_driver_passes"],
     ("drivers.md", "toml"): ["pools/test_driver_authoring.py::test_a_driver_loads_by_entry_point"],
     ("embedding.md", "python"): ["support/embedding.py::embedding_host"],
+    ("flow-control.md", "python"): [
+        "docs/test_flow_control.py::test_customers_take_turns",
+        "docs/test_flow_control.py::test_a_task_names_two_throttles",
+    ],
     ("postgres.md", "text"): 2 * ["docs/test_fragments.py::test_an_address_is_read_without_warnings"],
     ("proxy.md", "nginx"): ["browser/test_proxy.py::"],
     ("schedules.md", "python"): ["docs/test_python.py::test_a_schedule_is_put"],

@@ -1,0 +1,58 @@
+"""Each job of the page on flow control, done as it is written."""
+
+import os
+import sys
+
+import pytest
+
+from tests.docs.manual import ROOT, blocks
+from tests.support.gateway import MUSTER
+from tests.support.programs import run_program, succeeded
+from tests.support.tasks import able
+from tests.support.workers import register
+
+PAGE = [ROOT / "docs/flow-control.md"]
+
+
+@pytest.fixture
+async def client(embed_gateway, tmp_path):
+    """Of the one tenant that has a pool by default."""
+    return await (await embed_gateway(str(tmp_path / "muster.db"))).tenant("default").client()
+
+
+@pytest.fixture
+def run(client, tmp_path):
+    async def run(language, words):
+        [code] = [code for code in blocks(language, PAGE).values() if words in code]
+        path = f"{MUSTER.parent}{os.pathsep}{os.environ['PATH']}"
+        env = {"PATH": path, "MUSTER_URL": client.gateway.url, "MUSTER_TOKEN": client.token}
+        program = ("sh", "-ec") if language == "sh" else (sys.executable, "-c")
+        return succeeded(await run_program(*program, code, env=env, cwd=tmp_path))
+
+    return run
+
+
+async def test_customers_take_turns(run):
+    assert (await run("python", "fairness_key")).split() == ["acme-1", "globex-1", "acme-2", "acme-3"]
+
+
+async def test_a_customer_is_throttled(run, client):
+    await run("sh", "throttles put")
+
+    answer = await client.query('{ throttles { maxRunning queued(key: "acme") } }')
+    assert answer == {"throttles": [{"maxRunning": 2, "queued": 1}]}
+
+
+async def test_a_task_names_two_throttles(run):
+    assert await run("python", "put_throttle") == "['customer', 'model']\n"
+
+
+async def test_only_a_workspaces_first_run_is_new(run):
+    assert (await run("sh", "--workspace")).splitlines() == ["clone first", "carry on"]
+
+
+async def test_a_pause_would_strand_the_task_of_a_triggered_schedule(run, client):
+    await register(client, "reporter", capabilities=able("report"))
+    await run("sh", "schedules put")
+
+    assert "1 task would be left with no active worker" in await run("sh", "--dry-run")
