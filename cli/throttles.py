@@ -40,7 +40,7 @@ def put(
 
     async def send() -> Throttle:
         async with connect() as client:
-            return await client.put_throttle(name, **limits)
+            return await client.throttles.put(name, **limits)
 
     throttle = asyncio.run(send())
     if as_json:
@@ -58,7 +58,7 @@ def list_throttles(
 
     async def read() -> list[Throttle]:
         async with connect() as client:
-            return await client.throttles(key=key)
+            return [each async for each in client.throttles.list(key=key)]
 
     throttles = asyncio.run(read())
     if as_json:
@@ -75,7 +75,7 @@ def delete(name: Name, as_json: AsJson = False) -> None:
 
     async def send() -> None:
         async with connect() as client:
-            await client.delete_throttle(name)
+            await client.throttles.delete(name)
 
     asyncio.run(send())
     if as_json:

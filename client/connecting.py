@@ -3,11 +3,10 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
-from typing import Unpack
 
 import httpx
 
-from muster.client import streams, throttles
+from muster.client import streams
 from muster.client.answers import TOKEN_REMEDY
 from muster.client.claims import Claims
 from muster.client.connection import Connection
@@ -19,7 +18,7 @@ from muster.client.links import DEFAULT_URL, PATIENCE, Link, url_remedy
 from muster.client.parents import Parent
 from muster.client.schedules import Schedules
 from muster.client.tasks import Tasks
-from muster.client.throttles import Throttle, ThrottleLimits
+from muster.client.throttles import Throttles
 from muster.client.workers import Workers
 from muster.model.errors import SetupError
 from muster.outbound.routes import Route
@@ -33,22 +32,11 @@ class Client(Connection):
         parent = Parent(run_id)
         self.workers = Workers(self)
         self.tasks = Tasks(self, parent)
+        self.throttles = Throttles(self)
         self.schedules = Schedules(self, self.tasks)
         self.delegations = Delegations(self, parent)
         self.claims = Claims(self)
         self.leases = Leases(self)
-
-    async def put_throttle(self, name: str, **limits: Unpack[ThrottleLimits]) -> Throttle:
-        """Makes or changes it. `rate` is runs and seconds, such as (5, 1)."""
-        return await throttles.put(self, name, limits)
-
-    async def delete_throttle(self, name: str) -> None:
-        """Raises CONFLICT while an open task names it."""
-        await throttles.delete(self, name)
-
-    async def throttles(self, *, key: str | None = None) -> list[Throttle]:
-        """All of them, by name. With `key`, their counts are of that key alone."""
-        return await throttles.read_all(self, key)
 
     def live(self, document: str, variables: Json | None = None) -> AsyncGenerator[Json]:
         """Yields each new answer of a `subscription { live { ... } }`, through any outage."""

@@ -1,7 +1,8 @@
 """Throttles: limits on the runs of the tasks that name them."""
 
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict, Unpack
 
 from muster.client import inputs
 from muster.client.connection import ERROR, Connection
@@ -40,23 +41,29 @@ class Throttle:
     queued: int
 
 
-async def put(connection: Connection, name: str, limits: ThrottleLimits) -> Throttle:
-    inputs.check_names(limits, ThrottleLimits)
-    fields: Json = {"name": name}
-    if "max_running" in limits:
-        fields["maxRunning"] = limits["max_running"]
-    if "rate" in limits:
-        fields["rate"] = _rate_input(limits["rate"])
-    return _decode((await connection.write(_PUT, fields))["throttle"])
+class Throttles:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
 
+    async def put(self, name: str, **limits: Unpack[ThrottleLimits]) -> Throttle:
+        """Makes or changes it. `rate` is runs and seconds, such as (5, 1)."""
+        inputs.check_names(limits, ThrottleLimits)
+        fields: Json = {"name": name}
+        if "max_running" in limits:
+            fields["maxRunning"] = limits["max_running"]
+        if "rate" in limits:
+            fields["rate"] = _rate_input(limits["rate"])
+        return _decode((await self._connection.write(_PUT, fields))["throttle"])
 
-async def delete(connection: Connection, name: str) -> None:
-    await connection.write(_DELETE, {"name": name})
+    async def delete(self, name: str) -> None:
+        """Raises CONFLICT while an open task or a schedule names it."""
+        await self._connection.write(_DELETE, {"name": name})
 
-
-async def read_all(connection: Connection, key: str | None) -> list[Throttle]:
-    data = await connection.execute(_LIST, {"key": key}, patience=connection.patience)
-    return [_decode(each) for each in data["throttles"]]
+    async def list(self, *, key: str | None = None) -> AsyncIterator[Throttle]:
+        """By name. With `key`, their counts are of that key alone."""
+        data = await self._connection.execute(_LIST, {"key": key}, patience=self._connection.patience)
+        for each in data["throttles"]:
+            yield _decode(each)
 
 
 def _rate_input(rate: object) -> Json | None:

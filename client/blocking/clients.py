@@ -9,7 +9,7 @@ from anyio.from_thread import start_blocking_portal
 
 from muster.client.background import Blocker
 from muster.client.blocking.layers import Layer, blocking, iterating, same
-from muster.client.blocking.work import SyncDelegations, SyncSchedules, SyncTasks
+from muster.client.blocking.work import SyncDelegations, SyncSchedules, SyncTasks, SyncThrottles
 from muster.client.connecting import Client, new_client
 from muster.client.credentials import TokenSource
 from muster.client.functions.signatures import Function
@@ -59,12 +59,10 @@ class SyncClient(Layer[Client]):
         self.run_id = twin.run_id
         self.workers = SyncWorkers(twin.workers, block)
         self.tasks = SyncTasks(twin.tasks, block)
+        self.throttles = SyncThrottles(twin.throttles, block)
         self.schedules = SyncSchedules(twin.schedules, block)
         self.delegations = SyncDelegations(twin.delegations, block)
 
-    put_throttle = blocking(Client.put_throttle, same)
-    delete_throttle = blocking(Client.delete_throttle, same)
-    throttles = blocking(Client.throttles, same)
     execute = blocking(Client.execute, same)
     mutate = blocking(Client.mutate, same)
     nodes = iterating(Client.nodes, same)

@@ -1,4 +1,4 @@
-"""Tasks, schedules, delegations and leases, for blocking code."""
+"""Tasks, throttles, schedules, delegations and leases, for blocking code."""
 
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar, overload
@@ -9,6 +9,7 @@ from muster.client.delegations import DelegationRecord, Delegations
 from muster.client.leases import Lease, LeaseRecord
 from muster.client.schedules import Schedules
 from muster.client.tasks import Task, TaskRecord, Tasks
+from muster.client.throttles import Throttles
 
 T = TypeVar("T")
 
@@ -65,6 +66,12 @@ class SyncTasks(Layer[Tasks]):
     cancel = blocking(Tasks.cancel, SyncTask.of)
     cancel_all = blocking(Tasks.cancel_all, same)
     retry = blocking(Tasks.retry, same)
+
+
+class SyncThrottles(Layer[Throttles]):
+    put = blocking(Throttles.put, same)
+    list = iterating(Throttles.list, same)
+    delete = blocking(Throttles.delete, same)
 
 
 class SyncSchedules(Layer[Schedules]):

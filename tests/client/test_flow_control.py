@@ -54,7 +54,7 @@ async def test_a_child_has_its_parents_fairness_key_unless_it_gives_one(muster):
 )
 async def test_throttles_may_be_written_in_several_ways_and_given_again_as_they_are_read(muster, throttles):
     for name in ("model", "customer"):
-        await muster.put_throttle(name)
+        await muster.throttles.put(name)
 
     task = await muster.tasks.submit("job", throttles=throttles, key="k")
 
@@ -71,29 +71,31 @@ async def test_a_paused_throttle_holds_a_child_back_and_says_so(muster):
     async def queued_children():
         return [task async for task in muster.tasks.list(states=["QUEUED"]) if task.parent_id]
 
-    await muster.put_throttle("model", max_running=0)
+    await muster.throttles.put("model", max_running=0)
     result = asyncio.create_task(outcome(muster, work))
     (child,) = await eventually(queued_children)
 
     wait = await child.waiting_on()
     assert (wait.reason, wait.throttle, wait.until) == ("THROTTLED", ("model", None), None)
-    assert await muster.throttles() == [Throttle("model", 0, None, running=0, queued=1)]
-    await muster.put_throttle("model", max_running=None)
+    assert [each async for each in muster.throttles.list()] == [
+        Throttle("model", 0, None, running=0, queued=1)
+    ]
+    await muster.throttles.put("model", max_running=None)
     assert await result == "done"
 
 
 async def test_the_blocking_client_puts_lists_and_deletes_throttles(client):
     with connect_sync(client.gateway.url, client.token) as sync:
-        sync.put_throttle("model", rate=(5, 60))
-        assert sync.put_throttle("model", max_running=2) == Throttle("model", 2, (5, 60), 0, 0)
+        sync.throttles.put("model", rate=(5, 60))
+        assert sync.throttles.put("model", max_running=2) == Throttle("model", 2, (5, 60), 0, 0)
         task = sync.tasks.submit("job", throttles={"model": "acme"})
-        assert [sync.throttles(key=key)[0].queued for key in (None, "acme", "zenith")] == [1, 1, 0]
+        assert [next(sync.throttles.list(key=key)).queued for key in (None, "acme", "zenith")] == [1, 1, 0]
 
         for mistake in ({"rate": 5}, {"rate": (5, 0.5)}, {"most": 5}):
             with pytest.raises(TypeError, match=next(iter(mistake))):
-                sync.put_throttle("model", **mistake)
+                sync.throttles.put("model", **mistake)
         with pytest.raises(PayloadError, match="1 open task"):
-            sync.delete_throttle("model")
+            sync.throttles.delete("model")
         sync.tasks.cancel(task.id)
-        sync.delete_throttle("model")
-        assert sync.throttles() == []
+        sync.throttles.delete("model")
+        assert list(sync.throttles.list()) == []

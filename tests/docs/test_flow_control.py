@@ -44,7 +44,7 @@ async def test_a_customer_is_throttled(run, client):
 
 
 async def test_a_task_names_two_throttles(run):
-    assert await run("python", "put_throttle") == "['customer', 'model']\n"
+    assert await run("python", "throttles.put(") == "['customer', 'model']\n"
 
 
 async def test_only_a_workspaces_first_run_is_new(run):
