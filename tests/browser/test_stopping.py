@@ -39,6 +39,7 @@ async def test_a_stop_that_got_no_answer_is_sent_again_with_its_key(page, client
     await expect(dialog(page)).to_contain_text("may or may not")
     await page.unroute("**/graphql")
     await button(dialog(page), "Close").click()
+    await expect(dialog(page)).to_have_count(0)
 
     await button(page, "Stop").click()
     await confirm(page, "Stop")
