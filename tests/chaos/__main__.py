@@ -53,6 +53,12 @@ def check(backend, options):
     )
     runs = [change["run"] for change in history.events if change.get("delegationAction") == "RUN_SETTLED"]
     show("runs", Counter(f"{run['outcome']} {run['endReason']}" for run in runs))
+    show(
+        "changes of throttles", Counter(each["throttleAction"] for each in history.changes("throttleAction"))
+    )
+    starts = [change["task"] for change in history.changes("taskAction") if change["taskAction"] == "TAKEN"]
+    show("starts under throttles", Counter(use["name"] for task in starts for use in task["throttles"]))
+    show("starts of fairness keys", Counter(task["fairnessKey"] for task in starts if task["fairnessKey"]))
     waits = [call.answer["waitingOn"] for call in history.successes("task")]
     show("reasons for waiting", Counter(wait["reason"] for wait in waits if wait))
     show("answers to the greedy tenant", sum((spell.outcomes for spell in history.spells), Counter()))

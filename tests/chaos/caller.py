@@ -7,6 +7,7 @@ import time
 import orjson
 
 from tests.chaos.history import Call
+from tests.chaos.throttles import SETTINGS, setting_in
 from tests.support.client import SHARED_INPUT_TYPES
 
 CALL_SECONDS = 3
@@ -31,6 +32,7 @@ SELECTIONS = {
     "updateTask": "task { id }",
     "sendTaskMessage": "task { id }",
     "retryTasks": "changed",
+    "putThrottle": "",
     "putSchedule": "",
     "triggerSchedule": "task { id }",
 }
@@ -41,7 +43,7 @@ DOCUMENTS = {
     for name, selection in SELECTIONS.items()
 } | {
     "worker": "query ($id: ID!) { worker(id: $id) { readiness { fence } concurrency { current } } }",
-    "task": "query ($id: ID!) { task(id: $id) { state waitingOn { reason } } }",
+    "task": "query ($id: ID!) { task(id: $id) { state waitingOn { reason until throttle { name key } } } }",
     "tasks": "{ tasks(filter: {states: [QUEUED, SUSPENDED]}, first: 1) { totalCount } }",
 }
 # The principal of each mutation that takes something, so that the log says which one took it.
@@ -52,7 +54,11 @@ TAKERS = {
     "releaseLease": "acquireLease",
 }
 OWNER = "beginRun"
-PRINCIPALS = sorted({OWNER, *TAKERS.values()})
+PRINCIPALS = sorted({OWNER, *TAKERS.values(), *SETTINGS})
+
+
+def principal_of(name, fields):
+    return setting_in(fields) if name == "putThrottle" else TAKERS.get(name, OWNER)
 
 
 class Caller:
@@ -116,7 +122,7 @@ class Caller:
         body = orjson.dumps({"query": DOCUMENTS[name], "variables": variables})
         head = (
             "POST /graphql HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"
-            f"Authorization: Bearer {self._tokens[TAKERS.get(name, OWNER)]}\r\n"
+            f"Authorization: Bearer {self._tokens[principal_of(name, fields)]}\r\n"
             f"Content-Length: {len(body)}\r\n\r\n"
         )
         if self._writer.is_closing():

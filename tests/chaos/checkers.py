@@ -6,6 +6,7 @@ from itertools import pairwise
 from muster.model.cursors import Cursor
 from tests.chaos import schedule_checkers, task_checkers
 from tests.chaos.history import CEILING, FAIR_SHARE, MACHINES, POLLERS, SLOTS_PER_MACHINE
+from tests.chaos.throttle_checkers import THROTTLE_CHECKERS
 from tests.chaos.wait_checker import waiting_on_is_true
 from tests.chaos.workspace_checkers import WORKSPACE_CHECKERS
 
@@ -245,5 +246,5 @@ SCHEDULE_CHECKERS = (
 
 
 def violations(history):
-    checkers = CHECKERS + TASK_CHECKERS + SCHEDULE_CHECKERS + WORKSPACE_CHECKERS
+    checkers = CHECKERS + TASK_CHECKERS + THROTTLE_CHECKERS + SCHEDULE_CHECKERS + WORKSPACE_CHECKERS
     return {checker.__name__: list(checker(history)) for checker in checkers}

@@ -53,7 +53,8 @@ class Speller:
         yield change
 
     def _end_of(self, run, change):
-        return self._open_runs.pop(run["claim"]["id"]) | {"cursor": change["cursor"], "run": run}
+        end = {"cursor": change["cursor"], "at": change["at"], "run": run}
+        return self._open_runs.pop(run["claim"]["id"]) | end
 
     def _terms_after(self, change):
         task, action, at = change["task"], change["taskAction"], datetime.fromisoformat(change["at"])

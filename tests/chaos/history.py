@@ -85,6 +85,7 @@ class History:
     events: list[dict] = field(default_factory=list)
     speller: Speller = field(default_factory=Speller)
     fences: dict[str, int] = field(default_factory=dict)
+    throttle_counts: dict[tuple[str, str | None], dict] = field(default_factory=dict)
     duty_handovers: int = 0
 
     def record(self, call):

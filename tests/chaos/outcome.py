@@ -7,13 +7,14 @@ from sqlalchemy import select
 
 from muster.model.changes import Topic
 from muster.store.tables import duties
+from tests.chaos.throttles import USES
 from tests.support.databases import sql_transaction
 from tests.support.waiting import PATIENCE, eventually
 
 EVERY_TOPIC = {"topics": [topic.name for topic in Topic]}
 LOG_PAGE = """query ($after: Cursor, $filter: ChangeFilter) {
   changes(after: $after, filter: $filter, first: 200) { changes {
-    cursor
+    cursor at
     ... on WorkerChanged { workerAction worker { id } }
     ... on ReadinessChanged { workerId readiness { fence ready } eligibility { canBid } }
     ... on ClaimChanged { claimState claim { id holder worker { id } run { ...Run } } }
@@ -24,11 +25,12 @@ LOG_PAGE = """query ($after: Cursor, $filter: ChangeFilter) {
         message { ...Message } run { ...Run }
     }
     ... on ScheduleChanged { at scheduleName scheduleAction dueAt submittedTask { id } }
+    ... on ThrottleChanged { actor throttleAction throttleName key }
     ... on TaskChanged {
         at actor taskAction taskState update message { ...Message } run { ...Run }
         task {
             id body priority notBefore deadline endReason selector { capabilities } labels { value }
-            pool { name } workspace parent: parentTask { id }
+            pool { name } workspace parent: parentTask { id } fairnessKey throttles { name key }
         }
     }
   } }
@@ -40,6 +42,7 @@ fragment Run on Run {
 WORKER_PAGE = """query ($after: String) {
     workers(first: 500, after: $after) { nodes { id readiness { fence } } pageInfo { endCursor } }
 }"""
+THROTTLE_COUNTS = "query ($key: String) { throttles { name running(key: $key) queued(key: $key) } }"
 
 
 async def read_log(history, reader):
@@ -61,6 +64,9 @@ async def read_the_rest(history, reader, deployment):
     while (page := (await insist(reader, WORKER_PAGE, after=after))["workers"])["nodes"]:
         history.fences |= {node["id"]: int(node["readiness"]["fence"] or 0) for node in page["nodes"]}
         after = page["pageInfo"]["endCursor"]
+    for key in {key for _, key in USES}:
+        for counts in (await insist(reader, THROTTLE_COUNTS, key=key))["throttles"]:
+            history.throttle_counts[counts.pop("name"), key] = counts
 
     def caught_up():
         return all(

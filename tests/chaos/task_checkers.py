@@ -50,7 +50,8 @@ def a_tasks_run_holds_its_slots(history):
 def the_best_due_task_is_taken(history):
     """Work with a pool may be passed over, as may a second suspect.
 
-    A delegation has priority 0, and its age is not compared.
+    A delegation has priority 0, and its age is not compared. Nor is that of a task with a fairness key.
+    `keys_take_turns` says when one with a key or a throttle may be passed over.
     """
     suspects = Suspects()
     for change, standings in replay(history):
@@ -63,8 +64,10 @@ def the_best_due_task_is_taken(history):
             if not (taken and _is_on_offer(taken, worker, change)):
                 yield f"{worker} took {task_id}, which stood as {taken}, at {change['cursor']}"
                 continue
-            rank = taken.rank
+            rank = (taken.rank[0], 0) if taken.task.get("fairnessKey") else taken.rank
         for other_id, other in standings.items():
+            if other.task.get("fairnessKey") or other.task.get("throttles"):
+                continue
             is_free = not other.pool and other.kept_for in (None, worker)
             is_free = is_free and not suspects.bars(worker, other_id)
             if is_free and _is_on_offer(other, worker, change) and other.rank < rank:

@@ -6,6 +6,7 @@ from random import Random
 
 from tests.chaos.events import EDITED_PRIORITY, with_its_terms
 from tests.chaos.history import FULL_POOL, POOL
+from tests.chaos.throttles import ACME, ANN, BOB, DATABASE, GLOBEX, MODEL
 
 # A task's title tells a poller what to do with it.
 PLAIN, FLAKY, SLOW, PARENT, FAMILY = "plain", "flaky", "slow", "parent", "parent of slow children"
@@ -13,6 +14,11 @@ PLAIN, FLAKY, SLOW, PARENT, FAMILY = "plain", "flaky", "slow", "parent", "parent
 POLLED_FOR = ["left", "right"]
 # Enough to choose from, and few enough for the pollers to finish early in a calm, even on a busy machine.
 BACKLOG = 8
+FAIRNESS_KEYS = [None, "acme", "globex", "initech"]
+THROTTLE_SETS = [
+    *([use] for use in (DATABASE, MODEL, ACME, GLOBEX, ANN)),
+    *([ACME, MODEL], [GLOBEX, MODEL], [ACME, ANN], [ACME, BOB], [DATABASE, BOB]),
+]
 
 
 def days_ahead(days):
@@ -21,6 +27,10 @@ def days_ahead(days):
 
 def needing(capability):
     return {"capabilities": [capability]}
+
+
+def naming(uses):
+    return [{"name": name, "key": key} for name, key in uses]
 
 
 class TaskWorkload:
@@ -138,6 +148,8 @@ class TaskWorkload:
             "priority": random.randint(-1, 2),
             "pool": POOL if random.random() < 0.2 else None,
             "retry": {"maxAttempts": random.randint(1, 3), "backoffMs": 200},
+            "fairnessKey": random.choice(FAIRNESS_KEYS) if random.random() < 0.3 else None,
+            "throttles": naming(random.choice(THROTTLE_SETS) if random.random() < 0.25 else []),
             "timeoutSeconds": 2 if random.random() < 0.2 else None,
             # The clock's step ahead ends only these few.
             **({"expiresInSeconds": 20 * 60 * 60} if random.random() < 0.2 else {"deadline": self._deadline}),

@@ -22,5 +22,9 @@ async def test_the_guarantees_hold_through_one_fault_of_each_kind(backend):
     assert {"REQUEUED", "UPDATED", "MESSAGE_QUEUED"} <= {change["taskAction"] for change in changes}
     assert any(change["task"]["parent"] for change in changes)
     assert {True, False} <= {change["run"]["isNewWorkspace"] for change in changes if change["run"]}
-    assert len({str(call.answer["waitingOn"]) for call in history.successes("task")}) > 3
+    reasons = {(call.answer["waitingOn"] or {}).get("reason") for call in history.successes("task")}
+    assert len(reasons - {"THROTTLED"}) > 3
+    # So had those of throttles.
+    assert "THROTTLED" in reasons
+    assert {"LIMITED", "FREED"} <= {change["throttleAction"] for change in history.changes("throttleAction")}
     assert {"FIRED", "TRIGGERED"} <= {each["scheduleAction"] for each in history.changes("scheduleAction")}

@@ -90,6 +90,8 @@ def _reasons(standing, can_bid):
         yield "NOT_DUE"
         if standing.task["notBefore"]:  # That is days ahead, while a back-off may run out unlogged.
             return
+    if standing.task.get("throttles"):  # `throttled_is_true` judges whether they held it.
+        yield "THROTTLED"
     if not can_bid:
         yield "NO_MATCHING_WORKER"
         return

@@ -9,6 +9,7 @@ from tests.chaos.history import POLLERS
 from tests.chaos.outcome import read_log
 from tests.chaos.task_checkers import every_task_ends_once, no_task_is_stranded
 from tests.chaos.task_workload import POLLED_FOR
+from tests.chaos.throttles import ACME, ANN
 from tests.support.waiting import eventually
 
 CLIENTS = 48
@@ -70,7 +71,8 @@ class Weather:
         deadline = time.monotonic() + RECOVERY_SECONDS
         # Each kind by itself, since a poll that is woken for one would find the other.
         kinds = [(self._workload.feed_a_poller, POLLERS), (self._workload.tasks.feed_the_pollers, POLLED_FOR)]
-        for feed, targets in 2 * kinds:
+        throttled = [(self._workload.throttles.feed_the_pollers, [use]) for use in (ACME, ANN)]
+        for feed, targets in 2 * kinds + throttled:
             for target in targets:
                 await feed(self._feeder, target)
             if not await self._is_quiet_by(deadline):
@@ -82,6 +84,7 @@ class Weather:
             await asyncio.sleep(LOOK_SECONDS)
             is_last_look = time.monotonic() > deadline
             await read_log(self._history, self._reader)
+            await self._workload.throttles.resume(self._feeder, self._history)
             if not any(any(checker(self._history)) for checker in OUTSTANDING):
                 return True
             if is_last_look:

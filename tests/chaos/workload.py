@@ -12,6 +12,7 @@ from tests.chaos.history import CAPABILITIES, CEILING, FULL_POOL, POLLERS, POOL,
 from tests.chaos.outcome import EVERY_TOPIC
 from tests.chaos.schedule_workload import ScheduleWorkload
 from tests.chaos.task_workload import TaskWorkload
+from tests.chaos.throttle_workload import ThrottleWorkload
 from tests.chaos.workspace_workload import WorkspaceWorkload
 from tests.support.client import StreamError
 
@@ -32,6 +33,7 @@ class Workload:
     def __init__(self, habits):
         self.habits = habits
         self.tasks = TaskWorkload(habits)
+        self.throttles = ThrottleWorkload(habits)
         self.schedules = ScheduleWorkload(habits)
         self.workspaces = WorkspaceWorkload(habits)
         self._random = habits.random
@@ -41,6 +43,7 @@ class Workload:
         for worker in REPORTERS + POLLERS:
             await self._enlist(caller, worker)
         await self._register(caller, SLEEPER)
+        await self.throttles.prepare(caller)
         for ref in RECIPIENTS:
             await caller.insist(
                 "registerWorker", id=ref, kind="QUEUE", subject={"kind": "RECIPIENT", "ref": ref}
@@ -52,6 +55,7 @@ class Workload:
         await self.queue_in_vain(caller)
         await self.tasks.submit_in_vain(caller, rival)
         await self.tasks.submit_a_parent(caller, rival)
+        await self.throttles.submit_during_a_pause(caller, rival)
         await self.tasks.steer(caller, rival)
         await self.workspaces.submit(caller, rival)
 
@@ -66,6 +70,8 @@ class Workload:
             lambda caller: self.delegate(caller, rival): 4,
             lambda caller: self.run(caller, rival): 7,
             self.feed_a_poller: 2,
+            self.throttles.change: 3,
+            lambda caller: self.throttles.submit_a_burst(caller, rival): 3,
             lambda caller: self.tasks.submit(caller, rival): 12,
             lambda caller: self.tasks.steer(caller, rival): 3,
             lambda caller: self.tasks.cancel_a_family(caller, rival): 3,
