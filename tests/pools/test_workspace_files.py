@@ -9,7 +9,7 @@ from tests.support.gateway import MUSTER
 from tests.support.programs import environment
 from tests.support.sshd import running_sshd
 from tests.support.waiting import eventually
-from tests.support.workspaces import Agent
+from tests.support.workers import register
 
 SLOW = 60
 # Each run adds a line to a file in its home, and says what it was told and how many lines it found.
@@ -63,7 +63,7 @@ def go_through(start_gateway, database, cleanup):
         gateway = await start_gateway(database, settings=machines.settings, env=machines.env)
         client = await gateway.tenant("default").client()
         env = environment(machines.env | {"MUSTER_URL": gateway.url, "MUSTER_TOKEN": client.token})
-        await Agent.open(client, id="coder")
+        await register(client, id="coder")
         command = (MUSTER, "work", "--worker", "coder", "--", "sh", "-c", AGENT)
         cleanup.push_async_callback(end, await asyncio.create_subprocess_exec(*command, env=env))
         muster = await cleanup.enter_async_context(connect(gateway.url, client.token))

@@ -5,8 +5,9 @@ from collections import Counter
 import pytest
 
 from muster.client import connect
-from tests.support.pools import succeeded_with
+from tests.support.pools import reload_settings, succeeded_with
 from tests.support.tasks import read_task, submit
+from tests.support.workers import register
 from tests.support.workspaces import Agent, machine_of
 
 pytest_plugins = ["tests.support.pools"]
@@ -49,12 +50,13 @@ async def test_tasks_and_delegations_of_one_name_share_a_machine_and_the_first_r
     assert machine_of(first) == machine_of(second) == machine_of(delegated) != machine_of(plain)
 
 
-async def test_a_function_is_told_too(open_pool):
-    pool, agent = await open_pool(min=1, max=1)
+async def test_a_function_is_told_too(make_pool):
+    pool = await make_pool()
+    await register(pool.client, id="bot")
 
     async with (
         connect(pool.gateway.url, pool.client.token) as muster,
-        muster.workers.serving(agent.worker_id, lambda run: run.is_new_workspace),
+        muster.workers.serving("bot", lambda run: run.is_new_workspace),
     ):
         tasks = [await muster.tasks.submit(1, pool=pool.name, workspace=name) for name in ("a", "a", None)]
         assert [await task.result() for task in tasks] == [True, False, None]
@@ -152,7 +154,7 @@ async def test_a_retried_task_keeps_its_machine_again(open_pool):
 
 @pytest.mark.parametrize("end", ["ttl", "vanishing", "drain"])
 async def test_when_its_machine_has_gone_the_next_run_gets_another_and_only_that_run_is_told(open_pool, end):
-    pool, agent = await open_pool(reap_interval_ms=100, ttl_ms=3_000 if end == "ttl" else 3_600_000)
+    pool, agent = await open_pool(reap_interval_ms=100)
     task = await submit_to(pool, "repo")
     first = await agent.do(**WAITING)
 
@@ -160,7 +162,11 @@ async def test_when_its_machine_has_gone_the_next_run_gets_another_and_only_that
         pool.provider.remove(machine_of(first)["id"])
     elif end == "drain":
         await pool.command("drainPool")
+    else:
+        reload_settings(pool.gateway, pool.settings(ttl_ms=1))
     await pool.until_destroyed(machine_of(first))
+    reload_settings(pool.gateway, pool.settings(max=2))
+    await pool.until(lambda pool: pool["max"] == 2)
     await pool.command("resumePool")
     await resume(pool, task)
     await submit_to(pool, "repo")
