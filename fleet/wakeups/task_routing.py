@@ -1,7 +1,7 @@
 """A task is told to the poll of one matching worker, and passed on until one takes it or finds it gone."""
 
 import heapq
-from collections.abc import Collection, Container, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from muster.fleet.wakeups.idle_workers import IdleWorkers
 from muster.fleet.wakeups.wakeup import Notice, WaitKey, Wakeup, polls_of
@@ -44,7 +44,7 @@ class TaskRouter:
         }
         for notice_id in notices.keys() & self._told.keys():
             self._untell(notice_id)
-        self._announce([Notice(notice_id, *news) for notice_id, news in notices.items()])
+        self._announce([Notice(each, *news, is_of_throttle=True) for each, news in notices.items()])
 
     def _announce(self, notices: list[Notice]) -> None:
         self.newest_at = max([self.newest_at, *(notice.position for notice in notices)])
@@ -62,7 +62,7 @@ class TaskRouter:
         if other is not wakeup and (own := next(swappable, None)):
             self._tell(other, self._untell(own.id))
 
-    def looked(self, wakeup: Wakeup, barred: Container[str], at: Cursor, *, awaits_machine: bool) -> None:
+    def looked(self, wakeup: Wakeup, barred: Collection[str], at: Cursor, *, awaits_machine: bool) -> None:
         """This poll got no task. Offers other polls the tasks that it cannot take, or has no place for.
 
         A poll that awaits a machine keeps the rest, so that another takes over the wait when it leaves.
@@ -70,7 +70,8 @@ class TaskRouter:
         worker_id = wakeup.wait_key.entity_id
         seen = [notice.id for notice in wakeup.notices.values() if notice.position <= at.position]
         notices = [
-            notice.without(worker_id) if notice.id in barred else notice for notice in map(self._untell, seen)
+            notice.without(worker_id) if notice.may_concern(barred) else notice
+            for notice in map(self._untell, seen)
         ]
         self._offer([notice for notice in notices if not self._could_take(worker_id, notice)])
         if wakeup.place:

@@ -1,6 +1,7 @@
 """What a waiter waits for, and the signal that wakes it."""
 
 import asyncio
+from collections.abc import Collection
 from typing import NamedTuple
 
 from muster.model.changes import Topic
@@ -28,6 +29,11 @@ class Notice(NamedTuple):
     reserved_for: str | None = None
     barred_workers: frozenset[str] = frozenset()
     """Those that have looked, and may not take the task yet."""
+    is_of_throttle: bool = False
+
+    def may_concern(self, work_ids: Collection[str]) -> bool:
+        """A throttle's news does not say which tasks it has freed."""
+        return bool(work_ids) if self.is_of_throttle else self.id in work_ids
 
     def without(self, worker_id: str) -> "Notice":
         return self._replace(barred_workers=self.barred_workers | {worker_id})

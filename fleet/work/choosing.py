@@ -1,6 +1,6 @@
 """The work that a worker could take, the best first: that of its queues merged with that of their lanes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable, Sequence
 from itertools import chain, islice, zip_longest
 from typing import TypeVar
@@ -11,9 +11,9 @@ from muster.fleet.work.offers import Offers
 from muster.fleet.work.queues import Queues
 from muster.fleet.work.shortages import Shortages
 from muster.model.records import replace
-from muster.model.work.lanes import Choice, Level, Node, keyed_goes_first, top_line, turn_id
+from muster.model.work.lanes import Choice, Level, Node, flow_node, keyed_goes_first, top_line, turn_id
 from muster.model.work.queues import Offer, TaskQueue
-from muster.model.work.records import ThrottleUse, Work
+from muster.model.work.records import Terms, ThrottleUse, Work
 from muster.model.workers import Worker
 from muster.store.queries.lanes import NODES, TURNS
 from muster.store.queries.queues import QUEUES
@@ -24,6 +24,8 @@ T = TypeVar("T")
 _MOST_REPAIRS = 200
 _WIDEST = 512
 _FEW_LANES = 8
+"""A look unparks no gate with more, and parks no fewer for a promise. So it never undoes its own work."""
+_FEW_GATES = 2
 _FEW_QUEUES = 32
 
 
@@ -62,7 +64,11 @@ class Choosing:
         self._lanes = Lanes.of(tx)
         self._passed: set[str] = set()
         self._promised: Counter[tuple[str | None, ThrottleUse]] = Counter()
+        self._promised_away: dict[str, set[str]] = defaultdict(set)
+        """The lanes that it passed over for a promise, by the gate that they would be parked at."""
         self._last: Choice | None = None
+        self._rival: Terms | None = None
+        """Those of the best keyed task, where it was last weighed against one with no key."""
         self._width, self._repairs = 2, 0
 
     async def offers(self) -> AsyncIterator[Offer]:
@@ -115,18 +121,21 @@ class Choosing:
         return max(work.turn, turn.position)
 
     async def _keyed_queues(self) -> list[tuple[TaskQueue, int]]:
-        """The worker's first few, each with the rank of a gate's best task."""
+        """The worker's first few and the rival's, each with the rank of a gate's best task."""
         lines = _top_lines(self._tx, self._worker, is_keyed=True)
         await self._lanes.read(lines, 1)
         gates = [gate for line in lines for gate in (await self._lanes.front(line))[:_FEW_QUEUES]]
         known = await self._tx.get_many(QUEUES, {gate.terms.queue_id for gate in gates})
-        found = ((known[gate.terms.queue_id], gate.rank) for gate in gates)
+        found = [(known[gate.terms.queue_id], gate.rank) for gate in gates]
+        if self._rival:
+            found.append((await self._tx.require(QUEUES, self._rival.queue_id), self._rival.rank))
         return [(queue, rank) for queue, rank in found if queue.selector.admits(self._worker)]
 
     async def _best(self, plain: Choice | None) -> Choice | None:
         unkeyed, keyed = await self._best_on(plain, is_keyed=False), await self._best_on(None, is_keyed=True)
         if not (keyed and keyed.terms and unkeyed):
             return keyed or unkeyed
+        self._rival = keyed.terms
         queue = await self._tx.require(QUEUES, keyed.terms.queue_id)
         return keyed if keyed_goes_first(keyed, unkeyed, queue.unkeyed_turn) else unkeyed
 
@@ -138,16 +147,32 @@ class Choosing:
     async def _best_in(self, line: str, best: Choice | None = None) -> Choice | None:
         """Or `best`, if nothing there is better."""
         seen: set[str] = set()
+        parked = 0
         while (node := await self._lanes.first(line, but=seen)) and (
             best is None or node.bound <= best.bound
         ):
             seen.add(node.id)
-            if (found := await self._best_under(node)) and (best is None or found[:2] < best[:2]):
+            is_parked_gate = node.level is Level.GATE and node.parked_on is not None
+            parked += is_parked_gate
+            if is_parked_gate and parked > _FEW_GATES and (common := await self._unpark(node)):
+                seen -= {gate.id for gate in common}
+            elif (found := await self._best_under(node)) and (best is None or found[:2] < best[:2]):
                 best = found
         return best
 
+    async def _unpark(self, gate: Node) -> list[Node]:
+        """Each key that was once full has a gate, and every later look would have to pass them all too."""
+        await self._read_on(gate)
+        if common := await self._lanes.unpark(gate, _FEW_LANES):
+            self._count_repair()
+        return common
+
     async def _best_under(self, node: Node) -> Choice | None:
         if await self._is_closed(node):
+            return None
+        if use := await self._promised_in_full(node):
+            if node.level is Level.LANE:
+                await self._gather(node, use)
             return None
         await self._read_on(node)
         if await buckets.set_aside(self._tx, node):
@@ -167,11 +192,6 @@ class Choosing:
     async def _best_of_flow(self, flow: Node) -> Choice | None:
         bound = await self._lanes.bound_in(flow, flow.bound)
         found = await self._best_in(flow.own_line)
-        if flow.parked_on and flow.bound < bound and flow.size <= _FEW_LANES:
-            # The key was served at another gate. Each gate that it keeps would need mending at each turn.
-            for lane in await self._lanes.front(flow.own_line):
-                await self._lanes.park(lane, None)
-                self._count_repair()
         return found._replace(bound=bound) if found and flow.terms.fairness_key is not None else found
 
     async def _first_in(self, lane: Node) -> Choice | None:
@@ -183,21 +203,34 @@ class Choosing:
             return False
         queue = await self._tx.require(QUEUES, node.terms.queue_id)
         if node.level is Level.GATE:
-            if queue.pool_name in self._shortages.closed or not queue.selector.admits(self._worker):
-                return True
-        elif (workspace_id := node.terms.workspace_id) and await self._shortages.rules_out(
-            str(queue.pool_name), workspace_id, node.turn
-        ):
-            return True
-        for use in node.throttles:
+            return queue.pool_name in self._shortages.closed or not queue.selector.admits(self._worker)
+        workspace_id, pool = node.terms.workspace_id, str(queue.pool_name)
+        return workspace_id is not None and await self._shortages.rules_out(pool, workspace_id, node.turn)
+
+    async def _promised_in_full(self, node: Node) -> ThrottleUse | None:
+        """A use whose room is all for tasks that other polls await machines for."""
+        for use in node.throttles if self._promised else ():
+            queue = await self._tx.require(QUEUES, node.terms.queue_id)
             promised = self._promised[queue.pool_name, use]
             if (
                 promised
                 and (room := await buckets.room_in(self._tx, use)) is not None
                 and 0 < room <= promised
             ):
-                return True
-        return False
+                return use
+        return None
+
+    async def _gather(self, lane: Node, use: ThrottleUse) -> None:
+        """Parks the lanes of one use once they prove many, so that later looks pass them in one step."""
+        alike = self._promised_away[flow_node(lane.terms, use).parent]
+        alike.add(lane.id)
+        if len(alike) <= _FEW_LANES:
+            return
+        await self._read_on(lane)
+        for each in (await self._tx.get_many(NODES, alike)).values():
+            if each.parked_on != use:
+                await self._lanes.park(each, use)
+        self._count_repair()
 
     async def _read_on(self, node: Node) -> None:
         """Where the look has outrun what was read ahead, reads further, and not node by node."""

@@ -142,16 +142,33 @@ class Lanes:
         await self._lower_above(moved)
         return await self._gates_of(flow)
 
+    async def unpark(self, gate: Node, most: int) -> list[Node]:
+        """Moves its lanes back to the common gate, and returns that. Does nothing if it has over `most`."""
+        if gate.size > most:
+            return []
+        await self.read([gate.own_line], most + 1)
+        flows = await self.front(gate.own_line)
+        if sum(flow.size for flow in flows) > most:
+            return []
+        # Where it is shut at another anchor, polls sleep until they hear that it has been reopened.
+        if any(each.shut_by for each in await self._gates_of(gate)):
+            return []
+        await self.read([flow.own_line for flow in flows], most + 1)
+        common = []
+        for lane in [lane for flow in flows for lane in await self.front(flow.own_line)]:
+            common = await self.park(lane, None)
+        return common
+
     def shut(self, gate: Node, by: str) -> None:
         self._change(gate, shut_by=by)
 
     async def reopen(self, shut_by: str) -> set[str]:
         """Returns the ids of the gates' queues."""
-        queue_ids = set()
+        opened = []
         while gate := await self.first(shut_by):
-            queue_ids.add(self._change(gate, shut_by=None).terms.queue_id)
-            await self.read([shut_by], 0 if self._fronts[shut_by].entries else 4 * len(queue_ids))
-        return queue_ids
+            opened.append(self._change(gate, shut_by=None))
+            await self.read([shut_by], 0 if self._fronts[shut_by].entries else 4 * len(opened))
+        return {gate.terms.queue_id for gate in opened}
 
     # Bounds.
 

@@ -121,11 +121,6 @@ def longest(holds: list[Hold]) -> Hold | None:
     return max(holds, key=lambda hold: hold.until or datetime.max.replace(tzinfo=UTC), default=None)
 
 
-def is_full(throttle: Throttle, bucket: Bucket, now: datetime) -> bool:
-    """A pause does not count. It is the throttle's own, so lifting it touches none of the buckets."""
-    return _has_most_running(throttle, bucket) or _next_start(throttle.rate, bucket.starts, now) is not None
-
-
 def with_start(throttle: Throttle, bucket: Bucket, now: datetime) -> Bucket:
     if throttle.rate is None:
         return bucket
@@ -139,7 +134,7 @@ def reviewed(throttle: Throttle, bucket: Bucket, now: datetime) -> Bucket:
     """As it stands now, under the throttle's present limits."""
     rate, wake_at = throttle.rate, None
     starts = _in_window(rate, bucket.starts, now) if rate else ()
-    is_holding = bucket.is_holding and bucket.queued > 0 and is_full(throttle, bucket, now)
+    is_holding = bucket.is_holding and bucket.queued > 0 and hold_of(throttle, bucket, now) is not None
     if is_holding and not _has_most_running(throttle, bucket):
         wake_at = _next_start(rate, starts, now)
     elif rate and starts and not (bucket.running or bucket.queued):

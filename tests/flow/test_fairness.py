@@ -131,3 +131,15 @@ async def test_keys_take_turns_at_a_full_pool_too(embed_gateway, database, flood
     await abandon(polls)
 
     assert f"{late or '-'}0" in taken
+
+
+async def test_a_key_has_its_turn_behind_many_queues_that_wait_for_a_machine(embed_gateway, database):
+    pools = {"default": {"worker_pool": {"driver": "fake", "min": 1, "max": 1}}}
+    client = await (await embed_gateway(database, settings={"pools": pools})).tenant("default").client()
+    desk = await Desk.open(client)
+    await client.mutate("acquireLease", key="filler")
+    *stuck, free = [{"selector": {"ids": [desk.worker_id, str(number)]}} for number in range(41)]
+    await submit_all(client, [task for each in stuck for task in tasks_of("a", 1, pool="default", **each)])
+    await submit_all(client, [*tasks_of(None, 20), *tasks_of("b", 2, **free)])
+
+    assert await do(desk, 4) == ["-0", "b0", "-1", "b1"]

@@ -245,6 +245,21 @@ async def test_the_log_tells_when_a_throttle_holds_and_frees(client, desk):
     ]
 
 
+async def test_a_pause_frees_nothing_until_it_is_lifted(client, desk):
+    await put(client, "customer", maxRunning=1)
+    await submit_all(client, [{"body": 1, "throttles": [ACME]}] * 2)
+    run = await desk.begin()
+    await desk.begin()
+
+    await put(client, "customer", maxRunning=0)
+    await desk.settle(run)
+
+    document = "{ recentChanges(filter: {topics: [THROTTLE]}) { ... on ThrottleChanged { throttleAction } } }"
+    assert {"throttleAction": "FREED"} not in (await client.query(document))["recentChanges"]
+    await put(client, "customer", maxRunning=1)
+    assert await do(desk) == [1]
+
+
 async def test_a_throttle_with_little_room_asks_for_no_more_machines_than_that(embed_gateway, database):
     pools = {"default": {"worker_pool": {"driver": "fake", "min": 1, "max": 1}}}
     client = await (await embed_gateway(database, settings={"pools": pools})).tenant("default").client()

@@ -8,6 +8,7 @@ from tests.fairness.watching import until_quiet, until_sockets
 from tests.flow.shorthands import body_of, put, rate, submit_all, use
 from tests.support.delegations import Desk
 from tests.support.tasks import able
+from tests.support.waiting import PATIENCE
 
 LONG = 60_000
 
@@ -77,3 +78,56 @@ async def test_three_gateways_share_one_limit_and_wake_one_anothers_polls(
     await asyncio.gather(*map(work, clients * 2))
 
     assert most == 2
+
+
+async def test_a_worker_that_may_not_take_a_freed_task_passes_the_news_on(gateway, client):
+    """Both tasks were lost twice, and no worker runs two such."""
+    barred, free = [await Desk.open(client, maxConcurrent=5) for _ in range(2)]
+    await put(client, "model", maxRunning=1)
+    tasks = await submit_all(client, [{"body": "running"}, {"body": "held", "throttles": [use("model")]}])
+    for task in tasks * 2:
+        await barred.lose(await barred.begin(taskId=task["id"]))
+    await put(client, "model", maxRunning=0)
+    await barred.begin()
+    await submit_all(client, [{"body": "load"}] * 2)
+    for _ in range(2):  # News goes first to the worker with the least load.
+        await free.begin()
+    polls = await sleeping_polls(gateway, [barred, free])
+
+    await put(client, "model", maxRunning=1)
+
+    assert body_of(await asyncio.wait_for(polls[1], PATIENCE)) == "held"
+    polls[0].cancel()
+    await asyncio.gather(*polls, return_exceptions=True)
+
+
+async def test_a_poll_hears_of_a_freed_key_though_another_worker_has_passed_over_its_task(gateway, client):
+    holder, sleeper = (
+        await Desk.open(client, maxConcurrent=5),
+        await Desk.open(client, capabilities=able("x")),
+    )
+    passer = await Desk.open(client)
+    await put(client, "customer", maxRunning=1)
+
+    async def fill(key):
+        selector = {"ids": [holder.worker_id]}
+        await submit_all(client, [{"body": 0, "selector": selector, "throttles": [use("customer", key)]}])
+        return await holder.begin()
+
+    # Since this queue is filed under the capability, the later queues are filed under their workers' ids.
+    await submit_all(client, [{"body": 0, "selector": {"capabilities": ["x"]}, "delaySeconds": 3_600}])
+    for key in "abcde":
+        run = await fill(key)
+        selector = {
+            "ids": [passer.worker_id, sleeper.worker_id if key == "e" else key],
+            "capabilities": ["x"],
+        }
+        await submit_all(client, [{"body": key, "selector": selector, "throttles": [use("customer", key)]}])
+        await holder.settle(run)
+    run = await fill("e")
+    (poll,) = await sleeping_polls(gateway, [sleeper])
+    assert await passer.begin() is None
+
+    await holder.settle(run)
+
+    assert body_of(await asyncio.wait_for(poll, PATIENCE)) == "e"
