@@ -18,7 +18,6 @@ from muster.cli.tasks.wording import content_text, selector_text, throttle_text
 from muster.cli.workers.wording import labels_text
 from muster.client import Client, Json, Schedule, Selector, TemplateOptions, connect
 from muster.client.inputs import without_none
-from muster.model.errors import MusterError
 
 T = TypeVar("T")
 
@@ -62,6 +61,9 @@ def put(
         typer.Option(case_sensitive=False, help="While its last task is open.", show_default="at first skip"),
     ] = None,
     paused: Annotated[bool, typer.Option("--paused", help="Let its times pass until `resume`.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Drop the task's options that are not given.")
+    ] = False,
     expires_in: Annotated[
         int | None,
         typer.Option(parser=parse_seconds, metavar="DURATION", help="A task expires so long after its time."),
@@ -70,13 +72,8 @@ def put(
     selector: Selector,
     as_json: AsJson = False,
 ) -> None:
-    """Make a schedule, or change what is given. A new one needs BODY and --cron.
-
-    BODY and the options of a task replace the whole task.
-    """
+    """Make a schedule, or change what is given. A new one needs BODY and --cron."""
     options = cast("TemplateOptions", without_none({**terms, **selector, "expires_in": expires_in}))
-    if body is None and options:
-        raise MusterError("The options of a task need BODY too, since the task is replaced as a whole.")
     content = None if body is None else read_body(body)
 
     async def send(client: Client) -> Schedule | Json:
@@ -87,6 +84,7 @@ def put(
             time_zone=time_zone,
             overlap=None if overlap is None else "SKIP" if overlap is Overlap.SKIP else "ALLOW",
             paused=paused or None,
+            replace=replace,
             **options,
         )
         return await client.read(_SHOW, {"id": name}) if as_json else schedule

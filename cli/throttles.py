@@ -32,21 +32,30 @@ def put(
     as_json: AsJson = False,
 ) -> None:
     """Make or change a throttle. A limit that is left out is left alone, and `none` lifts it."""
+    if "=" in name:
+        raise typer.BadParameter(
+            "give a name with no `=KEY`: each key has the same limits", param_hint="NAME"
+        )
     limits = ThrottleLimits()
     if max_running is not None:
         limits["max_running"] = _read_max_running(max_running.strip().lower())
     if rate is not None:
         limits["rate"] = _read_rate(rate.strip().lower())
 
-    async def send() -> Throttle:
+    async def send() -> tuple[Throttle | None, Throttle]:
         async with connect() as client:
-            return await client.throttles.put(name, **limits)
+            known = {each.name: each async for each in client.throttles.list()}
+            return known.get(name), await client.throttles.put(name, **limits)
 
-    throttle = asyncio.run(send())
+    was, throttle = asyncio.run(send())
     if as_json:
         print_json(_as_json(throttle))
-    else:
-        _print([throttle])
+        return
+    _print([throttle])
+    if was is None:
+        print_notice("This is a new throttle, which no task names yet.")
+    elif throttle.max_running == 0 != was.max_running:
+        print_notice(f"To resume, put it with --max-running {_max_running_text(was.max_running)}.")
 
 
 @app.command("list")
@@ -99,7 +108,7 @@ def _read_rate(text: str) -> Rate | None:
         rate = Rate(int(match[1]), seconds_in((match[2] or "1") + match[3]) or 0)
         if 0 < min(rate) <= max(rate) <= LARGEST_INT:
             return rate
-    hint = f"give runs and a duration, such as 5/s or 100/10m, or {_NONE}"
+    hint = f"give 1 or more whole runs and a duration in s, m, h or d, such as 5/s or 1/2s, or {_NONE}"
     raise typer.BadParameter(hint, param_hint="--rate")
 
 

@@ -12,6 +12,10 @@ from muster.client.retrying import retry_after
 from muster.model.errors import TRANSIENT, FaultCode, MusterError
 
 TOKEN_REMEDY = "Set MUSTER_TOKEN to a token from `muster token create`."  # noqa: S105
+_REMEDIES: dict[str, str] = {
+    FaultCode.UNAUTHENTICATED: TOKEN_REMEDY,
+    FaultCode.FORBIDDEN: "Set MUSTER_TOKEN to a token from `muster token create --scope SCOPE`.",
+}
 
 
 class ForeignAnswer(MusterError):
@@ -29,8 +33,8 @@ def data_of(response: httpx.Response) -> Json:
         case {"errors": [{"message": str(message), "extensions": {"code": str(code)}}, *_]}:
             if code in TRANSIENT or (is_passing and code != FaultCode.INTERNAL):
                 raise Outage(message, retry_after(response.headers))
-            if code in (FaultCode.UNAUTHENTICATED, FaultCode.FORBIDDEN):
-                message = f"{message} {TOKEN_REMEDY}"
+            if remedy := _REMEDIES.get(code):
+                message = f"{message} {remedy}"
             raise RequestError(code, message)
         case {"data": dict(data)} if "errors" not in answer:
             return data

@@ -144,6 +144,11 @@ def _throttle_use(given: object) -> ThrottleUse:
     raise TypeError(f"Each of `throttles` must be a name, or a name and a key as text, not {given!r}.")
 
 
+def text(name: str, value: str | None) -> str | None:
+    _check_type(name, value, str, "text")
+    return value
+
+
 def without_none(fields: Json) -> Json:
     """For an input in which null means more than leaving a field out."""
     return {name: value for name, value in fields.items() if value is not None}

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, Unpack
 from muster.client import inputs
 from muster.client.connection import ERROR, PAGE_INFO, Connection
 from muster.client.inputs import Json
-from muster.client.task_options import TemplateOptions, template_input
+from muster.client.task_options import TemplateOptions, edited_template, template_input
 from muster.client.tasks import TASK, Task, Tasks
 
 _SCHEDULE = "{ name owner cron timeZone overlap paused pauseReason nextAt lastSkip lastTask { id } body }"
@@ -16,6 +16,15 @@ _GET = f"query ($id: String!) {{ schedule(name: $id) {_SCHEDULE} }}"
 _LIST = f"""query ($after: String) {{
     schedules(first: 100, after: $after) {{ nodes {_SCHEDULE} {PAGE_INFO} }}
 }}"""
+_SELECTOR = "selector { ids kinds capabilities owners labels { key values } }"
+_TASK = f"""query ($id: String!) {{ schedule(name: $id) {{
+    body
+    template {{
+        {_SELECTOR} title labels {{ key value }} pool priority expiresInSeconds timeoutSeconds
+        retry {{ maxAttempts backoffMs maxBackoffMs }} escalations {{ afterSeconds priority {_SELECTOR} }}
+        budget {{ tokens toolCalls costMicros }} fairnessKey throttles {{ name key }} workspace
+    }}
+}} }}"""
 _NEXT_TIMES = """query ($id: String!, $first: Int!, $after: DateTime) {
     schedule(name: $id) { nextTimes(first: $first, after: $after) }
 }"""
@@ -77,20 +86,34 @@ class Schedules:
         time_zone: str | None = None,
         overlap: Literal["SKIP", "ALLOW"] | None = None,
         paused: bool | None = None,
+        replace: bool = False,
         **options: Unpack[TemplateOptions],
     ) -> Schedule:
-        """Makes a schedule, or changes what is given. A `body` and its options replace the whole task."""
-        if body is None and options:
-            raise TypeError(f"`{next(iter(options))}` needs a `body`, since the task is replaced as a whole.")
+        """Makes a schedule, or changes what is given. `replace` drops the task's other options."""
         fields = {
             "name": name,
             "cron": cron,
             "timeZone": time_zone,
             "overlap": overlap,
             "paused": paused,
-            "task": None if body is None else {"body": body, **template_input(options)},
+            "task": await self._task_input(name, body, options, replace=replace),
         }
         return Schedule.decode((await self._connection.write(_PUT, inputs.without_none(fields)))["schedule"])
+
+    async def _task_input(
+        self, name: str, body: Any, options: TemplateOptions, *, replace: bool
+    ) -> Json | None:
+        """The gateway takes a task whole, so a new body alone would send it to any worker."""
+        template = template_input(options)
+        if body is None and not options and not replace:
+            return None
+        connection = self._connection
+        stored = (await connection.execute(_TASK, {"id": name}, patience=connection.patience))["schedule"]
+        if stored is None:
+            return None if body is None else {"body": body, **template}
+        if not replace:
+            template = edited_template(stored["template"], options)
+        return {"body": stored["body"] if body is None else body, **template}
 
     async def get(self, name: str) -> Schedule:
         return Schedule.decode(await self._connection.read(_GET, {"id": name}))

@@ -37,6 +37,8 @@ class TaskOptions(TemplateOptions, total=False):
 
 
 _NOT_IN_A_TEMPLATE = ("notBefore", "delaySeconds", "deadline", "grant", "detached")
+_RENAMED = {"expires_in": "expiresInSeconds", "timeout": "timeoutSeconds", "fairness_key": "fairnessKey"}
+_OF_RETRY = {"attempts": "maxAttempts", "backoff": "backoffMs"}
 
 
 def template_input(options: TemplateOptions) -> Json:
@@ -45,14 +47,26 @@ def template_input(options: TemplateOptions) -> Json:
     return {name: value for name, value in fields.items() if name not in _NOT_IN_A_TEMPLATE}
 
 
+def edited_template(stored: Json, options: TemplateOptions) -> Json:
+    """The options that say who may take it replace the selector together."""
+    given, edited = template_input(options), dict(stored)
+    for name in options:
+        if part := _OF_RETRY.get(name):
+            edited["retry"] = edited["retry"] | {part: given["retry"][part]}
+        else:
+            field = "selector" if name in Selector.__annotations__ else _RENAMED.get(name, name)
+            edited[field] = given.get(field)
+    return edited
+
+
 def task_input(options: TaskOptions) -> Json:
     inputs.check_names(options, TaskOptions)
     selector = {name: value for name, value in options.items() if name in Selector.__annotations__}
     # Left out when unset: a suspended parent finds its children again by a digest of these fields.
     flow_control = {
-        "fairnessKey": options.get("fairness_key"),
+        "fairnessKey": inputs.text("fairness_key", options.get("fairness_key")),
         "throttles": inputs.throttles_input(options.get("throttles")),
-        "workspace": options.get("workspace"),
+        "workspace": inputs.text("workspace", options.get("workspace")),
     }
     return {
         "selector": inputs.selector_input(cast("Selector", selector)),

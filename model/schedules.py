@@ -100,7 +100,7 @@ class PutSchedule:
         if self.cron is ABSENT:
             raise invalid("cron", "is needed, since no schedule has this name yet")
         if self.task is ABSENT:
-            raise invalid("task", "is needed, since no schedule has this name yet")
+            raise invalid("task", "with a body is needed, since no schedule has this name yet")
         new = Schedule(
             self.name, owner, None, self.cron, DEFAULT_TIME_ZONE, Overlap.SKIP, self.task, None, now
         )

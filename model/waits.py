@@ -31,6 +31,7 @@ class Wait:
     """The only worker that may take it now."""
     reserved_until: datetime | None = None
     throttle: ThrottleUse | None = None
+    throttle_paused: bool = False
     machine_id: str | None = None
     """Its workspace's machine, if that is full."""
 

@@ -77,7 +77,7 @@ _VIEWS = {
     "delegation": """
         id depth lifecycle state watermark expiresAt definition:pin grant:grant budget:amounts usage:amounts
         acceptedMessage:message appliedMessage:message pendingMessage:message messages:message
-        starter endReason contentVisible createdAt committed:amounts pool:pool task:task
+        starter endReason contentVisible createdAt committed:amounts pool:pool workspace task:task
         run:anyRun worker:named parent:named
     """,
     "message": """

@@ -75,6 +75,7 @@ def _environment(run: HeldRun) -> dict[str, str]:
         "MUSTER_RUN_ID": run.id,
         "MUSTER_RUN_TOKEN": run.token,
         "MUSTER_ATTEMPT": str(run.attempt),
+        "MUSTER_WORKSPACE": run.workspace,
     }
     variables = {name: value for name, value in known.items() if value}
     if run.is_new_workspace is not None:

@@ -29,6 +29,7 @@ class Wait:
     throttle: ThrottleUse | None = about(
         "Of those that hold it back, the one that will longest. Null unless THROTTLED."
     )
+    throttle_paused: bool = about("Whether that throttle is paused, and not just full.")
     refusals: list[RefusalCount] = about("The matching workers that cannot bid, by reason.")
     no_capacity: NoCapacityReason | None = about(
         "Why its pool has no slot. ACQUIRE_TIMEOUT means that it is full. Null unless NO_MACHINE."

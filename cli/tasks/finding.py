@@ -16,7 +16,10 @@ SUMMARY = f"""
     createdAt notBefore deadline startedAt endedAt {SELECTOR} fairnessKey throttles {{ name key }} workspace
 """
 WAITING_ON = """
-    waitingOn { reason since until noCapacity machine { id } throttle { name key } refusals { reason count } }
+    waitingOn {
+        reason since until noCapacity machine { id } refusals { reason count }
+        throttle { name key } throttlePaused
+    }
 """
 _CONTENT = f"{SUMMARY} contentVisible body result"
 _WHOLE = f"""

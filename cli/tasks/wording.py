@@ -37,7 +37,7 @@ def wait_text(task: Task) -> str | None:
         case "NOT_DUE":
             return f"It is not due until {to_the_second(wait['until'])}."
         case "THROTTLED":
-            return _throttled_text(wait["throttle"], wait["until"])
+            return _throttled_text(wait)
         case "NO_MATCHING_WORKER":
             return "No worker matches it."
         case "NO_ELIGIBLE_WORKER":
@@ -59,11 +59,14 @@ def content_text(content: object) -> str | None:
     return content if content is None or isinstance(content, str) else orjson.dumps(content).decode()
 
 
-def _throttled_text(use: Json, until: str | None) -> str:
+def _throttled_text(wait: Json) -> str:
+    use, until = wait["throttle"], wait["until"]
+    if wait["throttlePaused"]:
+        return f"The throttle {use['name']} is paused."
     for_key = "" if use["key"] is None else f" for the key {use['key']}"
     if until:
         return f"The throttle {use['name']} has reached its rate{for_key}, until {to_the_second(until)}."
-    return f"The throttle {use['name']} is full{for_key}, or is paused."
+    return f"The throttle {use['name']} is full{for_key}."
 
 
 def throttle_text(use: Json) -> str:

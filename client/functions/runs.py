@@ -32,6 +32,7 @@ class RunRecord:
         self.worker_id = call.held.worker_id
         self.delegation_id = call.held.delegation_id
         self.attempt = call.held.attempt
+        self.workspace = call.held.workspace
         self.is_new_workspace = call.held.is_new_workspace
         """Whether no earlier run of its workspace was on this machine. None with no workspace."""
         self.body: Any = call.message.body

@@ -25,7 +25,7 @@ _LARGEST_RESULT = 16 * 1024 * 1024
 _TOKEN_PAUSE_SECONDS = 0.5
 
 _RUN = f"id attempt isNewWorkspace abortRequested claim {{ lease {{ {LEASE} }} }}"
-_DELEGATION = f"delegation {{ id lifecycle acceptedMessage {{ sequence }} task {TASK} }}"
+_DELEGATION = f"delegation {{ id lifecycle workspace acceptedMessage {{ sequence }} task {TASK} }}"
 _SOURCE_RUN = "sourceRun { id outcome delegation { id } }"
 _BEGIN = f"""mutation ($input: BeginRunInput!) {{
     beginRun(input: $input) {{
@@ -54,6 +54,7 @@ class HeldRun:
         self.is_reusable: bool = delegation["lifecycle"] == "REUSABLE"
         self.task: Json | None = delegation["task"]
         self.attempt: int = run["attempt"]
+        self.workspace: str | None = delegation["workspace"]
         self.is_new_workspace: bool | None = run["isNewWorkspace"]
         self.messages: list[Json] = run["messages"]
         """Those that began it."""

@@ -28,7 +28,13 @@ async def reason(fleet: Fleet, tenant: str, work: Work) -> Wait | None:
     if work.arrival is None and work.due_at > fleet.store.clock.now():
         return Wait(WaitReason.NOT_DUE, work.queued_at, until=work.due_at)
     if hold := await _longest_hold(fleet, tenant, work.throttles):
-        return Wait(WaitReason.THROTTLED, work.due_at, until=hold.until, throttle=hold.use)
+        return Wait(
+            WaitReason.THROTTLED,
+            work.due_at,
+            until=hold.until,
+            throttle=hold.use,
+            throttle_paused=hold.is_pause,
+        )
     worker = await _only_taker(fleet, tenant, work)
     wait = await _why_not_taken(fleet, tenant, work, worker)
     return replace(wait, worker_id=worker.id, reserved_until=work.reserved_until) if worker else wait

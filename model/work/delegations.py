@@ -35,6 +35,10 @@ class Delegation:
     run: Run | None
     watermark: Cursor
 
+    @property
+    def workspace(self) -> str | None:
+        return self.work.workspace
+
     @classmethod
     def of(cls, work: Work, messages: Mapping[str, Message], run: Run | None, at: Cursor) -> "Delegation":
         """`messages` has those of `shown_messages` that have rows."""

@@ -9,6 +9,7 @@ from muster.model.records import record, replace
 from muster.model.work.records import ThrottleUse
 
 LONGEST_WINDOW_SECONDS = 366 * 24 * 60 * 60
+_NEVER = datetime.max.replace(tzinfo=UTC)
 _EXACT_STARTS = 100
 """A rate that allows more than this counts together the starts of each hundredth of its window."""
 
@@ -107,18 +108,19 @@ class Hold:
     use: ThrottleUse
     until: datetime | None
     """None where no time alone will lift it."""
+    is_pause: bool = False
 
 
 def hold_of(throttle: Throttle, bucket: Bucket, now: datetime) -> Hold | None:
     use = ThrottleUse(bucket.name, bucket.key)
     if throttle.is_paused or _has_most_running(throttle, bucket):
-        return Hold(use, None)
+        return Hold(use, None, throttle.is_paused)
     until = _next_start(throttle.rate, bucket.starts, now)
     return Hold(use, until) if until else None
 
 
 def longest(holds: list[Hold]) -> Hold | None:
-    return max(holds, key=lambda hold: hold.until or datetime.max.replace(tzinfo=UTC), default=None)
+    return max(holds, key=lambda hold: (hold.is_pause, hold.until or _NEVER), default=None)
 
 
 def with_start(throttle: Throttle, bucket: Bucket, now: datetime) -> Bucket:

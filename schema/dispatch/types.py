@@ -212,6 +212,7 @@ class Delegation(Node):
     grant: Grant = about("What it may do.")
     budget: Budget = about("What it may spend.")
     usage: Usage = about("The sum over its own runs.")
+    workspace: str | None = about("Its runs go to the one machine of its pool with this name. Null: to any.")
     accepted_message: Message | None = about("Its newest message. Null only once that has been pruned.")
     applied_message: Message | None = about("The newest message that a run has taken. Null: none yet.")
     pending_message: Message | None = about("The oldest message that is still queued. Null: none.")

@@ -35,13 +35,18 @@ async def test_the_commands_of_the_manual(muster, client):
     assert await read_schedule(client) is None
 
 
-async def test_put_changes_what_is_given_and_a_body_replaces_the_whole_task(muster):
+async def test_put_changes_what_is_given_unless_told_to_replace_the_task(muster):
     options = "--title Report --label team=sales --attempts 3 --timeout 1m --expires-in 2h --overlap allow"
     succeeded(await muster("schedules", "put", "nightly", "job", "--cron", LEAP_DAYS, *options.split()))
 
     succeeded(await muster("schedules", "put", "nightly", "--time-zone", "Asia/Tokyo", "--paused"))
     kept = await shown(muster)
-    replaced = json.loads(succeeded(await muster("schedules", "put", "nightly", "[2]", "--json")))
+    edited = json.loads(
+        succeeded(await muster("schedules", "put", "nightly", "[1]", "--priority=1", "--json"))
+    )
+    replaced = json.loads(
+        succeeded(await muster("schedules", "put", "nightly", "[2]", "--replace", "--json"))
+    )
 
     assert kept.items() >= {"Zone": "Asia/Tokyo", "Overlap": "ALLOW", "Paused": "yes", "Body": "job"}.items()
     assert [kept[row] for row in ("Title", "Attempts", "Timeout", "Expires in")] == [
@@ -50,14 +55,14 @@ async def test_put_changes_what_is_given_and_a_body_replaces_the_whole_task(must
         "60 s",
         "7200 s",
     ]
+    assert (edited["body"], edited["template"]["title"], edited["template"]["priority"]) == ([1], "Report", 1)
     assert (replaced["body"], replaced["template"]["title"], replaced["paused"]) == ([2], None, True)
 
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["put", "nightly", "--priority", "0"], "need BODY too"),
-        (["put", "nightly", "--capability", "gpu"], "need BODY too"),
+        (["put", "new", "--cron", LEAP_DAYS, "--capability", "gpu"], "with a body is needed"),
         (["put", "new", "job"], "`cron` is needed"),
         (["put", "nightly", "--cron", "0 25 * * *"], "`cron` has a bad hour"),
         *(

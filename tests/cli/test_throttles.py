@@ -41,12 +41,26 @@ async def test_a_task_says_which_throttle_holds_it_and_the_list_counts_by_key(mu
 
     held = await shown(muster, by_count)
     assert held["Throttles"] == "customer=a=b"
-    assert held["Waiting"] == "The throttle customer is full for the key a=b, or is paused."
+    assert held["Waiting"] == "The throttle customer is full for the key a=b."
     assert "The throttle model has reached its rate, until 20" in (await shown(muster, by_rate))["Waiting"]
     assert await rows(muster, "--key=a=b") == [
         ["customer", "1", "none", "1", "1"],
         ["model", "none", "1/h", "0", "0"],
     ]
+
+
+async def test_a_pause_says_how_to_resume_and_a_mistaken_one_shows(muster):
+    await put(muster, "customer", "--max-running=2")
+    task = await submitted(muster, "--throttle=customer=acme")
+
+    paused, misspelt = [
+        await muster("throttles", "put", each, "--max-running=0") for each in ("customer", "custmer")
+    ]
+
+    assert "--max-running 2" in paused.stderr
+    assert (await shown(muster, task))["Waiting"] == "The throttle customer is paused."
+    assert "a new throttle" in misspelt.stderr
+    assert "each key has" in complaint(await muster("throttles", "put", "customer=acme", "--max-running=0"))
 
 
 async def test_a_throttle_is_deleted_once_no_open_task_names_it(muster):

@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from muster.client import PayloadError, connect_sync
+from muster.client import Escalation, PayloadError, connect_sync
 from tests.support.schedules import LEAP_DAYS
 from tests.transport.wire import on_sqlite_alone
 
@@ -30,9 +30,47 @@ async def test_a_schedule_is_put_operated_and_deleted(muster):
         await muster.schedules.get("leap")
 
 
+async def test_a_put_keeps_all_of_the_task_that_it_is_not_given(muster):
+    async def stored():
+        document = """{ schedule(name: "leap") { body template {
+            selector { kinds capabilities } title labels { key value } priority timeoutSeconds
+            retry { maxAttempts backoffMs } escalations { afterSeconds priority } budget { tokens }
+            expiresInSeconds fairnessKey throttles { name key }
+        } } }"""
+        schedule = (await muster.execute(document))["schedule"]
+        return {"body": schedule["body"], **schedule["template"]}
+
+    await muster.throttles.put("model")
+    terms = {"title": "Leap", "labels": {"team": "sales"}, "priority": 2, "timeout": 5, "expires_in": 60}
+    terms |= {
+        "attempts": 3,
+        "backoff": 2,
+        "budget": {"tokens": 9},
+        "fairness_key": "acme",
+        "throttles": ["model"],
+    }
+    escalations = [Escalation(after=30, priority=5)]
+    await muster.schedules.put(
+        "leap", "old", cron=LEAP_DAYS, capabilities=["report"], escalations=escalations, **terms
+    )
+    before = await stored()
+
+    await muster.schedules.put("leap", "new")
+    assert await stored() == before | {"body": "new"}
+
+    await muster.schedules.put("leap", attempts=4, kinds=["HUMAN"], fairness_key=None, timeout=None)
+    assert await stored() == before | {
+        "body": "new",
+        "retry": {"maxAttempts": 4, "backoffMs": 2_000},
+        "selector": {"kinds": ["HUMAN"], "capabilities": None},
+        "fairnessKey": None,
+        "timeoutSeconds": None,
+    }
+
+
 async def test_options_that_would_be_dropped_are_refused(muster):
-    with pytest.raises(TypeError, match="`priority` needs a `body`"):
-        await muster.schedules.put("leap", priority=1)
+    with pytest.raises(TypeError, match="`fairness_key`"):
+        await muster.schedules.put("leap", "job", cron=LEAP_DAYS, fairness_key=17)
     with pytest.raises(TypeError, match="Unexpected `delay`"):
         await muster.schedules.put("leap", "job", cron=LEAP_DAYS, delay=5)
 

@@ -48,7 +48,7 @@ async def test_a_task_names_two_throttles(run):
 
 
 async def test_only_a_workspaces_first_run_is_new(run):
-    assert (await run("sh", "--workspace")).splitlines() == ["clone first", "carry on"]
+    assert (await run("sh", "--workspace")).splitlines() == ["start login-page afresh", "carry on"]
 
 
 async def test_a_pause_would_strand_the_task_of_a_triggered_schedule(run, client):
