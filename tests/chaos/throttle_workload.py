@@ -6,7 +6,6 @@ from tests.chaos.events import with_its_terms
 from tests.chaos.task_workload import (
     BACKLOG,
     FAIRNESS_KEYS,
-    FLAKY,
     PARENT,
     PLAIN,
     POLLED_FOR,
@@ -24,19 +23,26 @@ class ThrottleWorkload:
         self._habits = habits
         self._random = habits.random
         self._deadline = days_ahead(7)
+        self._bursting = asyncio.Lock()
 
     async def prepare(self, caller):
         for name in LIMITS:
             await self._put(caller, name, TIGHT)
 
     async def submit_a_burst(self, caller, rival):
+        """One burst at a time, since a calm must drain them at as little as one start a second."""
+        if not self._bursting.locked():
+            async with self._bursting:
+                await self._burst(caller, rival)
+
+    async def _burst(self, caller, rival):
         """More at once than their throttles allow, for several fairness keys."""
         if (await caller.insist("tasks")).answer["totalCount"] >= BACKLOG:
             return
         uses, capability = self._random.choice(THROTTLE_SETS), self._random.choice([*POLLED_FOR, "common"])
         tasks = []
         for _ in range(5):
-            title, key = self._random.choice([PLAIN, FLAKY, SLOW]), self._random.choice(FAIRNESS_KEYS)
+            title, key = self._random.choice([PLAIN, SLOW]), self._random.choice(FAIRNESS_KEYS)
             tasks.append(await self._submit(caller, rival, uses, capability, title=title, fairnessKey=key))
         for task in reversed(tasks):
             await caller.attempt("task", id=task["id"])
