@@ -34,6 +34,9 @@ class Weather:
     async def play(self, plan, operations):
         """Return False at a calm that leaves something outstanding. The checkers find it in the history."""
         operations_apart = math.ceil(operations / len(plan))
+        # The tasks of the rare steps run first, since a fault could deny a short run what they show.
+        if not await self._is_quiet_by(time.monotonic() + RECOVERY_SECONDS):
+            return False
         for first in range(0, len(plan), FAULTS_PER_STORM):
             self._workload.habits.finishing = False
             async with asyncio.TaskGroup() as group:

@@ -55,9 +55,10 @@ class Workload:
         await self.queue_in_vain(caller)
         await self.tasks.submit_in_vain(caller, rival)
         await self.tasks.submit_a_parent(caller, rival)
-        await self.throttles.submit_during_a_pause(caller, rival)
         await self.tasks.steer(caller, rival)
         await self.workspaces.submit(caller, rival)
+        # Last, since the steps before it do nothing beside a backlog.
+        await self.throttles.submit_during_a_pause(caller, rival)
 
     async def keep_working(self, caller, rival):
         weights = {
