@@ -9,8 +9,8 @@ from muster.fleet import tokens
 from muster.fleet.claims import slots
 from muster.fleet.idempotency import conflict
 from muster.fleet.pools.ledger import Ledger, NoMachine
-from muster.fleet.work import buckets, checks, choosing, load, queues, save
-from muster.fleet.work.choosing import Choosing, Unfinished
+from muster.fleet.work import buckets, checks, lane_search, load, queues, save
+from muster.fleet.work.choosing import Choosing
 from muster.fleet.work.offers import Offers
 from muster.fleet.work.places import Place
 from muster.fleet.work.read import Held
@@ -95,7 +95,7 @@ async def prepare(tx: Transaction, worker_ids: list[str]) -> None:
     foreseen = await Offers.of(tx).prepare(takers)
     if await queues.has_lanes(tx):
         # Each taker may have to pass one lane, whose throttle the take before it has filled.
-        foreseen += (await choosing.read_ahead(tx, takers, 2 * len(takers)))[: len(takers)]
+        foreseen += (await lane_search.read_ahead(tx, takers, 2 * len(takers)))[: len(takers)]
     await load.work(tx, [offer.id for offer in foreseen])
 
 
@@ -113,7 +113,7 @@ async def attempt(begin: Begin, seen: Observations, place: Place, tx: Transactio
     if not worker.eligibility.can_bid:
         await place.give_up(tx)
         return NoRun(worker, slots.refused(worker))
-    with suppress(Unfinished):
+    with suppress(lane_search.Unfinished):
         for _ in range(_MOST_LOOKS):
             if outcome := await _take_the_best(tx, begin, worker, named, place):
                 return outcome
