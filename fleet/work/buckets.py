@@ -99,7 +99,7 @@ async def set_aside(tx: Transaction, node: Node) -> bool:
             return is_gate
     if not (hold := await hold_on(tx, node.throttles)):
         return False
-    for gate in [node] if is_gate else await lanes.park(node, hold.use):
+    for gate in [node] if is_gate else await lanes.park(node, node.parked_on_with(hold.use)):
         if not gate.shut_by:
             lanes.shut(gate, hold.use.id)
     if not (bucket := await _bucket(tx, hold.use)).is_holding:

@@ -87,7 +87,7 @@ class LaneSearch:
             best is None or node.bound <= best.bound
         ):
             seen.add(node.id)
-            is_parked_gate = node.level is Level.GATE and node.parked_on is not None
+            is_parked_gate = node.level is Level.GATE and bool(node.parked_on)
             parked += is_parked_gate
             if is_parked_gate and parked > _FEW_GATES and (common := await self._unpark(node)):
                 seen -= {gate.id for gate in common}
@@ -157,14 +157,14 @@ class LaneSearch:
 
     async def _gather(self, lane: Node, use: ThrottleUse) -> None:
         """Parks the lanes of one use once they prove many, so that later looks pass them in one step."""
-        alike = self._promised_away[flow_node(lane.terms, use).parent]
+        alike = self._promised_away[flow_node(lane.terms, lane.parked_on_with(use)).parent]
         alike.add(lane.id)
         if len(alike) <= _FEW_LANES:
             return
         await self._read_on(lane)
         for each in (await self._tx.get_many(NODES, alike)).values():
-            if each.parked_on != use:
-                await self._lanes.park(each, use)
+            if use not in each.parked_on:
+                await self._lanes.park(each, each.parked_on_with(use))
         self._count_repair()
 
     async def _read_on(self, node: Node) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 from muster.fleet.work import queues
 from muster.fleet.work.offers import Offers
 from muster.model.records import replace
-from muster.model.work.lanes import Level, Listing, Node, Turn, flow_node, gate_nodes, turn_id
+from muster.model.work.lanes import Level, Listing, Node, Turn, Uses, flow_node, gate_nodes, turn_id
 from muster.model.work.queues import NO_OFFER, Bound, Front, Offer
-from muster.model.work.records import Terms, ThrottleUse, Work
+from muster.model.work.records import Terms, Work
 from muster.store.queries import lanes as queries
 from muster.store.queries.lanes import NODES, TURNS
 from muster.store.queries.pools import WORKSPACES
@@ -33,10 +33,10 @@ class Lanes:
         lanes = await tx.get_many(NODES, [terms.id for terms in wanted])
         await tx.get_many(WORKSPACES, {terms.workspace_id for terms in wanted if terms.workspace_id})
         await self.load_above(
-            [(each, lane.parked_on if (lane := lanes.get(each.id)) else None) for each in wanted]
+            [(each, lane.parked_on if (lane := lanes.get(each.id)) else ()) for each in wanted]
         )
 
-    async def load_above(self, paths: Collection[tuple[Terms, ThrottleUse | None]]) -> None:
+    async def load_above(self, paths: Collection[tuple[Terms, Uses]]) -> None:
         """The flows, gates and turns of lanes with these terms, if they were parked on these uses."""
         tx, above = self._tx, []
         known = await tx.get_many(QUEUES, {terms.queue_id for terms, _ in paths})
@@ -89,8 +89,8 @@ class Lanes:
 
     async def _open(self, terms: Terms) -> Node:
         await queues.count_lanes(self._tx, 1)
-        flow = await self._enter_flow(terms, None)
-        return self._put(None, Node(terms.id, Level.LANE, flow.id, terms, None))
+        flow = await self._enter_flow(terms, ())
+        return self._put(None, Node(terms.id, Level.LANE, flow.id, terms, ()))
 
     async def _leave(self, lane: Node) -> None:
         if lane.size > 1:
@@ -101,7 +101,7 @@ class Lanes:
             self._remove(lane)
             await self._leave_flow(lane)
 
-    async def _enter_flow(self, terms: Terms, parked_on: ThrottleUse | None) -> Node:
+    async def _enter_flow(self, terms: Terms, parked_on: Uses) -> Node:
         tx, empty = self._tx, flow_node(terms, parked_on)
         if flow := await tx.get(NODES, empty.id):
             return self._change(flow, size=flow.size + 1)
@@ -134,8 +134,8 @@ class Lanes:
 
     # Setting aside.
 
-    async def park(self, lane: Node, on: ThrottleUse | None) -> list[Node]:
-        """Moves a lane to the gate for one use, or with None back to the common one. Returns that gate."""
+    async def park(self, lane: Node, on: Uses) -> list[Node]:
+        """Moves a lane to the gate for these uses, or with none back to the common one. Returns that gate."""
         flow = await self._enter_flow(lane.terms, on)
         moved = self._change(lane, parent=flow.id, parked_on=on)
         await self._leave_flow(lane)
@@ -156,7 +156,7 @@ class Lanes:
         await self.read([flow.own_line for flow in flows], most + 1)
         common = []
         for lane in [lane for flow in flows for lane in await self.front(flow.own_line)]:
-            common = await self.park(lane, None)
+            common = await self.park(lane, ())
         return common
 
     def shut(self, gate: Node, by: str) -> None:

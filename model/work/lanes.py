@@ -2,7 +2,8 @@
 
 Tasks with the same terms stand in a *lane*. The lanes of one fairness key and priority form a *flow*, and
 flows take turns. A *gate* has the flows of one queue that name the same throttles, so that one write sets
-them all aside. A lane whose own key of a throttle is full is *parked*: it moves to a gate for that key.
+them all aside. A lane whose own key of a throttle is full is *parked*: it moves to a gate for that key,
+and for any that it was parked on before, so that keys which fill in turn do not move it back and forth.
 """
 
 from datetime import datetime
@@ -12,6 +13,8 @@ from typing import NamedTuple
 from muster.model.records import Name, record
 from muster.model.work.queues import NO_OFFER, Bound, Offer
 from muster.model.work.records import Terms, ThrottleUse, digest
+
+Uses = tuple[ThrottleUse, ...]
 
 
 class Level(Name):
@@ -28,7 +31,7 @@ class Node:
     parent: str
     terms: Terms
     """Those of the lane that it was made for. Only what all its lanes share is read."""
-    parked_on: ThrottleUse | None
+    parked_on: Uses
     size: int = 0
     """Of its children. A node goes with the last."""
     rank: int = NO_OFFER[0]
@@ -53,6 +56,9 @@ class Node:
         """Where its children are listed."""
         return self.id.partition(":")[0]
 
+    def parked_on_with(self, use: ThrottleUse) -> Uses:
+        return tuple(each for each in self.terms.throttles if each == use or each in self.parked_on)
+
     @property
     def throttles(self) -> tuple[ThrottleUse, ...]:
         """The uses that are checked here: at a gate those that all its lanes share, at a lane the rest."""
@@ -60,7 +66,7 @@ class Node:
             return ()
         at_gate = self.level is Level.GATE
         return tuple(
-            use for use in self.terms.throttles if (use.key is None or use == self.parked_on) == at_gate
+            use for use in self.terms.throttles if (use.key is None or use in self.parked_on) == at_gate
         )
 
 
@@ -100,7 +106,7 @@ def top_line(anchor: str, *, is_keyed: bool) -> str:
     return ("keyed:" if is_keyed else "unkeyed:") + anchor
 
 
-def gate_nodes(terms: Terms, parked_on: ThrottleUse | None, anchors: tuple[str, ...]) -> list[Node]:
+def gate_nodes(terms: Terms, parked_on: Uses, anchors: tuple[str, ...]) -> list[Node]:
     """Empty ones."""
     gate_id, is_keyed = _gate_id(terms, parked_on), terms.fairness_key is not None
     return [
@@ -109,7 +115,7 @@ def gate_nodes(terms: Terms, parked_on: ThrottleUse | None, anchors: tuple[str, 
     ]
 
 
-def flow_node(terms: Terms, parked_on: ThrottleUse | None) -> Node:
+def flow_node(terms: Terms, parked_on: Uses) -> Node:
     """An empty one."""
     gate_id = _gate_id(terms, parked_on)
     return Node(digest((gate_id, terms.rank, terms.fairness_key)), Level.FLOW, gate_id, terms, parked_on)
@@ -123,6 +129,6 @@ def pause_id(throttle_name: str) -> str:
     return digest((throttle_name,))
 
 
-def _gate_id(terms: Terms, parked_on: ThrottleUse | None) -> str:
+def _gate_id(terms: Terms, parked_on: Uses) -> str:
     named = tuple((use.name, use.key is None) for use in terms.throttles)
     return digest((terms.queue_id, terms.fairness_key is None, named, parked_on))

@@ -2,8 +2,8 @@
 
 import sqlalchemy as sa
 
-from muster.model.work.lanes import Level
-from muster.model.work.records import Terms, ThrottleUse
+from muster.model.work.lanes import Level, Uses
+from muster.model.work.records import Terms
 from muster.model.work.throttles import Rate, Starts
 from muster.store.tables.columns import AsJson, Id, Instant, Named
 from muster.store.tables.expressions import OwnIndexOnly
@@ -17,7 +17,7 @@ lane_nodes = sa.Table(
     required("level", Named(Level)),
     required("parent", Id),
     required("terms", AsJson(Terms, repeats=True)),
-    optional("parked_on", AsJson(ThrottleUse, repeats=True)),
+    required("parked_on", AsJson(Uses, repeats=True)),
     required("size", sa.Integer),
     required("rank", sa.BigInteger),
     required("turn", sa.BigInteger),

@@ -128,3 +128,22 @@ async def test_tasks_behind_one_that_awaits_a_machine_cost_a_poll_nothing(embed_
     await client.mutate("releaseLease", id=filler["lease"]["id"])
     await desk.settle(await poll)
     assert await do(desk, 2) == [0, 1]
+
+
+async def test_lanes_under_two_keys_that_fill_in_turn_move_only_once(desk):
+    client, costs = desk.client, []
+    keys = [use("customer", "acme"), use("model", "large")]
+    for each in keys:
+        await put(client, each["name"], maxRunning=1)
+
+    async def fill_each_in_turn():
+        for each in keys:
+            await submit_all(client, [{"body": 0, "throttles": [each], "priority": 1}])
+            await fill_and_free(desk)
+
+    for numbers in (range(20), range(20, 200)):
+        await submit_all(client, [{"body": 1, "fairnessKey": str(n), "throttles": keys} for n in numbers])
+        await fill_each_in_turn()
+        costs.append(len(await statements_for(fill_each_in_turn())))
+
+    assert costs[1] <= 1.2 * costs[0]
