@@ -49,6 +49,7 @@ async def effort_of(store, statement, parameters):
         return await store.database.snapshot(on_postgres)
     steps = []
     with closing(sqlite3.connect(store.database.address.path)) as connection:
+        connection.execute("SELECT 1 FROM tenants")  # Reading the schema takes steps too.
         connection.set_progress_handler(lambda: steps.append(1), 1)
         connection.execute(statement, parameters).fetchall()
     return len(steps)

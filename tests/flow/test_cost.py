@@ -50,7 +50,8 @@ async def test_a_backlog_costs_a_poll_nothing(desk, backlog):
         reads = [each for each in sent if each.sql.startswith("SELECT") and "lane_nodes" in each.sql]
         efforts.append(sum([await effort_of(store, each.sql, each.arguments) for each in reads]))
 
-    assert 0 < efforts[1] <= 1.5 * efforts[0]
+    assert efforts[0] > 0
+    assert efforts[1] - efforts[0] < (MANY - FEW) / 4
 
 
 @pytest.mark.parametrize("keys", [2, 1_000])

@@ -27,6 +27,7 @@ QUERIES = [
     "{ workerStats { total canBid refusals { reason count } } }",
     "{ pool { state refusing queue { totalCount nodes { id queuePosition } } } }",
     "{ delegations(filter: {states: [STARTING, ACTIVE]}) { nodes { id state pendingMessage { body } } } }",
+    "{ throttles { name maxRunning } schedules { nodes { name lastTask { id } } } }",
     '{ cursor tokens { nodes { id revokedAt } } recipient(ref: "desk") { current } }',
 ]
 
@@ -100,6 +101,11 @@ class Writes:
             "retryTasks": {"filter": {"ids": [recent("task")["id"]]}},
             "sendTaskMessage": key | recent("task") | {"body": self.fence},
             "saveStep": {"runId": recent("run")["id"], "name": "step"},
+            "putThrottle": {"name": choose("ab"), "maxRunning": self.random.randrange(9)},
+            "deleteThrottle": {"name": choose("ab")},
+            "putSchedule": {"name": choose("ab"), "cron": "0 0 29 2 *", "overlap": "ALLOW", "task": task},
+            "triggerSchedule": key | {"name": choose("ab")},
+            "deleteSchedule": {"name": choose("ab")},
             "createToken": {"principal": "reader", "scopes": ["READ"]},
             "createWorkerToken": {"workerId": name},
             "revokeToken": recent("token"),
