@@ -3,7 +3,7 @@
 import asyncio
 import signal
 from collections import Counter, defaultdict
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 
 import aiosqlite
 import asyncpg
@@ -148,7 +148,9 @@ class Faults:
     async def _stop_and_start(self, stop_signal, expected_status):
         gateway = self._random.choice(self._gateways)
         async with self._busy[gateway]:
-            status = await gateway.stop(stop_signal)
+            # A gateway cannot close cleanly while its database hangs.
+            async with self._busy[self._database] if stop_signal is signal.SIGTERM else nullcontext():
+                status = await gateway.stop(stop_signal)
             assert status == expected_status, f"the gateway exited with {status}:\n{gateway.output()}"
             async with self._busy[self._database]:  # A gateway does not start without its database.
                 await gateway.start()
