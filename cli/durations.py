@@ -10,13 +10,13 @@ import typer
 LARGEST_INT = 2**31 - 1
 """Of GraphQL."""
 
-_UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 60 * 60, "d": 24 * 60 * 60}
+UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 60 * 60, "d": 24 * 60 * 60}
 
 
 def seconds_in(text: str) -> int | None:
     """Reads 90, 90s, 10m, 2h or 30d. None for anything else."""
     match = re.fullmatch(r"([0-9]{1,20}) ?([smhd]?)", text.strip().lower())
-    return int(match[1]) * _UNIT_SECONDS[match[2]] if match else None
+    return int(match[1]) * UNIT_SECONDS[match[2]] if match else None
 
 
 def parse_seconds(text: str) -> int:

@@ -11,13 +11,13 @@ from muster.cli.durations import parse_seconds
 from muster.cli.options import AsJson
 from muster.cli.output import plain, print_json, print_notice, print_table, to_the_second
 from muster.cli.tasks.bodies import BODY_HELP, read_body
-from muster.cli.tasks.finding import SELECTOR
 from muster.cli.tasks.options import with_selector, with_terms
 from muster.cli.tasks.outcomes import Key, Waits, submit_and_report
 from muster.cli.tasks.wording import content_text, selector_text, throttle_text
 from muster.cli.workers.wording import labels_text
 from muster.client import Client, Json, Schedule, Selector, TemplateOptions, connect
 from muster.client.inputs import without_none
+from muster.client.tasks import SELECTOR
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from muster.cli.durations import LARGEST_INT, seconds_in
+from muster.cli.durations import LARGEST_INT, UNIT_SECONDS, seconds_in
 from muster.cli.options import AsJson
 from muster.cli.output import plain, print_json, print_notice, print_table
 from muster.client import Json, Rate, Throttle, ThrottleLimits, connect
@@ -16,7 +16,6 @@ app = typer.Typer(help="Limit how many runs are open, or begin in a time.", no_a
 Name = Annotated[str, typer.Argument(metavar="NAME", help="What tasks name it by.")]
 
 _NONE = "none"
-_UNITS = {"d": 24 * 60 * 60, "h": 60 * 60, "m": 60, "s": 1}
 
 
 @app.command()
@@ -133,6 +132,6 @@ def _max_running_text(most: int | None) -> str:
 def _rate_text(rate: Rate | None) -> str:
     if rate is None:
         return _NONE
-    unit = next(unit for unit, seconds in _UNITS.items() if rate.per_seconds % seconds == 0)
-    length = rate.per_seconds // _UNITS[unit]
+    unit = next(unit for unit in "dhms" if rate.per_seconds % UNIT_SECONDS[unit] == 0)
+    length = rate.per_seconds // UNIT_SECONDS[unit]
     return f"{rate.runs}/{'' if length == 1 else length}{unit}"

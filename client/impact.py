@@ -5,13 +5,11 @@ from typing import Self
 
 from muster.client.connection import Connection
 from muster.client.inputs import Json, Selector
+from muster.client.tasks import SELECTOR
 
-_IMPACT = """query ($filter: WorkerFilter!) { impact(filter: $filter) {
-    workers openRuns strandedTasks
-    strandedQueues {
-        id queued pool { name } selector { ids kinds capabilities owners labels { key values } }
-    }
-} }"""
+_IMPACT = f"""query ($filter: WorkerFilter!) {{ impact(filter: $filter) {{
+    workers openRuns strandedTasks strandedQueues {{ id queued pool {{ name }} {SELECTOR} }}
+}} }}"""
 # The gateway may read every worker, after the tenant's other statistics.
 _TIMEOUT_SECONDS = 120
 

@@ -9,19 +9,18 @@ from muster.client import inputs
 from muster.client.connection import ERROR, PAGE_INFO, Connection
 from muster.client.inputs import Json
 from muster.client.task_options import TemplateOptions, edited_template, template_input
-from muster.client.tasks import TASK, Task, Tasks
+from muster.client.tasks import SELECTOR, TASK, Task, Tasks
 
 _SCHEDULE = "{ name owner cron timeZone overlap paused pauseReason nextAt lastSkip lastTask { id } body }"
 _GET = f"query ($id: String!) {{ schedule(name: $id) {_SCHEDULE} }}"
 _LIST = f"""query ($after: String) {{
     schedules(first: 100, after: $after) {{ nodes {_SCHEDULE} {PAGE_INFO} }}
 }}"""
-_SELECTOR = "selector { ids kinds capabilities owners labels { key values } }"
 _TASK = f"""query ($id: String!) {{ schedule(name: $id) {{
     body
     template {{
-        {_SELECTOR} title labels {{ key value }} pool priority expiresInSeconds timeoutSeconds
-        retry {{ maxAttempts backoffMs maxBackoffMs }} escalations {{ afterSeconds priority {_SELECTOR} }}
+        {SELECTOR} title labels {{ key value }} pool priority expiresInSeconds timeoutSeconds
+        retry {{ maxAttempts backoffMs maxBackoffMs }} escalations {{ afterSeconds priority {SELECTOR} }}
         budget {{ tokens toolCalls costMicros }} fairnessKey throttles {{ name key }} workspace
     }}
 }} }}"""

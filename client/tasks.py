@@ -19,6 +19,7 @@ from muster.client.task_options import TaskOptions, task_input
 
 T = TypeVar("T")
 
+SELECTOR = "selector { ids kinds capabilities owners labels { key values } }"
 TASK = """{
     id title state endReason priority failures body progress labels { key value }
     createdAt deadline endedAt parent { id } fairnessKey throttles { name key } workspace

@@ -1,9 +1,14 @@
 """Ids that are unique across types, because each type has its own prefix."""
 
 import hashlib
+from collections.abc import Hashable
 from enum import StrEnum
+from functools import lru_cache
 
+import orjson
 from ulid import ULID
+
+from muster.model.records import sha256, shortened
 
 _INDEXED_BYTES = 512
 _LONGER_THAN_ANY_ID = 257
@@ -40,3 +45,9 @@ def index_key(given_id: str) -> str:
     if len(encoded) <= _INDEXED_BYTES:
         return given_id
     return hashlib.sha256(encoded).hexdigest().ljust(_LONGER_THAN_ANY_ID, "=")
+
+
+@lru_cache(maxsize=4_096)
+def digest(parts: tuple[Hashable, ...]) -> str:
+    """The id of what is known by these parts."""
+    return shortened(sha256(orjson.dumps(parts)))

@@ -3,13 +3,13 @@
 from typing import Any
 
 from muster.client import Client, Json, PayloadError
+from muster.client.tasks import SELECTOR
 from muster.model.errors import MusterError
 from muster.model.work.states import WorkState
 
 Task = dict[str, Any]
 
 OPEN_STATES = (WorkState.QUEUED, WorkState.RUNNING, WorkState.SUSPENDED)
-SELECTOR = "selector { ids kinds capabilities owners labels { key values } }"
 # All of this is open to a worker's token too.
 SUMMARY = f"""
     id title state endReason priority submitter failures maxAttempts labels {{ key value }} pool {{ name }}

@@ -66,7 +66,7 @@ async def delete_schedule(fleet: Fleet, caller: Caller, name: str) -> Committed[
         [schedule] = await queries.with_whole_bodies(tx, [await _operated(tx, caller, name)])
         count = await tx.require(SCHEDULE_COUNTS, _NONE.id)
         tx.put(SCHEDULE_COUNTS, replace(count, total=count.total - 1))
-        await queries.delete(tx, name)
+        tx.remove(SCHEDULES, name)
         tx.log(ScheduleChanged(tx.stamp(), name, ScheduleAction.DELETED))
         return replace(schedule, next_at=None)
 

@@ -7,7 +7,7 @@ from muster.fleet.wakeups.idle_workers import IdleWorkers
 from muster.fleet.wakeups.wakeup import Notice, WaitKey, Wakeup, polls_of
 from muster.model.changes import TaskChanged, ThrottleChanged
 from muster.model.cursors import Cursor
-from muster.model.work.records import digest
+from muster.model.ids import digest
 
 
 class TaskRouter:

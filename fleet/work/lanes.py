@@ -62,7 +62,8 @@ class Lanes:
         return [await self._tx.require(NODES, each.id) for each in self._fronts[line].entries]
 
     async def first(self, line: str, but: Container[str] = ()) -> Node | None:
-        await self.read([line], 0 if line in self._fronts else 2)
+        if not self.has_read(line):
+            await self.read([line], 2)
         while True:
             front = self._fronts[line]
             if listing := next((each for each in front.entries if each.id not in but), None):
@@ -167,7 +168,8 @@ class Lanes:
         opened = []
         while gate := await self.first(shut_by):
             opened.append(self._change(gate, shut_by=None))
-            await self.read([shut_by], 0 if self._fronts[shut_by].entries else 4 * len(opened))
+            if not self._fronts[shut_by].entries:
+                await self.read([shut_by], 4 * len(opened))
         return {gate.terms.queue_id for gate in opened}
 
     # Bounds.

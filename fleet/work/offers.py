@@ -78,7 +78,8 @@ class Offers:
         return [self._fronts[line] for line in lines]
 
     async def first(self, line: str, but: Container[str]) -> Offer | None:
-        await self._read([] if line in self._fronts else [line], 2)
+        if line not in self._fronts:
+            await self._read([line], 2)
         place = 0
         while (offer := await self._at(line, place)) and offer.id in but:
             place += 1

@@ -10,9 +10,10 @@ from datetime import datetime
 from enum import auto
 from typing import NamedTuple
 
+from muster.model.ids import digest
 from muster.model.records import Name, record
 from muster.model.work.queues import NO_OFFER, Bound, Offer
-from muster.model.work.records import Terms, ThrottleUse, digest
+from muster.model.work.records import Terms, ThrottleUse
 
 Uses = tuple[ThrottleUse, ...]
 

@@ -4,17 +4,14 @@ A task may be taken by any worker that its selector admits. A delegation is work
 fixed at its start, and which may stay open when idle. A task that has been taken reads as a delegation too.
 """
 
-from collections.abc import Hashable
 from datetime import datetime, timedelta
 from functools import lru_cache
 
-import orjson
-
 from muster.model.budgets import Amounts, BudgetScope, Grant, Usage
 from muster.model.content import Content
-from muster.model.ids import index_key
+from muster.model.ids import digest, index_key
 from muster.model.labels import Label
-from muster.model.records import record, sha256, shortened
+from muster.model.records import record
 from muster.model.selectors import Selector
 from muster.model.subjects import DefinitionPin
 from muster.model.work.states import (
@@ -406,11 +403,8 @@ class Work:
         return last_run is None or last_run.disposition is not Disposition.WAITING
 
 
-@lru_cache(maxsize=4_096)
-def digest(parts: tuple[Hashable, ...]) -> str:
-    return shortened(sha256(orjson.dumps(parts)))
-
-
+# Cached apart from `digest`, where the ids of many keys would push out those of the few queues.
+@lru_cache(maxsize=1_024)
 def queue_id_of(selector: Selector, pool_name: str | None) -> str:
     return digest((selector, pool_name))
 

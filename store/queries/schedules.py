@@ -26,7 +26,6 @@ _BODIES = sa.select(_c.id, whole(_c.body), _c.owner).where(has_one_of_keys(_c.id
 _NAMING = SCHEDULES.select_ids.where(
     IndexOf(sa.type_coerce(_c.throttles, sa.Text), sa.bindparam("part", type_=sa.Text)) > 0
 ).limit(1)
-_DELETE = tables.schedules.delete().where(SCHEDULES.has_key(lambda name: sa.bindparam(name, type_=sa.Text)))
 _WAKE_FOR_TOKEN = tables.schedules.update().where(
     SCHEDULES.in_tenant, _c.token_id == sa.bindparam("of_token"), _c.paused == sa.false()
 )
@@ -47,11 +46,6 @@ async def one_naming_throttle(reader: Reader, throttle: str) -> str | None:
     """Stored JSON has one spelling, and no key can pose as a name in it: quotes are escaped."""
     name: str | None = await reader.scalar(_NAMING, part=f'{{"name":{orjson.dumps(throttle).decode()},')
     return name
-
-
-async def delete(tx: Transaction, name: str) -> None:
-    await tx.delete(_DELETE, of_id=name)
-    tx.know_absent(SCHEDULES, [name])
 
 
 def wake_those_of_token(tx: Transaction, token_id: str) -> None:
