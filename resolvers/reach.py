@@ -95,7 +95,7 @@ _VIEWS = {
         id title submitter body contentVisible priority state failures maxAttempts result endReason
         createdAt notBefore deadline startedAt endedAt labels:label selector:selector pool:pool
         timeoutSeconds retry:retry escalations:escalation usage:amounts progress
-        fairnessKey throttles:throttleUse workspace
+        fairnessKey throttles:throttleUse workspace choices traceContext
         delegation:named parent:named parentTask:named
     """,
     "throttleUse": "name key",

@@ -16,6 +16,7 @@ from muster.model.fingerprints import fingerprint
 from muster.model.limits import check_at_least
 from muster.model.records import record, shortened
 from muster.model.work import events
+from muster.model.work.choices import check_chosen
 from muster.model.work.records import TASK_PREFIX, Run, Work
 from muster.model.work.requests import Progress, Settlement, WaitFor
 from muster.model.work.saved_steps import Step, next_step, step_id
@@ -41,6 +42,8 @@ async def settle_run(fleet: Fleet, caller: Caller, run_id: str, settlement: Sett
         work = await tx.require(WORK, run.work_id)
         if settlement.retry_after_ms is not None and not work.is_task:
             raise invalid("retryAfterMs", "is for the run of a task")
+        if work.choices and settlement.finishes_a_task:
+            check_chosen(work.choices, settlement.result)
         pending = await _pending_children(tx, work, settlement.wait_for) if settlement.wait_for else []
         await end(tx, work, events.Settle(settlement, digest, pending), ClaimState.RELEASED)
         return await tx.require(RUNS, run_id)

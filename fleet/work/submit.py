@@ -130,8 +130,9 @@ async def _new_task(
 ) -> Work:
     not_before, deadline = request.times(tx.now)
     check_labels(limits, "labels", request.labels)
+    work = await _new_work(limits, tx, caller, new_id(TASK_PREFIX), request, parent, request.budget)
     task = replace(
-        await _new_work(limits, tx, caller, new_id(TASK_PREFIX), request, parent, request.budget),
+        work,
         first_due_at=max(not_before or tx.now, tx.now),
         deadline=deadline,
         title=request.title,
@@ -144,6 +145,8 @@ async def _new_task(
         escalations=request.escalations,
         fairness_key=request.fairness_key,
         throttles=request.throttles,
+        choices=request.choices,
+        trace_context=request.trace_context or work.trace_context,
     )
     await throttles.check_known(tx, task.throttles)
     await queues.check_room(limits, tx, task, is_new=True)
@@ -200,6 +203,7 @@ async def _new_work(
         budget=request.budget,
         pool_name=request.pool,
         workspace=request.workspace,
+        trace_context=parent.trace_context if parent else None,
         parent_id=parent.id if parent else None,
         depth=parent.depth + 1 if parent else 0,
         detached=request.detached,

@@ -156,6 +156,8 @@ class Work:
     budget: Amounts
     pool_name: str | None = None
     workspace: str | None = None
+    trace_context: str | None = None
+    """A delegation has its parent's, to hand on to its own children."""
 
     # The terms of a task.
     title: str | None = None
@@ -169,6 +171,7 @@ class Work:
     """Those still to come, the soonest first."""
     fairness_key: str | None = None
     throttles: tuple[ThrottleUse, ...] = ()
+    choices: tuple[str, ...] | None = None
     schedule_id: str | None = None
 
     # The terms of a delegation. A task has the id from its first run on, and the worker and pin of its last.

@@ -10,6 +10,8 @@ from muster.model.labels import Label, check_labels, distinct_labels
 from muster.model.limits import Limits, check_at_least
 from muster.model.records import record, replace
 from muster.model.selectors import Selector
+from muster.model.trace_context import check_trace_context
+from muster.model.work.choices import check_choices
 from muster.model.work.records import (
     Escalation,
     Retry,
@@ -53,6 +55,9 @@ class Submission:
     """None takes the parent's."""
     throttles: tuple[ThrottleUse, ...] = ()
     workspace: str | None = None
+    choices: tuple[str, ...] | None = None
+    trace_context: str | None = None
+    """None takes the parent's."""
 
     def check(self, limits: Limits) -> None:
         check_edits(limits, {"title": self.title, "labels": self.labels, "selector": self.selector})
@@ -60,6 +65,8 @@ class Submission:
         _check_place(limits, self.pool, self.workspace)
         limits.check_id("fairnessKey", self.fairness_key)
         _check_throttles(limits, self.throttles)
+        check_choices(self.choices)
+        check_trace_context(self.trace_context)
         check_allowance(limits, self.grant, self.budget)
         check_at_least("timeoutSeconds", self.timeout_seconds, 1)
         check_at_least("expiresInSeconds", self.expires_in_seconds, 1)
@@ -95,7 +102,7 @@ class Submission:
     @property
     def as_compared(self) -> "Submission":
         """What its key compares. Stored keys hashed an absent priority and a priority of 0 alike."""
-        return replace(self, priority=self.priority or None)
+        return replace(self, priority=self.priority or None, trace_context=None)
 
     def own_terms(self, submitter: str) -> Terms | None:
         """Those of the lane that it will wait in, if any, unless it takes some from a parent."""
@@ -233,6 +240,11 @@ class Settlement:
     wait_for: WaitFor | None = None
     retry_after_ms: int | None = None
     finish: Finish = Finish.IF_NO_MESSAGES
+
+    @property
+    def finishes_a_task(self) -> bool:
+        """Even if messages are left: were they withdrawn, the task would end with this result."""
+        return self.outcome is RunOutcome.COMPLETED and self.disposition in (Disposition.COMPLETED, None)
 
     def check(self, limits: Limits) -> None:
         limits.check_json("result", self.result)

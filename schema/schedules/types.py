@@ -36,6 +36,7 @@ class TaskTemplate:
     fairness_key: str | None = about("Within one priority, keys take turns. Null: it has none.")
     throttles: list[ThrottleUse] = about("Those that its runs must pass, sorted by name.")
     workspace: str | None = about("The owner's name for the machine that its runs go to. Null: any.")
+    choices: list[str] | None = about("The only results that complete it. Null: any.")
 
 
 @shows(model.Schedule, "Submits a task, as its owner, at each time of a cron expression.")

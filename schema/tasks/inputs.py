@@ -1,6 +1,7 @@
 """What callers send about tasks, and what they get back."""
 
 from datetime import datetime
+from typing import Any
 
 import strawberry
 
@@ -8,6 +9,7 @@ from muster.model.labels import Label, distinct_labels
 from muster.model.selectors import Selector
 from muster.model.work import lists, requests
 from muster.model.work import records as model
+from muster.model.work.choices import LONGEST_CHOICE, MOST_CHOICES
 from muster.model.work.states import EndReason, WorkState
 from muster.model.workers import WorkerKind
 from muster.schema.declaring import about, defaulting, frozen, not_null
@@ -107,11 +109,8 @@ class ThrottleUseInput:
         return model.ThrottleUse(self.name, self.key)
 
 
-@strawberry.input(description="A task to submit.")
-class SubmitTaskInput:
-    key: str = about(
-        "An idempotency key. A child's belongs to its parent delegation, whichever run sends it."
-    )
+@strawberry.input(description="The task that a schedule submits at each of its times.")
+class TaskTemplateInput:
     selector: SelectorInput = about("Who may take it.")
     body: JSON = about("The work, which is its first message.")
     title: str | None = about("A line for people. Any reader sees it.")
@@ -119,32 +118,16 @@ class SubmitTaskInput:
         "For finding it. Any reader sees them. A child's are added to its parent's."
     )
     pool: str | None = about("Each run leases a machine from this pool.")
-    priority: int | None = about(
-        "Higher is taken first. By default its parent's, or else 0, as for a delegation."
-    )
-    not_before: datetime | None = about("No worker takes it earlier. Within ten years.")
-    delay_seconds: int | None = about(
-        "In place of `notBefore`, counted from its submission. So a later repeat has the same input."
-    )
-    deadline: datetime | None = about(
-        "When it expires: at most, and by default, ten years after it falls due."
-    )
+    priority: int | None = about("Higher is taken first. By default its parent's, or else 0.")
     expires_in_seconds: int | None = about(
-        "In place of `deadline`, counted from its submission. So a later repeat has the same input."
+        "When it expires, counted from its submission. So a later repeat has the same input."
     )
     timeout_seconds: int | None = about("The longest that one run may take.")
     retry: RetryInput | None = about("By default its first failure fails it.")
     escalations: list[EscalationInput] | None = about(
         "Up to 8. Each applies once the task is queued at its time."
     )
-    parent_run_id: strawberry.ID | None = about(
-        "The caller's open run that asks for it. Leave it out for a root."
-    )
-    grant: GrantInput | None = about(
-        "By default its parent's or, for a root, no tools and the greatest depth."
-    )
     budget: AmountsInput | None = about("Its ceilings. A child needs each that its parent has.")
-    detached: bool = defaulting(False, DETACHED)
     fairness_key: str | None = about(
         "Within one priority, keys take turns. By default its parent's. Tasks with none share one."
     )
@@ -152,8 +135,15 @@ class SubmitTaskInput:
         "Up to 4. A run begins only when all have room. A child does not take its parent's."
     )
     workspace: str | None = about(WORKSPACE)
+    choices: list[str] | None = about(
+        f"The only results that complete it: up to {MOST_CHOICES} different lines, of up to {LONGEST_CHOICE} "
+        "characters. Any reader sees them. A child does not take its parent's."
+    )
 
     def to_model(self) -> requests.Submission:
+        return self._submission()
+
+    def _submission(self, **others: Any) -> requests.Submission:
         return requests.Submission(
             self.selector.to_model(),
             self.body,
@@ -161,19 +151,51 @@ class SubmitTaskInput:
             labels_in(self.labels),
             self.pool,
             self.priority,
-            self.not_before,
-            self.deadline,
-            self.timeout_seconds,
-            retry_in(self.retry),
-            tuple(each.to_model() for each in self.escalations or ()),
-            self.grant.to_model() if self.grant else None,
-            amounts_in(self.budget),
-            self.expires_in_seconds,
-            self.delay_seconds,
-            self.detached,
-            self.fairness_key,
-            tuple(each.to_model() for each in self.throttles or ()),
-            self.workspace,
+            timeout_seconds=self.timeout_seconds,
+            retry=retry_in(self.retry),
+            escalations=tuple(each.to_model() for each in self.escalations or ()),
+            budget=amounts_in(self.budget),
+            expires_in_seconds=self.expires_in_seconds,
+            fairness_key=self.fairness_key,
+            throttles=tuple(each.to_model() for each in self.throttles or ()),
+            workspace=self.workspace,
+            choices=frozen(self.choices),
+            **others,
+        )
+
+
+@strawberry.input(description="A task to submit.")
+class SubmitTaskInput(TaskTemplateInput):
+    key: str = about(
+        "An idempotency key. A child's belongs to its parent delegation, whichever run sends it."
+    )
+    not_before: datetime | None = about("No worker takes it earlier. Within ten years.")
+    delay_seconds: int | None = about(
+        "In place of `notBefore`, counted from its submission. So a later repeat has the same input."
+    )
+    deadline: datetime | None = about(
+        "In place of `expiresInSeconds`. At most, and by default, ten years after it falls due."
+    )
+    parent_run_id: strawberry.ID | None = about(
+        "The caller's open run that asks for it. Leave it out for a root."
+    )
+    grant: GrantInput | None = about(
+        "By default its parent's or, for a root, no tools and the greatest depth."
+    )
+    detached: bool = defaulting(False, DETACHED)
+    trace_context: str | None = about(
+        "A W3C `traceparent`. By default its parent's. A repeat of the `key` may differ in it, and the first "
+        "stands."
+    )
+
+    def to_model(self) -> requests.Submission:
+        return self._submission(
+            not_before=self.not_before,
+            delay_seconds=self.delay_seconds,
+            deadline=self.deadline,
+            grant=self.grant.to_model() if self.grant else None,
+            detached=self.detached,
+            trace_context=self.trace_context,
         )
 
 

@@ -66,6 +66,8 @@ class Task(Node):
     fairness_key: str | None = about("Within one priority, keys take turns. Null: it has none.")
     throttles: list[ThrottleUse] = about("Those that its runs must pass, sorted by name.")
     workspace: str | None = about("Its submitter's name for the machine that its runs go to. Null: any.")
+    choices: list[str] | None = about("The only results that complete it. Any reader sees them. Null: any.")
+    trace_context: str | None = about("The W3C `traceparent` that it or its parent was given. Null: none.")
     state: states.WorkState = about("Where it is in its life.")
     usage: Usage = about("The sum over its own runs.")
     failures: int = about("The runs that have failed or timed out.")

@@ -111,6 +111,9 @@ work = sa.Table(
     optional("delegation_state", Named(DelegationState)),
     # Last, since SQLite must pass through a long value to read the columns after it.
     optional("body", AsContent),
+    # A migration can only add columns at the end. SQLite reads a null from the row's header.
+    optional("choices", AsJson(tuple[str, ...], repeats=True)),
+    optional("trace_context"),
     # Like `work_by_line`, it holds the deadline, so that overdue tasks are passed over with no row read.
     partial_index("work_by_wake", "tenant", "wake_at", "deadline", where="wake_at IS NOT NULL"),
     partial_index("work_by_parent", "tenant", "parent_id", "id", where="parent_id IS NOT NULL"),

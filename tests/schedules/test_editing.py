@@ -74,11 +74,12 @@ async def test_a_task_gets_all_of_the_template(make_pool):
         "escalations": [{"afterSeconds": 500, "priority": 9}],
         "fairnessKey": "acme",
         "workspace": "checkout",
+        "choices": ["send", "hold"],
         "selector": {"capabilities": ["report"]},
     }
     shown = """
         title labels { key value } priority timeoutSeconds retry { maxAttempts backoffMs maxBackoffMs }
-        escalations { afterSeconds priority } fairnessKey workspace selector { capabilities }
+        escalations { afterSeconds priority } fairnessKey workspace choices selector { capabilities }
     """
     others = {"pool": pool.name, "expiresInSeconds": 900, "budget": {"tokens": "7"}}
     await create(pool.client, task=terms | others | {"body": [1]})
@@ -106,6 +107,7 @@ async def test_a_task_gets_all_of_the_template(make_pool):
         ({"task": JOB | {"timeoutSeconds": 0}}, "`timeoutSeconds` must be at least 1"),
         ({"task": JOB | {"expiresInSeconds": 2**31 - 1}}, "`expiresInSeconds` may put the deadline"),
         ({"task": JOB | {"workspace": "w"}}, "`workspace` needs a `pool`"),
+        ({"task": JOB | {"choices": []}}, "`choices` must be from 1 to 20"),
         ({"task": JOB | {"pool": "absent"}}, "absent"),
         ({"task": JOB | {"throttles": [{"name": "absent"}]}}, "There is no throttle 'absent'"),
     ],
