@@ -13,7 +13,7 @@ from muster.cli.output import plain, print_json, print_notice, print_table, to_t
 from muster.cli.tasks.bodies import BODY_HELP, read_body
 from muster.cli.tasks.options import with_selector, with_terms
 from muster.cli.tasks.outcomes import Key, Waits, submit_and_report
-from muster.cli.tasks.wording import content_text, selector_text, throttle_text
+from muster.cli.tasks.wording import choices_text, content_text, selector_text, throttle_text
 from muster.cli.workers.wording import labels_text
 from muster.client import Client, Json, Schedule, Selector, TemplateOptions, connect
 from muster.client.inputs import without_none
@@ -33,7 +33,7 @@ _SHOW = f"""query ($id: String!) {{ schedule(name: $id) {{
     {_SUMMARY} nextTimes body
     template {{
         title labels {{ key value }} pool workspace priority fairnessKey throttles {{ name key }} {SELECTOR}
-        expiresInSeconds timeoutSeconds retry {{ maxAttempts }}
+        expiresInSeconds timeoutSeconds retry {{ maxAttempts }} choices
     }}
 }} }}"""
 
@@ -147,6 +147,7 @@ def show(name: Name, as_json: AsJson = False) -> None:
         "Fairness key": task["fairnessKey"],
         "Throttles": ", ".join(map(throttle_text, task["throttles"])),
         "Labels": labels_text(task["labels"]),
+        "Choices": choices_text(task["choices"]),
         "Expires in": task["expiresInSeconds"] and f"{task['expiresInSeconds']} s",
         "Timeout": task["timeoutSeconds"] and f"{task['timeoutSeconds']} s",
         "Attempts": task["retry"]["maxAttempts"],

@@ -3,8 +3,9 @@
 import secrets
 from collections.abc import Iterable, Mapping, Set
 from datetime import datetime
+from enum import Enum
 from types import UnionType
-from typing import Any, NamedTuple, Required, TypedDict
+from typing import Any, Literal, NamedTuple, Required, TypedDict, get_args, get_origin
 
 from muster.model.errors import SetupError
 
@@ -142,6 +143,21 @@ def _throttle_use(given: object) -> ThrottleUse:
         case (str(name), str() | None as key):
             return ThrottleUse(name, key)
     raise TypeError(f"Each of `throttles` must be a name, or a name and a key as text, not {given!r}.")
+
+
+def choices_input(choices: Iterable[str | Enum] | None) -> list[str] | None:
+    """An enum gives its values, and a `Literal` its arguments."""
+    if choices is None:
+        return None
+    _check_type("choices", choices, Iterable, "a list")
+    if isinstance(choices, str):
+        raise TypeError(f"`choices` must be a list, such as `[{choices!r}]`, not str.")
+    listed = get_args(choices) if get_origin(choices) is Literal else choices
+    values = [each.value if isinstance(each, Enum) else each for each in listed]
+    for value in values:
+        if not isinstance(value, str):
+            raise TypeError(f"Each of `choices` must be text, not {value!r}.")
+    return sorted(values) if isinstance(choices, Set) else values
 
 
 def text(name: str, value: str | None) -> str | None:

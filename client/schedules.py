@@ -21,7 +21,7 @@ _TASK = f"""query ($id: String!) {{ schedule(name: $id) {{
     template {{
         {SELECTOR} title labels {{ key value }} pool priority expiresInSeconds timeoutSeconds
         retry {{ maxAttempts backoffMs maxBackoffMs }} escalations {{ afterSeconds priority {SELECTOR} }}
-        budget {{ tokens toolCalls costMicros }} fairnessKey throttles {{ name key }} workspace
+        budget {{ tokens toolCalls costMicros }} fairnessKey throttles {{ name key }} workspace choices
     }}
 }} }}"""
 _NEXT_TIMES = """query ($id: String!, $first: Int!, $after: DateTime) {

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from enum import Enum
 from typing import cast
 
 from muster.client import inputs
@@ -24,6 +25,7 @@ class TemplateOptions(Selector, total=False):
     fairness_key: str | None
     throttles: ThrottleUses | None
     workspace: str | None
+    choices: Iterable[str | Enum] | None
 
 
 class TaskOptions(TemplateOptions, total=False):
@@ -63,10 +65,11 @@ def task_input(options: TaskOptions) -> Json:
     inputs.check_names(options, TaskOptions)
     selector = {name: value for name, value in options.items() if name in Selector.__annotations__}
     # Left out when unset: a suspended parent finds its children again by a digest of these fields.
-    flow_control = {
+    optional = {
         "fairnessKey": inputs.text("fairness_key", options.get("fairness_key")),
         "throttles": inputs.throttles_input(options.get("throttles")),
         "workspace": inputs.text("workspace", options.get("workspace")),
+        "choices": inputs.choices_input(options.get("choices")),
     }
     return {
         "selector": inputs.selector_input(cast("Selector", selector)),
@@ -87,5 +90,5 @@ def task_input(options: TaskOptions) -> Json:
         "budget": inputs.amounts_input(options.get("budget")),
         "grant": inputs.grant_input(options.get("grant")),
         "detached": options.get("detached", False),
-        **inputs.without_none(flow_control),
+        **inputs.without_none(optional),
     }

@@ -22,7 +22,7 @@ T = TypeVar("T")
 SELECTOR = "selector { ids kinds capabilities owners labels { key values } }"
 TASK = """{
     id title state endReason priority failures body progress labels { key value }
-    createdAt deadline endedAt parent { id } fairnessKey throttles { name key } workspace
+    createdAt deadline endedAt parent { id } fairnessKey throttles { name key } workspace choices
 }"""
 _GET = f"query ($id: ID!) {{ task(id: $id) {TASK} }}"
 _LIST = f"""query ($filter: TaskFilter, $orderBy: TaskOrder!, $after: String) {{
@@ -78,6 +78,8 @@ class TaskRecord:
     fairness_key: str | None
     throttles: tuple[ThrottleUse, ...]
     workspace: str | None
+    choices: tuple[str, ...] | None
+    """The only results that complete it. None if any does."""
 
     @property
     def has_result(self) -> bool:
@@ -224,5 +226,6 @@ class Tasks:
             fairness_key=task["fairnessKey"],
             throttles=tuple(ThrottleUse(each["name"], each["key"]) for each in task["throttles"]),
             workspace=task["workspace"],
+            choices=task["choices"] and tuple(task["choices"]),
             _tasks=self,
         )

@@ -6,6 +6,7 @@ A root field first asks for the scope that its description names. All else that 
 from muster.model.budgets import BudgetScope
 from muster.model.callers import Caller, Scope, Token
 from muster.model.claims import Claim
+from muster.model.eligibility import WorkerStatus
 from muster.model.pools import Lease
 from muster.model.records import record
 from muster.model.schedules import Schedule
@@ -136,6 +137,13 @@ def may_see_content(caller: Caller, work: Work, worker: Worker | None, of_parent
         return False
     is_starter = caller.principal == work.submitter and _has_charge(caller, work.submitter, of_parent)
     return is_starter or may_run_as(caller, of_parent)
+
+
+def may_see_question(caller: Caller, task: Work, own_worker: Worker) -> bool:
+    """The body of a task with choices, which is answered in one step. Taking it would show that too."""
+    is_on_offer = task.line is not None and task.reserved_until is None
+    may_take = may_run_as(caller, own_worker) and own_worker.status is WorkerStatus.ACTIVE
+    return bool(task.choices) and is_on_offer and may_take and task.selector.admits(own_worker)
 
 
 def may_see_content_of(caller: Caller, run: Run, claim: Claim | None) -> bool:

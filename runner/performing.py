@@ -49,7 +49,7 @@ class Command:
             # The signal that stops this process may be what ended the command, which is no fault of the work.
             if stop.begun.is_set() or (finished.status > _BY_A_SIGNAL and await stop.begins_soon()):
                 return HANDED_BACK
-        return settlement_of(finished)
+        return settlement_of(finished, _choices(run))
 
     async def _execute(self, run: HeldRun) -> Finished:
         target, environment = Target(), _environment(run)
@@ -66,6 +66,10 @@ class Command:
             return await command.wait(LONGEST_OUTPUT + 1)
 
 
+def _choices(run: HeldRun) -> Sequence[str]:
+    return (run.task and run.task["choices"]) or ()
+
+
 def _environment(run: HeldRun) -> dict[str, str]:
     known = {
         "MUSTER_URL": run.own.link.url,
@@ -76,6 +80,7 @@ def _environment(run: HeldRun) -> dict[str, str]:
         "MUSTER_RUN_TOKEN": run.token,
         "MUSTER_ATTEMPT": str(run.attempt),
         "MUSTER_WORKSPACE": run.workspace,
+        "MUSTER_CHOICES": "\n".join(_choices(run)),
     }
     variables = {name: value for name, value in known.items() if value}
     if run.is_new_workspace is not None:

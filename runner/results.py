@@ -1,5 +1,6 @@
 """What a command's status and output make of its run."""
 
+from collections.abc import Collection
 from typing import Any
 
 from muster.client import Json
@@ -18,7 +19,7 @@ class _UnfitOutput(MusterError):
     """The output cannot be a result."""
 
 
-def settlement_of(finished: Finished) -> Settlement:
+def settlement_of(finished: Finished, choices: Collection[str] = ()) -> Settlement:
     failure: Json = {"exitStatus": finished.status, "stderr": log_text(finished.stderr)}
     try:
         output = _output_of(finished)
@@ -26,7 +27,9 @@ def settlement_of(finished: Finished) -> Settlement:
         # A command that succeeded has done its work, and another attempt would only print the same.
         return Settlement("FAILED", {"error": str(error), **failure}, retryable=finished.status != 0)
     if finished.status == 0:
-        return Settlement.completion(output)
+        # A choice is text even where it reads as JSON, such as `1`, and `echo` ends it with a newline.
+        is_chosen = choices and (line := finished.stdout.decode().strip()) in choices
+        return Settlement.completion(line if is_chosen else output)
     return Settlement("FAILED", _with_output(failure, output) if finished.stdout else failure)
 
 

@@ -14,6 +14,7 @@ OPEN_STATES = (WorkState.QUEUED, WorkState.RUNNING, WorkState.SUSPENDED)
 SUMMARY = f"""
     id title state endReason priority submitter failures maxAttempts labels {{ key value }} pool {{ name }}
     createdAt notBefore deadline startedAt endedAt {SELECTOR} fairnessKey throttles {{ name key }} workspace
+    choices
 """
 WAITING_ON = """
     waitingOn {

@@ -71,6 +71,12 @@ def _terms(
     label: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="The task's own. Repeat for several.")
     ] = None,
+    choice: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TEXT", help="A result that completes it, and a person's button. Repeat for each."
+        ),
+    ] = None,
     pool: Annotated[str | None, typer.Option(metavar="NAME", help="Each run leases a machine here.")] = None,
     workspace: Annotated[
         str | None, typer.Option(metavar="NAME", help="Runs with this name share one machine of the pool.")
@@ -104,6 +110,7 @@ def _terms(
     given = {
         "title": title,
         "labels": read_labels(label) or None,
+        "choices": choice or None,
         "pool": pool,
         "workspace": workspace,
         "fairness_key": fairness_key,

@@ -6,7 +6,14 @@ from muster.cli.options import AsJson
 from muster.cli.output import print_json, print_table, to_the_second
 from muster.cli.tasks.finding import OPEN_STATES, Task, find, find_first
 from muster.cli.tasks.options import TaskId
-from muster.cli.tasks.wording import content_text, selector_text, state_text, throttle_text, wait_text
+from muster.cli.tasks.wording import (
+    choices_text,
+    content_text,
+    selector_text,
+    state_text,
+    throttle_text,
+    wait_text,
+)
 from muster.cli.workers.wording import labels_text
 from muster.client import Json, connect
 
@@ -51,6 +58,7 @@ def show(task_id: TaskId, as_json: AsJson = False) -> None:
         "Ended": to_the_second(task["endedAt"]),
         "Deadline": None if task["endedAt"] else to_the_second(task["deadline"]),
         "Body": content_text(task["body"]) if task["contentVisible"] else "(not shown to this token)",
+        "Choices": choices_text(task["choices"]),
         "Result": content_text(task["result"]),
     }
     print_table(["Field", "Value"], (row for row in rows.items() if row[1]))

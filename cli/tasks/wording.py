@@ -55,6 +55,11 @@ def wait_text(task: Task) -> str | None:
             return str(reason)
 
 
+def choices_text(choices: list[str] | None) -> str:
+    """Quoted, since a choice may hold a comma."""
+    return ", ".join(orjson.dumps(choice).decode() for choice in choices or ())
+
+
 def content_text(content: object) -> str | None:
     return content if content is None or isinstance(content, str) else orjson.dumps(content).decode()
 

@@ -228,8 +228,13 @@ class WorkReader:
         return permissions.may_see_content(self.caller, work, worker, of_parent)
 
     async def task_body(self, task: Work) -> object:
-        is_shown = task.body and await self.sees_content_of(task)
+        is_shown = task.body and (await self.sees_content_of(task) or await self._sees_question(task))
         return await self._json(task.body if is_shown else None, WORK.c.body, task.id)
+
+    async def _sees_question(self, task: Work) -> bool:
+        worker_id = self.caller.worker_id
+        worker = await self._get(WORKERS, worker_id) if worker_id and task.choices else None
+        return worker is not None and permissions.may_see_question(self.caller, task, worker)
 
     async def task_result(self, task: Work) -> object:
         has_result = task.state in (WorkState.COMPLETED, WorkState.FAILED)

@@ -30,8 +30,11 @@ def check_choices(choices: tuple[str, ...] | None) -> None:
 
 def check_chosen(choices: tuple[str, ...], result: object) -> None:
     if result not in choices:
-        raise invalid("result", f"must be one of the task's choices: {', '.join(map(_json, choices))}")
+        given = _json(result)
+        excerpt = given if len(given) <= 2 * LONGEST_CHOICE else f"{given[:LONGEST_CHOICE]}..."
+        listed = ", ".join(map(_json, choices))
+        raise invalid("result", f"must be one of the task's choices ({listed}), not {excerpt}")
 
 
-def _json(choice: str) -> str:
-    return orjson.dumps(choice).decode()
+def _json(value: object) -> str:
+    return orjson.dumps(value).decode()

@@ -91,7 +91,12 @@ class Task(Node):
     def content_visible(root: model.Work, info: Info) -> Awaitable[bool]:
         return info.context.sees_content_of(root)
 
-    @resolved(JSON | None, f"What was submitted. {_AUDIENCE}", metadata=PERSONAL)
+    @resolved(
+        JSON | None,
+        "What was submitted. Null unless `contentVisible`, or it has `choices` and the token's worker "
+        "may take it.",
+        metadata=PERSONAL,
+    )
     @staticmethod
     def body(root: model.Work, info: Info) -> Awaitable[object]:
         return info.context.task_body(root)

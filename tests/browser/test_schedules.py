@@ -11,6 +11,7 @@ STORED = """query ($name: String!) { schedule(name: $name) {
     cron timeZone overlap paused body template {
         title priority fairnessKey timeoutSeconds expiresInSeconds labels { key value } budget { tokens }
         selector { capabilities kinds } retry { maxAttempts backoffMs } escalations { afterSeconds priority }
+        choices
     }
 } }"""
 
@@ -65,6 +66,7 @@ async def test_an_edit_keeps_all_that_was_not_touched(page, client):
         "body": {"floor": 2**60 + 1},
         "labels": labelled(desk="a, b=c"),
         "timeoutSeconds": 90,
+        "choices": ["done", "not, really"],
         "expiresInSeconds": 900,
         "budget": {"tokens": 5000},
         "retry": {"maxAttempts": 2, "backoffMs": 77},

@@ -65,6 +65,12 @@ async def test_show_has_the_fairness_key_and_the_workspace(muster, embed_gateway
     assert (rows["Fairness"], rows["Workspace"]) == ("key  acme", "a")
 
 
+async def test_submit_gives_choices_and_show_has_them(muster):
+    task = await submitted(muster, "--choice=approve", "--choice=no, never")
+
+    assert (await shown(muster, task))["Choices"] == '"approve", "no, never"'
+
+
 async def test_a_body_is_json_or_text_and_a_key_finds_its_task_again(muster, client):
     for arguments, body in [([], {}), (['{"a": [1]}'], {"a": [1]}), (["007"], "007"), (["-"], "a\nb\n")]:
         task = await submitted(muster, *arguments, stdin="a\nb\n")

@@ -1,12 +1,14 @@
 """A task with choices is completed with one of them, or not at all."""
 
+import orjson
 import pytest
 
+from tests.support.client import Client
 from tests.support.delegations import Desk, code_of
-from tests.support.tasks import read_task, submit, try_submit
+from tests.support.tasks import FOR_HELPERS, read_task, submit, try_submit
 
 CHOICES = ["approve", "1", 'say "no"']
-REFUSAL = """`result` must be one of the task's choices: "approve", "1", "say \\"no\\""."""
+REFUSAL = """`result` must be one of the task's choices ("approve", "1", "say \\"no\\""), not {}."""
 
 
 @pytest.fixture
@@ -30,7 +32,9 @@ async def test_any_other_result_is_refused_and_the_run_stays_open(client, desk, 
 
     for fields in [{}, {"disposition": "COMPLETED", "finish": "ALWAYS"}, *({"result": it} for it in others)]:
         error = (await desk.try_settle(run, **fields))["error"]
-        assert (error["code"], error["field"], error["message"]) == ("INVALID_INPUT", "result", REFUSAL)
+        assert (error["code"], error["field"]) == ("INVALID_INPUT", "result")
+        assert error["message"] == REFUSAL.format(orjson.dumps(fields.get("result")).decode())
+    assert len((await desk.try_settle(run, result="x" * 100_000))["error"]["message"]) < 300
 
     await desk.settle(run, result="1")
     assert await outcome_of(client, task) == ("COMPLETED", "1")
@@ -69,6 +73,26 @@ async def test_a_failure_may_give_any_reason(client, desk, task):
     await desk.settle(await desk.begin(), "FAILED", result={"error": "no idea"})
 
     assert await outcome_of(client, task) == ("FAILED", {"error": "no idea"})
+
+
+async def test_the_body_is_shown_only_to_a_worker_that_could_take_the_task(tenant, client, desk, task):
+    made = await client.mutate("createWorkerToken", "secret", workerId=desk.worker_id)
+    worker = Client(client.gateway, made["secret"])
+    await submit(client, "no choices")
+    await submit(client, "not due", choices=CHOICES, delaySeconds=600)
+    await submit(client, "for another", FOR_HELPERS, choices=CHOICES)
+    taken = await submit(client, "taken", choices=CHOICES)
+    await (await Desk.open(client)).begin(taskId=taken["id"])
+
+    async def bodies():
+        nodes = (await worker.query("{ tasks { nodes { body } } }"))["tasks"]["nodes"]
+        return [node["body"] for node in nodes if node["body"]]
+
+    assert await bodies() == ["job"]
+    reader = await tenant.client("reader", scopes=["READ", "WRITE"])
+    assert await read_task(reader, task, "body") == {"body": None}
+    await client.mutate("setWorkersStatus", "cursor", filter={"ids": [desk.worker_id]}, status="PAUSED")
+    assert await bodies() == []
 
 
 async def test_a_child_does_not_take_them(client, desk, task):

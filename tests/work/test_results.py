@@ -45,6 +45,21 @@ def test_json_that_loses_nothing_is_parsed(output, value):
     assert repr(result_of(output)) == repr(value)
 
 
+@pytest.mark.parametrize(
+    ("output", "result"),
+    [
+        ("yes\n", "yes"),
+        (" yes\r\n", "yes"),
+        ('"yes"\n', "yes"),
+        ("1\n", "1"),
+        ("null", "null"),
+        ("no\n", "no\n"),
+    ],
+)
+def test_a_choice_may_be_printed_as_a_line_or_as_json(output, result):
+    assert settlement_of(Finished(0, output.encode()), ["yes", "1", "null"]).result == result
+
+
 @pytest.mark.parametrize(("status", "retryable"), [(0, False), (3, True)])
 @pytest.mark.parametrize(
     ("output", "cause"),

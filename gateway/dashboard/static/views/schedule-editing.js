@@ -9,13 +9,13 @@ import { reworded } from "../refusals.js";
 import { editedLabels, survivesTyping } from "../typed.js";
 import { owns } from "./schedule-actions.js";
 import { CONDITIONS } from "./task-editing.js";
-import { FLOW_FIELDS, bodyFields, bodyOf, priorityOf, requiredNumber } from "./task-fields.js";
+import { CHOICES_FIELD, FLOW_FIELDS, bodyFields, bodyOf, priorityOf, requiredNumber } from "./task-fields.js";
 
 /** Every field, since a put replaces the template whole. */
 export const TEMPLATE = `template {
   ${SELECTOR} title labels { key value } pool priority expiresInSeconds timeoutSeconds
   retry { maxAttempts backoffMs maxBackoffMs } escalations { afterSeconds priority ${SELECTOR} }
-  budget { tokens toolCalls costMicros } fairnessKey throttles ${THROTTLE_USE} workspace
+  budget { tokens toolCalls costMicros } fairnessKey throttles ${THROTTLE_USE} workspace choices
 }`;
 const PRESENT = `query ($name: String!) { schedule(name: $name) { body ${TEMPLATE} } }`;
 const BLANK = { selector: {}, labels: [], throttles: [], retry: { maxAttempts: 1 } };
@@ -23,6 +23,7 @@ const TITLES = {
   name: "The name",
   cron: "The cron expression",
   timeZone: "The time zone",
+  choices: "The choices",
   workspace: "The workspace",
   fairnessKey: "The fairness key",
 };
@@ -62,6 +63,7 @@ const OF_THE_TASK = [
   },
   { name: "pool", title: "Pool", placeholder: "None", parse: text },
   ...FLOW_FIELDS,
+  CHOICES_FIELD,
   {
     name: "labels",
     title: "Task's labels",

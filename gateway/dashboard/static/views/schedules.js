@@ -102,6 +102,7 @@ const details = ({ template, overlap }) =>
     Priority: String(template.priority ?? 0),
     Attempts: String(template.retry.maxAttempts),
     Labels: chips(template.labels.map(labelText).map(code)),
+    Choices: template.choices && chips(template.choices.map((choice) => code(said(choice)))),
     "Fairness key": said(template.fairnessKey),
     Throttles: throttleChips(template.throttles),
     Pool: template.pool && poolLink({ name: template.pool }),

@@ -1,12 +1,13 @@
 // The fields that the forms for tasks share, and how what is typed in them is read.
 
-import { throttleUses, wholeNumber } from "../typed.js";
+import { orNull, throttleUses, wholeNumber } from "../typed.js";
 
 const FORMATS = { "": "Text, exactly as typed", JSON: "JSON" };
 const TIME = /^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d(?::\d\d(?:\.\d+)?)?)\s*(Z|[-+]\d\d:\d\d)?)?$/;
 const TITLES = {
   "retry.maxAttempts": "The number of attempts",
   body: "The text",
+  choices: "The choices",
   deadline: "The deadline",
   notBefore: "“Not before”",
   title: "The title",
@@ -56,6 +57,16 @@ export const FLOW_FIELDS = [
     canShow: (uses) => JSON.stringify(throttleUses(usesText(uses))) === JSON.stringify(uses),
   },
 ];
+
+export const CHOICES_FIELD = {
+  name: "choices",
+  title: "Choices",
+  placeholder: "Any result",
+  hint: "One on each line. A person gets a button for each.",
+  rows: 2,
+  write: (choices) => choices?.join("\n") ?? "",
+  parse: (text) => orNull(text.split("\n").map(textOrNull).filter(Boolean)),
+};
 
 // Numbers go as they were typed. Through a float, 1e999 would become null.
 const exactJson = (text) =>

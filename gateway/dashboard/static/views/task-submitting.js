@@ -4,7 +4,15 @@ import { labelled } from "../parts/controls.js";
 import { taskLink } from "../parts/links.js";
 import { items, labelMatches, labels, orNull } from "../typed.js";
 import { KINDS } from "../words.js";
-import { FLOW_FIELDS, bodyFields, bodyOf, priorityOf, requiredNumber, throwInPlainWords } from "./task-fields.js";
+import {
+  CHOICES_FIELD,
+  FLOW_FIELDS,
+  bodyFields,
+  bodyOf,
+  priorityOf,
+  requiredNumber,
+  throwInPlainWords,
+} from "./task-fields.js";
 
 const fields = (session) => [
   { name: "title", title: "Title", hint: "Any reader sees it.", isWide: true },
@@ -17,6 +25,7 @@ const fields = (session) => [
   { name: "pool", title: "Pool", placeholder: "None" },
   ...FLOW_FIELDS,
   { name: "labels", title: "Task's labels", hint: "Such as desk=billing. Separate them by commas." },
+  CHOICES_FIELD,
 ];
 
 function toInput(typed) {
@@ -32,6 +41,7 @@ function toInput(typed) {
     priority: priorityOf(typed.priority),
     retry: { maxAttempts: requiredNumber(typed.attempts, "The number of attempts", 1, 1) },
     labels: labels(typed.labels, "The task's labels"),
+    choices: CHOICES_FIELD.parse(typed.choices),
     ...Object.fromEntries(FLOW_FIELDS.map(({ name, parse }) => [name, parse(typed[name])])),
   };
 }

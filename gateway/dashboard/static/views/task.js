@@ -48,7 +48,7 @@ const TASK = `subscription ($id: ID!, $runsAfter: ID, $after: Cursor) { live { t
   id title state priority failures maxAttempts endReason submitter contentVisible body result progress
   createdAt notBefore deadline startedAt endedAt labels { key value } pool { name } ${SELECTOR} ${WAIT}
   timeoutSeconds usage ${AMOUNTS} parent { id task { id title } }
-  fairnessKey throttles ${THROTTLE_USE} workspace schedule { name }
+  fairnessKey throttles ${THROTTLE_USE} workspace choices schedule { name }
   delegation {
     id worker { id displayName } run { startedAt abortRequested }
     budget ${AMOUNTS} committed ${AMOUNTS}
@@ -96,6 +96,7 @@ const details = (task) =>
     "Open to": [selectorChips(task.selector), matching(task.selector)],
     Priority: String(task.priority),
     Labels: chips(task.labels.map(labelText).map(code)),
+    Choices: task.choices && chips(task.choices.map((choice) => code(said(choice)))),
     "Fairness key": said(task.fairnessKey),
     Throttles: throttleChips(task.throttles),
     Pool: task.pool && poolLink(task.pool),
