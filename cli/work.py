@@ -1,6 +1,7 @@
 """`muster work`: any program as a worker."""
 
 import asyncio
+import os
 from dataclasses import replace
 from typing import Annotated
 
@@ -65,6 +66,9 @@ def work(
     if not register and (ref is not None or fields != profile()):
         raise typer.BadParameter("the options that describe the worker need --register")
     registration = with_identity(fields, worker, worker if ref is None else ref) if register else None
+    # The trace in which this process was started is not that of its runs, so no command may inherit it.
+    for name in ("TRACEPARENT", "TRACESTATE", "BAGGAGE"):
+        os.environ.pop(name, None)
     options = WorkerOptions(worker, concurrency, ttl, drain)
     try:
         asyncio.run(_work(Command(command, streams=stream, is_remote=remote), options, registration))

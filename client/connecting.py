@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanage
 
 import httpx
 
-from muster.client import streams
+from muster.client import streams, tracing
 from muster.client.answers import TOKEN_REMEDY
 from muster.client.claims import Claims
 from muster.client.connection import Connection
@@ -29,7 +29,7 @@ class Client(Connection):
         super().__init__(link, credentials, link.patience)
         self.run_id = run_id
         """The run whose token this is, if any. What the client submits and starts is then its child."""
-        parent = Parent(run_id)
+        parent = Parent(run_id, tracing.from_environment())
         self.workers = Workers(self)
         self.tasks = Tasks(self, parent)
         self.throttles = Throttles(self)

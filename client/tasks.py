@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any, Literal, TypeVar, Unpack, overload
 
-from muster.client import bulk, inputs, updates
+from muster.client import bulk, inputs, tracing, updates
 from muster.client.bulk import BulkResult
 from muster.client.connection import ERROR, PAGE_INFO, Connection
 from muster.client.endings import Endings, WorkKind, unwrap
@@ -35,7 +35,9 @@ _WAITING_ON = """query ($id: ID!) {
         }
     }
 }"""
-_SUBMIT = f"mutation ($input: SubmitTaskInput!) {{ submitTask(input: $input) {{ task {TASK} {ERROR} }} }}"
+_SUBMIT = f"""mutation ($input: SubmitTaskInput!) {{
+    submitTask(input: $input) {{ task {TASK} task {{ traceContext }} {ERROR} }}
+}}"""
 _UPDATE = f"mutation ($input: UpdateTaskInput!) {{ updateTask(input: $input) {{ task {TASK} {ERROR} }} }}"
 _SEND = f"""mutation ($input: SendTaskMessageInput!) {{
     sendTaskMessage(input: $input) {{ task {TASK} {ERROR} }}
@@ -148,7 +150,7 @@ class Tasks:
     async def submit(self, body: Any, *, key: str | None = None, **options: Unpack[TaskOptions]) -> Task:
         """Returns once the task is durable."""
         fields = {"parentRunId": self._parent.run_id, "body": body, **task_input(options)}
-        return await self._write(_SUBMIT, fields, key)
+        return self.decode((await self._parent.start(fields, key, self._submit))["task"])
 
     async def get(self, task_id: str) -> Task:
         return self.decode(await self.connection.read(_GET, {"id": task_id}))
@@ -161,7 +163,8 @@ class Tasks:
 
     async def send(self, task_id: str, body: Any, *, key: str | None = None) -> Task:
         """Queues a message for the task's open run, or its next."""
-        return await self._write(_SEND, {"id": task_id, "body": body}, key)
+        write = partial(self.connection.write, _SEND)
+        return self.decode((await self._parent.start({"id": task_id, "body": body}, key, write))["task"])
 
     async def update(
         self,
@@ -204,9 +207,20 @@ class Tasks:
             raise TypeError("Give ids or conditions. To combine them, pass the ids as `ids=`.")
         return await bulk.retry(self.connection, {"ids": task_ids} if task_ids else only, dry_run)
 
-    async def _write(self, document: str, fields: Json, key: str | None) -> Task:
-        payload = await self._parent.start(fields, key, partial(self.connection.write, document))
-        return self.decode(payload["task"])
+    async def _submit(self, fields: Json) -> Json:
+        """The trace is added last, since a child is found again by a digest of its other fields."""
+        parent = self._parent
+        if parent.is_replay(fields["key"]):
+            return await self.connection.write(_SUBMIT, fields | {"traceContext": parent.traceparent})
+        # A child with a key of its own is known for a replay only by the answer. Its span is then
+        # discarded, so no other may nest under it.
+        is_child = parent.run_id is not None
+        with tracing.submission(parent.traceparent, fields).block(is_current=not is_child) as span:
+            payload = await self.connection.write(_SUBMIT, fields | {"traceContext": span.traceparent})
+            span.set_attribute("messaging.message.id", payload["task"]["id"])
+            if is_child and payload["task"]["traceContext"] != span.traceparent:
+                span.discard()
+        return payload
 
     def decode(self, task: Json) -> Task:
         return Task(

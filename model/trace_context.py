@@ -9,8 +9,12 @@ _IDS_AND_FLAGS = "(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}"
 _TRACEPARENT = re.compile(f"00-{_IDS_AND_FLAGS}|(?!00|ff)[0-9a-f]{{2}}-{_IDS_AND_FLAGS}(-[!-~]{{0,200}})?")
 
 
+def is_trace_context(value: str) -> bool:
+    return _TRACEPARENT.fullmatch(value) is not None
+
+
 def check_trace_context(value: str | None) -> None:
-    if value is not None and not _TRACEPARENT.fullmatch(value):
+    if value is not None and not is_trace_context(value):
         raise invalid(
             "traceContext",
             "must be a W3C `traceparent`: `00-`, a trace id of 32 digits, `-`, a span id of 16, `-` and 2 of "

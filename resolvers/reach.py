@@ -78,7 +78,7 @@ _VIEWS = {
         id depth lifecycle state watermark expiresAt definition:pin grant:grant budget:amounts usage:amounts
         acceptedMessage:message appliedMessage:message pendingMessage:message messages:message
         starter endReason contentVisible createdAt committed:amounts pool:pool workspace task:task
-        run:anyRun worker:named parent:named
+        run:anyRun worker:named parent:named traceContext
     """,
     "message": """
         id sequence kind state body run:anyRun sourceRun:anyRun sourceDelegation:named sourceTask:named

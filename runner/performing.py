@@ -81,6 +81,7 @@ def _environment(run: HeldRun) -> dict[str, str]:
         "MUSTER_ATTEMPT": str(run.attempt),
         "MUSTER_WORKSPACE": run.workspace,
         "MUSTER_CHOICES": "\n".join(_choices(run)),
+        "TRACEPARENT": run.span.traceparent,
     }
     variables = {name: value for name, value in known.items() if value}
     if run.is_new_workspace is not None:

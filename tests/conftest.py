@@ -50,6 +50,7 @@ def pytest_configure():
     # The developer's own settings, such as MUSTER_DATABASE, must not reach a test.
     for name in [name for name in os.environ if name.startswith("MUSTER_")]:
         del os.environ[name]
+    os.environ.pop("TRACEPARENT", None)
     # A terminated run unwinds like an interrupted one, and so stops its servers.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # A run in the background starts with Ctrl-C ignored, and the programs under test would inherit that.

@@ -54,7 +54,8 @@ class SyncRun(RunRecord):
         """Calls `function` and saves what it gives, unless an earlier call has."""
         with self._call.steps.take(name, function) as step:
             if self._block(step.is_due()):
-                step.keep(function(), returns)
+                with step.traced():
+                    step.keep(function(), returns)
             return self._block(step.value(returns))
 
     @overload

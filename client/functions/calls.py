@@ -25,7 +25,7 @@ class Call:
         # Each INPUT of a delegation has steps of its own.
         self.saved = SavedSteps(held, "" if held.task else f"{message.sequence}/")
         self.steps = Steps(held, self.saved, self.suspension)
-        self.children = Children(held.id, message.id, self.saved, self.suspension)
+        self.children = Children(held, message.id, self.saved, self.suspension)
         self.tasks = Tasks(held.own, self.children)
         self.delegations = Delegations(held.own, self.children)
         self.blocker = Blocker()

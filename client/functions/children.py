@@ -21,6 +21,7 @@ from muster.client.functions.steps import OWN_PREFIX, SavedSteps
 from muster.client.functions.suspension import Suspension
 from muster.client.inputs import Json
 from muster.client.parents import Parent
+from muster.client.working.runs import HeldRun
 from muster.model.errors import ErrorCode
 
 _PREFIX = f"{OWN_PREFIX}child/"
@@ -89,8 +90,8 @@ def _claim(child: _Earlier) -> str | None:
 class Children(Parent):
     """The children of one call. Any thread or loop may start one."""
 
-    def __init__(self, run_id: str, input_id: str, saved: SavedSteps, suspension: Suspension) -> None:
-        super().__init__(run_id)
+    def __init__(self, held: HeldRun, input_id: str, saved: SavedSteps, suspension: Suspension) -> None:
+        super().__init__(held.id, held.span.traceparent)
         self._input_id = input_id
         self._saved = saved
         self._suspension = suspension
@@ -101,6 +102,9 @@ class Children(Parent):
     @property
     def has_any(self) -> bool:
         return bool(self._places)
+
+    def is_replay(self, key: str) -> bool:
+        return self._earlier is not None and key in self._earlier.keys
 
     async def start(self, fields: Json, key: str | None, write: Callable[[Json], Awaitable[Json]]) -> Json:
         fields = values.encode(fields, "")

@@ -95,6 +95,7 @@ def _contained(call: Call, outcome: Outcome) -> Iterator[None]:
     """The result is encoded here too, since a model's serializers are the program's code."""
     process, outcome.error = os.getpid(), None
     branches.current.set(branches.Branch(call.held.activities))
+    call.held.span.make_current()
     try:
         yield
     except BaseException as error:

@@ -5,6 +5,7 @@ from typing import Any
 
 import orjson
 
+from muster.client import tracing
 from muster.client.connection import ERROR
 from muster.client.errors import PayloadError
 from muster.client.functions.calls import Call
@@ -78,12 +79,14 @@ class Map:
             yield batch
 
     async def _submit(self, key: str, inputs: list[Json]) -> None:
-        own = self._call.held.own
-        payloads = (await own.execute(_SUBMIT, {"inputs": inputs}, patience=own.patience))["submitTasks"]
-        for index, payload in enumerate(payloads, len(self._ids)):
-            if payload["error"]:
-                error = explained(PayloadError(payload["error"]), self._own_key)
-                raise PayloadError(error.details | {"message": f"`items[{index}]`: {error}"})
+        own, parent = self._call.held.own, self._call.children.traceparent
+        with tracing.submission(parent, self._options, len(inputs)).block() as span:
+            variables = {"inputs": [fields | {"traceContext": span.traceparent} for fields in inputs]}
+            payloads = (await own.execute(_SUBMIT, variables, patience=own.patience))["submitTasks"]
+            for index, payload in enumerate(payloads, len(self._ids)):
+                if payload["error"]:
+                    error = explained(PayloadError(payload["error"]), self._own_key)
+                    raise PayloadError(error.details | {"message": f"`items[{index}]`: {error}"})
         batch = [payload["task"]["id"] for payload in payloads]
         await self._call.saved.save(self._next_step(key), batch)
         self._ids += batch

@@ -92,6 +92,7 @@ async def _settlement(held: HeldRun, outcome: Outcome, stop: Stop) -> Settlement
         log.warning("%s is handed back, after %s", held.id, describe(error))
         return HANDED_BACK
     log.error("%s raised an exception", held.id, exc_info=error)
+    held.span.fail(error)
     return Settlement.failure(describe(error))
 
 

@@ -81,8 +81,9 @@ class Run(RunRecord):
         """Calls `function` and saves what it gives, unless an earlier call has. An awaitable is awaited."""
         with self._call.steps.take(name, function) as step:
             if await step.is_due():
-                value = function()
-                step.keep(await value if inspect.isawaitable(value) else value, returns)
+                with step.traced():
+                    value = function()
+                    step.keep(await value if inspect.isawaitable(value) else value, returns)
             return await step.value(returns)
 
     @overload

@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from muster.client import background, values
+from muster.client import background, tracing, values
 from muster.client.connection import ERROR
 from muster.client.errors import PayloadError, RequestError, UnfitValue
 from muster.client.functions import branches
@@ -64,6 +64,9 @@ class Step:
         saved = await self._saved.read()
         self._value = saved.get(self._name)
         return self._name not in saved
+
+    def traced(self) -> AbstractContextManager[object]:
+        return tracing.step(self._held.span.traceparent, self._name).block()
 
     def keep(self, value: object, returns: Any) -> None:
         """The save goes on even if the function is cancelled, so that the work is not done again."""

@@ -7,6 +7,7 @@ from typing import Any
 from muster.client.connection import log
 from muster.client.errors import PayloadError, RequestError
 from muster.client.holding import is_a_slip
+from muster.client.tracing import Span
 from muster.client.working.runs import HeldRun
 from muster.client.working.settlements import ABORTED, HANDED_BACK, Settlement, describe
 from muster.client.working.stops import Stop, cancel_all, first_of
@@ -23,6 +24,8 @@ _PAUSES_AFTER_SLIPS = (0.5, 1, 2, 4, 8, 16)
 async def perform(run: HeldRun, performer: Performer, stop: Stop) -> None:
     """Whatever goes wrong with one run is logged, not raised: the worker goes on."""
     log.info("%s of %s begun", run.id, run.task["id"] if run.task else run.delegation_id)
+    run.start_span()
+    settled = None
     renewing = asyncio.create_task(run.keep())
     working = asyncio.create_task(performer(run, stop))
     interruptions = (asyncio.create_task(each.wait()) for each in (stop.giving_up, run.abort_requested))
@@ -38,9 +41,10 @@ async def perform(run: HeldRun, performer: Performer, stop: Stop) -> None:
         # Even after a failed renewal: only the gateway knows whether the run is really over.
         if settlement := _settlement(run, working):
             run.is_finished = settlement.outcome != "ABORTED"
-            await settle(run, settlement)
+            settled = await settle(run, settlement)
     finally:
         await cancel_all(tasks)
+        await _end_span(run.span, settled)
     if run.activities and not stop.giving_up.is_set():
         log.warning("%s keeps its slot until the threads that it started have ended.", run.id)
         await first_of(run.activities.wait(), stop.giving_up.wait())
@@ -56,7 +60,16 @@ def _settlement(run: HeldRun, working: asyncio.Task[Settlement | None]) -> Settl
     return Settlement.failure(describe(error))
 
 
-async def settle(run: HeldRun, settlement: Settlement) -> None:
+async def _end_span(span: Span, settled: Settlement | None) -> None:
+    outcome = settled.summary.upper() if settled else "LOST"
+    span.set_attribute("muster.run.outcome", outcome)
+    if outcome in ("FAILED", "ABORTED", "LOST"):
+        span.fail(outcome)
+    await span.end_in_thread()
+
+
+async def settle(run: HeldRun, settlement: Settlement) -> Settlement | None:
+    """Returns the settlement that the gateway took, if any."""
     try:
         try:
             await _settle_through_slips(run, settlement)
@@ -71,9 +84,9 @@ async def settle(run: HeldRun, settlement: Settlement) -> None:
             await _settle_through_slips(run, settlement)
     except MusterError as error:
         log.warning("%s: its settle was refused. %s", run.id, error)
-    else:
-        how = "requeued" if settlement.requeue else "WAITING" if settlement.is_waiting else settlement.outcome
-        log.info("%s %s", run.id, how)
+        return None
+    log.info("%s %s", run.id, settlement.summary)
+    return settlement
 
 
 async def _settle_through_slips(run: HeldRun, settlement: Settlement) -> None:

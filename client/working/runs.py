@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import orjson
 
-from muster.client import inputs, messages
+from muster.client import inputs, messages, tracing
 from muster.client.connection import ERROR, TIMEOUT, Connection, refuses_token
 from muster.client.credentials import Credentials
 from muster.client.errors import PayloadError, RequestError, UnfitValue
@@ -25,7 +25,10 @@ _LARGEST_RESULT = 16 * 1024 * 1024
 _TOKEN_PAUSE_SECONDS = 0.5
 
 _RUN = f"id attempt isNewWorkspace abortRequested claim {{ lease {{ {LEASE} }} }}"
-_DELEGATION = f"delegation {{ id lifecycle workspace acceptedMessage {{ sequence }} task {TASK} }}"
+_DELEGATION = f"""delegation {{
+    id lifecycle workspace traceContext acceptedMessage {{ sequence }}
+    task {TASK} task {{ selector {{ capabilities }} }}
+}}"""
 _SOURCE_RUN = "sourceRun { id outcome delegation { id } }"
 _BEGIN = f"""mutation ($input: BeginRunInput!) {{
     beginRun(input: $input) {{
@@ -65,6 +68,7 @@ class HeldRun:
         self.lease: Lease | None = run["claim"]["lease"] and Lease.decode(run["claim"]["lease"], connection)
         self.own = Connection(link, _RunCredentials(payload["token"], self.id, connection, request), math.inf)
         """Reaches the run's delegation and children, which a worker's token does not."""
+        self.span = tracing.Span(delegation["traceContext"])
         self.usage: Amounts = {}
         self.activities = Activities()
         self.is_finished = False
@@ -85,6 +89,15 @@ class HeldRun:
     @property
     def has_lost_its_token(self) -> bool:
         return not self.own.credentials.is_replaceable
+
+    def start_span(self) -> None:
+        attributes = {
+            "messaging.message.id": self.task["id"] if self.task else self.delegation_id,
+            "muster.worker.id": self.worker_id,
+            "muster.run.id": self.id,
+            "muster.run.attempt": self.attempt,
+        }
+        self.span = tracing.run(self.span.traceparent, self.task, attributes)
 
     async def keep(self) -> NoReturn:
         """Renews until cancelled, or raises `HoldLost`."""

@@ -36,6 +36,10 @@ class Settlement:
     def is_waiting(self) -> bool:
         return self.disposition == "WAITING"
 
+    @property
+    def summary(self) -> str:
+        return "requeued" if self.requeue else "WAITING" if self.is_waiting else self.outcome
+
     def as_input(self, *, of_task: bool) -> Json:
         return {
             "outcome": self.outcome,

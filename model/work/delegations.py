@@ -39,6 +39,10 @@ class Delegation:
     def workspace(self) -> str | None:
         return self.work.workspace
 
+    @property
+    def trace_context(self) -> str | None:
+        return self.work.trace_context
+
     @classmethod
     def of(cls, work: Work, messages: Mapping[str, Message], run: Run | None, at: Cursor) -> "Delegation":
         """`messages` has those of `shown_messages` that have rows."""

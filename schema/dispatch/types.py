@@ -213,6 +213,7 @@ class Delegation(Node):
     budget: Budget = about("What it may spend.")
     usage: Usage = about("The sum over its own runs.")
     workspace: str | None = about("Its runs go to the one machine of its pool with this name. Null: to any.")
+    trace_context: str | None = about("The W3C `traceparent` of its task, or else its parent's. Null: none.")
     accepted_message: Message | None = about("Its newest message. Null only once that has been pruned.")
     applied_message: Message | None = about("The newest message that a run has taken. Null: none yet.")
     pending_message: Message | None = about("The oldest message that is still queued. Null: none.")

@@ -1,6 +1,7 @@
 """The manual's uses of the client pass strict mypy, and its whole programs are run."""
 
 import asyncio
+import json
 import sys
 from asyncio.subprocess import PIPE
 from contextlib import asynccontextmanager, suppress
@@ -57,6 +58,18 @@ async def test_the_first_example_of_the_readme(client):
 async def test_a_schedule_is_put(client):
     async with running(client, "schedules.put") as program:
         assert await output_of(program) == "09:00:00\n"
+
+
+async def test_a_trace_is_printed(client):
+    async with running(client, "ConsoleSpanExporter") as program:
+        spans = json.loads("[{}]".format((await output_of(program)).replace("}\n{", "},{")))
+
+    names = {span["context"]["span_id"]: span["name"] for span in spans}
+    assert {span["name"]: names.get(span["parent_id"]) for span in spans} == {
+        "submit translate": None,
+        "process translate": "submit translate",
+        "step": "process translate",
+    }
 
 
 async def test_the_first_example_of_the_client(client):
