@@ -1,4 +1,4 @@
-"""Counts the pools, workers, queued work and throttles of one tenant or of all, while the caller can wait."""
+"""Counts the pools, workers, queued work, throttles and webhooks of tenants, while the caller can wait."""
 
 import asyncio
 import contextlib
@@ -6,10 +6,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from muster.fleet.fleet import Fleet
-from muster.model.census import MOST_CAPABILITIES, CapabilityCounts, Headcount, PoolCounts, QueuedWork
+from muster.model.census import (
+    MOST_CAPABILITIES,
+    CapabilityCounts,
+    Headcount,
+    PoolCounts,
+    QueuedWork,
+    WebhookCounts,
+)
 from muster.model.errors import Fault, invalid
 from muster.model.work.throttles import Throttle
 from muster.store.queries import census as queries
+from muster.store.queries import webhooks
 
 _TENANTS_PER_STATEMENT = 100
 _WORKERS_PER_STATEMENT = 10_000
@@ -24,6 +32,7 @@ class Census:
     queued: dict[str, QueuedWork] = field(default_factory=dict)
     throttles: dict[str, list[Throttle]] = field(default_factory=dict)
     capabilities: dict[str, CapabilityCounts] = field(default_factory=dict)
+    webhooks: dict[str, WebhookCounts] = field(default_factory=dict)
     is_complete: bool = False
 
 
@@ -49,6 +58,7 @@ async def _fill(census: Census, fleet: Fleet, tenant: str | None, named: tuple[s
     payer = tenant or ""
     pools = (store.related_at_once(payer, queries.pools, each, store.clock) for each in tenants)
     census.pools = dict(zip(tenants, await asyncio.gather(*pools), strict=True))
+    census.webhooks = await store.census(payer, webhooks.counts, tuple(tenants))
     if fleet.policy.worker_registry:
         census.workers = await store.census(payer, queries.headcounts, tuple(tenants))
         census.queued = await store.census(payer, queries.queued_work, tuple(tenants), store.clock)

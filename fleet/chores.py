@@ -1,6 +1,6 @@
 """Lists the background work, and runs it for as long as a gateway does."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -35,6 +35,7 @@ from muster.store.queries.expiry import HAS_DUE_HOLDS
 from muster.store.queries.schedules import HAS_DUE_SCHEDULES
 from muster.store.queries.throttles import HAS_DUE_BUCKETS
 from muster.store.queries.tunnels import HAS_TUNNELS
+from muster.store.queries.webhooks import HAS_CHANGED_WEBHOOKS
 from muster.store.queries.work import HAS_DUE_WORK
 from muster.store.queries.workers import HAS_ANY_DUE_FOR_THE_ARCHIVE, HAS_LAPSED_HEARTBEATS
 from muster.store.writer import Commit
@@ -46,8 +47,11 @@ _EVICT_SECONDS = 2
 # The built-in directory logs its own changes. This poll only mends a switch from a remote one.
 _BUILT_IN_POLL_SECONDS = 24 * 60 * 60
 
+Deliver = Callable[[Duty], Awaitable[None]]
+"""Delivers webhooks for as long as the duty lasts. The gateway gives it, since it executes documents."""
 
-def _chores(fleet: Fleet, agenda: Agenda) -> list[Chore]:
+
+def _chores(fleet: Fleet, agenda: Agenda, deliver: Deliver | None) -> list[Chore]:
     async def keep_pools_up(duty: Duty) -> None:
         await Upkeep(duty, Machinery(fleet.store), holds.revoke_lease).run(agenda.alarm(HAS_POOL_WORK))
 
@@ -63,6 +67,9 @@ def _chores(fleet: Fleet, agenda: Agenda) -> list[Chore]:
         Chore("Pool upkeep", keep_pools_up, 1),
         Chore("Tunnel upkeep", keep_tunnels_up, 1),
     ]
+    if deliver:
+        agenda.alarm(HAS_CHANGED_WEBHOOKS, fleet.webhooks_changed)
+        chores.append(Chore("Webhooks", deliver, 1))
     if policy.worker_registry:
         poll_seconds = policy.recipient_poll_seconds if fleet.directory.is_remote else _BUILT_IN_POLL_SECONDS
         chores += [
@@ -108,7 +115,7 @@ async def _warn_of_left_machines(fleet: Fleet) -> None:
 
 
 @asynccontextmanager
-async def running(fleet: Fleet) -> AsyncIterator[Duties]:
+async def running(fleet: Fleet, deliver: Deliver | None = None) -> AsyncIterator[Duties]:
     await through_outages(partial(copies.settle, fleet.store, holds.revoke_lease))
     agenda = Agenda(fleet.store)
     upkeep_alarms = agenda.alarm(HAS_POOL_WORK), agenda.alarm(HAS_TUNNELS)
@@ -135,7 +142,7 @@ async def running(fleet: Fleet) -> AsyncIterator[Duties]:
         throttle_alarm.set()
 
     fleet.store.writer.observers.append(hear_commit)
-    duties, background = Duties(fleet.store, _chores(fleet, agenda)), Background()
+    duties, background = Duties(fleet.store, _chores(fleet, agenda, deliver)), Background()
     background.start(duties.run())
     background.start(_warn_of_left_machines(fleet))
     database = fleet.store.database

@@ -1,6 +1,8 @@
 """What every use case works with."""
 
+import asyncio
 from collections.abc import Callable
+from dataclasses import field
 from datetime import timedelta
 
 from muster.fleet.feed.feed import Feed
@@ -9,6 +11,7 @@ from muster.fleet.wakeups.waiters import Waiters
 from muster.model.errors import Error
 from muster.model.records import record
 from muster.model.tunnels import Address
+from muster.outbound.allowed_hosts import AllowedHosts
 from muster.store.store import Store
 from muster.subjects.directory import Directory
 
@@ -21,6 +24,8 @@ class Policy:
     recipient_poll_seconds: float = 2
     prune_seconds: float = 60
     expiry_grace: timedelta = timedelta(seconds=10)
+    webhook_hosts: AllowedHosts = field(default_factory=AllowedHosts)
+    webhook_seconds: float = 15
 
 
 class Fleet:
@@ -38,6 +43,8 @@ class Fleet:
         self.tokens = Tokens(store)
         self.feed = Feed(store, policy.idle_batch_seconds)
         self.waiters = Waiters(store, self.feed)
+        self.webhooks_changed = asyncio.Event()
+        """Wakes the delivery of webhooks, if this gateway is on duty."""
         self.refusal_observers: list[Callable[[Error], None]] = []
         """Told of each refusal that a caller is given."""
 

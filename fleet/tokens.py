@@ -11,7 +11,7 @@ from muster.model.callers import DEFAULT_TENANT, Scope, Token, granted
 from muster.model.errors import ErrorCode, refusal
 from muster.model.records import replace, sha256
 from muster.store.batching import Batcher
-from muster.store.queries import schedules, tokens
+from muster.store.queries import schedules, tokens, webhooks
 from muster.store.queries.tokens import TOKENS
 from muster.store.store import Store
 from muster.store.transaction import Transaction
@@ -87,8 +87,19 @@ class Tokens:
         return (await self._store.writer.submit(tenant, revoke)).value
 
 
+async def is_revoked(tx: Transaction, token_id: str | None) -> bool:
+    """Asked of the token that last put a schedule or webhook. Expiry, or a JWT, leaves either running."""
+    token = await tx.get(TOKENS, token_id) if token_id else None
+    return token is not None and token.revoked_at is not None
+
+
+def revocation_notice(token_id: str | None) -> str:
+    return f"The token that last put it, {token_id}, was revoked."
+
+
 def mark_revoked(tx: Transaction, token: Token) -> Token:
     schedules.wake_those_of_token(tx, token.id)
+    webhooks.wake_those_of_token(tx, token.id)
     return tx.put(TOKENS, replace(token, revoked_at=token.revoked_at or tx.now))
 
 

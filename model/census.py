@@ -37,6 +37,12 @@ class PoolCounts:
 
 
 @record
+class WebhookCounts:
+    total: int = 0
+    failing: int = 0
+
+
+@record
 class Waiting:
     count: int = 0
     since: datetime | None = None

@@ -56,6 +56,8 @@ class Limits(Section):
     throttles: PositiveInt = 1_000
     task_attempts: PositiveInt = 1_000
     schedules: PositiveInt = 100_000
+    webhooks: PositiveInt = 500
+    webhook_bytes: PositiveInt = 32 * 1024
     selector_bytes: PositiveInt = 32 * 1024
     tenant_tokens: PositiveInt = 10_000
     worker_tokens: PositiveInt = 100

@@ -11,6 +11,7 @@ from muster.model.pools import Lease
 from muster.model.records import record
 from muster.model.schedules import Schedule
 from muster.model.subjects import Subject, SubjectKind
+from muster.model.webhooks import Webhook
 from muster.model.work.records import Run, Work
 from muster.model.workers import Worker, WorkerKind
 
@@ -163,6 +164,20 @@ def may_operate_schedule(caller: Caller, schedule: Schedule) -> bool:
 
 def may_see_body_of_schedule(caller: Caller, schedule: Schedule) -> bool:
     return caller.principal == schedule.owner or _moderates(caller)
+
+
+def owns_webhook(caller: Caller, webhook: Webhook) -> bool:
+    """Only its owner says what is read in its name, and where that goes."""
+    return caller.principal == webhook.owner
+
+
+def may_stop_webhook(caller: Caller, webhook: Webhook) -> bool:
+    """Pause or delete it."""
+    return owns_webhook(caller, webhook) or _moderates(caller)
+
+
+def sees_all_webhooks(caller: Caller) -> bool:
+    return _moderates(caller)
 
 
 def manages_access(caller: Caller) -> bool:

@@ -3,7 +3,7 @@
 import enum
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cache
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Final, TypeVar, dataclass_transform
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Final, TypeVar, dataclass_transform
 T = TypeVar("T")
 
 
-@dataclass_transform(frozen_default=True)
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def record(cls: type[T]) -> type[T]:
     # mypy holds records frozen. Checking at run time too would make each several times dearer to build.
     return dataclass(slots=True, unsafe_hash=True)(cls)
@@ -19,7 +19,7 @@ def record(cls: type[T]) -> type[T]:
 
 @cache
 def _reader_of_values(record_type: type) -> Callable[[Any], tuple[Any, ...]]:
-    names = [field.name for field in fields(record_type)]
+    names = [each.name for each in fields(record_type)]
     read = attrgetter(*names)
     return read if len(names) > 1 else lambda each: (read(each),)
 

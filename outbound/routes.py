@@ -1,7 +1,8 @@
 """Makes the httpx clients for one address. Every outgoing HTTP call uses one."""
 
 import ssl
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import httpx
 
@@ -27,9 +28,17 @@ class Route:
         """Follows the address in a message."""
         return f" through the proxy in {self._variable}" if self._variable else ""
 
+    @property
+    def is_direct(self) -> bool:
+        return self._proxy is None
+
+    def new_transport(self) -> httpx.AsyncHTTPTransport:
+        with self._needing_socks():
+            return httpx.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy, trust_env=False)
+
     def new_client(self, limits: httpx.Limits = _LIMITS) -> httpx.AsyncClient:
         """The caller sets its own time-out."""
-        try:
+        with self._needing_socks():
             return httpx.AsyncClient(
                 verify=self._tls,
                 proxy=self._proxy,
@@ -37,6 +46,11 @@ class Route:
                 limits=limits,
                 timeout=None,  # noqa: S113
             )
+
+    @contextmanager
+    def _needing_socks(self) -> Iterator[None]:
+        try:
+            yield
         except ImportError:
             raise SetupError(
                 f"{self._variable} names a SOCKS proxy. Run `pip install 'httpx[socks]'` to use it, "

@@ -10,6 +10,7 @@ from muster.fleet.pools import queue as pool_queue
 from muster.fleet.pools import reading as pool_reading
 from muster.fleet.schedules.reading import ScheduleReader
 from muster.fleet.wakeups.waiters import Parking, unattended
+from muster.fleet.webhooks.editing import CheckStream
 from muster.fleet.work import throttles
 from muster.fleet.workers import reading as worker_reading
 from muster.model import permissions
@@ -36,6 +37,7 @@ class Context(ScheduleReader, Loaders):
     """Its loads are batched by the store and never cached, so nothing here can go stale."""
 
     parking: Parking = staticmethod(unattended)
+    check_stream: CheckStream
 
     def refused(self, refusal: Refusal) -> Error:
         for observer in self.fleet.refusal_observers:

@@ -15,6 +15,7 @@ from muster.resolvers.subjects import SubjectMutation, SubjectQuery
 from muster.resolvers.tasks import TaskMutation, TaskQuery, TaskSubscription
 from muster.resolvers.throttles import ThrottleMutation, ThrottleQuery
 from muster.resolvers.tokens import TokenMutation, TokenQuery, WorkerTokenMutation
+from muster.resolvers.webhooks import WebhookMutation, WebhookQuery
 from muster.resolvers.workers import WorkerMutation, WorkerQuery, WorkerSubscription
 from muster.schema.dispatch.changes import ClaimChanged, DelegationChanged
 from muster.schema.errors import Failure, InvalidInput, StaleFence, VersionConflict
@@ -38,8 +39,8 @@ class _Part:
 
 
 _ALWAYS = _Part(
-    (CoreQuery, PoolQuery, TokenQuery),
-    (PoolMutation, TokenMutation),
+    (CoreQuery, PoolQuery, TokenQuery, WebhookQuery),
+    (PoolMutation, TokenMutation, WebhookMutation),
     (CoreSubscription, PoolSubscription),
     (
         Failure,

@@ -20,9 +20,9 @@ class Agenda:
         self._store = store
         self._alarms: dict[Condition, asyncio.Event] = {}
 
-    def alarm(self, having: Condition) -> asyncio.Event:
+    def alarm(self, having: Condition, event: asyncio.Event | None = None) -> asyncio.Event:
         """Is set by each look that finds a tenant which will soon meet `having`, with the time as `now`."""
-        return self._alarms.setdefault(having, asyncio.Event())
+        return self._alarms.setdefault(having, event or asyncio.Event())
 
     async def look(self) -> None:
         soon = self._store.clock.now() + timedelta(seconds=AHEAD_SECONDS)

@@ -20,7 +20,7 @@ from muster.model.records import record
 from muster.store.queries import duties
 from muster.store.store import Store
 from muster.store.transaction import Transaction
-from muster.store.writer import Command, Commit
+from muster.store.writer import Command, Commit, Needs
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +31,19 @@ _RENEW_SECONDS = 0.75
 # Fewer than PostgreSQL's write connections. A caller's write waits behind no more than these of a chore.
 TENANTS_AT_ONCE = 3
 _PATIENCE_SECONDS = 1
+
+
+class _StoredFence:
+    """Read once for a commit, so that its commands can share their statements."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+        self._fence: int | None = None
+
+    async def read(self) -> int:
+        if self._fence is None:
+            self._fence = await duties.fence(self._tx)
+        return self._fence
 
 
 @record
@@ -44,13 +57,13 @@ class Duty:
     _sweeps: dict[str, dict[str, Sweep]] = field(default_factory=dict)
     """By name, and then by tenant."""
 
-    async def write(self, tenant: str, command: Command[T]) -> T:
+    async def write(self, tenant: str, command: Command[T], needs: Needs = ()) -> T:
         async def fenced(tx: Transaction) -> T:
-            if await duties.fence(tx) != self.fence:
+            if await tx.working_copy(_StoredFence).read() != self.fence:
                 raise refusal(ErrorCode.ENDED, "The background duties have moved to another gateway.")
             return await command(tx)
 
-        return (await self.store.writer.submit(tenant, fenced)).value
+        return (await self.store.writer.submit(tenant, fenced, needs=needs)).value
 
     async def write_or_leave(self, tenant: str, command: Command[T]) -> T | None:
         """Does not wait long behind the tenant's other writes, since other tenants are waiting for the chore.

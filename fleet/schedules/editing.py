@@ -5,7 +5,8 @@ import asyncio
 from muster.fleet.fleet import Fleet
 from muster.fleet.idempotency import IdempotencyKey
 from muster.fleet.pools.ledger import no_such_pool
-from muster.fleet.schedules.recording import has_revoked_token, overlap_of, save_schedule
+from muster.fleet.schedules.recording import overlap_of, save_schedule
+from muster.fleet.tokens import is_revoked
 from muster.fleet.work import submit, throttles
 from muster.model import permissions
 from muster.model.callers import Caller
@@ -120,7 +121,7 @@ async def _operated(tx: Transaction, caller: Caller, name: str) -> Schedule:
 
 async def _check_consent(tx: Transaction, caller: Caller, schedule: Schedule) -> None:
     """Nobody else submits in the name of an owner whose access was taken away."""
-    if not permissions.owns_schedule(caller, schedule) and await has_revoked_token(tx, schedule):
+    if not permissions.owns_schedule(caller, schedule) and await is_revoked(tx, schedule.token_id):
         message = "The token that put this schedule was revoked, so only its owner can run it again."
         raise refusal(ErrorCode.PERMISSION_DENIED, message)
 

@@ -9,7 +9,8 @@ from functools import partial
 
 from muster.fleet.background.duties import Duty
 from muster.fleet.idempotency import IdempotencyKey
-from muster.fleet.schedules.recording import has_revoked_token, overlap_of, save_schedule
+from muster.fleet.schedules.recording import overlap_of, save_schedule
+from muster.fleet.tokens import is_revoked, revocation_notice
 from muster.fleet.work import load, queues, submit
 from muster.model.changes import ScheduleAction
 from muster.model.errors import Refusal
@@ -40,9 +41,8 @@ async def _fire_due(limits: Limits, due: DueRows, tx: Transaction) -> None:
     found = _fitting(list((await tx.get_many(SCHEDULES, names)).values()))
     await _load(limits, tx, found)
     for schedule, whole in zip(found, await queries.with_whole_bodies(tx, found), strict=True):
-        if not schedule.paused and await has_revoked_token(tx, schedule):
-            reason = f"The token that last put it, {schedule.token_id}, was revoked."
-            paused = replace(schedule, paused=True, pause_reason=reason)
+        if not schedule.paused and await is_revoked(tx, schedule.token_id):
+            paused = replace(schedule, paused=True, pause_reason=revocation_notice(schedule.token_id))
             save_schedule(tx, paused.planned(tx.now), ScheduleAction.TOKEN_REVOKED)
         elif schedule.next_at and schedule.next_at <= tx.now:
             action, task_id, skip = await _fire(limits, tx, whole, schedule.next_at)

@@ -5,7 +5,6 @@ from datetime import datetime
 from muster.model.changes import ScheduleAction, ScheduleChanged
 from muster.model.schedules import Overlap, Schedule
 from muster.store.queries.schedules import SCHEDULES
-from muster.store.queries.tokens import TOKENS
 from muster.store.queries.work import WORK
 from muster.store.transaction import Transaction
 
@@ -19,11 +18,6 @@ def save_schedule(
         reason = schedule.pause_reason
     tx.log(ScheduleChanged(tx.stamp(), schedule.id, action, due_at, task_id, reason))
     return tx.put(SCHEDULES, schedule)
-
-
-async def has_revoked_token(tx: Transaction, schedule: Schedule) -> bool:
-    token = await tx.get(TOKENS, schedule.token_id) if schedule.token_id else None
-    return token is not None and token.revoked_at is not None
 
 
 async def overlap_of(tx: Transaction, schedule: Schedule) -> str | None:

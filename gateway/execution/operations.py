@@ -4,14 +4,23 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager, closing
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from copy import copy
 from datetime import datetime
 from functools import cached_property, partial
 from typing import Any
 
-from graphql import ExecutionResult, OperationType, Undefined, create_source_event_stream
+import orjson
+from graphql import (
+    ExecutionResult,
+    FieldNode,
+    GraphQLError,
+    OperationType,
+    Undefined,
+    create_source_event_stream,
+    get_argument_values,
+)
 from graphql.execution.collect_fields import collect_fields
 
 from muster.fleet.feed.feed import Watch
@@ -26,8 +35,9 @@ from muster.gateway.execution.results import Rejected, Result, errors_of
 from muster.gateway.execution.turns import BYTES_PER_STEP, Rota, Turns
 from muster.model.callers import Caller
 from muster.model.changes import Batch
-from muster.model.errors import Fault, FaultCode
+from muster.model.errors import TRANSIENT, Fault, FaultCode, MusterError, invalid
 from muster.model.records import record
+from muster.model.webhooks import Stream
 from muster.resolvers.context import Context
 from muster.resolvers.reach import FINISHING_A_RUN, kind_of_token
 from muster.resolvers.root import build_schema
@@ -101,19 +111,28 @@ class Operation:
         )
 
     def _only_finishes_a_run(self) -> bool:
-        executor = self._executor
         if self.type is not OperationType.MUTATION:
             return False
-        assert executor.schema.mutation_type is not None
+        return {node.name.value for node in self._root_fields()} - {"__typename"} <= FINISHING_A_RUN
+
+    def _root_fields(self) -> list[FieldNode]:
+        executor = self._executor
+        root_type = executor.schema.get_root_type(self.type)
+        assert root_type is not None
         roots = collect_fields(
-            executor.schema,
-            executor.fragments,
-            executor.variable_values,
-            executor.schema.mutation_type,
-            executor.operation,
+            executor.schema, executor.fragments, executor.variable_values, root_type, executor.operation
         )
-        names = {fields[0].node.name.value for fields in roots.grouped_field_set.values()}
-        return names - {"__typename"} <= FINISHING_A_RUN
+        return [fields[0].node for fields in roots.grouped_field_set.values()]
+
+    @property
+    def resumes(self) -> bool:
+        """Whether a subscription gives its stream a cursor to start from."""
+        streams, variables = self._executor.schema.subscription_type, self._executor.variable_values
+        assert streams is not None
+        return any(
+            get_argument_values(streams.fields[node.name.value], node, variables).get("after")
+            for node in self._root_fields()
+        )
 
     async def execute(self, parking: Parking, watching: Parking, deliver: Deliver) -> None:
         def park(end: Callable[[Fault], None]) -> AbstractContextManager[object]:
@@ -141,11 +160,11 @@ class Operation:
         assert isinstance(watch, Watch | Moves)
         return watch
 
-    async def show(self, batch: Batch) -> Result | None:
+    async def show(self, batch: Batch, batch_bytes: int = BATCH_BYTES) -> Result | None:
         """None where its changes make too much together, and must be shown fewer at a time."""
         is_divisible = len(batch.changes) > 1
         most_bytes = (
-            min(BATCH_BYTES, self._limits.answer_bytes) if is_divisible else self._limits.answer_bytes
+            min(batch_bytes, self._limits.answer_bytes) if is_divisible else self._limits.answer_bytes
         )
         executor = self._executor.build_per_event_executor(batch)
         assert isinstance(executor, MeteredExecutor)
@@ -187,6 +206,21 @@ class Operation:
         return Result(None, errors_of(Fault(FaultCode.LIMIT_EXCEEDED, message)))
 
 
+class BadStream(MusterError):
+    """A stored subscription fails in a way that waiting is unlikely to mend."""
+
+
+@contextmanager
+def _blaming_the_stream() -> Iterator[None]:
+    try:
+        yield
+    except (Fault, Rejected, GraphQLError) as error:
+        first = errors_of(error)[0]
+        if first["extensions"]["code"] in TRANSIENT:
+            raise Fault(first["extensions"]["code"], first["message"]) from None
+        raise BadStream(first["message"]) from None
+
+
 class Engine:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
@@ -209,8 +243,36 @@ class Engine:
             turns.spend(_STEPS_PER_REFUSED_FIELD * document.fields)
             raise
 
+    async def prepare_stream(self, caller: Caller, stream: Stream) -> Operation:
+        """For a stored subscription. Raises `BadStream`, or a fault that will pass."""
+        request = Request(
+            stream.document, orjson.loads(stream.variables), size=len(stream.document) + len(stream.variables)
+        )
+        with _blaming_the_stream():
+            return await self.prepare(caller, request)
+
+    async def watch(self, caller: Caller, stream: Stream) -> Watch:
+        """Likewise. Gives what the stream lets through."""
+        operation = await self.prepare_stream(caller, stream)
+        if operation.type is not OperationType.SUBSCRIPTION:
+            raise BadStream(f"It is a {operation.type.value}, and not a subscription.")
+        with _blaming_the_stream():
+            if operation.resumes:
+                raise BadStream("It gives its stream an `after`. Give that to the webhook instead.")
+            watch = await operation.subscribe()
+        if isinstance(watch, Moves):
+            raise BadStream("`live` has no cursor. Use a stream of changes, such as `taskChanges`.")
+        return watch
+
+    async def _check_stream(self, caller: Caller, stream: Stream) -> None:
+        try:
+            await self.watch(caller, stream)
+        except BadStream as error:
+            raise invalid("document", f"cannot be followed. {str(error).removesuffix('.')}") from None
+
     def _bind(self, caller: Caller, request: Request, document: Document, turns: Turns) -> Operation:
         context = Context(self._fleet, caller)
+        context.check_stream = self._check_stream
         model = document.executors.get(request.operation_name)
         executor = model.again(context, request.variables or {}) if model else None
         if executor is None:

@@ -28,6 +28,7 @@ class _Series(Collector):
             census.is_complete,
         )
         yield from _of_pools(census)
+        yield from _of_webhooks(census)
         if census.workers:
             yield _of_workers(census)
             yield from _of_capabilities(census)
@@ -58,6 +59,16 @@ def _of_pools(census: Census) -> list[GaugeMetricFamily]:
             total.add_metric(pool, counts.spend.worker_seconds)
             today.add_metric(pool, counts.spend.worker_seconds_today)
     return [states, machines, leases, total, today]
+
+
+def _of_webhooks(census: Census) -> list[GaugeMetricFamily]:
+    """Names are not labels, since any reader may scrape, and sees only its own webhooks."""
+    total = _gauge("webhooks", "Webhooks, paused or not.")
+    failing = _gauge("webhooks_failing", "Webhooks whose last try failed, or that stopped by themselves.")
+    for tenant, counts in census.webhooks.items():
+        total.add_metric([tenant], counts.total)
+        failing.add_metric([tenant], counts.failing)
+    return [total, failing]
 
 
 def _of_workers(census: Census) -> GaugeMetricFamily:

@@ -22,6 +22,7 @@ from muster.gateway.auth.authenticator import RECHECK_SECONDS, Authenticator
 from muster.gateway.auth.first_token import install_first_token
 from muster.gateway.auth.jwts import JwtVerifier
 from muster.gateway.dashboard import pages
+from muster.gateway.execution.operations import Engine
 from muster.gateway.metrics import Metrics
 from muster.gateway.server import embedding, not_serving, probes
 from muster.gateway.server.pool_file import PoolFile
@@ -29,6 +30,7 @@ from muster.gateway.settings.gateway import RecipientSettings, Settings
 from muster.gateway.transport.http import serve_http
 from muster.gateway.transport.service import Service
 from muster.gateway.transport.websocket import serve_websocket
+from muster.gateway.webhooks.delivery import deliver
 from muster.model.errors import SetupError
 from muster.model.tunnels import Address
 from muster.outbound import routes
@@ -130,9 +132,12 @@ class Gateway:
             if settings.first_token_file:
                 await through_outages(partial(install_first_token, fleet.tokens, settings.first_token_file))
             await through_outages(partial(self.pool_file.declare, fleet))
-            duties = await stack.enter_async_context(chores.running(fleet))
+            engine = Engine(fleet)
+            duties = await stack.enter_async_context(chores.running(fleet, partial(deliver, fleet, engine)))
             authenticator = Authenticator(fleet, jwts)
-            self.service = Service(fleet, Metrics(fleet, duties), authenticator, settings.allowed_origins)
+            self.service = Service(
+                fleet, engine, Metrics(fleet, duties), authenticator, settings.allowed_origins
+            )
             stack.push_async_callback(self.service.close)
             self.service.background.start(
                 every(RECHECK_SECONDS, "Checking tokens in use", authenticator.recheck)

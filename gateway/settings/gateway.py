@@ -34,6 +34,7 @@ from muster.gateway.settings.top_level import check_top_level
 from muster.model.errors import SetupError
 from muster.model.limits import Limits
 from muster.model.sections import Section
+from muster.outbound.allowed_hosts import AllowedHosts
 from muster.store.database.postgres.connection import DEFAULT_CONNECTIONS, FEWEST_CONNECTIONS
 
 
@@ -49,6 +50,22 @@ class RecipientSettings(Section):
         if self.url and self.source:
             raise ValueError("`url` and `source` each name a directory. Remove one")
         return self
+
+
+class WebhookSettings(Section):
+    allowed_hosts: Annotated[tuple[str, ...], NoDecode] = ()
+    timeout_ms: PositiveInt = 15_000
+
+    @field_validator("allowed_hosts", mode="before")
+    @classmethod
+    def _split_hosts(cls, value: object) -> object:
+        return value.replace(",", " ").split() if isinstance(value, str) else value
+
+    @field_validator("allowed_hosts")
+    @classmethod
+    def _are_hosts(cls, hosts: tuple[str, ...]) -> tuple[str, ...]:
+        AllowedHosts(hosts)
+        return hosts
 
 
 class Settings(Section, BaseSettings):
@@ -69,6 +86,7 @@ class Settings(Section, BaseSettings):
     port: int = Field(8080, ge=0, le=65_535)
     worker_registry: bool = True
     recipients: RecipientSettings = RecipientSettings()
+    webhooks: WebhookSettings = WebhookSettings()
     jwt: JwtSettings | None = None
     first_token_file: Path | None = None
     print_first_token: bool = True
@@ -175,4 +193,6 @@ class Settings(Section, BaseSettings):
             recipient_poll_seconds=self.recipients.poll_ms / 1000,
             prune_seconds=self.prune_interval_ms / 1000,
             expiry_grace=timedelta(milliseconds=self.expiry_grace_ms),
+            webhook_hosts=AllowedHosts(self.webhooks.allowed_hosts),
+            webhook_seconds=self.webhooks.timeout_ms / 1000,
         )

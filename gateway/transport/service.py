@@ -51,7 +51,12 @@ def caller_left() -> Fault:
 
 class Service:
     def __init__(
-        self, fleet: Fleet, metrics: Metrics, authenticator: Authenticator, allowed_origins: tuple[str, ...]
+        self,
+        fleet: Fleet,
+        engine: Engine,
+        metrics: Metrics,
+        authenticator: Authenticator,
+        allowed_origins: tuple[str, ...],
     ) -> None:
         self.fleet = fleet
         self.limits = fleet.store.limits
@@ -61,7 +66,7 @@ class Service:
         self.cohorts = Cohorts(metrics.count_showing, metrics.live_executions.inc)
         self.background = Background()
         self.is_stopping = False
-        self._engine = Engine(fleet)
+        self._engine = engine
         self._rates = RateLimiter(self.limits)
         self.budgets = Budgets(self.limits)
         self._on_shutdown: set[Callable[[], None]] = set()

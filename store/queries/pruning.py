@@ -30,6 +30,7 @@ from muster.store.tables import (
     tokens,
     updates,
     used_keys,
+    webhooks,
     work,
     workspaces,
 )
@@ -139,7 +140,11 @@ def _rules(log_starts: sa.ColumnElement[datetime]) -> dict[sa.Table, _Rule]:
         tokens: _Rule(
             tokens.c.created_by.is_not(None)
             & ((tokens.c.expires_at < _KEPT_FROM) | (REVOKED_AT < _KEPT_FROM)),
-            (_unless(_made.c.maker_id, tokens.c.id), _unless(schedules.c.token_id, tokens.c.id)),
+            (
+                _unless(_made.c.maker_id, tokens.c.id),
+                _unless(schedules.c.token_id, tokens.c.id),
+                _unless(webhooks.c.token_id, tokens.c.id),
+            ),
         ),
     }
 

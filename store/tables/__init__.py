@@ -8,6 +8,7 @@ from muster.store.tables.queues import backlog_sizes, queue_anchors, task_queues
 from muster.store.tables.registry import definitions, recipients, worker_capabilities, worker_labels, workers
 from muster.store.tables.schedules import schedule_counts, schedules
 from muster.store.tables.spelling import metadata
+from muster.store.tables.webhooks import webhooks
 from muster.store.tables.work import messages, runs, steps, task_labels, updates, work
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "turns",
     "updates",
     "used_keys",
+    "webhooks",
     "work",
     "worker_capabilities",
     "worker_labels",

@@ -14,6 +14,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 from muster.model.content import Content, text_content
+from muster.model.cursors import Cursor
 
 Processor = Callable[[Any], Any]
 
@@ -70,6 +71,18 @@ class Named(sa.TypeDecorator[Any]):
     def result_processor(self, dialect: sa.Dialect, coltype: object) -> Processor:
         members: dict[str | None, Enum | None] = {member.name: member for member in self.enum}
         return (members | {None: None}).__getitem__
+
+
+class AsCursor(Converted):
+    """A position in the change log."""
+
+    cache_ok = True
+
+    def encoder(self) -> Processor:
+        return str
+
+    def decoder(self) -> Processor:
+        return Cursor.parse
 
 
 class AsJson(Converted):

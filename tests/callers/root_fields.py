@@ -76,6 +76,8 @@ async def populate(client, pools):
     for name in ("private-schedule", "private-doomed"):
         task = {"selector": nobody, "body": "private"}
         await client.mutate("putSchedule", name=name, cron="0 0 1 1 *", task=task, paused=True)
+        hook = {"url": "http://127.0.0.1/private", "document": "subscription { changes { cursor } }"}
+        await client.mutate("putWebhook", name=name, **hook, paused=True)
     return {
         "task": submitted["task"]["id"],
         "throttle": "hidden-throttle",
@@ -107,6 +109,7 @@ EVERYTHING = f"""{{
     claim(id: $claim) {{ state expiresAt }}
     task(id: $task) {{ state priority }}
     schedules {{ nodes {{ name paused }} }}
+    webhooks {{ name url paused }}
     throttles {{ name maxRunning }}
     tokens(first: 500) {{ nodes {{ id revokedAt }} }}
     delegation(id: $delegation) {{
@@ -126,6 +129,8 @@ DOOMED = 'name: "private-doomed"'
 RARE_JOB = 'cron: "0 0 29 2 *", task: {selector: {ids: []}, body: 1}'
 # Each use of a case must find the schedule again. It takes DISPATCH, which is therefore tried last.
 PUT_BACK = f"putSchedule(input: {{{DOOMED}, {RARE_JOB}}}) {OUTCOME}"
+IDLE_HOOK = 'url: "http://127.0.0.1/", document: "subscription { changes { cursor } }", paused: true'
+HOOK_BACK = f"putWebhook(input: {{{DOOMED}, {IDLE_HOOK}}}) {OUTCOME}"
 
 QUERIES = {
     "viewer": Case("READ", "{ tenant }"),
@@ -156,6 +161,7 @@ QUERIES = {
     "impact": Case("READ", "(filter: {}) { workers openRuns }", {"workers": 0, "openRuns": 0}),
     "schedule": Case("READ", '(name: "private-schedule") { body }', None),
     "schedules": Case("READ", "{ totalCount nodes { id } }", {"totalCount": 0, "nodes": []}),
+    "webhooks": Case("READ", "{ url }", []),
     "throttles": Case("READ", "{ name }", []),
     "claim": Case("READ", "(id: $claim) { id }", None),
     "delegation": Case("READ", "(id: $delegation) { id }", None),
@@ -226,6 +232,8 @@ MUTATIONS = {
     "putSchedule": Case("DISPATCH MODERATE", f"(input: {{{SCHEDULE}, paused: true}}) {OUTCOME}", NOT_FOUND),
     "triggerSchedule": Case("DISPATCH MODERATE", f"(input: {{{KEY}, {SCHEDULE}}}) {OUTCOME}", NOT_FOUND),
     "deleteSchedule": Case("MODERATE DISPATCH", f"(input: {{{DOOMED}}}) {OUTCOME} {PUT_BACK}", NOT_FOUND),
+    "putWebhook": Case("DISPATCH MODERATE", f"(input: {{{SCHEDULE}, paused: true}}) {OUTCOME}", NOT_FOUND),
+    "deleteWebhook": Case("DISPATCH MODERATE", f"(input: {{{DOOMED}}}) {OUTCOME} {HOOK_BACK}", NOT_FOUND),
     "putThrottle": Case(
         "MODERATE",
         "(input: {name: $throttle}) { throttle { maxRunning } }",

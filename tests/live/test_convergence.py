@@ -10,6 +10,7 @@ from graphql import build_client_schema, get_introspection_query, get_named_type
 
 from tests.support.live import following
 from tests.support.waiting import eventually
+from tests.support.webhooks import IDLE, allowing
 
 NAMES = [f"w{number}" for number in range(8)]
 LEAST_ROUNDS, MOST_ROUNDS = 3, 30
@@ -27,7 +28,7 @@ QUERIES = [
     "{ workerStats { total canBid refusals { reason count } } }",
     "{ pool { state refusing queue { totalCount nodes { id queuePosition } } } }",
     "{ delegations(filter: {states: [STARTING, ACTIVE]}) { nodes { id state pendingMessage { body } } } }",
-    "{ throttles { name maxRunning } schedules { nodes { name lastTask { id } } } }",
+    "{ throttles { name maxRunning } schedules { nodes { name lastTask { id } } } webhooks { name url } }",
     '{ cursor tokens { nodes { id revokedAt } } recipient(ref: "desk") { current } }',
 ]
 
@@ -106,6 +107,8 @@ class Writes:
             "putSchedule": {"name": choose("ab"), "cron": "0 0 29 2 *", "overlap": "ALLOW", "task": task},
             "triggerSchedule": key | {"name": choose("ab")},
             "deleteSchedule": {"name": choose("ab")},
+            "putWebhook": {"name": choose("ab"), "url": f"http://127.0.0.1/{self.fence}"} | IDLE,
+            "deleteWebhook": {"name": choose("ab")},
             "createToken": {"principal": "reader", "scopes": ["READ"]},
             "createWorkerToken": {"workerId": name},
             "revokeToken": recent("token"),
@@ -149,7 +152,7 @@ def mutation_fields(schema, made):
 
 async def test_live_queries_end_equal_to_fresh_ones_and_never_repeat(embed_gateway, database):
     pools = {name: {"worker_pool": {"driver": "fake", "min": 1, "max": 1}} for name in ("default", "spare")}
-    here, there = [await embed_gateway(database, settings={"pools": pools}) for _ in range(2)]
+    here, there = [await embed_gateway(database, settings={"pools": pools} | allowing()) for _ in range(2)]
     owner, rival = [await here.tenant("default").client(name) for name in ("owner", "rival")]
     clients = [owner, owner.via(there)]
     random = Random(1)

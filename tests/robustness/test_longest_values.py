@@ -11,13 +11,14 @@ from tests.support.long_text import long_text
 from tests.support.schedules import JOB, create, trigger
 from tests.support.tasks import able, submit, until_task
 from tests.support.waiting import eventually
+from tests.support.webhooks import IDLE, allowing
 from tests.support.workers import listed, read, register
 
 TENANT, PRINCIPAL, POOL, WORKER, CAPABILITY = map(long_text, ["tenant", "who", "pool", "worker", "can"])
 TEXT = long_text("text", 1_024)
 # A label's key and value share 512 bytes.
 LABELS = [{"key": long_text("key", 64), "value": long_text("value", 64)}]
-SETTINGS = {"pools": {POOL: {"tenant": TENANT, "worker_pool": {"driver": "fake", "max": 4}}}}
+SETTINGS = {"pools": {POOL: {"tenant": TENANT, "worker_pool": {"driver": "fake", "max": 4}}}} | allowing()
 SELECTORS = {
     "id": {"ids": [long_text("other")]},
     "ids": {"ids": [long_text("other"), long_text("third")]},
@@ -150,6 +151,7 @@ async def test_every_index_has_room_for_the_longest_value_of_each_of_its_columns
     for selector in SELECTORS.values():
         await submit(client, selector=selector)
     await use_flow_control(desk)
+    await do(client, "putWebhook", "secret", name=long_text("webhook"), url="http://127.0.0.1/", **IDLE)
 
     async with sql_transaction(database) as connection:
         sizes = await connection.run_sync(entry_sizes)

@@ -28,6 +28,7 @@ SHARED_INPUT_TYPES = {
     "cancelTasks": "TasksInput",
     "retryTasks": "TasksInput",
     "deleteSchedule": "NameInput",
+    "deleteWebhook": "NameInput",
     "drainPool": "PoolInput",
     "resumePool": "PoolInput",
 }

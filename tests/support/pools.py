@@ -19,7 +19,9 @@ from tests.support.waiting import eventually
 
 DRIVER_ENV = {"PYTHONPATH": Path(__file__).parents[2]}
 GRACE_SECONDS = 1.5
-GATEWAY_SETTINGS = {"gateway": {"expiry_grace_ms": int(GRACE_SECONDS * 1000)}}
+GATEWAY_SETTINGS = {
+    "gateway": {"expiry_grace_ms": int(GRACE_SECONDS * 1000), "webhooks": {"allowed_hosts": ["127.0.0.1"]}}
+}
 HOUR_MS = 3_600_000
 
 LEASE_FIELDS = """

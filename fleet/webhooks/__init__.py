@@ -1,0 +1,1 @@
+"""Webhooks: putting them, and storing how far each has got. The gateway makes the calls."""

@@ -1,0 +1,1 @@
+"""Delivers webhooks, while this gateway is on duty."""

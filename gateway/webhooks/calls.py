@@ -1,0 +1,73 @@
+"""Signs and posts batches, within a budget for the memory and the connections that calls hold."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from datetime import datetime
+
+import standardwebhooks
+
+from muster.model.shares import Shares
+from muster.model.webhooks import Webhook
+from muster.outbound.allowed_hosts import AllowedHosts, parse_url
+from muster.outbound.posting import Poster, PostFailed
+
+BATCH_BYTES = 64 * 1024
+"""Web frameworks take a body of this size by default."""
+
+# A call counts as at least this much, so these budgets are also 2,048 and 512 connections.
+_CALL_BYTES = 64 * 1024
+_WORKING_BYTES = 128 * 1024 * 1024
+_FAILING_BYTES = 32 * 1024 * 1024
+_TURN_SECONDS = 0.1
+
+
+class Calls:
+    """Failing webhooks have a budget of their own, and each budget keeps a reserve for other tenants."""
+
+    def __init__(self, hosts: AllowedHosts, seconds: float) -> None:
+        self._hosts = hosts
+        self._poster = Poster(seconds)
+        self._working, self._failing = Shares(_WORKING_BYTES), Shares(_FAILING_BYTES)
+
+    @asynccontextmanager
+    async def room(self, tenant: str, webhook: Webhook) -> AsyncIterator[Callable[[bytes], None]]:
+        """Surrounds making a batch and posting it. What it yields is told of the body."""
+        shares, held = self._failing if webhook.failing_since else self._working, _CALL_BYTES
+
+        def hold(body: bytes) -> None:
+            nonlocal held
+            more = max(len(body) - held, 0)
+            shares.take(tenant, more)
+            held += more
+
+        while not shares.has_room(tenant, held):  # noqa: ASYNC110
+            await asyncio.sleep(_TURN_SECONDS)
+        shares.take(tenant, held)
+        try:
+            yield hold
+        finally:
+            shares.give_back(tenant, held)
+
+    async def post(self, tenant: str, webhook: Webhook, body: bytes, now: datetime) -> None:
+        """Raises `PostFailed` unless the receiver has taken the webhook's pending batch."""
+        url = parse_url(webhook.url)
+        if url is None or not self._hosts.allows(url):
+            raise PostFailed("Its host is not in the gateway's setting webhooks.allowed_hosts.")
+        payer = tenant, webhook.failing_since is None
+        status = await self._poster.post(url, _headers(webhook, body, now), body, payer)
+        if not 200 <= status < 300:
+            note = ", and redirects are not followed" if 300 <= status < 400 else ""
+            raise PostFailed(f"The receiver answered {status}{note}.")
+
+
+def _headers(webhook: Webhook, body: bytes, now: datetime) -> dict[str, str]:
+    assert webhook.batch_id is not None
+    signers = [standardwebhooks.Webhook(secret.value) for secret in webhook.secrets_at(now)]
+    return {
+        "Content-Type": "application/json",
+        "User-Agent": "Muster",
+        "webhook-id": webhook.batch_id,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": " ".join(signer.sign(webhook.batch_id, now, body) for signer in signers),
+    }

@@ -1,0 +1,69 @@
+"""The chore that keeps a sender running for each webhook that is not paused."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import NoReturn
+
+from muster.fleet.background.duties import Duty
+from muster.fleet.background.loops import Background, surviving, wait_at_most
+from muster.fleet.fleet import Fleet
+from muster.fleet.webhooks import progress
+from muster.gateway.execution.operations import Engine
+from muster.gateway.webhooks.calls import Calls
+from muster.gateway.webhooks.sender import Sender
+
+_REST_SECONDS = 0.05
+_OUTAGE_SECONDS = 1
+
+
+@dataclass
+class _Running:
+    sender: Sender
+    task: asyncio.Task[None]
+    revision: str | None = None
+
+
+async def deliver(fleet: Fleet, engine: Engine, duty: Duty) -> None:
+    await _Delivery(fleet, engine).run(duty)
+
+
+class _Delivery:
+    def __init__(self, fleet: Fleet, engine: Engine) -> None:
+        self._fleet = fleet
+        self._engine = engine
+        self._calls = Calls(fleet.policy.webhook_hosts, fleet.policy.webhook_seconds)
+        self._background = Background()
+        self._running: dict[str, dict[str, _Running]] = {}
+        """By tenant, and then by name."""
+        self._unattended: set[str] = set()
+        """A tenant stays here through an outage, which may hide that its commit went through."""
+
+    async def run(self, duty: Duty) -> NoReturn:
+        changed = self._fleet.webhooks_changed
+        self._unattended.update(await progress.tenants_to_attend(duty, all_active=True))
+        try:
+            while True:
+                await duty.for_each(list(self._unattended), self._attend)
+                await asyncio.sleep(_REST_SECONDS)
+                await wait_at_most(_OUTAGE_SECONDS if self._unattended else None, changed)
+                changed.clear()
+                with surviving("Finding the webhooks that have changed"):
+                    self._unattended.update(await progress.tenants_to_attend(duty, all_active=False))
+        finally:
+            await self._background.close()
+
+    async def _attend(self, duty: Duty, tenant: str) -> None:
+        revisions = await duty.write_or_leave(tenant, progress.attend)
+        if revisions is None:
+            return
+        known = self._running.get(tenant, {})
+        running = {name: each for name, each in known.items() if not each.task.done()}
+        for name in revisions.keys() - running.keys():
+            sender = Sender(self._fleet, self._engine, self._calls, progress.Progress(duty, tenant, name))
+            running[name] = _Running(sender, self._background.start(sender.run()), revisions[name])
+        for name, each in running.items():
+            if each.revision != revisions.get(name):
+                each.revision = revisions.get(name)
+                each.sender.wake()
+        self._running[tenant] = running
+        self._unattended.discard(tenant)
