@@ -43,6 +43,9 @@ _SEND = f"""mutation ($input: SendTaskMessageInput!) {{
     sendTaskMessage(input: $input) {{ task {TASK} {ERROR} }}
 }}"""
 _CANCEL = f"mutation ($input: CancelTaskInput!) {{ cancelTask(input: $input) {{ task {TASK} {ERROR} }} }}"
+_CREATE_TOKEN = f"""mutation ($input: CreateTaskTokenInput!) {{
+    createTaskToken(input: $input) {{ secret {ERROR} }}
+}}"""
 
 
 @dataclass(frozen=True)
@@ -113,6 +116,11 @@ class Task(TaskRecord):
         async with aclosing(updates.read(self._tasks.connection, self.id, follow=True)) as changes:
             async for change in changes:
                 yield change["update"]
+
+    async def create_token(self, *, expires_in: int | None = None) -> str:
+        """A token with which an end user follows this task alone. It lasts an hour, or so many seconds."""
+        fields = {"taskId": self.id, "expiresInSeconds": inputs.seconds("expires_in", expires_in)}
+        return str((await self._tasks.connection.write(_CREATE_TOKEN, inputs.without_none(fields)))["secret"])
 
     async def waiting_on(self) -> Wait | None:
         """Why it waits now. None unless it is queued."""

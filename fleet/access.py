@@ -6,6 +6,7 @@ from functools import partial
 from muster.fleet import tokens
 from muster.fleet.fleet import Fleet
 from muster.fleet.tokens import Issued
+from muster.fleet.work.read import WorkReader
 from muster.fleet.workers import recording
 from muster.model import permissions
 from muster.model.callers import Caller, Scope, Token, granted
@@ -47,22 +48,28 @@ async def create_worker_token(fleet: Fleet, caller: Caller, worker_id: str, seco
             raise refusal(ErrorCode.PERMISSION_DENIED, "A worker with no owner can have no token.")
         if await queries.count_active(tx, worker_id) >= fleet.limits.worker_tokens:
             raise fleet.limits.exceeded("worker_tokens", "The number of this worker's active tokens")
-        expires_at, maker_id = _after(tx, seconds), None
-        if not permissions.manages_access(caller):
-            # The new token ends with the caller's. Otherwise the caller could use it to outlast its own.
-            expires_at = min(filter(None, (expires_at, caller.expires_at)), default=None)
-            maker_id = caller.token_id
-        return tokens.issue(
-            tx,
-            caller.principal,
-            (),
-            expires_at,
-            worker_id=worker_id,
-            created_by=caller.principal,
-            maker_id=maker_id,
-        )
+        return await _issue_confined(tx, caller, seconds, worker_id=worker_id)
 
     return (await fleet.store.write(caller, create, [(WORKERS, worker_id)])).value
+
+
+async def create_task_token(fleet: Fleet, caller: Caller, task_id: str, seconds: int) -> Issued:
+    limits = fleet.limits
+    limits.check_id("taskId", task_id)
+    check_at_least("expiresInSeconds", seconds, 1)
+    reader = WorkReader(fleet, caller)
+    task = await reader.task(task_id)
+    if task is None and not caller.is_confined:
+        raise not_found("task")
+    if task is None or not await reader.sees_content_of(task):
+        raise refusal(ErrorCode.PERMISSION_DENIED, "Only those who may read a task's body make its tokens.")
+
+    async def create(tx: Transaction) -> Issued:
+        if await queries.count_for_task(tx, task_id) >= limits.task_tokens:
+            raise limits.exceeded("task_tokens", "The number of this task's active tokens")
+        return await _issue_confined(tx, caller, seconds, task_id=task_id)
+
+    return (await fleet.store.write(caller, create)).value
 
 
 async def revoke_token(fleet: Fleet, caller: Caller, token_id: str) -> Token:
@@ -83,6 +90,25 @@ async def list_tokens(fleet: Fleet, caller: Caller, first: int, after: str | Non
     found = await fleet.store.scan(caller.tenant, queries.page, owner, start, first + 1)
     count = partial(fleet.store.scan, caller.tenant, queries.count, owner)
     return Page(found[:first], len(found) > first, bool(start), None, count)
+
+
+async def _issue_confined(tx: Transaction, caller: Caller, seconds: int | None, **to: str) -> Issued:
+    expires_at, maker_id = _after(tx, seconds), None
+    if not permissions.manages_access(caller):
+        # The new token ends with the caller's. Otherwise the caller could use it to outlast its own.
+        expires_at = min(filter(None, (expires_at, caller.expires_at)), default=None)
+        maker_id = await _maker_id(tx, caller)
+    ties = {"created_by": caller.principal, "maker_id": maker_id, **to}
+    return tokens.issue(tx, caller.principal, (), expires_at, **ties)
+
+
+async def _maker_id(tx: Transaction, caller: Caller) -> str | None:
+    """A run's token is deleted when its run ends, so the token that began the run stands for it."""
+    if caller.run_id is None or caller.token_id is None:
+        return caller.token_id
+    if of_run := await tx.get(TOKENS, caller.token_id):
+        return of_run.maker_id
+    raise refusal(ErrorCode.PERMISSION_DENIED, "This token's run has ended.")
 
 
 def _after(tx: Transaction, seconds: int | None) -> datetime | None:

@@ -112,7 +112,7 @@ def issue(
     secret: str | None = None,
     **ties: str | None,
 ) -> Issued:
-    """`ties` are those of `Token`'s fields that name a lease, a worker, or who made it."""
+    """`ties` are those of `Token`'s fields that name what it is confined to, or who made it."""
     secret = secret or new_secret()
     token = Token(
         f"tok_{ULID()}", tx.tenant, principal, scopes, _digest(secret), tx.now, expires_at, None, **ties

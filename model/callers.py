@@ -42,17 +42,24 @@ class Caller:
     """Set for a run's own token, with that run's work under both its ids."""
     delegation_id: str | None = None
     work_id: str | None = None
+    task_id: str | None = None
+    """Set for a task token, with which an end user follows that task."""
 
     @property
     def is_confined(self) -> bool:
         """Whether what it was made for decides what it may do, and not its principal."""
-        return bool(self.lease_id or self.worker_id or self.run_id)
+        return bool(self.lease_id or self.worker_id or self.run_id or self.task_id)
 
     @property
     def key_space(self) -> str:
         """Whose idempotency keys and rate of requests it uses. Workers that share an owner must not clash."""
-        within = self.worker_id or self.delegation_id
+        within = self.worker_id or self.delegation_id or self.task_id
         return f"{self.principal}\0{within}" if within else self.principal
+
+    @property
+    def share(self) -> str:
+        """Whose share of a gateway it uses. End users have their own, so as not to slow their tenant."""
+        return f"{self.tenant}\0end users" if self.task_id else self.tenant
 
     def require(self, *any_of: Scope) -> None:
         for scope in any_of:
@@ -86,6 +93,7 @@ class Token:
     run_id: str | None = None
     delegation_id: str | None = None
     work_id: str | None = None
+    task_id: str | None = None
 
     @property
     def caller(self) -> Caller:
@@ -100,6 +108,7 @@ class Token:
             self.run_id,
             self.delegation_id,
             self.work_id,
+            self.task_id,
         )
 
     def state(self, now: datetime) -> str:

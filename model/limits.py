@@ -61,6 +61,9 @@ class Limits(Section):
     selector_bytes: PositiveInt = 32 * 1024
     tenant_tokens: PositiveInt = 10_000
     worker_tokens: PositiveInt = 100
+    task_tokens: PositiveInt = 1_000
+    task_token_requests_per_second: PositiveInt = 100
+    task_token_streams: PositiveInt = 200
     pool_queue: PositiveInt = 1_000
     pending_bytes: PositiveInt = 256 * 1024 * 1024
     document_bytes: PositiveInt = 128 * 1024 * 1024

@@ -115,7 +115,7 @@ def reaches_task(caller: Caller, task: Work, own_worker: Worker | None) -> bool:
     """For a confined token. Reaching a task shows none of its content."""
     if own_worker:
         return task.worker_id == own_worker.id or task.selector.admits(own_worker)
-    return is_of_its_run(caller, task)
+    return caller.task_id == task.id or is_of_its_run(caller, task)
 
 
 def reaches_delegation(caller: Caller, work: Work) -> bool:
@@ -126,7 +126,7 @@ def reaches_delegation(caller: Caller, work: Work) -> bool:
 def oversees(caller: Caller, work: Work) -> bool:
     """Sees its content, whichever worker has it."""
     if caller.is_confined:
-        return is_of_its_run(caller, work)
+        return caller.task_id == work.id or is_of_its_run(caller, work)
     return (work.parent_id is None and caller.principal == work.submitter) or _moderates(caller)
 
 
@@ -145,6 +145,11 @@ def may_see_question(caller: Caller, task: Work, own_worker: Worker) -> bool:
     is_on_offer = task.line is not None and task.reserved_until is None
     may_take = may_run_as(caller, own_worker) and own_worker.status is WorkerStatus.ACTIVE
     return bool(task.choices) and is_on_offer and may_take and task.selector.admits(own_worker)
+
+
+def may_see_failure(caller: Caller) -> bool:
+    """A failure's result quotes an exception or a command's errors, which are not for end users."""
+    return caller.task_id is None
 
 
 def may_see_content_of(caller: Caller, run: Run, claim: Claim | None) -> bool:
@@ -185,8 +190,10 @@ def manages_access(caller: Caller) -> bool:
 
 
 def may_revoke(caller: Caller, token: Token) -> bool:
-    is_of_own_worker = token.worker_id is not None and token.principal == caller.principal
-    return token.lease_id is None and token.run_id is None and (manages_access(caller) or is_of_own_worker)
+    if token.lease_id or token.run_id:
+        return False
+    needs_no_manager = token.task_id or (token.worker_id and Scope.WRITE in caller.scopes)
+    return manages_access(caller) or (bool(needs_no_manager) and token.principal == caller.principal)
 
 
 def _has_charge(caller: Caller, starter: str, of_parent: Worker) -> bool:

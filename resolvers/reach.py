@@ -1,4 +1,4 @@
-"""All that the token of a lease, a worker or a run may select. Any other field is closed to it.
+"""All that the token of a lease, a worker, a run or a task may select. Any other field is closed to it.
 
 Each entry is a view of an object: its open fields and, after a colon, the view in which a field's own object
 is seen. Root fields check that the object is the token's own, and no view leads away from what is its own.
@@ -20,6 +20,7 @@ _VIEWS = {
     "worker.mutation": """
         reportWorkerReadiness:workerPayload releaseLease:leasePayload
         beginRun:runPayload continueRun:runPayload settleRun:runPayload saveStep:stepPayload
+        createTaskToken:tokenPayload
     """,
     "worker.subscription": "live:worker.query",
     "run.query": "viewer:viewer node:run lease:lease delegation:delegation task:task",
@@ -27,11 +28,23 @@ _VIEWS = {
         continueRun:runPayload settleRun:runPayload saveStep:stepPayload releaseLease:leasePayload
         startDelegation:receipt followUpDelegation:receipt cancelMessage:receipt stopDelegation:receipt
         submitTask:taskPayload submitTasks:taskPayload updateTask:taskPayload cancelTask:taskPayload
-        sendTaskMessage:taskPayload
+        sendTaskMessage:taskPayload createTaskToken:tokenPayload
     """,
     "run.subscription": "live:run.query",
-    # Any may see these.
-    "viewer": "tenant principal scopes workerId expiresAt",
+    "task.query": "viewer:endUser task:followed",
+    "task.mutation": "",
+    "task.subscription": "live:task.query taskChanges:followedBatch",
+    # An end user learns nothing of workers, other tasks or the tenant.
+    "endUser": "taskId expiresAt",
+    "followed": """
+        id state endReason progress result createdAt startedAt endedAt
+        waitingOn:followedWait history:followedChange
+    """,
+    "followedWait": "reason since until",
+    "followedBatch": "cursor changes:followedChange",
+    "followedChange": "cursor at taskId taskAction taskState cause update task:followed",
+    # All the others may see these.
+    "viewer": "tenant principal scopes workerId taskId expiresAt",
     "error": """
         code message field currentVersion currentFence reason retryAfterMs
         refusals:refusalCount eligibility:eligibility
@@ -98,6 +111,8 @@ _VIEWS = {
         fairnessKey throttles:throttleUse workspace choices traceContext
         delegation:named parent:named parentTask:named
     """,
+    "tokenPayload": "secret token:taskToken error:error",
+    "taskToken": "id taskId createdAt expiresAt",
     "throttleUse": "name key",
     "retry": "maxAttempts backoffMs maxBackoffMs",
     "escalation": "afterSeconds selector:selector priority",
@@ -125,4 +140,6 @@ def kind_of_token(caller: Caller) -> str | None:
     """None for a caller whose scopes decide."""
     if not caller.is_confined:
         return None
+    if caller.task_id:
+        return "task"
     return "lease" if caller.lease_id else "worker" if caller.worker_id else "run"

@@ -14,7 +14,7 @@ from muster.resolvers.schedules import ScheduleMutation, ScheduleQuery
 from muster.resolvers.subjects import SubjectMutation, SubjectQuery
 from muster.resolvers.tasks import TaskMutation, TaskQuery, TaskSubscription
 from muster.resolvers.throttles import ThrottleMutation, ThrottleQuery
-from muster.resolvers.tokens import TokenMutation, TokenQuery, WorkerTokenMutation
+from muster.resolvers.tokens import ConfinedTokenMutation, TokenMutation, TokenQuery
 from muster.resolvers.webhooks import WebhookMutation, WebhookQuery
 from muster.resolvers.workers import WorkerMutation, WorkerQuery, WorkerSubscription
 from muster.schema.dispatch.changes import ClaimChanged, DelegationChanged
@@ -58,7 +58,7 @@ _REGISTRY = _Part(
         SubjectMutation,
         ClaimMutation,
         DelegationMutation,
-        WorkerTokenMutation,
+        ConfinedTokenMutation,
         TaskMutation,
         ScheduleMutation,
         ThrottleMutation,

@@ -162,14 +162,16 @@ class TaskMutation:
 
 @strawberry.type
 class TaskSubscription:
-    @stream(TaskBatch, "Every change of a task, in commit order.")
+    @stream(TaskBatch, "Every change of a task, in commit order. A task token gets those of its own.")
     async def task_changes(
         self,
         info: Info,
         after: ResumeAfter = None,
         task_ids: Annotated[list[strawberry.ID] | None, argument("Only these tasks.")] = None,
     ) -> Watch:
-        context = allowed(info, Scope.READ)
-        return await context.fleet.feed.watch(
-            context.tenant, after, ChangeFilter((Topic.TASK,), as_set(task_ids))
-        )
+        context, ids = info.context, as_set(task_ids)
+        if (own := context.caller.task_id) and ids in (None, {own}):
+            ids = frozenset({own})
+        else:
+            context.caller.require(Scope.READ)
+        return await context.fleet.feed.watch(context.tenant, after, ChangeFilter((Topic.TASK,), ids))

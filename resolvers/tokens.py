@@ -7,7 +7,7 @@ import strawberry
 from muster.fleet import access
 from muster.model.callers import Scope, Token
 from muster.model.paging import Page
-from muster.resolvers.context import Info, allowed
+from muster.resolvers.context import Info, allowed, allowed_or_confined
 from muster.resolvers.fields import refusable
 from muster.schema import tokens as types
 from muster.schema.common import After, First
@@ -15,6 +15,7 @@ from muster.schema.declaring import PERSONAL, SCAN, argument, resolved
 from muster.schema.tokens import TokenPayload
 
 _WHOSE = "Needs MANAGE_ACCESS, or WRITE for the tokens of the caller's workers."
+_OWN_TASK_TOKENS = "For a task token that the caller made, DISPATCH will also do."
 
 
 @strawberry.type
@@ -37,16 +38,16 @@ class TokenMutation:
         )
         return TokenPayload(token=token, secret=secret)
 
-    @refusable(TokenPayload, f"Ends a token on every gateway within 5 seconds. {_WHOSE}")
+    @refusable(TokenPayload, f"Ends a token on every gateway within 5 seconds. {_WHOSE} {_OWN_TASK_TOKENS}")
     async def revoke_token(
         self, info: Info, input: Annotated[types.RevokeTokenInput, argument("The token.")]
     ) -> TokenPayload:
-        context = allowed(info, Scope.MANAGE_ACCESS, Scope.WRITE)
+        context = allowed(info, Scope.MANAGE_ACCESS, Scope.WRITE, Scope.DISPATCH)
         return TokenPayload(token=await access.revoke_token(context.fleet, context.caller, input.id))
 
 
 @strawberry.type
-class WorkerTokenMutation:
+class ConfinedTokenMutation:
     @refusable(TokenPayload, "Makes a token that reads, reports and runs as one worker alone. Needs WRITE.")
     async def create_worker_token(
         self, info: Info, input: Annotated[types.CreateWorkerTokenInput, argument("The worker.")]
@@ -54,5 +55,15 @@ class WorkerTokenMutation:
         context = allowed(info, Scope.WRITE)
         secret, token = await access.create_worker_token(
             context.fleet, context.caller, input.worker_id, input.expires_in_seconds
+        )
+        return TokenPayload(token=token, secret=secret)
+
+    @refusable(TokenPayload, "Makes a token for an end user, which only follows one task.")
+    async def create_task_token(
+        self, info: Info, input: Annotated[types.CreateTaskTokenInput, argument("The task.")]
+    ) -> TokenPayload:
+        context = allowed_or_confined(info, Scope.READ)
+        secret, token = await access.create_task_token(
+            context.fleet, context.caller, input.task_id, input.expires_in_seconds
         )
         return TokenPayload(token=token, secret=secret)

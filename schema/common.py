@@ -26,6 +26,7 @@ class Viewer:
     principal: str = about("The name under which the caller acts and owns things.")
     scopes: list[callers.Scope] = about("What the caller may do.")
     worker_id: strawberry.ID | None = about("Set where the token is good for this worker alone.")
+    task_id: strawberry.ID | None = about("Set where the token only follows this task.")
     expires_at: datetime | None = about("When the token ends by itself. Null: never.")
 
 

@@ -6,16 +6,19 @@ import strawberry
 
 from muster.model import callers, paging
 from muster.schema.common import UnloggedConnection
-from muster.schema.declaring import about, shows
+from muster.schema.declaring import about, defaulting, shows
 from muster.schema.payloads import Payload, outcome
+
+_LIFE = "Its life. It also ends with the caller's, unless that has MANAGE_ACCESS."
 
 
 @shows(callers.Token, "One of Muster's own bearer tokens, without its secret.")
 class Token:
     id: strawberry.ID = about("For `revokeToken`.")
     principal: str = about("The name under which its holder acts and owns things.")
-    scopes: list[callers.Scope] = about("What it may do. A worker's token has none.")
+    scopes: list[callers.Scope] = about("What it may do. A worker's or task's token has none.")
     worker_id: strawberry.ID | None = about("Set where it is good for this worker alone.")
+    task_id: strawberry.ID | None = about("Set where it only follows this task.")
     created_by: str | None = about("The principal that made it. Null where it was made on the database.")
     created_at: datetime = about("When it was made.")
     expires_at: datetime | None = about("When it ends by itself. Null: never.")
@@ -46,9 +49,13 @@ class CreateTokenInput:
 @strawberry.input(description="A token to make for one worker.")
 class CreateWorkerTokenInput:
     worker_id: strawberry.ID = about("A worker that the caller owns.")
-    expires_in_seconds: int | None = about(
-        "Its life. It also ends with the caller's, unless that has MANAGE_ACCESS."
-    )
+    expires_in_seconds: int | None = about(_LIFE)
+
+
+@strawberry.input(description="A token to make for one task.")
+class CreateTaskTokenInput:
+    task_id: strawberry.ID = about("A task whose body the caller may read.")
+    expires_in_seconds: int = defaulting(3600, _LIFE)
 
 
 @strawberry.input(description="A token to revoke.")

@@ -25,6 +25,7 @@ Url = Annotated[
 ]
 
 _DEFAULT_SCOPES = (Scope.READ, Scope.WRITE, Scope.DISPATCH)
+_OF_PRINCIPALS = ("principal", "scope", "tenant")
 
 
 @app.command()
@@ -40,6 +41,10 @@ def create(
             metavar="ID", help="In place of --principal: good for this worker alone. Asks a gateway."
         ),
     ] = None,
+    task: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="In place of --principal: only follows this task. Asks a gateway."),
+    ] = None,
     tenant: Annotated[str, typer.Option(help="The tenant whose data it opens.")] = DEFAULT_TENANT,
     scope: Annotated[
         list[Scope] | None,
@@ -48,7 +53,10 @@ def create(
     expires: Annotated[
         timedelta | None,
         typer.Option(
-            parser=parse_lifetime, metavar="DURATION", help="Such as 90m or 30d.", show_default="never"
+            parser=parse_lifetime,
+            metavar="DURATION",
+            help="Such as 90m or 30d.",
+            show_default="never, or with --task 1h",
         ),
     ] = None,
     url: Url = None,
@@ -58,11 +66,13 @@ def create(
     """Create a token and print it. It cannot be shown again."""
     scopes = scope or _DEFAULT_SCOPES
     if worker is not None:
-        refuse_options(
-            context, "--worker makes a token for that worker alone", "principal", "scope", "tenant"
-        )
+        refuse_options(context, "--worker makes a token for that worker alone", "task", *_OF_PRINCIPALS)
         refuse_options(context, "--worker asks a gateway", "config", "database")
-        secret = ApiTokens(url).create_for_worker(worker, expires)
+        secret = ApiTokens(url).create_confined("worker", worker, expires)
+    elif task is not None:
+        refuse_options(context, "--task makes a token for that task alone", *_OF_PRINCIPALS)
+        refuse_options(context, "--task asks a gateway", "config", "database")
+        secret = ApiTokens(url).create_confined("task", task, expires or timedelta(hours=1))
     elif principal is None:
         context.fail("Missing option '--principal'. For a worker's token, give --worker.")
     elif url is not None:

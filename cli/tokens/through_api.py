@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import Literal
 
 from muster.cli.durations import LARGEST_INT
 from muster.cli.output import print_notice
@@ -29,10 +30,12 @@ class ApiTokens:
         fields = {"principal": principal, "scopes": scopes, "expiresInSeconds": _seconds(lifetime)}
         return str(self._mutate("createToken", "CreateTokenInput", fields)["secret"])
 
-    def create_for_worker(self, worker_id: str, lifetime: timedelta | None) -> str:
-        fields = {"workerId": worker_id, "expiresInSeconds": _seconds(lifetime)}
+    def create_confined(
+        self, kind: Literal["worker", "task"], its_id: str, lifetime: timedelta | None
+    ) -> str:
+        fields = {f"{kind}Id": its_id, "expiresInSeconds": _seconds(lifetime)}
         own_scopes = asyncio.run(self._read_own_scopes())
-        payload = self._mutate("createWorkerToken", "CreateWorkerTokenInput", fields)
+        payload = self._mutate(f"create{kind.title()}Token", f"Create{kind.title()}TokenInput", fields)
         if end := _early_end(payload["token"], lifetime):
             print_notice(f"This token expires at {end}, sooner than asked, because MUSTER_TOKEN does.")
         if Scope.MANAGE_ACCESS not in own_scopes:

@@ -40,6 +40,7 @@ class _Work(_Record):
 class SyncTask(_Work, TaskRecord):
     send = blocking(Task.send, lambda task, block: _sync_task(task, block))  # noqa: PLW0108  Defined below.
     updates = iterating(Task.updates, same)
+    create_token = blocking(Task.create_token, same)
     waiting_on = blocking(Task.waiting_on, same)
 
 

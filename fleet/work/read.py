@@ -237,7 +237,8 @@ class WorkReader:
         return worker is not None and permissions.may_see_question(self.caller, task, worker)
 
     async def task_result(self, task: Work) -> object:
-        has_result = task.state in (WorkState.COMPLETED, WorkState.FAILED)
+        shows_failure = task.state is WorkState.FAILED and permissions.may_see_failure(self.caller)
+        has_result = task.state is WorkState.COMPLETED or shows_failure
         run = await self.run(task.run_id) if task.run_id and has_result else None
         return run and await self.result(run)
 

@@ -7,6 +7,9 @@ from muster.model.callers import Caller
 from muster.model.errors import Fault, FaultCode
 from muster.model.limits import Limits
 
+_OF_PRINCIPALS = ("requests_per_second", "This principal's rate of requests")
+_OF_TASK_TOKENS = ("task_token_requests_per_second", "The rate of requests by this task's tokens")
+
 
 class RateLimited(Fault):
     """Unlike other limits, this one passes by itself."""
@@ -27,6 +30,6 @@ class RateLimiter:
             self._counts.clear()
         key = (caller.tenant, caller.key_space)
         self._counts[key] += 1
-        if self._counts[key] > self._limits.requests_per_second:
-            message = self._limits.describe("requests_per_second", "This principal's rate of requests")
-            raise RateLimited(FaultCode.LIMIT_EXCEEDED, message)
+        limit, what = _OF_TASK_TOKENS if caller.task_id else _OF_PRINCIPALS
+        if self._counts[key] > getattr(self._limits, limit):
+            raise RateLimited(FaultCode.LIMIT_EXCEEDED, self._limits.describe(limit, what))

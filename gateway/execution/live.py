@@ -140,7 +140,7 @@ class LiveQueries:
     @contextmanager
     def _in_cohort(self, member: _Member, operation: Operation, moves: Moves) -> Iterator[None]:
         key = (operation.likeness, moves.interval_seconds)
-        pacer = self._pacers.setdefault(moves.tenant, Pacer())
+        pacer = self._pacers.setdefault(operation.share, Pacer())
         if key not in self._cohorts:
             cohort = _Cohort(operation, moves, pacer, self._on_execution)
             self._cohorts[key] = cohort, self._background.start(cohort.serve())

@@ -95,6 +95,10 @@ class Operation:
         self._new_meter = new_meter
 
     @property
+    def share(self) -> str:
+        return self._context.caller.share
+
+    @property
     def variables(self) -> dict[str, object]:
         """As they were sent."""
         sources = self._executor.variable_values.sources
@@ -184,6 +188,7 @@ class Operation:
             caller.lease_id,
             caller.worker_id,
             caller.run_id,
+            caller.task_id,
             caller.principal if self.document.is_personal else None,
             self.document.shape(executor.operation, executor.variable_values.coerced),
         )
@@ -230,7 +235,7 @@ class Engine:
         self._large_answers = asyncio.Semaphore(_LARGE_ANSWERS_AT_ONCE)
 
     async def prepare(self, caller: Caller, request: Request, watching: Parking = unattended) -> Operation:
-        turns = self.rota.of(caller.tenant)
+        turns = self.rota.of(caller.share)
         document = await self._documents.get(request.query, turns.parsing(watching))
         await turns.take(_STEPS_PER_REQUEST + document.fields // 4 + request.size // BYTES_PER_STEP)
         try:

@@ -1,9 +1,10 @@
 """The memory and the sockets that requests hold, shared between tenants."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from muster.gateway.execution.documents import Document
+from muster.model.callers import Caller
 from muster.model.errors import Fault, FaultCode
 from muster.model.limits import Limits
 from muster.model.shares import Shares
@@ -30,47 +31,64 @@ class Budgets:
         self.subscriptions = Shares(limits.subscriptions)
         self._documents = Shares(limits.document_bytes)
         self._uses: dict[tuple[str, Document], int] = {}
+        self._streams_of_tasks: dict[str, int] = {}
 
-    def holding_sockets(self, tenant: str, count: int) -> AbstractContextManager[None]:
-        return self._holding(self.sockets, tenant, count, "sockets", "open sockets and waiting calls")
+    def holding_sockets(self, caller: Caller, count: int) -> AbstractContextManager[None]:
+        return self._holding(self.sockets, caller, count, "sockets", "open sockets and waiting calls")
 
-    def holding_subscription(self, tenant: str) -> AbstractContextManager[None]:
-        return self._holding(self.subscriptions, tenant, 1, "subscriptions", "open subscriptions")
+    def holding_subscription(self, caller: Caller) -> AbstractContextManager[None]:
+        return self._holding(self.subscriptions, caller, 1, "subscriptions", "open subscriptions")
 
     @contextmanager
-    def _holding(self, shares: Shares, tenant: str, count: int, limit: str, what: str) -> Iterator[None]:
-        if count and not shares.has_room(tenant, count):
+    def _holding(self, shares: Shares, caller: Caller, count: int, limit: str, what: str) -> Iterator[None]:
+        if count and not shares.has_room(caller.share, count):
             message = self.limits.describe(limit, f"The number of {what}")
             raise TooManySockets(FaultCode.LIMIT_EXCEEDED, message)
-        shares.take(tenant, count)
+        with self._following(caller.task_id, count) if caller.task_id else nullcontext():
+            shares.take(caller.share, count)
+            try:
+                yield
+            finally:
+                shares.give_back(caller.share, count)
+
+    @contextmanager
+    def _following(self, task_id: str, count: int) -> Iterator[None]:
+        """Without this bound, one end user could take the sockets of all the others."""
+        held = self._streams_of_tasks.get(task_id, 0) + count
+        if held > self.limits.task_token_streams:
+            what = "The number of sockets and subscriptions of this task's tokens"
+            raise TooManySockets(FaultCode.LIMIT_EXCEEDED, self.limits.describe("task_token_streams", what))
+        self._streams_of_tasks[task_id] = held
         try:
             yield
         finally:
-            shares.give_back(tenant, count)
+            if left := self._streams_of_tasks.pop(task_id, 0) - count:
+                self._streams_of_tasks[task_id] = left
 
-    def use_document(self, tenant: str, document: Document) -> None:
+    def use_document(self, share: str, document: Document) -> None:
         """It counts once, however many of the tenant's operations share it."""
-        uses = self._uses.get((tenant, document), 0)
+        uses = self._uses.get((share, document), 0)
         if not uses:
-            if not self._documents.has_room(tenant, document.footprint):
+            if not self._documents.has_room(share, document.footprint):
                 message = self.limits.describe("document_bytes", "The size of the documents in use")
                 can_ever_fit = document.footprint <= self.limits.document_bytes
                 raise Fault(FaultCode.OVERLOADED if can_ever_fit else FaultCode.LIMIT_EXCEEDED, message)
-            self._documents.take(tenant, document.footprint)
-        self._uses[tenant, document] = uses + 1
+            self._documents.take(share, document.footprint)
+        self._uses[share, document] = uses + 1
 
-    def drop_document(self, tenant: str, document: Document) -> None:
-        if uses := self._uses.pop((tenant, document)) - 1:
-            self._uses[tenant, document] = uses
+    def drop_document(self, share: str, document: Document) -> None:
+        if uses := self._uses.pop((share, document)) - 1:
+            self._uses[share, document] = uses
         else:
-            self._documents.give_back(tenant, document.footprint)
+            self._documents.give_back(share, document.footprint)
 
 
 class Ticket:
     """What one operation holds, from its first byte until it is closed."""
 
-    def __init__(self, budgets: Budgets, tenant: str) -> None:
-        self.tenant = tenant
+    def __init__(self, budgets: Budgets, caller: Caller) -> None:
+        self.caller = caller
+        self.share = caller.share
         self.pending_bytes = 0
         self._budgets = budgets
         self._document: Document | None = None
@@ -80,14 +98,14 @@ class Ticket:
         pending, more = self._budgets.pending, pending_bytes - self.pending_bytes
         if more <= 0:
             return
-        if pending.total > self.pending_bytes and not pending.has_room(self.tenant, more):
+        if pending.total > self.pending_bytes and not pending.has_room(self.share, more):
             message = self._budgets.limits.describe("pending_bytes", "The size of the requests in progress")
             raise Fault(FaultCode.OVERLOADED, message)
         self.hold(pending_bytes)
 
     def hold(self, pending_bytes: int) -> None:
         """For memory that is spent already, or given back."""
-        self._budgets.pending.take(self.tenant, pending_bytes - self.pending_bytes)
+        self._budgets.pending.take(self.share, pending_bytes - self.pending_bytes)
         self.pending_bytes = pending_bytes
 
     @property
@@ -96,11 +114,11 @@ class Ticket:
         return self._budgets.pending.total <= self._budgets.limits.pending_bytes // 4
 
     def use(self, document: Document) -> None:
-        self._budgets.use_document(self.tenant, document)
+        self._budgets.use_document(self.share, document)
         self._document = document
 
     def close(self) -> None:
         self.hold(0)
         if self._document:
-            self._budgets.drop_document(self.tenant, self._document)
+            self._budgets.drop_document(self.share, self._document)
             self._document = None

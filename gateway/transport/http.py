@@ -49,7 +49,7 @@ async def serve_http(service: Service, scope: Scope, receive: Receive, send: Sen
         if not accepted:
             raise _BadRequest(HTTPStatus.NOT_ACCEPTABLE, "Accept application/json or text/event-stream.")
         watching = partial(watching_request, service, authorization, credential, receive)
-        with closing(Ticket(service.budgets, credential.caller.tenant)) as ticket:
+        with closing(Ticket(service.budgets, credential.caller)) as ticket:
             request = await _read_request(scope, headers, receive, service, ticket)
             operation = await service.prepare(credential.caller, request, ticket, watching)
             del request  # A call that waits must not keep what it does not use.

@@ -74,14 +74,14 @@ class Service:
 
     async def pace(self, received: int, ticket: Ticket) -> None:
         """Reading bytes is work too, even where they are then refused."""
-        await self._engine.rota.of(ticket.tenant).take(received // _RECEIVED_BYTES_PER_STEP)
+        await self._engine.rota.of(ticket.share).take(received // _RECEIVED_BYTES_PER_STEP)
 
     async def admit_json(self, json: bytes | bytearray, ticket: Ticket) -> None:
         """Comes before decoding it, which takes memory and time in step with its footprint."""
         size = footprint(json)
         ticket.ask(max(size, REQUEST_BYTES + len(json)))
         if steps := size // _DECODED_BYTES_PER_STEP:
-            await self._engine.rota.of(ticket.tenant).take(steps)
+            await self._engine.rota.of(ticket.share).take(steps)
 
     async def prepare(
         self, caller: Caller, request: Request, ticket: Ticket, watching: Parking = unattended
@@ -126,9 +126,9 @@ class Service:
         await operation.execute(partial(self._parked, operation, ticket, watching), watching, deliver)
 
     @contextmanager
-    def socket(self, tenant: str, on_shutdown: Callable[[], None]) -> Iterator[None]:
+    def socket(self, caller: Caller, on_shutdown: Callable[[], None]) -> Iterator[None]:
         """Counts a WebSocket, an event stream or a waiting call for as long as the block lasts."""
-        with self.until_shutdown(on_shutdown), self.budgets.holding_sockets(tenant, 1):
+        with self.until_shutdown(on_shutdown), self.budgets.holding_sockets(caller, 1):
             yield
 
     @contextmanager
@@ -146,7 +146,7 @@ class Service:
         """A stream or a waiting call is not in progress. The variables that it keeps count as sockets."""
         in_progress = ticket.pending_bytes
         kept = footprint(orjson.dumps(operation.variables))
-        with self.budgets.holding_sockets(ticket.tenant, kept // SOCKET_BYTES), ExitStack() as stack:
+        with self.budgets.holding_sockets(ticket.caller, kept // SOCKET_BYTES), ExitStack() as stack:
             if expires_at := operation.run_token_expires_at:
                 stack.enter_context(self.authenticator.until_run_token_expires(expires_at, end))
             ticket.hold(0)
@@ -161,7 +161,7 @@ class Service:
     ) -> Iterator[None]:
         with ExitStack() as stack:
             try:
-                stack.enter_context(self.socket(ticket.tenant, lambda: end(_shutting_down())))
+                stack.enter_context(self.socket(ticket.caller, lambda: end(_shutting_down())))
                 stack.enter_context(self.lasting(operation, ticket, end))
             except TooManySockets as full:
                 # Clients ask again after this code, and so rejoin their wait.

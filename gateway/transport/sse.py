@@ -83,8 +83,8 @@ async def serve_events(
 
     subscriber = Subscriber(outlet, _NEXT, _END, lambda errors: end(_failure(errors)))
     with (
-        service.socket(ticket.tenant, end),
-        service.budgets.holding_subscription(ticket.tenant),
+        service.socket(ticket.caller, end),
+        service.budgets.holding_subscription(ticket.caller),
         service.lasting(operation, ticket, end_for),
         watching(end_for),
     ):

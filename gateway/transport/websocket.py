@@ -194,7 +194,7 @@ class _Connection:
         authenticator = self._service.authenticator
         credential = await authenticator.authenticate(authorization)
         self._exits.enter_context(authenticator.watching(authorization, credential, self._on_token_end))
-        self._exits.enter_context(self._service.budgets.holding_sockets(credential.caller.tenant, 1))
+        self._exits.enter_context(self._service.budgets.holding_sockets(credential.caller, 1))
         self._on_token()
         self._caller = credential.caller
         self._outlet.put(b'{"type":"connection_ack"}')
@@ -212,14 +212,12 @@ class _Connection:
         try:
             with contextlib.ExitStack() as held:
                 self._take_room(held)
-                ticket = held.enter_context(
-                    contextlib.closing(Ticket(self._service.budgets, self._caller.tenant))
-                )
+                ticket = held.enter_context(contextlib.closing(Ticket(self._service.budgets, self._caller)))
                 await self._service.admit_json(frame, ticket)
                 check_integers(frame)  # Here, it ends this operation and not the socket.
                 operation = await self._service.prepare(self._caller, request, ticket)
                 if operation.type is OperationType.SUBSCRIPTION:
-                    held.enter_context(self._service.budgets.holding_subscription(ticket.tenant))
+                    held.enter_context(self._service.budgets.holding_subscription(ticket.caller))
                     end = partial(self._end_for, operation_id)
                     held.enter_context(self._service.lasting(operation, ticket, end))
                     opened.wanted.push(held.pop_all())

@@ -30,7 +30,7 @@ class Replaced:
 
     location: str | None = None
     tokens: _Rows | None = None
-    holds_digests: frozenset[str] = frozenset()
+    short_lived_digests: frozenset[str] = frozenset()
     origins: frozenset[tuple[str, str]] = frozenset()
     owned: Ownership | None = None
     machines: int = 0
@@ -64,7 +64,7 @@ def read_replaced(connection: sa.Connection, location: str | None) -> Replaced:
     return Replaced(
         location,
         found,
-        frozenset(row.digest for row in _tokens_of_holds(connection)) if found else frozenset(),
+        frozenset(row.digest for row in _short_lived_tokens(connection)) if found else frozenset(),
         frozenset((tenant, origin) for tenant, origin in rows(_ORIGINS) or ()),
         ownership.decode(stored[0][0]) if stored else None,
         count[0][0] if count else 0,
@@ -100,8 +100,8 @@ def _carry_revocations(
         for digest, token in theirs.items()
         if token.revoked_at and digest in ours and not ours[digest]
     }
-    # The token of a lease or a run is deleted when that ends.
-    for token in _tokens_of_holds(restored):
+    # Those of leases, runs and tasks are deleted when they end.
+    for token in _short_lived_tokens(restored):
         if token.tenant in shared_tenants and token.digest not in theirs and not ours[token.digest]:
             ended[token.digest] = now
     if ended:
@@ -110,14 +110,14 @@ def _carry_revocations(
     # These are kept for the next restore, whose backup may have them.
     if revoked := [token._asdict() for token in newer if token.revoked_at]:
         restored.execute(tokens.insert(), revoked)
-    lost = sum(not token.revoked_at and token.digest not in replaced.holds_digests for token in newer)
+    lost = sum(not token.revoked_at and token.digest not in replaced.short_lived_digests for token in newer)
     return len(ended), lost
 
 
-def _tokens_of_holds(connection: sa.Connection) -> _Rows:
-    """Those of leases and of runs."""
+def _short_lived_tokens(connection: sa.Connection) -> _Rows:
+    """Those of leases, runs and tasks."""
     present = {column["name"] for column in sa.inspect(connection).get_columns(tokens.name)}
-    ties = [column.is_not(None) for column in (_c.lease_id, _c.run_id) if column.name in present]
+    ties = [column.is_not(None) for column in (_c.lease_id, _c.run_id, _c.task_id) if column.name in present]
     return connection.execute(sa.select(_c.tenant, _c.digest).where(sa.or_(sa.false(), *ties))).all()
 
 

@@ -14,7 +14,7 @@ from muster.store import log
 from muster.store.queries import anchors, task_labels
 from muster.store.queries.pools import WORKSPACES
 from muster.store.queries.queues import QUEUES
-from muster.store.queries.tokens import REVOKED_AT
+from muster.store.queries.tokens import IS_LASTING, REVOKED_AT
 from muster.store.reader import TENANT, Condition, Reader, Statement
 from muster.store.tables import (
     changes,
@@ -45,6 +45,7 @@ PAGE_ROWS = 2_000
 """How many old rows one search examines, and any more that are of the same instant as the last."""
 _FEW_ROWS = 100
 _AFTER = sa.bindparam("after", type_=Instant)
+_NOW = sa.bindparam("now", type_=Instant)
 _KEPT_FROM = sa.bindparam("kept_from", type_=Instant)
 _KEYS_START = sa.bindparam("keys_start", type_=Instant)
 _children = work.alias("children")
@@ -94,7 +95,7 @@ class _Rule:
         return self.is_old & unindexed(self.is_unkept) if self.is_unkept else self.is_old
 
 
-def _rules(log_starts: sa.ColumnElement[datetime]) -> dict[sa.Table, _Rule]:
+def _rules(log_starts: sa.ColumnElement[datetime]) -> list[tuple[sa.Table, _Rule]]:
     """In order: whatever refers to a row goes before it."""
 
     def is_old(instant: sa.Column[datetime]) -> Condition:
@@ -105,7 +106,7 @@ def _rules(log_starts: sa.ColumnElement[datetime]) -> dict[sa.Table, _Rule]:
         is_unkept = (_unless(used_keys.c.kept_by, table.c.id), *is_unkept)
         return _Rule(is_old(table.c.ended_at), is_unkept, table.c.ended_at)
 
-    return {
+    rules = {
         used_keys: _Rule(
             used_keys.c.used_at < _KEYS_START,
             (
@@ -138,7 +139,8 @@ def _rules(log_starts: sa.ColumnElement[datetime]) -> dict[sa.Table, _Rule]:
         machines: _Rule(is_old(machines.c.ended_at), (_unless(leases.c.machine_id, machines.c.id),)),
         # Those made on the database stay, since one of them shows that the database is not new.
         tokens: _Rule(
-            tokens.c.created_by.is_not(None)
+            IS_LASTING
+            & tokens.c.created_by.is_not(None)
             & ((tokens.c.expires_at < _KEPT_FROM) | (REVOKED_AT < _KEPT_FROM)),
             (
                 _unless(_made.c.maker_id, tokens.c.id),
@@ -147,6 +149,9 @@ def _rules(log_starts: sa.ColumnElement[datetime]) -> dict[sa.Table, _Rule]:
             ),
         ),
     }
+    # There may be a task token for each view of a page, and no list shows them, so none is retained.
+    expired_task_tokens = _Rule(tokens.c.task_id.is_not(None) & (tokens.c.expires_at < _NOW))
+    return [(tokens, expired_task_tokens), *rules.items()]
 
 
 def _tenants_to_prune() -> Statement:
@@ -167,7 +172,7 @@ def _tenants_to_prune() -> Statement:
         has_many = old.limit(1).offset(_hidden(_FEW_ROWS)).scalar_subquery().is_not(None)
         return sa.case((has_many, sa.true()), else_=has_rows)
 
-    conditions = (may_have_rows(table, rule) for table, rule in _rules(logs.c.anchor_at).items())
+    conditions = (may_have_rows(table, rule) for table, rule in _rules(logs.c.anchor_at))
     return sa.select(logs.c.tenant).where(sa.or_(logs.c.next_at < _KEPT_FROM, *conditions))
 
 
@@ -245,17 +250,19 @@ class Prunable:
         return len(ids)
 
 
-TABLES = [Prunable(table, rule) for table, rule in _rules(sa.bindparam("log_starts", type_=Instant)).items()]
+TABLES = [Prunable(table, rule) for table, rule in _rules(sa.bindparam("log_starts", type_=Instant))]
 
 
 async def tenants_to_prune(everywhere: Reader, now: datetime, retention: timedelta) -> list[str]:
-    rows = await everywhere.rows(_TENANTS_TO_PRUNE, kept_from=now - retention, keys_start=now - KEY_LIFE)
-    return [tenant for (tenant,) in rows]
+    return [tenant for (tenant,) in await everywhere.rows(_TENANTS_TO_PRUNE, **_by_the_clock(now, retention))]
 
 
 async def cutoffs_at(reader: Reader, now: datetime, retention: timedelta) -> Cutoffs:
-    log_starts = (await log.anchor(reader)).at
-    return {"log_starts": log_starts, "kept_from": now - retention, "keys_start": now - KEY_LIFE}
+    return {"log_starts": (await log.anchor(reader)).at, **_by_the_clock(now, retention)}
+
+
+def _by_the_clock(now: datetime, retention: timedelta) -> Cutoffs:
+    return {"now": now, "kept_from": now - retention, "keys_start": now - KEY_LIFE}
 
 
 async def _ids(reader: Reader, statement: Statement, **parameters: object) -> list[str]:

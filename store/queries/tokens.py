@@ -14,7 +14,7 @@ TOKENS = Records(tables.tokens, Token)
 
 _c = TOKENS.c
 _LONGEST_CHAIN_OF_MAKERS = 2
-"""A run's token is made by a worker's, and that by its owner's, which ends with no other."""
+"""A run's or task's token is made by a worker's, and that by its owner's, which ends with no other."""
 
 
 def _revoked_at(token: sa.FromClause, makers: int) -> sa.ColumnElement[datetime]:
@@ -35,10 +35,11 @@ _SELECT = sa.select(
 )
 _BY_DIGESTS = _SELECT.where(one_of(_c.digest, "digests"))
 _BY_IDS = _SELECT.where(has_one_of_keys(_c.id, TENANT, "ids"))
-_IS_UNREVOKED = (TOKENS.in_tenant, _c.revoked_at.is_(None), _c.lease_id.is_(None))
+IS_LASTING = _c.lease_id.is_(None) & _c.run_id.is_(None) & _c.task_id.is_(None)
+"""The tokens that people manage. Those of leases, runs and tasks are many, and soon gone."""
+_IS_UNREVOKED = (TOKENS.in_tenant, _c.revoked_at.is_(None), IS_LASTING)
 _DROP_FOR_LEASE = tables.tokens.delete().where(TOKENS.in_tenant, _c.lease_id == sa.bindparam("of_lease"))
 _DROP_FOR_RUN = tables.tokens.delete().where(TOKENS.in_tenant, _c.run_id == sa.bindparam("of_run"))
-_IS_LASTING = _c.lease_id.is_(None) & _c.run_id.is_(None)
 _REVOKE_FOR_WORKER = tables.tokens.update().where(*_IS_UNREVOKED, _c.worker_id == sa.bindparam("of_worker"))
 
 
@@ -64,7 +65,7 @@ async def by_ids(reader: Reader, ids: list[str]) -> dict[str, Token | None]:
 
 
 async def everywhere(reader: Reader) -> list[Token]:
-    return await reader.find(TOKENS, _SELECT.where(_IS_LASTING).order_by(_c.tenant, _c.id))
+    return await reader.find(TOKENS, _SELECT.where(IS_LASTING).order_by(_c.tenant, _c.id))
 
 
 async def any_issued(reader: Reader) -> bool:
@@ -75,8 +76,13 @@ async def count_active(tx: Transaction, worker_id: str | None) -> int:
     """Counts that worker's tokens or, with None, the tokens that are tied to no worker."""
     is_current = _c.expires_at.is_(None) | (_c.expires_at > tx.now)
     return await tx.count(
-        TOKENS, [*_IS_UNREVOKED, _IS_LASTING, _c.worker_id == worker_id, is_current, REVOKED_AT.is_(None)]
+        TOKENS, [*_IS_UNREVOKED, _c.worker_id == worker_id, is_current, REVOKED_AT.is_(None)]
     )
+
+
+async def count_for_task(tx: Transaction, task_id: str) -> int:
+    """Those that are active."""
+    return await tx.count(TOKENS, [_c.task_id == task_id, _c.expires_at > tx.now, REVOKED_AT.is_(None)])
 
 
 async def page(reader: Reader, owner: str | None, after: str, limit: int) -> list[Token]:
@@ -89,5 +95,5 @@ async def count(reader: Reader, owner: str | None) -> int:
 
 
 def _is_listed(owner: str | None) -> Condition:
-    """An owner's worker tokens or, with None, all but those of leases and runs."""
-    return _IS_LASTING if owner is None else _c.worker_id.is_not(None) & (_c.principal == owner)
+    """An owner's worker tokens or, with None, all that are lasting."""
+    return IS_LASTING if owner is None else IS_LASTING & _c.worker_id.is_not(None) & (_c.principal == owner)

@@ -50,6 +50,8 @@ duties = sa.Table(
     required("expires_at", Instant),
 )
 
+_IS_LASTING = "lease_id IS NULL AND run_id IS NULL AND task_id IS NULL"
+
 tokens = sa.Table(
     "tokens",
     metadata,
@@ -68,9 +70,13 @@ tokens = sa.Table(
     optional("run_id", Id),
     optional("delegation_id", Id),
     optional("work_id", Id),
+    optional("task_id", Id),
     sa.UniqueConstraint("digest", name="one_token_per_digest"),
     partial_index("tokens_by_lease", "tenant", "lease_id", where="lease_id IS NOT NULL"),
-    partial_index("unrevoked_tokens", "tenant", "worker_id", where="revoked_at IS NULL AND lease_id IS NULL"),
+    partial_index("unrevoked_tokens", "tenant", "worker_id", where=f"revoked_at IS NULL AND {_IS_LASTING}"),
+    partial_index("lasting_tokens", "tenant", "id", where=_IS_LASTING),
+    partial_index("tokens_by_task", "tenant", "task_id", "expires_at", where="task_id IS NOT NULL"),
+    partial_index("task_tokens_by_expiry", "tenant", "expires_at", where="task_id IS NOT NULL"),
     partial_index("tokens_by_run", "tenant", "run_id", where="run_id IS NOT NULL"),
     partial_index("tokens_by_maker", "tenant", "maker_id", where="maker_id IS NOT NULL"),
 )

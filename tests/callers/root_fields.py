@@ -184,7 +184,8 @@ MUTATIONS = {
     ),
     "createToken": Case("MANAGE_ACCESS", '(input: {principal: "owner", scopes: [READ]}) { secret }'),
     "createWorkerToken": Case("WRITE", f"(input: {{workerId: $worker}}) {OUTCOME}", DENIED),
-    "revokeToken": Case("MANAGE_ACCESS WRITE", f"(input: {{id: $token}}) {OUTCOME}", NOT_FOUND),
+    "createTaskToken": Case("READ", f"(input: {{taskId: $task}}) {OUTCOME}", NOT_FOUND),
+    "revokeToken": Case("MANAGE_ACCESS WRITE DISPATCH", f"(input: {{id: $token}}) {OUTCOME}", NOT_FOUND),
     "publishDefinition": Case(
         "DIRECTORY",
         f'(input: {{definitionId: $definition, version: "1", content: "other"}}) {OUTCOME}',

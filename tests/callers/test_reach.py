@@ -1,4 +1,4 @@
-"""Walks every field that the token of a lease, a worker or a run can reach, and every field next to those."""
+"""Walks every field that a confined token can reach, and every field next to those."""
 
 import json
 
@@ -21,6 +21,7 @@ from tests.support.workers import labelled
 
 pytest_plugins = ["tests.support.pools"]
 
+REQUESTS = (".query", ".mutation")
 ARGUMENTS = {"eligibilityAt": '(time: "2100-01-01T00:00:00Z")'}
 
 
@@ -75,6 +76,10 @@ class World:
             "worker": Client(gateway, made["secret"]),
         }
         self.bearers["run"] = Client(gateway, replayed["token"])
+        followed = await self._followed_task()
+        self.bearers["task"] = Client(
+            gateway, (await owner.mutate("createTaskToken", "secret", taskId=followed))["secret"]
+        )
         lease, run, runs_lease = acquired["lease"]["id"], self.run["id"], self.run["claim"]["lease"]["id"]
         by_lease = f'(id: "{lease}")'
         self.calls = {
@@ -97,7 +102,9 @@ class World:
                 "delegation": f'(id: "{own_child["id"]}")',
                 "task": f'(id: "{child["id"]}")',
             },
+            "task.query": {"viewer": "", "task": f'(id: "{followed}")'},
             "run.mutation": {
+                "createTaskToken": f'(input: {{taskId: "{child["id"]}"}})',
                 "updateTask": f'(input: {{id: "{child["id"]}"}})',
                 "followUpDelegation": f'(input: {{key: "own", id: "{own_child["id"]}", body: 1}})',
             },
@@ -108,6 +115,17 @@ class World:
             },
         }
         return self
+
+    async def _followed_task(self):
+        """One that has run, and waits again, with something private in all that its end user may not see."""
+        desk = await Desk.open(self.owner, id="private-clerk")
+        private = {"title": "private", "labels": labelled(private="private"), "fairnessKey": "private"}
+        task = await submit(self.owner, "private", {"ids": [desk.worker_id]}, **private)
+        run = await desk.begin()
+        await desk.carry_on(run, update="Looking into it")
+        await desk.settle(run, "FAILED", result="private", retryAfterMs=3_600_000)
+        await self.owner.mutate("sendTaskMessage", key="private", id=task["id"], body="private")
+        return task["id"]
 
 
 @pytest.fixture(scope="module")
@@ -133,7 +151,9 @@ def has_value(data):
     return data is not None and any(key == "here" or has_value(value) for key, value in data.items())
 
 
-@pytest.mark.parametrize("root", [view for view in VIEWS if view.endswith((".query", ".mutation"))])
+@pytest.mark.parametrize(
+    "root", [view for view, fields in VIEWS.items() if fields and view.endswith(REQUESTS)]
+)
 async def test_listed_fields_show_nothing_private_and_all_others_are_forbidden(world, root):
     kind_of_token, operation = root.split(".")
     bearer, schema = world.bearers[kind_of_token], world.schema
@@ -169,6 +189,8 @@ async def test_listed_fields_show_nothing_private_and_all_others_are_forbidden(w
     assert forbidden, "The walk met no edge."
     if root == "worker.mutation":
         assert {"anyRun", "named", "machine", "pool", "pin"} <= {view for _, view in walked}
+    if root == "task.query":
+        assert {view for _, view in walked} == {"endUser", "followed", "followedWait", "followedChange"}
 
 
 def test_every_listed_field_exists_and_every_view_is_used(world):
@@ -191,7 +213,7 @@ def test_every_listed_field_exists_and_every_view_is_used(world):
     assert {view for _, view in checked} == set(VIEWS)
 
 
-@pytest.mark.parametrize("kind_of_token", ["lease", "worker", "run"])
+@pytest.mark.parametrize("kind_of_token", ["lease", "worker", "run", "task"])
 async def test_no_root_field_shows_or_touches_anything_else_of_its_principal(world, kind_of_token):
     bearer, everything = world.bearers[kind_of_token], fill(EVERYTHING, world.private)
     before = await world.owner.query(everything)
@@ -201,9 +223,14 @@ async def test_no_root_field_shows_or_touches_anything_else_of_its_principal(wor
             answer = await bearer.request(document(kind, field, world.private))
             codes = [error["extensions"]["code"] for error in answer.get("errors", ())]
             assert codes == ["FORBIDDEN"] or answer["data"][field] == {"error": {"code": "PERMISSION_DENIED"}}
-    for field in CASES["subscription"]:
+    streams = {field: document("subscription", field, {}) for field in CASES["subscription"]}
+    if kind_of_token == "task":
+        streams["taskChanges"] = fill(
+            "subscription { taskChanges(taskIds: [$task]) { cursor } }", world.private
+        )
+    for stream in streams.values():
         with pytest.raises(StreamError) as refusal:
-            async with bearer.subscribe(document("subscription", field, {})):
+            async with bearer.subscribe(stream):
                 pass
         assert refusal.value.code == "FORBIDDEN"
 

@@ -8,6 +8,7 @@ import pytest
 from tests.support.client import Client
 from tests.support.gateway import complaint
 from tests.support.programs import succeeded
+from tests.support.tasks import submit
 from tests.support.waiting import eventually
 from tests.support.workers import register
 
@@ -30,6 +31,15 @@ async def test_a_token_is_created_listed_and_revoked(muster, gateway, tenant):
     await eventually(is_refused)
     assert "revoked" in succeeded(await muster("token", "list", *url))
     assert bot.token not in complaint(await muster("token", "revoke", bot.token, *url))
+
+
+async def test_a_token_is_made_for_a_task(muster, gateway, client):
+    task = await submit(client)
+
+    secret = succeeded(await muster("token", "create", "--task", task["id"])).strip()
+
+    assert await Client(gateway, secret).query("{ viewer { taskId } }") == {"viewer": {"taskId": task["id"]}}
+    assert "--scope" in complaint(await muster("token", "create", "--task", task["id"], "--scope", "read"))
 
 
 async def test_a_gateway_and_its_database_list_alike_over_several_pages(muster, gateway, tenant, client):

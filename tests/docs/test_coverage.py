@@ -29,6 +29,8 @@ BY_PAGE = {
     ("drivers.md", "python"): 2 * ["pools/test_driver_authoring.py::test_the_documented_driver_passes"],
     ("drivers.md", "toml"): ["pools/test_driver_authoring.py::test_a_driver_loads_by_entry_point"],
     ("embedding.md", "python"): ["support/embedding.py::embedding_host"],
+    ("end-users.md", "html"): ["browser/test_end_users.py::test_a_page_follows_its_task"],
+    ("end-users.md", "python"): ["browser/test_end_users.py::test_another_user_gets_no_token"],
     ("flow-control.md", "python"): [
         "docs/test_flow_control.py::test_customers_take_turns",
         "docs/test_flow_control.py::test_a_task_names_two_throttles",

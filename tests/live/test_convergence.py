@@ -111,6 +111,7 @@ class Writes:
             "deleteWebhook": {"name": choose("ab")},
             "createToken": {"principal": "reader", "scopes": ["READ"]},
             "createWorkerToken": {"workerId": name},
+            "createTaskToken": {"taskId": recent("task")["id"]},
             "revokeToken": recent("token"),
         }
 
