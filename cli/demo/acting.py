@@ -31,6 +31,11 @@ async def linger(least_seconds: float, most_seconds: float) -> None:
     await asyncio.sleep(dice.uniform(least_seconds, most_seconds))
 
 
+async def call_a_model(run: Run, least_tokens: int, most_tokens: int) -> None:
+    tokens = dice.randint(least_tokens, most_tokens)
+    await run.spend(tokens=tokens, cost_micros=12 * tokens)
+
+
 async def serve(client: Client, worker_id: str, perform: Callable[[Run], Awaitable[object]]) -> None:
     async def work(run: Run) -> object:
         try:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import count
 
-from muster.cli.demo.acting import Scene, act, dice, linger, serve
+from muster.cli.demo.acting import Scene, act, call_a_model, dice, linger, serve
 from muster.cli.demo.roster import MIGRATORS, SUMMARISERS
 from muster.client import Client, Failure, Json, Run
 
@@ -55,8 +55,9 @@ async def _calls_of_customers(client: Client) -> None:
     await linger(70, 80)
 
 
-async def _summarise(_run: Run) -> Json:
+async def _summarise(run: Run) -> Json:
     await linger(3, 5)
+    await call_a_model(run, 2_000, 9_000)
     return {"mood": dice.choice(("pleased", "calm", "cross"))}
 
 

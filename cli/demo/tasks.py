@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import count
 
-from muster.cli.demo.acting import Scene, dice, linger, serve
+from muster.cli.demo.acting import Scene, call_a_model, dice, linger, serve
 from muster.cli.demo.roster import DUTY_MANAGERS, ENGINEERS, REFUNDERS, TRIAGERS
 from muster.client import Client, Failure, Json, NotCompleted, Run
 
@@ -20,7 +20,7 @@ def scenes(client: Client) -> Iterator[Scene]:
     for role, perform in ((TRIAGERS, _triage), (ENGINEERS, _respond), (REFUNDERS, _refund)):
         for worker_id in role.ids:
             yield partial(serve, client, worker_id, perform)
-    for story in (_burst_of_tickets, _incident, _refund_request, _request_that_nobody_matches):
+    for story in (_burst_of_tickets, _incident, _refund_request, _release, _request_that_nobody_matches):
         yield partial(story, client)
 
 
@@ -42,6 +42,7 @@ async def _burst_of_tickets(client: Client) -> None:
 
 async def _triage(run: Run) -> Json:
     await linger(4, 8)
+    await call_a_model(run, 800, 2_500)
     match run.body:  # The viewer may send a body of any shape.
         case {"isFlaky": True} if run.task and not run.task.failures:
             raise Failure({"error": "The model is overloaded."})
@@ -81,8 +82,9 @@ async def _refund_request(client: Client) -> None:
 
 async def _refund(run: Run) -> Json:
     question = await run.tasks.submit(
-        {"question": "May this be refunded? Answer yes or no.", **run.body},
+        {"question": "May this be refunded?", **run.body},
         title="Sign off a refund",
+        choices=["Approve", "Decline"],
         labels={"desk": "billing"},
         capabilities=DUTY_MANAGERS.capabilities,
         expires_in=_LIFE_SECONDS,
@@ -91,7 +93,18 @@ async def _refund(run: Run) -> Json:
         answer = await run.wait_for(question)
     except NotCompleted:
         return {"refunded": False, "answer": None}
-    return {"refunded": str(answer).lower().startswith("y"), "answer": answer}
+    return {"refunded": answer == "Approve", "answer": answer}
+
+
+async def _release(client: Client) -> None:
+    await client.tasks.submit(
+        {"changes": "Faster exports, and a fix for signing in", "tests": "All have passed"},
+        title=f"Release {next(_numbers)}",
+        capabilities=DUTY_MANAGERS.capabilities,
+        choices=["Ship now", "Ship tomorrow", "Hold"],
+        expires_in=_LIFE_SECONDS,
+    )
+    await linger(150, 200)
 
 
 async def _request_that_nobody_matches(client: Client) -> None:

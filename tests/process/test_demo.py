@@ -102,15 +102,19 @@ async def test_tasks_queue_retry_escalate_and_wait_for_a_person(demo, viewer):
     await eventually(has_shown_it_all, timeout=60)
 
     person = Desk(Client(demo, LINK.fullmatch(demo.stdout())[3]), "duty-manager-1")
-    run = (await person.client.mutate("beginRun", "run { id }", key="k", workerId=person.worker_id))["run"]
-    settled = await person.client.mutate("settleRun", id=run["id"], outcome="COMPLETED", result="Yes")
+    waiting = await person.client.query('{ tasks(filter: {search: "refund"}) { nodes { id choices } } }')
+    question = waiting["tasks"]["nodes"][0]
+    assert question["choices"] == ["Approve", "Decline"]
+    taking = {"key": "k", "workerId": person.worker_id, "taskId": question["id"]}
+    run = (await person.client.mutate("beginRun", "run { id }", **taking))["run"]
+    settled = await person.client.mutate("settleRun", id=run["id"], outcome="COMPLETED", result="Approve")
     assert settled["error"] is None
 
     async def results_of_refunds():
         found = await viewer.query('{ tasks(filter: {search: "refund order"}) { nodes { result } } }')
         return [task["result"] for task in found["tasks"]["nodes"] if task["result"]]
 
-    assert await eventually(results_of_refunds) == [{"refunded": True, "answer": "Yes"}]
+    assert await eventually(results_of_refunds) == [{"refunded": True, "answer": "Approve"}]
 
 
 async def test_customers_take_turns_under_throttles_beside_a_workspace_and_a_schedule(viewer):
@@ -118,7 +122,7 @@ async def test_customers_take_turns_under_throttles_beside_a_workspace_and_a_sch
         throttles { name maxRunning rate { count } }
         schedules { nodes { lastTask { title } } }
         calls: tasks(first: 40, orderBy: OLDEST, filter: {search: "summarise call"}) {
-            nodes { fairnessKey startedAt }
+            nodes { fairnessKey startedAt usage { costMicros } }
         }
         migrations: tasks(first: 1, orderBy: OLDEST, filter: {search: "migrate"}) {
             nodes { runs { isNewWorkspace } }
@@ -135,6 +139,7 @@ async def test_customers_take_turns_under_throttles_beside_a_workspace_and_a_sch
 
     calls = sorted(data["calls"]["nodes"], key=lambda each: each["startedAt"] or "never")
     assert {each["fairnessKey"] for each in calls[:12]} == {"acme", "globex", "initech"}
+    assert any(int(each["usage"]["costMicros"]) for each in calls)
     assert data["migrations"]["nodes"][0]["runs"] == [{"isNewWorkspace": True}, {"isNewWorkspace": False}]
     assert data["throttles"] == [
         {"name": "model-calls", "maxRunning": None, "rate": {"count": 6}},

@@ -8,7 +8,7 @@
 //   dialog    for one that asks first: its `title`, and any `text`, `names` of what it will touch, functions
 //             `preview` and `fields`, and text to `confirm` with
 //   perform   is given what was typed, and a `Draft`. Resolves to the outcome, in words that the gateway's
-//             answer bears out, or to a `Lasting` one
+//             answer bears out, or to a `Lasting` one, or to nothing if the view itself says it
 //
 // A field that `isLive` shows a record's value until it is touched, and says when that has changed.
 
@@ -130,7 +130,7 @@ export class Actions {
       this.#drafts.delete(asking.name);
       if (this.asking?.name === asking.name) this.asking = null;
       if (outcome instanceof Lasting) this.lasting.push(outcome);
-      else this.notice = { content: outcome, isProblem: false };
+      else if (outcome) this.notice = { content: outcome, isProblem: false };
     };
     return this.#carryOut(asking.action, work, (error) => this.#fail(asking, error));
   }

@@ -8,6 +8,9 @@ import { HAND_BACK, HOLD_SECONDS } from "./desk-keeping.js";
 import { markId, readThrough, unreadAfter } from "./desk-messages.js";
 import { ending, whyUnfinished, workOf } from "./desk-outcomes.js";
 
+/** If the page goes between taking a task and answering it, others soon get their turn. */
+const DECIDING_SECONDS = 120;
+
 export const headingId = (work) => `title-${work.id}`;
 
 export function availability(session, { readiness }) {
@@ -78,6 +81,9 @@ async function sendAnswer(session, run, result) {
   const before = await takeReadMessages(session, run).catch((error) => {
     if (error.code !== "ENDED") throw error;
   });
+  // On a card the person is told of a cancellation, and may answer all the same. One click has no such moment.
+  if (desk.deciding && before?.state === "STOPPING")
+    throw new Error(`Your answer was not sent. ${ending(await desk.settle(run, HAND_BACK)) ?? ""}`);
   // A run that is asked to abort is given no more messages, so those that were read have to be dropped.
   const dropsRest = before?.abortRequested && (before.pendingMessage || before.state === "STOPPING");
   const finish = dropsRest ? "ALWAYS" : "IF_NO_INPUTS";
@@ -92,12 +98,50 @@ async function sendAnswer(session, run, result) {
   if (after.lifecycle === "REUSABLE")
     return ["You have answered ", said(work.title), ". It stays open for further messages."];
   const hasMissedOne = dropsRest && after.acceptedMessage?.sequence > before.acceptedMessage?.sequence;
-  return [
-    "You have completed ",
-    said(work.title),
-    ".",
-    hasMissedOne && " A last message came too late to be shown.",
-  ];
+  const done = run.delegation.task?.choices
+    ? ["You have answered “", said(result), "” to "]
+    : "You have completed ";
+  return [done, said(work.title), ".", hasMissedOne && " A last message came too late to be shown."];
+}
+
+/** For a task that the person holds. */
+export const choose = (session, run, choice) => ({ perform: () => sendAnswer(session, run, choice) });
+
+const isMerelyAway = ({ eligibility, readiness }) =>
+  eligibility.reason === "NOT_READY" && eligibility.blockers.length === 1 && readiness.fence !== null;
+
+export const whyNotDecide = (worker) =>
+  worker.eligibility.reason && !isMerelyAway(worker) ? "You cannot take work now." : null;
+
+/** Takes a waiting task and answers it. A person who is away is available for just that long. */
+export async function decide(session, task, choice) {
+  const { desk } = session;
+  const isAway = isMerelyAway(desk.worker);
+  desk.deciding = task.id;
+  try {
+    if (isAway) await desk.report(true);
+    await sendAnswer(session, await takeToDecide(session, task), choice);
+  } finally {
+    // If this fails, the page shows that they are available.
+    if (isAway) await desk.report(false).catch(() => {});
+    desk.deciding = null;
+  }
+}
+
+async function takeToDecide({ api, desk }, task) {
+  const input = { key: newKey(), workerId: desk.worker.id, taskId: task.id, ttlSeconds: DECIDING_SECONDS };
+  const fields = "run { id messages { sequence } delegation { id task { id title choices } } }";
+  const { run } = await api.mutate("beginRun", input, { fields }).catch((error) => {
+    const why = { CONFLICT: "It has just been taken.", ENDED: "It has just ended." }[error.code];
+    throw new Error(`Your answer was not sent. ${why ?? error.message}`);
+  });
+  if (!run) throw new Error("Your answer was not sent. A throttle or a full pool holds the task back.");
+  // The person has read the body alone, and a task that has run before is taken for a later message.
+  if (run.messages[0].sequence > 1) {
+    desk.focusOn = headingId(task);
+    throw new Error("Your answer was not sent: the task has messages. Read them, and answer again.");
+  }
+  return run;
 }
 
 export function complete(session, run) {

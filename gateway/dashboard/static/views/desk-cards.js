@@ -4,7 +4,8 @@ import { h } from "../dom.js";
 import { duration, labelText, moment, secondsSince } from "../format.js";
 import { chips, code, said, when } from "../parts/basics.js";
 import { actionBar } from "../parts/controls.js";
-import { complete, discard, handBack, headingId } from "./desk-actions.js";
+import { steadyButton } from "../parts/steady.js";
+import { choose, complete, discard, handBack, headingId } from "./desk-actions.js";
 import { answerId, messages } from "./desk-messages.js";
 import { workOf } from "./desk-outcomes.js";
 
@@ -52,6 +53,21 @@ function answerBox({ desk }, work, isHeld) {
   );
 }
 
+/** `where` tells one set of a task's buttons from another, and `answer` gives the action for a choice. */
+export function choiceButtons(session, task, where, answer, id = null) {
+  const subject = `${where} ${task.id}`;
+  const choiceButton = (choice) => {
+    const element = steadyButton(session, { ...answer(choice), verb: choice, subject }, `${subject} ${choice}`);
+    element.dir = "auto";
+    return element;
+  };
+  return h(
+    "div.choices",
+    { id, role: "group", "aria-label": "Your answer", tabindex: id && -1, "data-key": "choices" },
+    task.choices.map(choiceButton),
+  );
+}
+
 // Both cards have one key and one shape, so a person who loses a run as they type keeps the cursor.
 const workCard = (work, tone, limits, ...rest) =>
   h(
@@ -77,11 +93,13 @@ export function heldCard(session, run) {
     messages(session, run),
     run.abortRequested &&
       h("p.alert.warn", { role: "alert", "data-key": "abort" }, whyAborting(run, session.desk.worker)),
-    answerBox(session, work, true),
+    task?.choices
+      ? choiceButtons(session, task, "held", (choice) => choose(session, run, choice), answerId(work))
+      : answerBox(session, work, true),
     h(
       "div.actions",
       { "data-key": "held" },
-      actionBar(session, [complete(session, run), handBack(session, run)]),
+      actionBar(session, [!task?.choices && complete(session, run), handBack(session, run)]),
       !run.abortRequested &&
         h(
           "span.small.muted",

@@ -18,7 +18,7 @@ const DESK = `subscription ($id: ID!) { live { worker(id: $id) {
     id startedAt abortRequested claim { expiresAt } messages { sequence }
     delegation {
       id starter state acceptedMessage { sequence }
-      task { id title state deadline timeoutSeconds labels { key value } }
+      task { id title state choices deadline timeoutSeconds labels { key value } }
     }
   }
 } } }`;
@@ -31,7 +31,12 @@ const RENEWAL_MS = 20_000;
 export class Desk {
   /** The id of an element that is to have the focus, once it is on the page. */
   focusOn = null;
+  /** The id of the task that one click is taking and answering. */
+  deciding = null;
   #session;
+  #worker;
+  /** The ids of the runs that one click has begun and ended. */
+  #fleeting = new Set();
   #held = [];
   #settling = null;
   /** The ids of the runs that this page has ended, and of those that it may have. */
@@ -47,14 +52,17 @@ export class Desk {
     this.live = session.lasting(DESK).ask({ id: session.viewer.workerId });
   }
 
+  /** A run that one click begins and ends is never shown, since its card would push the page down and up. */
   get worker() {
-    return this.live.data?.worker;
+    const worker = this.live.data?.worker;
+    if (!this.deciding && !worker?.runs.some(({ id }) => this.#fleeting.has(id))) this.#worker = worker;
+    return this.#worker;
   }
 
   /** A run that is being settled stays until the answer comes, whether the live query is earlier or later. */
   get runs() {
     const open = (this.worker?.runs ?? []).filter(({ id }) => !this.#settled.has(id));
-    const isGoneEarly = this.#settling && !open.some(({ id }) => id === this.#settling.id);
+    const isGoneEarly = this.#settling && !this.deciding && !open.some(({ id }) => id === this.#settling.id);
     return isGoneEarly ? [this.#settling, ...open] : open;
   }
 
@@ -81,6 +89,7 @@ export class Desk {
       const selection = { fields: `run { delegation { ${FATE} } }` };
       const payload = await this.#session.api.mutate("settleRun", { id: run.id, ...settlement }, selection);
       this.#settled.add(run.id);
+      if (this.deciding) this.#fleeting.add(run.id);
       return payload.run.delegation;
     } catch (error) {
       if (["UNAVAILABLE", "INTERNAL"].includes(error.code)) this.#doubted.add(run.id);

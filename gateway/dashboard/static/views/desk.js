@@ -5,16 +5,18 @@ import { labelText, nameOf, titleOf } from "../format.js";
 import { ago, card, chips, code, empty, heading, loaded, muted, said, when } from "../parts/basics.js";
 import { content } from "../parts/content.js";
 import { actionBar, actionButton } from "../parts/controls.js";
+import { watchForMoves } from "../parts/steady.js";
 import { PAGE, PAGE_AND_ONE, PAGE_INFO, Pager, table } from "../parts/tables.js";
 import { availability, take } from "./desk-actions.js";
 import { deadline, heldCard, leftCard } from "./desk-cards.js";
+import { decisions, isDecision } from "./desk-decisions.js";
 import { workOf } from "./desk-outcomes.js";
 import { blockers } from "./worker.js";
 
 const OPEN_TASKS = `subscription ($after: String) { live {
   tasks(filter: {states: [QUEUED]}, orderBy: QUEUE, first: ${PAGE}, after: $after) {
     totalCount ${PAGE_INFO}
-    nodes { id title priority submitter createdAt notBefore deadline labels { key value } }
+    nodes { id title priority submitter createdAt notBefore deadline labels { key value } choices body }
   }
 } }`;
 const REQUESTS = `subscription ($id: ID!) { live { worker(id: $id) {
@@ -51,14 +53,14 @@ function requests(session) {
   );
 }
 
-function openTasks(session, address) {
-  const pager = new Pager(address);
-  const rows = (tasks) => [
-    h("p.muted", "A task's body is shown once you have taken it."),
-    table(tasks, taskColumns(session)),
-  ];
+function openTasks(session, live, pager) {
+  const rows = (tasks) => {
+    const toTake = tasks.filter((task) => !isDecision(task));
+    if (!toTake.length) return h("p.muted", "Nothing but the decisions above.");
+    return [h("p.muted", "A task's body is shown once you have taken it."), table(toTake, taskColumns(session))];
+  };
   const list = ({ tasks }) => pager.connection(tasks, rows, empty("No task is waiting for you"));
-  return card("Open to you", loaded(session.live(OPEN_TASKS, { after: pager.after }), list));
+  return card("Open to you", loaded(live, list));
 }
 
 /** What a person can mend is said to them. The rest is as an operator sees it. */
@@ -91,7 +93,11 @@ export function deskView(session, address) {
   const { desk } = session;
   desk.noteRuns();
   if (desk.focusOn) queueMicrotask(() => moveFocus(session));
-  const page = ({ worker }) => {
+  watchForMoves(session);
+  const page = () => {
+    const { worker } = desk;
+    const pager = new Pager(address);
+    const waiting = session.live(OPEN_TASKS, { after: pager.after });
     const held = new Set(desk.runs.map((run) => workOf(run.delegation).id));
     return [
       heading(
@@ -102,9 +108,10 @@ export function deskView(session, address) {
       desk.runs.slice(0, PAGE).map((run) => heldCard(session, run)),
       desk.runs.length > PAGE && h("p.muted", "You hold more. They are shown as you finish these."),
       desk.answers.begun.filter(({ id }) => !held.has(id)).map((work) => leftCard(session, work)),
+      decisions(session, waiting, pager.after),
       whyNoWork(worker),
       requests(session),
-      openTasks(session, address),
+      openTasks(session, waiting, pager),
     ];
   };
   return loaded(desk.live, page);
