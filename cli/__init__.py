@@ -29,10 +29,11 @@ _COMMANDS = {
     "tasks": ("muster.cli.tasks:app", "Submit, follow, steer and retry tasks."),
     "schedules": ("muster.cli.schedules:app", "Submit tasks at the times of a cron expression."),
     "throttles": ("muster.cli.throttles:app", "Limit how many runs are open, or begin in a time."),
+    "usage": ("muster.cli.usage:usage", "Total what the runs of a period cost."),
     "watch": ("muster.cli.watch:app", "Follow changes as they happen."),
 }
 _TAKE_A_PROGRAM = ("run", "work")
-_NEED_THE_REGISTRY = ("work", "workers", "tasks", "throttles", "schedules", "watch")
+_NEED_THE_REGISTRY = ("work", "workers", "tasks", "throttles", "schedules", "usage", "watch")
 _NOT_IN_THE_SCHEMA = ("Cannot query field", "Unknown type", "Unknown argument")
 
 

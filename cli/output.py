@@ -1,5 +1,7 @@
 """Prints for people and for scripts. Users' text is shown, never obeyed."""
 
+import csv
+import io
 import json
 import logging
 import os
@@ -19,6 +21,8 @@ from muster.model.errors import MusterError, SetupError
 
 # Output that goes to a pipe has no width to fit.
 _UNBOUNDED_WIDTH = 10_000
+# In much of Europe, a spreadsheet also starts a cell after a semicolon.
+_BEFORE_A_FORMULA = re.compile(r'(?:^|(?<=;))(?=[ "]*[-+=@\uff0d\uff0b\uff1d\uff20])')
 
 
 def plain(value: object) -> str:
@@ -32,12 +36,32 @@ def plain_lines(text: str) -> str:
     return re.sub(r"[^\n\t -~]+", lambda match: plain(match[0]), text)
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
+def print_table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], numeric_from: int | None = None
+) -> None:
+    """The columns from `numeric_from` on are aligned to the right."""
+    table = Table(
+        *(Column(Text(plain(each)), overflow="fold") for each in headings), box=None, pad_edge=False
+    )
+    for column in table.columns[len(headings) if numeric_from is None else numeric_from :]:
+        column.justify = "right"
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else Text(plain(cell)) for cell in row))
     console = Console()
     (console if console.is_terminal else Console(width=_UNBOUNDED_WIDTH)).print(table)
+
+
+def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A text that a spreadsheet would take for a formula gets an apostrophe before it."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, row) for row in (headings, *rows))
+    typer.echo(text.getvalue().encode(), nl=False)
+
+
+def _csv_cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.6f}"
+    return _BEFORE_A_FORMULA.sub("'", plain(value)) if isinstance(value, str) else plain(value)
 
 
 def print_json(value: object, *, one_line: bool = False) -> None:

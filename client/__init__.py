@@ -26,6 +26,7 @@ from muster.client.task_filters import TaskFilter
 from muster.client.task_options import TaskOptions, TemplateOptions
 from muster.client.tasks import Task, Wait
 from muster.client.throttles import Rate, Throttle, ThrottleLimits
+from muster.client.usage import DefinitionPin, UsageReport, UsageRow
 from muster.client.workers import Worker
 from muster.model.errors import MusterError, SetupError
 
@@ -34,6 +35,7 @@ __all__ = [
     "BulkResult",
     "Claim",
     "Client",
+    "DefinitionPin",
     "Delegation",
     "Escalation",
     "Failure",
@@ -66,6 +68,8 @@ __all__ = [
     "ThrottleLimits",
     "ThrottleUse",
     "UnfitValue",
+    "UsageReport",
+    "UsageRow",
     "Wait",
     "Worker",
     "connect",

@@ -1,8 +1,9 @@
 """The way in: `connect`, and the client that it gives."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from datetime import datetime
 
 import httpx
 
@@ -19,6 +20,7 @@ from muster.client.parents import Parent
 from muster.client.schedules import Schedules
 from muster.client.tasks import Tasks
 from muster.client.throttles import Throttles
+from muster.client.usage import UsageReport, read_usage
 from muster.client.workers import Workers
 from muster.model.errors import SetupError
 from muster.outbound.routes import Route
@@ -37,6 +39,20 @@ class Client(Connection):
         self.delegations = Delegations(self, parent)
         self.claims = Claims(self)
         self.leases = Leases(self)
+
+    async def usage(
+        self,
+        since: datetime,
+        before: datetime | None = None,
+        *,
+        group_by: Iterable[str] = (),
+        label_keys: Iterable[str] = (),
+    ) -> UsageReport:
+        """Totals the runs that ended from `since` until just before `before`, which is now by default.
+
+        `group_by` takes DAY, WORKER, DEFINITION, SETTLEMENT_ACCOUNT and POOL.
+        """
+        return UsageReport.decode(await read_usage(self, since, before, group_by, label_keys))
 
     def live(self, document: str, variables: Json | None = None) -> AsyncGenerator[Json]:
         """Yields each new answer of a `subscription { live { ... } }`, through any outage."""

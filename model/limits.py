@@ -58,6 +58,7 @@ class Limits(Section):
     schedules: PositiveInt = 100_000
     webhooks: PositiveInt = 500
     webhook_bytes: PositiveInt = 32 * 1024
+    usage_rows: PositiveInt = 10_000
     selector_bytes: PositiveInt = 32 * 1024
     tenant_tokens: PositiveInt = 10_000
     worker_tokens: PositiveInt = 100

@@ -157,6 +157,11 @@ def may_see_content_of(caller: Caller, run: Run, claim: Claim | None) -> bool:
     return runs_on(caller, claim) or (Scope.WRITE in caller.scopes and run.holder == caller.principal)
 
 
+def sees_all_usage(caller: Caller) -> bool:
+    """Anyone else totals the runs that it held, and those of what it submitted, with the descendants."""
+    return _moderates(caller)
+
+
 def owns_schedule(caller: Caller, schedule: Schedule) -> bool:
     """Only its owner says what is submitted in its name, and when."""
     return caller.principal == schedule.owner and Scope.DISPATCH in caller.scopes

@@ -15,6 +15,7 @@ from muster.resolvers.subjects import SubjectMutation, SubjectQuery
 from muster.resolvers.tasks import TaskMutation, TaskQuery, TaskSubscription
 from muster.resolvers.throttles import ThrottleMutation, ThrottleQuery
 from muster.resolvers.tokens import ConfinedTokenMutation, TokenMutation, TokenQuery
+from muster.resolvers.usage import UsageQuery
 from muster.resolvers.webhooks import WebhookMutation, WebhookQuery
 from muster.resolvers.workers import WorkerMutation, WorkerQuery, WorkerSubscription
 from muster.schema.dispatch.changes import ClaimChanged, DelegationChanged
@@ -51,7 +52,16 @@ _ALWAYS = _Part(
     ),
 )
 _REGISTRY = _Part(
-    (WorkerQuery, SubjectQuery, ClaimQuery, DelegationQuery, TaskQuery, ThrottleQuery, ScheduleQuery),
+    (
+        WorkerQuery,
+        SubjectQuery,
+        ClaimQuery,
+        DelegationQuery,
+        TaskQuery,
+        ThrottleQuery,
+        ScheduleQuery,
+        UsageQuery,
+    ),
     (
         WorkerMutation,
         ManyWorkersMutation,

@@ -73,6 +73,7 @@ class Store:
         # Each share leaves a connection of its pool to the other tenants.
         self._read_shares = ConnectionShares(database.pools.reads.size - 1)
         self._snapshot_shares = ConnectionShares(database.pools.snapshots.size - 1)
+        self._slice_shares = ConnectionShares(1)
         self._scans = _Lane(self.reader)
         self._censuses = _Lane(self.reader)
         self._statistics = _Lane(lambda tenant: StatisticsReader(tenant, database))
@@ -136,6 +137,14 @@ class Store:
     ) -> Awaitable[T]:
         """Like `scan`, for a `read` that may take seconds. Only other statistics wait for it."""
         return self._statistics.run(tenant, read, *arguments)
+
+    async def slice(self, tenant: str, read: Callable[..., Awaitable[T]], *arguments: Hashable) -> T:
+        """Like `statistics`, for one short part of a long report.
+
+        A tenant's reports take turns, so its other statistics wait for one slice however many there are.
+        """
+        async with self._slice_shares.one_for(tenant):
+            return await self.statistics(tenant, read, *arguments)
 
     def scan_in_series(
         self, tenant: str, read: Callable[..., Awaitable[T]], argument: Hashable

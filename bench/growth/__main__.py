@@ -4,7 +4,7 @@ import argparse
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
-from bench.growth import background, families, operations, schedules
+from bench.growth import background, families, operations, schedules, usage
 from bench.growth.figures import Figures
 from bench.scratch import DATABASES, scratch_database
 from tests.execution.sites import Site, open_site
@@ -25,6 +25,7 @@ _SIZES: dict[Case, int] = {
     background.prune: 20_000,
     background.drain: 500,
     schedules.schedules: 1_000,
+    usage.usage: 100_000,
 }
 _CASES = {case.__name__: case for case in _SIZES}
 

@@ -66,6 +66,7 @@ class SyncClient(Layer[Client]):
     execute = blocking(Client.execute, same)
     mutate = blocking(Client.mutate, same)
     nodes = iterating(Client.nodes, same)
+    usage = blocking(Client.usage, same)
     live = iterating(Client.live, same)
     follow = iterating(Client.follow, same)
 

@@ -163,6 +163,11 @@ QUERIES = {
     "schedules": Case("READ", "{ totalCount nodes { id } }", {"totalCount": 0, "nodes": []}),
     "webhooks": Case("READ", "{ url }", []),
     "throttles": Case("READ", "{ name }", []),
+    "usage": Case(
+        "READ",
+        '(from: "2000-01-01T00:00:00Z", to: "2999-01-01T00:00:00Z") { rows { runs } }',
+        {"rows": [{"runs": 0}]},
+    ),
     "claim": Case("READ", "(id: $claim) { id }", None),
     "delegation": Case("READ", "(id: $delegation) { id }", None),
     "delegations": Case("READ", "{ totalCount nodes { id } }", {"totalCount": 0, "nodes": []}),

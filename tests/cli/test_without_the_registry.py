@@ -18,6 +18,7 @@ async def env(embed_gateway, database):
         "tasks list",
         "schedules list",
         "throttles list",
+        "usage",
         "watch readiness",
     ],
 )

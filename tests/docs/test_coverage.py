@@ -42,6 +42,7 @@ BY_PAGE = {
     ("settings.md", "python"): ["docs/test_fragments.py::test_a_recipient_source_serves_a_gateway"],
     ("testing.md", "python"): 2 * ["testing/test_pytest_plugin.py::test_the_manuals_examples_pass"],
     ("tracing.md", "python"): ["docs/test_python.py::test_a_trace_is_printed"],
+    ("usage.md", "python"): ["docs/test_usage.py::test_each_customers_cost_is_printed"],
     ("workers.md", "python"): [
         "docs/test_python.py::test_a_function_serves_until_it_is_signalled",
         "docs/test_python.py::test_an_agent_asks_a_person_and_goes_on_with_the_answer",

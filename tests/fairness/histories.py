@@ -52,3 +52,37 @@ async def copy_queue(database, tenant, task_id, count):
 
     await copy_row(database, tables.task_queues, tenant, queues.id == its_queue, count, of_queue)
     await copy_row(database, tables.work, tenant, tasks.id == task_id, count, of_task)
+
+
+async def copy_run(database, tenant, run_id, count, start, seconds, also=lambda _number: {}):
+    """Adds `count` runs like an ended one, each with a claim and a task of its own.
+
+    `seconds` is given the copy's number, and says how long after `start` it ended. Each ran for a second.
+    `also` gives further columns of the tasks.
+    """
+
+    def after(later):
+        if database.startswith("postgresql"):
+            return sa.literal(start, sa.DateTime(timezone=True)) + later * sa.text("interval '1 second'")
+        return sa.func.strftime("%Y-%m-%dT%H:%M:%S.000000+00:00", int(start.timestamp()) + later, "unixepoch")
+
+    def of_run(number):
+        times = {"began_at": after(seconds(number) - 1), "ended_at": after(seconds(number))}
+        ids = {"id": "run_00", "work_id": "tsk_00R", "claim_id": "clm_00", "key": "key"}
+        return times | {name: padded(prefix, number) for name, prefix in ids.items()}
+
+    def of_claim(number):
+        run = of_run(number)
+        return {"id": run["claim_id"], "run_id": run["id"], "ended_at": run["ended_at"]}
+
+    def of_task(number):
+        run = of_run(number)
+        ids = {"id": run["work_id"], "run_id": run["id"], "delegation_id": padded("dlg_00R", number)}
+        return ids | also(number)
+
+    for table, column, changes in [
+        (tables.runs, "id", of_run),
+        (tables.claims, "run_id", of_claim),
+        (tables.work, "run_id", of_task),
+    ]:
+        await copy_row(database, table, tenant, table.c[column] == run_id, count, changes)
