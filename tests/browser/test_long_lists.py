@@ -122,6 +122,7 @@ async def test_every_view_works_with_a_small_page_size(page, embed_gateway, data
         "schedules",
         "workers",
         "delegations",
+        "usage",
         "pools",
         "feed",
         "tokens",

@@ -19,6 +19,7 @@ import { taskView } from "./views/task.js";
 import { tasksView } from "./views/tasks.js";
 import { throttlesView } from "./views/throttles.js";
 import { tokensView } from "./views/tokens.js";
+import { usageView } from "./views/usage.js";
 import { workerView } from "./views/worker.js";
 import { workersView } from "./views/workers.js";
 
@@ -31,6 +32,7 @@ const OF_THE_REGISTRY = {
   schedules: { title: "Schedules", list: schedulesView, item: scheduleView },
   workers: { title: "Workers", list: workersView, item: workerView },
   delegations: { title: "Delegations", list: delegationsView, item: delegationView },
+  usage: { title: "Usage", list: usageView },
 };
 const ALWAYS = {
   pools: { title: "Pools", list: poolsView, item: poolView },

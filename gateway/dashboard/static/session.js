@@ -5,6 +5,7 @@ import { Drafts } from "./drafts.js";
 import { Api, ApiError } from "./link/api.js";
 import { Connection } from "./link/connection.js";
 import { LiveQuery } from "./link/live.js";
+import { OnceQuery } from "./link/once.js";
 import { Pulse } from "./link/pulse.js";
 
 const VIEWER = "{ viewer { tenant principal scopes workerId expiresAt } }";
@@ -67,9 +68,12 @@ export class Session {
 
   /** For a view, as it draws. The query goes on for as long as each drawing asks for it. */
   live(query, variables) {
-    if (!this.#queries.has(query)) this.#queries.set(query, this.lasting(query));
-    this.#used.add(query);
-    return this.#queries.get(query).ask(variables);
+    return this.#ask(LiveQuery, query, variables);
+  }
+
+  /** Like `live`, for a query that is run again only for other variables, or on request. */
+  once(query, variables) {
+    return this.#ask(OnceQuery, query, variables);
   }
 
   /** A query that ends only with the session. */
@@ -95,6 +99,12 @@ export class Session {
     this.leaveView();
     this.pulse.stop();
     this.#connection.close();
+  }
+
+  #ask(Kind, query, variables) {
+    if (!this.#queries.has(query)) this.#queries.set(query, new Kind(this.#connection, query, this.redraw));
+    this.#used.add(query);
+    return this.#queries.get(query).ask(variables);
   }
 
   /** A gateway may come back with other settings, and so another schema. */
