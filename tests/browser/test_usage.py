@@ -20,7 +20,7 @@ def tile(page, title):
 
 @pytest.fixture
 async def with_history(database, embed_gateway):
-    """Gives a client. Seven customers spent on each of three recent days, and an older run has been pruned."""
+    """Gives a client. Seven customers spent on each of three recent days. An older run was pruned."""
     async with open_site(database) as site:
         firm, now = Firm(site), datetime.now(UTC)
         firm.clock.time = now - timedelta(days=70)

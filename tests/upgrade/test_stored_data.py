@@ -1,11 +1,14 @@
 """Today's gateway, on a database that each release wrote."""
 
+import json
+
 import pytest
 
 from tests.upgrade.contents import rows
 from tests.upgrade.fixture import VIEWER, Fixture, repeat
 from tests.upgrade.release import RELEASES
 from tests.upgrade.reopened import reopened
+from tests.usage.firm import ALL_TIME, USAGE
 
 KEYS = {"used_keys": ["id", "request", "result_id", "used_at"]}
 
@@ -38,6 +41,17 @@ async def test_all_that_the_release_stored_reads_the_same(fixture, site, owner, 
         assert (
             await site.client(view["token"]).query(view["document"], **view["variables"]) == view["answer"]
         ), name
+
+
+async def test_usage_counts_every_run_that_the_release_ended(site, owner):
+    tenant = (await owner.query("{ viewer { tenant } }"))["viewer"]["tenant"]
+    stored = (await rows(site.gateway.database, {"runs": ["id", "tenant", "ended_at", "usage"]}))["runs"]
+    spent = [json.loads(usage)["tokens"] for _, of, ended_at, usage in stored if of == tenant and ended_at]
+
+    found = (await owner.query(USAGE, **ALL_TIME, groupBy=["DAY", "DEFINITION"], labelKeys=["team"]))["usage"]
+
+    assert sum(row["runs"] for row in found["rows"]) == len(spent)
+    assert sum(int(row["usage"]["tokens"]) for row in found["rows"]) == sum(spent) > 0
 
 
 async def test_all_that_the_release_logged_reads_the_same(fixture, owner, recorded):
