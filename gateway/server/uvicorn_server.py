@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+import logging
 import socket
 from collections.abc import AsyncIterator, Iterator
 from functools import partial
 from typing import cast
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from muster.fleet.background.loops import cancel
 from muster.gateway.server.idle_connections import IdleConnections
@@ -16,6 +17,8 @@ from muster.gateway.server.uvicorn_guards import GuardedHttp
 from muster.gateway.server.uvicorn_stalls import expose_slow_reading, keep_cutting_stalled
 from muster.gateway.server.uvicorn_websocket import DirectSocket
 from muster.model.limits import Limits
+
+log = logging.getLogger(__name__)
 
 
 class _Config(uvicorn.Config):
@@ -28,7 +31,8 @@ class Server(uvicorn.Server):
         idle = IdleConnections(limits.idle_connections)
         super().__init__(
             _Config(
-                app,
+                self._serve_until_cut,
+                interface="asgi3",
                 lifespan="off",
                 server_header=False,
                 proxy_headers=False,
@@ -42,6 +46,8 @@ class Server(uvicorn.Server):
                 ws_max_size=4 * limits.request_bytes,
             )
         )
+        self._app = app
+        self._is_cut = False
         self._transfer_seconds = limits.transfer_ms / 1000
 
     @contextlib.contextmanager
@@ -72,5 +78,17 @@ class Server(uvicorn.Server):
     def _cut_connections(self) -> None:
         for connection in list(self.server_state.connections):
             connection.transport.abort()
-        for task in self.server_state.tasks:
-            task.cancel()
+        self._is_cut = True
+        if tasks := self.server_state.tasks:
+            log.warning("Cutting off requests that are still open: %d", len(tasks))
+        for task in tasks:
+            # After uvicorn has heard of the lost connection, so that it expects no answer.
+            asyncio.get_running_loop().call_soon(task.cancel)
+
+    async def _serve_until_cut(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """uvicorn would log our own cancellation of a request as a failure of the application."""
+        try:
+            await self._app(scope, receive, send)
+        except asyncio.CancelledError:
+            if not self._is_cut:
+                raise

@@ -3,10 +3,13 @@
 import asyncio
 import signal
 import socket
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import graphql
+import httpx
 import pytest
 from websockets.exceptions import ConnectionClosed
 
@@ -95,6 +98,25 @@ async def test_a_stalled_request_delays_shutdown_only_for_the_grace_period(start
         assert await gateway.stop() == 0
     finally:
         writer.close()
+    assert "Traceback" not in gateway.output()
+
+
+async def test_requests_that_a_shutdown_cuts_off_are_counted_in_one_line(start_gateway, sqlite_file):
+    gateway = await start_gateway(sqlite_file, settings={"gateway": {"shutdown_grace_ms": 1_000}})
+    client = await gateway.tenant().client()
+    await register(client, "builder")
+
+    with closing(sqlite3.connect(sqlite_file)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        writes = asyncio.gather(*(register(client, name) for name in "abc"), return_exceptions=True)
+        await client.query("{ __typename }")
+        stopping = asyncio.create_task(gateway.stop())
+        assert all(isinstance(each, httpx.TransportError) for each in await writes)
+
+    assert await stopping == 0
+    assert "Traceback" not in gateway.output()
+    assert "ERROR" not in gateway.output()
+    assert gateway.output().count("Cutting off requests that are still open") == 1
 
 
 async def test_an_acknowledged_write_survives_a_kill(start_gateway, database):
