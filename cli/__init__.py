@@ -30,6 +30,7 @@ _COMMANDS = {
     "schedules": ("muster.cli.schedules:app", "Submit tasks at the times of a cron expression."),
     "throttles": ("muster.cli.throttles:app", "Limit how many runs are open, or begin in a time."),
     "usage": ("muster.cli.usage:usage", "Total what the runs of a period cost."),
+    "webhooks": ("muster.cli.webhooks:app", "Have changes posted to a URL."),
     "watch": ("muster.cli.watch:app", "Follow changes as they happen."),
 }
 _TAKE_A_PROGRAM = ("run", "work")

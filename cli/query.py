@@ -2,16 +2,15 @@
 
 import asyncio
 import math
-import sys
 from collections.abc import Iterator
 from contextlib import aclosing
-from pathlib import Path
 from typing import Annotated, Any
 
 import graphql
 import orjson
 import typer
 
+from muster.cli.documents import Document, DocumentFile, read_document, read_variables
 from muster.cli.durations import LARGEST_INT, parse_seconds
 from muster.cli.options import pair
 from muster.cli.output import print_json, print_notice, until_the_reader_leaves
@@ -25,10 +24,8 @@ _REFUSAL = "musterQueryRefusal"
 
 
 def query(
-    document: Annotated[
-        str | None, typer.Argument(metavar="DOCUMENT", help="GraphQL, or - for standard input.")
-    ] = None,
-    file: Annotated[Path | None, typer.Option(help="Read the document from this file.")] = None,
+    document: Document = None,
+    file: DocumentFile = None,
     var: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="Set a variable. Unless its type is text, VALUE is JSON."),
@@ -57,10 +54,10 @@ def query(
     """Run a query or mutation, and print its data as JSON."""
     if interval_ms is not None and not live:
         raise MusterError("--interval-ms is only for --live. Add that, or leave it out.")
-    source = _read(document, file)
+    source = read_document(document, file)
     parsed = _parse(source)
     _check_subscription(_operation(parsed), live)
-    values = _object(variables) | dict(_variable(each, parsed) for each in var or ())
+    values = read_variables(variables) | dict(_variable(each, parsed) for each in var or ())
     source = _asking_for_refusals(source, parsed)
     if live:
         with until_the_reader_leaves():
@@ -131,17 +128,6 @@ def _with_interval(source: str, live: graphql.FieldNode, interval_ms: int) -> st
     return f"{source[: live.name.loc.end]}(intervalMs: {interval_ms}){source[live.name.loc.end :]}"
 
 
-def _read(document: str | None, file: Path | None) -> str:
-    try:
-        if file is not None and document is None:
-            return file.read_text(encoding="utf-8")
-        if document is not None and file is None:
-            return sys.stdin.read() if document == "-" else document
-    except (OSError, UnicodeError) as error:
-        raise MusterError(f"Cannot read the document: {error}.") from None
-    raise MusterError("Give one document: as an argument, as - for standard input, or with --file.")
-
-
 def _parse(source: str) -> graphql.DocumentNode:
     try:
         return graphql.parse(source)
@@ -157,16 +143,6 @@ def _operation(parsed: graphql.DocumentNode) -> graphql.OperationDefinitionNode:
     if operation is None:
         raise MusterError("The document must hold exactly one query or mutation.")
     return operation
-
-
-def _object(text: str) -> dict[str, Any]:
-    try:
-        value = read_json(text)
-    except orjson.JSONDecodeError as error:
-        raise MusterError(f"--variables is not JSON: {error}.") from None
-    if not isinstance(value, dict):
-        raise MusterError('--variables takes a JSON object, such as {"first": 10}.')
-    return value
 
 
 def _variable(assignment: str, parsed: graphql.DocumentNode) -> tuple[str, object]:

@@ -1,12 +1,11 @@
 """`muster schedules`: tasks that are submitted at the times of a cron expression."""
 
-import asyncio
-from collections.abc import Awaitable, Callable
 from enum import StrEnum
-from typing import Annotated, TypeVar, cast
+from typing import Annotated, cast
 
 import typer
 
+from muster.cli.calling import with_client
 from muster.cli.durations import parse_seconds
 from muster.cli.options import AsJson
 from muster.cli.output import plain, print_json, print_notice, print_table, to_the_second
@@ -15,11 +14,9 @@ from muster.cli.tasks.options import with_selector, with_terms
 from muster.cli.tasks.outcomes import Key, Waits, submit_and_report
 from muster.cli.tasks.wording import choices_text, content_text, selector_text, throttle_text
 from muster.cli.workers.wording import labels_text
-from muster.client import Client, Json, Schedule, Selector, TemplateOptions, connect
+from muster.client import Client, Json, Schedule, Selector, TemplateOptions
 from muster.client.inputs import without_none
 from muster.client.tasks import SELECTOR
-
-T = TypeVar("T")
 
 app = typer.Typer(help="Submit tasks at the times of a cron expression.", no_args_is_help=True)
 
@@ -89,7 +86,7 @@ def put(
         )
         return await client.read(_SHOW, {"id": name}) if as_json else schedule
 
-    outcome = _call(send)
+    outcome = with_client(send)
     if isinstance(outcome, Schedule):
         _print_state(outcome)
     else:
@@ -103,7 +100,7 @@ def list_schedules(as_json: AsJson = False) -> None:
     async def read(client: Client) -> list[Json]:
         return [each async for each in client.nodes(_LIST)]
 
-    schedules = _call(read)
+    schedules = with_client(read)
     if as_json:
         print_json(schedules)
     elif schedules:
@@ -124,7 +121,7 @@ def list_schedules(as_json: AsJson = False) -> None:
 @app.command()
 def show(name: Name, as_json: AsJson = False) -> None:
     """Show one schedule, its next times, and why its last made no task."""
-    schedule = _call(lambda client: client.read(_SHOW, {"id": name}))
+    schedule = with_client(lambda client: client.read(_SHOW, {"id": name}))
     if as_json:
         print_json(schedule)
         return
@@ -159,13 +156,13 @@ def show(name: Name, as_json: AsJson = False) -> None:
 @app.command()
 def pause(name: Name) -> None:
     """Let its times pass unused. Its open tasks go on."""
-    _print_state(_call(lambda client: client.schedules.pause(name)))
+    _print_state(with_client(lambda client: client.schedules.pause(name)))
 
 
 @app.command()
 def resume(name: Name) -> None:
     """Go on from its next time."""
-    _print_state(_call(lambda client: client.schedules.resume(name)))
+    _print_state(with_client(lambda client: client.schedules.resume(name)))
 
 
 @app.command()
@@ -180,16 +177,8 @@ def trigger(name: Name, key: Key = None, wait: Waits = False, as_json: AsJson = 
 @app.command()
 def delete(name: Name) -> None:
     """Delete a schedule. Its open tasks go on."""
-    _call(lambda client: client.schedules.delete(name))
+    with_client(lambda client: client.schedules.delete(name))
     typer.echo(f"{plain(name)} is deleted.")
-
-
-def _call(work: Callable[[Client], Awaitable[T]]) -> T:
-    async def connected() -> T:
-        async with connect() as client:
-            return await work(client)
-
-    return asyncio.run(connected())
 
 
 def _print_state(schedule: Schedule) -> None:

@@ -27,6 +27,7 @@ from muster.client.task_options import TaskOptions, TemplateOptions
 from muster.client.tasks import Task, Wait
 from muster.client.throttles import Rate, Throttle, ThrottleLimits
 from muster.client.usage import DefinitionPin, UsageReport, UsageRow
+from muster.client.webhooks import Webhook
 from muster.client.workers import Worker
 from muster.model.errors import MusterError, SetupError
 
@@ -71,6 +72,7 @@ __all__ = [
     "UsageReport",
     "UsageRow",
     "Wait",
+    "Webhook",
     "Worker",
     "connect",
     "connect_sync",

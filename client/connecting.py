@@ -21,6 +21,7 @@ from muster.client.schedules import Schedules
 from muster.client.tasks import Tasks
 from muster.client.throttles import Throttles
 from muster.client.usage import UsageReport, read_usage
+from muster.client.webhooks import Webhooks
 from muster.client.workers import Workers
 from muster.model.errors import SetupError
 from muster.outbound.routes import Route
@@ -36,6 +37,7 @@ class Client(Connection):
         self.tasks = Tasks(self, parent)
         self.throttles = Throttles(self)
         self.schedules = Schedules(self, self.tasks)
+        self.webhooks = Webhooks(self)
         self.delegations = Delegations(self, parent)
         self.claims = Claims(self)
         self.leases = Leases(self)

@@ -34,6 +34,7 @@ HEAVY_PATHS = [
     "operations/test_outages.py",
     "process/test_packaging.py",
     "schedules/test_failover.py",
+    "webhooks/test_kills.py",
 ]
 # Slow tests, which `make test` runs on SQLite alone.
 HEAVY_ON_POSTGRES = [

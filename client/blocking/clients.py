@@ -9,7 +9,7 @@ from anyio.from_thread import start_blocking_portal
 
 from muster.client.background import Blocker
 from muster.client.blocking.layers import Layer, blocking, iterating, same
-from muster.client.blocking.work import SyncDelegations, SyncSchedules, SyncTasks, SyncThrottles
+from muster.client.blocking.work import SyncDelegations, SyncSchedules, SyncTasks, SyncThrottles, SyncWebhooks
 from muster.client.connecting import Client, new_client
 from muster.client.credentials import TokenSource
 from muster.client.functions.signatures import Function
@@ -61,6 +61,7 @@ class SyncClient(Layer[Client]):
         self.tasks = SyncTasks(twin.tasks, block)
         self.throttles = SyncThrottles(twin.throttles, block)
         self.schedules = SyncSchedules(twin.schedules, block)
+        self.webhooks = SyncWebhooks(twin.webhooks, block)
         self.delegations = SyncDelegations(twin.delegations, block)
 
     execute = blocking(Client.execute, same)

@@ -1,4 +1,4 @@
-"""Tasks, throttles, schedules, delegations and leases, for blocking code."""
+"""Tasks, throttles, schedules, webhooks, delegations and leases, for blocking code."""
 
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar, overload
@@ -10,6 +10,7 @@ from muster.client.leases import Lease, LeaseRecord
 from muster.client.schedules import Schedules
 from muster.client.tasks import Task, TaskRecord, Tasks
 from muster.client.throttles import Throttles
+from muster.client.webhooks import Webhooks
 
 T = TypeVar("T")
 
@@ -84,6 +85,14 @@ class SyncSchedules(Layer[Schedules]):
     resume = blocking(Schedules.resume, same)
     trigger = blocking(Schedules.trigger, SyncTask.of)
     delete = blocking(Schedules.delete, same)
+
+
+class SyncWebhooks(Layer[Webhooks]):
+    put = blocking(Webhooks.put, same)
+    list = iterating(Webhooks.list, same)
+    pause = blocking(Webhooks.pause, same)
+    resume = blocking(Webhooks.resume, same)
+    delete = blocking(Webhooks.delete, same)
 
 
 class SyncDelegations(Layer[Delegations]):

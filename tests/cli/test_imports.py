@@ -22,7 +22,20 @@ async def server_modules_loaded_by(*arguments):
 
 @pytest.mark.parametrize(
     "command",
-    ["", "query", "run", "schedules", "tasks", "throttles", "token", "usage", "watch", "work", "workers"],
+    [
+        "",
+        "query",
+        "run",
+        "schedules",
+        "tasks",
+        "throttles",
+        "token",
+        "usage",
+        "watch",
+        "webhooks",
+        "work",
+        "workers",
+    ],
 )
 async def test_a_client_command_imports_no_server_library(command):
     assert await server_modules_loaded_by(*command.split()) == set()

@@ -43,6 +43,7 @@ BY_PAGE = {
     ("testing.md", "python"): 2 * ["testing/test_pytest_plugin.py::test_the_manuals_examples_pass"],
     ("tracing.md", "python"): ["docs/test_python.py::test_a_trace_is_printed"],
     ("usage.md", "python"): ["docs/test_usage.py::test_each_customers_cost_is_printed"],
+    ("webhooks.md", "python"): ["docs/test_webhooks.py::test_the_receiver_hears_of_a_tasks_end"],
     ("workers.md", "python"): [
         "docs/test_python.py::test_a_function_serves_until_it_is_signalled",
         "docs/test_python.py::test_an_agent_asks_a_person_and_goes_on_with_the_answer",

@@ -8,6 +8,7 @@ import pytest
 
 from muster.client import Outage, connect
 from tests.outbound.calls import TYPENAME, finds_a_recipient, takes_a_jwt
+from tests.support import webhooks
 from tests.support.gateway import run_cli
 from tests.support.programs import require_program, run_program, succeeded
 from tests.support.relay import Relay
@@ -109,3 +110,19 @@ async def test_under_another_ca_the_gateway_logs_the_cause(
     for subject in ("jwt.jwks_url", "recipient source"):
         [line] = [line for line in caplog.messages if subject in line]
         assert "unable to get local issuer" in line
+
+
+async def test_a_webhook_trusts_it_and_checks_the_receivers_name(with_tls, embed_gateway, tmp_path, caplog):
+    caplog.set_level("DEBUG")
+    async with webhooks.receiving() as receiver:
+        url, settings = await with_tls(f"{receiver.url}s3cr3t"), webhooks.allowing("127.0.0.1", "localhost")
+        client = await (await embed_gateway(str(tmp_path / "db"), settings=settings)).tenant().client()
+        await webhooks.create(client, url.replace("127.0.0.1", "localhost"))
+        ids = await webhooks.submit(client)
+
+        failing = await webhooks.until_webhook(client, lambda webhook: webhook["failingSince"])
+        assert "Check the certificate's names" in failing["lastError"]
+        await webhooks.put(client, url=url)
+        await receiver.until_tasks(ids, "/s3cr3t")
+
+    assert not [each for each in caplog.records if each.name.startswith("http") and "s3cr3t" in each.message]

@@ -7,6 +7,7 @@ import pytest
 
 from muster.client import Outage, connect
 from tests.outbound.calls import TYPENAME, finds_a_recipient, takes_a_jwt
+from tests.support import webhooks
 from tests.support.gateway import complaint, run_cli
 from tests.support.programs import free_port
 from tests.support.relay import open_relay
@@ -120,3 +121,13 @@ async def test_a_proxy_that_does_not_answer_is_named(monkeypatch):
             await muster.tasks.submit("job")
 
     assert "hunter2" not in str(outage.value)
+
+
+async def test_a_webhook_goes_through_the_proxy(embed_gateway, tmp_path, monkeypatch):
+    async with webhooks.receiving() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        gateway = await embed_gateway(str(tmp_path / "db"), settings=webhooks.allowing("receiver.invalid"))
+        client = await gateway.tenant().client()
+        await webhooks.create(client, "http://me:hunter2@receiver.invalid/hook")
+
+        await proxy.until_tasks(await webhooks.submit(client), "http://receiver.invalid/hook")

@@ -1,0 +1,77 @@
+"""The page on webhooks, done as it is written."""
+
+import asyncio
+import json
+import os
+import re
+import sys
+from asyncio.subprocess import PIPE
+
+import pytest
+import yaml
+
+from tests.docs.manual import block, calls
+from tests.support.gateway import MUSTER, complaint
+from tests.support.programs import environment, free_port, run_program, succeeded
+from tests.support.waiting import PATIENCE
+from tests.support.webhooks import TASKS, create, listed, submit
+
+PAGE = "docs/webhooks.md"
+
+
+@pytest.fixture
+async def client(embed_gateway, tmp_path, monkeypatch):
+    gateway = await embed_gateway(str(tmp_path / "muster.db"), settings=yaml.safe_load(block("yaml", PAGE)))
+    client = await gateway.tenant().client(scopes=["DISPATCH"])
+    monkeypatch.setenv("MUSTER_URL", gateway.url)
+    monkeypatch.setenv("MUSTER_TOKEN", client.token)
+    return client
+
+
+async def test_the_receiver_hears_of_a_tasks_end(client):
+    port = str(free_port())
+    script = block("sh", PAGE, "WEBHOOK_SECRET").replace("9000", port) + '\nprintf %s "$WEBHOOK_SECRET"'
+    path = f"{MUSTER.parent}{os.pathsep}{os.environ['PATH']}"
+    env = {"PATH": path, "MUSTER_URL": client.gateway.url, "MUSTER_TOKEN": client.token}
+    secret = succeeded(await run_program("sh", "-ec", script, env=env))
+    code = block("python", PAGE).replace("9000", port)
+    receiver = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", code, env=environment({"WEBHOOK_SECRET": secret}), stdout=PIPE
+    )
+    try:
+        [task] = await submit(client)
+        await client.mutate("cancelTask", id=task)
+
+        assert await asyncio.wait_for(receiver.stdout.readline(), PATIENCE) == f"{task} CANCELLED\n".encode()
+        forged = {"webhook-id": "1", "webhook-timestamp": "1", "webhook-signature": "v1,AAAA"}
+        answer = await client.gateway.http.post(f"http://127.0.0.1:{port}/", json={}, headers=forged)
+        assert answer.status_code == 401
+    finally:
+        receiver.kill()
+        await receiver.communicate()
+
+
+async def test_the_commands_operate_one(client, call_cli):
+    old_secret = await create(client, "http://127.0.0.1/hook", "ended")
+
+    table, secret, paused, resumed, deleted = [
+        succeeded(await call_cli(*arguments)) for arguments in calls("muster", block("sh", PAGE, "pause"))
+    ]
+
+    assert re.search(r"ended +owner +http://127.0.0.1/hook +active", table)
+    assert re.fullmatch(r"whsec_\S+\n", secret)
+    assert secret.strip() != old_secret
+    assert (paused, resumed, deleted) == ("ended is paused.\n", "ended is active.\n", "ended is deleted.\n")
+    assert await listed(client) == {}
+
+
+async def test_the_command_prints_json_and_names_the_setting_that_refuses(client, call_cli):
+    put = ("webhooks", "put", "hook", "-", "--paused", "--variables", '{"a": 1}', "--json", "--url")
+
+    refused = await call_cli(*put, "http://localhost/", stdin=TASKS)
+    made = json.loads(succeeded(await call_cli(*put, "http://127.0.0.1/", stdin=TASKS)))
+
+    assert "webhooks.allowed_hosts" in complaint(refused)
+    assert made.pop("secret").startswith("whsec_")
+    assert [made] == json.loads(succeeded(await call_cli("webhooks", "list", "--json")))
+    assert {"hook": made} == await listed(client)

@@ -1,0 +1,76 @@
+"""Pruning, outages of the database, and the loss of the duties."""
+
+import pytest
+import sqlalchemy as sa
+
+from muster.fleet.background.duties import Duty
+from muster.fleet.webhooks.progress import Progress
+from muster.model.errors import Fault, FaultCode, Refusal
+from muster.store.queries import duties
+from tests.support.databases import sql_transaction
+from tests.support.statements import on_each_statement
+from tests.support.waiting import eventually
+from tests.support.webhooks import allowing, create, listed, put, submit, try_put, until_webhook
+
+
+async def test_a_quiet_webhook_keeps_up_with_pruning_and_a_dead_one_stops(receiver, embed_gateway, database):
+    settings = allowing(retention_days=2 / 86_400, prune_interval_ms=100)
+    client = await (await embed_gateway(database, settings=settings)).tenant().client()
+    receiver.answer = lambda path: 200 if path == "/quiet" else 500
+    throttles = "subscription { changes(filter: {topics: [THROTTLE]}) { changes { actor } } }"
+    await create(client, f"{receiver.url}quiet", "quiet", throttles)
+    await create(client, receiver.url)
+    await submit(client)
+
+    stopped = await until_webhook(client, lambda webhook: webhook["paused"])
+
+    assert stopped["lastError"] == "It fell behind the retained change log. Resume it with `after`."
+    assert stopped["failingSince"]
+    assert (await try_put(client, paused=False))["error"]["field"] == "after"
+    await client.gateway.restart()
+    await client.mutate("putThrottle", name="any", maxRunning=1)
+    await eventually(lambda: receiver.taken("/quiet"))
+
+    receiver.answer = 200
+    await put(client, paused=False, after=(await client.query("{ cursor }"))["cursor"])
+    await receiver.until_tasks(await submit(client))
+
+
+async def test_a_batch_waits_for_a_read_that_fails_and_has_no_holes(receiver, embed_gateway, database):
+    client = await (await embed_gateway(database, settings=allowing())).tenant().client()
+    document = "subscription { taskChanges { changes { task { body } } } }"
+    await create(client, receiver.url, document=document, paused=True)
+    await submit(client, body="x" * 5_000)
+    failures = []
+
+    def fail_reading_the_body(sent):
+        if sent.sql.startswith("SELECT work.id, work.body") and len(failures) < 2:
+            failures.append(sent)
+            raise Fault(FaultCode.UNAVAILABLE, "The database is away.")
+
+    with on_each_statement(fail_reading_the_body):
+        await put(client, paused=False)
+        [call] = await receiver.until_calls(1)
+
+    assert len(failures) == 2
+    assert call.changes == [{"task": {"body": "x" * 5_000}}]
+
+
+async def test_a_gateway_that_has_lost_the_duties_moves_no_cursor(receiver, embed_gateway, database):
+    gateway = await embed_gateway(database, settings=allowing())
+    tenant, store = gateway.tenant(), gateway.app.service.fleet.store
+    client = await tenant.client()
+    receiver.answer = "hang"
+    await create(client, receiver.url)
+    before = await listed(client)
+    await submit(client)
+    [call] = await receiver.until_calls(1)
+    earlier = Duty(store, await duties.fence(store.across_tenants()))
+
+    async with sql_transaction(database) as connection:
+        await connection.execute(sa.text("UPDATE duties SET fence = fence + 1"))
+
+    with pytest.raises(Refusal, match="duties have moved"):
+        await Progress(earlier, tenant.name, "hook").end_batch(call.id)
+    assert await listed(client) == before
+    assert [each.id for each in await receiver.until_calls(2)] == [call.id] * 2
