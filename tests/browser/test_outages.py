@@ -111,4 +111,4 @@ async def test_no_view_asks_again_over_http(page, client):
         await expect(page.locator("[aria-busy]")).to_have_count(0)
         alerts.append(await page.get_by_role("alert").count())
 
-    assert (asked, alerts) == ([], [0] * 11)
+    assert (asked, alerts) == ([], [0] * 12)

@@ -20,6 +20,7 @@ import { tasksView } from "./views/tasks.js";
 import { throttlesView } from "./views/throttles.js";
 import { tokensView } from "./views/tokens.js";
 import { usageView } from "./views/usage.js";
+import { webhooksView } from "./views/webhooks.js";
 import { workerView } from "./views/worker.js";
 import { workersView } from "./views/workers.js";
 
@@ -37,6 +38,7 @@ const OF_THE_REGISTRY = {
 const ALWAYS = {
   pools: { title: "Pools", list: poolsView, item: poolView },
   feed: { title: "Live feed", list: feedView },
+  webhooks: { title: "Webhooks", list: webhooksView },
   tokens: { title: "Tokens", list: tokensView },
 };
 const OF_A_WORKER = { desk: { title: "My tasks", list: deskView } };

@@ -6,6 +6,7 @@ import { changeFields, changeList } from "../parts/changes.js";
 import { link } from "../parts/links.js";
 import { SERIES, chart, countOf } from "./chart.js";
 import { liveQueues, queueTable } from "./queues.js";
+import { failingWebhooks } from "./webhooks.js";
 import { noWorkers } from "./workers.js";
 
 const QUEUES_SHOWN = 4;
@@ -78,5 +79,5 @@ export function overviewView(session) {
     totals.canBid < totals.total &&
       link(hrefOf("workers", null, { eligibility: "CANNOT_BID" }), "See who cannot"),
   ];
-  return [heading("Overview", summary), loaded(session.census.live, fleet)];
+  return [heading("Overview", summary), failingWebhooks(session), loaded(session.census.live, fleet)];
 }
