@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from muster.fleet.feed.feed import Feed
-from muster.model.changes import Batch, ChangeFilter
+from muster.model.changes import Batch, ChangeFilter, Topic
 from muster.model.cursors import Cursor
 from muster.model.errors import Fault
 from muster.model.records import record
@@ -32,6 +32,13 @@ class Moves:
         with contextlib.suppress(Fault):  # A place that a restore has undone is a move too.
             if patience > 0 and await self.newest() == seen:
                 await self.feed.next(self.tenant, seen, _EVERYTHING, patience)
+
+    async def of_task(self, task_id: str, seen: Cursor) -> None:
+        """Returns once that task has changed since `seen`."""
+        wanted, batch = ChangeFilter((Topic.TASK,), frozenset({task_id})), Batch(seen)
+        with contextlib.suppress(Fault):
+            while not batch.changes:
+                batch = await self.feed.next(self.tenant, batch.cursor, wanted, self.feed.idle_seconds)
 
     async def __aiter__(self) -> AsyncIterator[Batch]:
         """For a stock executor, which answers at every event. The gateway paces and compares by itself."""

@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from muster.model.changes import Batch, Change, ChangeFilter
@@ -24,6 +24,11 @@ class Bookmark:
 
     cursor: Cursor
     wanted: ChangeFilter
+
+    @property
+    def only_entity(self) -> str | None:
+        ids = self.wanted.entity_ids
+        return next(iter(ids)) if ids and len(ids) == 1 else None
 
 
 class _Alarms:
@@ -57,13 +62,15 @@ class Tail:
         self.rung = asyncio.Event()
         self._alarms = _Alarms()
         self._at_head: dict[Bookmark, asyncio.Future[None]] = {}
+        self._by_entity: dict[str, dict[Bookmark, asyncio.Future[None]]] = {}
+        """Readers at the head that follow one entity. Other changes touch neither them nor their cursors."""
         self._to_sift: OrderedDict[Bookmark, asyncio.Future[None]] = OrderedDict()
         self._loop = asyncio.get_running_loop()
         self.last_wanted = self._loop.time()
 
     @property
     def is_awaited(self) -> bool:
-        return bool(self._at_head or self._to_sift)
+        return bool(self._at_head or self._by_entity or self._to_sift)
 
     def extend(self, after: Cursor, changes: Sequence[Change]) -> bool:
         """Adds what is new among the changes that follow `after`. False if they do not join on."""
@@ -75,11 +82,15 @@ class Tail:
         new = changes[known:]
         self._make_room(new)
         self._changes.extend(new)
-        self._move_head(new[-1].cursor)
+        self._move_head(new[-1].cursor, {change.entity_id for change in new})
         return True
 
-    def _move_head(self, head: Cursor) -> None:
-        self.head, is_sifting = head, bool(self._to_sift)
+    def _move_head(self, head: Cursor, entity_ids: Iterable[str]) -> None:
+        is_sifting = bool(self._to_sift)
+        for entity_id in entity_ids:
+            for bookmark, waiter in self._by_entity.pop(entity_id, {}).items():
+                bookmark.cursor, self._to_sift[bookmark] = self.head, waiter
+        self.head = head
         self._to_sift.update(self._at_head)
         self._at_head.clear()
         if not is_sifting:
@@ -95,12 +106,27 @@ class Tail:
             tries += len(new or ())
             if new is not None and not any(map(bookmark.wanted.matches, new)):
                 bookmark.cursor = self.head
-                self._at_head[bookmark] = waiter
+                self._put_at_head(bookmark, waiter)
             elif not waiter.done():
                 tries += _TRIES_PER_WAKING
                 waiter.set_result(None)
         if self._to_sift:
             self._loop.call_soon(self._sift, TRIES_AT_ONCE)
+
+    def _put_at_head(self, bookmark: Bookmark, waiter: asyncio.Future[None]) -> None:
+        # A reader that is ahead of this tail waits for any move.
+        if (entity_id := bookmark.only_entity) and bookmark.cursor == self.head:
+            self._by_entity.setdefault(entity_id, {})[bookmark] = waiter
+        else:
+            self._at_head[bookmark] = waiter
+
+    def _remove(self, bookmark: Bookmark) -> None:
+        self._at_head.pop(bookmark, None)
+        self._to_sift.pop(bookmark, None)
+        if (entity_id := bookmark.only_entity) and self._by_entity.get(entity_id, {}).pop(bookmark, None):
+            bookmark.cursor = self.head
+            if not self._by_entity[entity_id]:
+                del self._by_entity[entity_id]
 
     def _make_room(self, new: Sequence[Change]) -> None:
         """Whoever was further behind reads the log."""
@@ -114,7 +140,7 @@ class Tail:
     def restart(self, head: Cursor) -> None:
         """Forgets the run. Its readers go to the log, which replays to them or refuses their cursors."""
         self._start, self._changes = head, []
-        self._move_head(head)
+        self._move_head(head, list(self._by_entity))
 
     def _after(self, cursor: Cursor) -> list[Change] | None:
         index = cursor.position - self._start.position
@@ -139,13 +165,13 @@ class Tail:
 
     async def wait(self, bookmark: Bookmark, deadline: float | None = None) -> None:
         """Returns when there may be something for `bookmark`, which is moved past whatever is not."""
-        self._at_head[bookmark] = waiter = self._loop.create_future()
+        waiter = self._loop.create_future()
+        self._put_at_head(bookmark, waiter)
         sleepers = set() if deadline is None else self._alarms.at(deadline)
         sleepers.add(waiter)
         try:
             await waiter
         finally:
             sleepers.remove(waiter)
-            self._at_head.pop(bookmark, None)
-            self._to_sift.pop(bookmark, None)
+            self._remove(bookmark)
             self.last_wanted = self._loop.time()

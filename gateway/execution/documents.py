@@ -54,6 +54,7 @@ class _Survey(Visitor):
         self._schema = schema
         self._types = types
         self.reads_head = False
+        self.reads_a_wait = False
         self.is_personal = False
         self.variant_variables: set[str] = set()
         """Those that decide an operation's cost, or which fields it selects."""
@@ -66,6 +67,8 @@ class _Survey(Visitor):
         at_root = self._types.get_parent_type() is self._schema.query_type
         if node.name.value == "asOf" or (at_root and node.name.value == "cursor"):
             self.reads_head = True
+        if node.name.value == "waitingOn":
+            self.reads_a_wait = True
         field = self._types.get_field_def()
         if field and PERSONAL.items() <= metadata_of(field).items():
             self.is_personal = True
@@ -129,6 +132,7 @@ class Document:
         survey = _Survey(schema, types)
         visit(self.tree, TypeInfoVisitor(types, survey))
         self.reads_head = survey.reads_head
+        self.reads_a_wait = survey.reads_a_wait
         self.is_personal = survey.is_personal
         self._variant_variables = sorted(survey.variant_variables)
         self._shaping_variables = sorted(survey.shaping_variables)

@@ -1,7 +1,8 @@
 """Live queries: executed again whenever the log has moved, and sent to whoever has another answer.
 
-Subscribers that would get the same bytes form a cohort. Nothing tracks what a query depends on: the interval
-and the tenant's pacer bound its cost. No answer is kept, only each member's digest of the last that it got.
+Subscribers that would get the same bytes form a cohort. Only a task token's query is known to depend on little.
+For the others, the interval and the tenant's pacer bound the cost. No answer is kept, only each member's
+digest of the last that it got.
 """
 
 import asyncio
@@ -81,7 +82,10 @@ class _Cohort:
         ended = now()
         while (left := ended + self._pacer.rest(self.pace) - now()) > 0:  # noqa: ASYNC110
             await asyncio.sleep(min(left, _LONGEST_SLEEP_SECONDS))
-        if seen:
+        if seen and (task_id := self._operation.only_task):
+            with self._pacer.idle(self.pace):
+                await self._moves.of_task(task_id, seen)
+        elif seen:
             await self._moves.past(seen, began + REFRESH_SECONDS - now())
         self._is_due = True
         self._wake.set()
@@ -153,5 +157,5 @@ class LiveQueries:
             cohort.remove(member)
             if not cohort.members:
                 serving.cancel()
-                pacer.paces.remove(cohort.pace)
+                pacer.paces.discard(cohort.pace)
                 del self._cohorts[key]

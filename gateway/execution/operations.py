@@ -99,6 +99,11 @@ class Operation:
         return self._context.caller.share
 
     @property
+    def only_task(self) -> str | None:
+        """The task whose logged changes are all that can alter the answer, if there is one."""
+        return None if self.document.reads_a_wait else self._context.caller.task_id
+
+    @property
     def variables(self) -> dict[str, object]:
         """As they were sent."""
         sources = self._executor.variable_values.sources

@@ -57,6 +57,13 @@ class Pacer:
         finally:
             pace.note(self._count(-1) - began)
 
+    @contextmanager
+    def idle(self, pace: Pace) -> Iterator[None]:
+        """A query that waits for a rare change leaves its share to the others meanwhile."""
+        self.paces.discard(pace)
+        yield
+        self.paces.add(pace)  # Not after a cancellation, which ends the query.
+
     def rest(self, pace: Pace) -> float:
         """The seconds from the end of one execution to the start of the next, as things stand."""
         if self._now() - self._planned_at > _REPLAN_SECONDS:

@@ -90,6 +90,17 @@ async def test_it_cannot_join_the_live_query_of_another_user(client):
     assert refusal.value.code == "FORBIDDEN"
 
 
+async def test_its_live_query_shows_a_new_reason_for_waiting(client):
+    task = await submit(client)
+    reason = "subscription ($id: ID!) { live { task(id: $id) { waitingOn { reason } } } }"
+
+    async with (await token_for(client, task)).subscribe(reason, id=task["id"]) as live:
+        await Desk.open(client)
+
+        while (await live.next_batch())["task"]["waitingOn"]["reason"] != "NOT_TAKEN":
+            pass
+
+
 async def test_history_and_then_the_stream_give_every_update_once(client):
     desk, task = await Desk.open(client), await submit(client)
     run, user = await desk.begin(), await token_for(client, task)

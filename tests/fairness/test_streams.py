@@ -57,7 +57,7 @@ async def test_many_filters_are_tried_over_many_trips_of_the_event_loop(database
         await asyncio.gather(*(site.register(owner, f"w{number}") for number in range(50)))
         changes = (await site.fleet.feed.page(owner.tenant, start, ChangeFilter(), 100)).changes
     tail = Tail(start)
-    bookmarks = [Bookmark(start, ChangeFilter(entity_ids=frozenset([f"w{n}"]))) for n in range(1_000)]
+    bookmarks = [Bookmark(start, ChangeFilter(entity_ids=frozenset([f"w{n}", "x"]))) for n in range(1_000)]
     readers = [asyncio.create_task(tail.wait(bookmark)) for bookmark in bookmarks]
     await asyncio.sleep(0)
     tries, matches = [0], ChangeFilter.matches
@@ -76,3 +76,32 @@ async def test_many_filters_are_tried_over_many_trips_of_the_event_loop(database
     assert [reader.done() for reader in readers] == [True] * 50 + [False] * 950
     for reader in readers:
         reader.cancel()
+
+
+async def test_a_reader_of_one_entity_is_tried_on_no_other_and_misses_nothing(database, monkeypatch):
+    async with open_site(database) as site:
+        owner = new_owner()
+        start = await site.store.head(owner.tenant)
+        for name in ("other", "own"):
+            await site.register(owner, name)
+        changes = (await site.fleet.feed.page(owner.tenant, start, ChangeFilter(), 100)).changes
+    others, own = ([each for each in changes if each.entity_id == name] for name in ("other", "own"))
+    tail = Tail(start)
+    follower, leaver = (Bookmark(start, ChangeFilter(entity_ids=frozenset([name]))) for name in ("own", "x"))
+    ahead = Bookmark(changes[-1].cursor, leaver.wanted)
+    following, leaving, overtaken = (
+        asyncio.create_task(tail.wait(each)) for each in (follower, leaver, ahead)
+    )
+    await asyncio.sleep(0)
+
+    with monkeypatch.context() as patched:
+        patched.delattr(ChangeFilter, "matches")
+        tail.extend(start, others)
+        await overtaken
+    leaving.cancel()
+    await asyncio.wait([leaving])
+    tail.extend(tail.head, own)
+    await following
+
+    assert tail.read(follower.cursor, follower.wanted).changes == own
+    assert (leaver.cursor, ahead.cursor) == (others[-1].cursor, changes[-1].cursor)

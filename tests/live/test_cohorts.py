@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -81,6 +82,26 @@ async def test_a_thousand_subscribers_share_each_execution(stage):
 
     await eventually(lambda: all(reader.totals == [0, 1] for reader in readers))
     assert stage.executions == 2
+
+
+async def test_an_end_users_query_runs_again_only_when_its_task_changes(stage):
+    site, owner, users = stage.site, stage.owner, Stage(stage.site)
+    task = (await site.mutate(owner, "submitTask", "task { id }", key="k", selector={}, body=1))["task"]["id"]
+    made = await site.mutate(owner, "createTaskToken", "secret", taskId=task)
+    token = await site.fleet.tokens.find(made["secret"])
+    request, states = Request(live_document(f'{{ task(id: "{task}") {{ state }} }}', 50)), []
+    user = Subscriber(SimpleNamespace(is_congested=False, put=states.append), b"", b"", states.extend)
+    users.cohorts.subscribe(user, await site.engine.prepare(token.caller, request))
+    (monitor,) = await stage.subscribe()
+
+    for total in (1, 2, 3):
+        await stage.register(f"w{total}")
+        await eventually(lambda total=total: monitor.totals[-1] == total)
+    await site.mutate(owner, "cancelTask", id=task)
+
+    await eventually(lambda: b"CANCELLED" in states[-1])
+    assert users.executions == 2
+    await users.cohorts.close()
 
 
 async def test_answers_are_an_interval_apart_and_the_last_is_the_present_one(stage):
