@@ -1,6 +1,6 @@
 """Live queries: executed again whenever the log has moved, and sent to whoever has another answer.
 
-Subscribers that would get the same bytes form a cohort. Only a task token's query is known to depend on little.
+Subscribers that would get the same bytes form a cohort. Only an end user's is known to depend on little.
 For the others, the interval and the tenant's pacer bound the cost. No answer is kept, only each member's
 digest of the last that it got.
 """
