@@ -52,13 +52,18 @@ def _time(text: str, default: str) -> Any:
 def usage(
     context: typer.Context,
     period: Annotated[
-        Period | None, typer.Option(case_sensitive=False, help="In UTC. A week begins on Monday.")
+        Period | None,
+        typer.Option(
+            case_sensitive=False, metavar="NAME", help=f"{', '.join(Period)}. Weeks begin on Monday, in UTC."
+        ),
     ] = None,
     since: Annotated[When | None, _time("Where the period starts.", "7 days before its end")] = None,
     before: Annotated[When | None, _time("What the period stops short of.", "now")] = None,
     by: Annotated[
         list[Group] | None,
-        typer.Option(case_sensitive=False, help="Group by this. Repeat it and --label for up to three."),
+        typer.Option(
+            case_sensitive=False, metavar="GROUP", help=f"{', '.join(Group)}. With --label, up to three."
+        ),
     ] = None,
     label: Annotated[
         list[str] | None, typer.Option(metavar="KEY", help="Group by this label of the tasks.")

@@ -23,6 +23,7 @@ _USAGE = """query ($from: DateTime!, $to: DateTime!, $groupBy: [UsageGroup!]!, $
 }"""
 # The gateway reads every run of the period.
 _TIMEOUT_SECONDS = 900
+_NOTHING_PRUNED = datetime.fromtimestamp(0, UTC)
 
 
 class DefinitionPin(NamedTuple):
@@ -77,7 +78,7 @@ class UsageReport:
 
     @property
     def is_complete(self) -> bool:
-        return self.complete_from <= self.since
+        return _is_complete(self.since, self.complete_from)
 
     @classmethod
     def decode(cls, report: Json) -> Self:
@@ -102,10 +103,14 @@ async def read_usage(
     variables = period | {"groupBy": inputs.texts(group_by), "labelKeys": inputs.texts(label_keys)}
     data = await connection.execute(_USAGE, variables, patience=connection.patience, timeout=_TIMEOUT_SECONDS)
     report: Json = period | data["usage"]
-    if datetime.fromisoformat(report["completeFrom"]) > since:
+    if not _is_complete(since, datetime.fromisoformat(report["completeFrom"])):
         log.warning(
             "These totals may be too low: runs that ended before %sZ may have been pruned. "
             "The gateway keeps them for `retention_days`.",
             report["completeFrom"][:19],
         )
     return report
+
+
+def _is_complete(since: datetime, complete_from: datetime) -> bool:
+    return complete_from <= max(since, _NOTHING_PRUNED)

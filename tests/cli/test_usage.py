@@ -35,7 +35,7 @@ async def spend(client, *spent, key="customer"):
 async def test_a_table_has_exact_costs_and_a_total(muster, client):
     await spend(client, ("acme", 2**53), (None, 5), ("acme", 1))
 
-    finished = await muster("usage", "--label=customer")
+    finished = await muster("usage", "--label=customer", "--since=1900-01-01")
 
     lines = [line.split() for line in succeeded(finished).splitlines()[1:]]
     assert [[*line[:2], *line[4:]] for line in lines] == [
