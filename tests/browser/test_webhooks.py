@@ -77,3 +77,22 @@ async def test_one_that_stopped_itself_says_why_and_is_its_owners_to_resume(page
     await expect(rows(page)).to_contain_text("was revoked")
     await expect(button(page, "Resume")).to_be_disabled()
     await expect(button(page, "Resume")).to_have_attribute("title", "Only its owner, backend, may do this.")
+
+
+async def test_one_that_fell_behind_the_log_can_only_skip_ahead(page, receiver, embed_gateway, database):
+    settings = allowing(retention_days=2 / 86_400, prune_interval_ms=100)
+    client = await (await embed_gateway(database, settings=settings)).tenant().client()
+    receiver.answer = 500
+    await create(client, receiver.url)
+    await submit(client)
+    await sign_in(page, client, "Webhooks")
+    await expect(rows(page)).to_contain_text("It fell behind the retained change log. Skip ahead to go on.")
+    receiver.answer = 200
+
+    await button(page, "Resume").click()
+    await expect(notice(page)).to_contain_text("The log no longer keeps all that it missed.")
+    await button(page, "Skip ahead").click()
+    await confirm(page, "Skip ahead")
+
+    await expect(rows(page)).to_contain_text("Active")
+    await receiver.until_tasks(await submit(client))
