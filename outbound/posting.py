@@ -5,6 +5,7 @@ import base64
 import errno
 import os
 from collections.abc import Mapping
+from functools import lru_cache
 
 import httpx
 
@@ -13,6 +14,8 @@ from muster.outbound.lookups import Lookups
 from muster.outbound.proxies import Proxy, proxy_for
 from muster.outbound.routes import Route
 from muster.outbound.tls import tls_remedy
+
+_KNOWN_ADDRESSES = 4_096
 
 
 class PostFailed(MusterError):
@@ -25,6 +28,8 @@ class Poster:
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self._lookups = Lookups()
+        # Reading the environment and loading the trusted certificates take too long to do for each call.
+        self._proxy_for = lru_cache(_KNOWN_ADDRESSES)(proxy_for)
         self._routes: dict[tuple[str, Proxy | None], Route] = {}
 
     async def post(self, url: httpx.URL, headers: Mapping[str, str], body: bytes, payer: object) -> int:
@@ -43,7 +48,7 @@ class Poster:
             raise PostFailed(str(error)) from None
 
     def _route_to(self, url: httpx.URL) -> Route:
-        key = url.scheme, proxy_for(url)  # Loading the trusted certificates takes too long to do each time.
+        key = url.scheme, self._proxy_for(url)
         if key not in self._routes:
             self._routes[key] = Route(url)
         return self._routes[key]

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from datetime import datetime
+from weakref import WeakValueDictionary
 
 import standardwebhooks
 
@@ -19,7 +20,27 @@ BATCH_BYTES = 64 * 1024
 _CALL_BYTES = 64 * 1024
 _WORKING_BYTES = 128 * 1024 * 1024
 _FAILING_BYTES = 32 * 1024 * 1024
+_LARGEST_NEED_BYTES = _FAILING_BYTES // 4
 _TURN_SECONDS = 0.1
+_START_SECONDS = 0.002
+
+
+class _Pace:
+    """Spaces the starts of calls, or a change that wakes hundreds of webhooks would hold up every request."""
+
+    def __init__(self) -> None:
+        self._start = asyncio.Lock()
+        self._lanes: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
+
+    async def wait(self, lane: object) -> None:
+        """Lanes take turns, however many calls each has waiting."""
+        async with self._lanes.setdefault(lane, asyncio.Lock()):
+            await self._start.acquire()
+        asyncio.get_running_loop().call_later(_START_SECONDS, self._start.release)
+
+
+def _lane(tenant: str, webhook: Webhook) -> object:
+    return tenant, webhook.failing_since is None
 
 
 class Calls:
@@ -28,24 +49,32 @@ class Calls:
     def __init__(self, hosts: AllowedHosts, seconds: float) -> None:
         self._hosts = hosts
         self._poster = Poster(seconds)
+        self._pace = _Pace()
         self._working, self._failing = Shares(_WORKING_BYTES), Shares(_FAILING_BYTES)
 
     @asynccontextmanager
-    async def room(self, tenant: str, webhook: Webhook) -> AsyncIterator[Callable[[bytes], None]]:
-        """Surrounds making a batch and posting it. What it yields is told of the body."""
-        shares, held = self._failing if webhook.failing_since else self._working, _CALL_BYTES
+    async def room(self, tenant: str, webhook: Webhook, size: int) -> AsyncIterator[Callable[[int], bool]]:
+        """Surrounds making a batch of about `size` bytes, and posting it.
 
-        def hold(body: bytes) -> None:
+        What it yields takes the true size, and says whether that fits too.
+        """
+        shares, held = self._failing if webhook.failing_since else self._working, 0
+
+        def grow_to(size: int) -> bool:
             nonlocal held
-            more = max(len(body) - held, 0)
-            shares.take(tenant, more)
-            held += more
+            # Even a body beyond the whole budget must have its turn.
+            needed = min(size, _LARGEST_NEED_BYTES) - held
+            if needed > 0 and not shares.has_room(tenant, needed):
+                return False
+            shares.take(tenant, max(size - held, 0))
+            held = max(size, held)
+            return True
 
-        while not shares.has_room(tenant, held):  # noqa: ASYNC110
+        await self._pace.wait(_lane(tenant, webhook))
+        while not grow_to(max(size, _CALL_BYTES)):  # noqa: ASYNC110
             await asyncio.sleep(_TURN_SECONDS)
-        shares.take(tenant, held)
         try:
-            yield hold
+            yield grow_to
         finally:
             shares.give_back(tenant, held)
 
@@ -54,8 +83,7 @@ class Calls:
         url = parse_url(webhook.url)
         if url is None or not self._hosts.allows(url):
             raise PostFailed("Its host is not in the gateway's setting webhooks.allowed_hosts.")
-        payer = tenant, webhook.failing_since is None
-        status = await self._poster.post(url, _headers(webhook, body, now), body, payer)
+        status = await self._poster.post(url, _headers(webhook, body, now), body, _lane(tenant, webhook))
         if not 200 <= status < 300:
             note = ", and redirects are not followed" if 300 <= status < 400 else ""
             raise PostFailed(f"The receiver answered {status}{note}.")

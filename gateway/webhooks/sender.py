@@ -40,6 +40,8 @@ class Sender:
         self._tenant = progress.tenant
         self._failures = 0
         self._most_changes = BATCH_CHANGES
+        self._body_bytes = 0
+        """Of the batch in hand. A body that finds no room is dropped, and made again when there is some."""
         self._delivered_id: str | None = None
         self._filter: tuple[Stream, ChangeFilter] | None = None
         self._has_passed_over = False
@@ -101,13 +103,15 @@ class Sender:
             if batch.cursor == webhook.cursor:
                 return None
             return await self._progress.pass_over(webhook, batch.cursor)
-        async with self._calls.room(self._tenant, webhook) as hold:
+        async with self._calls.room(self._tenant, webhook, self._body_bytes) as grow_to:
             batch = batch.first(self._most_changes)
             while (body := await self._show(webhook, webhook.stream, batch, BATCH_BYTES)) is None:
                 self._most_changes = len(batch.changes) // 2
                 batch = batch.first(self._most_changes)
             self._most_changes = min(self._most_changes + 1, BATCH_CHANGES)
-            hold(body)
+            self._body_bytes = len(body)
+            if not grow_to(len(body)):
+                return None
             pending = await self._progress.begin_batch(webhook, batch.cursor)
             if pending is None:
                 return None
@@ -117,9 +121,11 @@ class Sender:
 
     async def _send_again(self, webhook: Webhook) -> Webhook | None:
         if webhook.batch_id != self._delivered_id:
-            async with self._calls.room(self._tenant, webhook) as hold:
+            async with self._calls.room(self._tenant, webhook, self._body_bytes) as grow_to:
                 body = await self._show_pending(webhook)
-                hold(body)
+                self._body_bytes = len(body)
+                if not grow_to(len(body)):
+                    return None
                 # Waiting for room and showing take time, in which it may have been paused or moved.
                 current = await self._progress.current()
                 if current is None or current.paused or current.place != webhook.place:
@@ -134,7 +140,7 @@ class Sender:
         except PostFailed as failure:
             await self._fail(webhook, str(failure))
         else:
-            self._delivered_id, self._failures = webhook.batch_id, 0
+            self._delivered_id, self._failures, self._body_bytes = webhook.batch_id, 0, 0
 
     async def _conclude(self, webhook: Webhook) -> Webhook | None:
         if webhook.batch_id and webhook.batch_id == self._delivered_id:

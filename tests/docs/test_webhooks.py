@@ -14,7 +14,7 @@ from tests.docs.manual import block, calls
 from tests.support.gateway import MUSTER, complaint
 from tests.support.programs import environment, free_port, run_program, succeeded
 from tests.support.waiting import PATIENCE
-from tests.support.webhooks import TASKS, create, listed, submit
+from tests.support.webhooks import TASKS, create, listed, receiving, submit
 
 PAGE = "docs/webhooks.md"
 
@@ -51,14 +51,15 @@ async def test_the_receiver_hears_of_a_tasks_end(client):
         await receiver.communicate()
 
 
-async def test_the_commands_operate_one(client, call_cli):
-    old_secret = await create(client, "http://127.0.0.1/hook", "ended")
+async def test_the_commands_operate_one(client, call_cli, cleanup):
+    url = (await cleanup.enter_async_context(receiving())).url
+    old_secret = await create(client, url, "ended")
 
     table, secret, paused, resumed, deleted = [
         succeeded(await call_cli(*arguments)) for arguments in calls("muster", block("sh", PAGE, "pause"))
     ]
 
-    assert re.search(r"ended +owner +http://127.0.0.1/hook +active", table)
+    assert re.search(rf"ended +owner +{url} +active", table)
     assert re.fullmatch(r"whsec_\S+\n", secret)
     assert secret.strip() != old_secret
     assert (paused, resumed, deleted) == ("ended is paused.\n", "ended is active.\n", "ended is deleted.\n")

@@ -2,12 +2,14 @@
 
 import base64
 import json
+from datetime import timedelta
 
 import pytest
 from standardwebhooks import WebhookVerificationError
 
 from tests.support.waiting import eventually
 from tests.support.webhooks import TASKS, create, listed, put, submit, try_put, until_webhook
+from tests.transport.wire import on_sqlite_alone
 
 BODIES = "subscription { taskChanges { changes { taskId task { body } } } }"
 
@@ -189,6 +191,18 @@ async def test_it_pauses_when_its_token_is_revoked_and_a_new_one_resumes_it(tena
     assert receiver.calls == []
     await put(await tenant.client("app", ["DISPATCH"]), paused=False)
     await receiver.until_tasks(missed)
+
+
+@on_sqlite_alone
+async def test_a_token_that_only_expires_leaves_it_running(tenant, client, receiver):
+    brief = await tenant.client("app", ["DISPATCH"], lifetime=timedelta(seconds=2))
+    await create(brief, receiver.url)
+
+    async def has_expired():
+        return "errors" in await brief.request("{ cursor }")
+
+    await eventually(has_expired)
+    await receiver.until_tasks(await submit(client))
 
 
 async def test_a_deleted_webhook_is_tried_no_more_and_its_name_starts_afresh(client, receiver):

@@ -69,7 +69,7 @@ async def test_a_put_changes_only_what_it_names_and_shows_the_secret_once(client
 async def test_it_is_its_owners_and_a_moderator_may_only_pause_or_delete_it(tenant):
     owner, other = [await tenant.client(name, ["DISPATCH"]) for name in ("owner", "other")]
     moderator = await tenant.client("moderator", ["MODERATE"])
-    await create(owner, URL)
+    await create(owner, URL, paused=True)
 
     assert await listed(other) == {}
     assert await listed(moderator) == await listed(await tenant.client("owner", ["READ"])) != {}

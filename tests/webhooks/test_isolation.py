@@ -3,9 +3,16 @@
 import asyncio
 import socket
 import threading
+from contextlib import AsyncExitStack
+from datetime import UTC, datetime
 
+from muster.gateway.webhooks.calls import Calls
+from muster.model.callers import Caller
+from muster.model.cursors import Cursor
+from muster.model.webhooks import PutWebhook, Stream
+from muster.outbound.allowed_hosts import AllowedHosts
 from tests.support.statements import statements_sent
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE, eventually
 from tests.support.webhooks import IDLE, allowing, create, listed, submit, try_put, until_webhook
 
 
@@ -23,6 +30,21 @@ async def test_dead_receivers_hold_up_no_other_and_no_request(client, receiver):
 
     assert not any(webhook["failingSince"] for webhook in (await listed(client)).values())
     assert sum(call.answer == "hang" for call in receiver.calls) == 100, "Each is still in its first call."
+
+
+async def test_failing_webhooks_leave_memory_for_working_ones_and_for_other_tenants():
+    calls, mebibyte = Calls(AllowedHosts(), 1), 1024 * 1024
+    working = PutWebhook("a", "unused").created(Caller("noisy", "p", ()), Stream(""), Cursor("", 0, ""))
+    failing = working.failed("It is dead.", datetime.now(UTC))
+
+    async with AsyncExitStack() as stack, asyncio.timeout(PATIENCE):
+        grow_to = await stack.enter_async_context(calls.room("noisy", failing, 0))
+        async with calls.room("noisy", failing, 64 * mebibyte):
+            assert not grow_to(mebibyte)
+            for tenant, webhook in (("noisy", working), ("quiet", failing)):
+                async with calls.room(tenant, webhook, 0) as grow_another_to:
+                    assert grow_another_to(mebibyte)
+        assert grow_to(mebibyte)
 
 
 async def test_names_that_never_resolve_hold_up_no_other_lookup(
