@@ -38,6 +38,7 @@ class Context(ScheduleReader, Loaders):
 
     parking: Parking = staticmethod(unattended)
     check_stream: CheckStream
+    """Set by the gateway, which alone can read a document."""
 
     def refused(self, refusal: Refusal) -> Error:
         for observer in self.fleet.refusal_observers:

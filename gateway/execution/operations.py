@@ -274,7 +274,8 @@ class Engine:
             raise BadStream("`live` has no cursor. Use a stream of changes, such as `taskChanges`.")
         return watch
 
-    async def _check_stream(self, caller: Caller, stream: Stream) -> None:
+    async def check_stream(self, caller: Caller, stream: Stream) -> None:
+        """Like `watch`, but refuses as a mutation does."""
         try:
             await self.watch(caller, stream)
         except BadStream as error:
@@ -282,7 +283,7 @@ class Engine:
 
     def _bind(self, caller: Caller, request: Request, document: Document, turns: Turns) -> Operation:
         context = Context(self._fleet, caller)
-        context.check_stream = self._check_stream
+        context.check_stream = self.check_stream
         model = document.executors.get(request.operation_name)
         executor = model.again(context, request.variables or {}) if model else None
         if executor is None:

@@ -90,6 +90,7 @@ def from_stock(stock):
 
 async def stock_answers(site, caller, request, count):
     context = Context(site.fleet, caller)
+    context.check_stream = site.engine.check_stream
     context.head = await site.store.head(caller.tenant)
     if not request.query.startswith("subscription"):
         return [from_stock(await STOCK.execute(request.query, request.variables, context))]

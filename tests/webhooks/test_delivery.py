@@ -195,7 +195,7 @@ async def test_it_pauses_when_its_token_is_revoked_and_a_new_one_resumes_it(tena
 
 @on_sqlite_alone
 async def test_a_token_that_only_expires_leaves_it_running(tenant, client, receiver):
-    brief = await tenant.client("app", ["DISPATCH"], lifetime=timedelta(seconds=2))
+    brief = await tenant.client("app", ["DISPATCH"], lifetime=timedelta(seconds=3))
     await create(brief, receiver.url)
 
     async def has_expired():

@@ -25,10 +25,10 @@ async def test_every_change_arrives_in_order_and_under_one_id(receiver, start_ga
 
     async def work():
         receiver.answer = lambda _path: random.choice(ANSWERS)
-        for _ in range(6):
+        for turn in range(6):
             seen = len(receiver.calls)
             ids.extend(await submit(client, random.randint(1, 60)))
-            await put(client.via(random.choice(gateways)), rotateSecret=random.random() < 0.2)
+            await put(client.via(random.choice(gateways)), rotateSecret=turn == 3)
             await receiver.until_calls(seen + 1)
 
     for answer in (200, "hang", 200):

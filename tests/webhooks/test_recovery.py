@@ -14,7 +14,7 @@ from tests.support.webhooks import allowing, create, listed, put, submit, try_pu
 
 
 async def test_a_quiet_webhook_keeps_up_with_pruning_and_a_dead_one_stops(receiver, embed_gateway, database):
-    settings = allowing(retention_days=2 / 86_400, prune_interval_ms=100)
+    settings = allowing(retention_days=3 / 86_400, prune_interval_ms=100)
     client = await (await embed_gateway(database, settings=settings)).tenant().client()
     receiver.answer = lambda path: 200 if path == "/quiet" else 500
     throttles = "subscription { changes(filter: {topics: [THROTTLE]}) { changes { actor } } }"
