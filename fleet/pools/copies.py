@@ -1,4 +1,4 @@
-"""Keeps a copy of a database away from the original's machines.
+"""Keeps a copy of a database away from the original's machines, and from its webhooks' receivers.
 
 A database that finds itself in a new place takes a new `deployment` for its drivers, and writes off the
 machines that it came with. It cannot know whether it was copied or moved, so only an operator can adopt them.
@@ -14,7 +14,7 @@ from muster.fleet.pools.ledger import Ledger
 from muster.fleet.pools.machinery import Machinery
 from muster.model.pools import MachineState, Pool, Recipe
 from muster.model.records import record, replace
-from muster.store.queries import ownership, pools
+from muster.store.queries import ownership, pools, webhooks
 from muster.store.queries.ownership import Ownership
 from muster.store.store import Store
 from muster.store.transaction import Transaction
@@ -26,6 +26,7 @@ Revoke = Callable[[Transaction, str], Awaitable[None]]
 
 _PER_COMMIT = 100
 _MOST_NAMED = 20
+_OF_A_COPY = "This database is a copy, or has moved. Resume it unless the original still delivers it."
 
 
 @record
@@ -50,6 +51,8 @@ async def settle(store: Store, revoke: Revoke) -> None:
                 write_off = partial(_write_off, found, pool.name, revoke)
                 while (await store.writer.submit(tenant, write_off)).value:
                     pass
+            for tenant in await store.tenants(webhooks.HAS_WEBHOOKS):
+                await store.writer.submit(tenant, partial(_pause_webhooks, found))
             await ownership.change(store, found, replace(found, has_foreign_rows=False))
         else:
             return
@@ -73,6 +76,12 @@ async def _write_off(found: Ownership, pool: str, revoke: Revoke, tx: Transactio
     if not foreign:
         ledger.save_pool(replace(ledger.pool, due_at=tx.now))  # Upkeep then makes up for them.
     return bool(foreign)
+
+
+async def _pause_webhooks(found: Ownership, tx: Transaction) -> None:
+    if await ownership.read(tx) == found:
+        for webhook in await tx.find(webhooks.WEBHOOKS, webhooks.ACTIVE):
+            tx.put(webhooks.WEBHOOKS, webhook.stopped(_OF_A_COPY, tx.now))
 
 
 def _reason(deployment: str) -> str:

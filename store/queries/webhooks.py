@@ -19,6 +19,7 @@ _IS_ACTIVE = _c.paused == sa.false()
 HAS_WEBHOOKS = tenant_has(tables.webhooks, _IS_ACTIVE)
 HAS_CHANGED_WEBHOOKS = tenant_has(tables.webhooks, _NEEDS_ATTENTION)
 CHANGED = WEBHOOKS.select.where(_NEEDS_ATTENTION)
+ACTIVE = WEBHOOKS.select.where(_IS_ACTIVE)
 
 _ALL = WEBHOOKS.select.order_by(_c.id)
 _OF_OWNER = _ALL.where(_c.owner == sa.bindparam("owner"))

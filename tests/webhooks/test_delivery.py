@@ -7,8 +7,10 @@ from datetime import timedelta
 import pytest
 from standardwebhooks import WebhookVerificationError
 
+from tests.support.client import Client
+from tests.support.jwks import IdentityProvider
 from tests.support.waiting import eventually
-from tests.support.webhooks import TASKS, create, listed, put, submit, try_put, until_webhook
+from tests.support.webhooks import TASKS, allowing, create, listed, put, submit, try_put, until_webhook
 from tests.transport.wire import on_sqlite_alone
 
 BODIES = "subscription { taskChanges { changes { taskId task { body } } } }"
@@ -240,3 +242,15 @@ async def test_a_url_reaches_the_receiver_and_no_log_error_or_metric(posting_gat
     shown = posting_gateway.output() + metrics.text + failing["lastError"]
     assert not any(text in shown for text in ("s3cr3t", secret, "rivate"))
     assert secret not in json.dumps(await listed(client))
+
+
+async def test_one_that_a_jwt_put_reads_with_its_rights(receiver, embed_gateway, tmp_path):
+    with IdentityProvider() as provider:
+        gateway = await embed_gateway(str(tmp_path / "muster.db"), settings=allowing(jwt=provider.settings))
+        client = Client(gateway, provider.sign(scope="dispatch"))
+        await create(client, receiver.url, document=BODIES)
+        await submit(client, body="its own")
+
+        [call] = await receiver.until_calls(1)
+
+    assert [change["task"] for change in call.changes] == [{"body": "its own"}]

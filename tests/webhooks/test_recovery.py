@@ -1,4 +1,6 @@
-"""Pruning, outages of the database, and the loss of the duties."""
+"""Pruning, copies and outages of the database, and the loss of the duties."""
+
+import shutil
 
 import pytest
 import sqlalchemy as sa
@@ -34,6 +36,25 @@ async def test_a_quiet_webhook_keeps_up_with_pruning_and_a_dead_one_stops(receiv
     receiver.answer = 200
     await put(client, paused=False, after=(await client.query("{ cursor }"))["cursor"])
     await receiver.until_tasks(await submit(client))
+
+
+async def test_a_copy_of_the_database_calls_no_receiver_until_it_is_told_to(
+    receiver, embed_gateway, tmp_path
+):
+    original = await embed_gateway(str(tmp_path / "original.db"), settings=allowing())
+    client = await original.tenant().client()
+    await create(client, receiver.url)
+    await original.stop()
+    copy = await embed_gateway(str(shutil.copy(original.database, tmp_path / "copy.db")), settings=allowing())
+    client = client.via(copy)
+    tasks = await submit(client)
+
+    stopped = (await listed(client))["hook"]
+    assert (stopped["paused"], receiver.calls) == (True, [])
+    assert "is a copy" in stopped["lastError"]
+
+    await put(client, paused=False)
+    await receiver.until_tasks(tasks)
 
 
 async def test_a_batch_waits_for_a_read_that_fails_and_has_no_holes(receiver, embed_gateway, database):
