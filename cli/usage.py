@@ -44,6 +44,12 @@ _COLUMNS: dict[Group, Columns] = {
 }
 
 
+def _group(text: str) -> Group:
+    if text.lower() not in set(Group):
+        raise typer.BadParameter(f"{text!r} is not one of {', '.join(Group)}. For a label, use --label.")
+    return Group(text.lower())
+
+
 def _time(text: str, default: str) -> Any:
     help_text = f"{text} A duration ago such as 30d, a date in UTC, or a time with its zone."
     return typer.Option(parser=parse_when_or_date, metavar="WHEN", help=help_text, show_default=default)
@@ -61,9 +67,7 @@ def usage(
     before: Annotated[When | None, _time("What the period stops short of.", "now")] = None,
     by: Annotated[
         list[Group] | None,
-        typer.Option(
-            case_sensitive=False, metavar="GROUP", help=f"{', '.join(Group)}. With --label, up to three."
-        ),
+        typer.Option(parser=_group, metavar="GROUP", help=f"{', '.join(Group)}. With --label, up to three."),
     ] = None,
     label: Annotated[
         list[str] | None, typer.Option(metavar="KEY", help="Group by this label of the tasks.")

@@ -55,7 +55,8 @@ def put(
     if as_json:
         print_json(_as_json(webhook) | {"secret": webhook.secret})
         return
-    print_notice(f"{_sentence(webhook)}{' Its secret is shown only this once.' if webhook.secret else ''}")
+    secret = "is shown only this once" if webhook.secret else "is as it was. --rotate-secret makes a new one"
+    print_notice(f"{_sentence(webhook)} Its secret {secret}.")
     if webhook.secret:
         typer.echo(webhook.secret)
 

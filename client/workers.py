@@ -22,6 +22,9 @@ _WORKER = """{
     id kind displayName status lastSeenAt concurrency { current maxConcurrent } capabilities { ref hash }
     labels { key value } eligibility { canBid reason detail } definition { definitionId version hash }
 }"""
+_PUBLISH = f"""mutation ($input: PublishDefinitionInput!) {{
+    publishDefinition(input: $input) {{ definition {{ hash }} {ERROR} }}
+}}"""
 _GET = f"query ($id: ID!) {{ worker(id: $id) {_WORKER} }}"
 _LIST = f"""query ($filter: WorkerFilter, $after: String) {{
     workers(filter: $filter, first: 100, after: $after) {{ nodes {_WORKER} {PAGE_INFO} }}
@@ -89,8 +92,8 @@ class Workers:
     ) -> Worker:
         """Registers a worker, or brings the caller's own up to what is given. Do it at each start.
 
-        `capabilities` are refs, or a hash for each. `subject` is a kind and a ref, and `definition` an id, a
-        version and a hash. The times are in seconds.
+        `capabilities` are refs, or a hash for each. `subject` is a kind and a ref, and `definition` is what
+        `publish` gives. The times are in seconds.
         """
         subject_kind, ref = subject or (
             "HUMAN_PRINCIPAL" if kind == "HUMAN" else "EXTERNAL_SYSTEM",
@@ -104,13 +107,17 @@ class Workers:
             "capabilities": None if capabilities is None else _capabilities_input(capabilities),
             "labels": inputs.labels_input(labels),
             "maxConcurrent": max_concurrent,
-            "definition": definition
-            and dict(zip(("definitionId", "version", "hash"), definition, strict=True)),
+            "definition": None if definition is None else _pin_input(definition),
             "settlementAccountRef": account,
             "readinessTtlSeconds": readiness_ttl,
             "archiveAfterSeconds": archive_after,
         }
         return await self.apply(inputs.without_none(fields))
+
+    async def publish(self, definition_id: str, version: str, content: str) -> tuple[str, str, str]:
+        """Publishes a version of an agent, and gives its pin. It needs DIRECTORY, and is safe to repeat."""
+        fields = {"definitionId": definition_id, "version": version, "content": content}
+        return definition_id, version, (await self._connection.write(_PUBLISH, fields))["definition"]["hash"]
 
     async def apply(self, fields: Json) -> Worker:
         """Like `register`, with the fields of an `ApplyWorkerInput`. Here None clears a field."""
@@ -208,6 +215,13 @@ def _filter_input(
 ) -> Json:
     only = {"canBid": can_bid, "statuses": inputs.texts(statuses), "search": search}
     return only | inputs.selector_input(selector)
+
+
+def _pin_input(pin: tuple[str, str, str]) -> Json:
+    match pin:
+        case (definition_id, version, digest):
+            return {"definitionId": definition_id, "version": version, "hash": digest}
+    raise TypeError("`definition` must be an id, a version and a hash, as `workers.publish` gives them.")
 
 
 def _capabilities_input(capabilities: Iterable[str] | Mapping[str, str]) -> list[Json]:

@@ -65,6 +65,8 @@ class Caller:
         for scope in any_of:
             if scope in self.scopes:
                 return
+        if self.task_id:
+            raise Fault(FaultCode.FORBIDDEN, f"This token only follows the task {self.task_id}.")
         message = f"This needs a token with the {' or '.join(any_of)} scope."
         if not (self.scopes or self.is_confined):
             message += " This token gives no scope."

@@ -326,6 +326,7 @@ class ChangeFilter:
     kinds: tuple[WorkerKind, ...] | None = None
     capabilities: frozenset[str] | None = None
     pool: str | None = None
+    task_actions: frozenset[TaskAction] | None = None
 
     def check(self, limits: Limits) -> None:
         limits.check_ids("filter", self.entity_ids)
@@ -341,6 +342,8 @@ class ChangeFilter:
             return False
         if self.entity_ids is not None and change.entity_id not in self.entity_ids:
             return False
+        if self.task_actions is not None:
+            return isinstance(change, TaskChanged) and change.task_action in self.task_actions
         if isinstance(change, ReadinessChanged):
             if self.kinds is not None and change.kind not in self.kinds:
                 return False

@@ -10,7 +10,7 @@ from muster.fleet.work import bulk, impact, read, steer, submit
 from muster.fleet.work.submit import Submit
 from muster.model import permissions
 from muster.model.callers import Scope
-from muster.model.changes import ChangeFilter, Topic
+from muster.model.changes import ChangeFilter, TaskAction, Topic
 from muster.model.errors import Refusal
 from muster.model.paging import Page
 from muster.model.work.lists import QueueSummary, TaskFilter, TaskOrder
@@ -168,10 +168,14 @@ class TaskSubscription:
         info: Info,
         after: ResumeAfter = None,
         task_ids: Annotated[list[strawberry.ID] | None, argument("Only these tasks.")] = None,
+        actions: Annotated[list[TaskAction] | None, argument("Only these, such as ENDED.")] = None,
     ) -> Watch:
         context, ids = info.context, as_set(task_ids)
         if (own := context.caller.task_id) and ids in (None, {own}):
             ids = frozenset({own})
         else:
             context.caller.require(Scope.READ)
-        return await context.fleet.feed.watch(context.tenant, after, ChangeFilter((Topic.TASK,), ids))
+        wanted = ChangeFilter(
+            (Topic.TASK,), ids, task_actions=None if actions is None else frozenset(actions)
+        )
+        return await context.fleet.feed.watch(context.tenant, after, wanted)

@@ -19,6 +19,7 @@ from muster.client.workers import Workers
 
 class SyncWorkers(Layer[Workers]):
     register = blocking(Workers.register, same)
+    publish = blocking(Workers.publish, same)
     apply = blocking(Workers.apply, same)
     get = blocking(Workers.get, same)
     list = iterating(Workers.list, same)

@@ -61,7 +61,8 @@ class MeteredExecutor(PlannedExecutor):
     def _forbid(self, parent_type: GraphQLObjectType, fields: FieldDetailsList, path: Path) -> None:
         name = fields[0].node.name.value
         fault = Fault(
-            FaultCode.FORBIDDEN, f"This token is for one lease, worker or run, and cannot use `{name}` here."
+            FaultCode.FORBIDDEN,
+            f"This token is for one task, worker, run or lease, and cannot use `{name}` here.",
         )
         self.handle_field_error(fault, parent_type.fields[name].type, fields, path)
 

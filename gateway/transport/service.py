@@ -4,6 +4,8 @@
 from __future__ import annotations
 
 import asyncio
+import logging
+import math
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -34,7 +36,10 @@ from muster.gateway.transport.budgets import (
 from muster.model.callers import Caller
 from muster.model.errors import Fault, FaultCode
 
+log = logging.getLogger(__name__)
+
 _OK = "OK"
+_ORIGIN_WARNING_SECONDS = 600
 _BYTES_PER_OBJECT = 256
 _RECEIVED_BYTES_PER_STEP = 1_024
 _DECODED_BYTES_PER_STEP = 8_192
@@ -66,11 +71,18 @@ class Service:
         self.cohorts = Cohorts(metrics.count_showing, metrics.live_executions.inc)
         self.background = Background()
         self.is_stopping = False
+        self._next_origin_warning = -math.inf
         self._engine = engine
         self._rates = RateLimiter(self.limits)
         self.budgets = Budgets(self.limits)
         self._on_shutdown: set[Callable[[], None]] = set()
         self.metrics.sockets.set_function(lambda: self.budgets.sockets.total)
+
+    def note_refused_origin(self, origin: str) -> None:
+        """A browser hides why its socket was refused. Anyone can cause this, so it is logged only rarely."""
+        if (now := time.monotonic()) >= self._next_origin_warning:
+            self._next_origin_warning = now + _ORIGIN_WARNING_SECONDS
+            log.warning("Refused a WebSocket from a page at %.200r, which is not in allowed_origins.", origin)
 
     async def pace(self, received: int, ticket: Ticket) -> None:
         """Reading bytes is work too, even where they are then refused."""

@@ -69,6 +69,7 @@ async def serve_websocket(service: Service, scope: Scope, receive: Receive, send
     await receive()
     headers = headers_of(scope)
     if not _is_welcome(headers, service.allowed_origins):
+        service.note_refused_origin(headers[b"origin"].decode("latin-1"))
         await send({"type": "websocket.close"})
         return
     speaks_ours = SUBPROTOCOL in scope["subprotocols"]

@@ -88,6 +88,7 @@ async def test_it_cannot_join_the_live_query_of_another_user(client):
                 pass
 
     assert refusal.value.code == "FORBIDDEN"
+    assert f"only follows the task {own['id']}" in str(refusal.value)
 
 
 async def test_its_live_query_shows_a_new_reason_for_waiting(client):
@@ -99,6 +100,19 @@ async def test_its_live_query_shows_a_new_reason_for_waiting(client):
 
         while (await live.next_batch())["task"]["waitingOn"]["reason"] != "NOT_TAKEN":
             pass
+
+
+async def test_a_stream_of_endings_carries_nothing_else_whether_live_or_replayed(client):
+    endings = (
+        "subscription ($at: Cursor) { taskChanges(after: $at, actions: [ENDED]) { changes { taskId } } }"
+    )
+    start, desk = (await client.query("{ cursor }"))["cursor"], await Desk.open(client)
+    async with client.subscribe(endings) as live:
+        _, done = await submit(client, selector={"ids": []}), await submit(client)
+        await desk.settle(await desk.begin())
+
+        async with (await token_for(client, done)).subscribe(endings, at=start) as replayed:
+            assert await live.take(1) == await replayed.take(1) == [{"taskId": done["id"]}]
 
 
 async def test_history_and_then_the_stream_give_every_update_once(client):

@@ -173,3 +173,12 @@ async def test_the_client_gives_numbers_and_so_does_its_blocking_twin(client):
     assert (row.worker_id, row.labels, row.cost_micros) == (desk.worker_id, {"customer": "acme"}, 2**53 + 1)
     assert report.is_complete
     assert await asyncio.to_thread(blocking) == report
+
+
+async def test_a_label_that_is_given_as_a_group_leads_to_its_option(muster):
+    finished = await muster("usage", "--by", "customer")
+
+    assert (finished.returncode, "use --label" in " ".join(finished.stderr.replace("│", "").split())) == (
+        2,
+        True,
+    )

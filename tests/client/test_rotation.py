@@ -140,10 +140,9 @@ async def test_a_rolling_deploy_credits_each_run_to_the_version_that_did_it(must
     may_end = asyncio.Event()
 
     async def deploy(process, version):
-        published = await client.mutate(
-            "publishDefinition", "definition { hash }", definitionId="d", version=version, content=version
-        )
-        pin = ("d", version, published["definition"]["hash"])
+        pin = await process.workers.publish("d", version, content=version)
+        with pytest.raises(TypeError, match=r"workers\.publish"):
+            await process.workers.register("bot", kind="AI_AGENT", definition=pin[:2])
         await process.workers.register("bot", kind="AI_AGENT", definition=pin, max_concurrent=4)
 
     async def old_code(run):

@@ -30,10 +30,10 @@ async def client(embed_gateway, tmp_path, monkeypatch):
 
 async def test_the_receiver_hears_of_a_tasks_end(client):
     port = str(free_port())
-    script = block("sh", PAGE, "WEBHOOK_SECRET").replace("9000", port) + '\nprintf %s "$WEBHOOK_SECRET"'
+    script = block("sh", PAGE, "--url").replace("9000", port)
     path = f"{MUSTER.parent}{os.pathsep}{os.environ['PATH']}"
     env = {"PATH": path, "MUSTER_URL": client.gateway.url, "MUSTER_TOKEN": client.token}
-    secret = succeeded(await run_program("sh", "-ec", script, env=env))
+    secret = succeeded(await run_program("sh", "-ec", script, env=env)).strip()
     code = block("python", PAGE).replace("9000", port)
     receiver = await asyncio.create_subprocess_exec(
         sys.executable, "-c", code, env=environment({"WEBHOOK_SECRET": secret}), stdout=PIPE

@@ -138,7 +138,7 @@ async def test_an_id_may_be_reused_straight_after_complete(client):
         assert (await close_frame(socket)).code == 4409
 
 
-async def test_allowed_origins_govern_cors_and_sockets_alike(embed_gateway, database):
+async def test_allowed_origins_govern_cors_and_sockets_alike(embed_gateway, database, caplog):
     allowed, foreign = "https://console.example", "https://elsewhere.example"
     gateway = await embed_gateway(database, settings={"gateway": {"allowed_origins": [allowed]}})
     client = await gateway.tenant().client()
@@ -150,6 +150,8 @@ async def test_allowed_origins_govern_cors_and_sockets_alike(embed_gateway, data
     for origin in (allowed, gateway.base_url):
         async with client.socket(origin=origin) as socket:
             await assert_answers_a_ping(socket)
-    with pytest.raises(InvalidStatus, match="403"):
-        async with client.socket(origin=foreign):
-            pass
+    for _ in range(2):
+        with pytest.raises(InvalidStatus, match="403"):
+            async with client.socket(origin=foreign):
+                pass
+    assert caplog.text.count(f"{foreign!r}, which is not in allowed_origins") == 1
