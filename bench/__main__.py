@@ -20,6 +20,7 @@ from bench.servers import BENCH, COMMANDS, Server
 from tests.upgrade.release import LATEST
 
 RESULTS = BENCH / "results"
+LOAD = BENCH / "load"
 QUICK_WARNING = "A quick run shows only that everything works. Its figures and verdicts mean nothing.\n"
 BURST_CAP_SECONDS = 6
 # A measurement that overruns by this much is waiting for something that was lost.
@@ -93,6 +94,7 @@ async def figures_from(
             subprocess.check_output,
             command,
             input=json.dumps(job).encode(),
+            env=os.environ | {"PYTHONPATH": str(LOAD)},  # For phases.py, in each queue's own environment.
             timeout=expected + PATIENCE_SECONDS,
         )
     except subprocess.SubprocessError as error:
@@ -139,7 +141,8 @@ async def measure(
         "per_second": THROTTLED_PER_SECOND,
     }
     before = await databases.footprint(server.name) if row.name == "jobs" else None
-    figures = await figures_from(("node", BENCH / "load/main.mjs"), row, server.name, job, options)
+    load = (server.python, LOAD / "muster_jobs.py") if row.name == "jobs" else ("node", LOAD / "main.mjs")
+    figures = await figures_from(load, row, server.name, job, options)
     if figures is None:
         print(f"See {server.log}", flush=True)
         await server.stop()

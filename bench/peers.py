@@ -5,5 +5,6 @@ from bench.servers import BENCH
 _BASELINES = BENCH / "baselines"
 PEERS = {
     "procrastinate": (_BASELINES / ".venv/bin/python", _BASELINES / "procrastinate_jobs.py"),
+    "pgqueuer": (_BASELINES / ".venv/bin/python", _BASELINES / "pgqueuer_jobs.py"),
     "graphile": ("node", _BASELINES / "graphile_jobs.mjs"),
 }

@@ -32,7 +32,8 @@ _COLUMNS = {
 _LEGEND = (
     "Rows with subscribers count deliveries, and their latency runs from sending a report to its delivery.\n"
     "A capped burst was cut short, and shows its rate until then. Server CPU leaves out PostgreSQL's.\n"
-    "The latency of jobs is that of submitting one. The other queues' CPU and memory include their load's."
+    "The latency of jobs is that of submitting one, and their load generator is Muster's Python client.\n"
+    "The other queues' CPU and memory include their load's."
 )
 
 
@@ -59,6 +60,7 @@ def label(server: str, sizes: Sizes) -> str:
         "release": "the last release",
         "strawberry": "stock Strawberry",
         "graphile": "Graphile Worker",
+        "pgqueuer": "pgqueuer",
     }.get(server, server.title())
 
 
@@ -78,6 +80,8 @@ def _measurements(results: Results, sizes: Sizes) -> Iterator[list[str]]:
                 cells[0] += " (capped)" if figures.get("capped") else ""
                 if "submit_rate" in figures:
                     cells[0] += " ({submit_rate:,.0f} submitted, {work_rate:,.0f} done)".format(**figures)
+                if "client_cpu_us" in figures:
+                    cells[-1] += f" ({figures['client_cpu_us']:,.0f} µs each)"
                 if "socket_kib" in figures:
                     cells[-2] += f" ({figures['socket_kib']:.1f} KiB a socket)"
             yield ["" if place else row.describe(sizes), label(server, sizes), *cells]
@@ -133,11 +137,10 @@ def _verdict(is_met: bool, grade: str | None = None) -> str:
 
 
 def _lead(row: Row, lead: Lead, results: Results, sizes: Sizes) -> list[str]:
-    by_name = {each.name: servers for each, servers in results.items()}
     ours = results[row].get("muster")
-    rivals = [by_name.get(lead.row or row.name, {}).get(name) for name in lead.rivals]
+    rivals = [results[row].get(name) for name in lead.rivals]
     whose = " and ".join(label(name, sizes) for name in lead.rivals)
-    target = f"{lead.times} x {whose}" + (f"'s {lead.row}s" if lead.row else "")
+    target = f"{lead.times} x {whose}"
     if lead.grade == "goal":
         target = f"as a goal, {target}"
     if not (ours and all(rivals)):

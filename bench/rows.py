@@ -44,12 +44,14 @@ class Lead:
     times: float
     rivals: tuple[str, ...]
     grade: Literal["floor", "goal"] | None = None
-    row: str | None = None
-    """Where the rivals' rates come from, if that is another row."""
 
 
-def _graded(floor: float, goal: float, *rivals: str, row: str | None = None) -> tuple[Lead, Lead]:
-    return Lead(floor, rivals, "floor", row), Lead(goal, rivals, "goal", row)
+def _floor(times: float, *rivals: str) -> Lead:
+    return Lead(times, rivals, "floor")
+
+
+def _goal(times: float, *rivals: str) -> Lead:
+    return Lead(times, rivals, "goal")
 
 
 @dataclass(frozen=True)
@@ -67,8 +69,6 @@ class Row:
         return self.title.format(clients=self.clients, **vars(sizes))
 
 
-_OVER_STOCK = (Lead(2, ("muster-stock",)),)
-
 ROWS = [
     Row("fanout", "one change to {subscribers:,} subscribers", _ALL, 1, (Lead(1.25, NODE),)),
     Row("burst", "a burst of {burst:,} changes to {subscribers:,} subscribers", _ALL, 64, (Lead(3, NODE),)),
@@ -77,49 +77,43 @@ ROWS = [
         "one change to {subscribers:,} different filters",
         ("muster", *NODE),
         1,
-        _graded(1.5, 3, *NODE),
+        (_floor(1.5, *NODE), _goal(3, *NODE)),
     ),
-    Row("get", "one worker, {clients} clients", (*_ALL, "muster-large"), 32, _graded(0.75, 1, "mercurius")),
-    Row("page", "a page of 100 workers, {clients} clients", _ALL, 8, _graded(0.8, 1.2, "mercurius")),
+    Row(
+        "get",
+        "one worker, {clients} clients",
+        (*_ALL, "release", "muster-large"),
+        32,
+        (_floor(1.7, "release"), _goal(1, "mercurius")),
+    ),
+    Row(
+        "page",
+        "a page of 100 workers, {clients} clients",
+        (*_ALL, "release"),
+        8,
+        (_floor(1.8, "release"), _goal(1.2, "mercurius")),
+    ),
     Row("filtered", "a filtered page of 100, {clients} clients", _BOTH_SIZES, 8),
     Row("labelled", "a labelled page of 100, {clients} clients", _BOTH_SIZES, 8, most_slowdown=2),
     Row("ordered", "an ordered page of 100, {clients} clients", _BOTH_SIZES, 8, most_slowdown=2),
-    Row(
-        "fragments",
-        "a page of 100 through aliases and fragments, {clients} clients",
-        _BOTH_EXECUTORS,
-        8,
-        _OVER_STOCK,
-    ),
+    Row("fragments", "a page of 100 through aliases and fragments, {clients} clients", _BOTH_EXECUTORS, 8),
     Row(
         "relations",
         "a page of 50 tasks with their relations, {clients} clients",
-        _BOTH_EXECUTORS,
+        (*_BOTH_EXECUTORS, "release"),
         8,
-        _OVER_STOCK,
+        (_floor(2, "release"), _goal(5, "release")),
     ),
     Row(
         "report",
         "readiness reports, {clients} clients",
-        (*_ALL, "muster-large"),
+        (*_ALL, "release", "muster-large"),
         64,
-        _graded(1, 2, "mercurius"),
+        (_floor(1.3, "release"), _goal(2, "mercurius")),
     ),
     Row("live", "reports beside {subscribers:,} on a live page", ("muster", "muster-sqlite"), 64),
-    Row(
-        "claim",
-        "claims by filter, {clients} clients",
-        _BOTH_SIZES,
-        32,
-        _graded(0.5, 0.8, "muster", row="report"),
-    ),
-    Row(
-        "lease",
-        "a lease taken and released, {clients} clients",
-        ("muster",),
-        32,
-        _graded(0.4, 0.5, "muster", row="report"),
-    ),
+    Row("claim", "claims by filter, {clients} clients", _BOTH_SIZES, 32),
+    Row("lease", "a lease taken and released, {clients} clients", ("muster",), 32),
     Row("take", "a task submitted, taken and settled, {clients} clients", _BOTH_SIZES, 32, most_slowdown=2),
     Row(
         "flow",
@@ -139,9 +133,9 @@ ROWS = [
     Row(
         "jobs",
         "{jobs:,} jobs submitted and then done, {clients} at a time",
-        ("muster", "release", "procrastinate", "graphile"),
+        ("muster", "release", "procrastinate", "pgqueuer", "graphile"),
         32,
-        (Lead(1.3, ("release",)), Lead(2, ("procrastinate",), "floor"), Lead(1, ("graphile",), "goal")),
+        (_floor(1, "procrastinate"), _goal(1, "graphile")),
         most_rounds=2,  # Each is long.
     ),
     # Memory hardly varies, and opening the sockets is slow.

@@ -38,6 +38,8 @@ class Server:
         self.process: asyncio.subprocess.Process | None = None
         self.port = 0
         self.command = COMMANDS[name]
+        self.python = Path(sys.executable)
+        """Runs a script with this server's own client."""
         self.token = self.database = ""
 
     async def prepare(self, databases: Databases, scratch: Path) -> None:
@@ -48,7 +50,7 @@ class Server:
             self.database = await databases.postgres(self.name, self.size)
         if self.name == "release":
             program = await install_release(scratch)
-            self.command = (program, *self.command)
+            self.command, self.python = (program, *self.command), program.with_name("python")
             self.token = await create_token(program, self.database, PRINCIPAL, *LATEST.every_scope)
             return
         async with open_store(self.database) as store:

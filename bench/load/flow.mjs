@@ -1,14 +1,28 @@
 // Flow control. bench/flow.py seeds one queue with many fairness keys, or with throttled tasks.
 import { randomUUID } from "node:crypto";
 
-import { enlist } from "./jobs.mjs";
 import { Meter } from "./meter.mjs";
-import { check, measureRequests } from "./requests.mjs";
+import { check, measureRequests, sendReport } from "./requests.mjs";
 import { BEGIN, settle, submit } from "./tasks.mjs";
 import { httpClient } from "./wire.mjs";
 
+const REGISTER = "mutation($input:RegisterWorkerInput!){registerWorker(input:$input){worker{id} error{code}}}";
 const PUT = "mutation($input:PutThrottleInput!){putThrottle(input:$input){throttle{id} error{code}}}";
 const WINDOWS = 10;
+
+// The worker has one capability, named as it is.
+async function enlist(ask, slots, id) {
+  const input = {
+    id,
+    kind: "SERVICE_ACCOUNT",
+    subject: { kind: "EXTERNAL_SYSTEM", ref: id },
+    maxConcurrent: slots,
+    capabilities: [{ ref: id, hash: "1" }],
+  };
+  const { registerWorker } = await ask(REGISTER, { input });
+  check(registerWorker.worker, registerWorker);
+  await sendReport(ask, { id, fence: String(Date.now()), ready: true });
+}
 
 async function take(ask, workerId, waitMs) {
   const { beginRun } = await ask(BEGIN, { input: { key: randomUUID(), workerId, waitMs } });

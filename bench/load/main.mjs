@@ -2,7 +2,6 @@
 import { json } from "node:stream/consumers";
 
 import { flow } from "./flow.mjs";
-import { measureJobs } from "./jobs.mjs";
 import { measureLive } from "./live.mjs";
 import { measureRelations } from "./relations.mjs";
 import { measureRequests, requests } from "./requests.mjs";
@@ -11,7 +10,7 @@ import { tasks } from "./tasks.mjs";
 import { hangUp } from "./wire.mjs";
 
 const job = await json(process.stdin);
-const others = { live: measureLive, relations: measureRelations, jobs: measureJobs };
+const others = { live: measureLive, relations: measureRelations };
 const measure = { ...streams, ...tasks, ...flow, ...others }[job.row];
 const figures = await (measure ? measure(job) : measureRequests(job, requests[job.row]));
 hangUp();

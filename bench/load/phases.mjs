@@ -1,5 +1,5 @@
 // The row `jobs`: producers submit every job, and then slots do them all.
-// bench/baselines/procrastinate_jobs.py does the same in Python.
+// phases.py does the same in Python.
 import { Meter } from "./meter.mjs";
 import { check } from "./requests.mjs";
 
