@@ -8,6 +8,7 @@ from muster.fleet.work import poll, runs, steer, submit
 from muster.fleet.work.steer import Receipt
 from muster.model import permissions
 from muster.model.callers import Scope
+from muster.model.errors import Refusal
 from muster.model.paging import Page
 from muster.model.work.delegations import Delegation as DelegationView
 from muster.model.work.lists import DelegationFilter
@@ -129,6 +130,36 @@ class DelegationMutation:
             return RunPayload(run=begun.run, token=begun.token, cursor=committed.cursor)
         return RunPayload(cursor=committed.cursor)
 
+    @resolved(
+        list[RunPayload],
+        "Like `beginRun`, for up to `count` runs. Empty with no work. A refusal is its only payload.",
+    )
+    async def begin_runs(
+        self, info: Info, input: Annotated[inputs.BeginRunsInput, argument("The worker, and how many.")]
+    ) -> list[RunPayload]:
+        context = allowed_on_worker(info, input.worker_id, Scope.WRITE)
+        context.hold(())
+        try:
+            committed = await poll.begin_runs(
+                context.fleet,
+                context.caller,
+                input.key,
+                input.worker_id,
+                input.count,
+                input.ttl_seconds,
+                input.wait_ms,
+                context.parking,
+                definition=input.definition.to_model() if input.definition else None,
+                max_messages=input.max_messages,
+                one_input=input.one_input,
+            )
+        except Refusal as refusal:
+            return [RunPayload(error=context.refused(refusal))]
+        context.hold(each for begun in committed.value for each in begun.held)
+        return [
+            RunPayload(run=each.run, token=each.token, cursor=committed.cursor) for each in committed.value
+        ]
+
     @refusable(RunPayload, "Renews a run, records its progress and joins newer messages to it. Needs WRITE.")
     async def continue_run(
         self, info: Info, input: Annotated[inputs.ContinueRunInput, argument("The progress.")]
@@ -159,4 +190,21 @@ class DelegationMutation:
     ) -> RunPayload:
         context = allowed_or_confined(info, Scope.WRITE)
         committed = await runs.settle_run(context.fleet, context.caller, input.id, input.to_model())
-        return RunPayload(run=committed.value, cursor=committed.cursor)
+        context.hold(committed.value.held)
+        return RunPayload(run=committed.value.run, cursor=committed.cursor)
+
+    @resolved(list[RunPayload], "Settles runs in order, each passing or failing alone. Needs WRITE.")
+    async def settle_runs(
+        self, info: Info, inputs: Annotated[list[inputs.SettleRunInput], argument("Up to 1,000 endings.")]
+    ) -> list[RunPayload]:
+        context = allowed_or_confined(info, Scope.WRITE)
+        context.hold(())
+        settlements = [(each.id, each.to_model()) for each in inputs]
+        outcomes = await runs.settle_runs(context.fleet, context.caller, settlements)
+        context.hold(held for each in outcomes if not isinstance(each, Refusal) for held in each.value.held)
+        return [
+            RunPayload(error=context.refused(each))
+            if isinstance(each, Refusal)
+            else RunPayload(run=each.value.run, cursor=each.cursor)
+            for each in outcomes
+        ]

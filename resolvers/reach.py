@@ -20,7 +20,7 @@ _VIEWS = {
     "worker.mutation": """
         reportWorkerReadiness:workerPayload releaseLease:leasePayload
         beginRun:runPayload continueRun:runPayload settleRun:runPayload saveStep:stepPayload
-        createTaskToken:tokenPayload
+        beginRuns:runPayload settleRuns:runPayload createTaskToken:tokenPayload
     """,
     "worker.subscription": "live:worker.query",
     "run.query": "viewer:viewer node:run lease:lease delegation:delegation task:task",
@@ -28,7 +28,7 @@ _VIEWS = {
         continueRun:runPayload settleRun:runPayload saveStep:stepPayload releaseLease:leasePayload
         startDelegation:receipt followUpDelegation:receipt cancelMessage:receipt stopDelegation:receipt
         submitTask:taskPayload submitTasks:taskPayload updateTask:taskPayload cancelTask:taskPayload
-        sendTaskMessage:taskPayload createTaskToken:tokenPayload
+        sendTaskMessage:taskPayload createTaskToken:tokenPayload settleRuns:runPayload
     """,
     "run.subscription": "live:run.query",
     "task.query": "viewer:endUser task:followed",
@@ -132,7 +132,7 @@ VIEWS: Mapping[str, Mapping[str, str]] = {
 """For each view, its open fields, each with the view that it leads to."""
 
 
-FINISHING_A_RUN = frozenset({"continueRun", "settleRun"})
+FINISHING_A_RUN = frozenset({"continueRun", "settleRun", "settleRuns"})
 """The mutations that are left to a run's token once the token that began the run has expired."""
 
 

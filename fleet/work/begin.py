@@ -4,12 +4,14 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
+from itertools import chain, islice, repeat
 
 from muster.fleet import tokens
 from muster.fleet.claims import slots
 from muster.fleet.idempotency import conflict
 from muster.fleet.pools.ledger import Ledger, NoMachine
 from muster.fleet.work import buckets, checks, lane_search, load, queues, save
+from muster.fleet.work.answer_room import AnswerRoom
 from muster.fleet.work.choosing import Choosing
 from muster.fleet.work.offers import Offers
 from muster.fleet.work.places import Place
@@ -19,6 +21,7 @@ from muster.fleet.workers import recording
 from muster.model.callers import Caller
 from muster.model.errors import ErrorCode, Refusal, ended, invalid, not_found, refusal
 from muster.model.ids import Prefix
+from muster.model.limits import Limits
 from muster.model.pins import check_serves_current_pin
 from muster.model.pools import Lease
 from muster.model.records import record
@@ -35,9 +38,11 @@ from muster.store.queries.claims import CLAIMS
 from muster.store.queries.work import MESSAGES, RUNS, WORK
 from muster.store.queries.workers import WORKERS
 from muster.store.transaction import Transaction
+from muster.store.writer import MAX_BATCH
 from muster.subjects.directory import Observations
 
 _MOST_LOOKS = 100
+_NO_PLACE = Place(None, may_hold=False)
 
 
 @record
@@ -48,11 +53,14 @@ class Begin:
     """The digests of its idempotency key and its input."""
     worker_id: str
     ttl_seconds: int
-    task_id: str | None
     definition: DefinitionPin | None
     max_messages: int | None
     one_input: bool
-    delegation_id: str | None
+    task_id: str | None = None
+    delegation_id: str | None = None
+    count: int = 1
+    """The most runs that it takes."""
+    is_batch: bool = False
 
 
 @record
@@ -82,16 +90,20 @@ def _run_ids_by_key(_tx: Transaction) -> dict[str, str | None]:
 
 
 async def runs_begun_by(tx: Transaction, keys: list[str]) -> dict[str, str | None]:
+    """The id of one run for each key that has begun any."""
     known = tx.working_copy(_run_ids_by_key)
     if unknown := {key for key in keys if key not in known}:
         known |= await queries.runs_by_key(tx, unknown)
     return known
 
 
-async def prepare(tx: Transaction, worker_ids: list[str]) -> None:
+async def prepare(tx: Transaction, begins: list[Begin]) -> None:
     """Reads, once for a whole commit, what its attempts will need."""
-    workers = await tx.get_many(WORKERS, worker_ids)
-    takers = [workers[each] for each in worker_ids if each in workers]
+    workers = await tx.get_many(WORKERS, [begin.worker_id for begin in begins])
+    wants = [(workers[each.worker_id], each.count) for each in begins if each.worker_id in workers]
+    further = chain.from_iterable(repeat(worker, _slots_for(worker, count) - 1) for worker, count in wants)
+    # A worker stands here once for each run that it may take. One commit has time for only so many.
+    takers = [*(worker for worker, _ in wants), *islice(further, MAX_BATCH)]
     foreseen = await Offers.of(tx).prepare(takers)
     if await queues.has_lanes(tx):
         # Each taker may have to pass one lane, whose throttle the take before it has filled.
@@ -99,23 +111,55 @@ async def prepare(tx: Transaction, worker_ids: list[str]) -> None:
     await load.work(tx, [offer.id for offer in foreseen])
 
 
-async def attempt(begin: Begin, seen: Observations, place: Place, tx: Transaction) -> Begun | NoRun:
+def _slots_for(worker: Worker, count: int) -> int:
+    return count if worker.max_concurrent is None else min(count, worker.max_concurrent - worker.load)
+
+
+async def attempt(
+    limits: Limits, begin: Begin, seen: Observations, place: Place, tx: Transaction
+) -> list[Begun] | NoRun:
+    """The list is empty only for the repeat of a batch whose runs have all ended."""
     worker = recording.authorize(await recording.present(tx, begin.worker_id, seen), begin.caller)
     if run_id := (await runs_begun_by(tx, [begin.key]))[begin.key]:
-        run = await tx.require(RUNS, run_id)
-        if run.request != begin.request:
-            raise conflict()
-        checks.check_open(run)
+        runs = await _still_open(tx, begin, await tx.require(RUNS, run_id))
         await place.give_up(tx)
-        return await _begun(tx, begin, await tx.require(WORK, run.work_id))
+        return await _begun(tx, begin, [run.work_id for run in runs])
     check_serves_current_pin(worker, begin.definition)
+    room = AnswerRoom(tx, limits) if begin.count > 1 else None
+    outcome = await _take_one(tx, begin, worker, place, room)
+    if isinstance(outcome, NoRun):
+        return outcome
+    taken = [outcome.id]
+    while room and len(taken) < begin.count:
+        room.fill(outcome)
+        # Each further run is chosen as another poll in this commit would choose it.
+        worker = recording.authorize(await recording.present(tx, begin.worker_id, seen), begin.caller)
+        if isinstance(outcome := await _take_one(tx, begin, worker, _NO_PLACE, room), NoRun):
+            break
+        taken.append(outcome.id)
+    return await _begun(tx, begin, taken)
+
+
+async def _still_open(tx: Transaction, begin: Begin, run: Run) -> list[Run]:
+    """For a repeat. `run` is one of those that its key began."""
+    if run.request != begin.request:
+        raise conflict()
+    if begin.is_batch:
+        return [each for each in await queries.runs_of_key(tx, begin.key, begin.count) if each.is_open]
+    checks.check_open(run)
+    return [run]
+
+
+async def _take_one(
+    tx: Transaction, begin: Begin, worker: Worker, place: Place, room: AnswerRoom | None
+) -> Work | NoRun:
     named = await _named_work(tx, worker, begin)
     if not worker.eligibility.can_bid:
         await place.give_up(tx)
         return NoRun(worker, slots.refused(worker))
     with suppress(lane_search.Unfinished):
         for _ in range(_MOST_LOOKS):
-            if outcome := await _take_the_best(tx, begin, worker, named, place):
+            if outcome := await _take_the_best(tx, begin, worker, named, place, room):
                 return outcome
             named = named and await tx.require(WORK, named.id)
     await place.give_up(tx)
@@ -123,8 +167,8 @@ async def attempt(begin: Begin, seen: Observations, place: Place, tx: Transactio
 
 
 async def _take_the_best(
-    tx: Transaction, begin: Begin, worker: Worker, named: Work | None, place: Place
-) -> Begun | NoRun | None:
+    tx: Transaction, begin: Begin, worker: Worker, named: Work | None, place: Place, room: AnswerRoom | None
+) -> Work | NoRun | None:
     """None where it had to take a task out of line, and must look again."""
     nothing, shortages = NoRun(worker), Shortages(tx, place)
     look = Choosing(tx, worker, shortages)
@@ -149,6 +193,8 @@ async def _take_the_best(
         if barred := crash_loops.barred_for(worker.id, suspects):
             nothing.barred = barred
             continue
+        if room and not await room.fits(work):
+            return nothing
         try:
             return await _take(tx, begin, worker, work, place, look)
         except NoMachine as full:
@@ -200,7 +246,7 @@ async def _named_task(tx: Transaction, worker: Worker, task_id: str) -> Work:
 
 async def _take(
     tx: Transaction, begin: Begin, worker: Worker, work: Work, place: Place, look: Choosing
-) -> Begun:
+) -> Work:
     """Raises `NoMachine`, having taken nothing."""
     holder, pool, run_id = begin.caller.principal, work.pool_name, Prefix.RUN.new_id()
     pin = worker.definition if work.is_task or begin.definition else work.definition
@@ -214,24 +260,26 @@ async def _take(
     if pool and work.workspace_id:
         is_new = (await Ledger.open_for(tx, pool)).workspaces.begin_run(work.workspace_id)
     take = events.Take(claim, begin.key, begin.request, begin.max_messages, begin.one_input, is_new)
-    work = await save.apply(tx, work.id, take)
     tx.working_copy(_run_ids_by_key)[begin.key] = run_id
-    return await _begun(tx, begin, work)
+    return await save.apply(tx, work.id, take)
 
 
-async def _begun(tx: Transaction, begin: Begin, work: Work) -> Begun:
-    caller, run = begin.caller, await tx.require(RUNS, str(work.run_id))
-    # Only a digest is kept, so a replay gets a token of its own.
-    ties = {"run_id": run.id, "delegation_id": work.delegation_id, "work_id": work.id}
-    issued = tokens.issue(tx, caller.principal, (), caller.expires_at, maker_id=caller.token_id, **ties)
-    (delegation,) = await delegations.views(tx, [work], tx.cursor)
-    messages = await tx.get_many(MESSAGES, [each for each in run.message_ids if each != work.message_id])
-    held: Held = [
-        (WORK, work.id, work),
-        (Delegation, work.id, delegation),
-        (RUNS, run.id, run),
-        (CLAIMS, run.claim_id, await tx.require(CLAIMS, run.claim_id)),
-        (WORKERS, begin.worker_id, await tx.require(WORKERS, begin.worker_id)),
-        *((MESSAGES, message.id, message) for message in messages.values()),
-    ]
-    return Begun(run, issued.secret, held)
+async def _begun(tx: Transaction, begin: Begin, work_ids: list[str]) -> list[Begun]:
+    taken = list((await tx.get_many(WORK, work_ids)).values())
+    caller, worker, begun = begin.caller, await tx.require(WORKERS, begin.worker_id), []
+    for work, delegation in zip(taken, await delegations.views(tx, taken, tx.cursor), strict=True):
+        run = await tx.require(RUNS, str(work.run_id))
+        # Only a digest is kept, so a replay gets a token of its own.
+        ties = {"run_id": run.id, "delegation_id": work.delegation_id, "work_id": work.id}
+        issued = tokens.issue(tx, caller.principal, (), caller.expires_at, maker_id=caller.token_id, **ties)
+        messages = await tx.get_many(MESSAGES, [each for each in run.message_ids if each != work.message_id])
+        held: Held = [
+            (WORK, work.id, work),
+            (Delegation, work.id, delegation),
+            (RUNS, run.id, run),
+            (CLAIMS, run.claim_id, await tx.require(CLAIMS, run.claim_id)),
+            (WORKERS, worker.id, worker),
+            *((MESSAGES, message.id, message) for message in messages.values()),
+        ]
+        begun.append(Begun(run, issued.secret, held))
+    return begun

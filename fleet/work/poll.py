@@ -1,4 +1,4 @@
-"""`beginRun`: makes attempts until one takes work, or the caller's wait is over."""
+"""`beginRun` and `beginRuns`: makes attempts until one takes work, or the caller's wait is over."""
 
 import asyncio
 import math
@@ -23,6 +23,7 @@ from muster.model.worker_requests import check_pin
 from muster.store.queries.pools import LEASES
 from muster.store.writer import Committed, Need
 
+MOST_RUNS = 100
 # A poll for one task is in no worker's wait queue, so it hears nothing of its worker, pool or throttles.
 _NAMED_TASK_SECONDS = 1
 
@@ -41,16 +42,11 @@ async def begin_run(
     one_input: bool = False,
     delegation_id: str | None = None,
 ) -> Committed[Begun | None]:
-    fleet.limits.check_id("workerId", worker_id)
     fleet.limits.check_id("taskId", task_id)
     fleet.limits.check_id("delegationId", delegation_id)
     if delegation_id is not None and (task_id is not None or wait_ms):
         raise invalid("delegationId", "cannot be given with `taskId` or `waitMs`")
-    check_at_least("ttlSeconds", ttl_seconds, 1)
-    check_at_least("waitMs", wait_ms, 0)
-    if definition:
-        check_pin(fleet.limits, definition)
-    check_at_least("maxMessages", max_messages, 1)
+    _check(fleet, worker_id, ttl_seconds, wait_ms, definition, max_messages)
     once = IdempotencyKey(
         fleet.limits,
         "beginRun",
@@ -66,15 +62,48 @@ async def begin_run(
     )
     digests = shortened(once.id), shortened(once.request)
     begin = Begin(
-        caller, *digests, worker_id, ttl_seconds, task_id, definition, max_messages, one_input, delegation_id
+        caller, *digests, worker_id, ttl_seconds, definition, max_messages, one_input, task_id, delegation_id
     )
-    poll = _Poll(fleet, begin)
-    committed = await poll.wait(wait_ms / 1000, parking) if wait_ms else await poll.attempt(may_hold=False)
-    if isinstance(committed.value, Begun):
-        return Committed(committed.value, committed.cursor)
-    if committed.value.refusal:
-        raise committed.value.refusal
-    return Committed(None, committed.cursor)
+    committed = await _Poll(fleet, begin).run(wait_ms, parking)
+    return Committed(next(iter(committed.value), None), committed.cursor)
+
+
+async def begin_runs(
+    fleet: Fleet,
+    caller: Caller,
+    key: str,
+    worker_id: str,
+    count: int,
+    ttl_seconds: int,
+    wait_ms: int,
+    parking: Parking,
+    definition: DefinitionPin | None = None,
+    max_messages: int | None = None,
+    one_input: bool = False,
+) -> Committed[list[Begun]]:
+    if not 1 <= count <= MOST_RUNS:
+        raise invalid("count", f"must be from 1 to {MOST_RUNS}")
+    _check(fleet, worker_id, ttl_seconds, wait_ms, definition, max_messages)
+    terms = worker_id, ttl_seconds, definition, max_messages, one_input
+    once = IdempotencyKey(fleet.limits, "beginRuns", caller.key_space, key, count, *terms)
+    begin = Begin(caller, shortened(once.id), shortened(once.request), *terms, count=count, is_batch=True)
+    return await _Poll(fleet, begin).run(wait_ms, parking)
+
+
+def _check(
+    fleet: Fleet,
+    worker_id: str,
+    ttl_seconds: int,
+    wait_ms: int,
+    definition: DefinitionPin | None,
+    max_messages: int | None,
+) -> None:
+    fleet.limits.check_id("workerId", worker_id)
+    check_at_least("ttlSeconds", ttl_seconds, 1)
+    check_at_least("waitMs", wait_ms, 0)
+    if definition:
+        check_pin(fleet.limits, definition)
+    check_at_least("maxMessages", max_messages, 1)
 
 
 class _Poll:
@@ -84,34 +113,43 @@ class _Poll:
         self._tenant = request.caller.tenant
         self._place_id: str | None = None
 
-    async def attempt(self, *, may_hold: bool) -> Committed[Begun | NoRun]:
+    async def run(self, wait_ms: int, parking: Parking) -> Committed[list[Begun]]:
+        committed = await (self._wait(wait_ms / 1000, parking) if wait_ms else self._attempt(may_hold=False))
+        if not isinstance(committed.value, NoRun):
+            return Committed(committed.value, committed.cursor)
+        if committed.value.refusal:
+            raise committed.value.refusal
+        return Committed([], committed.cursor)
+
+    async def _attempt(self, *, may_hold: bool) -> Committed[list[Begun] | NoRun]:
         while True:
             committed = await self._look(may_hold=may_hold)
-            if isinstance(committed.value, Begun) or not committed.value.is_unfinished:
+            if not (isinstance(committed.value, NoRun) and committed.value.is_unfinished):
                 return committed
 
-    async def _look(self, *, may_hold: bool) -> Committed[Begun | NoRun]:
+    async def _look(self, *, may_hold: bool) -> Committed[list[Begun] | NoRun]:
         request = self._begin
         seen = await reading.observe_for_write(self._fleet, self._tenant, request.worker_id)
-        needs: list[Need] = [(begin.runs_begun_by, request.key), (begin.prepare, request.worker_id)]
+        needs: list[Need] = [(begin.runs_begun_by, request.key), (begin.prepare, request)]
         if self._place_id:
             needs.append((LEASES, self._place_id))
-        command = partial(begin.attempt, request, seen, Place(self._place_id, may_hold))
+        command = partial(begin.attempt, self._fleet.limits, request, seen, Place(self._place_id, may_hold))
         committed = await self._fleet.store.write(request.caller, command, needs)
         outcome = committed.value
         self._place_id = outcome.place.id if isinstance(outcome, NoRun) and outcome.place else None
         return committed
 
-    async def wait(self, seconds: float, parking: Parking) -> Committed[Begun | NoRun]:
+    async def _wait(self, seconds: float, parking: Parking) -> Committed[list[Begun] | NoRun]:
         task_id = self._begin.task_id
         wait_key = WaitKey(Topic.TASK, task_id) if task_id else polls_of(self._begin.worker_id)
         try:
             async with self._fleet.waiters.join(self._tenant, wait_key, seconds, parking) as waiter:
                 while True:
-                    committed = await self.attempt(may_hold=not waiter.is_over)
+                    committed = await self._attempt(may_hold=not waiter.is_over)
                     outcome = committed.value
-                    if isinstance(outcome, Begun):
-                        waiter.took(outcome.run.work_id)
+                    if not isinstance(outcome, NoRun):
+                        for begun in outcome:
+                            waiter.took(begun.run.work_id)
                         return committed
                     if outcome.place and outcome.place.state is LeaseState.ACTIVE:
                         continue

@@ -1,17 +1,21 @@
 """What a worker does with an open run: continues it, saves its steps, and settles it."""
 
+import asyncio
+from collections.abc import Sequence
 from functools import partial
 
+from muster.fleet.batches import write_each
 from muster.fleet.claims import slots
 from muster.fleet.fleet import Fleet
 from muster.fleet.idempotency import IdempotencyKey
 from muster.fleet.wakeups.waiters import Parking, unattended
 from muster.fleet.wakeups.wakeup import WaitKey
 from muster.fleet.work import checks, load, save
+from muster.fleet.work.read import Held
 from muster.model.callers import Caller
 from muster.model.changes import Topic
 from muster.model.claims import ClaimState
-from muster.model.errors import invalid
+from muster.model.errors import Refusal, invalid
 from muster.model.fingerprints import fingerprint
 from muster.model.limits import check_at_least
 from muster.model.records import record, shortened
@@ -29,15 +33,35 @@ from muster.store.transaction import Transaction
 from muster.store.writer import Committed
 
 
-async def settle_run(fleet: Fleet, caller: Caller, run_id: str, settlement: Settlement) -> Committed[Run]:
+@record
+class Settled:
+    run: Run
+    held: Held
+
+
+async def settle_runs(
+    fleet: Fleet, caller: Caller, settlements: Sequence[tuple[str, Settlement]]
+) -> list[Committed[Settled] | Refusal]:
+    """Each comes with the id of its run."""
+    fleet.limits.check_count("bulk_size", "inputs", len(settlements))
+    return await write_each(lambda each: _settle(fleet, caller, *each), settlements)
+
+
+async def settle_run(fleet: Fleet, caller: Caller, run_id: str, settlement: Settlement) -> Committed[Settled]:
+    return await _settle(fleet, caller, run_id, settlement)
+
+
+def _settle(
+    fleet: Fleet, caller: Caller, run_id: str, settlement: Settlement
+) -> asyncio.Future[Committed[Settled]]:
     fleet.limits.check_id("id", run_id)
     settlement.check(fleet.limits)
     digest = shortened(fingerprint(settlement))
 
-    async def command(tx: Transaction) -> Run:
+    async def command(tx: Transaction) -> Settled:
         run = await checks.own_run(tx, run_id, caller)
         if run.settlement == digest:
-            return run
+            return await _settled(tx, run)
         checks.check_open(run)
         work = await tx.require(WORK, run.work_id)
         if settlement.retry_after_ms is not None and not work.is_task:
@@ -46,10 +70,15 @@ async def settle_run(fleet: Fleet, caller: Caller, run_id: str, settlement: Sett
             check_chosen(work.choices, settlement.result)
         pending = await _pending_children(tx, work, settlement.wait_for) if settlement.wait_for else []
         await end(tx, work, events.Settle(settlement, digest, pending), ClaimState.RELEASED)
-        return await tx.require(RUNS, run_id)
+        return await _settled(tx, await tx.require(RUNS, run_id))
 
     loader = load.runs if settlement.outcome is RunOutcome.COMPLETED else load.runs_and_queues
-    return await fleet.store.write(caller, command, [(loader, run_id)])
+    return fleet.store.write(caller, command, [(loader, run_id)])
+
+
+async def _settled(tx: Transaction, run: Run) -> Settled:
+    work, claim = await tx.require(WORK, run.work_id), await tx.require(CLAIMS, run.claim_id)
+    return Settled(run, [(RUNS, run.id, run), (WORK, work.id, work), (CLAIMS, claim.id, claim)])
 
 
 async def end(tx: Transaction, work: Work, event: events.Settle | events.Lose, how: ClaimState) -> None:

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 
+from muster.fleet.batches import write_each
 from muster.fleet.claims import slots
 from muster.fleet.fleet import Fleet
 from muster.fleet.idempotency import IdempotencyKey
@@ -29,7 +31,6 @@ from muster.store.queries.work import WORK
 from muster.store.transaction import Transaction
 from muster.store.writer import Committed, Need
 
-_AT_ONCE = 200
 # A worker that is only paused, busy or not ready gets its messages later.
 _LASTING_BLOCKERS = (RefusalReason.DISABLED, RefusalReason.UNPINNED_DEFINITION)
 
@@ -44,24 +45,14 @@ class Submit:
 async def submit_tasks(
     fleet: Fleet, caller: Caller, submits: Sequence[Submit]
 ) -> list[Committed[Work] | Refusal]:
-    """Each succeeds or is refused by itself, in order."""
-
-    async def attempt(submit: Submit) -> Committed[Work] | Refusal:
-        try:
-            return await submit_task(fleet, caller, submit)
-        except Refusal as refused:
-            return refused
-
-    if len(submits) == 1:
-        return [await attempt(submits[0])]
-    outcomes: list[Committed[Work] | Refusal] = []
-    for start in range(0, len(submits), _AT_ONCE):
-        # Each reaches the writer before its first wait, so they are applied in this order.
-        outcomes += await asyncio.gather(*map(attempt, submits[start : start + _AT_ONCE]))
-    return outcomes
+    return await write_each(partial(_submit, fleet, caller), submits)
 
 
 async def submit_task(fleet: Fleet, caller: Caller, submit: Submit) -> Committed[Work]:
+    return await _submit(fleet, caller, submit)
+
+
+def _submit(fleet: Fleet, caller: Caller, submit: Submit) -> asyncio.Future[Committed[Work]]:
     limits, parent_run_id = fleet.limits, submit.parent_run_id
     limits.check_id("parentRunId", parent_run_id)
     submit.request.check(limits)
@@ -85,7 +76,7 @@ async def submit_task(fleet: Fleet, caller: Caller, submit: Submit) -> Committed
         needs.append((load.lanes, terms))
     if request.pool:
         needs.append((POOLS, request.pool))
-    return await fleet.store.write(caller, command, needs)
+    return fleet.store.write(caller, command, needs)
 
 
 async def submit_scheduled(limits: Limits, tx: Transaction, schedule: Schedule) -> Work:

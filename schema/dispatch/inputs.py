@@ -118,24 +118,38 @@ class StopDelegationInput:
     )
 
 
+_TTL = "How long a run lasts without `continueRun`."
+_WAIT = "How long to wait for work, or for the worker to be able to bid."
+_RUNS_AS = "What the caller runs. A run is credited to it. Any but the worker's pin is DEFINITION_MISMATCH."
+_MAX_MESSAGES = "The most that a run takes at a time. It is never over 100, or 4 MiB of bodies."
+
+
 @strawberry.input(description="A worker's request for its next piece of work.")
 class BeginRunInput:
     key: str = about("An idempotency key. Repeating it returns the same run.")
     worker_id: strawberry.ID = about("The worker.")
-    ttl_seconds: int = defaulting(60, "How long the run lasts without `continueRun`.")
-    wait_ms: int = defaulting(0, "How long to wait for work, or for the worker to be able to bid.")
+    ttl_seconds: int = defaulting(60, _TTL)
+    wait_ms: int = defaulting(0, _WAIT)
     task_id: strawberry.ID | None = about(
         "Take this task or nothing. One that another has taken is CONFLICT."
     )
     delegation_id: strawberry.ID | None = about(
         "Take this delegation of the worker's or nothing. Not with `taskId` or `waitMs`."
     )
-    definition: DefinitionPinInput | None = about(
-        "What the caller runs. The run is credited to it. Any but the worker's pin is DEFINITION_MISMATCH."
-    )
-    max_messages: int | None = about(
-        "The most that the run takes at a time. It is never over 100, or 4 MiB of bodies."
-    )
+    definition: DefinitionPinInput | None = about(_RUNS_AS)
+    max_messages: int | None = about(_MAX_MESSAGES)
+    one_input: bool = defaulting(False, _ONE_INPUT)
+
+
+@strawberry.input(description="A worker's request for several pieces of work. It waits only for the first.")
+class BeginRunsInput:
+    key: str = about("An idempotency key. Repeating it returns those of the same runs that are still open.")
+    worker_id: strawberry.ID = about("The worker.")
+    count: int = about("The most runs to take, from 1 to 100. Fewer are taken where their bodies are large.")
+    ttl_seconds: int = defaulting(60, _TTL)
+    wait_ms: int = defaulting(0, _WAIT)
+    definition: DefinitionPinInput | None = about(_RUNS_AS)
+    max_messages: int | None = about(_MAX_MESSAGES)
     one_input: bool = defaulting(False, _ONE_INPUT)
 
 
@@ -211,7 +225,9 @@ class DelegationPayload(LoggedPayload):
 @strawberry.type(description="The result of a write to a run.")
 class RunPayload(LoggedPayload):
     run: model.Run | None = outcome(Run | None, "The run. From `beginRun`, null with no error means no work.")
-    token: str | None = outcome(str | None, "From `beginRun`. It acts for this run alone, and dies with it.")
+    token: str | None = outcome(
+        str | None, "From `beginRun` or `beginRuns`. It acts for this run alone, and dies with it."
+    )
 
 
 @strawberry.input(description="A worker to claim. Give either `workerId` or `filter`.")

@@ -43,6 +43,9 @@ PAST_DEADLINE = WORK.select_ids.where(_IS_DUE, IS_PAST_DEADLINE).order_by(_c.wak
 _BY_DELEGATION = WORK.select_everywhere.where(has_one_of_keys(_c.delegation_id, TENANT, "keys"))
 _BY_FIRST_MESSAGE = WORK.select_everywhere.where(has_one_of_keys(_c.message_id, TENANT, "keys"))
 _RUNS_BY_KEY = RUNS.select_everywhere.where(has_one_of_keys(_runs.key, TENANT, "keys"))
+_RUNS_OF_KEY = RUNS.select_everywhere.where(
+    first_of_each(tables.runs, (RUNS.in_tenant, _runs.key == PARENT), _runs.key)
+).order_by(_runs.id)
 _SUSPECTS = sa.select(_c.id, _c.worker_id, _c.run_began_at).where(
     WORK.in_tenant, _c.losses >= sa.literal_column(str(SUSPECT_LOSSES))
 )
@@ -83,9 +86,13 @@ async def by_first_message(reader: Reader, ids: list[str]) -> dict[str, Work | N
 
 
 async def runs_by_key(reader: Reader, keys: Collection[str]) -> dict[str, str | None]:
-    """The ids of the runs that they began."""
+    """For each, the id of a run that it began."""
     found = await reader.find(RUNS, _RUNS_BY_KEY, keys=list(keys))
     return dict.fromkeys(keys) | {str(run.key): run.id for run in found}
+
+
+async def runs_of_key(reader: Reader, key: str, most: int) -> list[Run]:
+    return await reader.find(RUNS, _RUNS_OF_KEY, parents=[key], limit=most)
 
 
 async def suspects(reader: Reader) -> list[Suspect]:

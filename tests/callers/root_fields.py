@@ -247,6 +247,8 @@ MUTATIONS = {
     ),
     "deleteThrottle": Case("MODERATE", f"(input: {{name: $used_throttle}}) {OUTCOME}", NOT_FOUND),
     "beginRun": Case("WRITE", f"(input: {{{KEY}, workerId: $worker}}) {OUTCOME}", DENIED),
+    "beginRuns": Case("WRITE", f"(input: {{{KEY}, workerId: $worker, count: 2}}) {OUTCOME}", [DENIED]),
+    "settleRuns": Case("WRITE", f"(inputs: [{{id: $run, outcome: FAILED}}]) {OUTCOME}", [NOT_FOUND]),
     "continueRun": Case("WRITE", f"(input: {{{KEY}, id: $run}}) {OUTCOME}", NOT_FOUND),
     "saveStep": Case("WRITE", f'(input: {{runId: $run, name: "draft"}}) {OUTCOME}', NOT_FOUND),
     "settleRun": Case("WRITE", f"(input: {{id: $run, outcome: FAILED}}) {OUTCOME}", NOT_FOUND),

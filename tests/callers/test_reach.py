@@ -222,7 +222,8 @@ async def test_no_root_field_shows_or_touches_anything_else_of_its_principal(wor
         for field in CASES[kind].keys() - {"viewer"}:
             answer = await bearer.request(document(kind, field, world.private))
             codes = [error["extensions"]["code"] for error in answer.get("errors", ())]
-            assert codes == ["FORBIDDEN"] or answer["data"][field] == {"error": {"code": "PERMISSION_DENIED"}}
+            denied = {"error": {"code": "PERMISSION_DENIED"}}
+            assert codes == ["FORBIDDEN"] or answer["data"][field] in (denied, [denied])
     streams = {field: document("subscription", field, {}) for field in CASES["subscription"]}
     if kind_of_token == "task":
         streams["taskChanges"] = fill(

@@ -94,6 +94,8 @@ class Writes:
             "beginRun": key | lasting | {"workerId": name},
             "continueRun": key | recent("run"),
             "settleRun": recent("run") | {"outcome": choose(["COMPLETED", "ABORTED"])},
+            "beginRuns": key | lasting | {"workerId": name, "count": 2},
+            "settleRuns": [recent("run") | {"outcome": "COMPLETED"}],
             "submitTask": key | task,
             "submitTasks": [key | task],
             "updateTask": recent("task") | {"priority": choose([0, 1])},
@@ -120,6 +122,8 @@ class Writes:
         call = f"made: {mutation}({argument}: $given) {{ {selection} }}"
         document = f"mutation ($given: {argument_type}) {{ {call} }}"
         payload = (await client.query(document, given=self.inputs()[mutation]))["made"]
+        if payload == []:  # A batch that found no work.
+            return
         payload = payload[0] if isinstance(payload, list) else payload
         if payload.pop("error") is None:
             self.succeeded.add(mutation)
