@@ -1,17 +1,19 @@
-"""Inserts or updates many rows. On PostgreSQL that is one statement, whose one parameter is the rows as JSON.
+"""Writes many rows in few statements. On PostgreSQL, a statement's one parameter is its rows as JSON.
 
 Run once for each row, it would open every index of the table each time, which costs more than the row does.
 And asyncpg takes far longer to encode an array for each column than orjson does the rows.
 """
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 import sqlalchemy as sa
 
 from muster.store.database.connection import Connection
+from muster.store.database.statements import Parameters
 from muster.store.reader import TENANT, Records
 from muster.store.tables.columns import Converted, Processor
 
@@ -19,20 +21,56 @@ Rows = Sequence[dict[str, object]]
 """All with the same keys, in the same order. They are used up."""
 
 
-async def insert(connection: Connection, table: sa.Table, rows: Rows) -> None:
+class Write(NamedTuple):
+    table: sa.FromClause
+    statement: sa.UpdateBase
+    uses: Sequence[Parameters]
+    is_ordered: bool = False
+    """Whether it must come after the earlier writes to its table."""
+
+
+def insert(connection: Connection, table: sa.Table, rows: Rows) -> Write:
+    # An earlier write may free a unique value that this takes.
+    is_ordered = _has_unique_values(table)
     if connection.is_postgres:
-        await connection.execute(_insert_from_json(table, tuple(rows[0])), {"rows": _as_json(table, rows)})
-    else:
-        await connection.execute_many(_insert(table), rows)
+        statement = _insert_from_json(table, tuple(rows[0]))
+        return Write(table, statement, [{"rows": _as_json(table, rows)}], is_ordered)
+    return Write(table, _insert(table), rows, is_ordered)
 
 
-async def update(connection: Connection, records: Records[Any], tenant: str, rows: Rows) -> None:
+def update(connection: Connection, records: Records[Any], tenant: str, rows: Rows) -> Write:
     """Each row has its `key_parameters`, and the columns to set."""
+    table = records.table
     if connection.is_postgres:
         statement = _update_from_json(records, tuple(rows[0]))
-        await connection.execute(statement, {TENANT.key: tenant, "rows": _as_json(records.table, rows)})
-    else:
-        await connection.execute_many(records.update, [{TENANT.key: tenant, **row} for row in rows])
+        return Write(table, statement, [{TENANT.key: tenant, "rows": _as_json(table, rows)}])
+    return Write(table, records.update, [{TENANT.key: tenant, **row} for row in rows])
+
+
+async def send(connection: Connection, writes: Iterable[Write]) -> None:
+    """In as few round trips as their order allows. No write may read a table other than its own."""
+    stages: dict[int, list[Write]] = defaultdict(list)
+    last_stage: dict[sa.FromClause, int] = {}
+    for write in writes:
+        stage = last_stage[write.table] + write.is_ordered if write.table in last_stage else 0
+        last_stage[write.table] = stage
+        stages[stage].append(write)
+    for number in range(len(stages)):
+        # The same writes in another order would be another statement to prepare.
+        ordered = sorted(stages[number], key=lambda write: id(write.statement))
+        await connection.execute_together(
+            [(each.statement, each.uses[0]) for each in ordered if len(each.uses) == 1]
+        )
+        for each in ordered:
+            if len(each.uses) > 1:
+                await connection.execute_many(each.statement, each.uses)
+
+
+@lru_cache
+def _has_unique_values(table: sa.Table) -> bool:
+    """Beside its primary key."""
+    constraints = (isinstance(each, sa.UniqueConstraint) for each in table.constraints)
+    return any(constraints) or any(index.unique for index in table.indexes)
 
 
 def _as_json(table: sa.Table, rows: Rows) -> str:

@@ -3,9 +3,9 @@
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
@@ -16,8 +16,9 @@ from muster.store import log, setwise
 from muster.store.database.clock import CLOCK_SLACK, Clock
 from muster.store.database.connection import Connection
 from muster.store.database.postgres.writers import WRITER_SETTINGS
-from muster.store.database.statements import Row
+from muster.store.database.statements import Row, Use
 from muster.store.reader import TENANT, ConnectedReader, R, Records, Statement
+from muster.store.setwise import Write
 from muster.store.tables import changes, tenants
 
 _LOCK = (
@@ -26,8 +27,12 @@ _LOCK = (
     .with_for_update()
 )
 # On SQLite, the transaction began with IMMEDIATE, which locked the whole file.
-_LOCK_ON_POSTGRES = _LOCK.add_columns(sa.func.clock_timestamp(), *WRITER_SETTINGS)
+_ROW_VERSION = sa.cast(sa.literal_column("xmin"), sa.Text)
+_LOCK_ON_POSTGRES = _LOCK.add_columns(sa.func.clock_timestamp(), _ROW_VERSION, *WRITER_SETTINGS)
+_VERSION = sa.select(_ROW_VERSION).select_from(tenants).where(tenants.c.tenant == TENANT)
 _MOVE_HEAD = tenants.update().where(tenants.c.tenant == TENANT)
+
+Deferred = sa.Insert | sa.Update | sa.Delete
 
 
 def insert_unless_present(connection: Connection, table: sa.Table) -> sa.Insert:
@@ -37,6 +42,14 @@ def insert_unless_present(connection: Connection, table: sa.Table) -> sa.Insert:
 
 def _new_mark() -> str:
     return secrets.token_hex(6)
+
+
+class Read(NamedTuple):
+    """A query whose rows go into a transaction's caches, and which can therefore share a round trip."""
+
+    statement: Statement
+    parameters: Mapping[str, object]
+    keep: Callable[["Transaction", Sequence[Row]], None]
 
 
 class Transaction(ConnectedReader):
@@ -61,15 +74,23 @@ class Transaction(ConnectedReader):
         self._cache: dict[Records[Any], dict[Any, Any]] = defaultdict(dict)
         self._unsent: dict[Records[Any], dict[Any, Any]] = defaultdict(dict)
         """For each changed key, the record that the database still holds, or None."""
-        self._statements: dict[sa.UpdateBase, list[Mapping[str, object]]] = defaultdict(list)
+        self._statements: dict[Deferred, list[Mapping[str, object]]] = defaultdict(list)
         self._deferred_for: set[str] = set()
+        self._ahead: list[Read] = []
 
     @classmethod
-    async def begin(cls, tenant: str, connection: Connection, clock: Clock) -> "Transaction":
-        reader = ConnectedReader(tenant, connection)
+    async def begin(
+        cls, tenant: str, connection: Connection, clock: Clock, ahead: Sequence[Read] = ()
+    ) -> "Transaction":
+        """Takes the lock. The same round trip reads `ahead`, which holds unless a commit came in between."""
+        ahead, of_tenant = _in_order(ahead), {TENANT.key: tenant}
+        lock = (_LOCK_ON_POSTGRES if connection.is_postgres else _LOCK, of_tenant)
+        early = [(_VERSION, of_tenant), *_uses_of(tenant, ahead)] if ahead else []
         asked_at = time.monotonic()
-        while not (rows := await reader.rows(_LOCK_ON_POSTGRES if connection.is_postgres else _LOCK)):
+        *found, rows = await connection.rows_together([*early, lock])
+        while not rows:
             await _start_log(tenant, connection, clock.now())
+            rows = await connection.rows(*lock)
         origin, position, mark, last_written_at = rows[0][:4]
         if connection.is_postgres:
             # Otherwise a gateway whose clock is still ahead would set late deadlines after a rewind.
@@ -78,11 +99,38 @@ class Transaction(ConnectedReader):
         # A tenant's time does not run backwards from gateway to gateway, but it follows a corrected clock.
         if now < last_written_at <= now + CLOCK_SLACK:
             now = last_written_at
-        return cls(tenant, connection, Cursor(origin, position, mark), now)
+        tx = cls(tenant, connection, Cursor(origin, position, mark), now)
+        # Every commit that writes anything also writes the tenant's row.
+        if ahead and found[0] and found[0][0][0] == rows[0][5]:
+            for read, its_rows in zip(ahead, found[1:], strict=True):
+                read.keep(tx, its_rows)
+        else:
+            tx.read_ahead(*ahead)
+        return tx
+
+    def read_ahead(self, *reads: Read) -> None:
+        """They go with the next query. SQLite has no round trips to spare."""
+        if self.connection.is_postgres:
+            self._ahead += reads
+
+    def remember(self, records: Records[R], rows: Sequence[Row], asked: Iterable[str] = ()) -> None:
+        """Caches rows that were read, and the absence of others that were `asked` for. It undoes no write."""
+        cache = self._cache[records]
+        for record in records.decode(rows):
+            cache.setdefault(records.key(record), record)
+        for key in asked:
+            cache.setdefault(key, None)
+
+    async def read(self, *reads: Read) -> None:
+        """Along with what is to be read ahead. They see no unsent write."""
+        self._ahead += reads
+        if self._ahead:
+            await self._fetch()
 
     async def rows(self, statement: Statement, **parameters: object) -> Sequence[Row]:
         await self._flush()
-        return await super().rows(statement, **parameters)
+        (rows,) = await self._fetch((statement, {TENANT.key: self.tenant, **parameters}))
+        return rows
 
     async def find(self, records: Records[R], statement: Statement, **parameters: object) -> list[R]:
         found = await super().find(records, statement, **parameters)
@@ -93,9 +141,7 @@ class Transaction(ConnectedReader):
         cache, wanted = self._cache[records], list(keys)
         if unknown := [key for key in wanted if key not in cache]:
             # A key with an unsent write is in the cache, so there is no need to flush.
-            rows = await super().rows(records.select_by_keys, keys=unknown)
-            cache.update(dict.fromkeys(unknown))
-            cache.update((records.key(record), record) for record in records.decode(rows))
+            await self.read(read_by_keys(records, unknown))
         return {key: cache[key] for key in wanted if cache[key] is not None}
 
     async def get(self, records: Records[R], key: str) -> R | None:
@@ -138,8 +184,8 @@ class Transaction(ConnectedReader):
         cache[key] = None
         self.writes += 1
 
-    def defer(self, statement: sa.UpdateBase, parameters: Mapping[str, object]) -> None:
-        """Runs a statement with the next flush, together with its other uses, in order of first use."""
+    def defer(self, statement: Deferred, parameters: Mapping[str, object]) -> None:
+        """Runs it with the next flush, and its other uses. Those on a table go in order of first use."""
         self._statements[statement].append(parameters)
         self.writes += 1
 
@@ -167,27 +213,30 @@ class Transaction(ConnectedReader):
 
     async def finish(self) -> None:
         """Sends all that is left. The caller commits."""
-        await self._flush()
+        writes = self._take_unsent()
         if self.logged:
-            await setwise.insert(
-                self.connection, changes, [log.encode(self.tenant, each) for each in self.logged]
-            )
+            entries = [log.encode(self.tenant, each) for each in self.logged]
+            writes.append(setwise.insert(self.connection, changes, entries))
         if self.writes:
             head = {"position": self.cursor.position, "mark": self.cursor.mark, "written_at": self.now}
-            await self.connection.execute(_MOVE_HEAD, {TENANT.key: self.tenant, **head})
+            writes.append(Write(tenants, _MOVE_HEAD, [{TENANT.key: self.tenant, **head}]))
+        await setwise.send(self.connection, writes)
         # They point back here, so all that was read would stay until a collection.
         self._working_copies.clear()
 
     async def _flush(self) -> None:
-        unsent, self._unsent = self._unsent, defaultdict(dict)
-        for records, stored in unsent.items():
-            await self._send(records, stored)
-        statements, self._statements = self._statements, defaultdict(list)
+        if self._unsent or self._statements:
+            await setwise.send(self.connection, self._take_unsent())
         self._deferred_for.clear()
-        for statement, uses in statements.items():
-            await self.connection.execute_many(statement, uses)
 
-    async def _send(self, records: Records[R], stored: dict[Any, R | None]) -> None:
+    def _take_unsent(self) -> list[Write]:
+        writes = [write for each in self._unsent.items() for write in self._writes_of(*each)]
+        writes += [Write(each.table, each, uses, is_ordered=True) for each, uses in self._statements.items()]
+        self._unsent.clear()
+        self._statements.clear()
+        return writes
+
+    def _writes_of(self, records: Records[R], stored: dict[Any, R | None]) -> Iterator[Write]:
         inserts, removed = [], []
         updates: dict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
         for key, before in stored.items():
@@ -199,16 +248,41 @@ class Transaction(ConnectedReader):
             elif changed := records.changed_columns(before, record):
                 updates[tuple(changed)].append(records.key_parameters(record) | changed)
         if removed:
-            await self.connection.execute(records.delete_by_keys, {TENANT.key: self.tenant, "keys": removed})
-        # Updates go first: one may free a unique value that an insert takes.
+            yield Write(records.table, records.delete_by_keys, [{TENANT.key: self.tenant, "keys": removed}])
         for rows in updates.values():
-            await setwise.update(self.connection, records, self.tenant, rows)
+            yield setwise.update(self.connection, records, self.tenant, rows)
         if inserts:
-            await setwise.insert(self.connection, records.table, inserts)
+            yield setwise.insert(self.connection, records.table, inserts)
+
+    async def _fetch(self, *queries: Use) -> list[Sequence[Row]]:
+        """The rows of these. What is to be read ahead goes along."""
+        ahead, self._ahead = _in_order(self._ahead), []
+        found = await self.connection.rows_together([*_uses_of(self.tenant, ahead), *queries])
+        for read, rows in zip(ahead, found, strict=False):
+            read.keep(self, rows)
+        return found[len(ahead) :]
+
+
+def _in_order(reads: Iterable[Read]) -> list[Read]:
+    """The same reads in another order would be another statement to prepare."""
+    return sorted(reads, key=lambda read: id(read.statement))
+
+
+def _uses_of(tenant: str, reads: Iterable[Read]) -> list[Use]:
+    return [(each.statement, {TENANT.key: tenant, **each.parameters}) for each in reads]
+
+
+def read_of(records: Records[Any], statement: Statement, **parameters: object) -> Read:
+    """Of the records that a statement finds."""
+    return Read(statement, parameters, lambda tx, rows: tx.remember(records, rows))
+
+
+def read_by_keys(records: Records[Any], keys: Sequence[str]) -> Read:
+    return Read(records.select_by_keys, {"keys": keys}, lambda tx, rows: tx.remember(records, rows, keys))
 
 
 async def _start_log(tenant: str, connection: Connection, now: datetime) -> None:
     start = {"tenant": tenant, "position": 0, "mark": _new_mark()}
     head = {**start, "origin": secrets.token_hex(4), "written_at": now}
     if await connection.execute(insert_unless_present(connection, tenants), head):
-        await setwise.insert(connection, changes, [{**start, "at": now}])
+        await setwise.send(connection, [setwise.insert(connection, changes, [{**start, "at": now}])])

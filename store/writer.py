@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import defaultdict, deque
-from collections.abc import Awaitable, Callable, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Generic, TypeVar
@@ -18,7 +18,7 @@ from muster.store.database.clock import Clock
 from muster.store.database.connection import Connection
 from muster.store.database.database import Database, Unavailable
 from muster.store.reader import Records
-from muster.store.transaction import Transaction
+from muster.store.transaction import Read, Transaction, read_by_keys
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +27,7 @@ T = TypeVar("T")
 Command = Callable[[Transaction], Awaitable[T]]
 """May be run more than once, so it has no effect but on its transaction. Only its last run counts."""
 Loader = Callable[[Transaction, list[Any]], Awaitable[object]]
+L = TypeVar("L", bound=Loader)
 Need = tuple[Records[Any] | Loader, Hashable]
 Needs = Sequence[Need]
 """Keys of records that a command will get, or for a loader. Those of a whole batch are fetched together."""
@@ -34,6 +35,19 @@ Needs = Sequence[Need]
 # A batch holds the tenant's lock (on SQLite, every tenant's), and its first caller waits for its last.
 MAX_BATCH = 256
 MAX_BATCH_SECONDS = 0.05
+
+
+_FIRST_READS: dict[Loader, Callable[[list[Any]], Iterable[Read]]] = {}
+
+
+def first_reads(reads: Callable[[list[Any]], Iterable[Read]]) -> Callable[[L], L]:
+    """Declares what a loader will read for its keys, as far as that can be said before it runs."""
+
+    def declare(loader: L) -> L:
+        _FIRST_READS[loader] = reads
+        return loader
+
+    return declare
 
 
 @record
@@ -136,9 +150,13 @@ class Writer:
         """Applies up to `most` from the front of the queue, and leaves them there."""
 
         async def apply(connection: Connection) -> tuple[Transaction, list[_Outcome]]:
-            tx = await Transaction.begin(tenant, connection, self._clock)
-            # Chosen once the lock is held, so that whatever arrived during the wait comes along.
-            outcomes = await _apply(tx, list(islice(self._queues[tenant], most)))
+            queue = self._queues[tenant]
+            early = list(islice(queue, most))
+            tx = await Transaction.begin(tenant, connection, self._clock, _reads_for(connection, early))
+            # Whatever arrived during the wait for the lock comes along.
+            late = list(islice(queue, len(early), most))
+            await tx.read(*_reads_for(connection, late))
+            outcomes = await _apply(tx, early + late)
             await tx.finish()
             return tx, outcomes
 
@@ -152,12 +170,26 @@ class Writer:
         return outcomes
 
 
-async def _apply(tx: Transaction, batch: list[_Submission]) -> list[_Outcome]:
+def _needs_of(batch: list[_Submission]) -> dict[Records[Any] | Loader, list[Any]]:
     needed: dict[Records[Any] | Loader, list[Any]] = defaultdict(list)
     for submission in batch:
         for source, key in submission.needs:
             needed[source].append(key)
-    for source, keys in needed.items():
+    return needed
+
+
+def _reads_for(connection: Connection, batch: list[_Submission]) -> list[Read]:
+    reads: list[Read] = []
+    for source, keys in _needs_of(batch).items() if connection.is_postgres else ():
+        if isinstance(source, Records):
+            reads.append(read_by_keys(source, keys))
+        elif source in _FIRST_READS:
+            reads += _FIRST_READS[source](keys)
+    return reads
+
+
+async def _apply(tx: Transaction, batch: list[_Submission]) -> list[_Outcome]:
+    for source, keys in _needs_of(batch).items():
         await (tx.get_many(source, keys) if isinstance(source, Records) else source(tx, keys))
 
     loop = asyncio.get_running_loop()

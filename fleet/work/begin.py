@@ -1,6 +1,6 @@
 """One attempt to take work. The eligibility, the slot, the machine and the work are taken in one commit."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -32,13 +32,14 @@ from muster.model.work.queues import Offer
 from muster.model.work.records import Run, Work, line_of
 from muster.model.work.states import WorkState
 from muster.model.workers import Worker
+from muster.store.database.statements import Row
 from muster.store.queries import delegations
 from muster.store.queries import work as queries
 from muster.store.queries.claims import CLAIMS
 from muster.store.queries.work import MESSAGES, RUNS, WORK
 from muster.store.queries.workers import WORKERS
-from muster.store.transaction import Transaction
-from muster.store.writer import MAX_BATCH
+from muster.store.transaction import Read, Transaction, read_by_keys
+from muster.store.writer import MAX_BATCH, first_reads
 from muster.subjects.directory import Observations
 
 _MOST_LOOKS = 100
@@ -89,14 +90,25 @@ def _run_ids_by_key(_tx: Transaction) -> dict[str, str | None]:
     return {}
 
 
+def _read_of_keys(keys: list[str]) -> Read:
+    def keep(tx: Transaction, rows: Sequence[Row]) -> None:
+        tx.working_copy(_run_ids_by_key).update(dict.fromkeys(keys) | {row[0]: row[1] for row in rows})
+
+    return Read(queries.RUN_IDS_BY_KEY, {"keys": keys}, keep)
+
+
+@first_reads(lambda keys: [_read_of_keys(keys)])
 async def runs_begun_by(tx: Transaction, keys: list[str]) -> dict[str, str | None]:
     """The id of one run for each key that has begun any."""
     known = tx.working_copy(_run_ids_by_key)
-    if unknown := {key for key in keys if key not in known}:
-        known |= await queries.runs_by_key(tx, unknown)
+    if unknown := [key for key in keys if key not in known]:
+        await tx.read(_read_of_keys(unknown))
     return known
 
 
+@first_reads(
+    lambda begins: [read_by_keys(WORKERS, list({each.worker_id for each in begins})), queues.READ_SIZE]
+)
 async def prepare(tx: Transaction, begins: list[Begin]) -> None:
     """Reads, once for a whole commit, what its attempts will need."""
     workers = await tx.get_many(WORKERS, [begin.worker_id for begin in begins])

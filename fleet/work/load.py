@@ -13,9 +13,11 @@ from muster.store.queries.claims import CLAIMS
 from muster.store.queries.pools import LEASES
 from muster.store.queries.work import MESSAGES, RUNS, WORK
 from muster.store.queries.workers import WORKERS
-from muster.store.transaction import Transaction
+from muster.store.transaction import Transaction, read_by_keys
+from muster.store.writer import first_reads
 
 
+@first_reads(lambda work_ids: [read_by_keys(WORK, work_ids), queues.READ_SIZE])
 async def work(tx: Transaction, work_ids: Iterable[str]) -> None:
     """With its queue and its lane, which any step may make it join or leave."""
     family = await _with_parents(tx, work_ids)
@@ -31,6 +33,7 @@ async def lanes(tx: Transaction, wanted: Collection[Terms]) -> None:
         await Lanes.of(tx).load(wanted)
 
 
+@first_reads(queries.reads_around_runs)
 async def runs(tx: Transaction, run_ids: Iterable[str]) -> None:
     found = (await tx.get_many(RUNS, run_ids)).values()
     claims = (await tx.get_many(CLAIMS, [run.claim_id for run in found])).values()
@@ -43,6 +46,7 @@ async def runs(tx: Transaction, run_ids: Iterable[str]) -> None:
     await tx.get_many(MESSAGES, [each for each in taken if each not in firsts])
 
 
+@first_reads(queries.reads_around_runs)
 async def runs_and_queues(tx: Transaction, run_ids: list[str]) -> None:
     """For runs whose work may be queued again."""
     await runs(tx, run_ids)

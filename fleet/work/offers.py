@@ -5,6 +5,7 @@ taking work does not grow with the backlog, and work that nobody matches is in n
 """
 
 import heapq
+import math
 from collections import Counter
 from collections.abc import AsyncIterator, Collection, Container, Sequence
 from itertools import islice
@@ -97,8 +98,10 @@ class Offers:
         while True:
             lines = [list(self._lines_of(worker)) for worker in takers]
             unread = {line for each in lines for line in each} - self._fronts.keys()
-            # Where there are few lines, reading them in depth at once spares a statement.
-            await self._read(unread, 1 + len(takers) if len(unread) <= _FEW_LINES else 1)
+            # Where there are few lines, reading them in depth at once, with their work, spares round trips.
+            if are_few := 0 < len(unread) <= _FEW_LINES:
+                queues.read_work_at_fronts(self._tx, unread, math.ceil(len(takers) / max(len(unread) - 1, 1)))
+            await self._read(unread, 1 + len(takers) if are_few else 1)
             anchors = {
                 anchor
                 for worker, each in zip(takers, lines, strict=True)

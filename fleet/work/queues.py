@@ -12,9 +12,11 @@ from muster.model.work.states import WorkState
 from muster.model.workers import Worker
 from muster.store.queries import anchors, queues
 from muster.store.queries.queues import BACKLOG_SIZES, QUEUES
-from muster.store.transaction import Transaction
+from muster.store.transaction import Transaction, read_by_keys
+from muster.store.writer import first_reads
 
 _EMPTY = BacklogSize()
+READ_SIZE = read_by_keys(BACKLOG_SIZES, [_EMPTY.id])
 _FIRST_PAGE = 32
 _MOST_COUNTED = 1_000
 """Anchors with more queues than this are taken to be equally crowded."""
@@ -30,6 +32,7 @@ class _Page:
     """No queue that was left out has a better task. `NO_OFFER` if none was."""
 
 
+@first_reads(lambda wanted: [read_by_keys(QUEUES, [queue_id_of(*each) for each in set(wanted)]), READ_SIZE])
 async def prepare(tx: Transaction, wanted: list[tuple[Selector, str | None]]) -> None:
     """Reads, once for a whole commit, what tasks with these selectors and pools need to join their queues."""
     selectors = {queue_id_of(selector, pool): selector for selector, pool in wanted}

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from muster.store.database.statements import AnyStatement, Parameters, Renderer, Row
+from muster.store.database.statements import AnyStatement, Parameters, Renderer, Row, Shape, Use
 
 # Longer than a frozen gateway can keep a tenant's lock, so that its neighbours outlast it.
 STATEMENT_TIMEOUT_SECONDS = 10
@@ -21,18 +21,11 @@ class Connection(ABC):
 
     async def rows(self, statement: AnyStatement, parameters: Parameters | None = None) -> Sequence[Row]:
         shape, (arguments,) = self.renderer.render(statement, [parameters or {}])
-        fetched = await self.fetch_sql(shape.sql, arguments)
-        if len(fetched) <= _ROWS_PER_SLICE:
-            return shape.decode(fetched)
-        # Decoding many wide rows takes long enough to keep others waiting.
-        rows: list[Row] = []
-        began = time.perf_counter()
-        for start in range(0, len(fetched), _ROWS_PER_SLICE):
-            if time.perf_counter() - began > _DECODING_SECONDS:
-                await asyncio.sleep(0)
-                began = time.perf_counter()
-            rows += shape.decode(fetched[start : start + _ROWS_PER_SLICE])
-        return rows
+        return await decoded(shape, await self.fetch_sql(shape.sql, arguments))
+
+    async def rows_together(self, queries: Sequence[Use]) -> list[Sequence[Row]]:
+        """The rows of each, perhaps from one round trip. None sees an earlier state than those before it."""
+        return [await self.rows(*each) for each in queries]
 
     async def scalar(self, statement: AnyStatement, parameters: Parameters | None = None) -> Any:
         rows = await self.rows(statement, parameters)
@@ -42,6 +35,11 @@ class Connection(ABC):
         """Gives the number of rows that were written."""
         shape, (arguments,) = self.renderer.render(statement, [parameters or {}])
         return await self._execute(shape.sql, arguments)
+
+    async def execute_together(self, writes: Sequence[Use]) -> None:
+        """Perhaps in one round trip, and in any order. So none may depend on another, or touch its rows."""
+        for each in writes:
+            await self.execute(*each)
 
     async def execute_many(self, statement: AnyStatement, uses: Sequence[Parameters]) -> None:
         shape, arguments = self.renderer.render(statement, uses)
@@ -71,3 +69,17 @@ class Connection(ABC):
 
     @abstractmethod
     async def _execute_many(self, sql: str, uses: Sequence[Sequence[object]]) -> None: ...
+
+
+async def decoded(shape: Shape, fetched: Sequence[Row]) -> Sequence[Row]:
+    if len(fetched) <= _ROWS_PER_SLICE:
+        return shape.decode(fetched)
+    # Decoding many wide rows takes long enough to keep others waiting.
+    rows: list[Row] = []
+    began = time.perf_counter()
+    for start in range(0, len(fetched), _ROWS_PER_SLICE):
+        if time.perf_counter() - began > _DECODING_SECONDS:
+            await asyncio.sleep(0)
+            began = time.perf_counter()
+        rows += shape.decode(fetched[start : start + _ROWS_PER_SLICE])
+    return rows

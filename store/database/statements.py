@@ -15,6 +15,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 Row = Sequence[Any]
 Parameters = Mapping[str, object]
 AnyStatement = sa.SelectBase | sa.UpdateBase | sa.TextClause
+Use = tuple[AnyStatement, Parameters]
 
 _SHAPES_KEPT = 500
 
@@ -32,6 +33,7 @@ class Shape:
         self._compiled = compiled
         self.sql = compiled.string
         self._names = compiled.positiontup or []
+        self.arity = len(self._names)
         bound = (compiled.binds[name].type.dialect_impl(dialect) for name in self._names)
         self._encoders = _numbered(type_.bind_processor(dialect) for type_ in bound)
         selected = statement.selected_columns if isinstance(statement, sa.SelectBase) else ()

@@ -9,8 +9,8 @@ from muster.model.work.queues import NO_OFFER, Bound, TaskQueue
 from muster.store.queries.queues import QUEUES
 from muster.store.reader import TENANT, Reader, Records
 from muster.store.tables import queue_anchors
-from muster.store.tables.expressions import PARENT, first_of_each, has_key, one_of
-from muster.store.transaction import Transaction
+from muster.store.tables.expressions import PARENT, first_of_each, has_key, has_key_among, one_of
+from muster.store.transaction import Transaction, read_of
 
 
 @record
@@ -28,6 +28,9 @@ _AT_PARENT = (_c.anchor == PARENT, _ROWS.in_tenant, _IS_INDEXED)
 _HAS_OFFERS = _c.best_rank < sa.literal_column(str(NO_OFFER[0]))
 _BEST = sa.select(_c.anchor, _c.best_rank, _c.best_turn, _c.queue_id).where(
     first_of_each(queue_anchors, (*_AT_PARENT, _HAS_OFFERS), _c.best_rank, _c.best_turn)
+)
+_BEST_QUEUES = QUEUES.select_everywhere.where(
+    has_key_among(QUEUES.c.id, TENANT, _BEST.with_only_columns(_c.queue_id))
 )
 _COUNTS = (
     sa.select(_c.anchor, sa.func.count())
@@ -69,10 +72,11 @@ async def remove(tx: Transaction, queue_ids: list[str]) -> None:
         await tx.delete(_REMOVE, ids=queue_ids)
 
 
-async def best(reader: Reader, anchors: Collection[str], limit: int) -> dict[str, dict[str, Bound]]:
+async def best(tx: Transaction, anchors: Collection[str], limit: int) -> dict[str, dict[str, Bound]]:
     """At each anchor, the ids and bounds of the `limit` queues whose bounds are best."""
     found: dict[str, dict[str, Bound]] = {anchor: {} for anchor in anchors}
-    for anchor, rank, turn, queue_id in await reader.rows(_BEST, parents=list(anchors), limit=limit):
+    tx.read_ahead(read_of(QUEUES, _BEST_QUEUES, parents=list(anchors), limit=limit))
+    for anchor, rank, turn, queue_id in await tx.rows(_BEST, parents=list(anchors), limit=limit):
         found[anchor][queue_id] = rank, turn
     return found
 

@@ -1,5 +1,7 @@
 """The queues of tasks, and the work at the front of each line."""
 
+from collections.abc import Collection
+
 import sqlalchemy as sa
 
 from muster.model.expiry import EVER
@@ -9,7 +11,7 @@ from muster.store.queries.work import IS_PAST_DEADLINE, IS_TASK, WORK
 from muster.store.reader import TENANT, Reader, Records
 from muster.store.tables.expressions import PARENT, first_of_each
 from muster.store.tables.work import TENANT_OF_LINE
-from muster.store.transaction import Transaction
+from muster.store.transaction import Transaction, read_of
 
 QUEUES: Records[TaskQueue] = Records(
     tables.task_queues, TaskQueue, derived={"has_work": lambda queue: queue.queued > 0}
@@ -21,6 +23,12 @@ _IN_LINE = (TENANT_OF_LINE == TENANT, _c.line == PARENT, ~(IS_TASK & IS_PAST_DEA
 _FRONTS = sa.select(_c.line, _c.rank, _c.turn, _c.id, _c.pool_name).where(
     first_of_each(tables.work, _IN_LINE, _c.rank, _c.turn, _c.id)
 )
+_WORK_AT_FRONTS = WORK.select_everywhere.where(first_of_each(tables.work, _IN_LINE, _c.rank, _c.turn, _c.id))
+
+
+def read_work_at_fronts(tx: Transaction, lines: Collection[str], limit: int) -> None:
+    """Along with the next query."""
+    tx.read_ahead(read_of(WORK, _WORK_AT_FRONTS, parents=list(lines), limit=limit, now=tx.now))
 
 
 async def fronts(tx: Transaction, lines: list[str], limit: int) -> dict[str, list[Offer]]:

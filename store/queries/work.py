@@ -1,8 +1,8 @@
 """Work, its messages and its runs."""
 
-from collections.abc import Collection
 from datetime import datetime
 from operator import attrgetter
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -11,9 +11,12 @@ from muster.model.work.crash_loops import SUSPECT_LOSSES, Suspect
 from muster.model.work.records import TASK_PREFIX, Message, Run, Update, Work
 from muster.model.work.states import MessageKind, MessageState
 from muster.store import tables
-from muster.store.reader import TENANT, Reader, Records, grouped, tenant_has
+from muster.store.queries.claims import CLAIMS
+from muster.store.queries.workers import WORKERS
+from muster.store.reader import TENANT, Reader, Records, Statement, grouped, tenant_has
 from muster.store.tables.columns import whole
-from muster.store.tables.expressions import PARENT, first_of_each, has_one_of_keys, named
+from muster.store.tables.expressions import PARENT, first_of_each, has_key_among, has_one_of_keys, named
+from muster.store.transaction import Read, read_by_keys, read_of
 
 WORK: Records[Work] = Records(
     tables.work,
@@ -42,10 +45,21 @@ PAST_DEADLINE = WORK.select_ids.where(_IS_DUE, IS_PAST_DEADLINE).order_by(_c.wak
 
 _BY_DELEGATION = WORK.select_everywhere.where(has_one_of_keys(_c.delegation_id, TENANT, "keys"))
 _BY_FIRST_MESSAGE = WORK.select_everywhere.where(has_one_of_keys(_c.message_id, TENANT, "keys"))
-_RUNS_BY_KEY = RUNS.select_everywhere.where(has_one_of_keys(_runs.key, TENANT, "keys"))
+RUN_IDS_BY_KEY = sa.select(_runs.key, _runs.id).where(has_one_of_keys(_runs.key, TENANT, "keys"))
 _RUNS_OF_KEY = RUNS.select_everywhere.where(
     first_of_each(tables.runs, (RUNS.in_tenant, _runs.key == PARENT), _runs.key)
 ).order_by(_runs.id)
+_ARE_THE_RUNS = has_one_of_keys(_runs.id, TENANT, "keys")
+_ARE_THEIR_CLAIMS = has_key_among(CLAIMS.c.id, TENANT, sa.select(_runs.claim_id).where(_ARE_THE_RUNS))
+_IS_THEIR_WORK = has_key_among(_c.id, TENANT, sa.select(_runs.work_id).where(_ARE_THE_RUNS))
+_ARE_THEIR_WORKERS = has_key_among(
+    WORKERS.c.id, TENANT, sa.select(CLAIMS.c.worker_id).where(_ARE_THEIR_CLAIMS).distinct()
+)
+_AROUND_RUNS: dict[Records[Any], Statement] = {
+    CLAIMS: CLAIMS.select_everywhere.where(_ARE_THEIR_CLAIMS),
+    WORK: WORK.select_everywhere.where(_IS_THEIR_WORK),
+    WORKERS: WORKERS.select_everywhere.where(_ARE_THEIR_WORKERS),
+}
 _SUSPECTS = sa.select(_c.id, _c.worker_id, _c.run_began_at).where(
     WORK.in_tenant, _c.losses >= sa.literal_column(str(SUSPECT_LOSSES))
 )
@@ -85,14 +99,14 @@ async def by_first_message(reader: Reader, ids: list[str]) -> dict[str, Work | N
     return dict.fromkeys(ids) | {work.message_id: work for work in found}
 
 
-async def runs_by_key(reader: Reader, keys: Collection[str]) -> dict[str, str | None]:
-    """For each, the id of a run that it began."""
-    found = await reader.find(RUNS, _RUNS_BY_KEY, keys=list(keys))
-    return dict.fromkeys(keys) | {str(run.key): run.id for run in found}
-
-
 async def runs_of_key(reader: Reader, key: str, most: int) -> list[Run]:
     return await reader.find(RUNS, _RUNS_OF_KEY, parents=[key], limit=most)
+
+
+def reads_around_runs(run_ids: list[str]) -> list[Read]:
+    """The runs, with their claims, work and workers."""
+    around = (read_of(records, statement, keys=run_ids) for records, statement in _AROUND_RUNS.items())
+    return [read_by_keys(RUNS, run_ids), *around]
 
 
 async def suspects(reader: Reader) -> list[Suspect]:

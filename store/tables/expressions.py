@@ -131,6 +131,15 @@ def has_one_of_keys(
     return _HasOneOfKeys(key.table.c.tenant, *within, key, tenant, *values, keys)
 
 
+def has_key_among(
+    key: sa.Column[Any], tenant: sa.BindParameter[str], keys: sa.Select[Any]
+) -> sa.ColumnElement[bool]:
+    """Like `has_one_of_keys`, for the keys that a query gives, none of them null. Only for PostgreSQL."""
+    return _HasOneOfKeys(
+        key.table.c.tenant, key, tenant, sa.func.array(keys.correlate(None).scalar_subquery())
+    )
+
+
 class _AtKeys(_HasOneOfKeys):
     inherit_cache = True
 

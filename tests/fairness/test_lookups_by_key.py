@@ -49,7 +49,8 @@ async def look_up_and_update(connection, records, key):
     lookup = records.select_by_keys.with_only_columns(records.c[name])
     found = await connection.rows(lookup, {TENANT.key: "acme", "keys": [key]})
     before = await connection.scalar(ROWS_UPDATED, {"table": records.table.name})
-    await setwise.update(connection, records, "acme", [{f"of_{name}": key, name: key}])
+    update = setwise.update(connection, records, "acme", [{f"of_{name}": key, name: key}])
+    await setwise.send(connection, [update])
     return [key for (key,) in found], await connection.scalar(
         ROWS_UPDATED, {"table": records.table.name}
     ) - before

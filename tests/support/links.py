@@ -1,4 +1,4 @@
-"""A loopback relay that stands for the network between here and an SSH server."""
+"""A loopback relay that stands for the network between here and a server."""
 
 import asyncio
 import time
@@ -6,11 +6,15 @@ from contextlib import asynccontextmanager, suppress
 
 
 class Link:
-    """`connections` counts those that were made. The next `hang_ups` of them are closed unanswered."""
+    """`connections` counts those that were made. The next `hang_ups` of them are closed unanswered.
+
+    `sends` counts the times that the near side has sent anything.
+    """
 
     def __init__(self, port, delay):
         self.port = None
         self.connections = 0
+        self.sends = 0
         self.hang_ups = 0
         self._far_port = port
         self._delay = delay
@@ -34,14 +38,17 @@ class Link:
             return
         far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._far_port)
         self._writers += [writer, far_writer]
-        await asyncio.gather(self._carry(reader, far_writer), self._carry(far_reader, writer))
+        await asyncio.gather(
+            self._carry(reader, far_writer, is_outward=True), self._carry(far_reader, writer)
+        )
 
-    async def _carry(self, reader, writer):
+    async def _carry(self, reader, writer, *, is_outward=False):
         on_the_way = asyncio.Queue()
 
         async def receive():
             with suppress(ConnectionError):
                 while (data := await reader.read(65536)) and writer not in self._forgotten:
+                    self.sends += is_outward
                     on_the_way.put_nowait((time.monotonic() + self._delay, data))
             on_the_way.put_nowait(None)
 

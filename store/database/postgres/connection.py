@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, cast
 
 import asyncpg
@@ -11,12 +12,13 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
-from muster.store.database.connection import Connection
+from muster.store.database.connection import Connection, decoded
 from muster.store.database.pools import Connections, Pool, Pools, ServerFull
+from muster.store.database.postgres import joining
 from muster.store.database.postgres.dialling import Driver
 from muster.store.database.postgres.primary import READ_ONLY, WATCHING_CONNECTIONS, Primary
 from muster.store.database.postgres.writers import durable_commits
-from muster.store.database.statements import Renderer, Row
+from muster.store.database.statements import Renderer, Row, Shape, Use
 
 # The doorbell's listener, and the watch for a fail-over.
 _OUTSIDE_THE_POOLS = 1 + WATCHING_CONNECTIONS
@@ -56,6 +58,32 @@ class PostgresConnection(Connection):
 
     async def fetch_sql(self, sql: str, arguments: Sequence[object] = ()) -> Sequence[Row]:
         return cast(Sequence[Row], await self.driver.fetch(sql, *arguments))
+
+    async def rows_together(self, queries: Sequence[Use]) -> list[Sequence[Row]]:
+        shapes, arguments = self._render(queries)
+        found: list[Sequence[Row]]
+        if len(queries) > 1 and (sql := joining.QUERIES.sql_for(shapes)):
+            parts: list[list[Row]] = [[] for _ in queries]
+            for number, row in await self.fetch_sql(sql, list(chain(*arguments))):
+                parts[number].append(row)
+            found = list(parts)
+        else:
+            found = [
+                await self.fetch_sql(shape.sql, each) for shape, each in zip(shapes, arguments, strict=True)
+            ]
+        return [await decoded(shape, rows) for shape, rows in zip(shapes, found, strict=True)]
+
+    async def execute_together(self, writes: Sequence[Use]) -> None:
+        shapes, arguments = self._render(writes)
+        if len(writes) > 1 and (sql := joining.WRITES.sql_for(shapes)):
+            await self._execute(sql, list(chain(*arguments)))
+        else:
+            for shape, each in zip(shapes, arguments, strict=True):
+                await self._execute(shape.sql, each)
+
+    def _render(self, uses: Sequence[Use]) -> tuple[tuple[Shape, ...], list[list[object]]]:
+        rendered = [self.renderer.render(statement, [parameters]) for statement, parameters in uses]
+        return tuple(shape for shape, _ in rendered), [arguments for _, (arguments,) in rendered]
 
     async def begin(self, sql: str) -> None:
         await self.driver.execute(sql)
