@@ -19,6 +19,7 @@ _TRUST_SECONDS = 2
 RECHECK_SECONDS = 1
 # `recheck` forgets old tokens, but a database that hangs holds it up.
 _MOST_TRUSTED = 50_000
+_LONGEST_KEY = 64  # Muster's own tokens fit.
 
 _ENDED = "The token is unknown, expired or revoked."
 _ONLY_FINISHES = "The token that began this run has expired, so this one may only continue and settle it."
@@ -29,21 +30,21 @@ class Authenticator:
         self._fleet = fleet
         self._clock = fleet.store.clock
         self._jwts = jwts
-        self._trusted: dict[bytes, tuple[float, Credential]] = {}
+        self._trusted: dict[str | bytes, tuple[float, Credential]] = {}
         self._watched: dict[tuple[str, Credential], set[Callable[[Fault], None]]] = defaultdict(set)
         self._expiring: dict[Callable[[Fault], None], datetime] = {}
 
     async def authenticate(self, authorization: str) -> Credential:
         secret = _secret_in(authorization)
         # The caller chooses how long a header is, and can spell one token in many ways.
-        digest = hashlib.sha256(secret.encode()).digest()
-        until, credential = self._trusted.get(digest, (0, None))
+        key = secret if len(secret) <= _LONGEST_KEY else hashlib.sha256(secret.encode()).digest()
+        until, credential = self._trusted.get(key, (0, None))
         now = time.monotonic()
         if credential is None or now > until:
             credential = await self._verify(secret)
             if len(self._trusted) >= _MOST_TRUSTED:
                 self._trusted.clear()
-            self._trusted[digest] = (now + _TRUST_SECONDS, credential)
+            self._trusted[key] = (now + _TRUST_SECONDS, credential)
         if credential.expires_at and credential.has_expired(self._clock.now()):
             raise unauthenticated(_ENDED)
         return credential

@@ -1,16 +1,42 @@
 """What this gateway counts of its own work, in Prometheus's terms."""
 
-from functools import cache
+from collections import defaultdict
+from collections.abc import Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from muster.fleet.background.duties import Duties
 from muster.fleet.fleet import Fleet
+from muster.gateway.metrics.histograms import Durations
 from muster.gateway.metrics.schedules import ScheduleTallies
 from muster.gateway.metrics.tasks import TaskTallies
 from muster.model.changes import Batch
 
 _SECONDS = (0.002, 0.01, 0.05, 0.25, 1, 5, 30)
+
+
+class _Requests(Collector):
+    """In plain numbers, since every request counts here."""
+
+    def __init__(self) -> None:
+        self.counts: dict[tuple[str, str], int] = defaultdict(int)
+        self.durations = Durations(_SECONDS)
+
+    def collect(self) -> Iterator[Metric]:
+        counts = CounterMetricFamily(
+            "muster_requests", "Operations, by their first error.", labels=["type", "outcome"]
+        )
+        for labels, count in self.counts.items():
+            counts.add_metric(labels, count)
+        yield counts
+        yield HistogramMetricFamily(
+            "muster_request_seconds",
+            "Execution time of queries and mutations.",
+            buckets=self.durations.buckets,
+            sum_value=self.durations.seconds,
+        )
 
 
 class Metrics:
@@ -20,16 +46,8 @@ class Metrics:
         self._fleet = fleet
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        requests = Counter(
-            "muster_requests", "Operations, by their first error.", ["type", "outcome"], registry=registry
-        )
-        self._requests = cache(requests.labels)
-        self._request_seconds = Histogram(
-            "muster_request_seconds",
-            "Execution time of queries and mutations.",
-            buckets=_SECONDS,
-            registry=registry,
-        )
+        self._requests = _Requests()
+        registry.register(self._requests)
         self._stream_lag = Histogram(
             "muster_stream_lag_seconds",
             "The age of a batch's first change when sent.",
@@ -61,9 +79,9 @@ class Metrics:
         fleet.refusal_observers.append(lambda error: refusals.labels(error.code).inc())
 
     def count_request(self, operation_type: str, outcome: str, seconds: float | None = None) -> None:
-        self._requests(operation_type, outcome).inc()
+        self._requests.counts[operation_type, outcome] += 1
         if seconds is not None:
-            self._request_seconds.observe(seconds)
+            self._requests.durations.add(seconds)
 
     def count_showing(self, batch: Batch) -> None:
         if batch.changes:

@@ -1,43 +1,26 @@
 """How tasks ended and how long they took, counted from this gateway's own commits."""
 
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import accumulate
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from muster.gateway.metrics.histograms import Durations
 from muster.model.changes import TaskAction, TaskChanged
 from muster.model.work.states import EndReason
 from muster.store.writer import Commit
 
 _BOUNDS = (0.1, 1, 10, 60, 300, 1_800, 10_800, 86_400)
-_BUCKETS = [*(str(float(bound)) for bound in _BOUNDS), "+Inf"]
 _REASONS = [reason for reason in EndReason if reason is not EndReason.HANDED_BACK]  # That ends only a run.
-
-
-class _Times:
-    def __init__(self) -> None:
-        self._counts = [0] * len(_BUCKETS)
-        self.seconds = 0.0
-
-    def add(self, milliseconds: int | None) -> None:
-        if milliseconds is not None:
-            self._counts[bisect_left(_BOUNDS, milliseconds / 1000)] += 1
-            self.seconds += milliseconds / 1000
-
-    @property
-    def buckets(self) -> list[tuple[str, float]]:
-        return list(zip(_BUCKETS, accumulate(self._counts), strict=True))
 
 
 class _Tally:
     def __init__(self) -> None:
         self.endings = dict.fromkeys(EndReason, 0)
-        self.waits = _Times()
-        self.runs = _Times()
+        self.waits = Durations(_BOUNDS)
+        self.runs = Durations(_BOUNDS)
 
 
 class TaskTallies:
@@ -50,8 +33,10 @@ class TaskTallies:
         for change in commit.changes:
             if isinstance(change, TaskChanged):
                 tally = self._by_tenant[commit.tenant]
-                tally.waits.add(change.waited_ms)
-                tally.runs.add(change.ran_ms)
+                if change.waited_ms is not None:
+                    tally.waits.add(change.waited_ms / 1000)
+                if change.ran_ms is not None:
+                    tally.runs.add(change.ran_ms / 1000)
                 if change.task_action is TaskAction.ENDED and change.end_reason:
                     tally.endings[change.end_reason] += 1
 

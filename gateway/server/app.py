@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -28,7 +28,7 @@ from muster.gateway.server import embedding, not_serving, probes
 from muster.gateway.server.pool_file import PoolFile
 from muster.gateway.settings.gateway import RecipientSettings, Settings
 from muster.gateway.transport.http import serve_http
-from muster.gateway.transport.service import Service
+from muster.gateway.transport.service import Service, headers_of
 from muster.gateway.transport.websocket import serve_websocket
 from muster.gateway.webhooks.delivery import deliver
 from muster.model.errors import SetupError
@@ -167,13 +167,12 @@ class Gateway:
         else:
             await embedding.not_running(scope, receive, send)
 
-    async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def _route(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         # Nearly every request is for this path, so it does not pay for a router.
         if _path(scope) in ("/graphql", "/graphql/") and not pages.wants_graphiql(scope):
             serve = serve_http if scope["type"] == "http" else serve_websocket
-            await serve(self.service, scope, receive, send)
-        else:
-            await self._routes(scope, receive, send)
+            return serve(self.service, scope, receive, send)
+        return self._routes(scope, receive, send)
 
     async def _readiness(self, _request: Request) -> Response:
         return await probes.readiness(self.service)
@@ -190,13 +189,20 @@ def _path(scope: Scope) -> str:
 def _with_cors(app: ASGIApp, settings: Settings) -> ASGIApp:
     if not settings.allowed_origins:
         return app
-    return CORSMiddleware(
+    cors = CORSMiddleware(
         app,
         allow_origins=settings.allowed_origins,
         allow_methods=["GET", "POST"],
         allow_headers=["*"],
         expose_headers=["Retry-After"],
     )
+
+    def serve(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        # Such a POST would get only `Vary: Origin`, which is for caches, and would lose its `DirectSend`.
+        is_from_a_program = scope.get("method") == "POST" and b"origin" not in headers_of(scope)
+        return (app if is_from_a_program else cors)(scope, receive, send)
+
+    return serve
 
 
 async def _without_the_slash(request: Request) -> Response:

@@ -6,18 +6,18 @@ from typing import Any
 
 import httptools
 import orjson
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE
+from uvicorn.protocols.http.flow_control import CLOSE_HEADER
 
 from muster.gateway.execution.results import errors_of
 from muster.gateway.server.framing import Framing, HeadersTooLargeError
 from muster.gateway.server.idle_connections import IdleConnections
-from muster.gateway.server.uvicorn_http import OneWriteHttp
-from muster.gateway.transport.negotiation import Media
+from muster.gateway.server.uvicorn_http import DirectHttp, encode_response
+from muster.gateway.transport.negotiation import JSON_HEADERS
 from muster.model.errors import Fault, FaultCode
 from muster.model.limits import Limits
 
 
-class GuardedHttp(OneWriteHttp):
+class GuardedHttp(DirectHttp):
     """Parses a request only when the one before it has been answered.
 
     So uvicorn's own queue stays empty, and the request that it tells of a lost connection is the one that
@@ -185,15 +185,8 @@ class GuardedHttp(OneWriteHttp):
                 return
         fault = Fault(FaultCode.LIMIT_EXCEEDED, self._limits.describe(limit, what))
         body = orjson.dumps({"errors": errors_of(fault)})
-        headers = [
-            *self.server_state.default_headers,
-            (b"content-type", Media.JSON.value),
-            (b"content-length", b"%d" % len(body)),
-            (b"cache-control", b"no-store"),
-            (b"connection", b"close"),
-        ]
-        lines = [b"%s: %s\r\n" % header for header in headers]
-        self.transport.write(b"".join([STATUS_LINE[status], *lines, b"\r\n", body]))
+        headers = (*self.server_state.default_headers, *JSON_HEADERS, CLOSE_HEADER)
+        self.transport.write(encode_response(status, headers, body))
 
     def _close_after_answer(self) -> None:
         self._is_discarding = True

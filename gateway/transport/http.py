@@ -1,7 +1,6 @@
 """GraphQL over HTTP."""
 
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Awaitable
 from functools import partial
 from http import HTTPStatus
 from urllib.parse import parse_qsl
@@ -15,18 +14,19 @@ from muster.gateway.execution.operations import Request
 from muster.gateway.execution.results import Rejected, Result, errors_of
 from muster.gateway.transport import sse
 from muster.gateway.transport.budgets import Ticket, TooManySockets
-from muster.gateway.transport.negotiation import Media, acceptable
-from muster.gateway.transport.service import Service, caller_left, headers_of, send_body, watching_request
+from muster.gateway.transport.messages import DirectSend, Headers, respond
+from muster.gateway.transport.negotiation import Form, Media, negotiate
+from muster.gateway.transport.service import Service, caller_left, headers_of, watching_request
 from muster.model.errors import TRANSIENT, Fault, FaultCode
 from muster.model.json_numbers import read_json
 from muster.model.limits import Limits
 
 _RETRY = (b"retry-after", b"1")
-_HEADERS: dict[int, Sequence[tuple[bytes, bytes]]] = {
-    HTTPStatus.UNAUTHORIZED: [(b"www-authenticate", b"Bearer")],
-    HTTPStatus.METHOD_NOT_ALLOWED: [(b"allow", b"GET, POST")],
-    HTTPStatus.TOO_MANY_REQUESTS: [_RETRY],
-    HTTPStatus.SERVICE_UNAVAILABLE: [_RETRY],
+_HEADERS: dict[int, Headers] = {
+    HTTPStatus.UNAUTHORIZED: ((b"www-authenticate", b"Bearer"),),
+    HTTPStatus.METHOD_NOT_ALLOWED: ((b"allow", b"GET, POST"),),
+    HTTPStatus.TOO_MANY_REQUESTS: (_RETRY,),
+    HTTPStatus.SERVICE_UNAVAILABLE: (_RETRY,),
 }
 _LONGEST_ACCEPT = 1_024
 
@@ -41,51 +41,48 @@ class _BadRequest(Fault):
 
 async def serve_http(service: Service, scope: Scope, receive: Receive, send: Send) -> None:
     headers = headers_of(scope)
-    accepted = acceptable(headers.get(b"accept", b"")[:_LONGEST_ACCEPT])
-    media = next((each for each in accepted if each is not Media.EVENTS), Media.JSON)
+    form = negotiate(headers.get(b"accept", b"")[:_LONGEST_ACCEPT])
     try:
         authorization = headers.get(b"authorization", b"").decode("latin-1")
         credential = await service.authenticator.authenticate(authorization)
-        if not accepted:
+        if not form.is_acceptable:
             raise _BadRequest(HTTPStatus.NOT_ACCEPTABLE, "Accept application/json or text/event-stream.")
         watching = partial(watching_request, service, authorization, credential, receive)
-        with closing(Ticket(service.budgets, credential.caller)) as ticket:
-            request = await _read_request(scope, headers, receive, service, ticket)
+        ticket = Ticket(service.budgets, credential.caller)
+        try:
+            request = await _read_request(scope, headers, receive, send, service, ticket)
             operation = await service.prepare(credential.caller, request, ticket, watching)
             del request  # A call that waits must not keep what it does not use.
-            if operation.type is OperationType.MUTATION and scope["method"] == "GET":
+            if scope["method"] == "GET" and operation.type is OperationType.MUTATION:
                 raise _BadRequest(HTTPStatus.METHOD_NOT_ALLOWED, "Send a mutation by POST.")
-            if accepted[0] is Media.EVENTS:
+            if form.as_events:
                 await sse.serve_events(service, operation, ticket, watching, send)
             elif operation.type is OperationType.SUBSCRIPTION:
                 message = "A subscription needs a WebSocket, or `Accept: text/event-stream`."
                 raise _BadRequest(HTTPStatus.BAD_REQUEST, message)
             else:
-                await service.execute(operation, ticket, watching, partial(_answer, send, media))
+                await service.execute(operation, ticket, watching, partial(_answer, send, form))
+        finally:
+            ticket.close()
     except Exception as error:
-        if isinstance(error, Rejected) and accepted[0] is Media.EVENTS:
+        if isinstance(error, Rejected) and form.as_events:
             await sse.reject(error.errors, send)
         else:
-            await respond(
-                send, _status_of(error, media), media.value, orjson.dumps({"errors": errors_of(error)})
-            )
+            await _fail(send, form, _status_of(error, form.media), orjson.dumps({"errors": errors_of(error)}))
 
 
-async def _answer(send: Send, media: Media, result: Result, body: bytes) -> None:
-    answered = result.data is not None and any(value is not None for value in result.data.values())
-    status = HTTPStatus.SERVICE_UNAVAILABLE if not answered and result.has(*TRANSIENT) else HTTPStatus.OK
-    await respond(send, status, media.value, body)
+def _answer(send: Send, form: Form, result: Result, body: bytes) -> Awaitable[None]:
+    if (
+        result.errors
+        and result.has(*TRANSIENT)
+        and all(each is None for each in (result.data or {}).values())
+    ):
+        return _fail(send, form, HTTPStatus.SERVICE_UNAVAILABLE, body)
+    return respond(send, HTTPStatus.OK, form.headers, body)
 
 
-async def respond(send: Send, status: int, content_type: bytes, body: bytes) -> None:
-    headers = [
-        (b"content-type", content_type),
-        (b"content-length", b"%d" % len(body)),
-        (b"cache-control", b"no-store"),
-        *_HEADERS.get(status, ()),
-    ]
-    await send({"type": "http.response.start", "status": int(status), "headers": headers})
-    await send_body(send, body)
+async def _fail(send: Send, form: Form, status: HTTPStatus, body: bytes) -> None:
+    await respond(send, status, form.headers + _HEADERS.get(status, ()), body)
 
 
 def _status_of(error: Exception, media: Media) -> HTTPStatus:
@@ -105,14 +102,19 @@ def _status_of(error: Exception, media: Media) -> HTTPStatus:
 
 
 async def _read_request(
-    scope: Scope, headers: dict[bytes, bytes], receive: Receive, service: Service, ticket: Ticket
+    scope: Scope, headers: dict[bytes, bytes], receive: Receive, send: Send, service: Service, ticket: Ticket
 ) -> Request:
     limits = service.limits
     try:
         if scope["method"] == "POST":
             if headers.get(b"content-type", b"").partition(b";")[0].strip().lower() != b"application/json":
                 raise _BadRequest(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "Send `Content-Type: application/json`.")
-            body = await _read_body(receive, service, ticket)
+            body = send.take_body() if isinstance(send, DirectSend) else None
+            if body is None:
+                body = await _receive_body(receive, service, ticket)
+            _check_size(len(body), limits)
+            # PowerShell and Notepad put a byte order mark before the JSON that they save.
+            body = body.removeprefix(b"\xef\xbb\xbf")
             await service.admit_json(body, ticket)
             return Request.parse(read_json(body), len(body))
         if scope["method"] == "GET":
@@ -134,17 +136,16 @@ def _check_size(size: int, limits: Limits) -> None:
         raise _BadRequest(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message, FaultCode.LIMIT_EXCEEDED)
 
 
-async def _read_body(receive: Receive, service: Service, ticket: Ticket) -> bytearray:
+async def _receive_body(receive: Receive, service: Service, ticket: Ticket) -> bytearray:
     body = bytearray()
     while True:
         message = await receive()
         if message["type"] == "http.disconnect":
             raise caller_left()
         body += message.get("body", b"")
-        _check_size(len(body), service.limits)
         if not message.get("more_body"):
-            # PowerShell and Notepad put a byte order mark before the JSON that they save.
-            return body.removeprefix(b"\xef\xbb\xbf")
+            return body
+        _check_size(len(body), service.limits)
         ticket.ask(len(body))
         await service.pace(len(message.get("body", b"")), ticket)
 

@@ -3,6 +3,9 @@
 from enum import Enum
 from functools import lru_cache
 
+from muster.gateway.transport.messages import Headers
+from muster.model.records import record
+
 
 class Media(Enum):
     JSON = b"application/json; charset=utf-8"
@@ -19,8 +22,33 @@ _BY_RANGE = {
 }
 
 
+@record
+class Form:
+    """How a request is to be answered."""
+
+    is_acceptable: bool
+    as_events: bool
+    media: Media
+    """Of an answer that is not an event stream."""
+    headers: Headers
+    """Likewise."""
+
+
+def _headers_for(media: Media) -> Headers:
+    return (b"content-type", media.value), (b"cache-control", b"no-store")
+
+
+JSON_HEADERS = _headers_for(Media.JSON)
+
+
 @lru_cache(maxsize=128)
-def acceptable(accept: bytes) -> tuple[Media, ...]:
+def negotiate(accept: bytes) -> Form:
+    accepted = _acceptable(accept)
+    media = next((each for each in accepted if each is not Media.EVENTS), Media.JSON)
+    return Form(bool(accepted), accepted[:1] == (Media.EVENTS,), media, _headers_for(media))
+
+
+def _acceptable(accept: bytes) -> tuple[Media, ...]:
     """What the client takes, best first: by quality, and then in its own order."""
     ranked = []
     for entry in (accept.decode("latin-1").lower().replace(" ", "") or "*/*").split(","):

@@ -13,7 +13,7 @@ from functools import partial
 
 import orjson
 from graphql import OperationType
-from starlette.types import Receive, Scope, Send
+from starlette.types import Receive, Scope
 
 from muster.fleet.background.loops import Background
 from muster.fleet.fleet import Fleet
@@ -43,7 +43,6 @@ _ORIGIN_WARNING_SECONDS = 600
 _BYTES_PER_OBJECT = 256
 _RECEIVED_BYTES_PER_STEP = 1_024
 _DECODED_BYTES_PER_STEP = 8_192
-_BUFFERED_BYTES = 64 * 1024
 
 
 def _shutting_down() -> Fault:
@@ -217,12 +216,3 @@ def watching_request(
             yield
     finally:
         listening.cancel()
-
-
-async def send_body(send: Send, body: bytes) -> None:
-    """Ends a response. A long one is waited for, so that it counts until the client has taken it."""
-    if len(body) <= _BUFFERED_BYTES:
-        await send({"type": "http.response.body", "body": body})
-        return
-    await send({"type": "http.response.body", "body": body, "more_body": True})
-    await send({"type": "http.response.body"})

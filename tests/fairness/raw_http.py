@@ -7,6 +7,7 @@ import threading
 from contextlib import suppress
 
 from muster.gateway.server.uvicorn_server import Server
+from muster.gateway.transport.messages import DirectSend, respond
 from muster.model.limits import Limits
 from tests.support.waiting import PATIENCE
 
@@ -57,6 +58,11 @@ class Site:
             await receive()
             await send({"type": "websocket.accept"})
             await receive()
+            return
+        # As in the gateway, a request that has come whole takes the server's shortcuts.
+        if path == "/" and isinstance(send, DirectSend) and (body := send.take_body()) is not None:
+            await respond(send, 200, (), bytes(body))
+            self.heard.append(f"sent {path}")
             return
         body = b""
         while path != "/early":

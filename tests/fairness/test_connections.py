@@ -149,6 +149,35 @@ async def test_a_connection_answered_before_its_body_came_is_still_closed_when_i
     assert await client.is_closed()
 
 
+async def test_a_connection_is_idle_only_from_its_last_answer(serve):
+    site = await serve()
+    site.server.config.timeout_keep_alive = 1.5
+    busy, waiting, idle = [await site.connect(post(b"a")) for _ in range(3)]
+    for client in (busy, waiting, idle):
+        await client.answer()
+    await waiting.send(head("/wait"))
+    closing = asyncio.create_task(idle.is_closed())
+    while not closing.done():
+        await busy.send(post(b"b"))
+        assert await busy.answer() == (200, b"b")
+
+    assert len(site.connections) == 2
+    assert await busy.is_closed()
+    assert "left /wait" not in site.heard
+
+
+async def test_a_connection_that_became_a_websocket_is_not_closed_as_idle(serve):
+    site = await serve()
+    site.server.config.timeout_keep_alive = 0.3
+    upgraded = await site.connect(post(b"a") + head(fields=UPGRADE))
+    assert [(await upgraded.answer())[0] for _ in range(2)] == [200, 101]
+    idle = await site.connect(post(b"a"))
+    await idle.answer()
+
+    assert await idle.is_closed()
+    await eventually(lambda: len(site.connections) == 1)
+
+
 async def test_only_a_request_that_spans_reads_costs_a_timer(serve):
     site = await serve()
     client = await site.connect(head())
@@ -166,7 +195,7 @@ async def test_only_a_request_that_spans_reads_costs_a_timer(serve):
     connection.loop = CountingLoop()
     await client.send(post(b"whole"))
     await client.answer()
-    assert 30 not in delays
+    assert delays == []
     await client.send(post(b"half")[:-2])
     await eventually(lambda: 30 in delays)
 

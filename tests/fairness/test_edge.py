@@ -2,6 +2,7 @@
 
 import asyncio
 import tracemalloc
+from contextlib import closing
 
 from muster.gateway.auth import authenticator
 from tests.support.waiting import PATIENCE
@@ -37,6 +38,32 @@ async def test_refusals_close_the_connection_and_leave_the_log_alone(embed_gatew
     caplog.clear()
     assert await asyncio.gather(*(status_of(gateway, each) for each in statuses)) == list(statuses.values())
     assert caplog.text == ""
+
+
+async def test_a_post_gets_the_same_answer_however_it_arrives(embed_gateway, database):
+    page = "https://console.example"
+    gateway = await embed_gateway(database, settings={"gateway": {"allowed_origins": [page]}})
+    secret = (await gateway.tenant().client()).token
+    body = b'{"query": "{ __typename }"}'
+
+    async def answer_to(*fields, version="1.1", is_split=False):
+        usual = [f"Authorization: Bearer {secret}", "Content-Type: application/json", "Connection: close"]
+        lines = [f"POST /graphql HTTP/{version}", f"Content-Length: {len(body)}", *usual, *fields, "", ""]
+        reader, writer = await asyncio.open_connection("127.0.0.1", gateway.port)
+        with closing(writer):
+            async with asyncio.timeout(PATIENCE):
+                writer.write("\r\n".join(lines).encode() + (b"" if is_split else body))
+                if is_split:
+                    assert await reader.readuntil(b"\r\n\r\n") == b"HTTP/1.1 100 Continue\r\n\r\n"
+                    writer.write(body)
+                return {line for line in (await reader.read()).split(b"\r\n") if not line.startswith(b"date")}
+
+    whole = await answer_to()
+    assert whole >= {b"HTTP/1.1 200 OK", b"connection: close", b'{"data":{"__typename":"Query"}}'}
+    assert await answer_to(version="1.0") == whole
+    assert await answer_to("Expect: 100-continue") == whole
+    assert await answer_to("Expect: 100-continue", is_split=True) == whole
+    assert await answer_to(f"Origin: {page}") > whole | {f"access-control-allow-origin: {page}".encode()}
 
 
 async def test_the_spellings_of_a_token_are_not_kept(embed_gateway, database):
