@@ -46,6 +46,8 @@ _Series = tuple[str, Callable[..., Awaitable[Any]]]
 _ROWS_PER_STATEMENT = 2_500
 LONG_TEXT_ROWS = 100
 """What one long text weighs, in ordinary rows."""
+# Of one question. The next gathers keys meanwhile, so load makes statements larger and not more.
+_FETCHES_UNDER_WAY = 2
 
 
 class _Lane:
@@ -78,9 +80,10 @@ class Store:
         self._censuses = _Lane(self.reader)
         self._statistics = _Lane(lambda tenant: StatisticsReader(tenant, database))
         self._series: Batcher[_Series, Hashable, Any] = Batcher(self._scan_series)
-        self._heads: Batcher[str, None, Cursor] = Batcher(self._read_head)
-        self._relations: Batcher[_Question, str, Any] = Batcher(self._read_related)
-        self._snapshots: Batcher[_Question, str, Any] = Batcher(self._read_related_at_once)
+        under_way = ConnectionShares(_FETCHES_UNDER_WAY).one_for
+        self._heads: Batcher[str, None, Cursor] = Batcher(self._read_head, under_way)
+        self._relations: Batcher[_Question, str, Any] = Batcher(self._read_related, under_way)
+        self._snapshots: Batcher[_Question, str, Any] = Batcher(self._read_related_at_once, under_way)
 
     def reader(self, tenant: str) -> Reader:
         return PooledReader(tenant, self.database, self._read_shares)

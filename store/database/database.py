@@ -6,6 +6,7 @@ import math
 import sqlite3
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import asyncpg
@@ -165,16 +166,32 @@ class Database:
 
     async def _run(self, attempt: Awaitable[T], patience: float | None = STATEMENT_TIMEOUT_SECONDS) -> T:
         # A driver that is cancelled part-way can leak its connection, so the work has a task of its own.
-        task = asyncio.create_task(_translating_outages(attempt))
+        loop = asyncio.get_running_loop()
+        answer: asyncio.Future[T] = loop.create_future()
+        task = loop.create_task(_translating_outages(attempt))
         self._running.add(task)
-        task.add_done_callback(self._finished)
-        done, _ = await asyncio.wait([task], timeout=patience)
-        if not done:
-            task.cancel()
-            raise Unavailable(TimeoutError(f"no answer within {patience} seconds"))
-        return task.result()
+        task.add_done_callback(partial(self._pass_on, answer))
+        timer = None if patience is None else loop.call_later(patience, _give_up, task, answer, patience)
+        try:
+            return await answer
+        finally:
+            if timer:
+                timer.cancel()
 
-    def _finished(self, task: asyncio.Task[Any]) -> None:
+    def _pass_on(self, answer: asyncio.Future[T], task: asyncio.Task[T]) -> None:
         self._running.discard(task)
-        if not task.cancelled():
-            task.exception()  # Its caller may have gone, and that is no cause for a warning.
+        if task.cancelled():
+            answer.cancel()
+            return
+        error = task.exception()  # Asked for even if the caller has gone, which is no cause for a warning.
+        if answer.done():
+            return
+        if error:
+            answer.set_exception(error)
+        else:
+            answer.set_result(task.result())
+
+
+def _give_up(task: asyncio.Task[T], answer: asyncio.Future[T], patience: float) -> None:
+    if not answer.done() and task.cancel():
+        answer.set_exception(Unavailable(TimeoutError(f"no answer within {patience} seconds")))
