@@ -33,7 +33,7 @@ from muster.store.queries.cascades import HAS_CASCADES
 from muster.store.queries.drains import HAS_DUE_DRAINS
 from muster.store.queries.expiry import HAS_DUE_HOLDS
 from muster.store.queries.schedules import HAS_DUE_SCHEDULES
-from muster.store.queries.throttles import HAS_DUE_BUCKETS
+from muster.store.queries.throttles import HAS_DUE_BUCKETS, HAS_THROTTLES
 from muster.store.queries.tunnels import HAS_TUNNELS
 from muster.store.queries.webhooks import HAS_CHANGED_WEBHOOKS
 from muster.store.queries.work import HAS_DUE_WORK
@@ -109,6 +109,40 @@ def _times_a_throttle(commit: Commit) -> bool:
     )
 
 
+class _Alarms:
+    """Wakes the chores whose work may come too soon for the agenda to see it."""
+
+    def __init__(self, fleet: Fleet, agenda: Agenda) -> None:
+        self._fleet = fleet
+        self._upkeep = agenda.alarm(HAS_POOL_WORK), agenda.alarm(HAS_TUNNELS)
+        self._timers = agenda.alarm(HAS_DUE_WORK)
+        self._cascades = agenda.alarm(HAS_CASCADES)
+        self._throttles = agenda.alarm(HAS_DUE_BUCKETS)
+        self._has_throttles = agenda.watch(HAS_THROTTLES)
+
+    def hear_commit(self, commit: Commit) -> None:
+        if _changes_a_pool(commit):
+            self._wake_upkeep()
+        if _delays_a_task(commit):
+            self._timers.set()
+            self._cascades.set()
+        if _times_a_throttle(commit):
+            self._throttles.set()
+
+    def hear_ring(self, tenant: str) -> None:
+        """Another gateway has committed something, and does not say what."""
+        self._fleet.feed.ring(tenant)
+        self._wake_upkeep()
+        self._timers.set()
+        # A window lasts a second or more, so the agenda has seen a new throttle before its first one ends.
+        if self._has_throttles():
+            self._throttles.set()
+
+    def _wake_upkeep(self) -> None:
+        for alarm in self._upkeep:
+            alarm.set()
+
+
 async def _warn_of_left_machines(fleet: Fleet) -> None:
     with surviving("Listing the machines that were left behind"):
         await copies.warn_of_left_machines(fleet.store)
@@ -118,30 +152,8 @@ async def _warn_of_left_machines(fleet: Fleet) -> None:
 async def running(fleet: Fleet, deliver: Deliver | None = None) -> AsyncIterator[Duties]:
     await through_outages(partial(copies.settle, fleet.store, holds.revoke_lease))
     agenda = Agenda(fleet.store)
-    upkeep_alarms = agenda.alarm(HAS_POOL_WORK), agenda.alarm(HAS_TUNNELS)
-    timers_alarm, cascade_alarm = agenda.alarm(HAS_DUE_WORK), agenda.alarm(HAS_CASCADES)
-    throttle_alarm = agenda.alarm(HAS_DUE_BUCKETS)
-
-    def wake_upkeep() -> None:
-        for alarm in upkeep_alarms:
-            alarm.set()
-
-    def hear_commit(commit: Commit) -> None:
-        if _changes_a_pool(commit):
-            wake_upkeep()
-        if _delays_a_task(commit):
-            timers_alarm.set()
-            cascade_alarm.set()
-        if _times_a_throttle(commit):
-            throttle_alarm.set()
-
-    def hear_ring(tenant: str) -> None:
-        fleet.feed.ring(tenant)
-        wake_upkeep()
-        timers_alarm.set()
-        throttle_alarm.set()
-
-    fleet.store.writer.observers.append(hear_commit)
+    alarms = _Alarms(fleet, agenda)
+    fleet.store.writer.observers.append(alarms.hear_commit)
     duties, background = Duties(fleet.store, _chores(fleet, agenda, deliver)), Background()
     background.start(duties.run())
     background.start(_warn_of_left_machines(fleet))
@@ -152,7 +164,7 @@ async def running(fleet: Fleet, deliver: Deliver | None = None) -> AsyncIterator
         fleet.store.writer.observers.append(partial(_ring, doorbell))
         background.start(doorbell.keep_ringing())
         if not database.is_behind_pooler:  # LISTEN needs a session of its own.
-            background.start(doorbell.keep_listening(hear_ring))
+            background.start(doorbell.keep_listening(alarms.hear_ring))
         background.start(every(_EVICT_SECONDS, "Freeing locks", lambda: database.read(evict_stalled_writers)))
     try:
         yield duties

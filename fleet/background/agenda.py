@@ -1,6 +1,7 @@
 """Lets the chores sleep until their work is near."""
 
 import asyncio
+from collections.abc import Callable
 from datetime import timedelta
 
 from muster.store.queries.agenda import any_tenant
@@ -19,14 +20,20 @@ class Agenda:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._alarms: dict[Condition, asyncio.Event] = {}
+        self._found: set[Condition] = set()
 
     def alarm(self, having: Condition, event: asyncio.Event | None = None) -> asyncio.Event:
         """Is set by each look that finds a tenant which will soon meet `having`, with the time as `now`."""
         return self._alarms.setdefault(having, event or asyncio.Event())
 
+    def watch(self, having: Condition) -> Callable[[], bool]:
+        """Gives a function that tells whether the last look found a tenant that meets `having`."""
+        self.alarm(having)
+        return lambda: having in self._found
+
     async def look(self) -> None:
         soon = self._store.clock.now() + timedelta(seconds=AHEAD_SECONDS)
         [answers] = await self._store.across_tenants().rows(any_tenant(tuple(self._alarms)), now=soon)
-        for alarm, is_near in zip(self._alarms.values(), answers, strict=True):
-            if is_near:
-                alarm.set()
+        self._found = {having for having, is_near in zip(self._alarms, answers, strict=True) if is_near}
+        for having in self._found:
+            self._alarms[having].set()

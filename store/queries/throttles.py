@@ -18,6 +18,7 @@ _IS_IN_REVIEW = _t.review_after.is_not(None)
 
 ALL = THROTTLES.select.where(~_t.is_deleted).order_by(_t.name)
 COUNT = THROTTLES.count.where(~_t.is_deleted)
+HAS_THROTTLES = tenant_has(tables.throttles, ~_t.is_deleted)
 HAS_DUE_BUCKETS = tenant_has(tables.buckets, _IS_DUE) | tenant_has(tables.throttles, _IS_IN_REVIEW)
 _SOONEST = sa.select(_b.wake_at).where(_b.tenant == tables.tenants.c.tenant, _b.wake_at.is_not(None))
 NEXT_WAKE = sa.select(

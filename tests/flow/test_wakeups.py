@@ -7,6 +7,7 @@ import pytest
 from tests.fairness.watching import until_quiet, until_sockets
 from tests.flow.shorthands import body_of, put, rate, submit_all, use
 from tests.support.delegations import Desk
+from tests.support.statements import statements_sent
 from tests.support.tasks import able
 from tests.support.waiting import PATIENCE
 
@@ -78,6 +79,24 @@ async def test_three_gateways_share_one_limit_and_wake_one_anothers_polls(
     await asyncio.gather(*map(work, clients * 2))
 
     assert most == 2
+
+
+async def test_another_gateways_commits_cost_nothing_for_throttles_while_there_are_none(
+    embed_gateway, databases, cleanup
+):
+    database = await cleanup.enter_async_context(databases.empty("postgres"))
+    _on_duty, other = [await embed_gateway(database) for _ in range(2)]
+    client = await other.tenant().client()
+
+    with statements_sent(lambda sent: "min(" in sent.sql and "buckets.wake_at" in sent.sql) as looks:
+        for _ in range(20):
+            await submit_all(client, [{"body": 1}])
+        assert looks == []
+
+        await put(client, "model", rate=rate(1, 1))
+        async with asyncio.timeout(PATIENCE):
+            while len(looks) < 5:
+                await submit_all(client, [{"body": 1}])
 
 
 async def test_a_worker_that_may_not_take_a_freed_task_passes_the_news_on(gateway, client):
