@@ -6,7 +6,8 @@ calls the resolvers directly.
 
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import strawberry
 from graphql import (
@@ -24,8 +25,16 @@ from strawberry.types.base import StrawberryMaybe, StrawberryObjectDefinition
 from strawberry.types.field import StrawberryField
 
 _DECLARATION = "strawberry-definition"
+_RESOLVER = "muster-resolver"
 
 _Convert = Callable[[Any], Any]
+
+
+class Resolver(NamedTuple):
+    call: Callable[..., Any]
+    """Takes the record, an `info` that has the context, and the converted arguments by keyword."""
+    convert: Callable[[dict[str, Any]], dict[str, Any]] = lambda _arguments: {}
+    """From graphql-core's names and values to Python's."""
 
 
 def attribute_names(declared_type: type) -> list[str]:
@@ -45,6 +54,11 @@ def attribute_behind(field: GraphQLField) -> str | None:
     """The attribute of the record that a field shows, or None if it has a resolver."""
     declared: StrawberryField | None = field.extensions.get(_DECLARATION)
     return declared.python_name if declared and declared.is_basic_field else None
+
+
+def resolver_of(field: GraphQLField) -> Resolver:
+    """For any field of a schema that is `executable`. That of a subscription gives the event."""
+    return field.extensions[_RESOLVER]  # type: ignore[no-any-return]
 
 
 def metadata_of(field: GraphQLField) -> Mapping[Any, Any]:
@@ -67,30 +81,35 @@ def executable(schema: strawberry.Schema) -> GraphQLSchema:
                     f"{type_.name}.{name} has a permission class or a field extension, which would be "
                     "skipped. Check in the resolver, with `model.permissions`."
                 )
-            if declared and declared.base_resolver and type_ is not built.subscription_type:
-                field.resolve = _direct(field, declared)
+            if declared and type_ is built.subscription_type:
+                field.extensions[_RESOLVER] = Resolver(lambda event, _info: event)
+            elif declared:
+                field.extensions[_RESOLVER] = resolver = _direct(field, declared)
+                field.resolve = partial(_resolve, resolver)
     return built
 
 
-def _direct(field: GraphQLField, declared: StrawberryField) -> Callable[..., Any]:
-    resolver = declared.base_resolver
-    assert resolver is not None
-    function: Any = resolver.wrapped_func
-    takes_info = resolver.info_parameter is not None
+def _direct(field: GraphQLField, declared: StrawberryField) -> Resolver:
+    if declared.base_resolver is None:
+        attribute = declared.python_name
+        return Resolver(lambda record, _info: getattr(record, attribute))
+    # The first parameter is always `self` or `root`, and Strawberry gives either the record.
+    function: Any = declared.base_resolver.wrapped_func
     parameters = {
         name: (argument.extensions[_DECLARATION].python_name, _converter(argument.type))
         for name, argument in field.args.items()
     }
-
-    def resolve(source: Any, info: GraphQLResolveInfo[Any], /, **arguments: Any) -> Any:
-        # The first parameter is always `self` or `root`, and Strawberry gives either the source.
-        values = _converted(arguments, parameters)
-        return function(source, info, **values) if takes_info else function(source, **values)
-
-    return resolve
+    convert = partial(_converted, parameters)
+    if declared.base_resolver.info_parameter is None:
+        return Resolver(lambda record, _info, /, **values: function(record, **values), convert)
+    return Resolver(function, convert)
 
 
-def _converted(given: dict[str, Any], parameters: dict[str, tuple[str, _Convert | None]]) -> dict[str, Any]:
+def _resolve(resolver: Resolver, record: Any, info: GraphQLResolveInfo[Any], /, **arguments: Any) -> Any:
+    return resolver.call(record, info, **resolver.convert(arguments))
+
+
+def _converted(parameters: dict[str, tuple[str, _Convert | None]], given: dict[str, Any]) -> dict[str, Any]:
     values = {}
     for name, value in given.items():
         python_name, convert = parameters[name]
@@ -106,6 +125,8 @@ def _converter(type_: GraphQLInputType) -> _Convert | None:
         return lambda values: None if values is None else list(map(item, values))
     if not isinstance(type_, GraphQLInputObjectType):
         return None
+    if type_.is_one_of:
+        raise TypeError(f"{type_.name} is `@oneOf`, which the compiler would not check.")
     input_class = type_.extensions[_DECLARATION].origin
     parameters: dict[str, tuple[str, _Convert | None]] = {}
     left_out: dict[str, Any] = {}
@@ -115,7 +136,7 @@ def _converter(type_: GraphQLInputType) -> _Convert | None:
         parameters[name] = (declared.python_name, _as_some(convert) if is_maybe else convert)
         if declared.default_value is MISSING:
             left_out[declared.python_name] = None
-    return lambda given: None if given is None else input_class(**left_out | _converted(given, parameters))
+    return lambda given: None if given is None else input_class(**left_out | _converted(parameters, given))
 
 
 def _as_some(convert: _Convert | None) -> _Convert:

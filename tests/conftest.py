@@ -17,6 +17,7 @@ from muster.cli import main
 pytest.register_assert_rewrite("tests.support", "tests.tasks.naive", "tests.flow.naive")
 
 from tests.support.databases import Databases  # noqa: E402
+from tests.support.fallbacks import only_compiled  # noqa: E402
 from tests.support.gateway import EmbeddedGateway, Gateway  # noqa: E402
 from tests.support.programs import Finished  # noqa: E402
 
@@ -45,6 +46,8 @@ HEAVY_ON_POSTGRES = [
     "robustness/test_awkward_input.py",
     "tasks/test_invariants.py",
 ]
+# Their tests drive the dashboard, the client and the command, whose every document must be compiled.
+OWN_CLIENTS = ["browser", "cli", "client", "work"]
 
 
 def pytest_configure():
@@ -158,13 +161,25 @@ def start_gateway(cleanup, tmp_path_factory):
 
 
 @pytest.fixture
-def embed_gateway(cleanup, tmp_path_factory):
+def watch_fallbacks(request, cleanup):
+    """In a test of `OWN_CLIENTS`, holds a gateway to `only_compiled` until the end."""
+
+    async def watch(gateway):
+        if any(request.path.is_relative_to(Path(__file__).parent / folder) for folder in OWN_CLIENTS):
+            await cleanup.enter_async_context(only_compiled(gateway))
+
+    return watch
+
+
+@pytest.fixture
+def embed_gateway(cleanup, tmp_path_factory, watch_fallbacks):
     """Starts a gateway of the test's own, in this process. It takes the options of `EmbeddedGateway`."""
 
     async def start(database, **options):
         gateway = EmbeddedGateway(tmp_path_factory.mktemp("gateway"), database, **options)
         await cleanup.enter_async_context(aclosing(gateway))
         await gateway.start()
+        await watch_fallbacks(gateway)
         return gateway
 
     return start
@@ -189,7 +204,8 @@ def call_cli(monkeypatch, capsys):
 
 
 @pytest.fixture
-def tenant(gateway):
+async def tenant(gateway, watch_fallbacks):
+    await watch_fallbacks(gateway)
     earlier_log = len(gateway.stderr())
     yield gateway.tenant()
     print(gateway.stderr()[earlier_log:])  # pytest shows it if the test failed.

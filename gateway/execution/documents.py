@@ -1,4 +1,4 @@
-"""Parses, validates and studies each distinct document once."""
+"""Parses, validates and studies each distinct document once, and keeps it with its compiled operations."""
 
 import asyncio
 from collections import Counter, OrderedDict
@@ -10,6 +10,7 @@ from graphql import (
     ArgumentNode,
     DocumentNode,
     FieldNode,
+    FragmentDefinitionNode,
     GraphQLError,
     GraphQLSchema,
     Lexer,
@@ -26,24 +27,31 @@ from graphql import (
     visit,
 )
 from graphql.execution import Executor
+from graphql.execution.collect_fields import FragmentDetails
+from graphql.execution.get_variable_signature import get_variable_signature
+from graphql.execution.values import VariableValues
 from graphql.language import SKIP, VisitorAction
 from graphql.language.parser import Parser
 
 from muster.gateway.execution.closed_fields import closed_fields
+from muster.gateway.execution.compiler import Compiled, Compiler
 from muster.gateway.execution.cost import Estimate, count_values
-from muster.gateway.execution.metering import MeteredExecutor
-from muster.gateway.execution.planner import Planner
+from muster.gateway.execution.inputs import compile_variables
 from muster.gateway.execution.results import Rejected
 from muster.model.errors import Fault, FaultCode
 from muster.model.limits import Limits
-from muster.model.records import ABSENT
 from muster.schema.declaring import PERSONAL
 from muster.schema.strawberry_adapter import metadata_of
 
 _BYTES_PER_TOKEN = 400  # With its part of the syntax tree.
 _CACHED_BYTES = 32 * 1024 * 1024
-_CACHED_DOCUMENTS = 1_000  # Each takes some 10 KiB beyond its footprint, once it has been run.
-_CACHED_VARIANTS = 8
+_CACHED_DOCUMENTS = 1_000  # Each takes some 10 KiB beyond its footprint.
+_CACHED_ESTIMATES = 8
+# The `Compiled.size` that a document's operations and variants may have between them.
+_LEAST_ROOM = 1_000
+_ROOM_PER_FIELD = 30
+MOST_COMPILED_SIZE = 10_000
+_COMPILED_BYTES = 400  # For each unit of that size.
 
 
 class _Survey(Visitor):
@@ -56,8 +64,8 @@ class _Survey(Visitor):
         self.reads_head = False
         self.reads_a_wait = False
         self.is_personal = False
-        self.variant_variables: set[str] = set()
-        """Those that decide an operation's cost, or which fields it selects."""
+        self.variables_of: dict[str, set[str]] = {"first": set(), "if": set()}
+        """Those that decide an operation's cost, and those that decide which fields it selects."""
         self.shaping_variables: set[str] = set()
 
     def enter_variable_definition(self, _node: VariableDefinitionNode, *_: object) -> VisitorAction:
@@ -74,8 +82,8 @@ class _Survey(Visitor):
             self.is_personal = True
 
     def enter_argument(self, node: ArgumentNode, *_: object) -> VisitorAction:
-        if node.name.value in ("first", "if") and isinstance(node.value, VariableNode):
-            self.variant_variables.add(node.value.name.value)
+        if node.name.value in self.variables_of and isinstance(node.value, VariableNode):
+            self.variables_of[node.name.value].add(node.value.name.value)
         at_stream = self._types.get_parent_type() is self._schema.subscription_type
         # A stream's own arguments say where it starts and what it lets through, not how a batch is shown.
         return SKIP if at_stream and self._types.get_directive() is None else None
@@ -108,16 +116,21 @@ class _Count(Visitor):
         self.variable_uses[node.name.value] += 1
 
 
-class Variant(NamedTuple):
-    """What holds for one operation under one set of values for its `first` arguments and its directives."""
+class Bound(NamedTuple):
+    """An operation with its variables."""
 
-    planner: Planner
+    operation: OperationDefinitionNode
+    variables: VariableValues
+    variant: tuple[object, ...]
+    """Equal for two that select the same fields."""
     objects: int
+    """As estimated."""
+    request_bytes: int
 
 
 class Document:
     def __init__(self, schema: GraphQLSchema, text: str, limits: Limits) -> None:
-        self._schema = schema
+        self.schema = schema
         self._limits = limits
         self.text = text
         self.tree, self.tokens = _parse(text, limits)
@@ -126,6 +139,7 @@ class Document:
         count = _Count(limits)
         visit(self.tree, count)
         self.fields, self._variable_uses = count.fields, count.variable_uses
+        self._most_uses = max(count.variable_uses.values(), default=0)
         if errors := validate(schema, self.tree):
             raise Rejected(errors)
         types = TypeInfo(schema)
@@ -134,11 +148,24 @@ class Document:
         self.reads_head = survey.reads_head
         self.reads_a_wait = survey.reads_a_wait
         self.is_personal = survey.is_personal
-        self._variant_variables = sorted(survey.variant_variables)
+        self._sizes, self._conditions = (sorted(survey.variables_of[name]) for name in ("first", "if"))
         self._shaping_variables = sorted(survey.shaping_variables)
-        self.executors: dict[str | None, MeteredExecutor] = {}
-        """A blank one for each of its operations that has been run."""
-        self._variants: dict[tuple[object, ...], Variant] = {}
+        definitions = self.tree.definitions
+        self.fragment_definitions = {
+            each.name.value: each for each in definitions if isinstance(each, FragmentDefinitionNode)
+        }
+        self.fragments = {name: FragmentDetails(each) for name, each in self.fragment_definitions.items()}
+        self._operations = {
+            _name(each): (each, compile_variables(_signatures(schema, each)))
+            for each in definitions
+            if isinstance(each, OperationDefinitionNode)
+        }
+        if len(self._operations) == 1:
+            self._operations[None] = next(iter(self._operations.values()))
+        self.room = min(_LEAST_ROOM + _ROOM_PER_FIELD * self.fields, MOST_COMPILED_SIZE)
+        self.compiled: dict[tuple[object, ...], Compiled] = {}
+        """By variant."""
+        self._estimates: dict[tuple[object, ...], int] = {}
         self._closed: dict[str, frozenset[int]] = {}
 
     def closed_to(self, kind_of_token: str | None) -> frozenset[int]:
@@ -148,24 +175,33 @@ class Document:
             self._closed[kind_of_token] = closed_fields(self.tree, kind_of_token)
         return self._closed[kind_of_token]
 
-    def admit(self, executor: Executor[Any], request_bytes: int) -> Variant:
-        """Refuses an operation that would cost too much with its variables."""
-        self._check_values(executor, request_bytes)
-        variables = executor.variable_values.coerced
-        key = (_name(executor.operation), *[variables.get(name, ABSENT) for name in self._variant_variables])
-        variant = self._variants.get(key)
-        if variant is None:
-            estimate = Estimate(self._schema, executor.fragment_definitions, variables, self._limits)
-            variant = Variant(Planner(self.fields), estimate.enforce(executor.operation))
-            if len(self._variants) >= _CACHED_VARIANTS:
-                self._variants.clear()
-            self._variants[key] = variant
-        return variant
+    def bind(self, operation_name: str | None, sent: dict[str, Any], request_bytes: int) -> Bound:
+        """Refuses variables that do not fit, and an operation that would cost too much with them."""
+        try:
+            operation, coerce = self._operations[operation_name]
+            variables = coerce(sent)
+        except Exception:
+            errors = Executor.build(self.schema, self.tree, None, None, sent, operation_name)
+            if isinstance(errors, list):
+                raise Rejected(errors) from None
+            raise
+        self._check_values(variables, request_bytes)
+        values = variables.coerced
+        sizes = _key(operation, values, self._sizes)
+        objects = self._estimates.get(sizes)
+        if objects is None:
+            objects = Estimate(self.schema, self.fragment_definitions, values, self._limits).enforce(
+                operation
+            )
+            if len(self._estimates) >= _CACHED_ESTIMATES:
+                self._estimates.clear()
+            self._estimates[sizes] = objects
+        return Bound(operation, variables, _key(operation, values, self._conditions), objects, request_bytes)
 
-    def _check_values(self, executor: Executor[Any], request_bytes: int) -> None:
+    def _check_values(self, variables: VariableValues, request_bytes: int) -> None:
         """A variable counts as if it were written out wherever it is used."""
-        uses, variables = self._variable_uses, executor.variable_values
-        if self.tokens + request_bytes * max(uses.values(), default=0) <= self._limits.tokens:
+        uses = self._variable_uses
+        if self.tokens + request_bytes * self._most_uses <= self._limits.tokens:
             return  # No value is shorter than a byte.
         values = sum(
             uses[name] * count_values(value, variables.sources[name].signature.type)
@@ -182,6 +218,18 @@ class Document:
 
 def _name(operation: OperationDefinitionNode) -> str | None:
     return operation.name.value if operation.name else None
+
+
+def _key(
+    operation: OperationDefinitionNode, values: Mapping[str, Any], names: list[str]
+) -> tuple[object, ...]:
+    # Another operation of the document may have a variable of the same name, and of any type.
+    return id(operation), *[value if isinstance(value := values.get(name), int) else None for name in names]
+
+
+def _signatures(schema: GraphQLSchema, operation: OperationDefinitionNode) -> dict[str, Any]:
+    declared = operation.variable_definitions or ()
+    return {each.variable.name.value: get_variable_signature(schema, each) for each in declared}
 
 
 def _too_many_tokens(limits: Limits) -> Fault:
@@ -224,20 +272,47 @@ class Documents:
         self._cached: OrderedDict[str, Document] = OrderedDict()
         self._footprint = 0
 
-    async def get(self, text: str, parsing: AbstractAsyncContextManager[None]) -> Document:
-        """A new one may take seconds, so it is read in a thread, and in its tenant's turn at `parsing`."""
-        if text not in self._cached:
-            async with parsing:
-                if text not in self._cached:
-                    return self._keep(await asyncio.to_thread(Document, self._schema, text, self._limits))
-        self._cached.move_to_end(text)
-        return self._cached[text]
-
-    def _keep(self, document: Document) -> Document:
-        # One caller's outsize document must not drive out everyone else's.
-        if document.text not in self._cached and document.footprint <= _CACHED_BYTES // 8:
-            self._cached[document.text] = document
-            self._footprint += document.footprint
-        while self._footprint > _CACHED_BYTES or len(self._cached) > _CACHED_DOCUMENTS:
-            self._footprint -= self._cached.popitem(last=False)[1].footprint
+    def get(self, text: str) -> Document | None:
+        if document := self._cached.get(text):
+            self._cached.move_to_end(text)
         return document
+
+    async def read(self, text: str, parsing: AbstractAsyncContextManager[None]) -> Document:
+        """It may take seconds, so it is done in a thread, and in its tenant's turn at `parsing`."""
+        async with parsing:
+            document = self.get(text) or await asyncio.to_thread(Document, self._schema, text, self._limits)
+        # One caller's outsize document must not drive out everyone else's.
+        if text not in self._cached and document.footprint <= _CACHED_BYTES // 8:
+            self._cached[text] = document
+            self._grow(_cached_bytes(document))
+        return document
+
+    async def compile(
+        self, document: Document, bound: Bound, parsing: AbstractAsyncContextManager[None]
+    ) -> Compiled:
+        """Likewise."""
+        async with parsing:
+            if compiled := document.compiled.get(bound.variant):
+                return compiled
+            compiler = Compiler(self._schema, document.fragments, bound.variables, document.room)
+            compiled = await asyncio.to_thread(compiler.compile, bound.operation)
+        before = _cached_bytes(document)
+        if _compiled_size(document) + compiled.size > document.room:
+            document.compiled.clear()
+        document.compiled[bound.variant] = compiled
+        if self._cached.get(document.text) is document:
+            self._grow(_cached_bytes(document) - before)
+        return compiled
+
+    def _grow(self, size: int) -> None:
+        self._footprint += size
+        while self._footprint > _CACHED_BYTES or len(self._cached) > _CACHED_DOCUMENTS:
+            self._footprint -= _cached_bytes(self._cached.popitem(last=False)[1])
+
+
+def _compiled_size(document: Document) -> int:
+    return sum(len(variant) + each.size for variant, each in document.compiled.items())
+
+
+def _cached_bytes(document: Document) -> int:
+    return document.footprint + _COMPILED_BYTES * _compiled_size(document)

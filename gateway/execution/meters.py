@@ -1,20 +1,50 @@
 """Counts what one execution produces, and says when it must wait or stop."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 from typing import Any, NoReturn, TypeGuard
 
+import orjson
+from graphql import FieldNode
+
 from muster.fleet.wakeups.waiters import Parking, unattended
-from muster.gateway.execution.turns import Turns
+from muster.gateway.execution.turns import BYTES_PER_STEP, Turns
 from muster.model.errors import Fault, FaultCode
 
 LARGE_BYTES = 256 * 1024
 LARGE_OBJECTS = 5_000
 STEPS_PER_LOOKUP = 4
+_STEPS_BETWEEN_CHECKS = 64
+# What the parts of an answer count for beyond their JSON, as they take memory until it is encoded.
+OBJECT_BYTES = 64
+_FIELD_BYTES = 24
+_WORTH_ENCODING_BYTES = 1_024
+
+Cost = tuple[int, int]
+"""Steps of a turn, and bytes of the answer."""
 
 
 def is_awaitable(value: object) -> TypeGuard[Awaitable[Any]]:
     return hasattr(value, "__await__")
+
+
+def cost_of_field(node: FieldNode, key: str, request_bytes: int) -> Cost:
+    """Of one call of its resolver. Any argument but `first` may be as long as the request."""
+    steps = 1
+    for argument in node.arguments or ():
+        if argument.name.value != "first":
+            steps = 1 + request_bytes // BYTES_PER_STEP
+    return steps, len(key) + _FIELD_BYTES
+
+
+def encoded(part: Any, *, is_whole: bool) -> tuple[Any, Cost]:
+    """Weighs a part of the answer. If it is bulky and has nothing more to come, its JSON stands in for it."""
+    json = orjson.dumps(part)
+    size = len(json)
+    if size >= _WORTH_ENCODING_BYTES and is_whole and isinstance(part, dict | list):
+        part = orjson.Fragment(json)
+    return part, (size // BYTES_PER_STEP, size)
 
 
 class Meter:
@@ -47,12 +77,15 @@ class Meter:
         if self._produced > LARGE_BYTES or self._produced > self._most_bytes:
             self._weigh(self._produced)
 
-    def mark(self) -> tuple[int, int]:
-        return self._produced, self._loaded
+    def start_over(self) -> None:
+        """What was made so far has been thrown away."""
+        self._produced = self._loaded = 0
 
-    def rewind(self, mark: tuple[int, int]) -> None:
-        """What was made since the mark has been thrown away."""
-        self._produced, self._loaded = mark
+    async def work_through(self, work: Iterator[Cost]) -> None:
+        """Does `work` in the tenant's turns, until it ends or the answer is too large."""
+        has_ended = not self.must_wait and self._go_on(work)
+        while not (has_ended or self.is_spent):
+            has_ended = await self.later(partial(self._go_on, work))
 
     async def make_room(self, size: int) -> None:
         """Counts a long text before it is read."""
@@ -91,6 +124,20 @@ class Meter:
     def close(self) -> None:
         self.pause()
         self._stop()  # After an error, a field may still be under way whose result is not wanted.
+
+    def _go_on(self, work: Iterator[Cost]) -> bool:
+        """Whether it has ended."""
+        while not self.is_spent:
+            steps = size = 0
+            for more_steps, more_size in work:
+                steps += more_steps
+                size += more_size
+                if steps >= _STEPS_BETWEEN_CHECKS:
+                    break
+            self.count(steps, size)
+            if steps < _STEPS_BETWEEN_CHECKS or self.must_wait:
+                return steps < _STEPS_BETWEEN_CHECKS
+        return False
 
     def _weigh(self, size: int) -> None:
         self.is_large |= size > LARGE_BYTES

@@ -1,53 +1,46 @@
-"""From a request to something that can be run."""
+"""An operation that is ready to run: compiled if it can be, and otherwise on the stock executor."""
 
 # Without this import, the annotations of inner functions would be evaluated for each request.
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager, closing
 from copy import copy
 from datetime import datetime
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
-import orjson
 from graphql import (
     ExecutionResult,
-    FieldNode,
-    GraphQLError,
     OperationType,
     Undefined,
     create_source_event_stream,
+    default_field_resolver,
+    default_type_resolver,
     get_argument_values,
 )
-from graphql.execution.collect_fields import collect_fields
 
 from muster.fleet.feed.feed import Watch
 from muster.fleet.feed.moves import Moves
-from muster.fleet.fleet import Fleet
 from muster.fleet.wakeups.waiters import Parking, unattended
-from muster.gateway.execution.attempts import AttemptingExecutor
-from muster.gateway.execution.documents import Document, Documents
-from muster.gateway.execution.metering import MeteredExecutor
+from muster.gateway.execution.compiled import Execution, Failed
+from muster.gateway.execution.compiler import Compiled
+from muster.gateway.execution.documents import Bound, Document, Documents
 from muster.gateway.execution.meters import LARGE_OBJECTS, Meter, is_awaitable
 from muster.gateway.execution.results import Rejected, Result, errors_of
-from muster.gateway.execution.turns import BYTES_PER_STEP, Rota, Turns
-from muster.model.callers import Caller
+from muster.gateway.execution.stock import Fallback, Known, StockExecutor
+from muster.gateway.execution.turns import Turns
 from muster.model.changes import Batch
-from muster.model.errors import TRANSIENT, Fault, FaultCode, MusterError, invalid
+from muster.model.errors import Fault, FaultCode
 from muster.model.records import record
-from muster.model.webhooks import Stream
 from muster.resolvers.context import Context
 from muster.resolvers.reach import FINISHING_A_RUN, kind_of_token
-from muster.resolvers.root import build_schema
-from muster.schema.strawberry_adapter import executable
+
+log = logging.getLogger(__name__)
 
 BATCH_BYTES = 1024 * 1024
-_LARGE_ANSWERS_AT_ONCE = 4
-_SLOW_TO_BIND_BYTES = 32 * 1024
-_STEPS_PER_REQUEST = 8
-_STEPS_PER_REFUSED_FIELD = 4
 
 Deliver = Callable[[Result, Callable[[], None]], Awaitable[None]]
 """A large answer keeps its tenant's next one waiting until this returns, or calls what it is given."""
@@ -79,20 +72,37 @@ class Request:
         return cls(sent["query"], sent.get("variables"), sent.get("operationName"), size)
 
 
+class Shared(NamedTuple):
+    """What all of a gateway's operations have in common."""
+
+    documents: Documents
+    large_answers: asyncio.Semaphore
+    fallback_observers: Sequence[Callable[[Fallback], None]]
+
+
 class Operation:
     """A valid, affordable operation with its variables, on behalf of one caller."""
 
     def __init__(
-        self, document: Document, executor: MeteredExecutor, objects: int, new_meter: Callable[[int], Meter]
+        self,
+        shared: Shared,
+        turns: Turns,
+        context: Context,
+        document: Document,
+        bound: Bound,
+        compiled: Compiled,
     ) -> None:
         self.document = document
-        self.objects = objects
+        self.objects = bound.objects
         """As estimated."""
-        self.type: OperationType = executor.operation.operation
-        self._executor = executor
-        self._context: Context = executor.context_value
-        self._limits = self._context.fleet.limits
-        self._new_meter = new_meter
+        self.type: OperationType = bound.operation.operation
+        self._shared = shared
+        self._turns = turns
+        self._context = context
+        self._limits = context.fleet.limits
+        self._bound = bound
+        self._root_fields = compiled.root_fields
+        self._closed = document.closed_to(kind_of_token(context.caller))
 
     @property
     def share(self) -> str:
@@ -106,7 +116,7 @@ class Operation:
     @property
     def variables(self) -> dict[str, object]:
         """As they were sent."""
-        sources = self._executor.variable_values.sources
+        sources = self._bound.variables.sources
         return {name: source.value for name, source in sources.items() if source.value is not Undefined}
 
     @property
@@ -120,27 +130,18 @@ class Operation:
         )
 
     def _only_finishes_a_run(self) -> bool:
-        if self.type is not OperationType.MUTATION:
+        if self.type is not OperationType.MUTATION or not self._root_fields:
             return False
-        return {node.name.value for node in self._root_fields()} - {"__typename"} <= FINISHING_A_RUN
-
-    def _root_fields(self) -> list[FieldNode]:
-        executor = self._executor
-        root_type = executor.schema.get_root_type(self.type)
-        assert root_type is not None
-        roots = collect_fields(
-            executor.schema, executor.fragments, executor.variable_values, root_type, executor.operation
-        )
-        return [fields[0].node for fields in roots.grouped_field_set.values()]
+        return {node.name.value for node in self._root_fields} - {"__typename"} <= FINISHING_A_RUN
 
     @property
     def resumes(self) -> bool:
         """Whether a subscription gives its stream a cursor to start from."""
-        streams, variables = self._executor.schema.subscription_type, self._executor.variable_values
+        streams, variables = self.document.schema.subscription_type, self._bound.variables
         assert streams is not None
         return any(
             get_argument_values(streams.fields[node.name.value], node, variables).get("after")
-            for node in self._root_fields()
+            for node in self._root_fields
         )
 
     async def execute(self, parking: Parking, watching: Parking, deliver: Deliver) -> None:
@@ -153,7 +154,7 @@ class Operation:
             meter.watching = watching
         self._context.parking = park
         try:
-            result = await self._run(self._executor, meter)
+            result = await self._run(self._context, None, meter)
             if meter.abandoned_for:
                 raise meter.abandoned_for
             await deliver(result or self._too_large(), meter.pause)
@@ -162,7 +163,7 @@ class Operation:
             self._context.parking = unattended  # Or this cycle would keep the request until a collection.
 
     async def subscribe(self) -> Watch | Moves:
-        started = create_source_event_stream(self._executor)
+        started = create_source_event_stream(self._stock_executor(self._context, None))
         watch = await started if is_awaitable(started) else started
         if isinstance(watch, ExecutionResult):
             raise Rejected(watch.errors or [])
@@ -175,18 +176,15 @@ class Operation:
         most_bytes = (
             min(batch_bytes, self._limits.answer_bytes) if is_divisible else self._limits.answer_bytes
         )
-        executor = self._executor.build_per_event_executor(batch)
-        assert isinstance(executor, MeteredExecutor)
-        # Cohorts may show different batches through one operation at once.
-        executor.context_value = copy(self._context)
         with closing(self._new_meter(most_bytes)) as meter:
-            result = await self._run(executor, meter)
+            # Cohorts may show different batches through one operation at once.
+            result = await self._run(copy(self._context), batch, meter)
         return result if result or is_divisible else self._too_large()
 
     @cached_property
     def likeness(self) -> tuple[object, ...]:
         """Equal for two subscriptions whose `show` gives the same result for any batch."""
-        caller, executor = self._context.caller, self._executor
+        caller, bound = self._context.caller, self._bound
         return (
             caller.tenant,
             caller.scopes,
@@ -195,116 +193,78 @@ class Operation:
             caller.run_id,
             caller.task_id,
             caller.principal if self.document.is_personal else None,
-            self.document.shape(executor.operation, executor.variable_values.coerced),
+            self.document.shape(bound.operation, bound.variables.coerced),
         )
 
-    async def _run(self, executor: MeteredExecutor, meter: Meter) -> Result | None:
+    def _new_meter(self, most_bytes: int) -> Meter:
+        return Meter(
+            self._turns, self._shared.large_answers, most_bytes, is_large=self.objects > LARGE_OBJECTS
+        )
+
+    async def _run(self, context: Context, root_value: Batch | None, meter: Meter) -> Result | None:
         """None where the answer would pass the meter's limit."""
-        context: Context = executor.context_value
-        executor.meter, context.make_room = meter, meter.make_room
-        if self.document.reads_head:
+        document, bound = self.document, self._bound
+        # It is looked up each time, or open subscriptions would keep every variant in memory.
+        compiled = document.compiled.get(bound.variant) or await self._shared.documents.compile(
+            document, bound, self._turns.parsing()
+        )
+        context.make_room = meter.make_room
+        if document.reads_head:
             context.head = await context.fleet.store.head(context.tenant)
+        root = Fallback.CLOSED_FIELD if self._closed else compiled.root
+        if isinstance(root, Fallback):
+            self._note(root)
+            return await self._run_stock(context, root_value, meter, {})
+        execution = Execution(context, bound.variables, meter, bound.request_bytes)
+        try:
+            data = await execution.run(root, root_value)
+        except Exception as error:
+            if meter.is_spent:
+                return None
+            meter.start_over()
+            result = await self._run_stock(context, root_value, meter, execution.known())
+            is_explained = isinstance(error, Failed) or not result or result.errors
+            if not is_explained:
+                log.warning("A compiled operation failed where the stock executor did not.", exc_info=error)
+            self._note(Fallback.ERROR if is_explained else Fallback.BUG)
+            return result
+        return None if meter.is_spent else Result(data)
+
+    async def _run_stock(
+        self, context: Context, root_value: Batch | None, meter: Meter, known: Known
+    ) -> Result | None:
+        executor = self._stock_executor(context, root_value)
+        executor.meter, executor.request_bytes = meter, self._bound.request_bytes
+        executor.closed, executor.known = self._closed, known
         started = executor.execute_operation()
         executed = await started if is_awaitable(started) else started
         assert isinstance(executed, ExecutionResult)
         return None if meter.is_spent else Result.of(executed)
+
+    def _stock_executor(self, context: Context, root_value: Batch | None) -> StockExecutor:
+        executor = StockExecutor(
+            self.document.schema,
+            self.document.fragment_definitions,
+            self.document.fragments,
+            root_value,
+            context,
+            self._bound.operation,
+            self._bound.variables,
+            default_field_resolver,
+            default_type_resolver,
+            default_field_resolver,
+            is_awaitable=is_awaitable,
+        )
+        # No resolver uses them, and they point back at it: the request would stay until a collection.
+        executor.async_helpers = None  # type: ignore[assignment]
+        return executor
+
+    def _note(self, fallback: Fallback) -> None:
+        for observer in self._shared.fallback_observers:
+            observer(fallback)
 
     def _too_large(self) -> Result:
         message = self._limits.describe("answer_bytes", "The size of the answer")
         if self.type is OperationType.MUTATION:
             message += " Its writes may have been applied."
         return Result(None, errors_of(Fault(FaultCode.LIMIT_EXCEEDED, message)))
-
-
-class BadStream(MusterError):
-    """A stored subscription fails in a way that waiting is unlikely to mend."""
-
-
-@contextmanager
-def _blaming_the_stream() -> Iterator[None]:
-    try:
-        yield
-    except (Fault, Rejected, GraphQLError) as error:
-        first = errors_of(error)[0]
-        if first["extensions"]["code"] in TRANSIENT:
-            raise Fault(first["extensions"]["code"], first["message"]) from None
-        raise BadStream(first["message"]) from None
-
-
-class Engine:
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet = fleet
-        self._schema = executable(build_schema(worker_registry=fleet.policy.worker_registry))
-        self._documents = Documents(self._schema, fleet.limits)
-        self.rota = Rota()
-        self._large_answers = asyncio.Semaphore(_LARGE_ANSWERS_AT_ONCE)
-
-    async def prepare(self, caller: Caller, request: Request, watching: Parking = unattended) -> Operation:
-        turns = self.rota.of(caller.share)
-        document = await self._documents.get(request.query, turns.parsing(watching))
-        await turns.take(_STEPS_PER_REQUEST + document.fields // 4 + request.size // BYTES_PER_STEP)
-        try:
-            if request.size < _SLOW_TO_BIND_BYTES:
-                return self._bind(caller, request, document, turns)
-            async with turns.parsing(watching):
-                return await asyncio.to_thread(self._bind, caller, request, document, turns)
-        except (Fault, Rejected):
-            # Nothing is cached of a refusal, and it waits for no database, so it can come again at once.
-            turns.spend(_STEPS_PER_REFUSED_FIELD * document.fields)
-            raise
-
-    async def prepare_stream(self, caller: Caller, stream: Stream) -> Operation:
-        """For a stored subscription. Raises `BadStream`, or a fault that will pass."""
-        request = Request(
-            stream.document, orjson.loads(stream.variables), size=len(stream.document) + len(stream.variables)
-        )
-        with _blaming_the_stream():
-            return await self.prepare(caller, request)
-
-    async def watch(self, caller: Caller, stream: Stream) -> Watch:
-        """Likewise. Gives what the stream lets through."""
-        operation = await self.prepare_stream(caller, stream)
-        if operation.type is not OperationType.SUBSCRIPTION:
-            raise BadStream(f"It is a {operation.type.value}, and not a subscription.")
-        with _blaming_the_stream():
-            if operation.resumes:
-                raise BadStream("It gives its stream an `after`. Give that to the webhook instead.")
-            watch = await operation.subscribe()
-        if isinstance(watch, Moves):
-            raise BadStream("`live` has no cursor. Use a stream of changes, such as `taskChanges`.")
-        return watch
-
-    async def check_stream(self, caller: Caller, stream: Stream) -> None:
-        """Like `watch`, but refuses as a mutation does."""
-        try:
-            await self.watch(caller, stream)
-        except BadStream as error:
-            raise invalid("document", f"cannot be followed. {str(error).removesuffix('.')}") from None
-
-    def _bind(self, caller: Caller, request: Request, document: Document, turns: Turns) -> Operation:
-        context = Context(self._fleet, caller)
-        context.check_stream = self.check_stream
-        model = document.executors.get(request.operation_name)
-        executor = model.again(context, request.variables or {}) if model else None
-        if executor is None:
-            executor = self._build(document, request, context)
-            document.executors[request.operation_name] = executor.blank()
-        executor.request_bytes = request.size
-        executor.closed = document.closed_to(kind_of_token(caller))
-        executor.planner, objects = document.admit(executor, request.size)
-        new_meter = partial(Meter, turns, self._large_answers, is_large=objects > LARGE_OBJECTS)
-        return Operation(document, executor, objects, new_meter)
-
-    def _build(self, document: Document, request: Request, context: Context) -> MeteredExecutor:
-        executor = AttemptingExecutor.build(
-            self._schema,
-            document.tree,
-            context_value=context,
-            raw_variable_values=request.variables,
-            operation_name=request.operation_name,
-            is_awaitable=is_awaitable,
-        )
-        if isinstance(executor, list):
-            raise Rejected(executor)
-        assert isinstance(executor, MeteredExecutor)
-        return executor

@@ -64,6 +64,9 @@ class Metrics:
         self.live_executions = Counter(
             "muster_live_executions", "Executions of live queries.", registry=registry
         )
+        self.fallbacks = Counter(
+            "muster_executor_fallbacks", "Executions that were not compiled.", ["reason"], registry=registry
+        )
         self.sockets = Gauge("muster_sockets", "Open WebSockets and SSE streams.", registry=registry)
         Gauge("muster_writes_waiting", "Commands not yet committed.", registry=registry).set_function(
             lambda: fleet.store.writer.waiting

@@ -22,7 +22,7 @@ from muster.gateway.auth.authenticator import RECHECK_SECONDS, Authenticator
 from muster.gateway.auth.first_token import install_first_token
 from muster.gateway.auth.jwts import JwtVerifier
 from muster.gateway.dashboard import pages
-from muster.gateway.execution.operations import Engine
+from muster.gateway.execution.engine import Engine
 from muster.gateway.metrics import Metrics
 from muster.gateway.server import embedding, not_serving, probes
 from muster.gateway.server.pool_file import PoolFile

@@ -22,7 +22,8 @@ from muster.gateway.auth.authenticator import Authenticator
 from muster.gateway.auth.credentials import Credential
 from muster.gateway.auth.rates import RateLimiter
 from muster.gateway.execution.cohorts import Cohorts
-from muster.gateway.execution.operations import Engine, Operation, Request
+from muster.gateway.execution.engine import Engine
+from muster.gateway.execution.operations import Operation, Request
 from muster.gateway.execution.results import Rejected, Result, errors_of
 from muster.gateway.metrics import Metrics
 from muster.gateway.transport.budgets import (
@@ -72,6 +73,7 @@ class Service:
         self.is_stopping = False
         self._next_origin_warning = -math.inf
         self._engine = engine
+        engine.fallback_observers.append(lambda reason: metrics.fallbacks.labels(reason).inc())
         self._rates = RateLimiter(self.limits)
         self.budgets = Budgets(self.limits)
         self._on_shutdown: set[Callable[[], None]] = set()

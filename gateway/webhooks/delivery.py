@@ -8,7 +8,7 @@ from muster.fleet.background.duties import Duty
 from muster.fleet.background.loops import Background, surviving, wait_at_most
 from muster.fleet.fleet import Fleet
 from muster.fleet.webhooks import progress
-from muster.gateway.execution.operations import Engine
+from muster.gateway.execution.engine import Engine
 from muster.gateway.webhooks.calls import Calls
 from muster.gateway.webhooks.sender import Sender
 

@@ -12,8 +12,9 @@ from contextlib import asynccontextmanager, suppress
 
 from muster.fleet.fleet import Fleet
 from muster.fleet.webhooks.progress import Progress
-from muster.gateway.execution.operations import BadStream, Engine
+from muster.gateway.execution.engine import Engine
 from muster.gateway.execution.results import Result
+from muster.gateway.execution.stored import BadStream
 from muster.gateway.webhooks.calls import BATCH_BYTES, Calls
 from muster.model.changes import Batch, ChangeFilter
 from muster.model.errors import TRANSIENT, Fault, FaultCode, Refusal
@@ -162,7 +163,7 @@ class Sender:
     async def _filter_of(self, webhook: Webhook, stream: Stream) -> ChangeFilter:
         """Only this is kept of a document between batches, since a parsed one may be large."""
         if self._filter is None or self._filter[0] != stream:
-            watch = await self._engine.watch(webhook.caller(self._tenant), stream)
+            watch = await self._engine.stored.watch(webhook.caller(self._tenant), stream)
             self._filter = stream, watch.wanted
         return self._filter[1]
 
@@ -177,7 +178,7 @@ class Sender:
 
     async def _show(self, webhook: Webhook, stream: Stream, batch: Batch, most_bytes: int) -> bytes | None:
         """None where several changes pass `most_bytes` together."""
-        operation = await self._engine.prepare_stream(webhook.caller(self._tenant), stream)
+        operation = await self._engine.stored.prepare(webhook.caller(self._tenant), stream)
         result = await operation.show(batch, most_bytes)
         if result is None:
             return None

@@ -6,7 +6,8 @@ from contextlib import asynccontextmanager
 
 from muster.fleet.fleet import Fleet, Policy
 from muster.fleet.wakeups.waiters import unattended
-from muster.gateway.execution.operations import Engine, Request
+from muster.gateway.execution.engine import Engine
+from muster.gateway.execution.operations import Request
 from muster.model.callers import Caller, Scope
 from muster.store.store import open_store
 from muster.subjects.directory import Directory

@@ -1,4 +1,4 @@
-"""No fast path changes an answer: the engine equals stock Strawberry, key order and errors included."""
+"""The compiler changes no answer: the engine equals stock Strawberry, key order and errors included."""
 
 import asyncio
 import itertools
@@ -8,7 +8,6 @@ import re
 from collections import Counter
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
-from unittest.mock import patch
 
 import pytest
 from graphql import parse, validate
@@ -16,14 +15,16 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from muster.fleet.feed.moves import Moves
-from muster.gateway.execution import generated, planner
-from muster.gateway.execution.meters import Meter
+from muster.gateway.execution import documents, objects
+from muster.gateway.execution.closed_fields import closed_fields
 from muster.gateway.execution.operations import Request
 from muster.gateway.execution.results import Rejected, Result, format_error
+from muster.gateway.execution.stock import Fallback
 from muster.model.callers import Scope
 from muster.model.changes import Batch
 from muster.model.limits import Limits
 from muster.resolvers.context import Context
+from muster.resolvers.reach import VIEWS
 from muster.resolvers.root import build_schema
 from tests.execution.population import populate
 from tests.execution.sites import executed, new_owner, open_site
@@ -90,7 +91,7 @@ def from_stock(stock):
 
 async def stock_answers(site, caller, request, count):
     context = Context(site.fleet, caller)
-    context.check_stream = site.engine.check_stream
+    context.check_stream = site.engine.stored.check
     context.head = await site.store.head(caller.tenant)
     if not request.query.startswith("subscription"):
         return [from_stock(await STOCK.execute(request.query, request.variables, context))]
@@ -123,6 +124,8 @@ class Twins:
         self._entropy = entropy
         self.owner = new_owner()
         self.reached = Counter()
+        self.fallbacks = []
+        sites[0].engine.fallback_observers.append(self.fallbacks.append)
 
     async def populate(self):
         self.values, same = [await populate(site, self.owner) for site in self._entropy.both(*self._sites)]
@@ -130,9 +133,12 @@ class Twins:
 
     async def compare(self, caller, text, variables):
         sites, request = self._entropy.both(*self._sites), Request(text, variables)
-        with patch.object(Meter, "rewind", autospec=True, side_effect=Meter.rewind) as fell_back:
-            answers = await engine_answers(next(sites), caller, request)
-        self.reached["needless fallback"] += fell_back.called and not any(each.errors for each in answers)
+        self.fallbacks.clear()
+        answers = await engine_answers(next(sites), caller, request)
+        # A compiler that always gave up would pass all else.
+        excused = {Fallback.SIZE, Fallback.ERROR} if any(each.errors for each in answers) else {Fallback.SIZE}
+        assert set(self.fallbacks) <= excused, f"{text}\n{variables}\n{caller}"
+        self.reached["compiled"] += not self.fallbacks and answers[-1].data is not None
         expected = await stock_answers(next(sites), caller, request, len(answers))
         for answer, stock_answer in zip(answers, expected, strict=True):
             assert shown(answer) == shown(stock_answer), f"{text}\n{variables}\n{caller}"
@@ -229,8 +235,7 @@ async def test_queries_get_the_stock_answer(twins):
     await for_seeds(6, check)
 
     assert set(+twins.reached) >= {"success", "partial", "INVALID_INPUT", "LIMIT_EXCEEDED", "FORBIDDEN"}
-    # A fast path that always gave up would pass all else.
-    assert twins.reached["needless fallback"] < twins.reached["success"] / 5
+    assert twins.reached["compiled"] > 0.8 * twins.reached["success"]
 
 
 async def test_subscriptions_get_the_stock_batches(twins):
@@ -263,6 +268,32 @@ async def test_mutations_get_the_stock_answer_and_have_the_stock_effect(open_twi
     assert set(+reached) >= {"success", "INVALID_INPUT", "FORBIDDEN"}
 
 
+@pytest.mark.parametrize("kind", ["lease", "worker", "run", "task"])
+async def test_a_confined_token_gets_the_stock_answer_within_its_reach(open_twins, kind):
+    async def check(random):
+        for operation in ("query", "subscription", "mutation"):
+            for field in VIEWS[f"{kind}.{operation}"]:
+                document = RandomDocument(
+                    random, SCHEMA, operation, twins.values, field, f"{kind}.{operation}"
+                )
+                # Strawberry knows nothing of reach, and a fragment that is spread twice may go beyond it.
+                if not closed_fields(parse(document.text), kind):
+                    await twins.compare(caller, document.text, document.variables())
+
+    async with open_twins() as twins:
+        samples = twins.values.samples
+        own = {
+            "lease": {"lease_id": samples["lease.id"][0]},
+            "worker": {"worker_id": "agent"},
+            "run": {"run_id": samples["runId"][0], "delegation_id": samples["parentId"][0]},
+            "task": {"task_id": samples["taskId"][0]},
+        }[kind]
+        caller = replace(twins.owner, scopes=(), **own)
+        await for_seeds(5, check)
+
+    assert twins.reached["compiled"] > 4
+
+
 async def test_an_input_field_may_be_absent_null_or_set(open_twins):
     text = """mutation($version: Int!, $name: String) {
         updateWorker(input: {id: "queue", expectedVersion: $version, displayName: $name}) {
@@ -289,14 +320,14 @@ async def test_an_input_field_may_be_absent_null_or_set(open_twins):
     ],
 )
 async def test_a_record_that_breaks_a_non_null_field_gets_the_stock_error(twins, text):
-    for _run in ("planning", "from the cached plan"):
+    for _run in ("compiling", "from the cache"):
         assert (await twins.compare(twins.owner, text, {})).errors
 
 
 async def test_no_alias_becomes_source_text(twins, monkeypatch):
-    sources, write = [], generated.source_of
-    monkeypatch.setattr(generated, "source_of", lambda reads: sources.append(write(reads)) or sources[-1])
-    generated._maker.cache_clear()
+    sources, write = [], objects.source_of
+    monkeypatch.setattr(objects, "source_of", lambda reads: sources.append(write(reads)) or sources[-1])
+    objects._maker.cache_clear()
 
     for alias in [*HOSTILE_ALIASES, "tell_tale"]:
         plain = f"{alias}: id readiness {{ {alias}: ready }}"
@@ -307,9 +338,46 @@ async def test_no_alias_becomes_source_text(twins, monkeypatch):
     assert "tell_tale" not in "".join(sources)
 
 
-async def test_a_document_that_outgrows_its_planner_gets_the_stock_answer(twins, monkeypatch):
-    for room in range(1, 24):
-        monkeypatch.setattr(planner, "_MOST_ROOM", room)
+async def test_a_document_that_outgrows_its_room_gets_the_stock_answer(twins, monkeypatch):
+    for room in range(0, 60, 3):
+        monkeypatch.setattr(documents, "MOST_COMPILED_SIZE", room)
         worker = "id readiness { ready reason } claims { id worker { kind } } subject { ref }"
         text = f"query in_{room} {{ workers {{ nodes {{ {worker} }} pageInfo {{ hasNextPage }} }} }}"
         assert not (await twins.compare(twins.owner, text, {})).errors
+
+    assert 0 < twins.reached["compiled"] < 20
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {},
+        {"first": 1, "kinds": "QUEUE", "id": "agent", "shown": False},
+        {"first": 1.0, "kinds": ["QUEUE", "HUMAN"], "id": 7, "search": "ü", "undeclared": 1},
+        {"kinds": None, "search": None, "filter": None},
+        {"filter": {"ids": "queue", "labels": {"key": "team"}}},
+        *({"first": each} for each in (None, True, 1.5, "1", 2**31)),
+        *({"kinds": each} for each in ([None], [["QUEUE"]], "queue", {})),
+        *(
+            {"filter": each}
+            for each in ([], "", {"unknown": 1}, {"labels": [{}]}, {"labels": [{"key": None}]})
+        ),
+        {"id": None},
+        {"shown": None},
+    ],
+    ids=str,
+)
+async def test_variables_are_coerced_and_refused_as_by_stock(twins, variables):
+    text = """query (
+        $first: Int = 2, $kinds: [WorkerKind!] = [AI_AGENT], $search: String, $id: ID = "queue",
+        $shown: Boolean = true, $filter: WorkerFilter
+    ) {
+        workers(first: $first, filter: {kinds: $kinds, search: $search}) {
+            nodes { id kind @include(if: $shown) }
+        }
+        listed: workers(filter: {ids: [$id, "paused"]}) { nodes { id } }
+        given: workers(filter: $filter) { nodes { id } }
+        worker(id: $id) { id }
+    }"""
+
+    await twins.compare(twins.owner, text, variables)

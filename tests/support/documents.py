@@ -17,9 +17,23 @@ from graphql import (
     is_required_argument,
 )
 
+from muster.resolvers.reach import VIEWS
+
 # They would break generated code, or change what it does, if they became part of its source.
 HOSTILE_ALIASES = [
-    *("record", "value", "key_0", "given_0", "plan", "make", "Unusual", "isinstance", "None", "lambda"),
+    *(
+        "record",
+        "value",
+        "key_0",
+        "given_0",
+        "build",
+        "make",
+        "misfit",
+        "pending",
+        "isinstance",
+        "None",
+        "lambda",
+    ),
     *("__class__", "__import__", "__builtins__", "__proto__", "_", "k" * 65),
 ]
 _DEPTH = 4
@@ -47,8 +61,9 @@ class Values:
 class RandomDocument:
     """One operation. `text` is always valid; `variables()` draws afresh at each call."""
 
-    def __init__(self, random, schema, operation, values, root_field=None):
-        """`root_field` names a field that the operation must select."""
+    def __init__(self, random, schema, operation, values, root_field=None, view=None):
+        """`root_field` is a field that the operation must select, and `view` the reach that it keeps to."""
+        self._view = view
         self._random = random
         self._schema = schema
         self._values = values
@@ -99,6 +114,8 @@ class RandomDocument:
         if depth and self._chance(0.5 if is_interface_type(type_) else 0.12):
             return self._fragment(type_, depth, directives)
         names = [name for name, field in type_.fields.items() if depth or _is_leaf(field)]
+        if self._view:
+            names = [name for name in names if name in VIEWS[self._view]]
         if not names or self._chance(0.08):
             return self._random.choice(["__typename", "typeName: __typename"]) + directives
         branches = [name for name in names if not _is_leaf(type_.fields[name])]
@@ -142,7 +159,10 @@ class RandomDocument:
             call = self._random.choice(calls)
         if _is_leaf(field):
             return call + directives
-        return f"{call}{directives} {self._selections(get_named_type(field.type), depth - 1)}"
+        outer, self._view = self._view, self._view and VIEWS[self._view][name]
+        selections = self._selections(get_named_type(field.type), depth - 1)
+        self._view = outer
+        return f"{call}{directives} {selections}"
 
     def _given(self, members):
         """Some of a field's arguments or an input type's fields, with all that must be given."""

@@ -1,0 +1,216 @@
+"""Compiles an operation into closures, for one set of values of its `@skip` and `@include` directives.
+
+The closures know no paths and report no errors: at anything unusual they raise.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from graphql import (
+    FieldNode,
+    GraphQLEnumType,
+    GraphQLError,
+    GraphQLInterfaceType,
+    GraphQLList,
+    GraphQLNonNull,
+    GraphQLObjectType,
+    GraphQLOutputType,
+    GraphQLSchema,
+    InlineFragmentNode,
+    OperationDefinitionNode,
+    SelectionSetNode,
+    get_nullable_type,
+    is_leaf_type,
+)
+from graphql.execution.collect_fields import FragmentDetails, collect_fields
+from graphql.execution.values import VariableValues
+
+from muster.gateway.execution.inputs import compile_arguments
+from muster.gateway.execution.objects import Member, Read, misfit, object_builder
+from muster.gateway.execution.stock import Fallback
+from muster.schema.declaring import SHOWN_RECORDS
+from muster.schema.strawberry_adapter import Resolver, attribute_behind, resolver_of
+
+# Building an object cannot be stopped part-way, so it must not make much more than it is given.
+_MOST_MEMBERS = 64
+_LONGEST_KEY = 64
+_FIELD_SIZE = 4
+
+Begun = tuple[Any, dict[str, Any]]
+"""A record and its object, which has None for the fields that are still to come."""
+Pending = defaultdict[tuple["Field", ...], list[Begun]]
+Complete = Callable[[Any, Pending], Any]
+"""Turns a value into its part of the answer, with no I/O. Objects that need resolvers join `Pending`."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Field:
+    """One that is resolved and counted by itself, and not read off the record with its object."""
+
+    parent: GraphQLObjectType
+    key: str
+    nodes: Sequence[FieldNode]
+    resolver: Resolver
+    arguments: Callable[[VariableValues], dict[str, Any]]
+    complete: Complete
+    writes: bool
+    is_root_page: bool
+
+
+class Compiled(NamedTuple):
+    root_fields: Sequence[FieldNode]
+    root: Complete | Fallback
+    size: int
+    """The selections and arguments that went into it."""
+
+
+class _Unusual(Exception):
+    """Its argument is a `Fallback`."""
+
+
+class Compiler:
+    def __init__(
+        self,
+        schema: GraphQLSchema,
+        fragments: dict[str, FragmentDetails],
+        variables: VariableValues,
+        room: int,
+    ) -> None:
+        """Fragments can select far more than a document spells out, so it gives up at a size of `room`."""
+        self._schema = schema
+        self._fragments = fragments
+        self._variables = variables
+        self._room = room
+        self._size = 0
+        self._objects: dict[tuple[object, ...], Complete] = {}
+
+    def compile(self, operation: OperationDefinitionNode) -> Compiled:
+        type_, root_fields = self._schema.get_root_type(operation.operation), list[FieldNode]()
+        assert type_ is not None
+        try:
+            root_fields += [nodes[0] for nodes in self._collect(type_, [operation]).values()]
+            return Compiled(root_fields, self._object(type_, [operation]), self._size)
+        except _Unusual as unusual:
+            return Compiled(root_fields, unusual.args[0], len(root_fields))
+        except (GraphQLError, TypeError, RecursionError):
+            return Compiled(root_fields, Fallback.ERROR, len(root_fields))
+
+    def _nullable(self, type_: GraphQLOutputType, nodes: Sequence[FieldNode]) -> Complete:
+        complete = self._present(get_nullable_type(type_), nodes)
+        null = misfit if isinstance(type_, GraphQLNonNull) else type(None)
+        if is_leaf_type(get_nullable_type(type_)):
+            return lambda value, _pending: null() if value is None else complete(value)
+        return lambda value, pending: null() if value is None else complete(value, pending)
+
+    def _present(self, type_: Any, nodes: Sequence[FieldNode]) -> Callable[..., Any]:
+        """For a value that is not None. A leaf's function takes no `Pending`."""
+        match type_:
+            case GraphQLList():
+                item = self._nullable(type_.of_type, nodes)
+                return lambda values, pending: [item(value, pending) for value in values]
+            case GraphQLObjectType():
+                return self._object(type_, nodes)
+            case GraphQLInterfaceType():
+                types = self._schema.get_possible_types(type_)
+                of_record = {SHOWN_RECORDS[each.name]: self._object(each, nodes) for each in types}
+                return lambda record, pending: of_record[type(record)](record, pending)
+            case GraphQLEnumType():
+                return {value.value: name for name, value in type_.values.items()}.__getitem__
+        return _SCALARS.get(type_.name, type_.coerce_output_value)
+
+    def _object(self, type_: GraphQLObjectType, nodes: Sequence[Any]) -> Complete:
+        key = (type_, *map(id, nodes))
+        self._grow(len(nodes))
+        if key not in self._objects:
+            self._objects[key] = self._new_object(type_, self._collect(type_, nodes))
+            self._grow(0)
+        return self._objects[key]
+
+    def _new_object(self, type_: GraphQLObjectType, selected: dict[str, list[FieldNode]]) -> Complete:
+        schema = self._schema
+        is_root = type_ in (schema.query_type, schema.mutation_type, schema.subscription_type)
+        members, fields, names = [], [], set()
+        for key, nodes in selected.items():
+            name = nodes[0].name.value
+            member = None if is_root or name in names else self._member(type_, key, nodes)
+            names.add(name)
+            members.append(member or Member(key))
+            if member is None:
+                fields.append(self._field(type_, key, nodes))
+        if is_root:  # There is only one such object, so it may be of any width.
+            keys = list(selected)
+            return _with_fields(lambda _record, _pending: dict.fromkeys(keys), tuple(fields))
+        if len(selected) > _MOST_MEMBERS or any(len(key) > _LONGEST_KEY for key in selected):
+            raise _Unusual(Fallback.SIZE)
+        return _with_fields(object_builder(SHOWN_RECORDS.get(type_.name, object), members), tuple(fields))
+
+    def _member(self, parent: GraphQLObjectType, key: str, nodes: list[FieldNode]) -> Member | None:
+        if nodes[0].name.value == "__typename":
+            return Member(key, None, parent.name)
+        field = parent.fields[nodes[0].name.value]
+        if (attribute := attribute_behind(field)) is None:
+            return None
+        type_ = get_nullable_type(field.type)
+        return Member(
+            key, Read(attribute, type_ is field.type, is_leaf_type(type_)), self._present(type_, nodes)
+        )
+
+    def _field(self, parent: GraphQLObjectType, key: str, nodes: list[FieldNode]) -> Field:
+        name = nodes[0].name.value
+        field = self._schema.get_field(parent, name)
+        if name in ("__schema", "__type") or field is None:
+            raise _Unusual(Fallback.INTROSPECTION)
+        given = nodes[0].arguments or ()
+        self._grow(_FIELD_SIZE + sum(1 + len(getattr(each.value, "fields", ())) for each in given))
+        return Field(
+            parent,
+            key,
+            nodes,
+            Resolver(lambda _record, _info: parent.name) if name == "__typename" else resolver_of(field),
+            compile_arguments(field.args, given),
+            self._nullable(field.type, nodes),
+            writes=parent is self._schema.mutation_type,
+            is_root_page=parent is self._schema.query_type and "first" in field.args,
+        )
+
+    def _collect(self, type_: GraphQLObjectType, nodes: Sequence[Any]) -> dict[str, list[FieldNode]]:
+        """`collect_subfields` would not say how much it visits, so the nodes are merged as if into a root."""
+        merged = SelectionSetNode(
+            selections=tuple(each for n in nodes for each in n.selection_set.selections)
+        )
+        visited: list[SelectionSetNode] = []
+        root: Any = InlineFragmentNode(selection_set=merged)
+        found = collect_fields(
+            self._schema, self._fragments, self._variables, type_, root, on_selection_set=visited.append
+        )
+        self._size += sum(len(each.selections) for each in visited)
+        return {key: [each.node for each in group] for key, group in found.grouped_field_set.items()}
+
+    def _grow(self, size: int) -> None:
+        self._size += size
+        if self._size > self._room:
+            raise _Unusual(Fallback.SIZE)
+
+
+def _with_fields(build: Complete, fields: tuple[Field, ...]) -> Complete:
+    def begin(record: Any, pending: Pending) -> Any:
+        begun = build(record, pending)
+        pending[fields].append((record, begun))
+        return begun
+
+    return begin if fields else build
+
+
+def _int(value: Any) -> int:
+    return value if type(value) is int and -(2**31) <= value < 2**31 else misfit()
+
+
+# `str.__str__` returns text as it is and raises at all else. Like the lookup, it needs no Python frame.
+_SCALARS = {
+    "String": str.__str__,
+    "ID": str.__str__,
+    "Boolean": {True: True, False: False}.__getitem__,
+    "Int": _int,
+}

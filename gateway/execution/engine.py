@@ -1,0 +1,59 @@
+"""From a request to an operation that can be run."""
+
+import asyncio
+from collections.abc import Callable
+
+from muster.fleet.fleet import Fleet
+from muster.fleet.wakeups.waiters import Parking, unattended
+from muster.gateway.execution.documents import Documents
+from muster.gateway.execution.operations import Operation, Request, Shared
+from muster.gateway.execution.results import Rejected
+from muster.gateway.execution.stock import Fallback
+from muster.gateway.execution.stored import StoredSubscriptions
+from muster.gateway.execution.turns import BYTES_PER_STEP, Rota
+from muster.model.callers import Caller
+from muster.model.errors import Fault
+from muster.resolvers.context import Context
+from muster.resolvers.root import build_schema
+from muster.schema.strawberry_adapter import executable
+
+_LARGE_ANSWERS_AT_ONCE = 4
+_SLOW_TO_BIND_BYTES = 32 * 1024
+_STEPS_PER_REQUEST = 8
+_STEPS_PER_REFUSED_FIELD = 4
+
+
+class Engine:
+    def __init__(self, fleet: Fleet) -> None:
+        self.rota = Rota()
+        self.stored = StoredSubscriptions(self.prepare)
+        self.fallback_observers: list[Callable[[Fallback], None]] = []
+        self._fleet = fleet
+        schema = executable(build_schema(worker_registry=fleet.policy.worker_registry))
+        self._documents = Documents(schema, fleet.limits)
+        large_answers = asyncio.Semaphore(_LARGE_ANSWERS_AT_ONCE)
+        self._shared = Shared(self._documents, large_answers, self.fallback_observers)
+
+    async def prepare(self, caller: Caller, request: Request, watching: Parking = unattended) -> Operation:
+        turns, documents = self.rota.of(caller.share), self._documents
+        document = documents.get(request.query) or await documents.read(
+            request.query, turns.parsing(watching)
+        )
+        await turns.take(_STEPS_PER_REQUEST + document.fields // 4 + request.size // BYTES_PER_STEP)
+        sent = (request.operation_name, request.variables or {}, request.size)
+        try:
+            if request.size < _SLOW_TO_BIND_BYTES:
+                bound = document.bind(*sent)
+            else:
+                async with turns.parsing(watching):
+                    bound = await asyncio.to_thread(document.bind, *sent)
+        except (Fault, Rejected):
+            # Nothing is cached of a refusal, and it waits for no database, so it can come again at once.
+            turns.spend(_STEPS_PER_REFUSED_FIELD * document.fields)
+            raise
+        compiled = document.compiled.get(bound.variant) or await documents.compile(
+            document, bound, turns.parsing(watching)
+        )
+        context = Context(self._fleet, caller)
+        context.check_stream = self.stored.check
+        return Operation(self._shared, turns, context, document, bound, compiled)
