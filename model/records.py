@@ -3,6 +3,7 @@
 import enum
 import hashlib
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field, fields
 from functools import cache
 from operator import attrgetter
@@ -31,7 +32,10 @@ else:
     def replace(original, /, **changes):
         """As `dataclasses.replace`, but it lists a type's fields only once. A task's life takes dozens."""
         record_type = type(original)
-        changed = record_type(*_reader_of_values(record_type)(original))
+        try:
+            changed = record_type(*_reader_of_values(record_type)(original))
+        except AttributeError:  # Only some of its fields were read.
+            changed = copy(original)
         for name, value in changes.items():
             setattr(changed, name, value)
         return changed

@@ -37,6 +37,11 @@ class Ordering:
     by: WorkerOrder = WorkerOrder.ID
     descending: bool = False
 
+    @property
+    def attribute(self) -> str:
+        """The worker's attribute that is sorted by, which a cursor holds."""
+        return self.by.lower()
+
     def cursor_of(self, worker: Worker) -> str:
         if self.by is WorkerOrder.ID:
             return page_cursor(self._name, worker.id)

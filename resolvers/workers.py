@@ -75,7 +75,14 @@ class WorkerQuery:
     ) -> Page[model.Worker]:
         context, ordering = allowed(info, Scope.READ), Ordering(order_by, descending)
         return await reading.workers(
-            context.fleet, context.tenant, _wanted(filter), ordering, first, after, context.head
+            context.fleet,
+            context.tenant,
+            _wanted(filter),
+            ordering,
+            first,
+            after,
+            context.head,
+            context.selection,
         )
 
     @resolved(WorkerStats, "Workers counted by kind and by what keeps them from bidding.", metadata=SCAN)

@@ -1,6 +1,6 @@
 """Shorthand for declaring types, none of which can go without a description."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import strawberry
@@ -20,6 +20,9 @@ SCAN = {"scan": True}
 OF_REGISTRY = {"registry": True}
 """The metadata of a pool's field that leads into the worker registry, and leaves the schema with it."""
 
+READS = "reads"
+"""In a field's metadata, the attributes that its resolver reads."""
+
 SHOWN_RECORDS: dict[str, type] = {}
 """The record class behind each object type, by the type's name."""
 
@@ -38,8 +41,15 @@ def argument(description: str) -> object:
     return strawberry.argument(description=description)
 
 
-def resolved(graphql_type: object, description: str, **options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """A field with a resolver, which returns records where the schema has `graphql_type`."""
+def resolved(
+    graphql_type: object, description: str, *, reads: Sequence[str] | None = None, **options: Any
+) -> Callable[[Callable[..., Any]], Any]:
+    """A field with a resolver, which returns records where the schema has `graphql_type`.
+
+    `reads` are the attributes of its record that the resolver uses. Without it, pages read whole records.
+    """
+    if reads is not None:
+        options["metadata"] = {**options.get("metadata", {}), READS: reads}
 
     def declare(resolver: Callable[..., Any]) -> Any:
         field = strawberry.field(resolver, graphql_type=graphql_type, description=description, **options)

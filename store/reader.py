@@ -38,7 +38,7 @@ class Records(Generic[R]):
     ) -> None:
         self.table = table
         self.c = table.c
-        self._record_type = record_type
+        self.record_type = record_type
         self._derived = derived or {}
         self._fields = [field.name for field in fields(record_type)]  # type: ignore[arg-type]
         self._values = attrgetter(*self._fields)
@@ -72,7 +72,7 @@ class Records(Generic[R]):
         return statement.order_by(self.c.id).limit(sa.bindparam("limit"))
 
     def decode(self, rows: Iterable[Row]) -> list[R]:
-        return list(starmap(self._record_type, rows))
+        return list(starmap(self.record_type, rows))
 
     def columns(self, record: R) -> dict[str, Any]:
         values = dict(zip(self._fields, self._values(record), strict=True))

@@ -35,10 +35,11 @@ from muster.store.transaction import Transaction
 from muster.store.writer import Command, Committed, Needs, Writer
 
 T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
 
-Relation = Callable[Concatenate[Reader, list[str], ...], Awaitable[Mapping[str, T]]]
+Relation = Callable[Concatenate[Reader, list[K], ...], Awaitable[Mapping[K, T]]]
 """Reads something for each of many parents at once."""
-_Question = tuple[str, Relation[Any], tuple[Hashable, ...]]
+_Question = tuple[str, Relation[Any, Any], tuple[Hashable, ...]]
 _Scan = tuple[str, Callable[..., Awaitable[Any]], tuple[Hashable, ...]]
 _Series = tuple[str, Callable[..., Awaitable[Any]]]
 
@@ -82,7 +83,7 @@ class Store:
         self._series: Batcher[_Series, Hashable, Any] = Batcher(self._scan_series)
         under_way = ConnectionShares(_FETCHES_UNDER_WAY).one_for
         self._heads: Batcher[str, None, Cursor] = Batcher(self._read_head, under_way)
-        self._relations: Batcher[_Question, str, Any] = Batcher(self._read_related, under_way)
+        self._relations: Batcher[_Question, Any, Any] = Batcher(self._read_related, under_way)
         self._snapshots: Batcher[_Question, str, Any] = Batcher(self._read_related_at_once, under_way)
 
     def reader(self, tenant: str) -> Reader:
@@ -112,7 +113,7 @@ class Store:
         return await self._relations.load_many((tenant, _by_key, (records,)), keys)
 
     def related(
-        self, tenant: str, relation: Relation[T], parent: str, *arguments: Hashable, rows: int = 1
+        self, tenant: str, relation: Relation[K, T], parent: K, *arguments: Hashable, rows: int = 1
     ) -> Awaitable[T]:
         """What `relation` has for one parent, in a call shared with the parents around it.
 
@@ -159,7 +160,7 @@ class Store:
         return cast(Awaitable[T], self._series.load((tenant, read), argument))
 
     def related_at_once(
-        self, tenant: str, relation: Relation[T], parent: str, *arguments: Hashable
+        self, tenant: str, relation: Relation[str, T], parent: str, *arguments: Hashable
     ) -> Awaitable[T]:
         """Like `related`, for a relation whose statements must all see the same instant."""
         return cast(Awaitable[T], self._snapshots.load((tenant, relation, arguments), parent))

@@ -1,7 +1,8 @@
 """Reads work for one caller, who is shown content only if it is in that content's audience."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -21,8 +22,9 @@ from muster.model.expiry import EVER
 from muster.model.limits import check_at_least
 from muster.model.paging import Page, page_cursor, place_in
 from muster.model.pools import Lease
+from muster.model.selections import Selection
 from muster.model.waits import ChildWait, Wait
-from muster.model.work.delegations import Delegation
+from muster.model.work.delegations import FROM_SNAPSHOT, Delegation
 from muster.model.work.impact import Impact
 from muster.model.work.lists import (
     DelegationFilter,
@@ -33,26 +35,35 @@ from muster.model.work.lists import (
     TaskPlace,
     TaskStateCount,
 )
-from muster.model.work.records import Message, Run, Work
+from muster.model.work.records import TASK_PREFIX, Message, Run, Work
 from muster.model.work.saved_steps import Step
 from muster.model.work.states import WorkState
 from muster.store import log
 from muster.store.queries import claims, delegations, steps, task_lists
 from muster.store.queries import work as queries
 from muster.store.queries.claims import CLAIMS
-from muster.store.queries.work import MESSAGES, RUNS, UPDATES, WORK
+from muster.store.queries.projections import Projection
+from muster.store.queries.work import MESSAGES, RUNS, UPDATES, WORK, WORK_COLUMNS
 from muster.store.queries.workers import WORKERS
 from muster.store.reader import R, Reader, Records
 
-# Runs with so few share a statement. A longer list is not worth a lookup for each.
+# Runs with so few share a statement. A longer list has its own, which bounds a statement's rows.
 _FEW_MESSAGES = 16
 
 Held = Iterable[tuple[Records[Any] | type[Delegation], str, object]]
 """What a commit had in hand, each with its kind and key."""
+_FindWork = Callable[[Reader, list[str]], Awaitable[Mapping[str, Work | None]]]
 
 
 async def _has_room(_size: int) -> None:
     pass
+
+
+def _ready(value: R) -> asyncio.Future[R]:
+    """Unlike a coroutine, it needs no task."""
+    future: asyncio.Future[R] = asyncio.get_running_loop().create_future()
+    future.set_result(value)
+    return future
 
 
 class WorkReader:
@@ -62,6 +73,8 @@ class WorkReader:
         self.tenant = caller.tenant
         self.head: Cursor | None = None
         """Read before execution starts, where the document selects `Query.cursor` or `asOf`."""
+        self.selection = Selection()
+        """What the document shows."""
         self.make_room: Callable[[int], Awaitable[None]] = _has_room
         """Comes before reading so many bytes for the answer. It raises if they would not fit."""
         self._held: dict[tuple[object, str], Any] = {}
@@ -75,18 +88,36 @@ class WorkReader:
     def work(self, work_id: str) -> Awaitable[Work | None]:
         return self._get(WORK, work_id)
 
-    async def task(self, work_id: str) -> Work | None:
-        work = await self.work(work_id)
-        return work if work and work.is_task else None
+    def task(self, work_id: str) -> Awaitable[Work | None]:
+        self.fleet.limits.check_id("id", work_id)
+        return self.work(work_id) if work_id.startswith(TASK_PREFIX) else _ready(None)
 
-    async def delegation(self, delegation_id: str) -> Delegation | None:
+    def delegation(self, delegation_id: str) -> Awaitable[Delegation | None]:
         self.fleet.limits.check_id("id", delegation_id)
-        return await self.fleet.store.related_at_once(self.tenant, _by_delegation_id, delegation_id)
+        return self._delegation(queries.by_delegation, delegation_id)
 
-    async def as_delegation(self, work_id: str) -> Delegation | None:
+    def as_delegation(self, work_id: str) -> Awaitable[Delegation | None]:
         """None for a task that has never run."""
         held: Delegation | None = self._held.get((Delegation, work_id))
-        return held or await self.fleet.store.related_at_once(self.tenant, _by_work_id, work_id)
+        return _ready(held) if held else self._delegation(_work_by_id, work_id)
+
+    def delegation_of(self, task: Work) -> Delegation | Awaitable[Delegation | None]:
+        """For a task that has run."""
+        return self.as_delegation(task.id) if self._needs_snapshots else Delegation.of_row(task)
+
+    def _delegation(self, find: _FindWork, key: str) -> Awaitable[Delegation | None]:
+        if self._needs_snapshots:
+            return self.fleet.store.related_at_once(self.tenant, _delegations_at_once, key, find)
+        return self.fleet.store.related(self.tenant, _delegations_of_rows, key, find)
+
+    @property
+    def _needs_snapshots(self) -> bool:
+        """Whether the document shows more of a delegation than its one row holds."""
+        return self.selection.names_any(Delegation, FROM_SNAPSHOT)
+
+    @property
+    def _columns_of_work(self) -> Projection[Work]:
+        return WORK_COLUMNS.covering(self.selection.of(Work) | self.selection.of(Delegation))
 
     def run(self, run_id: str) -> Awaitable[Run | None]:
         return self._get(RUNS, run_id)
@@ -105,7 +136,8 @@ class WorkReader:
     async def tasks(self, wanted: TaskFilter, order: TaskOrder, first: int, after: str | None) -> Page[Work]:
         wanted.check(self.fleet.limits)
         self.fleet.limits.check_first(first)
-        found = await stored_page(self.fleet, self.tenant, wanted, order, order.place_after(after), first + 1)
+        place, columns = order.place_after(after), self._columns_of_work
+        found = await stored_page(self.fleet, self.tenant, wanted, order, place, first + 1, columns)
         return self._page_of_tasks(found, wanted, order, first, after)
 
     async def children(self, task: Work, first: int, after: str | None) -> Page[Work]:
@@ -124,14 +156,23 @@ class WorkReader:
         store, order = self.fleet.store, "-id" if descending else "id"
         start = "" if after is None else place_in(after, order, str)
         count = partial(store.scan, self.tenant, delegations.count, wanted)
+
+        def page(nodes: list[Delegation], found: list[Work], head: Cursor | None) -> Page[Delegation]:
+            has_more = len(found) > first
+            return Page(nodes, has_more, bool(start), head, count, lambda node: page_cursor(order, node.id))
+
+        def find(reader: Reader, columns: Projection[Work]) -> Awaitable[list[Work]]:
+            return delegations.page(reader, wanted, start, first + 1, columns, descending=descending)
+
+        if not self._needs_snapshots:
+            found = await find(store.reader(self.tenant), self._columns_of_work)
+            return page([Delegation.of_row(work) for work in found[:first]], found, self.head)
         earlier_head = await store.head(self.tenant)
 
         async def read(snapshot: Reader) -> Page[Delegation]:
             head = await log.head(snapshot) or earlier_head
-            found = await delegations.page(snapshot, wanted, start, first + 1, descending=descending)
-            nodes = await delegations.views(snapshot, found[:first], head)
-            has_more = len(found) > first
-            return Page(nodes, has_more, bool(start), head, count, lambda node: page_cursor(order, node.id))
+            found = await find(snapshot, WORK_COLUMNS.whole)
+            return page(await delegations.views(snapshot, found[:first], head), found, head)
 
         return await store.snapshot(self.tenant, read)
 
@@ -144,16 +185,21 @@ class WorkReader:
         self.fleet.limits.check_first(first)
         return impact.queues[:first]
 
-    async def runs(self, work: Work, first: int, after: str | None) -> list[Run]:
+    def runs(self, work: Work, first: int, after: str | None) -> Awaitable[list[Run]]:
         self.fleet.limits.check_first(first)
-        last = None if after is None else await self.run(after)
-        if after is not None and last is None:
+        return self._runs(work, first, EVER, "") if after is None else self._runs_after(work, first, after)
+
+    async def _runs_after(self, work: Work, first: int, after: str) -> list[Run]:
+        last = await self.run(after)
+        if last is None:
             raise invalid("after", "must be the id of a run")
+        return await self._runs(work, first, last.began_at, last.id)
+
+    def _runs(self, work: Work, first: int, began_after: datetime, after: str) -> Awaitable[list[Run]]:
         if work.run_id is None:
-            return []
-        place = (last.began_at, last.id) if last else (EVER, "")
-        return await self.fleet.store.related(
-            self.tenant, queries.runs_of, work.id, first, *place, rows=first
+            return _ready([])
+        return self.fleet.store.related(
+            self.tenant, queries.runs_of, work.id, first, began_after, after, rows=first
         )
 
     async def open_runs(self, worker_id: str, first: int) -> list[Run]:
@@ -183,16 +229,21 @@ class WorkReader:
             )
         return found[:first]
 
-    async def messages_of_run(self, run: Run) -> list[Message]:
-        store, work = self.fleet.store, await self.work(run.work_id)
-        found = [work.first_message] if work and work.message_id in run.message_ids else []
-        later = [each for each in run.message_ids if not found or each != found[0].id]
-        if all((MESSAGES, each) in self._held for each in later):
-            return found + [self._held[MESSAGES, each] for each in later]
-        if len(later) <= _FEW_MESSAGES:
-            return found + list((await store.get_many(self.tenant, MESSAGES, later)).values())
-        rows = await store.reader(self.tenant).get_many(MESSAGES, later)
-        return found + sorted(rows.values(), key=lambda message: message.sequence)
+    def messages_of_run(self, run: Run) -> Awaitable[list[Message]]:
+        if work := self._held.get((WORK, run.work_id)):
+            held = [
+                work.first_message if each == work.message_id else self._held.get((MESSAGES, each))
+                for each in run.message_ids
+            ]
+            if all(held):
+                return _ready(sorted(filter(None, held), key=lambda message: message.sequence))
+        given = (run.work_id, run.message_ids)
+        if len(run.message_ids) > _FEW_MESSAGES:
+            return self._many_messages(given)
+        return self.fleet.store.related(self.tenant, queries.messages_of_runs, given, rows=_FEW_MESSAGES)
+
+    async def _many_messages(self, given: queries.Given) -> list[Message]:
+        return (await queries.messages_of_runs(self.fleet.store.reader(self.tenant), [given]))[given]
 
     def history(
         self, topic: Topic, entity_id: str, after: Cursor | None, first: int, *, descending: bool = False
@@ -227,8 +278,14 @@ class WorkReader:
         of_parent = await self._get(WORKERS, parent.worker_id) if parent and parent.worker_id else None
         return permissions.may_see_content(self.caller, work, worker, of_parent)
 
-    async def task_body(self, task: Work) -> object:
-        is_shown = task.body and (await self.sees_content_of(task) or await self._sees_question(task))
+    def task_body(self, task: Work) -> object:
+        """It is awaitable only if something must be read."""
+        if task.body and task.body.text and permissions.oversees(self.caller, task):
+            return orjson.Fragment(task.body.text)
+        return task.body and self._task_body(task)
+
+    async def _task_body(self, task: Work) -> object:
+        is_shown = await self.sees_content_of(task) or await self._sees_question(task)
         return await self._json(task.body if is_shown else None, WORK.c.body, task.id)
 
     async def _sees_question(self, task: Work) -> bool:
@@ -299,9 +356,7 @@ class WorkReader:
     def _get(self, records: Records[R], key: str) -> Awaitable[R | None]:
         if (records, key) not in self._held:
             return self.fleet.store.get(self.tenant, records, key)
-        held: asyncio.Future[R] = asyncio.get_running_loop().create_future()
-        held.set_result(self._held[records, key])
-        return held
+        return _ready(self._held[records, key])
 
 
 class TaskStats:
@@ -326,23 +381,33 @@ class TaskStats:
 
 
 async def stored_page(
-    fleet: Fleet, tenant: str, wanted: TaskFilter, order: TaskOrder, after: TaskPlace | None, limit: int
+    fleet: Fleet,
+    tenant: str,
+    wanted: TaskFilter,
+    order: TaskOrder,
+    after: TaskPlace | None,
+    limit: int,
+    columns: Projection[Work] = WORK_COLUMNS.whole,
 ) -> list[Work]:
-    page = (wanted, order, after, limit)
+    page = (wanted, order, after, limit, columns)
     found = await task_lists.quick_page(fleet.store.reader(tenant), *page)
     return await fleet.store.scan(tenant, task_lists.scanned_page, *page) if found is None else found
 
 
-async def _by_delegation_id(snapshot: Reader, ids: list[str]) -> dict[str, Delegation]:
-    found = await _views(snapshot, (await queries.by_delegation(snapshot, ids)).values())
-    return {each.id: each for each in found}
+def _work_by_id(reader: Reader, ids: list[str]) -> Awaitable[dict[str, Work]]:
+    return reader.get_many(WORK, ids)
 
 
-async def _by_work_id(snapshot: Reader, ids: list[str]) -> dict[str, Delegation]:
-    found = await _views(snapshot, (await snapshot.get_many(WORK, ids)).values())
-    return {each.work.id: each for each in found}
+async def _started(reader: Reader, keys: list[str], find: _FindWork) -> dict[str, Work]:
+    return {key: work for key, work in (await find(reader, keys)).items() if work and work.delegation_id}
 
 
-async def _views(snapshot: Reader, found: Iterable[Work | None]) -> list[Delegation]:
-    head, started = await log.head(snapshot), [work for work in found if work and work.delegation_id]
-    return await delegations.views(snapshot, started, head) if head and started else []
+async def _delegations_of_rows(reader: Reader, keys: list[str], find: _FindWork) -> dict[str, Delegation]:
+    return {key: Delegation.of_row(work) for key, work in (await _started(reader, keys, find)).items()}
+
+
+async def _delegations_at_once(snapshot: Reader, keys: list[str], find: _FindWork) -> dict[str, Delegation]:
+    started, head = await _started(snapshot, keys, find), await log.head(snapshot)
+    if not (head and started):
+        return {}
+    return dict(zip(started, await delegations.views(snapshot, list(started.values()), head), strict=True))

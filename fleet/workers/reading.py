@@ -12,6 +12,7 @@ from muster.model.changes import Change, History, ReadinessChanged, Topic
 from muster.model.cursors import Cursor
 from muster.model.eligibility import Eligibility
 from muster.model.paging import Page
+from muster.model.selections import Selection
 from muster.model.selectors import Selector
 from muster.model.subjects import Subject
 from muster.model.worker_orders import Ordering, Place
@@ -20,12 +21,25 @@ from muster.model.workers import Worker, WorkerStats
 from muster.store import log
 from muster.store.queries import worker_pages
 from muster.store.queries import workers as queries
-from muster.store.queries.workers import WORKERS
+from muster.store.queries.projections import Projection
+from muster.store.queries.workers import WORKER_COLUMNS, WORKERS
 from muster.store.reader import Reader
 from muster.subjects.directory import Observations
 
 
-async def worker(fleet: Fleet, tenant: str, worker_id: str) -> Worker | None:
+def worker(fleet: Fleet, tenant: str, worker_id: str) -> Awaitable[Worker | None]:
+    if fleet.directory.is_remote:  # A slow source must not hold up the lookups that share the statement.
+        return _observed_apart(fleet, tenant, worker_id)
+    fleet.limits.check_id("id", worker_id)
+    return fleet.store.related(tenant, _by_id, worker_id, fleet)
+
+
+async def _by_id(reader: Reader, ids: list[str], fleet: Fleet) -> dict[str, Worker | None]:
+    stored = await reader.find(WORKERS, WORKERS.select_by_keys, keys=ids)
+    return {worker.id: worker for worker in await _all_up_to_date(fleet, reader.tenant, stored)}
+
+
+async def _observed_apart(fleet: Fleet, tenant: str, worker_id: str) -> Worker | None:
     stored = await fleet.store.get(tenant, WORKERS, worker_id)
     return stored and await up_to_date(fleet, tenant, stored)
 
@@ -50,22 +64,31 @@ async def workers(
     first: int,
     after: str | None,
     as_of: Cursor | None,
+    selection: Selection,
 ) -> Page[Worker]:
     """`as_of` is a head that was read beforehand, so that a stream from it can miss nothing."""
     wanted.check(fleet.limits)
     fleet.limits.check_first(first)
-    found = await stored_page(fleet, tenant, wanted, ordering, ordering.place_after(after), first + 1)
+    columns = WORKER_COLUMNS.covering(selection.of(Worker) | {ordering.attribute})
+    place = ordering.place_after(after)
+    found = await stored_page(fleet, tenant, wanted, ordering, place, first + 1, columns)
     count = partial(fleet.store.scan, tenant, queries.count, wanted)
     nodes = await _all_up_to_date(fleet, tenant, found[:first])
     return Page(nodes, len(found) > first, after is not None, as_of, count, ordering.cursor_of)
 
 
 def stored_page(
-    fleet: Fleet, tenant: str, wanted: WorkerFilter, ordering: Ordering, after: Place | None, limit: int
+    fleet: Fleet,
+    tenant: str,
+    wanted: WorkerFilter,
+    ordering: Ordering,
+    after: Place | None,
+    limit: int,
+    columns: Projection[Worker] = WORKER_COLUMNS.whole,
 ) -> Awaitable[list[Worker]]:
     if worker_pages.may_scan(wanted, ordering):
-        return fleet.store.scan(tenant, worker_pages.page, wanted, ordering, after, limit)
-    return worker_pages.page(fleet.store.reader(tenant), wanted, ordering, after, limit)
+        return fleet.store.scan(tenant, worker_pages.page, wanted, ordering, after, limit, columns)
+    return worker_pages.page(fleet.store.reader(tenant), wanted, ordering, after, limit, columns)
 
 
 async def worker_stats(fleet: Fleet, tenant: str, wanted: WorkerFilter) -> WorkerStats:

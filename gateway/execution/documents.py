@@ -41,6 +41,7 @@ from muster.gateway.execution.results import Rejected
 from muster.model.errors import Fault, FaultCode
 from muster.model.limits import Limits
 from muster.schema.declaring import PERSONAL
+from muster.schema.selections import selection_of
 from muster.schema.strawberry_adapter import metadata_of
 
 _BYTES_PER_TOKEN = 400  # With its part of the syntax tree.
@@ -66,6 +67,7 @@ class _Survey(Visitor):
         self.is_personal = False
         self.variables_of: dict[str, set[str]] = {"first": set(), "if": set()}
         """Those that decide an operation's cost, and those that decide which fields it selects."""
+        self.fields: set[tuple[str, str]] = set()
         self.shaping_variables: set[str] = set()
 
     def enter_variable_definition(self, _node: VariableDefinitionNode, *_: object) -> VisitorAction:
@@ -77,6 +79,7 @@ class _Survey(Visitor):
             self.reads_head = True
         if node.name.value == "waitingOn":
             self.reads_a_wait = True
+        self.fields.add((str(self._types.get_parent_type()), node.name.value))
         field = self._types.get_field_def()
         if field and PERSONAL.items() <= metadata_of(field).items():
             self.is_personal = True
@@ -149,6 +152,7 @@ class Document:
         self.reads_a_wait = survey.reads_a_wait
         self.is_personal = survey.is_personal
         self._sizes, self._conditions = (sorted(survey.variables_of[name]) for name in ("first", "if"))
+        self.selection = selection_of(schema, survey.fields)
         self._shaping_variables = sorted(survey.shaping_variables)
         definitions = self.tree.definitions
         self.fragment_definitions = {

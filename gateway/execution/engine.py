@@ -56,4 +56,5 @@ class Engine:
         )
         context = Context(self._fleet, caller)
         context.check_stream = self.stored.check
+        context.selection = document.selection
         return Operation(self._shared, turns, context, document, bound, compiled)

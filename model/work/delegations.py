@@ -10,30 +10,74 @@ from muster.model.subjects import DefinitionPin
 from muster.model.work.records import Message, Run, Work
 from muster.model.work.states import DelegationLifecycle, DelegationState, EndReason
 
+FROM_SNAPSHOT = frozenset({"accepted_message", "applied_message", "pending_message", "run", "watermark"})
+"""The fields of a `Delegation` that are not in its work's row, and must be read at one instant with it."""
+
 
 @record
 class Delegation:
     """All of it was true at `watermark`."""
 
     work: Work
-    id: str
-    depth: int
-    lifecycle: DelegationLifecycle
-    state: DelegationState
-    definition: DefinitionPin | None
-    grant: Grant
-    budget: Amounts
-    usage: Usage
-    committed: Usage
-    starter: str
-    created_at: datetime
-    expires_at: datetime
-    end_reason: EndReason | None
     accepted_message: Message | None
     applied_message: Message | None
     pending_message: Message | None
     run: Run | None
     watermark: Cursor
+
+    @property
+    def id(self) -> str:
+        assert self.work.delegation_id is not None
+        return self.work.delegation_id
+
+    @property
+    def depth(self) -> int:
+        return self.work.depth
+
+    @property
+    def lifecycle(self) -> DelegationLifecycle:
+        return self.work.lifecycle
+
+    @property
+    def state(self) -> DelegationState:
+        return self.work.delegation_state
+
+    @property
+    def definition(self) -> DefinitionPin | None:
+        return self.work.definition
+
+    @property
+    def grant(self) -> Grant:
+        return self.work.grant
+
+    @property
+    def budget(self) -> Amounts:
+        return self.work.budget
+
+    @property
+    def usage(self) -> Usage:
+        return self.work.usage
+
+    @property
+    def committed(self) -> Usage:
+        return self.work.committed
+
+    @property
+    def starter(self) -> str:
+        return self.work.submitter
+
+    @property
+    def created_at(self) -> datetime:
+        work = self.work
+        return work.started_at if work.is_task and work.started_at else work.created_at
+
+    @property
+    def expires_at(self) -> datetime:
+        return self.work.deadline
+
+    @property
+    def end_reason(self) -> EndReason | None:
+        return None if self.work.has_open_run else self.work.end_reason
 
     @property
     def workspace(self) -> str | None:
@@ -51,27 +95,14 @@ class Delegation:
             work.first_message if each == work.message_id else messages.get(each or "")
             for each in shown_messages(work)
         )
-        return cls(
-            work,
-            work.delegation_id,
-            work.depth,
-            work.lifecycle,
-            work.delegation_state,
-            work.definition,
-            work.grant,
-            work.budget,
-            work.usage,
-            work.committed,
-            work.submitter,
-            work.started_at if work.is_task and work.started_at else work.created_at,
-            work.deadline,
-            None if work.has_open_run else work.end_reason,
-            accepted,
-            applied,
-            pending,
-            run,
-            at,
-        )
+        return cls(work, accepted, applied, pending, run, at)
+
+    @classmethod
+    def of_row(cls, work: Work) -> "Delegation":
+        """The fields in `FROM_SNAPSHOT` are left unset."""
+        delegation = object.__new__(cls)
+        delegation.work = work  # type: ignore[misc]
+        return delegation
 
 
 def shown_messages(work: Work) -> tuple[str | None, str | None, str | None]:

@@ -23,6 +23,8 @@ from muster.schema.workers.subjects import DefinitionPin
 from muster.schema.workers.types import Worker
 
 AUDIENCE = "Null but for the starter, whoever may run as the worker or as its parent's, and MODERATE."
+OF_AUDIENCE = ["id", "submitter", "parent_id", "worker_id"]
+"""The attributes of work that decide who sees its content."""
 CAUSE = (
     "Why it ended, was told to stop, or had its run asked to abort: HANDED_BACK for a drain, and CANCELLED "
     "for a withdrawn message too. Null for any other change, or where an old record cannot tell."
@@ -205,6 +207,7 @@ class ChildWait:
     "A durable conversation with one worker: an ordered inbox, and at most one open run.",
 )
 class Delegation(Node):
+    # Its resolvers' `reads` name attributes of its work.
     depth: int = about("0 for a root, and one more than its parent's for a child.")
     lifecycle: states.DelegationLifecycle = about("Whether finishing its work ends it.")
     state: states.DelegationState = about("Where it stood at `watermark`.")
@@ -230,18 +233,23 @@ class Delegation(Node):
     created_at: datetime = about("When it was started.")
 
     @resolved(
-        bool, "False where its bodies, updates and results are hidden from this caller.", metadata=PERSONAL
+        bool,
+        "False where its bodies, updates and results are hidden from this caller.",
+        metadata=PERSONAL,
+        reads=OF_AUDIENCE,
     )
     @staticmethod
     def content_visible(root: delegations.Delegation, info: Info) -> Awaitable[bool]:
         return info.context.sees_content_of(root.work)
 
-    @resolved(LazyTask | None, "The task that it carries. Null where it was started by itself.")
+    @resolved(
+        LazyTask | None, "The task that it carries. Null where it was started by itself.", reads=["is_task"]
+    )
     @staticmethod
     def task(root: delegations.Delegation) -> model.Work | None:
         return root.work if root.work.is_task else None
 
-    @resolved(Pool | None, "Where each run leases a machine. Null: none.")
+    @resolved(Pool | None, "Where each run leases a machine. Null: none.", reads=["pool_name"])
     @staticmethod
     def pool(root: delegations.Delegation, info: Info) -> Awaitable[object] | None:
         return info.context.pool(root.work.pool_name) if root.work.pool_name else None
@@ -261,22 +269,25 @@ class Delegation(Node):
     @resolved(
         datetime | None,
         "When the gateway ends a task's run that was asked to abort. Null: no such time is set.",
+        reads=["abort_by"],
     )
     @staticmethod
     def abort_by(root: delegations.Delegation) -> datetime | None:
         return root.work.abort_by
 
-    @resolved(Worker, "Its worker. For a task, the one that has it or had it last.")
+    @resolved(Worker, "Its worker. For a task, the one that has it or had it last.", reads=["worker_id"])
     @staticmethod
     def worker(root: delegations.Delegation, info: Info) -> Awaitable[object]:
         return info.context.worker(str(root.work.worker_id))
 
-    @resolved(LazyDelegation | None, "The delegation whose run started it. Null for a root.")
+    @resolved(
+        LazyDelegation | None, "The delegation whose run started it. Null for a root.", reads=["parent_id"]
+    )
     @staticmethod
     def parent(root: delegations.Delegation, info: Info) -> Awaitable[object] | None:
         return info.context.as_delegation(root.work.parent_id) if root.work.parent_id else None
 
-    @resolved(list[Message], "Its inbox, in order.")
+    @resolved(list[Message], "Its inbox, in order.", reads=["first_message", "sequence"])
     @staticmethod
     def messages(
         root: delegations.Delegation,
@@ -287,7 +298,9 @@ class Delegation(Node):
     ) -> Awaitable[object]:
         return info.context.messages(root.work, after_sequence, first, inputs_only=inputs_only)
 
-    @resolved(list[Change], "Its changes, oldest first. Those of a task's are in the task's history.")
+    @resolved(
+        list[Change], "Its changes, oldest first. Those of a task's are in the task's history.", reads=["id"]
+    )
     @staticmethod
     def history(
         root: delegations.Delegation,

@@ -14,7 +14,16 @@ from muster.model.work.states import EndReason
 from muster.model.workers import WorkerKind
 from muster.schema.common import After, AfterId, Change, Connection, First, Node
 from muster.schema.declaring import PERSONAL, SCAN, about, argument, resolved, shows
-from muster.schema.dispatch.types import AUDIENCE, CAUSE, AfterSequence, Delegation, Message, Run, Usage
+from muster.schema.dispatch.types import (
+    AUDIENCE,
+    CAUSE,
+    OF_AUDIENCE,
+    AfterSequence,
+    Delegation,
+    Message,
+    Run,
+    Usage,
+)
 from muster.schema.labels import Label
 from muster.schema.lazy import LazySchedule, LazyTask, LazyTaskConnection
 from muster.schema.loaders import Info
@@ -86,6 +95,7 @@ class Task(Node):
         bool,
         "True for its submitter, MODERATE, its parent's runner, and whoever may run as its worker.",
         metadata=PERSONAL,
+        reads=OF_AUDIENCE,
     )
     @staticmethod
     def content_visible(root: model.Work, info: Info) -> Awaitable[bool]:
@@ -96,24 +106,32 @@ class Task(Node):
         "What was submitted. Null unless `contentVisible`, or it has `choices` and the token's worker "
         "may take it.",
         metadata=PERSONAL,
+        reads=[*OF_AUDIENCE, "body", "choices", "selector", "line", "reserved_until"],
     )
     @staticmethod
-    def body(root: model.Work, info: Info) -> Awaitable[object]:
+    def body(root: model.Work, info: Info) -> object:
         return info.context.task_body(root)
 
     @resolved(
-        JSON | None, f"What its last run was settled with, once it has ended. {_AUDIENCE}", metadata=PERSONAL
+        JSON | None,
+        f"What its last run was settled with, once it has ended. {_AUDIENCE}",
+        metadata=PERSONAL,
+        reads=["state", "run_id"],
     )
     @staticmethod
     def result(root: model.Work, info: Info) -> Awaitable[object]:
         return info.context.task_result(root)
 
-    @resolved(Pool | None, "Where each run leases a machine. Null: none.")
+    @resolved(Pool | None, "Where each run leases a machine. Null: none.", reads=["pool_name"])
     @staticmethod
     def pool(root: model.Work, info: Info) -> Awaitable[object] | None:
         return info.context.pool(root.pool_name) if root.pool_name else None
 
-    @resolved(LazySchedule | None, "The schedule that submitted it. Null if none did, or that is deleted.")
+    @resolved(
+        LazySchedule | None,
+        "The schedule that submitted it. Null if none did, or that is deleted.",
+        reads=["schedule_id"],
+    )
     @staticmethod
     def schedule(root: model.Work, info: Info) -> Awaitable[object] | None:
         return info.context.schedule(root.schedule_id) if root.schedule_id else None
@@ -123,46 +141,63 @@ class Task(Node):
     def waiting_on(root: model.Work, info: Info) -> Awaitable[object]:
         return info.context.waiting_on(root)
 
-    @resolved(list[Run], "Its runs, oldest first.")
+    @resolved(list[Run], "Its runs, oldest first.", reads=["id", "run_id"])
     @staticmethod
     def runs(root: model.Work, info: Info, first: First = 20, after: AfterId = None) -> Awaitable[object]:
         return info.context.runs(root, first, after)
 
-    @resolved(Delegation | None, "Its inbox, children and budget. Null until it is first taken.")
+    @resolved(
+        Delegation | None,
+        "Its inbox, children and budget. Null until it is first taken.",
+        reads=["id", "delegation_id"],
+    )
     @staticmethod
-    def delegation(root: model.Work, info: Info) -> Awaitable[object] | None:
-        return info.context.as_delegation(root.id) if root.delegation_id else None
+    def delegation(root: model.Work, info: Info) -> object:
+        return info.context.delegation_of(root) if root.delegation_id else None
 
-    @resolved(Delegation | None, "The delegation whose run submitted it. Null for a root.")
+    @resolved(
+        Delegation | None, "The delegation whose run submitted it. Null for a root.", reads=["parent_id"]
+    )
     @staticmethod
     def parent(root: model.Work, info: Info) -> Awaitable[object] | None:
         return info.context.as_delegation(root.parent_id) if root.parent_id else None
 
-    @resolved(LazyTask | None, "The task whose run submitted it. Null for a root, or a delegation's child.")
+    @resolved(
+        LazyTask | None,
+        "The task whose run submitted it. Null for a root, or a delegation's child.",
+        reads=["parent_id"],
+    )
     @staticmethod
     def parent_task(root: model.Work, info: Info) -> Awaitable[object] | None:
         return info.context.task(root.parent_id) if root.parent_id else None
 
-    @resolved(LazyTaskConnection, "The tasks that its runs submitted, oldest first.")
+    @resolved(LazyTaskConnection, "The tasks that its runs submitted, oldest first.", reads=["id"])
     @staticmethod
     def children(root: model.Work, info: Info, first: First = 50, after: After = None) -> Awaitable[object]:
         return info.context.children(root, first, after)
 
     @resolved(
-        JSON | None, f"The newest update of its runs, if that is retained. {_AUDIENCE}", metadata=PERSONAL
+        JSON | None,
+        f"The newest update of its runs, if that is retained. {_AUDIENCE}",
+        metadata=PERSONAL,
+        reads=["id", "update_id"],
     )
     @staticmethod
     def progress(root: model.Work, info: Info) -> Awaitable[object] | None:
         return info.context.update(root.id, None, root.update_id) if root.update_id else None
 
-    @resolved(list[Message], "Its inbox, in order. The first message is its `body`.")
+    @resolved(
+        list[Message],
+        "Its inbox, in order. The first message is its `body`.",
+        reads=["first_message", "sequence"],
+    )
     @staticmethod
     def messages(
         root: model.Work, info: Info, after_sequence: AfterSequence = 0, first: First = 50
     ) -> Awaitable[object]:
         return info.context.messages(root, after_sequence, first)
 
-    @resolved(list[Change], "Its changes, oldest first.")
+    @resolved(list[Change], "Its changes, oldest first.", reads=["id"])
     @staticmethod
     def history(
         root: model.Work,

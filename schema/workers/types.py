@@ -71,31 +71,37 @@ class Worker(Node):
         "When a drain asks its runs to abort. What is left is revoked 10 s later. Null once it holds nothing."
     )
 
-    @resolved(Eligibility | None, "As the change log had it. Null before registration or past retention.")
+    @resolved(
+        Eligibility | None,
+        "As the change log had it. Null before registration or past retention.",
+        reads=["id"],
+    )
     @staticmethod
     def eligibility_at(
         root: model.Worker, info: Info, time: Annotated[datetime, argument("The instant to look back to.")]
     ) -> Awaitable[object]:
         return info.context.eligibility_at(root.id, time)
 
-    @resolved(list[LazyClaim], "Its open claims, oldest first.")
+    @resolved(list[LazyClaim], "Its open claims, oldest first.", reads=["id"])
     @staticmethod
     def claims(root: model.Worker, info: Info, first: First = 50, after: AfterId = None) -> Awaitable[object]:
         return info.context.open_claims(root.id, first, after)
 
-    @resolved(list[LazyRun], "Its open runs, oldest first.")
+    @resolved(list[LazyRun], "Its open runs, oldest first.", reads=["id"])
     @staticmethod
     def runs(root: model.Worker, info: Info, first: First = 50) -> Awaitable[object]:
         return info.context.open_runs(root.id, first)
 
     @resolved(
-        list[LazyDelegation], "Its delegations that wait for a run, the longest waiting first. No tasks."
+        list[LazyDelegation],
+        "Its delegations that wait for a run, the longest waiting first. No tasks.",
+        reads=["id"],
     )
     @staticmethod
     def waiting_delegations(root: model.Worker, info: Info, first: First = 50) -> Awaitable[object]:
         return info.context.waiting_delegations(root.id, first)
 
-    @resolved(list[Change], "Its administrative and readiness changes, newest first.")
+    @resolved(list[Change], "Its administrative and readiness changes, newest first.", reads=["id"])
     @staticmethod
     def history(
         root: model.Worker,

@@ -9,6 +9,7 @@ from muster.model.work.delegations import Delegation, shown_messages
 from muster.model.work.lists import DelegationFilter
 from muster.model.work.records import Work, line_of
 from muster.store import tables
+from muster.store.queries.projections import Projection
 from muster.store.queries.work import IS_TASK, MESSAGES, RUNS, WORK, by_delegation
 from muster.store.queries.workers import WORKERS
 from muster.store.reader import TENANT, Condition, Reader
@@ -29,13 +30,19 @@ async def views(snapshot: Reader, found: Sequence[Work], at: Cursor) -> list[Del
 
 
 async def page(
-    reader: Reader, wanted: DelegationFilter, after: str, limit: int, *, descending: bool
+    reader: Reader,
+    wanted: DelegationFilter,
+    after: str,
+    limit: int,
+    columns: Projection[Work],
+    *,
+    descending: bool,
 ) -> list[Work]:
     order = _c.delegation_id
-    statement = WORK.select.where(*await _matching(reader, wanted)).limit(limit)
+    statement = columns.select.where(WORK.in_tenant, *await _matching(reader, wanted)).limit(limit)
     if after:
         statement = statement.where(order < after if descending else order > after)
-    return await reader.find(WORK, statement.order_by(order.desc() if descending else order))
+    return await columns.find(reader, statement.order_by(order.desc() if descending else order))
 
 
 async def waiting_for(reader: Reader, worker_ids: list[str], first: int) -> dict[str, list[Work]]:

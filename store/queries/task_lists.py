@@ -19,6 +19,7 @@ from muster.model.work.lists import (
 )
 from muster.model.work.records import TASK_PREFIX, Work
 from muster.model.work.states import WorkState
+from muster.store.queries.projections import Projection
 from muster.store.queries.queues import QUEUES
 from muster.store.queries.task_filters import Matching, matching
 from muster.store.queries.task_ranges import EVERY_TASK, Walk
@@ -54,13 +55,18 @@ OLDEST_IN_QUEUE = sa.select(queued_in_queue(sa.literal_column("1")).c.due_at).sc
 
 
 async def quick_page(
-    reader: Reader, wanted: TaskFilter, order: TaskOrder, after: TaskPlace | None, limit: int
+    reader: Reader,
+    wanted: TaskFilter,
+    order: TaskOrder,
+    after: TaskPlace | None,
+    limit: int,
+    columns: Projection[Work],
 ) -> list[Work] | None:
     """Reads a bounded number of rows. None if that was not enough, and it takes `scanned_page`."""
     found = await matching(reader, wanted)
 
     async def read(rows: Sequence[Condition]) -> list[Work]:
-        return await reader.find(WORK, _page(rows, order, after, limit))
+        return await columns.find(reader, _page(columns.select, rows, order, after, limit))
 
     if wanted.ids is not None:
         return await read(_among(wanted.ids, found))
@@ -81,15 +87,20 @@ async def quick_page(
 
 
 async def scanned_page(
-    reader: Reader, wanted: TaskFilter, order: TaskOrder, after: TaskPlace | None, limit: int
+    reader: Reader,
+    wanted: TaskFilter,
+    order: TaskOrder,
+    after: TaskPlace | None,
+    limit: int,
+    columns: Projection[Work],
 ) -> list[Work]:
-    return await reader.find(WORK, _page(await _rows(reader, wanted), order, after, limit))
+    return await columns.find(reader, _page(columns.select, await _rows(reader, wanted), order, after, limit))
 
 
 async def still_matching(reader: Reader, wanted: TaskFilter, ids: Sequence[str]) -> list[Work]:
     """Oldest first."""
     rows = _among(ids, await matching(reader, wanted))
-    return await reader.find(WORK, _page(rows, TaskOrder.OLDEST, None, len(ids)))
+    return await reader.find(WORK, _page(WORK.select_everywhere, rows, TaskOrder.OLDEST, None, len(ids)))
 
 
 async def children_of(reader: Reader, ids: list[str], after: str, limit: int) -> dict[str, list[Work]]:
@@ -128,8 +139,10 @@ async def queues(reader: Reader, limit: int | None, skip: int) -> list[QueueSumm
     return [QueueSummary(*row) for row in await reader.rows(statement)]
 
 
-def _page(rows: Sequence[Condition], order: TaskOrder, after: TaskPlace | None, limit: int) -> Statement:
-    statement = WORK.select_everywhere.where(*rows).limit(limit)
+def _page(
+    select: Statement, rows: Sequence[Condition], order: TaskOrder, after: TaskPlace | None, limit: int
+) -> Statement:
+    statement = select.where(*rows).limit(limit)
     if order is TaskOrder.QUEUE:
         place = (_c.rank, _c.turn, _c.id)
         statement = statement.order_by(*place)

@@ -7,11 +7,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from muster.model.content import Content, text_content
+from muster.model.selections import attributes_behind
 from muster.model.work.crash_loops import SUSPECT_LOSSES, Suspect
 from muster.model.work.records import TASK_PREFIX, Message, Run, Update, Work
 from muster.model.work.states import MessageKind, MessageState
 from muster.store import tables
 from muster.store.queries.claims import CLAIMS
+from muster.store.queries.projections import Projection, Projections
 from muster.store.queries.workers import WORKERS
 from muster.store.reader import TENANT, Reader, Records, Statement, grouped, tenant_has
 from muster.store.tables.columns import whole
@@ -28,10 +30,24 @@ WORK: Records[Work] = Records(
         "delegation_state": lambda work: work.delegation_state if work.delegation_id else None,
     },
 )
+WORK_COLUMNS = Projections(
+    WORK,
+    [
+        *("id", "title", "labels", "submitter", "state", "failures", "created_at", "ended_at", "end_reason"),
+        *("rank", "turn", "parent_id", "worker_id", "run_id", "delegation_id", "delegation_state"),
+    ],
+    ["body", "choices", "selector", "line"],
+    ["depth", "lifecycle", "definition", "grant", "budget", "committed"],
+    ["not_before", "deadline", "started_at", "retry"],
+)
 MESSAGES = Records(tables.messages, Message)
 RUNS = Records(tables.runs, Run)
 UPDATES = Records(tables.updates, Update)
 
+Given = tuple[str, tuple[str, ...]]
+"""The ids of a run's work, and of the messages that the run was given."""
+
+_SEQUENCE = attrgetter("sequence")
 _c, _messages, _runs = WORK.c, MESSAGES.c, RUNS.c
 # Constants are spelt out, not bound, so that a prepared statement may use a partial index or a range.
 IS_TASK = _c.id > sa.literal_column(f"'{TASK_PREFIX}'")
@@ -46,6 +62,8 @@ PAST_DEADLINE = WORK.select_ids.where(_IS_DUE, IS_PAST_DEADLINE).order_by(_c.wak
 _BY_DELEGATION = WORK.select_everywhere.where(has_one_of_keys(_c.delegation_id, TENANT, "keys"))
 _BY_FIRST_MESSAGE = WORK.select_everywhere.where(has_one_of_keys(_c.message_id, TENANT, "keys"))
 RUN_IDS_BY_KEY = sa.select(_runs.key, _runs.id).where(has_one_of_keys(_runs.key, TENANT, "keys"))
+_FIRST_MESSAGE = Projection(WORK, attributes_behind(Work, ["first_message"]))
+_FIRST_MESSAGES = _FIRST_MESSAGE.narrow(WORK.select_by_keys)
 _RUNS_OF_KEY = RUNS.select_everywhere.where(
     first_of_each(tables.runs, (RUNS.in_tenant, _runs.key == PARENT), _runs.key)
 ).order_by(_runs.id)
@@ -133,6 +151,15 @@ async def messages_of(reader: Reader, ids: list[str], after: int, first: int) ->
     """Those that have rows."""
     found = await reader.find(MESSAGES, _MESSAGES_OF_EACH, parents=ids, after=after, limit=first)
     return grouped(ids, found, lambda message: message.work_id)
+
+
+async def messages_of_runs(reader: Reader, runs: list[Given]) -> dict[Given, list[Message]]:
+    """In order. A first message is in the row of its work."""
+    work = await _FIRST_MESSAGE.find(reader, _FIRST_MESSAGES, keys=list({work_id for work_id, _ in runs}))
+    found = {each.message_id: each.first_message for each in work}
+    if later := {each for _, ids in runs for each in ids if each not in found}:
+        found |= await reader.get_many(MESSAGES, later)
+    return {run: sorted((found[each] for each in {*run[1]} if each in found), key=_SEQUENCE) for run in runs}
 
 
 async def inputs_of(reader: Reader, ids: list[str], after: int, first: int) -> dict[str, list[Message]]:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from enum import Enum, auto
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -14,8 +14,9 @@ from muster.model.worker_orders import Ordering, Place, WorkerOrder
 from muster.model.worker_requests import WorkerFilter
 from muster.model.workers import Worker
 from muster.store import tables
+from muster.store.queries.projections import Projection
 from muster.store.queries.worker_filters import is_label, matching
-from muster.store.queries.workers import WORKERS
+from muster.store.queries.workers import WORKER_COLUMNS, WORKERS
 from muster.store.reader import TENANT, Condition, Reader, Statement
 from muster.store.tables.expressions import AmongTies, unindexed
 from muster.store.tables.registry import LAST_SEEN_AT, SORTED_NAME
@@ -42,6 +43,12 @@ class _Range(Enum):
     LATER_NULLS = auto()
 
 
+class _Listing(NamedTuple):
+    wanted: WorkerFilter
+    ordering: Ordering
+    columns: Projection[Worker]
+
+
 def may_scan(wanted: WorkerFilter, ordering: Ordering) -> bool:
     """Whether a page may pass over many rows, as no index serves both the filter and the order."""
     if wanted.ids is not None:
@@ -51,39 +58,38 @@ def may_scan(wanted: WorkerFilter, ordering: Ordering) -> bool:
 
 
 async def page(
-    reader: Reader, wanted: WorkerFilter, ordering: Ordering, after: Place | None, limit: int
+    reader: Reader,
+    wanted: WorkerFilter,
+    ordering: Ordering,
+    after: Place | None,
+    limit: int,
+    columns: Projection[Worker] = WORKER_COLUMNS.whole,
 ) -> list[Worker]:
+    listing = _Listing(wanted if wanted.ids is None else replace(wanted, ids=None), ordering, columns)
     if wanted.ids is not None:
-        return await _in_order(
-            reader, replace(wanted, ids=None), ordering, after, limit, list(set(wanted.ids))
-        )
+        return await _in_order(reader, listing, after, limit, list(set(wanted.ids)))
     if not wanted.labels:
-        return await _in_order(reader, wanted, ordering, after, limit)
+        return await _in_order(reader, listing, after, limit)
     # Planners cannot tell a rare label from a common one, so its own index is asked first.
     label = min(
         wanted.labels, key=lambda match: len(match.values) if match.values is not None else _MOST_KEYS
     )
     if ordering.by is WorkerOrder.ID:
-        return await _along_label(reader, wanted, label, ordering, after, limit)
+        return await _along_label(reader, listing, label, after, limit)
     keys = [key for (key,) in await reader.rows(_bearers(label), limit=_MOST_KEYS)]
-    return await _in_order(reader, wanted, ordering, after, limit, keys if len(keys) < _MOST_KEYS else None)
+    return await _in_order(reader, listing, after, limit, keys if len(keys) < _MOST_KEYS else None)
 
 
 async def _along_label(
-    reader: Reader,
-    wanted: WorkerFilter,
-    label: LabelMatch,
-    ordering: Ordering,
-    after: Place | None,
-    limit: int,
+    reader: Reader, listing: _Listing, label: LabelMatch, after: Place | None, limit: int
 ) -> list[Worker]:
     found: list[Worker] = []
     last, most = after and after.id, limit
     while len(found) < limit:
-        statement = _bearers_in_order(label, ordering, is_first=last is None)
+        statement = _bearers_in_order(label, listing.ordering, is_first=last is None)
         keys = [key for (key,) in await reader.rows(statement, after_id=last, limit=most)]
         # The label is checked again with the rest, as it may have gone in between.
-        found += await _in_order(reader, wanted, ordering, None, limit - len(found), keys)
+        found += await _in_order(reader, listing, None, limit - len(found), keys)
         if len(keys) < most:
             break
         last, most = keys[-1], max(limit, min(4 * most, _MOST_KEYS))
@@ -91,19 +97,14 @@ async def _along_label(
 
 
 async def _in_order(
-    reader: Reader,
-    wanted: WorkerFilter,
-    ordering: Ordering,
-    after: Place | None,
-    limit: int,
-    keys: list[str] | None = None,
+    reader: Reader, listing: _Listing, after: Place | None, limit: int, keys: list[str] | None = None
 ) -> list[Worker]:
     found: dict[str, Worker] = {}  # By id, since one may move from a range to the next between statements.
     value, last = after or (None, None)
-    for part in _ranges(ordering, after):
-        statement = _statement(wanted, ordering, part, has_keys=keys is not None)
-        workers = await reader.find(
-            WORKERS, statement, after_value=value, after_id=last, keys=keys, limit=limit - len(found)
+    for part in _ranges(listing.ordering, after):
+        statement = _statement(listing, part, has_keys=keys is not None)
+        workers = await listing.columns.find(
+            reader, statement, after_value=value, after_id=last, keys=keys, limit=limit - len(found)
         )
         found |= {worker.id: worker for worker in workers}
         if len(found) == limit:
@@ -121,7 +122,8 @@ def _ranges(ordering: Ordering, after: Place | None) -> list[_Range]:
 
 
 @lru_cache(maxsize=512)
-def _statement(wanted: WorkerFilter, ordering: Ordering, part: _Range, *, has_keys: bool) -> Statement:
+def _statement(listing: _Listing, part: _Range, *, has_keys: bool) -> Statement:
+    wanted, ordering, columns = listing
     is_past_an_id = ordering.by is WorkerOrder.ID and part is _Range.LATER_NULLS
     of_held = (_held_past_an_id(ordering),) if is_past_an_id else ()
     conditions = list(matching(wanted, joined_labels=0, of_held=of_held))
@@ -141,7 +143,7 @@ def _statement(wanted: WorkerFilter, ordering: Ordering, part: _Range, *, has_ke
     found = (
         WORKERS.select_by_keys.where(unindexed(conditions)) if has_keys else WORKERS.select.where(*conditions)
     )
-    return found.order_by(*order).limit(sa.bindparam("limit"))
+    return columns.narrow(found).order_by(*order).limit(sa.bindparam("limit"))
 
 
 @cache

@@ -10,6 +10,7 @@ from muster.model.worker_requests import WorkerFilter
 from muster.model.workers import Worker, WorkerStats
 from muster.store import tables
 from muster.store.queries import worker_traits
+from muster.store.queries.projections import Projections
 from muster.store.queries.worker_filters import from_its_traits, matching
 from muster.store.reader import TENANT, Reader, Records, tenant_has
 from muster.store.tables.expressions import has_one_of_keys, unindexed
@@ -33,6 +34,13 @@ WORKERS: Records[Worker] = Records(
         "archive_at": lambda worker: worker.archive_at,
         "drain_due_at": lambda worker: worker.drain_due_at,
     },
+)
+
+WORKER_COLUMNS = Projections(
+    WORKERS,
+    ["id", "display_name", "record_version", "readiness", "eligibility", "as_of", "observing"],
+    ["labels", "capabilities", "status_note", "archived_at", "drain_deadline"],
+    ["created_at", "updated_at"],
 )
 
 _c = WORKERS.c
