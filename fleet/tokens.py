@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from ulid import ULID
-
 from muster.model.callers import DEFAULT_TENANT, Scope, Token, granted
 from muster.model.errors import ErrorCode, refusal
+from muster.model.ids import new_id
 from muster.model.records import replace, sha256
 from muster.store.batching import Batcher
 from muster.store.queries import schedules, tokens, webhooks
@@ -115,6 +114,6 @@ def issue(
     """`ties` are those of `Token`'s fields that name what it is confined to, or who made it."""
     secret = secret or new_secret()
     token = Token(
-        f"tok_{ULID()}", tx.tenant, principal, scopes, _digest(secret), tx.now, expires_at, None, **ties
+        new_id("tok_"), tx.tenant, principal, scopes, _digest(secret), tx.now, expires_at, None, **ties
     )
     return Issued(secret, tx.put(TOKENS, token))

@@ -3,10 +3,11 @@
 from datetime import timedelta
 
 LONGEST_BACK_OFF = timedelta(minutes=1)
+_MILLISECOND = timedelta(milliseconds=1)
 
 
 def milliseconds(count: int) -> timedelta:
-    return timedelta(milliseconds=count)
+    return count * _MILLISECOND
 
 
 def back_off(failures: int) -> timedelta:

@@ -35,6 +35,7 @@ _ALWAYS_HASHED: dict[type, str] = {
 _ALWAYS_HASHED_OF_A_PROFILE = (
     "display_name max_concurrent readiness_ttl_seconds capabilities settlement_account_ref"
 )
+_SCALARS = (int, str)
 
 
 def fingerprint(*values: object, **added: object) -> str:
@@ -68,10 +69,19 @@ def _layout(record_type: type) -> tuple[list[str], list[tuple[str, object]]]:
     return always, [(name, defaults[name]) for name in sorted(defaults.keys() - always)]
 
 
-def _encode_record(record: Any) -> orjson.Fragment:
+def _encode_record(record: Any) -> object:
     always, others = _layout(record.__class__)
-    names = always + [name for name, default in others if getattr(record, name) != default]
+    added = {
+        name: value
+        for name, default in others
+        if (value := getattr(record, name)) is not default and value != default
+    }
+    if not always:
+        return added
     # Each value is encoded by itself, so that the keys within it are sorted and these names are not.
-    return orjson.Fragment(
-        orjson.dumps({name: orjson.Fragment(_encode(getattr(record, name))) for name in names})
-    )
+    values = {name: getattr(record, name) for name in always} | added
+    encoded = {
+        name: value if value is None or isinstance(value, _SCALARS) else orjson.Fragment(_encode(value))
+        for name, value in values.items()
+    }
+    return orjson.Fragment(orjson.dumps(encoded))

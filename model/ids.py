@@ -1,17 +1,22 @@
 """Ids that are unique across types, because each type has its own prefix."""
 
 import hashlib
-from collections.abc import Hashable
+import os
+import threading
+import time
+from collections.abc import Hashable, Iterator
 from enum import StrEnum
 from functools import lru_cache
+from itertools import product
 
 import orjson
-from ulid import ULID
+from ulid import ULID, base32
 
 from muster.model.records import sha256, shortened
 
 _INDEXED_BYTES = 512
 _LONGER_THAN_ANY_ID = 257
+_COUNTING_DIGITS = 4
 
 
 class Prefix(StrEnum):
@@ -32,8 +37,32 @@ class Prefix(StrEnum):
         return next((prefix for prefix in cls if node_id.startswith(prefix)), cls.WORKER)
 
 
+class _Ulids:
+    """Those of one millisecond share 60 random bits, and count up in their last digits.
+
+    So they sort in the order of their making, and only the first pays for its encoding.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._millisecond = 0
+        self._stem = ""
+        self._counts: Iterator[tuple[str, ...]] = iter(())
+
+    def next(self) -> str:
+        with self._lock:
+            if (millisecond := time.time_ns() // 1_000_000) != self._millisecond:
+                first = ULID(millisecond.to_bytes(6) + os.urandom(10))
+                self._millisecond, self._stem = millisecond, str(first)[:-_COUNTING_DIGITS]
+                self._counts = product(base32.ENCODE, repeat=_COUNTING_DIGITS)
+            return self._stem + "".join(next(self._counts))
+
+
+new_ulid = _Ulids().next
+
+
 def new_id(prefix: str) -> str:
-    return f"{prefix}{ULID()}"
+    return prefix + new_ulid()
 
 
 def index_key(given_id: str) -> str:

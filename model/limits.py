@@ -86,9 +86,10 @@ class Limits(Section):
         _check_storable(field, value)
 
     def check_ids(self, field: str, values: Collection[str] | None) -> None:
-        self.check_count("bulk_size", field, len(values or ()))
-        for value in values or ():
-            self.check_id(field, value)
+        if values:
+            self.check_count("bulk_size", field, len(values))
+            for value in values:
+                self.check_id(field, value)
 
     def check_text(self, field: str, value: str | None) -> None:
         if value is None:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field, fields
 from functools import cache
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Final, TypeVar, dataclass_transform
 
 T = TypeVar("T")
@@ -19,10 +18,12 @@ def record(cls: type[T]) -> type[T]:
 
 
 @cache
-def _reader_of_values(record_type: type) -> Callable[[Any], tuple[Any, ...]]:
-    names = [each.name for each in fields(record_type)]
-    read = attrgetter(*names)
-    return read if len(names) > 1 else lambda each: (read(each),)
+def _copier(record_type: type) -> Callable[[Any], Any]:
+    """Generated from the fields' names, as a dataclass's own methods are. A loop is several times slower."""
+    copies = "".join(f"    made.{each.name} = original.{each.name}\n" for each in fields(record_type))
+    scope: dict[str, Any] = {"new": object.__new__, "record_type": record_type}
+    exec(f"def copier(original):\n    made = new(record_type)\n{copies}    return made", scope)  # noqa: S102
+    return scope["copier"]  # type: ignore[no-any-return]
 
 
 if TYPE_CHECKING:  # mypy checks the changes only for this one.
@@ -30,10 +31,9 @@ if TYPE_CHECKING:  # mypy checks the changes only for this one.
 else:
 
     def replace(original, /, **changes):
-        """As `dataclasses.replace`, but it lists a type's fields only once. A task's life takes dozens."""
-        record_type = type(original)
+        """As `dataclasses.replace`, but without `__init__`. A task's life takes dozens, of 80 fields."""
         try:
-            changed = record_type(*_reader_of_values(record_type)(original))
+            changed = _copier(type(original))(original)
         except AttributeError:  # Only some of its fields were read.
             changed = copy(original)
         for name, value in changes.items():

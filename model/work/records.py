@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from muster.model.budgets import Amounts, BudgetScope, Grant, Usage
 from muster.model.content import Content
+from muster.model.durations import milliseconds
 from muster.model.ids import digest, index_key
 from muster.model.labels import Label
 from muster.model.records import record
@@ -353,7 +354,7 @@ class Work:
         """For its first run."""
         if self.started_at is None:
             return None
-        return max((self.started_at - self.first_due_at) // timedelta(milliseconds=1), 0)
+        return max((self.started_at - self.first_due_at) // milliseconds(1), 0)
 
     @property
     def escalates_at(self) -> datetime | None:

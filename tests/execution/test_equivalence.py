@@ -182,8 +182,7 @@ def open_twins(request, databases):
             yield twins
 
     with pytest.MonkeyPatch.context() as patcher:
-        patcher.setattr("muster.model.ids.ULID", entropy.unique)
-        patcher.setattr("muster.fleet.tokens.ULID", entropy.unique)
+        patcher.setattr("muster.model.ids.new_ulid", entropy.unique)
         patcher.setattr("muster.store.transaction.secrets", entropy)
         patcher.setattr("muster.fleet.tokens.secrets", entropy)
         yield open_twins
