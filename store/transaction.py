@@ -27,9 +27,7 @@ _LOCK = (
     .with_for_update()
 )
 # On SQLite, the transaction began with IMMEDIATE, which locked the whole file.
-_ROW_VERSION = sa.cast(sa.literal_column("xmin"), sa.Text)
-_LOCK_ON_POSTGRES = _LOCK.add_columns(sa.func.clock_timestamp(), _ROW_VERSION, *WRITER_SETTINGS)
-_VERSION = sa.select(_ROW_VERSION).select_from(tenants).where(tenants.c.tenant == TENANT)
+_LOCK_ON_POSTGRES = _LOCK.add_columns(sa.func.clock_timestamp(), *WRITER_SETTINGS)
 _MOVE_HEAD = tenants.update().where(tenants.c.tenant == TENANT)
 
 Deferred = sa.Insert | sa.Update | sa.Delete
@@ -82,15 +80,15 @@ class Transaction(ConnectedReader):
     async def begin(
         cls, tenant: str, connection: Connection, clock: Clock, ahead: Sequence[Read] = ()
     ) -> "Transaction":
-        """Takes the lock. The same round trip reads `ahead`, which holds unless a commit came in between."""
-        ahead, of_tenant = _in_order(ahead), {TENANT.key: tenant}
-        lock = (_LOCK_ON_POSTGRES if connection.is_postgres else _LOCK, of_tenant)
-        early = [(_VERSION, of_tenant), *_uses_of(tenant, ahead)] if ahead else []
-        asked_at = time.monotonic()
-        *found, rows = await connection.rows_together([*early, lock])
-        while not rows:
+        """Takes the lock, and reads `ahead` in the same round trip."""
+        ahead = _in_order(ahead)
+        lock = (_LOCK_ON_POSTGRES if connection.is_postgres else _LOCK, {TENANT.key: tenant})
+        while True:
+            asked_at = time.monotonic()
+            rows, *found = await connection.rows_together([lock, *_uses_of(tenant, ahead)], first_waits=True)
+            if rows:
+                break
             await _start_log(tenant, connection, clock.now())
-            rows = await connection.rows(*lock)
         origin, position, mark, last_written_at = rows[0][:4]
         if connection.is_postgres:
             # Otherwise a gateway whose clock is still ahead would set late deadlines after a rewind.
@@ -100,12 +98,8 @@ class Transaction(ConnectedReader):
         if now < last_written_at <= now + CLOCK_SLACK:
             now = last_written_at
         tx = cls(tenant, connection, Cursor(origin, position, mark), now)
-        # Every commit that writes anything also writes the tenant's row.
-        if ahead and found[0] and found[0][0][0] == rows[0][5]:
-            for read, its_rows in zip(ahead, found[1:], strict=True):
-                read.keep(tx, its_rows)
-        else:
-            tx.read_ahead(*ahead)
+        for read, its_rows in zip(ahead, found, strict=True):
+            read.keep(tx, its_rows)
         return tx
 
     def read_ahead(self, *reads: Read) -> None:

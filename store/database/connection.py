@@ -23,8 +23,13 @@ class Connection(ABC):
         shape, (arguments,) = self.renderer.render(statement, [parameters or {}])
         return await decoded(shape, await self.fetch_sql(shape.sql, arguments))
 
-    async def rows_together(self, queries: Sequence[Use]) -> list[Sequence[Row]]:
-        """The rows of each, perhaps from one round trip. None sees an earlier state than those before it."""
+    async def rows_together(
+        self, queries: Sequence[Use], *, first_waits: bool = False
+    ) -> list[Sequence[Row]]:
+        """The rows of each, perhaps from one round trip.
+
+        If `first_waits`, as for a lock, the others see what was committed during that wait.
+        """
         return [await self.rows(*each) for each in queries]
 
     async def scalar(self, statement: AnyStatement, parameters: Parameters | None = None) -> Any:

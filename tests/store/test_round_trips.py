@@ -37,7 +37,7 @@ async def test_a_lone_commit_takes_few_round_trips(database):
     }
 
 
-async def test_what_was_read_while_another_gateway_held_the_lock_is_read_again(database):
+async def test_reads_that_are_sent_with_the_lock_see_what_its_last_holder_wrote(database):
     async with open_store(database) as one, open_store(database) as other:
 
         async def until_the_other_waits(tx):

@@ -59,19 +59,23 @@ class PostgresConnection(Connection):
     async def fetch_sql(self, sql: str, arguments: Sequence[object] = ()) -> Sequence[Row]:
         return cast(Sequence[Row], await self.driver.fetch(sql, *arguments))
 
-    async def rows_together(self, queries: Sequence[Use]) -> list[Sequence[Row]]:
+    async def rows_together(
+        self, queries: Sequence[Use], *, first_waits: bool = False
+    ) -> list[Sequence[Row]]:
         shapes, arguments = self._render(queries)
-        found: list[Sequence[Row]]
-        if len(queries) > 1 and (sql := joining.QUERIES.sql_for(shapes)):
-            parts: list[list[Row]] = [[] for _ in queries]
-            for number, row in await self.fetch_sql(sql, list(chain(*arguments))):
-                parts[number].append(row)
-            found = list(parts)
-        else:
-            found = [
-                await self.fetch_sql(shape.sql, each) for shape, each in zip(shapes, arguments, strict=True)
-            ]
-        return [await decoded(shape, rows) for shape, rows in zip(shapes, found, strict=True)]
+        joiner = joining.TWO_STEPS if first_waits else joining.QUERIES
+        if len(queries) == 1 or not (sql := joiner.sql_for(shapes)):
+            sent = zip(shapes, arguments, strict=True)
+            return [await decoded(shape, await self.fetch_sql(shape.sql, each)) for shape, each in sent]
+        joined = list(chain(*arguments))
+        parts: list[list[Row]] = [[] for _ in queries]
+        # The driver does send the uses of one statement without waiting, and each gets a new snapshot.
+        steps = [[*joined, True], [*joined, False]]
+        for number, row in await (
+            self.driver.fetchmany(sql, steps) if first_waits else self.fetch_sql(sql, joined)
+        ):
+            parts[number].append(row)
+        return [await decoded(shape, rows) for shape, rows in zip(shapes, parts, strict=True)]
 
     async def execute_together(self, writes: Sequence[Use]) -> None:
         shapes, arguments = self._render(writes)

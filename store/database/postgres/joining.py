@@ -13,7 +13,7 @@ _COMBINATIONS_KEPT = 64
 
 
 class Joiner:
-    def __init__(self, join: Callable[[list[str]], str]) -> None:
+    def __init__(self, join: Callable[[Sequence[Shape]], str]) -> None:
         self._join = join
         self._recent: OrderedDict[tuple[Shape, ...], str | int] = OrderedDict()
         """The joined SQL of each combination or, until it has any, how often it was seen."""
@@ -22,7 +22,7 @@ class Joiner:
         """It takes the arguments of each in turn. None where they are better sent one by one."""
         known = self._recent.pop(shapes, 0)
         if isinstance(known, int):
-            known = known + 1 if known < _USES_BEFORE_JOINING else self._join(_renumbered(shapes))
+            known = known + 1 if known < _USES_BEFORE_JOINING else self._join(shapes)
         self._recent[shapes] = known
         if len(self._recent) > _COMBINATIONS_KEPT:
             self._recent.popitem(last=False)
@@ -39,15 +39,27 @@ def _renumbered(shapes: Sequence[Shape]) -> list[str]:
     return parts
 
 
-def _as_one_query(parts: list[str]) -> str:
-    """Each of its rows is the number of a part, and one of that part's rows."""
-    arms = (f"SELECT {number}, ROW(part.*) FROM ({sql}) AS part" for number, sql in enumerate(parts))  # noqa: S608
-    return " UNION ALL ".join(arms)
+def _arms(shapes: Sequence[Shape]) -> list[str]:
+    """Each of their rows is the number of a part, and one of that part's rows."""
+    parts = enumerate(_renumbered(shapes))
+    return [f"SELECT {number}, ROW(part.*) FROM ({sql}) AS part" for number, sql in parts]  # noqa: S608
 
 
-def _as_one_write(parts: list[str]) -> str:
-    return f"WITH {', '.join(f'write_{number} AS ({sql})' for number, sql in enumerate(parts))} SELECT"
+def _as_two_steps(shapes: Sequence[Shape]) -> str:
+    """A further argument says whether to run the first part, or the others."""
+    # The subquery hides it from the planner, which would otherwise plan each step afresh.
+    is_first = f"(SELECT CAST(${sum(shape.arity for shape in shapes) + 1} AS boolean))"
+    first, *others = _arms(shapes)
+    return " UNION ALL ".join(
+        [f"{first} WHERE {is_first}", *(f"{arm} WHERE NOT {is_first}" for arm in others)]
+    )
 
 
-QUERIES = Joiner(_as_one_query)
+def _as_one_write(shapes: Sequence[Shape]) -> str:
+    parts = (f"write_{number} AS ({sql})" for number, sql in enumerate(_renumbered(shapes)))
+    return f"WITH {', '.join(parts)} SELECT"
+
+
+QUERIES = Joiner(lambda shapes: " UNION ALL ".join(_arms(shapes)))
+TWO_STEPS = Joiner(_as_two_steps)
 WRITES = Joiner(_as_one_write)
