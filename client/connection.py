@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import nullcontext, suppress
 
 import httpx
@@ -65,7 +65,7 @@ class Connection:
         One that cannot wait for as long as any `Retry-After` asks is given a `longest_wait`.
         """
         body = request_body(document, variables)
-        return await self.link.run(self._execute(body, patience, timeout, longest_wait))
+        return await self.link.run(self.send(lambda: body, patience, timeout, longest_wait))
 
     async def mutate(
         self,
@@ -147,9 +147,10 @@ class Connection:
             await asyncio.sleep(_TOKEN_PAUSE)
         return True
 
-    async def _execute(
-        self, body: bytes, patience: float, timeout: float | None, longest_wait: float
+    async def send(
+        self, body: Callable[[], bytes], patience: float, timeout: float | None, longest_wait: float
     ) -> Json:
+        """What `execute` does on the loop of the link. Each attempt asks for its `body`."""
         if patience:
             await self.check_address(patience)
         backoff = Backoff(patience, longest_wait)
@@ -162,7 +163,7 @@ class Connection:
                 self.link.note_loss(outage)
                 await backoff.pause(outage)
 
-    async def _post_with_any_token(self, body: bytes, timeout: float | None) -> Json:
+    async def _post_with_any_token(self, body: Callable[[], bytes], timeout: float | None) -> Json:
         token = self.token
         try:
             return await self._post(body, timeout, token)
@@ -171,15 +172,15 @@ class Connection:
                 raise
         return await self._post(body, timeout, self.token)
 
-    async def _post(self, body: bytes, timeout: float | None, token: str) -> Json:
+    async def _post(self, body: Callable[[], bytes], timeout: float | None, token: str) -> Json:
         link = self.link
         try:
             async with (
                 link.sockets.turns if timeout is None else nullcontext(),
-                link.sockets.borrow() as http,
                 asyncio.timeout(timeout or TIMEOUT),
+                link.sockets.send(link.request(body(), token)) as response,
             ):
-                response = await http.post(link.url, content=body, headers=headers_with(token))
+                await response.aread()
         except (httpx.RequestError, TimeoutError) as error:
             await link.sockets.drop_idle()
             cause = str(error) or type(error).__name__
@@ -194,14 +195,14 @@ class Connection:
 
 
 def request_body(document: str, variables: Json | None) -> bytes:
+    return dumps({"query": document, "variables": values.encode(variables, "")})
+
+
+def dumps(json: Json) -> bytes:
     try:
-        return orjson.dumps({"query": document, "variables": values.encode(variables, "")})
+        return orjson.dumps(json)
     except orjson.JSONEncodeError as error:
         raise SetupError(f"The document cannot be sent as JSON: {error}.") from None
-
-
-def headers_with(token: str) -> dict[str, str]:
-    return {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
 
 
 def refuses_token(error: MusterError) -> bool:

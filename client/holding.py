@@ -36,10 +36,12 @@ class Hold:
     ) -> Json:
         # A renewal that meets silence must leave time for another.
         timeout = min(max(self._ttl_seconds / 3, _SHORTEST_TIMEOUT), TIMEOUT) if is_renewal else TIMEOUT
-        # To wait out a long `Retry-After` would lose the hold for certain.
-        longest_wait = self._ttl_seconds / 3
         return await connection.mutate(
-            document, fields | {"id": self.id}, patience=patience, timeout=timeout, longest_wait=longest_wait
+            document,
+            fields | {"id": self.id},
+            patience=patience,
+            timeout=timeout,
+            longest_wait=longest_wait(self._ttl_seconds),
         )
 
     async def keep(self, renew: Callable[[], Awaitable[object]]) -> NoReturn:
@@ -70,6 +72,11 @@ class Hold:
         except MusterError as error:
             if not means_ended(error):
                 log.warning("%s is left to expire. %s", self._name, error)
+
+
+def longest_wait(ttl_seconds: float) -> float:
+    """To wait out a long `Retry-After` would lose the hold for certain."""
+    return ttl_seconds / 3
 
 
 def means_ended(error: MusterError) -> bool:

@@ -23,6 +23,13 @@ DEFAULT_URL = "http://127.0.0.1:8080/graphql"
 PATIENCE = 60.0
 """Seconds."""
 
+_HEADERS = {
+    "Content-Type": "application/json",
+    "Accept-Encoding": "gzip",
+    "Connection": "keep-alive",
+    "User-Agent": "muster-client",
+}
+
 
 class Link:
     def __init__(
@@ -36,6 +43,7 @@ class Link:
         self.has_served = False
         """Until it has, silence or a strange answer means a wrong address. From then on, an outage."""
         self.is_lost = False
+        self._endpoint = httpx.URL(url)
         self._route = route
         self._loop = loop
         # A forked child keeps its parent's too: to close them would end the parent's TLS sessions.
@@ -60,6 +68,10 @@ class Link:
     @property
     def destination(self) -> str:
         return self.url + self._route.via
+
+    def request(self, body: bytes, token: str, accept: str = "application/json") -> httpx.Request:
+        headers = _HEADERS | {"Authorization": f"Bearer {token}", "Accept": accept}
+        return httpx.Request("POST", self._endpoint, headers=headers, content=body)
 
     async def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
         """Awaits it where this link works."""

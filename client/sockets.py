@@ -1,11 +1,12 @@
 """Keeps HTTP connections for reuse, at a cost that does not grow with their number.
 
-httpx looks at every connection of a client for each request. So here each client has one connection.
+httpx looks at every connection of a transport for each request. So here each transport has one connection.
+An `httpx.AsyncClient` would add cookies and redirects, which no call uses, for half as much CPU again.
 """
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 
 import httpx
 
@@ -25,16 +26,18 @@ class Sockets:
         self.first_call = asyncio.Lock()
         self._route = route
         self._loop = loop
-        self._idle: list[httpx.AsyncClient] = []
+        self._idle: list[httpx.AsyncHTTPTransport] = []
         self._is_closed = False
 
     @asynccontextmanager
-    async def borrow(self) -> AsyncIterator[httpx.AsyncClient]:
-        """The borrower sets its own time-out."""
+    async def send(self, request: httpx.Request) -> AsyncIterator[httpx.Response]:
+        """Yields the answer before its body is read. The caller sets its own time-out."""
         is_own = asyncio.get_running_loop() is self._loop
-        http = self._idle.pop() if is_own and self._idle else self._route.new_client(_LIMITS)
+        http = self._idle.pop() if is_own and self._idle else self._route.new_transport(_LIMITS)
         try:
-            yield http
+            async with aclosing(await http.handle_async_request(request)) as response:
+                response.request = request
+                yield response
         except BaseException:
             await http.aclose()
             raise

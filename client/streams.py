@@ -7,7 +7,7 @@ from contextlib import aclosing
 import httpx
 import orjson
 
-from muster.client.connection import TIMEOUT, Connection, headers_with, log, only_value, request_body
+from muster.client.connection import TIMEOUT, Connection, log, only_value, request_body
 from muster.client.errors import Outage, RequestError
 from muster.client.inputs import Json
 from muster.client.retrying import pause_after
@@ -16,7 +16,7 @@ from muster.outbound.tls import tls_remedy
 
 _EVENTS = "text/event-stream"
 # By default even an idle stream speaks every 30 seconds, so a much longer silence is a dead connection.
-_TIMEOUT = httpx.Timeout(TIMEOUT, read=75)
+LONGEST_SILENCE = 75
 _PAUSE_SECONDS = (0.25, 1)
 
 
@@ -75,13 +75,11 @@ async def _reconnecting(
 
 async def _values(connection: Connection, document: str, variables: Json) -> AsyncGenerator[Json]:
     """The root field's values, over one connection. It never ends but by raising."""
-    link, body = connection.link, request_body(document, variables)
-    headers = headers_with(connection.token) | {"Accept": _EVENTS}
+    link = connection.link
+    request = link.request(request_body(document, variables), connection.token, accept=_EVENTS)
+    request.extensions["timeout"] = httpx.Timeout(TIMEOUT, read=LONGEST_SILENCE).as_dict()
     try:
-        async with (
-            link.sockets.borrow() as http,
-            http.stream("POST", link.url, content=body, headers=headers, timeout=_TIMEOUT) as response,
-        ):
+        async with link.sockets.send(request) as response:
             if not response.headers.get("content-type", "").startswith(_EVENTS):
                 await response.aread()
                 link.data_of(response)  # Raises what the answer says.

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Literal, TypeVar, Unpack, overload
 
 from muster.client import bulk, inputs, tracing, updates
+from muster.client.batching import Batcher
 from muster.client.bulk import BulkResult
 from muster.client.connection import ERROR, PAGE_INFO, Connection
 from muster.client.endings import Endings, WorkKind, unwrap
@@ -35,8 +36,8 @@ _WAITING_ON = """query ($id: ID!) {
         }
     }
 }"""
-_SUBMIT = f"""mutation ($input: SubmitTaskInput!) {{
-    submitTask(input: $input) {{ task {TASK} task {{ traceContext }} {ERROR} }}
+_SUBMIT = f"""mutation ($inputs: [SubmitTaskInput!]!) {{
+    submitTasks(inputs: $inputs) {{ task {TASK} task {{ traceContext }} {ERROR} }}
 }}"""
 _UPDATE = f"mutation ($input: UpdateTaskInput!) {{ updateTask(input: $input) {{ task {TASK} {ERROR} }} }}"
 _SEND = f"""mutation ($input: SendTaskMessageInput!) {{
@@ -154,6 +155,7 @@ class Tasks:
         self.connection = connection
         self.endings = Endings(connection, KIND)
         self._parent = parent
+        self._submissions = Batcher(connection, _SUBMIT, patience=connection.patience)
 
     async def submit(self, body: Any, *, key: str | None = None, **options: Unpack[TaskOptions]) -> Task:
         """Returns once the task is durable."""
@@ -219,12 +221,12 @@ class Tasks:
         """The trace is added last, since a child is found again by a digest of its other fields."""
         parent = self._parent
         if parent.is_replay(fields["key"]):
-            return await self.connection.write(_SUBMIT, fields | {"traceContext": parent.traceparent})
+            return await self._submissions.write(fields | {"traceContext": parent.traceparent})
         # A child with a key of its own is known for a replay only by the answer. Its span is then
         # discarded, so no other may nest under it.
         is_child = parent.run_id is not None
         with tracing.submission(parent.traceparent, fields).block(is_current=not is_child) as span:
-            payload = await self.connection.write(_SUBMIT, fields | {"traceContext": span.traceparent})
+            payload = await self._submissions.write(fields | {"traceContext": span.traceparent})
             span.set_attribute("messaging.message.id", payload["task"]["id"])
             if is_child and payload["task"]["traceContext"] != span.traceparent:
                 span.discard()

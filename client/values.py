@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 _ANY = SchemaSerializer(core_schema.any_schema())
+_BUILTINS_ONLY = (
+    orjson.OPT_PASSTHROUGH_SUBCLASS | orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
+)
 _INTEGERS = range(-(2**63), 2**64)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MOST_ERRORS = 5
@@ -32,6 +36,10 @@ class _Set(list[object]):
 
 def encode(value: object, name: str) -> Any:
     """Gives dictionaries, lists and scalars, or raises `UnfitValue`. `name` is what that calls the value."""
+    # Most values are JSON already, and come back from it unchanged.
+    with suppress(orjson.JSONEncodeError):
+        if (copy := orjson.loads(orjson.dumps(value, option=_BUILTINS_ONLY))) == value:
+            return copy
     try:
         # JSON's form has lost two things that this one keeps: a NaN within a model, and which lists are sets.
         plain = _plain(value)

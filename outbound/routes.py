@@ -32,18 +32,20 @@ class Route:
     def is_direct(self) -> bool:
         return self._proxy is None
 
-    def new_transport(self) -> httpx.AsyncHTTPTransport:
+    def new_transport(self, limits: httpx.Limits = _LIMITS) -> httpx.AsyncHTTPTransport:
         with self._needing_socks():
-            return httpx.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy, trust_env=False)
+            return httpx.AsyncHTTPTransport(
+                verify=self._tls, proxy=self._proxy, trust_env=False, limits=limits
+            )
 
-    def new_client(self, limits: httpx.Limits = _LIMITS) -> httpx.AsyncClient:
+    def new_client(self) -> httpx.AsyncClient:
         """The caller sets its own time-out."""
         with self._needing_socks():
             return httpx.AsyncClient(
                 verify=self._tls,
                 proxy=self._proxy,
                 trust_env=False,
-                limits=limits,
+                limits=_LIMITS,
                 timeout=None,  # noqa: S113
             )
 

@@ -96,7 +96,7 @@ class Reader:
         async with aclosing(streams.live(held.own, _PENDING, {"id": held.delegation_id})) as answers:
             async for answer in answers:
                 # A run that is to abort takes nothing, however much is queued.
-                if answer["delegation"]["pendingMessage"] and not held.abort_requested.is_set():
+                if answer["delegation"]["pendingMessage"] and not held.is_abort_requested:
                     return
 
 

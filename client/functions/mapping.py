@@ -6,6 +6,7 @@ from typing import Any
 import orjson
 
 from muster.client import tracing
+from muster.client.batching import batches
 from muster.client.connection import ERROR
 from muster.client.errors import PayloadError
 from muster.client.functions.calls import Call
@@ -17,8 +18,6 @@ from muster.model.errors import SetupError
 CONCURRENCY = 10_000
 """The default of `limits.live_children`."""
 
-_BATCH_ITEMS = 100
-_BATCH_BYTES = 512 * 1024
 _SUBMIT = f"""mutation ($inputs: [SubmitTaskInput!]!) {{
     submitTasks(inputs: $inputs) {{ task {{ id }} {ERROR} }}
 }}"""
@@ -52,7 +51,7 @@ class Map:
         # A wave is begun only when the one before it has ended, so only the last can be open.
         for start in range(max(len(ids) - 1, 0) // size * size, len(self._bodies), size):
             with call.suspension.deferred():
-                for inputs in self._batches(key, start + size):
+                for inputs in batches(self._inputs(key, start + size)):
                     await self._submit(key, inputs)
             await call.suspension.until(dict.fromkeys(ids[start:], call.tasks.endings))
         with call.suspension.deferred():
@@ -61,22 +60,12 @@ class Map:
     def _next_step(self, key: str) -> str:
         return f"{OWN_PREFIX}map/{key}/{self._digest}/{len(self._ids)}"
 
-    def _batches(self, key: str, end: int) -> Iterator[list[Json]]:
-        batch, size = list[Json](), 0
+    def _inputs(self, key: str, end: int) -> Iterator[tuple[Json, int]]:
+        """Each with its size in bytes."""
+        shared = self._options | {"parentRunId": self._call.held.id}
         for index, body in enumerate(self._bodies[len(self._ids) : end], len(self._ids)):
-            fields = self._options | {
-                "key": f"{key}/{index}",
-                "parentRunId": self._call.held.id,
-                "body": body,
-            }
-            weight = len(orjson.dumps(fields))
-            if batch and (len(batch) == _BATCH_ITEMS or size + weight > _BATCH_BYTES):
-                yield batch
-                batch, size = [], 0
-            batch.append(fields)
-            size += weight
-        if batch:
-            yield batch
+            fields = shared | {"key": f"{key}/{index}", "body": body}
+            yield fields, len(orjson.dumps(fields))
 
     async def _submit(self, key: str, inputs: list[Json]) -> None:
         own, parent = self._call.held.own, self._call.children.traceparent

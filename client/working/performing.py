@@ -28,14 +28,16 @@ async def perform(run: HeldRun, performer: Performer, stop: Stop) -> None:
     settled = None
     renewing = asyncio.create_task(run.keep())
     working = asyncio.create_task(performer(run, stop))
-    interruptions = (asyncio.create_task(each.wait()) for each in (stop.giving_up, run.abort_requested))
-    tasks = [renewing, working, *interruptions]
     try:
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(
+            list[asyncio.Future[Any]]((renewing, working, run.interruption)),
+            return_when=asyncio.FIRST_COMPLETED,
+        )
         run.is_interrupted = not working.done()
-        if not run.is_finished:  # Otherwise all that is left is to keep its result.
-            working.cancel()
-        await asyncio.wait([working])
+        if run.is_interrupted:
+            if not run.is_finished:  # Otherwise all that is left is to keep its result.
+                working.cancel()
+            await asyncio.wait([working])
         if renewing.done():
             log.warning("%s Its work has been stopped.", renewing.exception())
         # Even after a failed renewal: only the gateway knows whether the run is really over.
@@ -43,7 +45,7 @@ async def perform(run: HeldRun, performer: Performer, stop: Stop) -> None:
             run.is_finished = settlement.outcome != "ABORTED"
             settled = await settle(run, settlement)
     finally:
-        await cancel_all(tasks)
+        await cancel_all([renewing, working])
         await _end_span(run.span, settled)
     if run.activities and not stop.giving_up.is_set():
         log.warning("%s keeps its slot until the threads that it started have ended.", run.id)
@@ -55,7 +57,7 @@ def _settlement(run: HeldRun, working: asyncio.Task[Settlement | None]) -> Settl
     if error is None:
         return working.result()
     if run.is_interrupted:
-        return ABORTED if run.abort_requested.is_set() else HANDED_BACK
+        return ABORTED if run.is_abort_requested else HANDED_BACK
     log.error("%s raised an exception", run.id, exc_info=error)
     return Settlement.failure(describe(error))
 

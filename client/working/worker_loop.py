@@ -6,15 +6,15 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from muster.client import inputs
 from muster.client.connection import TIMEOUT, Connection, log
 from muster.client.errors import Outage, PayloadError, RequestError
 from muster.client.holding import is_a_slip
 from muster.client.inputs import Json
 from muster.client.retrying import pause_after
-from muster.client.working import runs
 from muster.client.working.performing import Performer, perform, settle
+from muster.client.working.polls import MOST_RUNS, Poll
 from muster.client.working.readiness import Reporter
+from muster.client.working.runs import HeldRun, RunCalls
 from muster.client.working.settlements import HANDED_BACK
 from muster.client.working.stops import Stop, cancel_all, first_of
 from muster.model.errors import ErrorCode, FaultCode, MusterError, SetupError
@@ -26,8 +26,6 @@ _REFUSAL_PAUSE = 0.5
 _PARTING_PATIENCE = 3.0
 _PARTING_TIMEOUT = 20.0
 _READINESS_TTL = 45
-
-_MOST_POLLS = 16
 
 _WORKER = """query ($id: ID!) {
     worker(id: $id) {
@@ -69,12 +67,12 @@ class WorkerLoop:
         self._pin = options.pin
         self._reporter: Reporter | None = None
         self._stop = Stop()
-        self._performing: dict[asyncio.Task[None], runs.HeldRun] = {}
+        self._performing: dict[asyncio.Task[None], HeldRun] = {}
         self.has_abandoned_work = False
         """Whether it has left while code of a run went on."""
-        self._unanswered: set[str] = set()
-        """The keys of polls that may have taken a run. Each is repeated until the gateway answers."""
-        self._polls_at_once = 1
+        self._calls = RunCalls(self._connection, options.ttl_seconds)
+        self._unanswered: Poll | None = None
+        """A poll that may have taken runs. It is repeated until the gateway answers."""
         self._obstacle: str | None = None
         self._status = "ACTIVE"
         self._room = 1
@@ -135,46 +133,35 @@ class WorkerLoop:
                     self._performing, timeout=_CEILING_INTERVAL, return_when=asyncio.FIRST_COMPLETED
                 )
                 return
-            self._unanswered = {inputs.new_key() for _ in range(max(1, min(room, self._polls_at_once)))}
-        # One poll waits. While polls find work, ever more go together, and those do not wait.
-        wait = _POLL if len(self._unanswered) == 1 else 0
-        polls = [self._poll(key, wait) for key in self._unanswered]
-        outcomes = await asyncio.gather(*polls, return_exceptions=True)
-        has_more = all(outcome is True for outcome in outcomes)
-        self._polls_at_once = min(2 * len(polls), _MOST_POLLS) if has_more else 1
-        for outcome in outcomes:
-            if isinstance(outcome, BaseException):
-                raise outcome
-
-    async def _poll(self, key: str, wait: float) -> bool:
-        """Whether it took a run."""
-        try:
-            run = await self._begin(key, wait, self._connection.link.patience)
-        except MusterError as error:
-            is_refused = isinstance(error, PayloadError) and error.code != ErrorCode.UNAVAILABLE
-            if is_refused or _is_too_large(error):
-                self._unanswered.remove(key)
-            raise
-        self._unanswered.remove(key)
-        if run:
+            self._unanswered = self._new_poll(max(1, min(room, MOST_RUNS)))
+        for run in await self._answer_to(self._unanswered):
             task = asyncio.create_task(perform(run, self._performer, self._stop))
             self._performing[task] = run
             task.add_done_callback(self._forget)
-        return run is not None
 
-    def _forget(self, task: asyncio.Task[None]) -> None:
-        if self._performing.pop(task).activities:
-            self.has_abandoned_work = True
-
-    async def _begin(self, key: str, wait: float, patience: float) -> runs.HeldRun | None:
-        request = {
-            "key": key,
+    def _new_poll(self, count: int) -> Poll:
+        terms = {
             "workerId": self._options.worker_id,
             "ttlSeconds": self._options.ttl_seconds,
             "definition": self._pin,
             "oneInput": self._options.one_input,
         }
-        return await runs.begin(self._connection, request, wait=wait, patience=patience)
+        return Poll(self._calls, terms, count)
+
+    async def _answer_to(self, poll: Poll) -> list[HeldRun]:
+        try:
+            runs = await poll.take(wait=_POLL, patience=self.link.patience)
+        except MusterError as error:
+            is_refused = isinstance(error, PayloadError) and error.code != ErrorCode.UNAVAILABLE
+            if is_refused or _is_too_large(error):
+                self._unanswered = None
+            raise
+        self._unanswered = None
+        return runs
+
+    def _forget(self, task: asyncio.Task[None]) -> None:
+        if self._performing.pop(task).activities:
+            self.has_abandoned_work = True
 
     async def _read_worker(self) -> Json:
         variables, patience = {"id": self._options.worker_id}, self._connection.link.patience
@@ -217,6 +204,8 @@ class WorkerLoop:
                 log.info("Draining for up to %g s. Open runs: %d.", seconds, len(self._performing))
                 await self._wait_for_runs(stop.giving_up, seconds)
             stop.giving_up.set()
+            for run in self._performing.values():
+                run.interrupt()
             await asyncio.wait(parting, timeout=_PARTING_TIMEOUT)
             if finished := [task for task, run in self._performing.items() if run.is_finished]:
                 log.warning("Waiting for the gateway to take %d results. A signal gives up.", len(finished))
@@ -234,11 +223,11 @@ class WorkerLoop:
         try:
             if self._reporter:
                 await self._reporter.sign_off(_PARTING_PATIENCE)
-            for key in self._unanswered:
-                # Only a replay can tell whether the abandoned poll took a run. A refusal means it did not.
+            if self._unanswered:
+                # Only a replay can tell whether the abandoned poll took runs. A refusal means it did not.
                 with suppress(PayloadError):
-                    if run := await self._begin(key, 0, _PARTING_PATIENCE):
-                        await settle(run, HANDED_BACK)
+                    runs = await self._unanswered.send(wait=0, patience=_PARTING_PATIENCE)
+                    await asyncio.gather(*(settle(run, HANDED_BACK) for run in runs))
         except MusterError as error:
             log.warning("Could not tell the gateway of the stop. %s", error)
 

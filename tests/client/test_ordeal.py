@@ -20,7 +20,7 @@ RUNS = "{ tasks(first: 100) { nodes { runs { id endReason } } } }"
 
 
 async def test_every_task_completes(start_gateway, database, cleanup, tmp_path, monkeypatch):
-    monkeypatch.setattr(streams, "_TIMEOUT", 15)  # Or the results' stream would take 75 s to seem dead.
+    monkeypatch.setattr(streams, "LONGEST_SILENCE", 15)  # Or a dead stream would take 75 s to seem so.
     gateway = await start_gateway(database)
     client = await gateway.tenant().client()
     relay = await cleanup.enter_async_context(open_relay(gateway.port))

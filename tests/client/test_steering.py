@@ -128,16 +128,16 @@ async def test_updates_that_are_hidden_are_an_error_and_not_silence(muster, tena
 async def test_a_retry_whose_answer_is_lost_is_not_sent_again(muster, client, monkeypatch):
     task = await muster.tasks.submit("job")
     await muster.tasks.cancel(task.id)
-    send, retries = httpx.AsyncClient.send, []
+    send, retries = httpx.AsyncHTTPTransport.handle_async_request, []
 
-    async def losing_the_answer(http, request, **options):
-        response = await send(http, request, **options)
+    async def losing_the_answer(transport, request):
+        response = await send(transport, request)
         if b"retryTasks" in request.content:
             retries.append(request)
             raise httpx.ReadError("lost")
         return response
 
-    monkeypatch.setattr(httpx.AsyncClient, "send", losing_the_answer)
+    monkeypatch.setattr(httpx.AsyncHTTPTransport, "handle_async_request", losing_the_answer)
     with pytest.raises(Outage, match="may have been retried"):
         await muster.tasks.retry(task.id)
 
