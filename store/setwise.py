@@ -5,16 +5,17 @@ And asyncpg takes far longer to encode an array for each column than orjson does
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import orjson
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
 
 from muster.store.database.connection import Connection
 from muster.store.database.statements import Parameters
-from muster.store.reader import TENANT, Records
+from muster.store.reader import TENANT, R, Records
 from muster.store.tables.columns import Converted, Processor
 
 Rows = Sequence[dict[str, object]]
@@ -45,6 +46,37 @@ def update(connection: Connection, records: Records[Any], tenant: str, rows: Row
         statement = _update_from_json(records, tuple(rows[0]))
         return Write(table, statement, [{TENANT.key: tenant, "rows": _as_json(table, rows)}])
     return Write(table, records.update, [{TENANT.key: tenant, **row} for row in rows])
+
+
+def differences(
+    connection: Connection,
+    records: Records[R],
+    tenant: str,
+    stored: Mapping[Any, R | None],
+    wanted: Mapping[Any, R | None],
+) -> Iterator[Write]:
+    """What turns each `stored` record into the one that is `wanted` under its key. None is no record."""
+    inserts, removed = [], []
+    updates: dict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
+    for key, before in stored.items():
+        record = wanted[key]
+        if record is None:
+            removed += [key] if before else []
+        elif before is None:
+            inserts.append({"tenant": tenant, **records.columns(record)})
+        elif changed := records.changed_columns(before, record):
+            updates[tuple(changed)].append(records.key_parameters(record) | changed)
+    if removed:
+        yield Write(records.table, records.delete_by_keys, [{TENANT.key: tenant, "keys": removed}])
+    for rows in updates.values():
+        yield update(connection, records, tenant, rows)
+    if inserts:
+        yield insert(connection, records.table, inserts)
+
+
+def insert_unless_present(connection: Connection, table: sa.Table) -> sa.Insert:
+    insert = postgresql.insert(table) if connection.is_postgres else sqlite.insert(table)
+    return insert.on_conflict_do_nothing()
 
 
 async def send(connection: Connection, writes: Iterable[Write]) -> None:

@@ -1,45 +1,23 @@
-"""A write transaction: the tenant's lock, the records that changed, and the changes to log."""
+"""A write transaction: the records that it has read and changed, and the changes to log."""
 
-import secrets
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 
 from muster.model.changes import Change, Stamp
 from muster.model.cursors import Cursor
-from muster.store import log, setwise
-from muster.store.database.clock import CLOCK_SLACK, Clock
+from muster.store import log, setwise, tenant_lock
+from muster.store.database.clock import Clock
 from muster.store.database.connection import Connection
-from muster.store.database.postgres.writers import WRITER_SETTINGS
 from muster.store.database.statements import Row, Use
 from muster.store.reader import TENANT, ConnectedReader, R, Records, Statement
 from muster.store.setwise import Write
-from muster.store.tables import changes, tenants
-
-_LOCK = (
-    sa.select(tenants.c.origin, tenants.c.position, tenants.c.mark, tenants.c.written_at)
-    .where(tenants.c.tenant == TENANT)
-    .with_for_update()
-)
-# On SQLite, the transaction began with IMMEDIATE, which locked the whole file.
-_LOCK_ON_POSTGRES = _LOCK.add_columns(sa.func.clock_timestamp(), *WRITER_SETTINGS)
-_MOVE_HEAD = tenants.update().where(tenants.c.tenant == TENANT)
+from muster.store.tables import changes
 
 Deferred = sa.Insert | sa.Update | sa.Delete
-
-
-def insert_unless_present(connection: Connection, table: sa.Table) -> sa.Insert:
-    insert = postgresql.insert(table) if connection.is_postgres else sqlite.insert(table)
-    return insert.on_conflict_do_nothing()
-
-
-def _new_mark() -> str:
-    return secrets.token_hex(6)
 
 
 class Read(NamedTuple):
@@ -68,7 +46,7 @@ class Transaction(ConnectedReader):
         self.writes = 0
         """Rises with every write, so that the writer can tell whether a command made any."""
         self._working_copies: dict[object, Any] = {}
-        self._mark = _new_mark()
+        self._mark = tenant_lock.new_mark()
         self._cache: dict[Records[Any], dict[Any, Any]] = defaultdict(dict)
         self._unsent: dict[Records[Any], dict[Any, Any]] = defaultdict(dict)
         """For each changed key, the record that the database still holds, or None."""
@@ -82,22 +60,8 @@ class Transaction(ConnectedReader):
     ) -> "Transaction":
         """Takes the lock, and reads `ahead` in the same round trip."""
         ahead = _in_order(ahead)
-        lock = (_LOCK_ON_POSTGRES if connection.is_postgres else _LOCK, {TENANT.key: tenant})
-        while True:
-            asked_at = time.monotonic()
-            rows, *found = await connection.rows_together([lock, *_uses_of(tenant, ahead)], first_waits=True)
-            if rows:
-                break
-            await _start_log(tenant, connection, clock.now())
-        origin, position, mark, last_written_at = rows[0][:4]
-        if connection.is_postgres:
-            # Otherwise a gateway whose clock is still ahead would set late deadlines after a rewind.
-            clock.correct(rows[0][4], asked_at)
-        now = clock.now()
-        # A tenant's time does not run backwards from gateway to gateway, but it follows a corrected clock.
-        if now < last_written_at <= now + CLOCK_SLACK:
-            now = last_written_at
-        tx = cls(tenant, connection, Cursor(origin, position, mark), now)
+        head, now, found = await tenant_lock.take(tenant, connection, clock, _uses_of(tenant, ahead))
+        tx = cls(tenant, connection, head, now)
         for read, its_rows in zip(ahead, found, strict=True):
             read.keep(tx, its_rows)
         return tx
@@ -212,8 +176,7 @@ class Transaction(ConnectedReader):
             entries = [log.encode(self.tenant, each) for each in self.logged]
             writes.append(setwise.insert(self.connection, changes, entries))
         if self.writes:
-            head = {"position": self.cursor.position, "mark": self.cursor.mark, "written_at": self.now}
-            writes.append(Write(tenants, _MOVE_HEAD, [{TENANT.key: self.tenant, **head}]))
+            writes.append(tenant_lock.moving_head(self.tenant, self.cursor, self.now))
         await setwise.send(self.connection, writes)
         # They point back here, so all that was read would stay until a collection.
         self._working_copies.clear()
@@ -224,29 +187,13 @@ class Transaction(ConnectedReader):
         self._deferred_for.clear()
 
     def _take_unsent(self) -> list[Write]:
-        writes = [write for each in self._unsent.items() for write in self._writes_of(*each)]
+        writes: list[Write] = []
+        for records, stored in self._unsent.items():
+            writes += setwise.differences(self.connection, records, self.tenant, stored, self._cache[records])
         writes += [Write(each.table, each, uses, is_ordered=True) for each, uses in self._statements.items()]
         self._unsent.clear()
         self._statements.clear()
         return writes
-
-    def _writes_of(self, records: Records[R], stored: dict[Any, R | None]) -> Iterator[Write]:
-        inserts, removed = [], []
-        updates: dict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
-        for key, before in stored.items():
-            record = self._cache[records][key]
-            if record is None:
-                removed += [key] if before else []
-            elif before is None:
-                inserts.append({"tenant": self.tenant, **records.columns(record)})
-            elif changed := records.changed_columns(before, record):
-                updates[tuple(changed)].append(records.key_parameters(record) | changed)
-        if removed:
-            yield Write(records.table, records.delete_by_keys, [{TENANT.key: self.tenant, "keys": removed}])
-        for rows in updates.values():
-            yield setwise.update(self.connection, records, self.tenant, rows)
-        if inserts:
-            yield setwise.insert(self.connection, records.table, inserts)
 
     async def _fetch(self, *queries: Use) -> list[Sequence[Row]]:
         """The rows of these. What is to be read ahead goes along."""
@@ -273,10 +220,3 @@ def read_of(records: Records[Any], statement: Statement, **parameters: object) -
 
 def read_by_keys(records: Records[Any], keys: Sequence[str]) -> Read:
     return Read(records.select_by_keys, {"keys": keys}, lambda tx, rows: tx.remember(records, rows, keys))
-
-
-async def _start_log(tenant: str, connection: Connection, now: datetime) -> None:
-    start = {"tenant": tenant, "position": 0, "mark": _new_mark()}
-    head = {**start, "origin": secrets.token_hex(4), "written_at": now}
-    if await connection.execute(insert_unless_present(connection, tenants), head):
-        await setwise.send(connection, [setwise.insert(connection, changes, [{**start, "at": now}])])

@@ -6,9 +6,9 @@ import sqlalchemy as sa
 
 from muster.store.database.connection import Connection
 from muster.store.reader import Reader
+from muster.store.setwise import insert_unless_present
 from muster.store.store import Store
 from muster.store.tables import duties
-from muster.store.transaction import insert_unless_present
 
 _NAME = "background"
 _ROW = duties.c.name == _NAME

@@ -12,9 +12,9 @@ from muster.store.database.address import SqliteAddress
 from muster.store.database.connection import Connection
 from muster.store.database.sqlite import checkpoint
 from muster.store.reader import Reader
+from muster.store.setwise import insert_unless_present
 from muster.store.store import Store
 from muster.store.tables import duties
-from muster.store.transaction import insert_unless_present
 
 NOWHERE = ""
 """A location that no database has."""

@@ -183,7 +183,7 @@ def open_twins(request, databases):
 
     with pytest.MonkeyPatch.context() as patcher:
         patcher.setattr("muster.model.ids.new_ulid", entropy.unique)
-        patcher.setattr("muster.store.transaction.secrets", entropy)
+        patcher.setattr("muster.store.tenant_lock.secrets", entropy)
         patcher.setattr("muster.fleet.tokens.secrets", entropy)
         yield open_twins
 
