@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from dataclasses import replace
 
 import orjson
 
@@ -36,12 +37,24 @@ SELECTIONS = {
     "putSchedule": "",
     "triggerSchedule": "task { id }",
 }
-DOCUMENTS = {
-    name: f"""mutation ($input: {SHARED_INPUT_TYPES.get(name, f"{name[0].upper()}{name[1:]}Input")}!) {{
-        {name}(input: $input) {{ {selection} cursor error {{ code ... on StaleFence {{ currentFence }} }} }}
-    }}"""
-    for name, selection in SELECTIONS.items()
-} | {
+# Each batch, with the mutation that its items stand for.
+BATCHES = {"beginRuns": "beginRun", "settleRuns": "settleRun", "submitTasks": "submitTask"}
+
+
+def input_type(name):
+    return SHARED_INPUT_TYPES.get(name, f"{name[0].upper()}{name[1:]}Input")
+
+
+def mutation(name):
+    single = BATCHES.get(name, name)
+    is_list = name in ("settleRuns", "submitTasks")
+    argument, type_ = ("inputs", f"[{input_type(single)}!]") if is_list else ("input", input_type(name))
+    payload = f"{SELECTIONS[single]} cursor error {{ code ... on StaleFence {{ currentFence }} }}"
+    return f"mutation (${argument}: {type_}!) {{ {name}({argument}: ${argument}) {{ {payload} }} }}"
+
+
+MUTATIONS = {name: mutation(name) for name in [*SELECTIONS, *BATCHES]}
+DOCUMENTS = MUTATIONS | {
     "worker": "query ($id: ID!) { worker(id: $id) { readiness { fence } concurrency { current } } }",
     "task": "query ($id: ID!) { task(id: $id) { state waitingOn { reason until throttle { name key } } } }",
     "tasks": "{ tasks(filter: {states: [QUEUED, SUSPENDED]}, first: 1) { totalCount } }",
@@ -59,6 +72,17 @@ PRINCIPALS = sorted({OWNER, *TAKERS.values(), *SETTINGS})
 
 def principal_of(name, fields):
     return setting_in(fields) if name == "putThrottle" else TAKERS.get(name, OWNER)
+
+
+def items_of(batch):
+    """The single calls that a batch stands for, so that their checkers judge it too."""
+    payloads = batch.answer and batch.answer["payloads"]
+    if "inputs" in batch.input:
+        inputs = batch.input["inputs"]
+        pairs = zip(inputs, payloads or [None] * len(inputs), strict=True)
+    else:  # The key is the batch's, and no one run's.
+        pairs = [({"workerId": batch.input["workerId"]}, payload) for payload in payloads or ()]
+    return [replace(batch, name=BATCHES[batch.name], input=input, answer=answer) for input, answer in pairs]
 
 
 class Caller:
@@ -86,9 +110,10 @@ class Caller:
         except (OSError, asyncio.IncompleteReadError):
             answer = failure = None
         call = Call(name, fields, began, time.monotonic(), answer, failure)
-        self._history.record(call)
-        if call.refusal and call.refusal not in ORDINARY_REFUSALS:
-            self._history.surprises.append(f"an unexpected refusal in {call}")
+        for each in [call, *items_of(call)] if name in BATCHES else [call]:
+            self._history.record(each)
+            if each.refusal and each.refusal not in ORDINARY_REFUSALS:
+                self._history.surprises.append(f"an unexpected refusal in {each}")
         if answer is None:
             self.disconnect()
             await asyncio.sleep(RETRY_SECONDS)
@@ -111,14 +136,16 @@ class Caller:
         if answer is None:
             self._history.surprises.append(f"{name} found nothing")
             return None, None
-        code = (answer.get("error") or {}).get("code")
-        return (None, code) if code in INDETERMINATE else (answer, None)
+        for payload in answer if name in BATCHES else [answer]:
+            if (code := (payload.get("error") or {}).get("code")) in INDETERMINATE:
+                return None, code
+        return {"payloads": answer} if name in BATCHES else answer, None
 
     async def _post(self, name, fields):
         if self._writer is None:
             port = self._random.choice(self._ports)
             self._reader, self._writer = await asyncio.open_connection("127.0.0.1", port)
-        variables = {"input": fields} if name in SELECTIONS else fields
+        variables = {"input": fields} if name in MUTATIONS and "inputs" not in fields else fields
         body = orjson.dumps({"query": DOCUMENTS[name], "variables": variables})
         head = (
             "POST /graphql HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from muster.model.cursors import Cursor
 from tests.chaos import schedule_checkers, task_checkers
-from tests.chaos.history import CEILING, FAIR_SHARE, MACHINES, POLLERS, SLOTS_PER_MACHINE
+from tests.chaos.history import CEILING, FAIR_SHARE, MACHINES, POLLERS, SLOTS_PER_MACHINE, runs_in
 from tests.chaos.throttle_checkers import THROTTLE_CHECKERS
 from tests.chaos.wait_checker import waiting_on_is_true
 from tests.chaos.workspace_checkers import WORKSPACE_CHECKERS
@@ -151,8 +151,40 @@ def keyed_commands_act_once(history):
             change[state] == "ACTIVE" and holder_of(change) == name for change in history.changes(state)
         )
         keys = sum(mutation == name for mutation, _ in results.keys() | unanswered)
-        if made > keys:
-            yield f"{name} acted {made} times for {keys} keys"
+        in_batches = sum(map(most_runs_of, batches_by_key(history))) if name == "beginRun" else 0
+        if made > keys + in_batches:
+            yield f"{name} acted {made} times for {keys} keys, and {in_batches} runs of batches"
+
+
+def batches_by_key(history):
+    calls = defaultdict(list)
+    for call in history.calls:
+        if call.name == "beginRuns":
+            calls[call.input["key"]].append(call)
+    return calls.values()
+
+
+def runs_shown_by(calls):
+    return {run["id"] for call in calls if call.answer for run in runs_in(call.answer)}
+
+
+def most_runs_of(calls):
+    """That the calls of one key can have begun. An answer that was lost may have held any."""
+    is_answered = all(call.answer for call in calls)
+    return len(runs_shown_by(calls)) if is_answered else calls[0].input["count"]
+
+
+def a_batch_is_taken_once(history):
+    """In one commit and within its count, however often it is sent."""
+    commits = {
+        change["run"]["id"]: Cursor.parse(change["cursor"]).mark
+        for change in history.changes("delegationAction")
+        if change["delegationAction"] == "RUN_BEGUN"
+    }
+    for calls in batches_by_key(history):
+        runs = runs_shown_by(calls)
+        if len(runs) > calls[0].input["count"] or len({commits.get(each) for each in runs}) > 1:
+            yield f"the batch {calls[0].input} took {sorted(runs)}"
 
 
 def repeats_among_carried_keys(history):
@@ -223,6 +255,7 @@ CHECKERS = (
     fences_never_go_back,
     nothing_is_overbooked,
     keyed_commands_act_once,
+    a_batch_is_taken_once,
     whatever_is_due_ends,
     whatever_can_run_does,
     greed_shuts_nobody_out,

@@ -22,6 +22,15 @@ class Habits:
         fields["key"] = self.new_name()
         if key_also_in:
             fields[key_also_in] = fields["key"]
+        return await self._send(caller, rival, name, fields)
+
+    async def submit_together(self, caller, rival, tasks):
+        """Like `keyed`, with a key for each task. Return the tasks."""
+        inputs = [fields | dict.fromkeys(("key", "body"), self.new_name()) for fields in tasks]
+        answer = await self._send(caller, rival, "submitTasks", {"inputs": inputs})
+        return [payload["task"] for payload in answer["payloads"]]
+
+    async def _send(self, caller, rival, name, fields):
         senders = [caller, rival] if self.chance(0.25) else [caller]
         calls = await asyncio.gather(*(sender.insist(name, **fields) for sender in senders))
         return next((call.answer for call in calls if call.succeeded), None)

@@ -50,6 +50,11 @@ class Call:
         return self.answer is not None and self.refusal is None
 
 
+def runs_in(answer):
+    """Those in the answer of a `beginRuns`."""
+    return [payload["run"] for payload in answer["payloads"] if payload["run"]]
+
+
 @dataclass
 class Subscription:
     """One connection of a subscriber: the cursors that it asked for, opened at, and was sent."""

@@ -82,8 +82,8 @@ class TaskWorkload:
 
     async def submit_in_vain(self, caller, rival):
         """Tasks that nobody can take, one for each reason."""
-        for fields in self._hopeless:
-            task = await self._submit(caller, rival, fields | {"deadline": self._deadline})
+        hopeless = [fields | {"deadline": self._deadline} for fields in self._hopeless]
+        for task in await self._habits.submit_together(caller, rival, hopeless):
             await caller.insist("task", id=task["id"])
             await caller.insist("cancelTask", id=task["id"])
 
@@ -95,10 +95,11 @@ class TaskWorkload:
         key = self._habits.new_name()
         await caller.insist("submitTask", key=key, body=key, title=PLAIN, selector=needing(capability))
 
-    async def serve(self, caller, run):
+    async def perform(self, caller, run):
+        """Return how to settle the run, or None to abandon it."""
         task = run["delegation"]["task"]
         if not self._habits.finishing and self._habits.chance(0.05):
-            return
+            return None
         settlement = {"outcome": "COMPLETED"}
         has_heard = any(message["kind"] == "CHILD_COMPLETION" for message in run["messages"])
         if task["title"] in (PARENT, FAMILY) and not has_heard:
@@ -115,7 +116,7 @@ class TaskWorkload:
             settlement = self._random.choice(
                 [{"outcome": "FAILED"}, {"outcome": "ABORTED"}, {"outcome": "ABORTED", "requeue": True}]
             )
-        await caller.insist("settleRun", id=run["id"], **settlement)
+        return settlement
 
     async def _is_backed_up(self, caller):
         return (await caller.insist("tasks")).answer["totalCount"] >= BACKLOG

@@ -74,6 +74,22 @@ def run(action):
     return {"delegationAction": action, "delegation": {"id": "d", "task": None}, "run": held}
 
 
+def batch(*answers, count=2, begun="ab", claims=0, later_commit=""):
+    """One key's attempts, each with the ids that it was given, or None for no answer."""
+    payloads = [ids and [{"run": {"id": each}} for each in ids] for ids in answers]
+    calls = [
+        call("beginRuns", None if each is None else {"payloads": each}, key="k", count=count)
+        for each in payloads
+    ]
+    log = []
+    for run_id in begun:
+        mark = ("1" if run_id in later_commit else "0") * 12
+        for action in ("RUN_BEGUN", "RUN_SETTLED"):
+            change = run(action) | {"cursor": str(Cursor("0" * 8, len(log) + 1, mark))}
+            log.append(change | {"run": change["run"] | {"id": run_id}})
+    return history(calls, log + [claim(number, holder="beginRun") for number in range(claims)])
+
+
 def delegated(worker, *states):
     delegation = {"id": "d", "worker": {"id": worker}}
     return history(log=[{"delegationState": state, "delegation": delegation} for state in states])
@@ -100,6 +116,8 @@ SOUND = {
     "a claim that nobody heard of": history(
         [call("claimWorker", None, key="k")], [claim("a", holder="claimWorker")]
     ),
+    "a batch that is repeated": batch("ab", "b", ""),
+    "a batch that nobody heard all of": batch(None, "b", claims=2),
     "a slot used again": history(log=[*map(claim, range(CEILING)), claim(0, "EXPIRED"), claim("next")]),
     "an older fence read during a report": history([report(5), read(4, at=0.5), read(5, at=2)]),
     "a message queued again": history(log=[message("a", "k")] * 2),
@@ -150,6 +168,11 @@ BROKEN = {
             [call("acquireLease", None, key="k"), call("acquireLease", {"lease": {"id": "b"}}, key="k")],
             [lease("a", "acquireLease"), lease("b", "acquireLease")],
         ),
+        "an unheard run of a batch": batch("a", claims=2),
+    },
+    "a_batch_is_taken_once": {
+        "more than its count": batch("ab", count=1),
+        "a repeat that takes more": batch("a", "ab", later_commit="b"),
     },
     "whatever_is_due_ends": {
         "a claim": verbatim(log=[claim("a")]),

@@ -40,10 +40,11 @@ class ThrottleWorkload:
         if (await caller.insist("tasks")).answer["totalCount"] >= BACKLOG:
             return
         uses, capability = self._random.choice(THROTTLE_SETS), self._random.choice([*POLLED_FOR, "common"])
-        tasks = []
-        for _ in range(5):
-            title, key = self._random.choice([PLAIN, SLOW]), self._random.choice(FAIRNESS_KEYS)
-            tasks.append(await self._submit(caller, rival, uses, capability, title=title, fairnessKey=key))
+        burst = [
+            self._task(uses, capability, title=title, fairnessKey=self._random.choice(FAIRNESS_KEYS))
+            for title in self._random.choices([PLAIN, SLOW], k=5)
+        ]
+        tasks = await self._habits.submit_together(caller, rival, burst)
         for task in reversed(tasks):
             await caller.attempt("task", id=task["id"])
 
@@ -56,7 +57,8 @@ class ThrottleWorkload:
 
     async def submit_during_a_pause(self, caller, rival):
         await self._put(caller, ACME[0], PAUSED)
-        task = await self._submit(caller, rival, [ACME, ANN], "left", title=PARENT)
+        fields = self._task([ACME, ANN], "left", title=PARENT)
+        task = (await self._habits.keyed(caller, rival, "submitTask", "body", **fields))["task"]
         await caller.insist("task", id=task["id"])
         await self._put(caller, ACME[0], TIGHT)
 
@@ -78,7 +80,7 @@ class ThrottleWorkload:
     async def _put(self, caller, name, setting):
         await caller.insist("putThrottle", name=name, **LIMITS[name][setting])
 
-    async def _submit(self, caller, rival, uses, capability, **more):
+    def _task(self, uses, capability, **more):
         fields = {
             "selector": needing(capability),
             "throttles": naming(uses),
@@ -86,5 +88,4 @@ class ThrottleWorkload:
             "retry": {"maxAttempts": 2, "backoffMs": 200},
             "deadline": self._deadline,
         }
-        fields = with_its_terms(fields | more)
-        return (await self._habits.keyed(caller, rival, "submitTask", "body", **fields))["task"]
+        return with_its_terms(fields | more)

@@ -8,7 +8,16 @@ import httpx
 from websockets.exceptions import WebSocketException
 
 from tests.chaos.caller import INDETERMINATE, RETRY_SECONDS
-from tests.chaos.history import CAPABILITIES, CEILING, FULL_POOL, POLLERS, POOL, SLEEPER, Subscription
+from tests.chaos.history import (
+    CAPABILITIES,
+    CEILING,
+    FULL_POOL,
+    POLLERS,
+    POOL,
+    SLEEPER,
+    Subscription,
+    runs_in,
+)
 from tests.chaos.outcome import EVERY_TOPIC
 from tests.chaos.schedule_workload import ScheduleWorkload
 from tests.chaos.task_workload import TaskWorkload
@@ -24,6 +33,7 @@ RUNNERS = REPORTERS[1:4]
 TTL_SECONDS = 3
 # Longer than a run, so that no poll finds its work merely by being sent again.
 POLL_MS = 3_600_000
+DONE = {"outcome": "COMPLETED", "disposition": "COMPLETED"}
 CHANGES = """subscription ($after: Cursor, $filter: ChangeFilter) {
     changes(after: $after, filter: $filter) { cursor changes { cursor } }
 }"""
@@ -69,7 +79,8 @@ class Workload:
             lambda caller: self.claim(caller, rival): 16,
             lambda caller: self.lease(caller, rival): 8,
             lambda caller: self.delegate(caller, rival): 4,
-            lambda caller: self.run(caller, rival): 7,
+            lambda caller: self.run(caller, rival): 4,
+            lambda caller: self.run_a_batch(caller, rival): 3,
             self.feed_a_poller: 2,
             self.throttles.change: 3,
             lambda caller: self.throttles.submit_a_burst(caller, rival): 3,
@@ -85,15 +96,25 @@ class Workload:
 
     async def keep_polling(self, caller, worker):
         while True:
-            begun = await caller.insist(
-                "beginRun",
-                key=self.habits.new_name(),
-                workerId=worker,
-                ttlSeconds=TTL_SECONDS,
-                waitMs=POLL_MS,
+            poll = self._poll_for_a_batch if self.habits.chance(0.5) else self._poll
+            await poll(
+                caller, key=self.habits.new_name(), workerId=worker, ttlSeconds=TTL_SECONDS, waitMs=POLL_MS
             )
-            if begun.succeeded and (run := begun.answer["run"]):
-                await (self.tasks.serve if run["delegation"]["task"] else self._settle)(caller, run)
+
+    async def _poll(self, caller, **fields):
+        begun = await caller.insist("beginRun", **fields)
+        if begun.succeeded and (run := begun.answer["run"]) and (ending := await self._perform(caller, run)):
+            await caller.insist("settleRun", **ending)
+
+    async def _poll_for_a_batch(self, caller, **fields):
+        begun = await caller.insist("beginRuns", count=self._random.randint(1, CEILING + 1), **fields)
+        endings = [await self._perform(caller, run) for run in runs_in(begun.answer)]
+        if any(endings):
+            await caller.insist("settleRuns", inputs=list(filter(None, endings)))
+
+    async def _perform(self, caller, run):
+        settlement = await self.tasks.perform(caller, run) if run["delegation"]["task"] else DONE
+        return settlement and {"id": run["id"]} | settlement
 
     async def feed_a_poller(self, caller, worker=None):
         key, worker = self.habits.new_name(), worker or self._random.choice(POLLERS)
@@ -157,7 +178,13 @@ class Workload:
         begun = await self.habits.keyed(caller, rival, "beginRun", workerId=worker, ttlSeconds=TTL_SECONDS)
         if begun and (run := begun["run"]) and await self.habits.hold():
             await self.habits.keyed(caller, rival, "continueRun", "update", id=run["id"])
-            await self._settle(caller, run)
+            await caller.insist("settleRun", id=run["id"], **DONE)
+
+    async def run_a_batch(self, caller, rival):
+        fields = {"workerId": self._random.choice(RUNNERS), "count": CEILING, "ttlSeconds": TTL_SECONDS}
+        runs = runs_in(await self.habits.keyed(caller, rival, "beginRuns", **fields))
+        if runs and await self.habits.hold():
+            await caller.insist("settleRuns", inputs=[{"id": run["id"]} | DONE for run in runs])
 
     async def _register(self, caller, worker, **fields):
         subject = {"kind": "EXTERNAL_SYSTEM", "ref": worker}
@@ -169,9 +196,6 @@ class Workload:
         await self._register(caller, worker, **fields)
         await caller.insist("reportWorkerReadiness", id=worker, fence=1, ready=True)
         self._fences[worker] = 1
-
-    async def _settle(self, caller, run):
-        await caller.insist("settleRun", id=run["id"], outcome="COMPLETED", disposition="COMPLETED")
 
 
 async def keep_subscribing(history, name, openers, random):

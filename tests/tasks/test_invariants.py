@@ -35,6 +35,7 @@ from tests.support.simulation import Simulation, explore
 from tests.tasks import naive
 
 POOL = "one-slot"
+BATCH = 3
 X, Y = Capability("x", "1"), Capability("y", "1")
 WORKERS = {
     "a": (WorkerKind.SERVICE_ACCOUNT, {"max_concurrent": 3, "capabilities": (X,)}),
@@ -76,7 +77,7 @@ TERMS = {
 }
 EDITS = [("priority", 2), ("priority", -1), ("not_before", 8), ("not_before", None), ("deadline", 30)]
 COMMANDS = Counter(
-    begin=8, settle=6, submit=3, submit_child=3, update=3, follow_up=3, pick=3, wait_for=2
+    begin=7, begin_many=1, settle=6, submit=3, submit_child=3, update=3, follow_up=3, pick=3, wait_for=2
 ) + Counter(["cancel", "send_message", "delegate", "carry_on", "lose", "report", "retrain", "resume"])
 INTERESTING = {
     *TaskAction,
@@ -86,7 +87,7 @@ INTERESTING = {
     *("a choice in a shared commit", "submitted and taken in one commit", "drained"),
     *("moved", "reserved", "on a machine", "picked", "retried", "passed over as overdue", "barred"),
     *("grandchild", "a child ended", "a child ended untaken", "task PARENT_ENDED", "waiting for children"),
-    "a child came back",
+    *("a child came back", "several in a batch"),
 }
 
 batches = st.lists(st.sampled_from(list(COMMANDS.elements())), min_size=4, max_size=14)
@@ -172,6 +173,11 @@ class TaskSimulation(Simulation):
         self.asked.append((worker_id, task_id))
         return poll.begin_run(self.fleet, self.caller, self.key(), worker_id, ttl, 0, unattended, task_id)
 
+    def begin_many(self):
+        worker_id, ttl = self.any_worker().id, self.random.choice([40, 600])
+        self.asked.append((worker_id, None))
+        return poll.begin_runs(self.fleet, self.caller, self.key(), worker_id, BATCH, ttl, 0, unattended)
+
     def pick(self):
         return self.begin(self.any_of(filter(self.rows.is_due, self.rows.queued)))
 
@@ -247,6 +253,8 @@ class TaskSimulation(Simulation):
         for name, outcome, after in zip(names, steps[::2], steps[1::2], strict=True):
             if name in ("begin", "pick"):
                 self.check_choice(before, outcome, *self.asked.pop(0), is_stale=before.tasks != first.tasks)
+            elif name == "begin_many":
+                self.check_batch(before, after, outcome or [], self.asked.pop(0)[0])
             naive.check_step(before, after)
             self.check_rows(after)
             before = after
@@ -391,6 +399,13 @@ class TaskSimulation(Simulation):
                 "grandchild": task.depth > 1,
             }
             self.reached.update(fact for fact, is_so in facts.items() if is_so)
+
+    def check_batch(self, before, after, batch, worker_id):
+        self.check_choice(before, next(iter(batch), None), worker_id, None, is_stale=False)
+        assert {begun.run.work_id for begun in batch} <= set(before.choices(before.workers[worker_id]))
+        assert len(batch) == BATCH or not after.choices(after.workers[worker_id]), "it takes all that it may"
+        if len(batch) > 1:
+            self.reached["several in a batch"] += 1
 
     def check_wait(self, rows, task, wait):
         assert (wait and wait.reason) == rows.waiting_on(task), "waitingOn is true"
