@@ -37,8 +37,12 @@ class Amounts:
         return iter((self.tokens, self.tool_calls, self.cost_micros))
 
     def check(self, field: str) -> None:
-        for name, amount in zip(_NAMES, self, strict=True):
-            check_at_least(f"{field}.{name}", amount, 0)
+        if self != NO_AMOUNTS:
+            for name, amount in zip(_NAMES, self, strict=True):
+                check_at_least(f"{field}.{name}", amount, 0)
+
+
+NO_AMOUNTS = Amounts()
 
 
 @record

@@ -227,7 +227,7 @@ class TaskChanged(Change):
 
     @property
     def extra_bytes(self) -> int:
-        return len(orjson.dumps(self.selector)) + (len(orjson.dumps(self.edits)) if self.edits else 0)
+        return len(orjson.dumps((self.selector, self.edits))) if self.selector or self.edits else 0
 
     @property
     def fields(self) -> tuple[FieldChange, ...]:

@@ -38,12 +38,13 @@ class WorkerFilter:
     def check(self, limits: Limits) -> None:
         limits.check_count("capabilities", "capabilities", len(self.capabilities or ()))
         limits.check_ids("capabilities", self.capabilities)
-        for choices in (self.kinds, self.statuses, self.subject_kinds, self.reasons):
-            limits.check_count("bulk_size", "filter", len(choices or ()))
+        for choices in filter(None, (self.kinds, self.statuses, self.subject_kinds, self.reasons)):
+            limits.check_count("bulk_size", "filter", len(choices))
         limits.check_text("search", self.search)
         limits.check_ids("ids", self.ids)
         limits.check_ids("owners", self.owners)
-        check_label_matches(limits, "labels", self.labels or ())
+        if self.labels:
+            check_label_matches(limits, "labels", self.labels)
 
 
 class ApplyOutcome(Name):

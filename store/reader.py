@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import fields
 from functools import lru_cache
-from itertools import starmap
-from operator import attrgetter
+from itertools import compress, starmap
+from operator import attrgetter, is_not
 from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
@@ -81,8 +81,9 @@ class Records(Generic[R]):
         return values
 
     def changed_columns(self, before: R, after: R) -> dict[str, Any]:
-        pairs = zip(self._fields, self._values(before), self._values(after), strict=True)
-        changed = {name: new for name, old, new in pairs if old is not new and old != new}
+        olds, news = self._values(before), self._values(after)
+        replaced = compress(zip(self._fields, olds, news, strict=True), map(is_not, olds, news))
+        changed = {name: new for name, old, new in replaced if old != new}
         for name, derive in self._derived.items():
             if (value := derive(after)) != derive(before):
                 changed[name] = value

@@ -126,6 +126,9 @@ class WaitQueues:
                 self._offer_pool(pool)
 
     def hear(self, changes: Sequence[Change]) -> None:
+        if self.is_empty:  # Whoever joins from now on looks after these changes.
+            self._freed_at.clear()
+            return
         # One command may log several changes of one thing, which are then one piece of news.
         workers_by_news: dict[str, str] = {}
         pools: dict[str, int] = {}

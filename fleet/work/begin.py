@@ -1,7 +1,7 @@
 """One attempt to take work. The eligibility, the slot, the machine and the work are taken in one commit."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import chain, islice, repeat
@@ -184,40 +184,44 @@ async def _take_the_best(
     """None where it had to take a task out of line, and must look again."""
     nothing, shortages = NoRun(worker), Shortages(tx, place)
     look = Choosing(tx, worker, shortages)
-    async for offer in _only(named, worker) if named else look.offers():
-        if offer.id in nothing.barred:
-            continue
-        if await shortages.is_left_to_another(offer):
-            look.leave_to_another()
-            continue
-        work = await tx.require(WORK, offer.id)
-        hold = await buckets.hold_on(tx, work.throttles)
-        if work.reserved_until and (hold or not work.selector.admits(worker)):
-            await save.apply(tx, work.id, events.Unreserve())
-            return None
-        if hold:  # Only a task that was asked for by name comes this far.
-            shortages.retry_within(hold.until - tx.now if hold.until else timedelta())
-            continue
-        if work.workspace_id and await shortages.rules_out(str(work.pool_name), work.workspace_id, work.turn):
-            continue
-        # All that the worker may not take is noted at once, which spares reading each.
-        suspects = await queries.suspects(tx) if crash_loops.is_suspect(work) else []
-        if barred := crash_loops.barred_for(worker.id, suspects):
-            nothing.barred = barred
-            continue
-        if room and not await room.fits(work):
-            return nothing
-        try:
-            return await _take(tx, begin, worker, work, place, look)
-        except NoMachine as full:
-            await shortages.note(work, full.error)
+    # The event loop would spend a task on closing a generator that was merely dropped.
+    async with aclosing(_only(named, worker) if named else await look.offers()) as offers:
+        async for offer in offers:
+            if offer.id in nothing.barred:
+                continue
+            if await shortages.is_left_to_another(offer):
+                look.leave_to_another()
+                continue
+            work = await tx.require(WORK, offer.id)
+            hold = await buckets.hold_on(tx, work.throttles)
+            if work.reserved_until and (hold or not work.selector.admits(worker)):
+                await save.apply(tx, work.id, events.Unreserve())
+                return None
+            if hold:  # Only a task that was asked for by name comes this far.
+                shortages.retry_within(hold.until - tx.now if hold.until else timedelta())
+                continue
+            if work.workspace_id and await shortages.rules_out(
+                str(work.pool_name), work.workspace_id, work.turn
+            ):
+                continue
+            # All that the worker may not take is noted at once, which spares reading each.
+            suspects = await queries.suspects(tx) if crash_loops.is_suspect(work) else []
+            if barred := crash_loops.barred_for(worker.id, suspects):
+                nothing.barred = barred
+                continue
+            if room and not await room.fits(work):
+                return nothing
+            try:
+                return await _take(tx, begin, worker, work, place, look)
+            except NoMachine as full:
+                await shortages.note(work, full.error)
     nothing.full_pools, nothing.retry_after = shortages.waits, shortages.retry_after
     since = await look.waits_since(shortages.wanted) if shortages.wanted else 0
     nothing.place = await place.hold_for(tx, shortages.wanted, since, begin.caller.principal)
     return nothing
 
 
-async def _only(work: Work, worker: Worker) -> AsyncIterator[Offer]:
+async def _only(work: Work, worker: Worker) -> AsyncGenerator[Offer]:
     if work.line and (work.line == line_of(worker.id) or (work.is_task and not work.reserved_until)):
         yield Offer.of(work)
 

@@ -1,6 +1,8 @@
 """Whose turn it is: merges the work of a worker's queues with that of their lanes, and keeps the turns."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from functools import cached_property
 
 from muster.fleet.work import queues
 from muster.fleet.work.lane_search import FEW_QUEUES, LaneSearch, top_lines
@@ -22,27 +24,30 @@ class Choosing:
 
     def __init__(self, tx: Transaction, worker: Worker, shortages: Shortages) -> None:
         self._tx, self._worker, self._shortages = tx, worker, shortages
-        self._lanes, self._search = Lanes.of(tx), LaneSearch(tx, worker, shortages)
         self._last: Choice | None = None
         self._rival: Terms | None = None
         """Those of the best keyed task, where it was last weighed against one with no key."""
 
-    async def offers(self) -> AsyncIterator[Offer]:
-        """May raise `Unfinished`."""
+    @cached_property
+    def _search(self) -> LaneSearch:
+        return LaneSearch(self._tx, self._worker, self._shortages)
+
+    async def offers(self) -> AsyncGenerator[Offer]:
+        """Going through them may raise `Unfinished`."""
         plain = Offers.of(self._tx).for_worker(self._worker, self._shortages.closed)
-        if not await queues.has_lanes(self._tx):
-            async for offer in plain:
-                yield offer
-            return
-        head = await anext(plain, None)
-        while True:
-            while head and (head.id in self._search.passed or head.pool_name in self._shortages.closed):
-                head = await anext(plain, None)
-            self._last = await self._best(head and Choice(head.bound, head))
-            if self._last is None:
-                return
-            self._search.passed.add(self._last.offer.id)
-            yield self._last.offer
+        return self._with_lanes(plain) if await queues.has_lanes(self._tx) else plain
+
+    async def _with_lanes(self, plain: AsyncGenerator[Offer]) -> AsyncGenerator[Offer]:
+        async with aclosing(plain):
+            head = await anext(plain, None)
+            while True:
+                while head and (head.id in self._search.passed or head.pool_name in self._shortages.closed):
+                    head = await anext(plain, None)
+                self._last = await self._best(head and Choice(head.bound, head))
+                if self._last is None:
+                    return
+                self._search.passed.add(self._last.offer.id)
+                yield self._last.offer
 
     def leave_to_another(self) -> None:
         """The last offer, for which another poll awaits a machine."""
@@ -78,9 +83,9 @@ class Choosing:
 
     async def _keyed_queues(self) -> list[tuple[TaskQueue, int]]:
         """The worker's first few and the rival's, each with the rank of a gate's best task."""
-        lines = top_lines(self._tx, self._worker, is_keyed=True)
-        await self._lanes.read(lines, 1)
-        gates = [gate for line in lines for gate in (await self._lanes.front(line))[:FEW_QUEUES]]
+        lanes, lines = Lanes.of(self._tx), top_lines(self._tx, self._worker, is_keyed=True)
+        await lanes.read(lines, 1)
+        gates = [gate for line in lines for gate in (await lanes.front(line))[:FEW_QUEUES]]
         known = await self._tx.get_many(QUEUES, {gate.terms.queue_id for gate in gates})
         found = [(known[gate.terms.queue_id], gate.rank) for gate in gates]
         if self._rival:

@@ -87,7 +87,8 @@ async def messages_for(tx: Transaction, of: Work, event: events.Event) -> dict[s
     if isinstance(event, events.Settle) and event.settlement.finish is Finish.IF_NO_INPUTS and of.stop_reason:
         # The stop took any unread inputs out of the queue.
         ids += [each.id for each in (await queries.inputs_of(tx, [of.id], 1, of.inputs))[of.id]]
-    return await tx.get_many(MESSAGES, [each for each in ids if each and each != of.message_id])
+    with_rows = [each for each in ids if each and each != of.message_id]
+    return await tx.get_many(MESSAGES, with_rows) if with_rows else {}
 
 
 async def _since_its_last_run(tx: Transaction, of: Work) -> list[str]:

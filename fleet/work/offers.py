@@ -7,7 +7,7 @@ taking work does not grow with the backlog, and work that nobody matches is in n
 import heapq
 import math
 from collections import Counter
-from collections.abc import AsyncIterator, Collection, Container, Sequence
+from collections.abc import AsyncGenerator, Collection, Container, Sequence
 from itertools import islice
 
 from muster.fleet.work.queues import Queues
@@ -32,22 +32,24 @@ class Offers:
 
     async def prepare(self, takers: Sequence[Worker]) -> list[Offer]:
         """Reads enough for each to take one. Returns what they will take, unless pools get in the way."""
-        lines = await self._best_lines_of(takers)
-        # N takers take at most N offers, so each needs only the N of its lines that have the best heads.
-        lines = [heapq.nsmallest(len(takers), filter(self._has_offers, each), self._head) for each in lines]
-        demand = Counter(line for each in lines for line in each)
+        counts = Counter(worker.id for worker in takers)
+        lines_of = await self._best_lines_of(takers)
+        demand = Counter[str]()
+        for worker_id, lines in lines_of.items():
+            # N takers take at most N offers, so each needs only the N of its lines that have the best heads.
+            lines_of[worker_id] = heapq.nsmallest(len(takers), filter(self._has_offers, lines), self._head)
+            demand.update(dict.fromkeys(lines_of[worker_id], counts[worker_id]))
         shallow = [line for line, count in demand.items() if self._fronts[line].lacks(count + 1)]
         await self._read(shallow, 1 + max(demand.values(), default=0))
 
         foreseen: dict[Offer, None] = {}
-        for each in lines:
-            untaken = (
-                offer for offer in in_order(self._fronts[line] for line in each) if offer not in foreseen
-            )
-            foreseen |= dict.fromkeys(islice(untaken, 1))
+        for worker_id, lines in lines_of.items():
+            offers = in_order(self._fronts[line] for line in lines)
+            untaken = (offer for offer in offers if offer not in foreseen)
+            foreseen |= dict.fromkeys(islice(untaken, counts[worker_id]))
         return list(foreseen)
 
-    async def for_worker(self, worker: Worker, closed_pools: Collection[str]) -> AsyncIterator[Offer]:
+    async def for_worker(self, worker: Worker, closed_pools: Collection[str]) -> AsyncGenerator[Offer]:
         """The best first. The caller may close more pools on the way, but must stop once it changes work."""
         await self._queues.read_for([worker])
         heads: list[tuple[Offer, str, int]] = []
@@ -87,25 +89,30 @@ class Offers:
         return offer
 
     def move(self, before: Work | None, work: Work) -> None:
-        if before and before.line in self._fronts:
-            self._fronts[before.line].remove(Offer.of(before))
-        if work.line in self._fronts and (work.deadline > self._tx.now or not work.is_task):
-            self._fronts[work.line].add(Offer.of(work))
+        if not self._fronts:
+            return
+        if before and (left := self._fronts.get(before.line or "")):
+            left.remove(Offer.of(before))
+        if (joined := self._fronts.get(work.line or "")) and (
+            work.deadline > self._tx.now or not work.is_task
+        ):
+            joined.add(Offer.of(work))
 
-    async def _best_lines_of(self, takers: Sequence[Worker]) -> list[list[str]]:
-        """Reads queues, and the heads of their lines, until each taker's best offer is among them."""
+    async def _best_lines_of(self, takers: Sequence[Worker]) -> dict[str, list[str]]:
+        """Reads queues, and the heads of their lines, until each worker's best offer is among them."""
         await self._queues.read_for(takers)
+        workers = {worker.id: worker for worker in takers}
         while True:
-            lines = [list(self._lines_of(worker)) for worker in takers]
-            unread = {line for each in lines for line in each} - self._fronts.keys()
+            lines = {worker.id: list(self._lines_of(worker)) for worker in workers.values()}
+            unread = {line for each in lines.values() for line in each} - self._fronts.keys()
             # Where there are few lines, reading them in depth at once, with their work, spares round trips.
             if are_few := 0 < len(unread) <= _FEW_LINES:
                 queues.read_work_at_fronts(self._tx, unread, math.ceil(len(takers) / max(len(unread) - 1, 1)))
             await self._read(unread, 1 + len(takers) if are_few else 1)
             anchors = {
                 anchor
-                for worker, each in zip(takers, lines, strict=True)
-                for anchor in self._queues.unread_before(worker, min(map(self._bound, each)))
+                for worker in workers.values()
+                for anchor in self._queues.unread_before(worker, min(map(self._bound, lines[worker.id])))
             }
             if not anchors:
                 return lines

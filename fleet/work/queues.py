@@ -64,7 +64,7 @@ async def move(tx: Transaction, before: Work | None, work: Work) -> None:
     # Lists find a task through its queue's row, whatever its state.
     if has_moved or (is_queued and not was_queued):
         await _count(tx, work, int(is_queued))
-    if work.line == work.queue_id:
+    if is_queued and work.line == work.queue_id:
         await Queues.of(tx).offer(work)
 
 

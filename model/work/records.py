@@ -7,7 +7,7 @@ fixed at its start, and which may stay open when idle. A task that has been take
 from datetime import datetime, timedelta
 from functools import lru_cache
 
-from muster.model.budgets import Amounts, BudgetScope, Grant, Usage
+from muster.model.budgets import NO_AMOUNTS, Amounts, BudgetScope, Grant, Usage
 from muster.model.content import Content
 from muster.model.durations import milliseconds
 from muster.model.ids import digest, index_key
@@ -30,7 +30,6 @@ TASK_PREFIX = "tsk_"
 """It sorts after a delegation's. Unlike the prefixes of the first release, a worker's id may bear it too."""
 LAST_TURN = 2**63 - 1
 
-_NO_BUDGET = Amounts()
 _DELEGATION_STATES = {
     WorkState.QUEUED: DelegationState.STARTING,
     WorkState.RUNNING: DelegationState.ACTIVE,
@@ -384,7 +383,7 @@ class Work:
 
     @property
     def is_over_budget(self) -> bool:
-        return self.budget != _NO_BUDGET and self.committed.passes(self.budget)
+        return self.budget != NO_AMOUNTS and self.committed.passes(self.budget)
 
     @property
     def held_from_parent(self) -> Usage:

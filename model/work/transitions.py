@@ -6,7 +6,7 @@
 from datetime import timedelta
 from typing import NamedTuple, assert_never
 
-from muster.model.budgets import Amounts
+from muster.model.budgets import NO_AMOUNTS, Amounts
 from muster.model.changes import DelegationAction, TaskAction
 from muster.model.content import json_content
 from muster.model.durations import milliseconds
@@ -48,7 +48,9 @@ def step(work: Work, event: Event, context: Context) -> tuple[Work, Changes]:
         return work, draft.changes
     # A time that lies ahead stays until `Rewind` has seen it.
     changed_at = max(draft.work.changed_at, draft.now) if draft.work.is_open else draft.now
-    return replace(draft.work, changed_at=changed_at), draft.changes
+    if changed_at != draft.work.changed_at:
+        draft.work = replace(draft.work, changed_at=changed_at)
+    return draft.work, draft.changes
 
 
 def _handle(draft: Draft, event: Event) -> None:  # noqa: C901
@@ -188,8 +190,7 @@ def _continue(draft: Draft, progress: Progress) -> None:
 def _record_usage(draft: Draft, total: Amounts) -> bool:
     """Says whether it has risen."""
     run = draft.run
-    usage = run.usage.at_least(total)
-    if usage == run.usage:
+    if total == NO_AMOUNTS or (usage := run.usage.at_least(total)) == run.usage:
         return False
     draft.run = replace(run, usage=usage)
     draft.work = replace(draft.work, usage=draft.work.usage + (usage - run.usage))
