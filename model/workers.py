@@ -30,6 +30,10 @@ class WorkerKind(Name):
     EXTERNAL_WORK_SYSTEM = auto()
 
 
+# Python 3.11 is slow to look up an enum's member, and a page does so several times for each worker.
+_RECIPIENT, _AI_AGENT = SubjectKind.RECIPIENT, WorkerKind.AI_AGENT
+
+
 @record
 class Capability:
     ref: str
@@ -126,7 +130,7 @@ class Worker:
     @property
     def is_projected(self) -> bool:
         """Whether a recipient, and not the worker's own reports, decides readiness and capacity."""
-        return self.subject_kind is SubjectKind.RECIPIENT
+        return self.subject_kind is _RECIPIENT
 
     @property
     def ready_until(self) -> datetime | None:
@@ -180,7 +184,7 @@ class Worker:
 
     @property
     def eligibility(self) -> Eligibility:
-        unpinned = self.definition is None and self.kind is WorkerKind.AI_AGENT
+        unpinned = self.definition is None and self.kind is _AI_AGENT
         full = self.max_concurrent is not None and self.load >= self.max_concurrent
         return judge(self.status, unpinned, self.ready, full, self.readiness_reason)
 

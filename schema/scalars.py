@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime
 from typing import Any, NewType
 
+import orjson
 import strawberry
 
 from muster.model.cursors import Cursor
@@ -28,6 +29,11 @@ def _parse_instant(value: object) -> datetime:
     return datetime.fromisoformat(value.upper()).astimezone(UTC)
 
 
+def _format_instant(instant: datetime) -> str:
+    """The same text as `isoformat` gives, in a third of the time."""
+    return orjson.dumps(instant).decode()[1:-1]
+
+
 SCALARS: dict[object, Any] = {
     BigInt: strawberry.scalar(
         name="BigInt",
@@ -44,7 +50,7 @@ SCALARS: dict[object, Any] = {
     datetime: strawberry.scalar(
         name="DateTime",
         description="An instant in RFC 3339 form. Send it with any offset; it comes back in UTC.",
-        serialize=datetime.isoformat,
+        serialize=_format_instant,
         parse_value=_parse_instant,
     ),
     JSON: strawberry.scalar(name="JSON", description="Any JSON value."),

@@ -19,6 +19,9 @@ class Batcher(Generic[G, K, V]):
     was acknowledged sees that write, and one batcher can serve the whole gateway.
     """
 
+    _loop: asyncio.AbstractEventLoop
+    """Kept for each batch's keys, since on Python 3.11 asking for it takes a system call."""
+
     def __init__(
         self,
         fetch: Callable[[G, list[K]], Awaitable[Mapping[K, V]]],
@@ -35,10 +38,11 @@ class Batcher(Generic[G, K, V]):
         waiting = self._gathering.get(group)
         if waiting is None or (len(waiting) >= most_keys and key not in waiting):
             waiting = self._gathering[group] = {}
-            task = asyncio.create_task(self._dispatch(group, waiting))
+            self._loop = asyncio.get_running_loop()
+            task = self._loop.create_task(self._dispatch(group, waiting))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
-        answer: asyncio.Future[V | None] = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[V | None] = self._loop.create_future()
         waiting.setdefault(key, []).append(answer)
         return answer
 

@@ -132,7 +132,7 @@ async def _all_up_to_date(fleet: Fleet, tenant: str, stored: Sequence[Worker]) -
     seen = await fleet.directory.observe(tenant, refs) if refs else {}
     now = fleet.store.clock.now()
     return [
-        worker.observing(seen[worker.subject_ref]) if worker.is_projected else worker.as_of(now)
+        worker.observing(seen[worker.subject_ref]) if refs and worker.is_projected else worker.as_of(now)
         for worker in stored
     ]
 

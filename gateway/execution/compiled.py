@@ -117,10 +117,12 @@ class Execution:
                 outcome = resolve(record, self, **arguments)
             except Exception as error:
                 outcome = error
-            if type(outcome) is CoroutineType and not is_alone:
-                outcome = asyncio.create_task(outcome)
-            outcomes.append(outcome)
-            yield steps + STEPS_PER_LOOKUP * hasattr(outcome, "__await__"), size
+            if type(outcome) is CoroutineType:
+                outcomes.append(outcome if is_alone else asyncio.create_task(outcome))
+                yield steps + STEPS_PER_LOOKUP, size
+            else:  # A future only joins a batch, which costs about as much as one more field.
+                outcomes.append(outcome)
+                yield steps + hasattr(outcome, "__await__"), size
 
     def _complete(self, column: _Column, pending: Pending) -> Iterator[Cost]:
         key, complete = column.field.key, column.field.complete

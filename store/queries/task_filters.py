@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import orjson
@@ -31,20 +32,30 @@ _MOST_RANGES = 16
 
 @dataclass(frozen=True)
 class Matching:
-    conditions: Sequence[Condition]
-    leads: Sequence[Lead]
-    """The likeliest to be short come first."""
+    """A filter, with what it names looked up. Equal ones can share a statement."""
+
+    wanted: TaskFilter
+    queue_ids: tuple[str, ...] | None
+
+    @cached_property
+    def conditions(self) -> Sequence[Condition]:
+        return list(_conditions(self.wanted, self.queue_ids))
+
+    @cached_property
+    def leads(self) -> Sequence[Lead]:
+        """The likeliest to be short come first."""
+        return list(_leads(self.wanted, self.queue_ids))
 
 
 async def matching(reader: Reader, wanted: TaskFilter) -> Matching:
     if wanted.parent_id and wanted.parent_id.startswith(Prefix.DELEGATION):
         parent = (await by_delegation(reader, [wanted.parent_id]))[wanted.parent_id]
         wanted = replace(wanted, parent_id=parent.id if parent else wanted.parent_id)
-    queue_ids = None if wanted.queue_id is None else [wanted.queue_id]
+    queue_ids: tuple[str, ...] | None = None if wanted.queue_id is None else (wanted.queue_id,)
     if wanted.for_worker is not None:
         admitted = await _queues_for(reader, wanted.for_worker, wanted.states)
-        queue_ids = [each for each in admitted if wanted.queue_id in (None, each)]
-    return Matching(list(_conditions(wanted, queue_ids)), list(_leads(wanted, queue_ids)))
+        queue_ids = tuple(each for each in admitted if wanted.queue_id in (None, each))
+    return Matching(wanted, queue_ids)
 
 
 async def _queues_for(reader: Reader, worker_id: str, states: Sequence[WorkState] | None) -> list[str]:
@@ -57,7 +68,7 @@ async def _queues_for(reader: Reader, worker_id: str, states: Sequence[WorkState
     return [queue.id for queue in found if queue.selector.admits(worker)]
 
 
-def _conditions(wanted: TaskFilter, queue_ids: list[str] | None) -> Iterable[Condition]:
+def _conditions(wanted: TaskFilter, queue_ids: Sequence[str] | None) -> Iterable[Condition]:
     yield IS_TASK
     yield from map(_has_label, wanted.labels or ())
     yield from _of_times(wanted)
@@ -103,7 +114,7 @@ def _json_holds(stored: sa.ColumnElement[Any], part: bytes) -> Condition:
     return IndexOf(sa.type_coerce(stored, sa.Text), part.decode()) > 0
 
 
-def _leads(wanted: TaskFilter, queue_ids: list[str] | None) -> Iterable[Lead]:
+def _leads(wanted: TaskFilter, queue_ids: Sequence[str] | None) -> Iterable[Lead]:
     states = _possible_states(wanted)
     if wanted.search and (text := wanted.search.casefold()).startswith(TASK_PREFIX):
         # Such text is either the start of a task's id, or in a title that names a task.

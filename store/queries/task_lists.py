@@ -5,6 +5,7 @@ ids, and then for more, until one of them runs out or fills the page.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -63,10 +64,10 @@ async def quick_page(
     columns: Projection[Work],
 ) -> list[Work] | None:
     """Reads a bounded number of rows. None if that was not enough, and it takes `scanned_page`."""
-    found = await matching(reader, wanted)
+    found, is_first, bounds = await matching(reader, wanted), after is None, _bounds(after, limit)
 
     async def read(rows: Sequence[Condition]) -> list[Work]:
-        return await columns.find(reader, _page(columns.select, rows, order, after, limit))
+        return await columns.find(reader, _page(columns.select, rows, order, is_first), **bounds)
 
     if wanted.ids is not None:
         return await read(_among(wanted.ids, found))
@@ -80,7 +81,8 @@ async def quick_page(
             ids = await lead.ids(reader, walk, size)
             is_all = len(ids) < size
             if is_all or (is_by_id and lead.is_in_id_order):
-                tasks = await read(_among(ids, found))
+                statement = _page_at_keys(columns, found, order, is_first)
+                tasks = await columns.find(reader, statement, keys=ids, **bounds)
                 if is_all or len(tasks) == limit:
                     return tasks
     return None
@@ -94,13 +96,15 @@ async def scanned_page(
     limit: int,
     columns: Projection[Work],
 ) -> list[Work]:
-    return await columns.find(reader, _page(columns.select, await _rows(reader, wanted), order, after, limit))
+    statement = _page(columns.select, await _rows(reader, wanted), order, after is None)
+    return await columns.find(reader, statement, **_bounds(after, limit))
 
 
 async def still_matching(reader: Reader, wanted: TaskFilter, ids: Sequence[str]) -> list[Work]:
     """Oldest first."""
     rows = _among(ids, await matching(reader, wanted))
-    return await reader.find(WORK, _page(WORK.select_everywhere, rows, TaskOrder.OLDEST, None, len(ids)))
+    statement = _page(WORK.select_everywhere, rows, TaskOrder.OLDEST, is_first=True)
+    return await reader.find(WORK, statement, limit=len(ids))
 
 
 async def children_of(reader: Reader, ids: list[str], after: str, limit: int) -> dict[str, list[Work]]:
@@ -139,18 +143,28 @@ async def queues(reader: Reader, limit: int | None, skip: int) -> list[QueueSumm
     return [QueueSummary(*row) for row in await reader.rows(statement)]
 
 
-def _page(
-    select: Statement, rows: Sequence[Condition], order: TaskOrder, after: TaskPlace | None, limit: int
-) -> Statement:
-    statement = select.where(*rows).limit(limit)
+def _page(select: Statement, rows: Sequence[Condition], order: TaskOrder, is_first: bool) -> Statement:
+    """Its parameters are those of `_bounds`."""
+    statement = select.where(*rows).limit(sa.bindparam("limit"))
+    place = (_c.rank, _c.turn, _c.id)
+    *after_rank, after_id = (sa.bindparam(f"after_{each.name}", type_=each.type) for each in place)
     if order is TaskOrder.QUEUE:
-        place = (_c.rank, _c.turn, _c.id)
-        statement = statement.order_by(*place)
-        follows = after and sa.tuple_(*place) > after
+        statement, follows = statement.order_by(*place), sa.tuple_(*place) > sa.tuple_(*after_rank, after_id)
+    elif order is TaskOrder.NEWEST:
+        statement, follows = statement.order_by(_c.id.desc()), _c.id < after_id
     else:
-        statement = statement.order_by(_c.id.desc() if order is TaskOrder.NEWEST else _c.id)
-        follows = after and (_c.id < after[2] if order is TaskOrder.NEWEST else _c.id > after[2])
-    return statement if follows is None else statement.where(follows)
+        statement, follows = statement.order_by(_c.id), _c.id > after_id
+    return statement if is_first else statement.where(follows)
+
+
+@lru_cache(maxsize=128)
+def _page_at_keys(columns: Projection[Work], found: Matching, order: TaskOrder, is_first: bool) -> Statement:
+    """Kept, since building it costs about as much as decoding its rows."""
+    return _page(columns.select, _among(None, found), order, is_first)
+
+
+def _bounds(after: TaskPlace | None, limit: int) -> dict[str, object]:
+    return dict(zip(("after_rank", "after_turn", "after_id"), after or (), strict=False), limit=limit)
 
 
 async def _percentiles(
@@ -184,7 +198,7 @@ async def _rows(reader: Reader, wanted: TaskFilter) -> list[Condition]:
     return [WORK.in_tenant, *found.conditions]
 
 
-def _among(ids: Sequence[str], found: Matching) -> list[Condition]:
+def _among(ids: Sequence[str] | None, found: Matching) -> list[Condition]:
     return [at_keys(_c.id, TENANT, ids), unindexed([sa.true(), *found.conditions])]
 
 

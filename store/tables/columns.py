@@ -102,10 +102,18 @@ class AsJson(Converted):
     def decoder(self) -> Processor:
         return _decoder(self.shape, repeats=self.repeats)
 
+    def result_processor(self, dialect: sa.Dialect, coltype: object) -> Processor:
+        return self.decoder()
+
 
 @lru_cache
 def _decoder(shape: Any, *, repeats: bool) -> Processor:
-    decode: Processor = TypeAdapter(shape).validate_json
+    """It takes null too, so that a repeated value is decoded with no call of a Python function."""
+    validate = TypeAdapter(shape).validator.validate_json
+
+    def decode(text: str | None) -> Any:
+        return None if text is None else validate(text)
+
     return lru_cache(maxsize=512)(decode) if repeats else decode
 
 

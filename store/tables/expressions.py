@@ -159,9 +159,14 @@ compiles(_AtKeys, "postgresql")(_has_one_of_keys_by_seeking)
 
 
 def at_keys(
-    key: sa.Column[Any], tenant: sa.BindParameter[str], keys: Sequence[str]
+    key: sa.Column[Any], tenant: sa.BindParameter[str], keys: Sequence[str] | None = None
 ) -> sa.ColumnElement[bool]:
-    """Like `has_one_of_keys`, for a list that is at hand. No order or grouping draws it to another index."""
+    """Like `has_one_of_keys`, but no order or grouping draws it to another index.
+
+    Where the list is not at hand, it is the parameter `keys`.
+    """
+    if keys is None:
+        return _AtKeys(key.table.c.tenant, key, tenant, sa.bindparam("keys", type_=_TextList))
     return _AtKeys(key.table.c.tenant, key, tenant, sa.bindparam(None, list(keys), type_=_TextList))
 
 
