@@ -1,5 +1,6 @@
 """One attempt to take work. The eligibility, the slot, the machine and the work are taken in one commit."""
 
+import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
@@ -42,6 +43,8 @@ from muster.store.transaction import Read, Transaction, read_by_keys
 from muster.store.writer import MAX_BATCH, first_reads
 from muster.subjects.directory import Observations
 
+MAX_TAKING_SECONDS = 0.5
+"""After this a batch takes no more, since it holds the tenant's lock. One of 100 mostly needs 30 ms."""
 _MOST_LOOKS = 100
 _NO_PLACE = Place(None, may_hold=False)
 
@@ -141,8 +144,8 @@ async def attempt(
     outcome = await _take_one(tx, begin, worker, place, room)
     if isinstance(outcome, NoRun):
         return outcome
-    taken = [outcome.id]
-    while room and len(taken) < begin.count:
+    taken, deadline = [outcome.id], time.monotonic() + MAX_TAKING_SECONDS
+    while room and len(taken) < begin.count and time.monotonic() < deadline:
         room.fill(outcome)
         # Each further run is chosen as another poll in this commit would choose it.
         worker = recording.authorize(await recording.present(tx, begin.worker_id, seen), begin.caller)

@@ -6,7 +6,7 @@ from muster.fleet.work import buckets, queues
 from muster.fleet.work.lanes import Lanes
 from muster.model.work import events
 from muster.model.work.draft import PAGE_MESSAGES
-from muster.model.work.records import Message, Terms, Work
+from muster.model.work.records import Message, Terms, ThrottleUse, Work
 from muster.model.work.states import Finish
 from muster.store.queries import work as queries
 from muster.store.queries.claims import CLAIMS
@@ -27,10 +27,13 @@ async def work(tx: Transaction, work_ids: Iterable[str]) -> None:
 
 async def lanes(tx: Transaction, wanted: Collection[Terms]) -> None:
     if wanted:
-        uses = {use for terms in wanted for use in terms.throttles}
-        await buckets.load(tx, uses)
-        await buckets.load_held(tx, [use.id for use in uses])
+        await _buckets(tx, {use for terms in wanted for use in terms.throttles})
         await Lanes.of(tx).load(wanted)
+
+
+async def _buckets(tx: Transaction, uses: Collection[ThrottleUse]) -> None:
+    await buckets.load(tx, uses)
+    await buckets.load_held(tx, [use.id for use in uses])
 
 
 @first_reads(queries.reads_around_runs)
@@ -44,6 +47,15 @@ async def runs(tx: Transaction, run_ids: Iterable[str]) -> None:
     # One page, or each renewal of a run would read all that it has ever taken.
     taken = (each for run in found for each in run.message_ids[:PAGE_MESSAGES])
     await tx.get_many(MESSAGES, [each for each in taken if each not in firsts])
+
+
+@first_reads(queries.reads_around_runs)
+async def runs_and_buckets(tx: Transaction, run_ids: list[str]) -> None:
+    """For runs that end, and so make room under their throttles."""
+    await runs(tx, run_ids)
+    found = await tx.get_many(WORK, [run.work_id for run in (await tx.get_many(RUNS, run_ids)).values()])
+    if uses := {use for each in found.values() for use in each.throttles}:
+        await _buckets(tx, uses)
 
 
 @first_reads(queries.reads_around_runs)

@@ -72,7 +72,7 @@ def _settle(
         await end(tx, work, events.Settle(settlement, digest, pending), ClaimState.RELEASED)
         return await _settled(tx, await tx.require(RUNS, run_id))
 
-    loader = load.runs if settlement.outcome is RunOutcome.COMPLETED else load.runs_and_queues
+    loader = load.runs_and_buckets if settlement.outcome is RunOutcome.COMPLETED else load.runs_and_queues
     return fleet.store.write(caller, command, [(loader, run_id)])
 
 

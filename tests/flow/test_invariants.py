@@ -139,6 +139,7 @@ class FlowSimulation(TaskSimulation):
 
 async def test_throttles_and_fairness_hold_whatever_happens(database, monkeypatch):
     monkeypatch.setattr("muster.store.writer.MAX_BATCH_SECONDS", 3_600)
+    monkeypatch.setattr("muster.fleet.work.begin.MAX_TAKING_SECONDS", 3_600)
     reached = Counter()
 
     for examples in (10, 40, 100):

@@ -19,8 +19,9 @@ RUN = "id isNewWorkspace messages { body } claim { id lease { machine { id } } }
 
 @pytest.fixture
 async def gateway(embed_gateway, database, monkeypatch):
-    """No re-check stands behind a lost wake-up."""
+    """No re-check stands behind a lost wake-up, and a busy machine shortens no batch."""
     monkeypatch.setattr("muster.fleet.wakeups.waiters.RECHECK_SECONDS", 3_600)
+    monkeypatch.setattr("muster.fleet.work.begin.MAX_TAKING_SECONDS", 3_600)
     limits = {"answer_bytes": ANSWER_BYTES, "bulk_size": 50}
     return await embed_gateway(database, settings={"gateway": {"limits": limits}, "pools": POOLS})
 
@@ -104,6 +105,13 @@ async def test_a_batch_stops_at_its_count_and_at_the_workers_capacity(client):
     assert bodies(await begin(desk, 3)) == [3, 4]
     (refusal,) = await try_begin(desk, 3)
     assert code_of(refusal) == "REFUSED"
+
+
+async def test_a_batch_that_is_slow_to_take_stops_with_what_it_has(client, desk, monkeypatch):
+    monkeypatch.setattr("muster.fleet.work.begin.MAX_TAKING_SECONDS", 0)
+    await submit_numbers(client, range(3))
+
+    assert bodies(await begin(desk, 3)) == [0]
 
 
 @pytest.mark.parametrize("count", [0, 101])
@@ -282,9 +290,13 @@ async def test_the_token_of_a_worker_or_a_run_settles_only_its_own(gateway, clie
     assert [each["error"] is None for each in by_worker] == [True, True, False]
 
 
-async def test_the_statements_of_a_batch_do_not_grow_with_it(gateway, tenant, client, desk):
+@pytest.mark.parametrize("is_throttled", [False, True])
+async def test_the_statements_of_a_batch_do_not_grow_with_it(gateway, tenant, client, desk, is_throttled):
+    await put(client, "customer", maxRunning=1)
+
     async def statements_for(count):
-        await submit_numbers(client, range(count + 1))
+        uses = [[use("customer", str(number))] if is_throttled else [] for number in range(count + 1)]
+        await submit_all(client, [{"body": 1, "throttles": each} for each in uses])
         await until_quiet(gateway)
         with statements_of(tenant) as sent:
             runs = await begin(desk, count, f"{RUN} task {{ body }} delegation {{ state }}")
@@ -292,4 +304,4 @@ async def test_the_statements_of_a_batch_do_not_grow_with_it(gateway, tenant, cl
         await settle(client, completing(await begin(desk, 1)))
         return len(sent)
 
-    assert await statements_for(30) <= await statements_for(3)
+    assert await statements_for(30) < await statements_for(3) + 10

@@ -429,6 +429,7 @@ class TaskSimulation(Simulation):
 
 async def test_task_invariants_hold_whatever_happens(database, monkeypatch):
     monkeypatch.setattr("muster.store.writer.MAX_BATCH_SECONDS", 3_600)
+    monkeypatch.setattr("muster.fleet.work.begin.MAX_TAKING_SECONDS", 3_600)
     reached = Counter()
 
     # Hypothesis draws on the constants of whatever is imported, so a short search can miss a rare case.
