@@ -7,17 +7,9 @@ from dataclasses import dataclass
 from types import CoroutineType
 from typing import Any
 
-from graphql.execution.values import VariableValues
-
+from muster.gateway.execution import meters
 from muster.gateway.execution.compiler import Begun, Complete, Field, Pending
-from muster.gateway.execution.meters import (
-    OBJECT_BYTES,
-    STEPS_PER_LOOKUP,
-    Cost,
-    Meter,
-    cost_of_field,
-    encoded,
-)
+from muster.gateway.execution.documents import Bound
 from muster.gateway.execution.stock import Known, Recalled, place_of
 from muster.model.errors import TRANSIENT, Fault
 from muster.resolvers.context import Context
@@ -44,11 +36,10 @@ class _Column:
 class Execution:
     """Resolvers are given this as their `info`, of which they use only the context."""
 
-    def __init__(self, context: Context, variables: VariableValues, meter: Meter, request_bytes: int) -> None:
+    def __init__(self, bound: Bound, context: Context, meter: meters.Meter) -> None:
         self.context = context
-        self._variables = variables
+        self._bound = bound
         self._meter = meter
-        self._request_bytes = request_bytes
         self._interrupted: list[_Column] = []
 
     async def run(self, root: Complete, value: object) -> dict[str, Any]:
@@ -78,7 +69,7 @@ class Execution:
         # Read at once, a large answer's pages would make each trip round the event loop long, for everyone.
         series: defaultdict[Field | None, list[_Column]] = defaultdict(list)
         for fields, begun in pending.items():
-            self._meter.count(len(begun), len(begun) * OBJECT_BYTES)
+            self._meter.count(len(begun), len(begun) * meters.OBJECT_BYTES)
             for each in fields:
                 takes_turns = each.writes or (each.is_root_page and self._meter.is_large)
                 for start in range(0, len(begun), _OBJECTS_AT_ONCE):
@@ -107,11 +98,11 @@ class Execution:
                 await self._follow(pending)
             column.outcomes, column.is_finished = [], True
 
-    def _resolve(self, column: _Column) -> Iterator[Cost]:
+    def _resolve(self, column: _Column) -> Iterator[meters.Cost]:
         each, outcomes, is_alone = column.field, column.outcomes, len(column.begun) == 1
         resolve, convert = each.resolver
-        arguments = convert(each.arguments(self._variables))
-        steps, size = cost_of_field(each.nodes[0], each.key, self._request_bytes)
+        arguments = convert(each.arguments(self._bound.variables))
+        steps, size = meters.cost_of_field(each.nodes[0], each.key, self._bound.request_bytes)
         for record, _ in column.begun:
             try:
                 outcome = resolve(record, self, **arguments)
@@ -119,15 +110,15 @@ class Execution:
                 outcome = error
             if type(outcome) is CoroutineType:
                 outcomes.append(outcome if is_alone else asyncio.create_task(outcome))
-                yield steps + STEPS_PER_LOOKUP, size
+                yield steps + meters.STEPS_PER_LOOKUP, size
             else:  # A future only joins a batch, which costs about as much as one more field.
                 outcomes.append(outcome)
                 yield steps + hasattr(outcome, "__await__"), size
 
-    def _complete(self, column: _Column, pending: Pending) -> Iterator[Cost]:
+    def _complete(self, column: _Column, pending: Pending) -> Iterator[meters.Cost]:
         key, complete = column.field.key, column.field.complete
         for (_, begun), outcome in zip(column.begun, column.outcomes, strict=True):
-            begun[key], cost = encoded(complete(outcome, pending), is_whole=not pending)
+            begun[key], cost = meters.encoded(complete(outcome, pending), is_whole=not pending)
             yield cost
 
 

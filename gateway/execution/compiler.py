@@ -6,6 +6,7 @@ The closures know no paths and report no errors: at anything unusual they raise.
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
 from graphql import (
@@ -16,7 +17,6 @@ from graphql import (
     GraphQLList,
     GraphQLNonNull,
     GraphQLObjectType,
-    GraphQLOutputType,
     GraphQLSchema,
     InlineFragmentNode,
     OperationDefinitionNode,
@@ -29,20 +29,29 @@ from graphql.execution.values import VariableValues
 
 from muster.gateway.execution.inputs import compile_arguments
 from muster.gateway.execution.objects import Member, Read, misfit, object_builder
-from muster.gateway.execution.stock import Fallback
 from muster.schema.declaring import SHOWN_RECORDS
 from muster.schema.strawberry_adapter import Resolver, attribute_behind, resolver_of
 
 # Building an object cannot be stopped part-way, so it must not make much more than it is given.
 _MOST_MEMBERS = 64
 _LONGEST_KEY = 64
-_FIELD_SIZE = 4
+_FIELD_SIZE = 4  # In `Compiled.size`, where a plain field is 1.
 
 Begun = tuple[Any, dict[str, Any]]
 """A record and its object, which has None for the fields that are still to come."""
 Pending = defaultdict[tuple["Field", ...], list[Begun]]
 Complete = Callable[[Any, Pending], Any]
 """Turns a value into its part of the answer, with no I/O. Objects that need resolvers join `Pending`."""
+
+
+class Fallback(StrEnum):
+    """Why an execution is left to the stock executor."""
+
+    ERROR = auto()
+    CLOSED_FIELD = auto()
+    INTROSPECTION = auto()
+    SIZE = auto()
+    BUG = auto()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -70,24 +79,20 @@ class _Unusual(Exception):
     """Its argument is a `Fallback`."""
 
 
+@dataclass
 class Compiler:
-    def __init__(
-        self,
-        schema: GraphQLSchema,
-        fragments: dict[str, FragmentDetails],
-        variables: VariableValues,
-        room: int,
-    ) -> None:
-        """Fragments can select far more than a document spells out, so it gives up at a size of `room`."""
-        self._schema = schema
-        self._fragments = fragments
-        self._variables = variables
-        self._room = room
+    schema: GraphQLSchema
+    fragments: dict[str, FragmentDetails]
+    variables: VariableValues
+    room: int
+    """Fragments can select far more than a document spells out, so it gives up at this `Compiled.size`."""
+
+    def __post_init__(self) -> None:
         self._size = 0
         self._objects: dict[tuple[object, ...], Complete] = {}
 
     def compile(self, operation: OperationDefinitionNode) -> Compiled:
-        type_, root_fields = self._schema.get_root_type(operation.operation), list[FieldNode]()
+        type_, root_fields = self.schema.get_root_type(operation.operation), list[FieldNode]()
         assert type_ is not None
         try:
             root_fields += [nodes[0] for nodes in self._collect(type_, [operation]).values()]
@@ -97,7 +102,7 @@ class Compiler:
         except (GraphQLError, TypeError, RecursionError):
             return Compiled(root_fields, Fallback.ERROR, len(root_fields))
 
-    def _nullable(self, type_: GraphQLOutputType, nodes: Sequence[FieldNode]) -> Complete:
+    def _nullable(self, type_: Any, nodes: Sequence[FieldNode]) -> Complete:
         complete = self._present(get_nullable_type(type_), nodes)
         null = misfit if isinstance(type_, GraphQLNonNull) else type(None)
         if is_leaf_type(get_nullable_type(type_)):
@@ -113,7 +118,7 @@ class Compiler:
             case GraphQLObjectType():
                 return self._object(type_, nodes)
             case GraphQLInterfaceType():
-                types = self._schema.get_possible_types(type_)
+                types = self.schema.get_possible_types(type_)
                 of_record = {SHOWN_RECORDS[each.name]: self._object(each, nodes) for each in types}
                 return lambda record, pending: of_record[type(record)](record, pending)
             case GraphQLEnumType():
@@ -122,15 +127,13 @@ class Compiler:
 
     def _object(self, type_: GraphQLObjectType, nodes: Sequence[Any]) -> Complete:
         key = (type_, *map(id, nodes))
-        self._grow(len(nodes))
         if key not in self._objects:
             self._objects[key] = self._new_object(type_, self._collect(type_, nodes))
-            self._grow(0)
+        self._grow(len(nodes))
         return self._objects[key]
 
     def _new_object(self, type_: GraphQLObjectType, selected: dict[str, list[FieldNode]]) -> Complete:
-        schema = self._schema
-        is_root = type_ in (schema.query_type, schema.mutation_type, schema.subscription_type)
+        is_root = type_ in (self.schema.query_type, self.schema.mutation_type, self.schema.subscription_type)
         members, fields, names = [], [], set()
         for key, nodes in selected.items():
             name = nodes[0].name.value
@@ -153,13 +156,12 @@ class Compiler:
         if (attribute := attribute_behind(field)) is None:
             return None
         type_ = get_nullable_type(field.type)
-        return Member(
-            key, Read(attribute, type_ is field.type, is_leaf_type(type_)), self._present(type_, nodes)
-        )
+        read = Read(attribute, is_nullable=type_ is field.type, is_leaf=is_leaf_type(type_))
+        return Member(key, read, self._present(type_, nodes))
 
     def _field(self, parent: GraphQLObjectType, key: str, nodes: list[FieldNode]) -> Field:
         name = nodes[0].name.value
-        field = self._schema.get_field(parent, name)
+        field = self.schema.get_field(parent, name)
         if name in ("__schema", "__type") or field is None:
             raise _Unusual(Fallback.INTROSPECTION)
         given = nodes[0].arguments or ()
@@ -171,26 +173,24 @@ class Compiler:
             Resolver(lambda _record, _info: parent.name) if name == "__typename" else resolver_of(field),
             compile_arguments(field.args, given),
             self._nullable(field.type, nodes),
-            writes=parent is self._schema.mutation_type,
-            is_root_page=parent is self._schema.query_type and "first" in field.args,
+            writes=parent is self.schema.mutation_type,
+            is_root_page=parent is self.schema.query_type and "first" in field.args,
         )
 
     def _collect(self, type_: GraphQLObjectType, nodes: Sequence[Any]) -> dict[str, list[FieldNode]]:
         """`collect_subfields` would not say how much it visits, so the nodes are merged as if into a root."""
-        merged = SelectionSetNode(
-            selections=tuple(each for n in nodes for each in n.selection_set.selections)
-        )
+        merged = tuple(each for node in nodes for each in node.selection_set.selections)
+        root: Any = InlineFragmentNode(selection_set=SelectionSetNode(selections=merged))
         visited: list[SelectionSetNode] = []
-        root: Any = InlineFragmentNode(selection_set=merged)
         found = collect_fields(
-            self._schema, self._fragments, self._variables, type_, root, on_selection_set=visited.append
+            self.schema, self.fragments, self.variables, type_, root, on_selection_set=visited.append
         )
         self._size += sum(len(each.selections) for each in visited)
         return {key: [each.node for each in group] for key, group in found.grouped_field_set.items()}
 
     def _grow(self, size: int) -> None:
         self._size += size
-        if self._size > self._room:
+        if self._size > self.room:
             raise _Unusual(Fallback.SIZE)
 
 
@@ -208,9 +208,5 @@ def _int(value: Any) -> int:
 
 
 # `str.__str__` returns text as it is and raises at all else. Like the lookup, it needs no Python frame.
-_SCALARS = {
-    "String": str.__str__,
-    "ID": str.__str__,
-    "Boolean": {True: True, False: False}.__getitem__,
-    "Int": _int,
-}
+_BOOLEAN = {True: True, False: False}.__getitem__
+_SCALARS = {"String": str.__str__, "ID": str.__str__, "Boolean": _BOOLEAN, "Int": _int}

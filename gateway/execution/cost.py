@@ -23,6 +23,7 @@ from graphql import (
     get_nullable_type,
     is_list_type,
 )
+from graphql.execution.collect_fields import FragmentDetails
 from graphql.utilities.coerce_input_value import coerce_default_value
 
 from muster.model.errors import Fault, FaultCode
@@ -47,7 +48,7 @@ class Estimate:
     def __init__(
         self,
         schema: GraphQLSchema,
-        fragments: Mapping[str, FragmentDefinitionNode],
+        fragments: Mapping[str, FragmentDetails],
         variables: Mapping[str, Any],
         limits: Limits,
     ) -> None:
@@ -87,7 +88,9 @@ class Estimate:
         if isinstance(node, FragmentSpreadNode):
             key = (node.name.value, page)
             if key not in self._measured:
-                self._measured[key] = self._fragment(self._fragments[node.name.value], parent, page)
+                self._measured[key] = self._fragment(
+                    self._fragments[node.name.value].definition, parent, page
+                )
             return self._measured[key]
         if isinstance(node, InlineFragmentNode):
             return self._fragment(node, parent, page)

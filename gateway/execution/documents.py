@@ -3,7 +3,6 @@
 import asyncio
 from collections import Counter, OrderedDict
 from collections.abc import Mapping
-from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple
 
 from graphql import (
@@ -28,16 +27,17 @@ from graphql import (
 )
 from graphql.execution import Executor
 from graphql.execution.collect_fields import FragmentDetails
-from graphql.execution.get_variable_signature import get_variable_signature
 from graphql.execution.values import VariableValues
 from graphql.language import SKIP, VisitorAction
 from graphql.language.parser import Parser
 
+from muster.fleet.wakeups.waiters import Parking, unattended
 from muster.gateway.execution.closed_fields import closed_fields
 from muster.gateway.execution.compiler import Compiled, Compiler
 from muster.gateway.execution.cost import Estimate, count_values
 from muster.gateway.execution.inputs import compile_variables
 from muster.gateway.execution.results import Rejected
+from muster.gateway.execution.turns import Turns
 from muster.model.errors import Fault, FaultCode
 from muster.model.limits import Limits
 from muster.schema.declaring import PERSONAL
@@ -122,6 +122,7 @@ class _Count(Visitor):
 class Bound(NamedTuple):
     """An operation with its variables."""
 
+    document: "Document"
     operation: OperationDefinitionNode
     variables: VariableValues
     variant: tuple[object, ...]
@@ -142,7 +143,6 @@ class Document:
         count = _Count(limits)
         visit(self.tree, count)
         self.fields, self._variable_uses = count.fields, count.variable_uses
-        self._most_uses = max(count.variable_uses.values(), default=0)
         if errors := validate(schema, self.tree):
             raise Rejected(errors)
         types = TypeInfo(schema)
@@ -154,21 +154,19 @@ class Document:
         self._sizes, self._conditions = (sorted(survey.variables_of[name]) for name in ("first", "if"))
         self.selection = selection_of(schema, survey.fields)
         self._shaping_variables = sorted(survey.shaping_variables)
-        definitions = self.tree.definitions
-        self.fragment_definitions = {
-            each.name.value: each for each in definitions if isinstance(each, FragmentDefinitionNode)
-        }
-        self.fragments = {name: FragmentDetails(each) for name, each in self.fragment_definitions.items()}
-        self._operations = {
-            _name(each): (each, compile_variables(_signatures(schema, each)))
-            for each in definitions
-            if isinstance(each, OperationDefinitionNode)
-        }
+        self.fragments: dict[str, FragmentDetails] = {}
+        self._operations = {}
+        for each in self.tree.definitions:
+            if isinstance(each, OperationDefinitionNode):
+                self._operations[_name(each)] = each, compile_variables(schema, each)
+            elif isinstance(each, FragmentDefinitionNode):
+                self.fragments[each.name.value] = FragmentDetails(each)
         if len(self._operations) == 1:
             self._operations[None] = next(iter(self._operations.values()))
         self.room = min(_LEAST_ROOM + _ROOM_PER_FIELD * self.fields, MOST_COMPILED_SIZE)
         self.compiled: dict[tuple[object, ...], Compiled] = {}
         """By variant."""
+        self.compiled_size = 0
         self._estimates: dict[tuple[object, ...], int] = {}
         self._closed: dict[str, frozenset[int]] = {}
 
@@ -190,22 +188,21 @@ class Document:
                 raise Rejected(errors) from None
             raise
         self._check_values(variables, request_bytes)
-        values = variables.coerced
-        sizes = _key(operation, values, self._sizes)
-        objects = self._estimates.get(sizes)
-        if objects is None:
-            objects = Estimate(self.schema, self.fragment_definitions, values, self._limits).enforce(
-                operation
-            )
+        # Another operation of the document may have a variable of the same name, and of any type.
+        numbers = {name: value for name, value in variables.coerced.items() if isinstance(value, int)}
+        sizes = (id(operation), *map(numbers.get, self._sizes))
+        if (objects := self._estimates.get(sizes)) is None:
+            objects = Estimate(self.schema, self.fragments, numbers, self._limits).enforce(operation)
             if len(self._estimates) >= _CACHED_ESTIMATES:
                 self._estimates.clear()
             self._estimates[sizes] = objects
-        return Bound(operation, variables, _key(operation, values, self._conditions), objects, request_bytes)
+        variant = (id(operation), *map(numbers.get, self._conditions))
+        return Bound(self, operation, variables, variant, objects, request_bytes)
 
     def _check_values(self, variables: VariableValues, request_bytes: int) -> None:
         """A variable counts as if it were written out wherever it is used."""
         uses = self._variable_uses
-        if self.tokens + request_bytes * self._most_uses <= self._limits.tokens:
+        if self.tokens + request_bytes * max(uses.values(), default=0) <= self._limits.tokens:
             return  # No value is shorter than a byte.
         values = sum(
             uses[name] * count_values(value, variables.sources[name].signature.type)
@@ -222,18 +219,6 @@ class Document:
 
 def _name(operation: OperationDefinitionNode) -> str | None:
     return operation.name.value if operation.name else None
-
-
-def _key(
-    operation: OperationDefinitionNode, values: Mapping[str, Any], names: list[str]
-) -> tuple[object, ...]:
-    # Another operation of the document may have a variable of the same name, and of any type.
-    return id(operation), *[value if isinstance(value := values.get(name), int) else None for name in names]
-
-
-def _signatures(schema: GraphQLSchema, operation: OperationDefinitionNode) -> dict[str, Any]:
-    declared = operation.variable_definitions or ()
-    return {each.variable.name.value: get_variable_signature(schema, each) for each in declared}
 
 
 def _too_many_tokens(limits: Limits) -> Fault:
@@ -274,49 +259,38 @@ class Documents:
         self._schema = schema
         self._limits = limits
         self._cached: OrderedDict[str, Document] = OrderedDict()
-        self._footprint = 0
 
-    def get(self, text: str) -> Document | None:
-        if document := self._cached.get(text):
-            self._cached.move_to_end(text)
-        return document
+    async def get(self, text: str, turns: Turns, watching: Parking) -> Document:
+        """A new one may take seconds, so it is read in a thread, and in its tenant's turn at parsing."""
+        if text not in self._cached:
+            async with turns.parsing(watching):
+                if text not in self._cached:
+                    document = await asyncio.to_thread(Document, self._schema, text, self._limits)
+                    # One caller's outsize document must not drive out everyone else's.
+                    if document.footprint <= _CACHED_BYTES // 8:
+                        self._cached[text] = document
+                        self._trim()
+                    return document
+        self._cached.move_to_end(text)
+        return self._cached[text]
 
-    async def read(self, text: str, parsing: AbstractAsyncContextManager[None]) -> Document:
-        """It may take seconds, so it is done in a thread, and in its tenant's turn at `parsing`."""
-        async with parsing:
-            document = self.get(text) or await asyncio.to_thread(Document, self._schema, text, self._limits)
-        # One caller's outsize document must not drive out everyone else's.
-        if text not in self._cached and document.footprint <= _CACHED_BYTES // 8:
-            self._cached[text] = document
-            self._grow(_cached_bytes(document))
-        return document
+    async def compiled(self, bound: Bound, turns: Turns, watching: Parking = unattended) -> Compiled:
+        """A new variant is compiled likewise."""
+        document, variant = bound.document, bound.variant
+        if variant not in document.compiled:
+            async with turns.parsing(watching):
+                if variant not in document.compiled:
+                    compiler = Compiler(self._schema, document.fragments, bound.variables, document.room)
+                    compiled = await asyncio.to_thread(compiler.compile, bound.operation)
+                    if document.compiled_size + compiled.size > document.room:
+                        document.compiled, document.compiled_size = {}, 0
+                    document.compiled[variant] = compiled
+                    document.compiled_size += len(variant) + compiled.size
+                    self._trim()
+        return document.compiled[variant]
 
-    async def compile(
-        self, document: Document, bound: Bound, parsing: AbstractAsyncContextManager[None]
-    ) -> Compiled:
-        """Likewise."""
-        async with parsing:
-            if compiled := document.compiled.get(bound.variant):
-                return compiled
-            compiler = Compiler(self._schema, document.fragments, bound.variables, document.room)
-            compiled = await asyncio.to_thread(compiler.compile, bound.operation)
-        before = _cached_bytes(document)
-        if _compiled_size(document) + compiled.size > document.room:
-            document.compiled.clear()
-        document.compiled[bound.variant] = compiled
-        if self._cached.get(document.text) is document:
-            self._grow(_cached_bytes(document) - before)
-        return compiled
-
-    def _grow(self, size: int) -> None:
-        self._footprint += size
-        while self._footprint > _CACHED_BYTES or len(self._cached) > _CACHED_DOCUMENTS:
-            self._footprint -= _cached_bytes(self._cached.popitem(last=False)[1])
-
-
-def _compiled_size(document: Document) -> int:
-    return sum(len(variant) + each.size for variant, each in document.compiled.items())
-
-
-def _cached_bytes(document: Document) -> int:
-    return document.footprint + _COMPILED_BYTES * _compiled_size(document)
+    def _trim(self) -> None:
+        sizes = [each.footprint + _COMPILED_BYTES * each.compiled_size for each in self._cached.values()]
+        while sum(sizes) > _CACHED_BYTES or len(sizes) > _CACHED_DOCUMENTS:
+            self._cached.popitem(last=False)
+            del sizes[0]

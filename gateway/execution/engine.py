@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from muster.fleet.fleet import Fleet
 from muster.fleet.wakeups.waiters import Parking, unattended
+from muster.gateway.execution.compiler import Fallback
 from muster.gateway.execution.documents import Documents
-from muster.gateway.execution.operations import Operation, Request, Shared
+from muster.gateway.execution.operations import Operation, Request
 from muster.gateway.execution.results import Rejected
-from muster.gateway.execution.stock import Fallback
 from muster.gateway.execution.stored import StoredSubscriptions
 from muster.gateway.execution.turns import BYTES_PER_STEP, Rota
 from muster.model.callers import Caller
@@ -17,7 +17,6 @@ from muster.resolvers.context import Context
 from muster.resolvers.root import build_schema
 from muster.schema.strawberry_adapter import executable
 
-_LARGE_ANSWERS_AT_ONCE = 4
 _SLOW_TO_BIND_BYTES = 32 * 1024
 _STEPS_PER_REQUEST = 8
 _STEPS_PER_REFUSED_FIELD = 4
@@ -27,18 +26,14 @@ class Engine:
     def __init__(self, fleet: Fleet) -> None:
         self.rota = Rota()
         self.stored = StoredSubscriptions(self.prepare)
-        self.fallback_observers: list[Callable[[Fallback], None]] = []
+        self.on_fallback: Callable[[Fallback], object] = lambda _reason: None
         self._fleet = fleet
         schema = executable(build_schema(worker_registry=fleet.policy.worker_registry))
         self._documents = Documents(schema, fleet.limits)
-        large_answers = asyncio.Semaphore(_LARGE_ANSWERS_AT_ONCE)
-        self._shared = Shared(self._documents, large_answers, self.fallback_observers)
 
     async def prepare(self, caller: Caller, request: Request, watching: Parking = unattended) -> Operation:
-        turns, documents = self.rota.of(caller.share), self._documents
-        document = documents.get(request.query) or await documents.read(
-            request.query, turns.parsing(watching)
-        )
+        turns = self.rota.of(caller.share)
+        document = await self._documents.get(request.query, turns, watching)
         await turns.take(_STEPS_PER_REQUEST + document.fields // 4 + request.size // BYTES_PER_STEP)
         sent = (request.operation_name, request.variables or {}, request.size)
         try:
@@ -51,10 +46,8 @@ class Engine:
             # Nothing is cached of a refusal, and it waits for no database, so it can come again at once.
             turns.spend(_STEPS_PER_REFUSED_FIELD * document.fields)
             raise
-        compiled = document.compiled.get(bound.variant) or await documents.compile(
-            document, bound, turns.parsing(watching)
-        )
+        compiled = await self._documents.compiled(bound, turns, watching)
         context = Context(self._fleet, caller)
         context.check_stream = self.stored.check
         context.selection = document.selection
-        return Operation(self._shared, turns, context, document, bound, compiled)
+        return Operation(bound, compiled.root_fields, context, turns, self._documents, self.on_fallback)

@@ -5,43 +5,40 @@ from functools import lru_cache
 from typing import Any
 
 from graphql import (
-    ArgumentNode,
     GraphQLInputObjectType,
     GraphQLInputType,
     GraphQLList,
     GraphQLNonNull,
+    GraphQLSchema,
     ListValueNode,
-    ObjectFieldNode,
     ObjectValueNode,
+    OperationDefinitionNode,
     Undefined,
     ValueNode,
     VariableNode,
     coerce_input_literal,
     get_nullable_type,
 )
-from graphql.execution.get_variable_signature import GraphQLVariableSignature
+from graphql.execution.get_variable_signature import get_variable_signature
 from graphql.execution.values import VariableValues, VariableValueSource
 from graphql.utilities.coerce_input_value import coerce_default_value
 
 from muster.gateway.execution.objects import misfit
 
 
-def compile_variables(signatures: Mapping[str, GraphQLVariableSignature]) -> Callable[..., VariableValues]:
-    coerce = _members(signatures)
+def compile_variables(schema: GraphQLSchema, node: OperationDefinitionNode) -> Callable[..., VariableValues]:
+    declared: list[Any] = [get_variable_signature(schema, each) for each in node.variable_definitions or ()]
+    coerce = _members({each.name: each for each in declared})
 
     def variables(sent: Mapping[str, Any]) -> VariableValues:
-        given = {name: sent[name] for name in signatures if name in sent}
-        sources = {
-            name: VariableValueSource(each, given.get(name, Undefined)) for name, each in signatures.items()
-        }
+        given = {each.name: sent[each.name] for each in declared if each.name in sent}
+        sources = {each.name: VariableValueSource(each, sent.get(each.name, Undefined)) for each in declared}
         return VariableValues(sources, coerce(given))
 
     return variables
 
 
-def compile_arguments(
-    declared: Mapping[str, Any], nodes: Iterable[ArgumentNode | ObjectFieldNode]
-) -> Callable[[VariableValues], dict[str, Any]]:
+def compile_arguments(declared: Mapping[str, Any], nodes: Iterable[Any]) -> Callable[[VariableValues], Any]:
     """For a field's arguments, or the fields of an input object that is written out in the document."""
     defaults = _defaults(declared)
     written = {each.name.value: _written(each.value, declared[each.name.value].type) for each in nodes}

@@ -31,11 +31,8 @@ def is_awaitable(value: object) -> TypeGuard[Awaitable[Any]]:
 
 def cost_of_field(node: FieldNode, key: str, request_bytes: int) -> Cost:
     """Of one call of its resolver. Any argument but `first` may be as long as the request."""
-    steps = 1
-    for argument in node.arguments or ():
-        if argument.name.value != "first":
-            steps = 1 + request_bytes // BYTES_PER_STEP
-    return steps, len(key) + _FIELD_BYTES
+    is_long = node.arguments and any(each.name.value != "first" for each in node.arguments)
+    return 1 + (request_bytes // BYTES_PER_STEP if is_long else 0), len(key) + _FIELD_BYTES
 
 
 def encoded(part: Any, *, is_whole: bool) -> tuple[Any, Cost]:
@@ -50,16 +47,13 @@ def encoded(part: Any, *, is_whole: bool) -> tuple[Any, Cost]:
 class Meter:
     """A tenant builds one large answer at a time, and the gateway a few. Others wait to grow large."""
 
-    def __init__(
-        self, turns: Turns, large_answers: asyncio.Semaphore, most_bytes: int, *, is_large: bool
-    ) -> None:
+    def __init__(self, turns: Turns, most_bytes: int, *, is_large: bool) -> None:
         self.turns = turns
         self.is_spent = False
         """Whether the answer has passed `most_bytes`. Nothing more is then done for it."""
         self.watching: Parking = unattended
         """Tells a large answer that nobody wants it any more."""
         self.abandoned_for: Fault | None = None
-        self._large_answers = large_answers
         self._most_bytes = most_bytes
         self.is_large = is_large
         self._produced = 0
@@ -155,7 +149,7 @@ class Meter:
 
     async def _hold(self) -> NoReturn:
         with self.watching(self._abandon):
-            async with self.turns.large_answer, self._large_answers:
+            async with self.turns.large_answer, self.turns.rota.large_answers:
                 self._may_be_large.set()
                 await asyncio.Future[NoReturn]()
 

@@ -3,34 +3,26 @@
 # Without this import, the annotations of inner functions would be evaluated for each request.
 from __future__ import annotations
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, closing
 from copy import copy
 from datetime import datetime
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-from graphql import (
-    ExecutionResult,
-    OperationType,
-    Undefined,
-    create_source_event_stream,
-    default_field_resolver,
-    default_type_resolver,
-    get_argument_values,
-)
+from graphql import ExecutionResult, FieldNode, OperationType, Undefined
+from graphql.execution import create_source_event_stream, get_argument_values
 
 from muster.fleet.feed.feed import Watch
 from muster.fleet.feed.moves import Moves
 from muster.fleet.wakeups.waiters import Parking, unattended
 from muster.gateway.execution.compiled import Execution, Failed
-from muster.gateway.execution.compiler import Compiled
-from muster.gateway.execution.documents import Bound, Document, Documents
+from muster.gateway.execution.compiler import Fallback
+from muster.gateway.execution.documents import Bound, Documents
 from muster.gateway.execution.meters import LARGE_OBJECTS, Meter, is_awaitable
 from muster.gateway.execution.results import Rejected, Result, errors_of
-from muster.gateway.execution.stock import Fallback, Known, StockExecutor
+from muster.gateway.execution.stock import StockExecutor
 from muster.gateway.execution.turns import Turns
 from muster.model.changes import Batch
 from muster.model.errors import Fault, FaultCode
@@ -72,37 +64,29 @@ class Request:
         return cls(sent["query"], sent.get("variables"), sent.get("operationName"), size)
 
 
-class Shared(NamedTuple):
-    """What all of a gateway's operations have in common."""
-
-    documents: Documents
-    large_answers: asyncio.Semaphore
-    fallback_observers: Sequence[Callable[[Fallback], None]]
-
-
 class Operation:
     """A valid, affordable operation with its variables, on behalf of one caller."""
 
     def __init__(
         self,
-        shared: Shared,
-        turns: Turns,
-        context: Context,
-        document: Document,
         bound: Bound,
-        compiled: Compiled,
+        root_fields: Sequence[FieldNode],
+        context: Context,
+        turns: Turns,
+        documents: Documents,
+        on_fallback: Callable[[Fallback], object],
     ) -> None:
-        self.document = document
+        self.document = bound.document
         self.objects = bound.objects
-        """As estimated."""
         self.type: OperationType = bound.operation.operation
-        self._shared = shared
-        self._turns = turns
-        self._context = context
-        self._limits = context.fleet.limits
         self._bound = bound
-        self._root_fields = compiled.root_fields
-        self._closed = document.closed_to(kind_of_token(context.caller))
+        self._root_fields = root_fields
+        self._context = context
+        self._turns = turns
+        self._documents = documents
+        self._on_fallback = on_fallback
+        self._limits = context.fleet.limits
+        self._closed = bound.document.closed_to(kind_of_token(context.caller))
 
     @property
     def share(self) -> str:
@@ -123,11 +107,8 @@ class Operation:
     def run_token_expires_at(self) -> datetime | None:
         """When a run's token loses the right to this operation. None for another caller, or for never."""
         caller = self._context.caller
-        return (
-            caller.expires_at
-            if caller.run_id and caller.expires_at and not self._only_finishes_a_run()
-            else None
-        )
+        is_held_to_it = caller.run_id and caller.expires_at and not self._only_finishes_a_run()
+        return caller.expires_at if is_held_to_it else None
 
     def _only_finishes_a_run(self) -> bool:
         if self.type is not OperationType.MUTATION or not self._root_fields:
@@ -163,7 +144,7 @@ class Operation:
             self._context.parking = unattended  # Or this cycle would keep the request until a collection.
 
     async def subscribe(self) -> Watch | Moves:
-        started = create_source_event_stream(self._stock_executor(self._context, None))
+        started = create_source_event_stream(StockExecutor(self._bound, self._context, None, self._closed))
         watch = await started if is_awaitable(started) else started
         if isinstance(watch, ExecutionResult):
             raise Rejected(watch.errors or [])
@@ -197,71 +178,34 @@ class Operation:
         )
 
     def _new_meter(self, most_bytes: int) -> Meter:
-        return Meter(
-            self._turns, self._shared.large_answers, most_bytes, is_large=self.objects > LARGE_OBJECTS
-        )
+        return Meter(self._turns, most_bytes, is_large=self.objects > LARGE_OBJECTS)
 
     async def _run(self, context: Context, root_value: Batch | None, meter: Meter) -> Result | None:
         """None where the answer would pass the meter's limit."""
-        document, bound = self.document, self._bound
         # It is looked up each time, or open subscriptions would keep every variant in memory.
-        compiled = document.compiled.get(bound.variant) or await self._shared.documents.compile(
-            document, bound, self._turns.parsing()
-        )
+        compiled = await self._documents.compiled(self._bound, self._turns)
         context.make_room = meter.make_room
-        if document.reads_head:
+        if self.document.reads_head:
             context.head = await context.fleet.store.head(context.tenant)
         root = Fallback.CLOSED_FIELD if self._closed else compiled.root
         if isinstance(root, Fallback):
-            self._note(root)
-            return await self._run_stock(context, root_value, meter, {})
-        execution = Execution(context, bound.variables, meter, bound.request_bytes)
+            self._on_fallback(root)
+            return await StockExecutor(self._bound, context, root_value, self._closed).run(meter, {})
+        execution = Execution(self._bound, context, meter)
         try:
             data = await execution.run(root, root_value)
         except Exception as error:
             if meter.is_spent:
                 return None
             meter.start_over()
-            result = await self._run_stock(context, root_value, meter, execution.known())
+            stock = StockExecutor(self._bound, context, root_value, self._closed)
+            result = await stock.run(meter, execution.known())
             is_explained = isinstance(error, Failed) or not result or result.errors
             if not is_explained:
                 log.warning("A compiled operation failed where the stock executor did not.", exc_info=error)
-            self._note(Fallback.ERROR if is_explained else Fallback.BUG)
+            self._on_fallback(Fallback.ERROR if is_explained else Fallback.BUG)
             return result
         return None if meter.is_spent else Result(data)
-
-    async def _run_stock(
-        self, context: Context, root_value: Batch | None, meter: Meter, known: Known
-    ) -> Result | None:
-        executor = self._stock_executor(context, root_value)
-        executor.meter, executor.request_bytes = meter, self._bound.request_bytes
-        executor.closed, executor.known = self._closed, known
-        started = executor.execute_operation()
-        executed = await started if is_awaitable(started) else started
-        assert isinstance(executed, ExecutionResult)
-        return None if meter.is_spent else Result.of(executed)
-
-    def _stock_executor(self, context: Context, root_value: Batch | None) -> StockExecutor:
-        executor = StockExecutor(
-            self.document.schema,
-            self.document.fragment_definitions,
-            self.document.fragments,
-            root_value,
-            context,
-            self._bound.operation,
-            self._bound.variables,
-            default_field_resolver,
-            default_type_resolver,
-            default_field_resolver,
-            is_awaitable=is_awaitable,
-        )
-        # No resolver uses them, and they point back at it: the request would stay until a collection.
-        executor.async_helpers = None  # type: ignore[assignment]
-        return executor
-
-    def _note(self, fallback: Fallback) -> None:
-        for observer in self._shared.fallback_observers:
-            observer(fallback)
 
     def _too_large(self) -> Result:
         message = self._limits.describe("answer_bytes", "The size of the answer")

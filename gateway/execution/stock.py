@@ -1,30 +1,21 @@
 """graphql-core's executor, which is the reference. It is metered too, and so can be made to wait or stop."""
 
 from collections.abc import Iterable
-from enum import StrEnum, auto
 from functools import partial
 from typing import Any, NamedTuple
 
-from graphql import FieldNode, GraphQLObjectType, GraphQLOutputType, GraphQLResolveInfo
-from graphql.execution import Executor
+from graphql import FieldNode, GraphQLObjectType
+from graphql.execution import Executor, default_field_resolver, default_type_resolver
 from graphql.execution.collect_fields import FieldDetailsList
 from graphql.pyutils import Path
 
-from muster.gateway.execution.meters import OBJECT_BYTES, STEPS_PER_LOOKUP, Meter, cost_of_field, encoded
+from muster.gateway.execution import meters
+from muster.gateway.execution.documents import Bound
+from muster.gateway.execution.results import Result
 from muster.gateway.execution.turns import BYTES_PER_STEP
 from muster.model.errors import Fault, FaultCode
 
 _ERROR_BYTES = 4_096
-
-
-class Fallback(StrEnum):
-    """Why an execution was left to the stock executor."""
-
-    ERROR = auto()
-    CLOSED_FIELD = auto()
-    INTROSPECTION = auto()
-    SIZE = auto()
-    BUG = auto()
 
 
 class Recalled(NamedTuple):
@@ -45,12 +36,31 @@ def place_of(parent: GraphQLObjectType, nodes: Iterable[FieldNode], record: obje
 
 
 class StockExecutor(Executor[Any]):
-    meter: Meter
-    request_bytes: int
-    """Converting an argument, or finding an error's line, takes time in step with it."""
-    closed: frozenset[int]
-    """The field nodes that are beyond the caller's reach."""
-    known: Known
+    def __init__(self, bound: Bound, context: object, root_value: object, closed: frozenset[int]) -> None:
+        """`closed` has the field nodes that are beyond the caller's reach."""
+        super().__init__(
+            bound.document.schema,
+            {},
+            bound.document.fragments,
+            root_value,
+            context,
+            bound.operation,
+            bound.variables,
+            field_resolver=default_field_resolver,
+            type_resolver=default_type_resolver,
+            subscribe_field_resolver=default_field_resolver,
+            is_awaitable=meters.is_awaitable,
+        )
+        self.request_bytes, self.closed = bound.request_bytes, closed
+        # No resolver uses them, and they point back here: each request would stay until a collection.
+        self.async_helpers = None  # type: ignore[assignment]
+
+    async def run(self, meter: meters.Meter, known: Known) -> Result | None:
+        """None where the answer would pass the meter's limit."""
+        self.meter, self.known = meter, known
+        started: Any = self.execute_operation()
+        executed = await started if self.is_awaitable(started) else started
+        return None if meter.is_spent else Result.of(executed)
 
     def execute_field(
         self, parent_type: GraphQLObjectType, source: Any, fields: FieldDetailsList, path: Path, position: Any
@@ -61,7 +71,7 @@ class StockExecutor(Executor[Any]):
         if meter.must_wait:
             return meter.later(partial(self.execute_field, *arguments))
         nodes = [each.node for each in fields]
-        meter.count(*cost_of_field(nodes[0], str(path.key), self.request_bytes))
+        meter.count(*meters.cost_of_field(nodes[0], str(path.key), self.request_bytes))
         if not self.closed.isdisjoint(map(id, nodes)):
             name = nodes[0].name.value
             message = f"This token is for one task, worker, run or lease, and cannot use `{name}` here."
@@ -70,27 +80,16 @@ class StockExecutor(Executor[Any]):
         if self.known and (recalled := self.known.get(place_of(parent_type, nodes, source))):
             if recalled.is_complete:
                 return self._counted(recalled.value)
-            field = self.schema.get_field(parent_type, nodes[0].name.value)
-            assert field is not None
-            info = self.build_resolve_info(field, nodes, parent_type, path)
-            return self.complete_awaitable_value(
-                field.type, fields, info, path, _ready(recalled.value), position
-            )
+            field: Any = self.schema.get_field(parent_type, nodes[0].name.value)
+            info, ready = self.build_resolve_info(field, nodes, parent_type, path), _ready(recalled.value)
+            return self.complete_awaitable_value(field.type, fields, info, path, ready, position)
         result = super().execute_field(*arguments)
         if self.is_awaitable(result):
-            meter.count(STEPS_PER_LOOKUP, 0)
+            meter.count(meters.STEPS_PER_LOOKUP, 0)
         return result
 
-    def complete_value(
-        self,
-        type_: GraphQLOutputType,
-        fields: FieldDetailsList,
-        info: GraphQLResolveInfo[Any],
-        path: Path,
-        result: Any,
-        position: Any,
-    ) -> Any:
-        arguments = (type_, fields, info, path, result, position)
+    def complete_value(self, type_: Any, fields: Any, info: Any, path: Path, result: Any, at: Any) -> Any:
+        arguments = (type_, fields, info, path, result, at)
         if result is not None and self.meter.is_spent:
             return ()  # The answer will be thrown away. Null could be an error, and errors cost more.
         if result is not None and self.meter.must_wait:
@@ -98,22 +97,21 @@ class StockExecutor(Executor[Any]):
         return super().complete_value(*arguments)
 
     def execute_fields(self, *arguments: Any, **options: Any) -> Any:
-        self.meter.count(1, OBJECT_BYTES)
+        self.meter.count(1, meters.OBJECT_BYTES)
         return super().execute_fields(*arguments, **options)
 
     def complete_leaf_value(self, type_: Any, result: Any) -> Any:  # type: ignore[override]
         return self._counted(super().complete_leaf_value(type_, result))
 
-    def handle_field_error(
-        self, error: Exception, type_: GraphQLOutputType, fields: FieldDetailsList, path: Path
-    ) -> None:
+    def handle_field_error(self, error: Exception, type_: Any, fields: FieldDetailsList, path: Path) -> None:
         if not self.meter.is_spent:
             size = _ERROR_BYTES + sum(len(str(key)) for key in path.as_list())
+            # Finding an error's line takes time in step with the request.
             self.meter.count((size + self.request_bytes) // BYTES_PER_STEP, size)
             super().handle_field_error(error, type_, fields, path)
 
     def _counted(self, value: Any) -> Any:
-        value, cost = encoded(value, is_whole=True)
+        value, cost = meters.encoded(value, is_whole=True)
         self.meter.count(*cost)
         return value
 

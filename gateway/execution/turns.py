@@ -16,6 +16,7 @@ from muster.model.errors import Fault
 STEPS_PER_TURN = 2_000
 BYTES_PER_STEP = 200
 """Of arguments converted, or of plain values shown."""
+_LARGE_ANSWERS_AT_ONCE = 4
 _CONTENDED_SECONDS = 2
 _SHORTEST_REST_SECONDS = 0.005
 _LONGEST_REST_SECONDS = 0.25
@@ -26,6 +27,7 @@ class Rota:
     """Every tenant's turns. They last as long as it has an operation open."""
 
     def __init__(self) -> None:
+        self.large_answers = asyncio.Semaphore(_LARGE_ANSWERS_AT_ONCE)
         self._turns: WeakValueDictionary[str, Turns] = WeakValueDictionary()
         self._newest_tenant: str | None = None
         self._changed_hands_at = -math.inf
@@ -51,7 +53,7 @@ class Turns:
 
     def __init__(self, rota: Rota, tenant: str) -> None:
         self.steps = 0
-        self._rota = rota
+        self.rota = rota
         self._tenant = tenant
         self._parsing = asyncio.Lock()
         self.large_answer = asyncio.Lock()
@@ -66,7 +68,7 @@ class Turns:
         self.steps += steps
         if not self._has_begun:
             self._has_begun = True
-            self._rota.note_turn(self._tenant)
+            self.rota.note_turn(self._tenant)
             # Two trips round the loop, so that the tasks which this turn wakes are timed with it.
             loop = asyncio.get_running_loop()
             loop.call_soon(loop.call_soon, self._rest, time.perf_counter())
@@ -103,8 +105,8 @@ class Turns:
         try:
             yield
         finally:
-            self._rota.note_turn(self._tenant)
-            rest = _REST_PER_SECOND_OF_WORK * (time.perf_counter() - began) if self._rota.is_contended else 0
+            self.rota.note_turn(self._tenant)
+            rest = _REST_PER_SECOND_OF_WORK * (time.perf_counter() - began) if self.rota.is_contended else 0
             asyncio.get_running_loop().call_later(rest, self._end_parsing)
 
     def _end_parsing(self) -> None:
@@ -113,7 +115,7 @@ class Turns:
 
     def _rest(self, began: float) -> None:
         rest = _SHORTEST_REST_SECONDS
-        if self.is_over and self._rota.is_contended:
+        if self.is_over and self.rota.is_contended:
             rest += min(_REST_PER_SECOND_OF_WORK * (time.perf_counter() - began), _LONGEST_REST_SECONDS)
         asyncio.get_running_loop().call_later(rest, self._next_turn)
 

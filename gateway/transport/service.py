@@ -73,7 +73,7 @@ class Service:
         self.is_stopping = False
         self._next_origin_warning = -math.inf
         self._engine = engine
-        engine.fallback_observers.append(lambda reason: metrics.fallbacks.labels(reason).inc())
+        engine.on_fallback = lambda reason: metrics.fallbacks.labels(reason).inc()
         self._rates = RateLimiter(self.limits)
         self.budgets = Budgets(self.limits)
         self._on_shutdown: set[Callable[[], None]] = set()

@@ -17,9 +17,9 @@ from hypothesis import strategies as st
 from muster.fleet.feed.moves import Moves
 from muster.gateway.execution import documents, objects
 from muster.gateway.execution.closed_fields import closed_fields
+from muster.gateway.execution.compiler import Fallback
 from muster.gateway.execution.operations import Request
 from muster.gateway.execution.results import Rejected, Result, format_error
-from muster.gateway.execution.stock import Fallback
 from muster.model.callers import Scope
 from muster.model.changes import Batch
 from muster.model.limits import Limits
@@ -125,7 +125,7 @@ class Twins:
         self.owner = new_owner()
         self.reached = Counter()
         self.fallbacks = []
-        sites[0].engine.fallback_observers.append(self.fallbacks.append)
+        sites[0].engine.on_fallback = self.fallbacks.append
 
     async def populate(self):
         self.values, same = [await populate(site, self.owner) for site in self._entropy.both(*self._sites)]

@@ -1,6 +1,7 @@
 """What callers send is not kept without a bound."""
 
 import gc
+import itertools
 import tracemalloc
 import weakref
 
@@ -44,6 +45,59 @@ async def test_a_cached_document_keeps_nothing_of_its_first_request(site):
         tracemalloc.stop()
 
     assert kept < 2 * MEGABYTE
+
+
+def multiplying(levels):
+    """Its fragments merge differently along each of 2 ** levels paths."""
+
+    def fragment(name, left, right):
+        return f"fragment {name} on Task {{ a: parentTask {{ {left} }} b: parentTask {{ {right} }} }}"
+
+    fragments = []
+    for level in range(levels):
+        onward = f"...Path{level + 1}"
+        fragments.append(fragment(f"Path{level}", f"{onward} ...Left{level}_{level + 1}", onward))
+        for turn in range(level):
+            fragments.append(fragment(f"Left{turn}_{level}", *[f"...Left{turn}_{level + 1}"] * 2))
+    ends = [f"Path{levels}", *(f"Left{turn}_{levels}" for turn in range(levels))]
+    fragments += [f"fragment {name} on Task {{ id }}" for name in ends]
+    return '{ task(id: "tsk_absent") { ...Path0 } } ' + " ".join(fragments)
+
+
+async def test_fragments_that_multiply_are_compiled_only_so_far(site):
+    fallbacks = []
+    site.engine.on_fallback = fallbacks.append
+
+    assert await site.query(new_owner(), multiplying(3)) == {"task": None}
+    assert fallbacks == []
+    assert await site.query(new_owner(), multiplying(11)) == {"task": None}
+    assert fallbacks == ["size"]
+
+
+@pytest.mark.parametrize("selection", ["kind", "claims { state }", "history { cursor }"])
+async def test_the_variants_of_cached_documents_count_toward_the_cache(site, monkeypatch, selection):
+    monkeypatch.setattr(documents, "_CACHED_BYTES", MEGABYTE)
+    flags = [f"f{bit}" for bit in range(4)]
+    declared = " ".join(f"${flag}: Boolean!" for flag in flags)
+    fields = " ".join(f'{flag}: worker(id: "w") {{ id @skip(if: ${flag}) {selection} }}' for flag in flags)
+
+    async def send_each_variant(name):
+        for values in itertools.product([True, False], repeat=len(flags)):
+            variables = dict(zip(flags, values, strict=True))
+            await site.query(owner, f"query {name}({declared}) {{ {fields} }}", **variables)
+
+    owner = new_owner()
+    await send_each_variant("warm_up")
+    tracemalloc.start()
+    try:
+        for number in range(12):
+            await send_each_variant(f"q{number}")
+        gc.collect()
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+
+    assert kept < 1.2 * MEGABYTE
 
 
 async def test_small_documents_leave_the_cache_by_number_and_need_no_collection(
