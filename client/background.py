@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
+from contextvars import Context, copy_context
 from functools import partial
 from typing import Any, Generic, TypeVar, cast
 
@@ -32,17 +33,53 @@ def loop() -> asyncio.AbstractEventLoop:
     return _loops[pid]
 
 
+class Courier:
+    """Takes callbacks to another thread's loop, in order, and wakes it once for all those of a turn here.
+
+    Woken for each, that thread would take turns with this one, and runs that began together would drift
+    apart and be settled in many small requests.
+    """
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self._parcels: list[tuple[Context, Callable[[], object]]] = []
+
+    def send(self, callback: Callable[[], object]) -> None:
+        """Always from the same loop."""
+        if not self._parcels:
+            asyncio.get_running_loop().call_soon(self._leave)
+        self._parcels.append((copy_context(), callback))
+
+    def _leave(self) -> None:
+        parcels, self._parcels = self._parcels, []
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(self._deliver, parcels)
+
+    def _deliver(self, parcels: list[tuple[Context, Callable[[], object]]]) -> None:
+        for context, callback in parcels:
+            self._loop.call_soon(callback, context=context)
+
+
 class Job(Generic[T]):
     """A task on a loop that may be another thread's. Its `outcome` is set only once the task has ended."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, T]) -> None:
+    def __init__(
+        self,
+        loop: asyncio.AbstractEventLoop,
+        coroutine: Coroutine[Any, Any, T],
+        courier: Courier | None = None,
+    ) -> None:
+        """With a `courier` to that loop, it is made and cancelled where the courier sets out."""
         self.outcome: Future[T] = Future()
         self._loop = loop
-        loop.call_soon_threadsafe(self._start, coroutine)
+        self._send: Callable[[Callable[[], None]], object] = (
+            courier.send if courier else loop.call_soon_threadsafe
+        )
+        self._send(partial(self._start, coroutine))
 
     def cancel(self) -> None:
         with suppress(RuntimeError):  # The loop has closed.
-            self._loop.call_soon_threadsafe(self._cancel)
+            self._send(self._cancel)
 
     def _start(self, coroutine: Coroutine[Any, Any, T]) -> None:
         self._task = self._loop.create_task(coroutine)

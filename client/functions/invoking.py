@@ -47,6 +47,7 @@ class Invoker:
         self._signature = Signature(function)
         self._context = contextvars.copy_context()
         self._loop = asyncio.get_running_loop()
+        self._there, self._back = background.Courier(self._loop), background.Courier(background.loop())
         if self._signature.is_async:
             branches.follow(self._loop)
 
@@ -54,15 +55,15 @@ class Invoker:
         context, outcome, ended = self._context.copy(), Outcome(), Future[Outcome]()
         end_activity = call.held.activities.begin()
 
-        def end(*_: object) -> None:
+        def end() -> None:
             end_activity()
             ended.set_result(outcome)
 
         if self._signature.is_async:
             context.run(branches.current.set, None)
             outcome.error = asyncio.CancelledError()  # It stands if the loop cancels it before it begins.
-            job = context.run(background.Job, self._loop, self._await(call, outcome))
-            job.outcome.add_done_callback(end)
+            job = context.run(background.Job, self._loop, self._await(call, outcome), self._there)
+            job.outcome.add_done_callback(lambda _: self._back.send(end))
             return Invocation(ended, job.cancel)
         # A daemon, so that a function which never returns cannot keep the process alive.
         arguments = (self._call, call, outcome, end)
