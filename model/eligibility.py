@@ -1,7 +1,7 @@
 """Whether a worker may bid: the one rule that every read, filter, claim and stream answers from."""
 
 from enum import auto
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import compress
 
 from muster.model.errors import Error
@@ -52,6 +52,15 @@ class Refused(Error):
 def judge(
     status: WorkerStatus, unpinned: bool, ready: bool, full: bool, readiness_reason: str | None
 ) -> Eligibility:
+    blockers = _blockers(status, unpinned, ready, full)
+    first = blockers[0] if blockers else None
+    detail = readiness_reason if first is RefusalReason.NOT_READY else None
+    return Eligibility(not blockers, first, detail, blockers)
+
+
+# Workers may give ever new reasons, but have only these few states.
+@cache
+def _blockers(status: WorkerStatus, unpinned: bool, ready: bool, full: bool) -> tuple[RefusalReason, ...]:
     applies = {
         RefusalReason.DISABLED: status is WorkerStatus.DISABLED,
         RefusalReason.PAUSED: status is WorkerStatus.PAUSED,
@@ -59,7 +68,4 @@ def judge(
         RefusalReason.NOT_READY: not ready,
         RefusalReason.AT_CAPACITY: full,
     }
-    blockers = tuple(compress(applies, applies.values()))
-    first = blockers[0] if blockers else None
-    detail = readiness_reason if first is RefusalReason.NOT_READY else None
-    return Eligibility(not blockers, first, detail, blockers)
+    return tuple(compress(applies, applies.values()))

@@ -23,10 +23,13 @@ class Shares:
         return is_modest and self.total + amount <= self._limit + math.ceil(_RESERVE * self._limit)
 
     def take(self, tenant: str, amount: int) -> None:
-        before = self._held.pop(tenant, 0)
+        before = self._held.get(tenant, 0)
         if after := before + amount:
             self._held[tenant] = after
-        self.total += min(after, self._limit) - min(before, self._limit)
+        elif before:
+            del self._held[tenant]
+        limit = self._limit
+        self.total += amount if before <= limit >= after else min(after, limit) - min(before, limit)
 
     def give_back(self, tenant: str, amount: int) -> None:
         self.take(tenant, -amount)

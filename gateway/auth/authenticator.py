@@ -130,7 +130,7 @@ class Authenticator:
 
 
 def _secret_in(authorization: str) -> str:
-    match authorization.split(maxsplit=2):
-        case [scheme, secret] if scheme.lower() == "bearer" and secret.isascii():
-            return secret
+    words = authorization.split(None, 2)
+    if len(words) == 2 and words[0].lower() == "bearer" and words[1].isascii():
+        return words[1]
     raise unauthenticated("Send a token, as `Authorization: Bearer TOKEN`.")

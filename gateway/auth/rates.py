@@ -1,7 +1,6 @@
 """Holds each principal to its share of this gateway."""
 
 import time
-from collections import Counter
 
 from muster.model.callers import Caller
 from muster.model.errors import Fault, FaultCode
@@ -21,7 +20,7 @@ class RateLimiter:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._window_ends = 0.0
-        self._counts: Counter[tuple[str, str]] = Counter()
+        self._counts: dict[tuple[str, str], int] = {}
 
     def admit(self, caller: Caller) -> None:
         now = time.monotonic()
@@ -29,7 +28,7 @@ class RateLimiter:
             self._window_ends = now + 1
             self._counts.clear()
         key = (caller.tenant, caller.key_space)
-        self._counts[key] += 1
+        count = self._counts[key] = self._counts.get(key, 0) + 1
         limit, what = _OF_TASK_TOKENS if caller.task_id else _OF_PRINCIPALS
-        if self._counts[key] > getattr(self._limits, limit):
+        if count > getattr(self._limits, limit):
             raise RateLimited(FaultCode.LIMIT_EXCEEDED, self._limits.describe(limit, what))

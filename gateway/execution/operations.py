@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, closing
 from copy import copy
 from datetime import datetime
 from functools import cached_property
+from types import NoneType
 from typing import Any
 
 from graphql import ExecutionResult, FieldNode, OperationType, Undefined
@@ -56,10 +57,10 @@ class Request:
                 # On these very words, Apollo's and urql's clients send the document from then on.
                 raise Fault(FaultCode.INVALID_INPUT, "PersistedQueryNotSupported")
             raise Fault(FaultCode.INVALID_INPUT, "`query` must be a string that holds the GraphQL document.")
-        if not isinstance(sent.get("operationName"), str | None):
+        if not isinstance(sent.get("operationName"), (str, NoneType)):
             raise Fault(FaultCode.INVALID_INPUT, "`operationName` must be a string.")
         for name in ("variables", "extensions"):
-            if not isinstance(sent.get(name), dict | None):
+            if not isinstance(sent.get(name), (dict, NoneType)):
                 raise Fault(FaultCode.INVALID_INPUT, f"`{name}` must be a JSON object.")
         return cls(sent["query"], sent.get("variables"), sent.get("operationName"), size)
 

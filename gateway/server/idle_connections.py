@@ -17,11 +17,11 @@ class IdleConnections:
     def weigh(self, transport: asyncio.Transport, *, is_idle: bool, held_bytes: int = 0) -> None:
         """`held_bytes` are those of requests that have yet to run."""
         weight = is_idle + held_bytes // SOCKET_BYTES
+        if not weight:
+            self._total -= self._weights.pop(transport, 0)
+            return
         self._total += weight - self._weights.get(transport, 0)
-        if weight:
-            self._weights[transport] = weight
-        else:
-            self._weights.pop(transport, None)
+        self._weights[transport] = weight
         while self._total > self._limit and len(self._weights) > 1:
             oldest, weight = self._weights.popitem(last=False)
             self._total -= weight

@@ -16,13 +16,13 @@ from muster.gateway.transport.messages import DirectSend, Headers
 
 
 @lru_cache(maxsize=32)
-def _head(status: int, *headers: tuple[bytes, bytes]) -> bytes:
-    return STATUS_LINE[status] + b"".join(b"%s: %s\r\n" % header for header in headers)
+def _head(status: int, headers: Headers) -> bytes:
+    return STATUS_LINE[status] + b"".join(b"%s: %s\r\n" % header for header in headers) + b"content-length: "
 
 
 def encode_response(status: int, headers: Headers, body: bytes) -> bytes:
     """The headers are not checked, so none may hold a caller's text."""
-    return b"%scontent-length: %d\r\n\r\n%s" % (_head(status, *headers), len(body), body)
+    return b"%s%d\r\n\r\n%s" % (_head(status, headers), len(body), body)
 
 
 class _CycleSend(DirectSend):

@@ -116,13 +116,13 @@ class Service:
             self.metrics.count_request(operation.type.value, _OK)
         return operation
 
-    async def execute(
+    def execute(
         self,
         operation: Operation,
         ticket: Ticket,
         watching: Parking,
         send: Callable[[Result, bytes], Awaitable[None]],
-    ) -> None:
+    ) -> Awaitable[None]:
         """Runs a query or mutation. While it waits, `watching` tells it if its caller goes."""
 
         async def deliver(result: Result, make_way: Callable[[], None]) -> None:
@@ -136,7 +136,7 @@ class Service:
             await send(result, encoded)
 
         started = time.perf_counter()
-        await operation.execute(partial(self._parked, operation, ticket, watching), watching, deliver)
+        return operation.execute(partial(self._parked, operation, ticket, watching), watching, deliver)
 
     @contextmanager
     def socket(self, caller: Caller, on_shutdown: Callable[[], None]) -> Iterator[None]:
