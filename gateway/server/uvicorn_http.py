@@ -1,18 +1,16 @@
-"""A fast path: a small POST skips ASGI's messages, and a busy connection keeps one keep-alive timer."""
+"""A fast path: a POST to /graphql skips ASGI's messages, and a connection keeps one keep-alive timer."""
 
 import asyncio
 import math
 import time
-from collections.abc import Awaitable
-from functools import lru_cache, partial
-from typing import Any
+from functools import lru_cache
 
-from starlette.types import Message
-from uvicorn._types import ASGI3Application
 from uvicorn.protocols.http.flow_control import CLOSE_HEADER
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
 from muster.gateway.transport.messages import DirectSend, Headers
+
+_POST_TO_GRAPHQL = {"method": "POST", "path": "/graphql", "raw_path": b"/graphql", "query_string": b""}
 
 
 @lru_cache(maxsize=32)
@@ -25,46 +23,37 @@ def encode_response(status: int, headers: Headers, body: bytes) -> bytes:
     return b"%s%d\r\n\r\n%s" % (_head(status, headers), len(body), body)
 
 
-class _CycleSend(DirectSend):
-    """Reads and leaves uvicorn's cycle as its own methods would, so the guards see no difference."""
+class _DirectCycle(RequestResponseCycle, DirectSend):
+    """The shortcuts leave the cycle as uvicorn's own methods would, so the guards see no difference."""
 
-    __slots__ = ("_cycle",)
+    __call__ = RequestResponseCycle.send  # type: ignore[assignment]
 
-    def __init__(self, cycle: RequestResponseCycle) -> None:
-        self._cycle = cycle
-
-    def __call__(self, message: Message) -> Awaitable[None]:
-        return self._cycle.send(message)  # type: ignore[arg-type]
+    @property
+    def send(self) -> DirectSend:  # type: ignore[override]
+        """What uvicorn hands to the application."""
+        return self
 
     def take_body(self) -> bytearray | None:
-        cycle = self._cycle
-        if cycle.more_body or cycle.disconnected or cycle.flow.read_paused:
+        if self.more_body or self.disconnected or self.flow.read_paused:
             return None
-        body, cycle.body = cycle.body, bytearray()
-        cycle.waiting_for_100_continue = False
+        body, self.body = self.body, bytearray()
+        self.waiting_for_100_continue = False
         return body
 
     def try_respond(self, status: int, headers: Headers, body: bytes) -> bool:
-        cycle = self._cycle
-        if cycle.response_started or cycle.disconnected or cycle.flow.write_paused:
+        if self.response_started or self.disconnected or self.flow.write_paused:
             return False
-        cycle.response_started = cycle.response_complete = True
-        cycle.waiting_for_100_continue = False
-        headers = (*cycle.default_headers, *headers)
-        if cycle.keep_alive:
-            cycle.transport.write(encode_response(status, headers, body))
+        self.response_started = self.response_complete = True
+        self.waiting_for_100_continue = False
+        headers = (*self.default_headers, *headers)
+        if self.keep_alive:
+            self.transport.write(encode_response(status, headers, body))
         else:
-            cycle.transport.write(encode_response(status, (*headers, CLOSE_HEADER), body))
-            cycle.transport.close()
-        cycle.message_event.set()
-        cycle.on_response()
+            self.transport.write(encode_response(status, (*headers, CLOSE_HEADER), body))
+            self.transport.close()
+        self.message_event.set()
+        self.on_response()
         return True
-
-
-def _with_direct_send(
-    app: Any, cycle: RequestResponseCycle, scope: object, receive: object, _send: object
-) -> Any:
-    return app(scope, receive, _CycleSend(cycle))
 
 
 class DirectHttp(HttpToolsProtocol):
@@ -81,17 +70,34 @@ class DirectHttp(HttpToolsProtocol):
         self._stop_idle_timer()
         super().handle_websocket_upgrade()
 
+    def on_headers_complete(self) -> None:
+        parser = self.parser
+        if self.url != b"/graphql" or parser.get_method() != b"POST" or parser.should_upgrade():
+            super().on_headers_complete()
+            return
+        version = self.scope["http_version"] = parser.get_http_version()
+        self.scope.update(_POST_TO_GRAPHQL)  # type: ignore[typeddict-item]
+        self.cycle = _DirectCycle(
+            self.scope,
+            self.transport,
+            self.flow,
+            self.logger,
+            self.access_logger,
+            self.access_log,
+            self.server_state.default_headers,
+            asyncio.Event(),
+            self.expect_100_continue,
+            version != "1.0" and parser.should_keep_alive(),
+            self.on_response_complete,
+        )
+        self._start_asgi_task(self.cycle, self.app)
+
     def on_response_complete(self) -> None:
         if not self.transport.is_closing():
             self.flow.resume_reading()
             self._idle_since = time.monotonic()
             if self._idle_timer is None:
                 self._close_if_idle()
-
-    def _start_asgi_task(self, cycle: RequestResponseCycle, app: ASGI3Application) -> None:
-        if cycle.scope["method"] == "POST":
-            app = partial(_with_direct_send, app, cycle)
-        super()._start_asgi_task(cycle, app)
 
     def _unset_keepalive_if_required(self) -> None:
         self._idle_since = math.inf

@@ -16,8 +16,6 @@ class DirectSend:
     Each declines whatever is unusual, and ASGI's messages then do the work.
     """
 
-    __slots__ = ()
-
     def __call__(self, message: Message) -> Awaitable[None]:
         raise NotImplementedError
 

@@ -32,7 +32,7 @@ def padding(size):
     return b"Pad:".ljust(size - 3) + b"x\r\n"
 
 
-def post(body, path="/", size=None):
+def post(body, path="/graphql", size=None):
     return head(path, b"Content-Length: %d\r\n" % len(body), size) + body
 
 
@@ -60,7 +60,7 @@ class Site:
             await receive()
             return
         # As in the gateway, a request that has come whole takes the server's shortcuts.
-        if path == "/" and isinstance(send, DirectSend) and (body := send.take_body()) is not None:
+        if isinstance(send, DirectSend) and (body := send.take_body()) is not None:
             await respond(send, 200, (), bytes(body))
             self.heard.append(f"sent {path}")
             return

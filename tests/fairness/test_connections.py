@@ -299,7 +299,9 @@ async def test_a_declined_upgrade_keeps_its_body_and_its_connection(serve, is_ch
     assert "/inner" not in site.heard
 
 
-@pytest.mark.parametrize("start", [b"POST / HTTP/1.0\r\n", b"POST / HTTP/1.1\r\nConnection: close\r\n"])
+@pytest.mark.parametrize(
+    "start", [b"POST /graphql HTTP/1.0\r\n", b"POST /graphql HTTP/1.1\r\nConnection: close\r\n"]
+)
 async def test_a_declined_upgrade_may_be_its_connections_last_request(serve, start):
     client = await (await serve()).connect(start + H2C + b"Content-Length: 2\r\n\r\nhi" + post(b"more"))
     assert await client.answer() == (200, b"hi")
