@@ -114,7 +114,7 @@ class Compiler:
         match type_:
             case GraphQLList():
                 item = self._nullable(type_.of_type, nodes)
-                return lambda values, pending: [item(value, pending) for value in values]
+                return lambda values, pending: [item(value, pending) for value in values] if values else []
             case GraphQLObjectType():
                 return self._object(type_, nodes)
             case GraphQLInterfaceType():
@@ -156,7 +156,8 @@ class Compiler:
         if (attribute := attribute_behind(field)) is None:
             return None
         type_ = get_nullable_type(field.type)
-        read = Read(attribute, is_nullable=type_ is field.type, is_leaf=is_leaf_type(type_))
+        leaf_type = str(type_) if is_leaf_type(type_) else ""
+        read = Read(attribute, is_nullable=type_ is field.type, leaf_type=leaf_type)
         return Member(key, read, self._present(type_, nodes))
 
     def _field(self, parent: GraphQLObjectType, key: str, nodes: list[FieldNode]) -> Field:

@@ -12,7 +12,17 @@ from typing import Any, NamedTuple, NoReturn
 class Read(NamedTuple):
     attribute: str
     is_nullable: bool
-    is_leaf: bool
+    leaf_type: str
+    """The name of its scalar or enum. Empty for an object or a list."""
+
+
+# A value that passes its scalar's test is shown as it is, with no call.
+_AS_IT_IS = {
+    "ID": "type({}) is str",
+    "String": "type({}) is str",
+    "Boolean": "type({}) is bool",
+    "Int": "type({}) is int and -(2**31) <= value < 2**31",
+}
 
 
 class Member(NamedTuple):
@@ -55,6 +65,9 @@ def make(record_type, keys, givens):
 def _value(number: int, read: Read | None) -> str:
     if read is None:
         return f"given_{number}"
-    completed = f"given_{number}(value)" if read.is_leaf else f"given_{number}(value, pending)"
+    completed = f"given_{number}(value)" if read.leaf_type else f"given_{number}(value, pending)"
     null = "None" if read.is_nullable else "misfit()"
-    return f"{null} if (value := record.{read.attribute}) is None else {completed}"
+    value = f"(value := record.{read.attribute})"
+    if test := _AS_IT_IS.get(read.leaf_type):
+        return f"value if {test.format(value)} else {null} if value is None else {completed}"
+    return f"{null} if {value} is None else {completed}"
