@@ -9,14 +9,13 @@ from muster.model import upkeep
 from muster.model.cursors import Cursor
 from muster.model.paging import Page
 from muster.model.placement import PoolSnapshot
-from muster.model.pools import Lease, LeaseState, Machine, NoCapacityReason, Pool
+from muster.model.pools import Lease, LeaseState, NoCapacityReason, Pool
 from muster.model.records import record, replace
 from muster.model.spend import Spend
-from muster.model.tunnels import Tunnel
 from muster.model.work.records import Work
 from muster.store.database.clock import Clock
 from muster.store.queries import pools as queries
-from muster.store.queries.pools import LEASES, MACHINES, POOLS, WORKSPACES
+from muster.store.queries.pools import LEASES, POOLS, WORKSPACES
 from muster.store.reader import Reader
 
 
@@ -27,29 +26,8 @@ class Shortage:
     """The workspace's machine, if that is full."""
 
 
-def pool(fleet: Fleet, tenant: str, name: str) -> Awaitable[Pool | None]:
-    return fleet.store.get(tenant, POOLS, name)
-
-
-def machine(fleet: Fleet, tenant: str, machine_id: str) -> Awaitable[Machine | None]:
-    return fleet.store.get(tenant, MACHINES, machine_id)
-
-
-def lease(fleet: Fleet, tenant: str, lease_id: str) -> Awaitable[Lease | None]:
-    return fleet.store.get(tenant, LEASES, lease_id)
-
-
 async def pools(fleet: Fleet, tenant: str) -> list[Pool]:
     return await queries.in_tenant(fleet.store.reader(tenant))
-
-
-async def machines(fleet: Fleet, tenant: str, pool: str) -> list[Machine]:
-    return await fleet.store.related(tenant, queries.live_machines, pool)
-
-
-async def tunnels(fleet: Fleet, tenant: str, machine: Machine) -> list[Tunnel]:
-    its_pool = await pool(fleet, tenant, machine.pool_name)
-    return machine.tunnels_to(its_pool.settings.tunnels, fleet.address) if its_pool else []
 
 
 async def leases(

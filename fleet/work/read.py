@@ -254,7 +254,7 @@ class WorkReader:
 
     # Relations.
 
-    def waiting_on(self, work: Work) -> Awaitable[Wait | None]:
+    def waiting_on(self, work: Work) -> Awaitable[Wait] | None:
         return waiting.reason(self.fleet, self.tenant, work)
 
     def waiting_for(self, work: Work, first: int) -> Awaitable[ChildWait | None]:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Awaitable
 
 from muster.fleet.fleet import Fleet
 from muster.fleet.pools import reading as pool_reading
@@ -20,9 +21,11 @@ from muster.store.queries.throttles import THROTTLES
 from muster.store.queries.work import awaited_children, suspects
 
 
-async def reason(fleet: Fleet, tenant: str, work: Work) -> Wait | None:
-    if work.state is not WorkState.QUEUED:
-        return None
+def reason(fleet: Fleet, tenant: str, work: Work) -> Awaitable[Wait] | None:
+    return _reason(fleet, tenant, work) if work.state is WorkState.QUEUED else None
+
+
+async def _reason(fleet: Fleet, tenant: str, work: Work) -> Wait:
     assert work.queued_at is not None
     assert work.due_at is not None
     if work.arrival is None and work.due_at > fleet.store.clock.now():

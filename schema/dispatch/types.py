@@ -256,7 +256,7 @@ class Delegation(Node):
 
     @resolved(Wait | None, "Why it is not running. Null unless STARTING.")
     @staticmethod
-    def waiting_on(root: delegations.Delegation, info: Info) -> Awaitable[object]:
+    def waiting_on(root: delegations.Delegation, info: Info) -> Awaitable[object] | None:
         return info.context.waiting_on(root.work)
 
     @resolved(

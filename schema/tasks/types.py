@@ -138,7 +138,7 @@ class Task(Node):
 
     @resolved(Wait | None, "Why it is not running. Null unless QUEUED.")
     @staticmethod
-    def waiting_on(root: model.Work, info: Info) -> Awaitable[object]:
+    def waiting_on(root: model.Work, info: Info) -> Awaitable[object] | None:
         return info.context.waiting_on(root)
 
     @resolved(list[Run], "Its runs, oldest first.", reads=["id", "run_id"])

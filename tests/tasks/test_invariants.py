@@ -412,7 +412,8 @@ class TaskSimulation(Simulation):
 
     def check_stored(self):
         async def waits():
-            return await asyncio.gather(*(waiting.reason(self.fleet, self.tenant, task) for task in tasks))
+            reasons = [waiting.reason(self.fleet, self.tenant, task) for task in tasks]
+            return await asyncio.gather(*(each or asyncio.sleep(0) for each in reasons))
 
         rows, tasks = self.rows, list(self.rows.tasks.values())
         self.check_timers(rows)
