@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
+from functools import partial
 from typing import Any, NamedTuple
 
 from graphql import (
@@ -28,6 +29,7 @@ from graphql.execution.collect_fields import FragmentDetails, collect_fields
 from graphql.execution.values import VariableValues
 
 from muster.gateway.execution.inputs import compile_arguments
+from muster.gateway.execution.meters import encoded
 from muster.gateway.execution.objects import Member, Read, misfit, object_builder
 from muster.schema.declaring import SHOWN_RECORDS
 from muster.schema.strawberry_adapter import Resolver, attribute_behind, resolver_of
@@ -35,6 +37,7 @@ from muster.schema.strawberry_adapter import Resolver, attribute_behind, resolve
 # Building an object cannot be stopped part-way, so it must not make much more than it is given.
 _MOST_MEMBERS = 64
 _LONGEST_KEY = 64
+_SHORT_LIST = 16
 _FIELD_SIZE = 4  # In `Compiled.size`, where a plain field is 1.
 
 Begun = tuple[Any, dict[str, Any]]
@@ -113,8 +116,7 @@ class Compiler:
         """For a value that is not None. A leaf's function takes no `Pending`."""
         match type_:
             case GraphQLList():
-                item = self._nullable(type_.of_type, nodes)
-                return lambda values, pending: [item(value, pending) for value in values] if values else []
+                return partial(_list, self._nullable(type_.of_type, nodes))
             case GraphQLObjectType():
                 return self._object(type_, nodes)
             case GraphQLInterfaceType():
@@ -123,7 +125,7 @@ class Compiler:
                 return lambda record, pending: of_record[type(record)](record, pending)
             case GraphQLEnumType():
                 return {value.value: name for name, value in type_.values.items()}.__getitem__
-        return _SCALARS.get(type_.name, type_.coerce_output_value)
+        return type_.coerce_output_value  # type: ignore[no-any-return]
 
     def _object(self, type_: GraphQLObjectType, nodes: Sequence[Any]) -> Complete:
         key = (type_, *map(id, nodes))
@@ -204,10 +206,10 @@ def _with_fields(build: Complete, fields: tuple[Field, ...]) -> Complete:
     return begin if fields else build
 
 
-def _int(value: Any) -> int:
-    return value if type(value) is int and -(2**31) <= value < 2**31 else misfit()
-
-
-# `str.__str__` returns text as it is and raises at all else. Like the lookup, it needs no Python frame.
-_BOOLEAN = {True: True, False: False}.__getitem__
-_SCALARS = {"String": str.__str__, "ID": str.__str__, "Boolean": _BOOLEAN, "Int": _int}
+def _list(item: Complete, values: Sequence[Any], pending: Pending) -> Any:
+    if len(values) <= _SHORT_LIST:
+        return [item(value, pending) for value in values] if values else []
+    # As objects, a long list takes many times its size, for as long as its parent waits for other fields.
+    waiting = sum(map(len, pending.values()))
+    items = [item(value, pending) for value in values]
+    return encoded(items, is_whole=True)[0] if sum(map(len, pending.values())) == waiting else items

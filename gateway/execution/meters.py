@@ -40,7 +40,9 @@ def encoded(part: Any, *, is_whole: bool) -> tuple[Any, Cost]:
     json = orjson.dumps(part)
     size = len(json)
     if size >= _WORTH_ENCODING_BYTES and is_whole and isinstance(part, dict | list):
-        part = orjson.Fragment(json)
+        part = orjson.Fragment(
+            bytes(memoryview(json))
+        )  # A copy, as orjson keeps a buffer many times as long.
     return part, (size // BYTES_PER_STEP, size)
 
 

@@ -23,6 +23,7 @@ from muster.gateway.execution.results import Rejected, Result, format_error
 from muster.model.callers import Scope
 from muster.model.changes import Batch
 from muster.model.limits import Limits
+from muster.model.workers import Worker
 from muster.resolvers.context import Context
 from muster.resolvers.reach import VIEWS
 from muster.resolvers.root import build_schema
@@ -321,6 +322,23 @@ async def test_an_input_field_may_be_absent_null_or_set(open_twins):
 async def test_a_record_that_breaks_a_non_null_field_gets_the_stock_error(twins, text):
     for _run in ("compiling", "from the cache"):
         assert (await twins.compare(twins.owner, text, {})).errors
+
+
+async def test_a_null_attribute_behind_a_non_null_field_gets_the_stock_error(twins, monkeypatch):
+    monkeypatch.setattr(Worker, "concurrency", None)
+
+    assert (
+        await twins.compare(twins.owner, '{ worker(id: "queue") { concurrency { current } } }', {})
+    ).errors
+
+
+async def test_a_fragments_field_merges_with_different_fields_in_each_place(twins):
+    text = """{
+        one: worker(id: "queue") { ...f readiness { reason } claims { state } }
+        other: worker(id: "queue") { ...f readiness { fence } }
+    } fragment f on Worker { readiness { ready } claims { id } }"""
+
+    assert not (await twins.compare(twins.owner, text, {})).errors
 
 
 async def test_no_alias_becomes_source_text(twins, monkeypatch):

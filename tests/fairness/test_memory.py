@@ -100,6 +100,24 @@ async def test_the_variants_of_cached_documents_count_toward_the_cache(site, mon
     assert kept < 1.2 * MEGABYTE
 
 
+async def test_long_lists_beside_a_relation_take_little_more_than_their_json(site):
+    owner, capabilities = new_owner(), [{"ref": f"c{number}", "hash": "h"} for number in range(200)]
+    for number in range(20):
+        await site.register(owner, f"w{number}", capabilities=capabilities)
+    request = Request("{ workers { nodes { capabilities { ref } claims { id } } } }")
+    await executed(await site.engine.prepare(owner, request))
+
+    tracemalloc.start()
+    try:
+        result = await executed(await site.engine.prepare(owner, request))
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+
+    assert result.encode().count(b'"ref"') == 20 * 200
+    assert kept < 4 * len(result.encode())
+
+
 async def test_small_documents_leave_the_cache_by_number_and_need_no_collection(
     site, monkeypatch, no_collections
 ):
