@@ -82,14 +82,14 @@ class TaskWorkload:
 
     async def submit_in_vain(self, caller, rival):
         """Tasks that nobody can take, one for each reason."""
-        hopeless = [fields | {"deadline": self._deadline} for fields in self._hopeless]
-        for task in await self._habits.submit_together(caller, rival, hopeless):
+        for fields in self._hopeless:
+            task = await self._submit(caller, rival, fields | {"deadline": self._deadline})
             await caller.insist("task", id=task["id"])
             await caller.insist("cancelTask", id=task["id"])
 
     async def submit_a_parent(self, caller, rival):
         fields = {"title": PARENT, "selector": needing("left"), "deadline": self._deadline}
-        await self._submit(caller, rival, fields)
+        await self._habits.submit_together(caller, rival, [fields])
 
     async def feed_the_pollers(self, caller, capability):
         key = self._habits.new_name()
