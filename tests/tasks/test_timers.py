@@ -88,9 +88,17 @@ async def test_a_poll_reads_no_overdue_row_whatever_the_statistics(gateway, tena
         owner = replace(new_owner(), tenant=tenant.name)
         with statements_with_arguments() as sent:
             await site.mutate(owner, "beginRun", key="k", workerId=desk.worker_id)
-        ((fronts, arguments),) = [each for each in sent if "work.line = parent.value" in each[0]]
+        fronts = [each for each in sent if "work.line = parent.value" in each[0]]
         explain = "EXPLAIN" if site.store.database.is_postgres else "EXPLAIN QUERY PLAN"
-        rows = await site.store.database.read(lambda each: each.fetch_sql(f"{explain} {fronts}", arguments))
+
+        async def plans(connection):
+            return [
+                row
+                for sql, values in fronts
+                for row in await connection.fetch_sql(f"{explain} {sql}", values)
+            ]
+
+        rows = await site.store.database.read(plans)
 
     plan = " ".join(row[-1] for row in rows)
     assert "work_by_line" in plan

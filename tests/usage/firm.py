@@ -1,5 +1,6 @@
 """A tenant with agents and a pool, whose runs happen when a test says."""
 
+import asyncio
 import itertools
 from dataclasses import replace
 from datetime import timedelta
@@ -52,7 +53,8 @@ class Firm:
         upkeep = Upkeep(await self.duty(), Machinery(self.site.store, probe_rest_seconds=0), revoke_lease)
         await upkeep.start_due_jobs()
         while upkeep.jobs:
-            await next(iter(upkeep.jobs.values()))
+            # Awaiting a job that is done would not yield to the callback that removes it.
+            await asyncio.wait(upkeep.jobs.values())
 
     async def hire(self, worker_id, by=None, **fields):
         await self.site.register(by or self.owner, worker_id, maxConcurrent=100, **fields)
