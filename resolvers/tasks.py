@@ -6,7 +6,7 @@ from typing import Annotated
 import strawberry
 
 from muster.fleet.feed.feed import Watch
-from muster.fleet.work import bulk, impact, read, steer, submit
+from muster.fleet.work import bulk, impact, stats, steer, submit
 from muster.fleet.work.submit import Submit
 from muster.model import permissions
 from muster.model.callers import Scope
@@ -95,9 +95,9 @@ class TaskQuery:
         return await context.task_queues(first, skip)
 
     @resolved(TaskStats, "Tasks counted by state, and how long they waited and ran.")
-    def task_stats(self, info: Info, filter: Filter = None) -> read.TaskStats:
+    def task_stats(self, info: Info, filter: Filter = None) -> stats.TaskStats:
         context = allowed(info, Scope.READ)
-        return read.TaskStats(context.fleet, context.tenant, _wanted(filter))
+        return stats.TaskStats(context.fleet, context.tenant, _wanted(filter))
 
     @resolved(Impact, "What would follow if these workers stopped taking work. It changes nothing.")
     async def impact(self, info: Info, filter: Annotated[WorkerFilter, argument("The workers.")]) -> object:

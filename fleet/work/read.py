@@ -28,12 +28,10 @@ from muster.model.work.delegations import FROM_SNAPSHOT, Delegation
 from muster.model.work.impact import Impact
 from muster.model.work.lists import (
     DelegationFilter,
-    Percentiles,
     QueueSummary,
     TaskFilter,
     TaskOrder,
     TaskPlace,
-    TaskStateCount,
 )
 from muster.model.work.records import TASK_PREFIX, Message, Run, Work
 from muster.model.work.saved_steps import Step
@@ -357,27 +355,6 @@ class WorkReader:
         if (records, key) not in self._held:
             return self.fleet.store.get(self.tenant, records, key)
         return _ready(self._held[records, key])
-
-
-class TaskStats:
-    """Each part is read only if it is asked for."""
-
-    def __init__(self, fleet: Fleet, tenant: str, wanted: TaskFilter) -> None:
-        wanted.check(fleet.limits)
-        self._read = partial(fleet.store.statistics, tenant)
-        self._wanted = wanted
-
-    async def total(self) -> int:
-        return sum(each.count for each in await self.states())
-
-    def states(self) -> Awaitable[tuple[TaskStateCount, ...]]:
-        return self._read(task_lists.states, self._wanted)
-
-    def wait_seconds(self) -> Awaitable[Percentiles | None]:
-        return self._read(task_lists.wait_seconds, self._wanted)
-
-    def run_seconds(self) -> Awaitable[Percentiles | None]:
-        return self._read(task_lists.run_seconds, self._wanted)
 
 
 async def stored_page(
