@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    BeforeValidator,
     Field,
     HttpUrl,
     NonNegativeInt,
@@ -38,6 +39,14 @@ from muster.outbound.allowed_hosts import AllowedHosts
 from muster.store.database.postgres.connection import DEFAULT_CONNECTIONS, FEWEST_CONNECTIONS
 
 
+def _split(value: object) -> object:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+_Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+"""A list, or text in which commas or spaces separate its items, as in a variable."""
+
+
 class RecipientSettings(Section):
     url: HttpUrl | None = None
     token: SecretStr | None = None
@@ -53,13 +62,8 @@ class RecipientSettings(Section):
 
 
 class WebhookSettings(Section):
-    allowed_hosts: Annotated[tuple[str, ...], NoDecode] = ()
+    allowed_hosts: _Words = ()
     timeout_ms: PositiveInt = 15_000
-
-    @field_validator("allowed_hosts", mode="before")
-    @classmethod
-    def _split_hosts(cls, value: object) -> object:
-        return value.replace(",", " ").split() if isinstance(value, str) else value
 
     @field_validator("allowed_hosts")
     @classmethod
@@ -90,7 +94,7 @@ class Settings(Section, BaseSettings):
     jwt: JwtSettings | None = None
     first_token_file: Path | None = None
     print_first_token: bool = True
-    allowed_origins: Annotated[tuple[str, ...], NoDecode] = ()
+    allowed_origins: _Words = ()
     retention_days: float = Field(30, gt=0, le=36_500)
     prune_interval_ms: PositiveInt = 60_000
     idle_batch_ms: PositiveInt = 30_000
@@ -119,11 +123,6 @@ class Settings(Section, BaseSettings):
         if not isinstance(value, str):
             return value
         return "warning" if value.lower() == "warn" else value.lower()
-
-    @field_validator("allowed_origins", mode="before")
-    @classmethod
-    def _split_origins(cls, value: object) -> object:
-        return value.replace(",", " ").split() if isinstance(value, str) else value
 
     @field_validator("allowed_origins")
     @classmethod
