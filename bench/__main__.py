@@ -13,9 +13,9 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from bench import data, flow, neighbour, report
+from bench import data, distance, flow, neighbour, report
 from bench.peers import PEERS
-from bench.rows import NEIGHBOUR, QUICK, ROWS, THROTTLED_PER_SECOND, Row, Sizes
+from bench.rows import DISTANCE, NEIGHBOUR, ONE_GATEWAY, QUICK, ROWS, THROTTLED_PER_SECOND, Row, Sizes
 from bench.servers import BENCH, COMMANDS, Server
 from tests.upgrade.release import LATEST
 
@@ -43,7 +43,7 @@ def glossary(title: str, meanings: dict[str, str]) -> str:
 
 def parse_options() -> argparse.Namespace:
     rows = {row.name: row.describe(Sizes()) for row in ROWS}
-    servers = {name: report.label(name, Sizes()) for name in (*COMMANDS, *PEERS)}
+    servers = {name: report.label(name, Sizes()) for name in (*COMMANDS, ONE_GATEWAY, *PEERS)}
     parser = argparse.ArgumentParser(
         prog="python -m bench",
         description=__doc__,
@@ -165,7 +165,8 @@ async def run(options: argparse.Namespace) -> tuple[report.Results, list[str]]:
         scratch, throwaway = (Path(stack.enter_context(tempfile.TemporaryDirectory())) for _ in range(2))
         databases = await stack.enter_async_context(data.databases_in(options.keep or throwaway))
         servers = {}
-        for name in dict.fromkeys(name for names in plan.values() for name in names if name not in PEERS):
+        shared = (name for row, names in plan.items() if row.name != DISTANCE for name in names)
+        for name in dict.fromkeys(name for name in shared if name not in PEERS):
             servers[name] = Server(name, size_of(name, options.sizes), RESULTS / f"{name}.log")
             stack.push_async_callback(servers[name].stop)
             await servers[name].prepare(databases, scratch)
@@ -177,6 +178,9 @@ async def run(options: argparse.Namespace) -> tuple[report.Results, list[str]]:
                 neighbours = [
                     await neighbour.run(servers[name], options.seconds * options.rounds) for name in names
                 ]
+                continue
+            if row.name == DISTANCE and names:
+                results[row] = await distance.measure(names, row.clients, options.rounds, options.seconds)
                 continue
             rounds = {name: [] for name in names}
             for number in range(min(options.rounds, row.most_rounds or options.rounds)):

@@ -11,6 +11,8 @@ from bench.rows import (
     MOST_BYTES_OF_THE_RELEASE,
     MOST_HANDOVER_MS,
     MOST_KIB_PER_SOCKET,
+    MOST_ROUND_TRIPS,
+    ONE_GATEWAY,
     THROTTLED_PER_SECOND,
     Lead,
     Row,
@@ -57,6 +59,7 @@ def label(server: str, sizes: Sizes) -> str:
         "muster-sqlite": "Muster on SQLite",
         **{name: f"Muster, {burden}" for name, burden in _burdens(sizes).items()},
         "muster-stock": "Muster, stock executor",
+        ONE_GATEWAY: "Muster on one gateway",
         "release": "the last release",
         "strawberry": "stock Strawberry",
         "graphile": "Graphile Worker",
@@ -136,13 +139,23 @@ def _verdict(is_met: bool, grade: str | None = None) -> str:
     return f"{prefix}met" if is_met else f"**{prefix}missed**"
 
 
+def _graded(target: str, grade: str | None) -> str:
+    return f"as a goal, {target}" if grade == "goal" else target
+
+
+def _round_trips(counts: Figures) -> Iterator[list[str]]:
+    fewest, most = counts["fewest_round_trips"], counts["most_round_trips"]
+    reached = f"{fewest} to {most}" if fewest < most else str(most)
+    for grade, bound in MOST_ROUND_TRIPS.items():
+        target = _graded(f"{bound} at most", grade)
+        yield ["round trips in a lone commit", target, reached, _verdict(most <= bound, grade)]
+
+
 def _lead(row: Row, lead: Lead, results: Results, sizes: Sizes) -> list[str]:
     ours = results[row].get("muster")
     rivals = [results[row].get(name) for name in lead.rivals]
     whose = " and ".join(label(name, sizes) for name in lead.rivals)
-    target = f"{lead.times} x {whose}"
-    if lead.grade == "goal":
-        target = f"as a goal, {target}"
+    target = _graded(f"{lead.times} x {whose}", lead.grade)
     if not (ours and all(rivals)):
         return [row.describe(sizes), target, "", "not measured"]
     ratio = ours["rate"] / max(rival["rate"] for rival in rivals)
@@ -165,6 +178,8 @@ def _targets(row: Row, results: Results, sizes: Sizes) -> Iterator[list[str]]:
         yield verdict(*target)
     for lead in row.leads:
         yield _lead(row, lead, results, sizes)
+    if "most_round_trips" in (ours := results[row].get("muster") or {}):
+        yield from _round_trips(ours)
     for server, burden in _burdens(sizes).items():
         if server in row.servers:
             yield verdict(f"at most {row.most_slowdown} x as slow with {burden}", (server,), slowdown)

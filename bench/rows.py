@@ -10,6 +10,12 @@ _BOTH_EXECUTORS = ("muster", "muster-stock")
 
 NEIGHBOUR = "neighbour"
 """The row that has a table of its own."""
+DISTANCE = "distance"
+"""The row that starts its own gateways, on an empty database."""
+ONE_GATEWAY = "muster-alone"
+GATEWAYS = 3
+ROUND_TRIP_MS = 2.5
+MOST_ROUND_TRIPS = {"floor": 6, "goal": 3}
 
 MOST_KIB_PER_SOCKET = 40
 MOST_BYTES_OF_THE_RELEASE = 0.6
@@ -140,5 +146,12 @@ ROWS = [
     ),
     # Memory hardly varies, and opening the sockets is slow.
     Row("sockets", "one change to {sockets:,} sockets", ("muster", *NODE), most_rounds=1),
+    Row(
+        DISTANCE,
+        f"one tenant's tasks on {GATEWAYS} gateways, {ROUND_TRIP_MS} ms from the database",
+        ("muster", ONE_GATEWAY),
+        32,
+        (_floor(1, ONE_GATEWAY), _goal(2, ONE_GATEWAY)),
+    ),
     Row(NEIGHBOUR, "a noisy neighbour", ("muster", "muster-sqlite")),
 ]

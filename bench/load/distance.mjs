@@ -10,7 +10,6 @@ const ENROL = `mutation {
   registerWorker(input: {id: "w", kind: QUEUE, subject: {kind: EXTERNAL_SYSTEM, ref: "w"}}) { error { code } }
   reportWorkerReadiness(input: {id: "w", fence: 1, ready: true}) { error { code } }
 }`;
-const WARM_UP_SECONDS = 1.5;
 
 const job = await json(process.stdin);
 const clients = Array.from({ length: job.clients }, (_, number) =>
@@ -34,6 +33,6 @@ async function rateOver(seconds) {
 }
 
 await clients[0](ENROL, {});
-await rateOver(WARM_UP_SECONDS);
+await rateOver(job.warm_up);
 console.log(await rateOver(job.seconds));
 process.exit();
