@@ -27,8 +27,9 @@ from muster.gateway.metrics import Metrics
 from muster.gateway.server import embedding, not_serving, probes
 from muster.gateway.server.pool_file import PoolFile
 from muster.gateway.settings.gateway import RecipientSettings, Settings
+from muster.gateway.transport.exchange import Exchange, Head
 from muster.gateway.transport.http import serve_http
-from muster.gateway.transport.service import Service, headers_of
+from muster.gateway.transport.service import Service
 from muster.gateway.transport.websocket import serve_websocket
 from muster.gateway.webhooks.delivery import deliver
 from muster.model.errors import SetupError
@@ -77,6 +78,13 @@ class Gateway:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         serve = self._entry if self._is_running or scope["type"] == "lifespan" else self._entry_before_start
         await serve(scope, receive, send)
+
+    def serve_post(self, exchange: Exchange) -> Awaitable[None]:
+        """Muster's own server calls this for a POST to /graphql, which needs no route."""
+        # Without an origin, CORS would add only `Vary: Origin`, which is for caches.
+        if self._is_running and not (exchange.head.has_origin and self.settings.allowed_origins):
+            return serve_http(self.service, exchange)
+        return self(exchange.head.scope, exchange.receive, exchange.send)
 
     @asynccontextmanager
     async def lifespan(self, _app: object = None) -> AsyncIterator[None]:
@@ -170,8 +178,9 @@ class Gateway:
     def _route(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         # Nearly every request is for this path, so it does not pay for a router.
         if _path(scope) in ("/graphql", "/graphql/") and not pages.wants_graphiql(scope):
-            serve = serve_http if scope["type"] == "http" else serve_websocket
-            return serve(self.service, scope, receive, send)
+            if scope["type"] == "http":
+                return serve_http(self.service, Exchange(Head(scope), receive, send))
+            return serve_websocket(self.service, scope, receive, send)
         return self._routes(scope, receive, send)
 
     async def _readiness(self, _request: Request) -> Response:
@@ -189,20 +198,13 @@ def _path(scope: Scope) -> str:
 def _with_cors(app: ASGIApp, settings: Settings) -> ASGIApp:
     if not settings.allowed_origins:
         return app
-    cors = CORSMiddleware(
+    return CORSMiddleware(
         app,
         allow_origins=settings.allowed_origins,
         allow_methods=["GET", "POST"],
         allow_headers=["*"],
         expose_headers=["Retry-After"],
     )
-
-    def serve(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        # Such a POST would get only `Vary: Origin`, which is for caches, and would lose its `DirectSend`.
-        is_from_a_program = scope.get("method") == "POST" and b"origin" not in headers_of(scope)
-        return (app if is_from_a_program else cors)(scope, receive, send)
-
-    return serve
 
 
 async def _without_the_slash(request: Request) -> Response:

@@ -11,7 +11,8 @@ from uvicorn.protocols.http.flow_control import CLOSE_HEADER
 from muster.gateway.execution.results import errors_of
 from muster.gateway.server.framing import Framing, HeadersTooLargeError
 from muster.gateway.server.idle_connections import IdleConnections
-from muster.gateway.server.uvicorn_http import DirectHttp, encode_response
+from muster.gateway.server.repeated_heads import RepeatedHead
+from muster.gateway.server.uvicorn_http import DirectHttp, Post, encode_response
 from muster.gateway.transport.negotiation import JSON_HEADERS
 from muster.model.errors import Fault, FaultCode
 from muster.model.limits import Limits
@@ -24,8 +25,8 @@ class GuardedHttp(DirectHttp):
     runs. Nothing here is logged, because anyone can cause it.
     """
 
-    def __init__(self, limits: Limits, idle: IdleConnections, **uvicorn_arguments: Any) -> None:
-        super().__init__(**uvicorn_arguments)
+    def __init__(self, limits: Limits, idle: IdleConnections, **arguments: Any) -> None:
+        super().__init__(**arguments)
         self.access_log = False  # uvicorn would log each request wherever the root logger has a handler.
         self.times_drained = 0
         self._limits = limits
@@ -33,6 +34,7 @@ class GuardedHttp(DirectHttp):
         self._arriving: Framing | None = None
         self._arrival_timer: asyncio.TimerHandle | None = None
         self._pipelined = bytearray()
+        self._repeated: RepeatedHead | None = None
         self._is_discarding = False
         self._is_declining_upgrade = False
 
@@ -53,6 +55,17 @@ class GuardedHttp(DirectHttp):
 
     def data_received(self, data: bytes) -> None:
         if self._is_discarding:
+            return
+        repeated = self._repeated
+        if (
+            repeated
+            and not self._arriving
+            and self.cycle.response_complete
+            and (body := repeated.body_in(data))
+        ):
+            self._unset_keepalive_if_required()
+            self._idle.weigh(self.transport, is_idle=False)
+            self.start_post(repeated.head, body)
             return
         parsed = 0 if self._pipelined else self._parse(data)
         if parsed < len(data):
@@ -115,8 +128,11 @@ class GuardedHttp(DirectHttp):
     def _feed(self, framing: Framing, data: bytes | bytearray, start: int) -> int:
         """Parses one part of a request. Returns where to go on, which is the end if no request may follow."""
         try:
+            is_start = not framing.head_bytes
             end = framing.advance(data, start)
             self._feed_parser(data[start:end])
+            if is_start and framing.is_past_head:
+                self._remember_head(bytes(data[start:end]))
         except HeadersTooLargeError:
             self._refuse_headers()
         except httptools.HttpParserError:
@@ -131,6 +147,10 @@ class GuardedHttp(DirectHttp):
         else:
             return end
         return len(data)
+
+    def _remember_head(self, sent: bytes) -> None:
+        if isinstance(self.cycle, Post) and self.cycle.keep_alive:
+            self._repeated = RepeatedHead.of(self.cycle.head, sent, self._limits.header_bytes)
 
     def _feed_parser(self, part: bytes | bytearray) -> None:
         try:

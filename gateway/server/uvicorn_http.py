@@ -1,14 +1,18 @@
-"""A fast path: a POST to /graphql skips ASGI's messages, and a connection keeps one keep-alive timer."""
+"""A fast path: a POST to /graphql goes straight to the transport, and a connection keeps one idle timer."""
 
 import asyncio
+import logging
 import math
 import time
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from typing import Any
 
-from uvicorn.protocols.http.flow_control import CLOSE_HEADER
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
-from muster.gateway.transport.messages import DirectSend, Headers
+from muster.gateway.transport.exchange import BUFFERED_BYTES, Exchange, Head, ServePost
+from muster.gateway.transport.negotiation import Headers
+
+log = logging.getLogger(__name__)
 
 _POST_TO_GRAPHQL = {"method": "POST", "path": "/graphql", "raw_path": b"/graphql", "query_string": b""}
 
@@ -23,15 +27,40 @@ def encode_response(status: int, headers: Headers, body: bytes) -> bytes:
     return b"%s%d\r\n\r\n%s" % (_head(status, headers), len(body), body)
 
 
-class _DirectCycle(RequestResponseCycle, DirectSend):
-    """The shortcuts leave the cycle as uvicorn's own methods would, so the guards see no difference."""
+class Post(RequestResponseCycle, Exchange):  # type: ignore[misc]
+    """Has the state of uvicorn's cycle, which the guards read, and its messages, for all that is unusual."""
 
-    __call__ = RequestResponseCycle.send  # type: ignore[assignment]
+    access_log = disconnected = waiting_for_100_continue = response_started = response_complete = False
+    keep_alive = True
+    chunked_encoding = None
 
-    @property
-    def send(self) -> DirectSend:  # type: ignore[override]
-        """What uvicorn hands to the application."""
-        return self
+    def __init__(self, connection: "DirectHttp", head: Head, body: bytes | None) -> None:
+        """`body` is None where the parser has yet to give it."""
+        self.head = head
+        self.scope = head.scope  # type: ignore[assignment]
+        self.body = bytearray(body or b"")
+        self.more_body = body is None
+        self.transport = connection.transport
+        self.flow = connection.flow
+        self.default_headers = connection.server_state.default_headers
+        self.on_response = connection.on_response_complete
+
+    @cached_property
+    def message_event(self) -> asyncio.Event:  # type: ignore[override]
+        event = asyncio.Event()
+        if self.body:
+            event.set()
+        return event
+
+    async def run(self, serve: ServePost) -> None:
+        try:
+            await serve(self)
+        except Exception:
+            log.exception("A request could not be answered.")
+        finally:
+            if not (self.response_complete or self.disconnected):
+                self.transport.close()
+            del self.on_response  # Or this cycle would keep a closed connection until a collection.
 
     def take_body(self) -> bytearray | None:
         if self.more_body or self.disconnected or self.flow.read_paused:
@@ -40,20 +69,15 @@ class _DirectCycle(RequestResponseCycle, DirectSend):
         self.waiting_for_100_continue = False
         return body
 
-    def try_respond(self, status: int, headers: Headers, body: bytes) -> bool:
-        if self.response_started or self.disconnected or self.flow.write_paused:
-            return False
+    async def respond(self, status: int, headers: Headers, body: bytes) -> None:
+        is_unusual = self.response_started or self.disconnected or not self.keep_alive
+        if is_unusual or self.flow.write_paused or len(body) > BUFFERED_BYTES:
+            await super().respond(status, headers, body)
+            return
         self.response_started = self.response_complete = True
         self.waiting_for_100_continue = False
-        headers = (*self.default_headers, *headers)
-        if self.keep_alive:
-            self.transport.write(encode_response(status, headers, body))
-        else:
-            self.transport.write(encode_response(status, (*headers, CLOSE_HEADER), body))
-            self.transport.close()
-        self.message_event.set()
+        self.transport.write(encode_response(status, (*self.default_headers, *headers), body))
         self.on_response()
-        return True
 
 
 class DirectHttp(HttpToolsProtocol):
@@ -61,6 +85,10 @@ class DirectHttp(HttpToolsProtocol):
 
     _idle_since = math.inf
     _idle_timer: asyncio.TimerHandle | None = None
+
+    def __init__(self, serve_post: ServePost, **uvicorn_arguments: Any) -> None:
+        super().__init__(**uvicorn_arguments)
+        self._serve_post = serve_post
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_idle_timer()
@@ -77,20 +105,15 @@ class DirectHttp(HttpToolsProtocol):
             return
         version = self.scope["http_version"] = parser.get_http_version()
         self.scope.update(_POST_TO_GRAPHQL)  # type: ignore[typeddict-item]
-        self.cycle = _DirectCycle(
-            self.scope,
-            self.transport,
-            self.flow,
-            self.logger,
-            self.access_logger,
-            self.access_log,
-            self.server_state.default_headers,
-            asyncio.Event(),
-            self.expect_100_continue,
-            version != "1.0" and parser.should_keep_alive(),
-            self.on_response_complete,
-        )
-        self._start_asgi_task(self.cycle, self.app)
+        self.start_post(Head(self.scope), None)  # type: ignore[arg-type]
+        self.cycle.keep_alive = version != "1.0" and parser.should_keep_alive()
+        self.cycle.waiting_for_100_continue = self.expect_100_continue
+
+    def start_post(self, head: Head, body: bytes | None) -> None:
+        self.cycle = post = Post(self, head, body)
+        task = self.loop.create_task(post.run(self._serve_post))
+        task.add_done_callback(self.tasks.discard)
+        self.tasks.add(task)
 
     def on_response_complete(self) -> None:
         if not self.transport.is_closing():

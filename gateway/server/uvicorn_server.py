@@ -4,21 +4,29 @@ import asyncio
 import contextlib
 import logging
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Iterator
 from functools import partial
-from typing import cast
+from typing import Protocol, cast
 
 import uvicorn
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from muster.fleet.background.loops import cancel
 from muster.gateway.server.idle_connections import IdleConnections
 from muster.gateway.server.uvicorn_guards import GuardedHttp
 from muster.gateway.server.uvicorn_stalls import expose_slow_reading, keep_cutting_stalled
 from muster.gateway.server.uvicorn_websocket import DirectSocket
+from muster.gateway.transport.exchange import Exchange
 from muster.model.limits import Limits
 
 log = logging.getLogger(__name__)
+
+
+class Application(Protocol):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None: ...
+
+    def serve_post(self, exchange: Exchange) -> Awaitable[None]:
+        """Is given each POST to /graphql, in place of an ASGI call."""
 
 
 class _Config(uvicorn.Config):
@@ -27,7 +35,7 @@ class _Config(uvicorn.Config):
 
 
 class Server(uvicorn.Server):
-    def __init__(self, app: ASGIApp, limits: Limits) -> None:
+    def __init__(self, app: Application, limits: Limits) -> None:
         idle = IdleConnections(limits.idle_connections)
         super().__init__(
             _Config(
@@ -41,7 +49,9 @@ class Server(uvicorn.Server):
                 # Compression is per socket: it costs memory, and undoes encoding once for many.
                 ws_per_message_deflate=False,
                 ws=cast(type[asyncio.Protocol], partial(DirectSocket, idle)),
-                http=cast(type[asyncio.Protocol], partial(GuardedHttp, limits, idle)),
+                http=cast(
+                    type[asyncio.Protocol], partial(GuardedHttp, limits, idle, serve_post=app.serve_post)
+                ),
                 # The gateway refuses a long frame itself, by name. This only bounds what is buffered first.
                 ws_max_size=4 * limits.request_bytes,
             )

@@ -7,16 +7,16 @@ from urllib.parse import parse_qsl
 
 import orjson
 from graphql import OperationType
-from starlette.types import Receive, Scope, Send
+from starlette.types import Receive
 
 from muster.gateway.auth.rates import RateLimited
 from muster.gateway.execution.operations import Request
 from muster.gateway.execution.results import Rejected, Result, errors_of
 from muster.gateway.transport import sse
 from muster.gateway.transport.budgets import Ticket, TooManySockets
-from muster.gateway.transport.messages import DirectSend, Headers, respond
-from muster.gateway.transport.negotiation import Form, Media, negotiate
-from muster.gateway.transport.service import Service, caller_left, headers_of, watching_request
+from muster.gateway.transport.exchange import Exchange
+from muster.gateway.transport.negotiation import Headers, Media
+from muster.gateway.transport.service import Service, caller_left, watching_request
 from muster.model.errors import TRANSIENT, Fault, FaultCode
 from muster.model.json_numbers import read_json
 from muster.model.limits import Limits
@@ -28,7 +28,8 @@ _HEADERS: dict[int, Headers] = {
     HTTPStatus.TOO_MANY_REQUESTS: (_RETRY,),
     HTTPStatus.SERVICE_UNAVAILABLE: (_RETRY,),
 }
-_LONGEST_ACCEPT = 1_024
+# Python 3.11 is slow to look up an enum's member.
+_OK, _SUBSCRIPTION = HTTPStatus.OK, OperationType.SUBSCRIPTION
 
 
 class _BadRequest(Fault):
@@ -39,50 +40,48 @@ class _BadRequest(Fault):
         self.status = status
 
 
-async def serve_http(service: Service, scope: Scope, receive: Receive, send: Send) -> None:
-    headers = headers_of(scope)
-    form = negotiate(headers.get(b"accept", b"")[:_LONGEST_ACCEPT])
+async def serve_http(service: Service, exchange: Exchange) -> None:
+    head, form = exchange.head, exchange.head.form
     try:
-        authorization = headers.get(b"authorization", b"").decode("latin-1")
-        credential = await service.authenticator.authenticate(authorization)
+        credential = await service.authenticator.authenticate(head.authorization)
         if not form.is_acceptable:
             raise _BadRequest(HTTPStatus.NOT_ACCEPTABLE, "Accept application/json or text/event-stream.")
-        watching = partial(watching_request, service, authorization, credential, receive)
+        watching = partial(watching_request, service, head.authorization, credential, exchange.receive)
         ticket = Ticket(service.budgets, credential.caller)
         try:
-            request = await _read_request(scope, headers, receive, send, service, ticket)
+            request = await _read_request(exchange, service, ticket)
             operation = await service.prepare(credential.caller, request, ticket, watching)
             del request  # A call that waits must not keep what it does not use.
-            if scope["method"] == "GET" and operation.type is OperationType.MUTATION:
+            if head.method == "GET" and operation.type is OperationType.MUTATION:
                 raise _BadRequest(HTTPStatus.METHOD_NOT_ALLOWED, "Send a mutation by POST.")
             if form.as_events:
-                await sse.serve_events(service, operation, ticket, watching, send)
-            elif operation.type is OperationType.SUBSCRIPTION:
+                await sse.serve_events(service, operation, ticket, watching, exchange.send)
+            elif operation.type is _SUBSCRIPTION:
                 message = "A subscription needs a WebSocket, or `Accept: text/event-stream`."
                 raise _BadRequest(HTTPStatus.BAD_REQUEST, message)
             else:
-                await service.execute(operation, ticket, watching, partial(_answer, send, form))
+                await service.execute(operation, ticket, watching, partial(_answer, exchange))
         finally:
             ticket.close()
     except Exception as error:
         if isinstance(error, Rejected) and form.as_events:
-            await sse.reject(error.errors, send)
+            await sse.reject(error.errors, exchange.send)
         else:
-            await _fail(send, form, _status_of(error, form.media), orjson.dumps({"errors": errors_of(error)}))
+            await _fail(exchange, _status_of(error, form.media), orjson.dumps({"errors": errors_of(error)}))
 
 
-def _answer(send: Send, form: Form, result: Result, body: bytes) -> Awaitable[None]:
+def _answer(exchange: Exchange, result: Result, body: bytes) -> Awaitable[None]:
     if (
         result.errors
         and result.has(*TRANSIENT)
         and all(each is None for each in (result.data or {}).values())
     ):
-        return _fail(send, form, HTTPStatus.SERVICE_UNAVAILABLE, body)
-    return respond(send, HTTPStatus.OK, form.headers, body)
+        return _fail(exchange, HTTPStatus.SERVICE_UNAVAILABLE, body)
+    return exchange.respond(_OK, exchange.head.form.headers, body)
 
 
-async def _fail(send: Send, form: Form, status: HTTPStatus, body: bytes) -> None:
-    await respond(send, status, form.headers + _HEADERS.get(status, ()), body)
+async def _fail(exchange: Exchange, status: HTTPStatus, body: bytes) -> None:
+    await exchange.respond(status, exchange.head.form.headers + _HEADERS.get(status, ()), body)
 
 
 def _status_of(error: Exception, media: Media) -> HTTPStatus:
@@ -101,26 +100,23 @@ def _status_of(error: Exception, media: Media) -> HTTPStatus:
     return HTTPStatus.INTERNAL_SERVER_ERROR
 
 
-async def _read_request(
-    scope: Scope, headers: dict[bytes, bytes], receive: Receive, send: Send, service: Service, ticket: Ticket
-) -> Request:
-    limits = service.limits
+async def _read_request(exchange: Exchange, service: Service, ticket: Ticket) -> Request:
+    head, limits = exchange.head, service.limits
     try:
-        if scope["method"] == "POST":
-            if headers.get(b"content-type", b"").partition(b";")[0].strip().lower() != b"application/json":
+        if head.method == "POST":
+            if not head.announces_json:
                 raise _BadRequest(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "Send `Content-Type: application/json`.")
-            body = send.take_body() if isinstance(send, DirectSend) else None
+            body = exchange.take_body()
             if body is None:
-                body = await _receive_body(receive, service, ticket)
+                body = await _receive_body(exchange.receive, service, ticket)
             _check_size(len(body), limits)
             # PowerShell and Notepad put a byte order mark before the JSON that they save.
             body = body.removeprefix(b"\xef\xbb\xbf")
             await service.admit_json(body, ticket)
             return Request.parse(read_json(body), len(body))
-        if scope["method"] == "GET":
-            return Request.parse(
-                _read_query_string(scope["query_string"], limits), len(scope["query_string"])
-            )
+        if head.method == "GET":
+            query_string = head.scope["query_string"]
+            return Request.parse(_read_query_string(query_string, limits), len(query_string))
     except Fault as fault:
         if isinstance(fault, _BadRequest) or fault.code is FaultCode.OVERLOADED:
             raise

@@ -3,8 +3,9 @@
 from enum import Enum
 from functools import lru_cache
 
-from muster.gateway.transport.messages import Headers
 from muster.model.records import record
+
+Headers = tuple[tuple[bytes, bytes], ...]
 
 
 class Media(Enum):

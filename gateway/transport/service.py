@@ -13,7 +13,7 @@ from functools import partial
 
 import orjson
 from graphql import OperationType
-from starlette.types import Receive, Scope
+from starlette.types import Receive
 
 from muster.fleet.background.loops import Background
 from muster.fleet.fleet import Fleet
@@ -191,10 +191,6 @@ class Service:
         await self.cohorts.close()
         await self.background.close()
         await self.authenticator.close()
-
-
-def headers_of(scope: Scope) -> dict[bytes, bytes]:
-    return dict(scope["headers"])
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from muster.gateway.execution.outlets import QueueOutlet
 from muster.gateway.execution.results import Formatted, errors_of
 from muster.gateway.execution.subscribers import Subscriber
 from muster.gateway.transport.budgets import Ticket
-from muster.gateway.transport.messages import send_body
+from muster.gateway.transport.exchange import send_body
 from muster.gateway.transport.negotiation import Media
 from muster.gateway.transport.service import Service
 from muster.model.errors import Fault

@@ -16,7 +16,8 @@ from muster.gateway.execution.outlets import OUTLET_EXTENSION, Outlet, QueueOutl
 from muster.gateway.execution.results import Formatted, Result, errors_of
 from muster.gateway.execution.subscribers import Subscriber
 from muster.gateway.transport.budgets import Ticket
-from muster.gateway.transport.service import Service, caller_left, headers_of
+from muster.gateway.transport.exchange import headers_of
+from muster.gateway.transport.service import Service, caller_left
 from muster.model.callers import Caller
 from muster.model.errors import Fault, FaultCode
 from muster.model.json_numbers import check_integers

@@ -7,7 +7,6 @@ import threading
 from contextlib import suppress
 
 from muster.gateway.server.uvicorn_server import Server
-from muster.gateway.transport.messages import DirectSend, respond
 from muster.model.limits import Limits
 from tests.support.waiting import PATIENCE
 
@@ -32,13 +31,14 @@ def padding(size):
     return b"Pad:".ljust(size - 3) + b"x\r\n"
 
 
-def post(body, path="/graphql", size=None):
-    return head(path, b"Content-Length: %d\r\n" % len(body), size) + body
+def post(body, path="/graphql", size=None, fields=b""):
+    return head(path, b"Content-Length: %d\r\n%s" % (len(body), fields), size) + body
 
 
 class Site:
     def __init__(self, **limits):
         self.heard = []
+        self.heads = []
         self.server = Server(self, Limits(header_bytes=HEADER_BYTES, **limits))
         self.connections = self.server.server_state.connections
         self.listener = socket.create_server(("127.0.0.1", 0))
@@ -51,6 +51,18 @@ class Site:
             await asyncio.to_thread(self.stop.wait)
             self.server.cut_connections_at(0)
 
+    async def serve_post(self, exchange):
+        self.heads.append(exchange.head)
+        if (body := exchange.take_body()) is None:
+            await self(exchange.head.scope, exchange.receive, exchange.send)
+            return
+        if body == b"wait":
+            await self({**exchange.head.scope, "path": "/wait"}, exchange.receive, exchange.send)
+            return
+        self.heard.append("/graphql")
+        await exchange.respond(200, (), bytes(body))
+        self.heard.append("sent /graphql")
+
     async def __call__(self, scope, receive, send):
         path = scope["path"]
         self.heard.append(path)
@@ -58,11 +70,6 @@ class Site:
             await receive()
             await send({"type": "websocket.accept"})
             await receive()
-            return
-        # As in the gateway, a request that has come whole takes the server's shortcuts.
-        if isinstance(send, DirectSend) and (body := send.take_body()) is not None:
-            await respond(send, 200, (), bytes(body))
-            self.heard.append(f"sent {path}")
             return
         body = b""
         while path != "/early":
