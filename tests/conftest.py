@@ -24,6 +24,7 @@ from tests.support.programs import Finished  # noqa: E402
 HEAVY_PATHS = [
     "browser",
     "chaos/test_autopsy.py",
+    "chaos/test_calm.py",
     "chaos/test_short_run.py",
     "client/test_ordeal.py",
     "clients",

@@ -2,16 +2,20 @@
 
 import argparse
 import asyncio
+import gc
 import signal
 import sys
 import time
 from collections import Counter
+from functools import partial
 
 from tests.chaos.checkers import violations
 from tests.chaos.run import run
 
 BACKENDS = ["sqlite", "postgres"]
 SHOWN_VIOLATIONS = 5
+# For the storm that is under way when the time is up, and its calm.
+OVERTIME_SECONDS = 300
 
 
 def show(title, counts):
@@ -28,20 +32,43 @@ def show_tasks_in(sentence, history):
             print("   ", change["cursor"], task["id"], f"priority {task['priority']}", *filter(None, facts))
 
 
-async def run_in_time(backend, options):
+def after_storm(options, began, history, faults):
+    seconds = time.monotonic() - began
+    print(
+        f"  {seconds:.0f} s: {faults.total()} of {options.faults} faults, {history.answered} operations, "
+        f"{len(history.log)} changes, recovered in {history.recoveries[-1]:.1f} s, "
+        f"about {seconds * (options.faults / faults.total() - 1):.0f} s to go",
+        flush=True,
+    )
+    # Otherwise each full collection walks the whole history, while the clients' deadlines run.
+    gc.collect()
+    gc.freeze()
+
+
+def seconds_allowed(options):
+    """About three times what two cores need."""
+    return options.timeout or 120 + 6 * options.faults + options.operations // 200
+
+
+def out_of_time(backend, options):
+    return f"The run on {backend} did not end in {seconds_allowed(options)} s. A longer one needs --timeout."
+
+
+async def run_in_time(backend, options, began):
+    stop_at, progress = began + seconds_allowed(options), partial(after_storm, options, began)
     try:
-        async with asyncio.timeout(options.timeout) as limit:
-            return await run(backend, options.seed, options.operations, options.faults)
+        async with asyncio.timeout(seconds_allowed(options) + OVERTIME_SECONDS) as limit:
+            return await run(backend, options.seed, options.operations, options.faults, stop_at, progress)
     except TimeoutError:
         if not limit.expired():
             raise
-        sys.exit(f"The run on {backend} did not end in {options.timeout} s. A longer one needs --timeout.")
+        sys.exit(out_of_time(backend, options))
 
 
 def check(backend, options):
     print(f"{backend}, seed {options.seed}", flush=True)
     began = time.monotonic()
-    history, faults = asyncio.run(run_in_time(backend, options))
+    history, faults = asyncio.run(run_in_time(backend, options, began))
     answered = [call for call in history.calls if call.answer is not None]
     show("faults", faults)
     show("answered operations", Counter(f"{call.name} {call.refusal or 'ok'}" for call in answered))
@@ -75,6 +102,9 @@ def check(backend, options):
             show_tasks_in(sentence, history)
     for party, lines in history.autopsy.items():
         print(f"  {party}:", *lines, sep="\n    ")
+    if faults.total() < options.faults and not history.autopsy:
+        print(out_of_time(backend, options), file=sys.stderr)
+        return False
     return not any(found.values())
 
 
@@ -91,9 +121,14 @@ def main():
         ("--seed", int, 1, "decides the faults and the clients' choices"),
         ("--operations", positive, 100_000, "the fewest answered operations"),
         ("--faults", positive, 100, "how many faults are spread over them"),
-        ("--timeout", positive, 1200, "seconds after which a backend's run fails"),
     ]:
         parser.add_argument(flag, type=kind, default=default, help=f"{meaning}; default: {default}")
+    parser.add_argument(
+        "--timeout",
+        type=positive,
+        help="seconds after which a backend's run begins no more storms, checks what it has, and fails; "
+        "default: in proportion to the faults and operations",
+    )
     options = parser.parse_args()
     # A terminated run unwinds like an interrupted one, and so stops its servers.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))

@@ -5,7 +5,8 @@ from itertools import pairwise
 
 from muster.model.cursors import Cursor
 from tests.chaos import schedule_checkers, task_checkers
-from tests.chaos.history import CEILING, FAIR_SHARE, MACHINES, POLLERS, SLOTS_PER_MACHINE, runs_in
+from tests.chaos.caller import OWNER
+from tests.chaos.history import CEILING, FAIR_SHARE, FULL_POOL, MACHINES, POLLERS, SLOTS_PER_MACHINE, runs_in
 from tests.chaos.throttle_checkers import THROTTLE_CHECKERS
 from tests.chaos.wait_checker import waiting_on_is_true
 from tests.chaos.workspace_checkers import WORKSPACE_CHECKERS
@@ -210,11 +211,26 @@ def last_states(history, entity, field):
     return {change[entity]["id"]: change[field] for change in history.changes(field) if change.get(entity)}
 
 
+def places_in_the_full_pool(history):
+    """The ids of the leases by which polls waited there."""
+    leases = (change["lease"] for change in history.changes("leaseState"))
+    return {each["id"] for each in leases if each["holder"] == OWNER and each["pool"]["name"] == FULL_POOL}
+
+
+def abandoned_places_lapse(history):
+    """These take longer than the rest. In a pool that has room, a place is granted and soon released."""
+    places = places_in_the_full_pool(history)
+    for lease_id, state in last_states(history, "lease", "leaseState").items():
+        if state == "WAITING" and lease_id in places:
+            yield f"the place {lease_id} is still WAITING"
+
+
 def whatever_is_due_ends(history):
     """The log ends in a calm, when nobody renews anything or sends a heartbeat."""
+    places = places_in_the_full_pool(history)
     for entity, field in [("claim", "claimState"), ("lease", "leaseState")]:
         for entity_id, state in last_states(history, entity, field).items():
-            if state in {"ACTIVE", "WAITING"}:
+            if state == "ACTIVE" or (state == "WAITING" and entity_id not in places):
                 yield f"the {entity} {entity_id} is still {state}"
     events = logged_events(history)
     for run_id, event in events:
@@ -237,6 +253,10 @@ def whatever_can_run_does(history):
             yield f"the delegation {delegation_id} is still queued, while {workers[delegation_id]} polls"
 
 
+def calms_end_in_time(history):
+    yield from history.late
+
+
 def greed_shuts_nobody_out(history):
     """The workload asks for too little to overload a gateway itself."""
     yield from (f"overload refused {call}" for call in history.calls if call.failure == "OVERLOADED")
@@ -257,7 +277,9 @@ CHECKERS = (
     keyed_commands_act_once,
     a_batch_is_taken_once,
     whatever_is_due_ends,
+    abandoned_places_lapse,
     whatever_can_run_does,
+    calms_end_in_time,
     greed_shuts_nobody_out,
     nothing_else_goes_wrong,
 )

@@ -78,6 +78,7 @@ def settings(directory):
         "gateway": {
             "recipients": {"url": directory.url, "timeout_ms": 500, "poll_ms": 500},
             "expiry_grace_ms": 500,
+            "limits": {"delegation_life_ms": 20 * 60 * 60 * 1000},  # The clock's step ahead ends them.
             "public_metrics": True,
         },
         "pools": {

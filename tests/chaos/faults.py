@@ -9,6 +9,7 @@ import aiosqlite
 import asyncpg
 import httpx
 
+from muster.model.keys import KEY_LIFE
 from muster.store.database.connection import STATEMENT_TIMEOUT_SECONDS
 from tests.chaos.deployment import TENANT
 from tests.support.waiting import eventually
@@ -18,6 +19,8 @@ LONG_FREEZE_SECONDS = 9
 LONG_DATABASE_FREEZE_SECONDS = STATEMENT_TIMEOUT_SECONDS + 2
 HOUR = 60 * 60
 DAY = 24 * HOUR
+# Any further, and a key may be forgotten while its client is still retrying.
+AHEAD_SECONDS = int(KEY_LIFE.total_seconds()) - HOUR
 # A listener's last statement is its LISTEN, or later its keep-alive.
 CUT_A_LISTENER = """
     SELECT pg_terminate_backend(pid) FROM (
@@ -92,9 +95,9 @@ class Faults:
 
     async def clock_ahead(self):
         async with self._busy[self._clock]:
-            self._clock.step(DAY)
+            self._clock.step(AHEAD_SECONDS)
             await asyncio.sleep(self._random.uniform(1, 4))
-            self._clock.step(-DAY)
+            self._clock.step(-AHEAD_SECONDS)
 
     async def clock_back(self):
         """For good, since a step forward again would end whatever this one left hanging."""

@@ -13,6 +13,9 @@ from tests.support.waiting import eventually
 
 # The others need a crowd, which only the benchmark gathers.
 REQUESTS = [nuisance for nuisance in NUISANCES if nuisance.beside is nullcontext]
+# Each spell of these leaves some 100 MB, which later searches read and each new standby copies.
+[REGISTRATIONS] = [nuisance for nuisance in REQUESTS if "registrations" in nuisance.title]
+MOST_SPELLS_OF_REGISTRATIONS = 3
 NUISANCES_AT_ONCE = 4
 MOST_CLIENTS = 48
 HISTORY_LENGTH = 50
@@ -39,7 +42,7 @@ class GreedyTenant:
 
     async def have_a_spell(self):
         """Pester every gateway, and do not let up until the workload has been served in spite of it."""
-        nuisances, outcomes = self._random.sample(REQUESTS, NUISANCES_AT_ONCE), Counter()
+        nuisances, outcomes = self._draw(), Counter()
         async with asyncio.TaskGroup() as group:
             clients = [
                 group.create_task(self._pester(nuisance, outcomes))
@@ -51,6 +54,11 @@ class GreedyTenant:
             for client in clients:
                 client.cancel()
         self._history.spells.append(Spell([each.title for each in nuisances], served, outcomes))
+
+    def _draw(self):
+        spells = sum(REGISTRATIONS.title in spell.nuisances for spell in self._history.spells)
+        left = [each for each in REQUESTS if each != REGISTRATIONS or spells < MOST_SPELLS_OF_REGISTRATIONS]
+        return self._random.sample(left, NUISANCES_AT_ONCE)
 
     async def _wait_for_a_fair_share(self):
         before = self._history.answered

@@ -83,9 +83,10 @@ class History:
     spells: list[Spell] = field(default_factory=list)
     # For each calm between faults, the seconds until nothing was outstanding.
     recoveries: list[float] = field(default_factory=list)
-    # After a calm in which that never came, what each server had logged and was doing.
+    # After a calm in which that never came, what was still outstanding, and what each server was doing.
+    late: list[str] = field(default_factory=list)
     autopsy: dict[str, list[str]] = field(default_factory=dict)
-    # Read in the last calm: every change since `start`, and each worker's fence.
+    # Read once the clients have stopped: every change since `start`, and each worker's fence.
     log: list[dict] = field(default_factory=list)
     events: list[dict] = field(default_factory=list)
     speller: Speller = field(default_factory=Speller)

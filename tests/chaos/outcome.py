@@ -18,7 +18,7 @@ LOG_PAGE = """query ($after: Cursor, $filter: ChangeFilter) {
     ... on WorkerChanged { workerAction worker { id } }
     ... on ReadinessChanged { workerId readiness { fence ready } eligibility { canBid } }
     ... on ClaimChanged { claimState claim { id holder worker { id } run { ...Run } } }
-    ... on LeaseChanged { at leaseState lease { id holder machine { id } } }
+    ... on LeaseChanged { at leaseState lease { id holder pool { name } machine { id } } }
     ... on MachineChanged { machineState reason machine { id createdAt } }
     ... on DelegationChanged {
         at delegationAction delegationState update delegation { id worker { id } }
@@ -55,6 +55,8 @@ async def read_log(history, reader):
 
 
 async def read_the_rest(history, reader, deployment):
+    """The clients must have stopped, so that the log holds all that they were told."""
+    await read_log(history, reader)
     database = deployment.cluster.url() if deployment.cluster else deployment.database
     async with sql_transaction(database) as connection:
         history.duty_handovers = (

@@ -1,6 +1,7 @@
 """One run: a deployment, its clients and its faults, and the history that they leave."""
 
 import asyncio
+import math
 from contextlib import AsyncExitStack
 from random import Random
 
@@ -17,7 +18,7 @@ from tests.chaos.workload import Workload, keep_subscribing
 from tests.support.pools import succeeded_with
 
 
-async def run(backend, seed, operations, fault_count):
+async def run(backend, seed, operations, fault_count, stop_at=math.inf, after_storm=lambda *_: None):
     """Return the history, and the faults by kind. The seed fixes the plan of faults, but not their timing."""
     async with AsyncExitStack() as stack:
         deployment = await stack.enter_async_context(deployed(backend))
@@ -41,15 +42,19 @@ async def run(backend, seed, operations, fault_count):
         await workload.schedules.bring_a_time(new_caller(), new_caller(), deployment.clock, history, reader)
         await workload.take_the_rare_steps(new_caller(), new_caller())
         async with asyncio.TaskGroup() as group:
-            standing = [group.create_task(workload.keep_polling(new_caller(), worker)) for worker in POLLERS]
+            pollers = [group.create_task(workload.keep_polling(new_caller(), worker)) for worker in POLLERS]
+            subscribers = []
             for transport in ("subscribe", "sse"):
                 openers = [getattr(reader.via(gateway), transport) for gateway in gateways]
-                standing.append(group.create_task(keep_subscribing(history, transport, openers, random)))
-            if not await Weather(history, reader, workload, new_caller, faults).play(plan, operations):
+                subscribers.append(group.create_task(keep_subscribing(history, transport, openers, random)))
+            weather = Weather(history, reader, workload, new_caller, faults)
+            if not await weather.play(plan, operations, stop_at, after_storm):
                 history.autopsy = await examine(deployment, history)
+            for poller in pollers:
+                poller.cancel()
             await read_the_rest(history, reader, deployment)
-            for task in standing:
-                task.cancel()
+            for subscriber in subscribers:
+                subscriber.cancel()
         for gateway in gateways:
             assert gateway.process.returncode is None, f"a gateway exited by itself:\n{gateway.output()}"
         return history, faults.counts

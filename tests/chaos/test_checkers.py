@@ -7,8 +7,10 @@ from tests.chaos.checkers import CHECKERS, violations
 from tests.chaos.history import (
     CEILING,
     FAIR_SHARE,
+    FULL_POOL,
     MACHINES,
     POLLERS,
+    POOL,
     SLOTS_PER_MACHINE,
     Call,
     History,
@@ -53,8 +55,9 @@ def claim(claim_id, state="ACTIVE", holder="other"):
     return {"claimState": state, "claim": {"id": claim_id, "holder": holder, "worker": {"id": "w"}}}
 
 
-def lease(lease_id, holder="other", state="ACTIVE"):
-    return {"leaseState": state, "lease": {"id": lease_id, "holder": holder, "machine": {"id": "m"}}}
+def lease(lease_id, holder="other", state="ACTIVE", pool=POOL):
+    held = {"id": lease_id, "holder": holder, "pool": {"name": pool}, "machine": {"id": "m"}}
+    return {"leaseState": state, "lease": held}
 
 
 def machine(machine_id):
@@ -178,9 +181,13 @@ BROKEN = {
         "a claim": verbatim(log=[claim("a")]),
         "a lease": verbatim(log=[lease("a")]),
         "a wait": verbatim(log=[lease("a", state="WAITING")]),
+        "a wait for the full pool": verbatim(log=[lease("a", "acquireLease", "WAITING", FULL_POOL)]),
+        "a place in a pool that has room": verbatim(log=[lease("a", "beginRun", "WAITING")]),
         "a run": history(log=[run("RUN_BEGUN")]),
         "a heartbeat": reported(False, True, readinessTtlSeconds=1),
     },
+    "abandoned_places_lapse": {"a place": verbatim(log=[lease("a", "beginRun", "WAITING", FULL_POOL)])},
+    "calms_end_in_time": {"what ended later": history(late=["the run r is still open"])},
     "whatever_can_run_does": {
         "new work": delegated(POLLERS[0], "STARTING"),
         "the work of a lost run": delegated(POLLERS[0], "STARTING", "ACTIVE", "STARTING"),

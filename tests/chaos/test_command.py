@@ -25,9 +25,9 @@ async def test_chaos_refuses_a_number_below_one(flag, value):
 
 @pytest.mark.heavy
 async def test_chaos_that_runs_out_of_time_names_the_option():
-    said = await complaint("tests.chaos", "--backend", "sqlite", "--timeout", "5")
+    said = await complaint("tests.chaos", "--backend", "sqlite", "--timeout", "1")
 
-    assert "The run on sqlite did not end in 5 s. A longer one needs --timeout." in said
+    assert "The run on sqlite did not end in 1 s. A longer one needs --timeout." in said
 
 
 @pytest.mark.parametrize(

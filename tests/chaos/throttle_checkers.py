@@ -8,7 +8,7 @@ from tests.chaos.standings import Suspects, position_of, replay, task_of_run, wo
 from tests.chaos.throttles import WINDOW, Throttles, allows, uses_of
 from tests.chaos.wait_checker import Landmarks, Timeline
 
-# While the clock is a day ahead, polls pass over a task that is due sooner, and nothing need be logged.
+# While the clock is ahead, polls pass over a task that is due sooner, and nothing need be logged.
 SAFELY_AHEAD = timedelta(days=2)
 # A read goes by its own gateway's clock.
 CLOCK_DRIFT = timedelta(seconds=1)

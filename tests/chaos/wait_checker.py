@@ -16,8 +16,9 @@ class Timeline:
         self._positions, self._values = [-1], [first]
 
     def note(self, position, value):
-        self._positions.append(position)
-        self._values.append(value)
+        if value != self._values[-1]:
+            self._positions.append(position)
+            self._values.append(value)
 
     def during(self, first, last):
         return self._values[bisect_right(self._positions, first) - 1 : bisect_right(self._positions, last)]

@@ -4,10 +4,9 @@ import asyncio
 import math
 import time
 
-from tests.chaos.checkers import whatever_can_run_does, whatever_is_due_ends
+from tests.chaos.calm import Calm
+from tests.chaos.checkers import abandoned_places_lapse
 from tests.chaos.history import POLLERS
-from tests.chaos.outcome import read_log
-from tests.chaos.task_checkers import every_task_ends_once, no_task_is_stranded
 from tests.chaos.task_workload import POLLED_FOR
 from tests.chaos.throttles import ACME, ANN
 from tests.support.waiting import eventually
@@ -17,27 +16,30 @@ CLIENTS = 48
 FAULTS_PER_STORM = 15
 # Less than the time between a waiter's unprompted looks, so that they can hide only one lost wake-up.
 RECOVERY_SECONDS = 25
-LOOK_SECONDS = 0.25
-OUTSTANDING = (whatever_is_due_ends, whatever_can_run_does, every_task_ends_once, no_task_is_stranded)
+# How long a poll's place in a pool's queue outlives a crash of its gateway.
+PLACE_SECONDS = 60
 
 
 class Weather:
     def __init__(self, history, reader, workload, new_caller, faults):
         self._history = history
-        self._reader = reader
         self._workload = workload
         self._faults = faults
         self._feeder = new_caller()
+        self._calm = Calm(history, reader, workload.throttles, self._feeder)
         self._schedulers = new_caller(), new_caller()
         self._pairs = [(new_caller(), new_caller()) for _ in range(CLIENTS)]
 
-    async def play(self, plan, operations):
-        """Return False at a calm that leaves something outstanding. The checkers find it in the history."""
+    async def play(self, plan, operations, stop_at, after_storm):
+        """Return False at a calm that leaves something outstanding. No storm begins after `stop_at`."""
         operations_apart = math.ceil(operations / len(plan))
         # The tasks of the rare steps run first, since a fault could deny a short run what they show.
-        if not await self._is_quiet_by(time.monotonic() + RECOVERY_SECONDS):
+        if not await self._calm.is_quiet_by(time.monotonic() + RECOVERY_SECONDS):
             return False
         for first in range(0, len(plan), FAULTS_PER_STORM):
+            if time.monotonic() > stop_at:
+                break
+            self._calm.move_on()
             self._workload.habits.finishing = False
             async with asyncio.TaskGroup() as group:
                 clients = [group.create_task(self._workload.keep_working(*pair)) for pair in self._pairs]
@@ -49,6 +51,7 @@ class Weather:
                     client.cancel()
             if not (has_recovered and await self._pollers_wake()):
                 return False
+            after_storm(self._history, self._faults.counts)
         return True
 
     async def _storm(self, faults, operations_apart):
@@ -65,9 +68,10 @@ class Weather:
         _, stuck = await asyncio.wait(clients, timeout=RECOVERY_SECONDS)
         if stuck:
             self._history.surprises.append(f"{len(stuck)} clients got no answer in a calm")
-        is_quiet = await self._is_quiet_by(healed_at + RECOVERY_SECONDS)
+        is_quiet = await self._calm.is_quiet_by(healed_at + RECOVERY_SECONDS)
         self._history.recoveries.append(time.monotonic() - healed_at)
-        return is_quiet and not stuck
+        lapsed_by = healed_at + PLACE_SECONDS + RECOVERY_SECONDS
+        return is_quiet and not stuck and await self._calm.is_quiet_by(lapsed_by, [abandoned_places_lapse])
 
     async def _pollers_wake(self):
         """All is quiet, so only a wake-up can bring new work to a poll."""
@@ -78,17 +82,6 @@ class Weather:
         for feed, targets in 2 * kinds + throttled:
             for target in targets:
                 await feed(self._feeder, target)
-            if not await self._is_quiet_by(deadline):
+            if not await self._calm.is_quiet_by(deadline):
                 return False
         return True
-
-    async def _is_quiet_by(self, deadline):
-        while True:
-            await asyncio.sleep(LOOK_SECONDS)
-            is_last_look = time.monotonic() > deadline
-            await read_log(self._history, self._reader)
-            await self._workload.throttles.resume(self._feeder, self._history)
-            if not any(any(checker(self._history)) for checker in OUTSTANDING):
-                return True
-            if is_last_look:
-                return False

@@ -34,6 +34,7 @@ class Workspaces:
             # A machine in use passes its TTL unlogged, as when the clock steps ahead.
             now = datetime.fromisoformat(change["at"])
             self.going |= {machine for machine, ends_at in self._ends_at.items() if ends_at <= now}
+            self._ends_at = {each: at for each, at in self._ends_at.items() if each not in self.going}
 
 
 def workspace_of(change):
