@@ -6,6 +6,7 @@ from dataclasses import field
 from datetime import timedelta
 
 from muster.fleet.feed.feed import Feed
+from muster.fleet.forecasts import Forecasts
 from muster.fleet.tokens import Tokens
 from muster.fleet.wakeups.waiters import Waiters
 from muster.model.errors import Error
@@ -43,6 +44,7 @@ class Fleet:
         self.tokens = Tokens(store)
         self.feed = Feed(store, policy.idle_batch_seconds)
         self.waiters = Waiters(store, self.feed)
+        self.forecasts = Forecasts()
         self.webhooks_changed = asyncio.Event()
         """Wakes the delivery of webhooks, if this gateway is on duty."""
         self.refusal_observers: list[Callable[[Error], None]] = []

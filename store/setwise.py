@@ -5,8 +5,9 @@ And asyncpg takes far longer to encode an array for each column than orjson does
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import orjson
@@ -17,6 +18,7 @@ from muster.store.database.connection import Connection
 from muster.store.database.statements import Parameters
 from muster.store.reader import TENANT, R, Records
 from muster.store.tables.columns import Converted, Processor
+from muster.store.tables.expressions import PARENT, all_of_each, hidden
 
 Rows = Sequence[dict[str, object]]
 """All with the same keys, in the same order. They are used up."""
@@ -30,9 +32,7 @@ class Write(NamedTuple):
     """Whether it must come after the earlier writes to its table."""
 
 
-def insert(connection: Connection, table: sa.Table, rows: Rows) -> Write:
-    # An earlier write may free a unique value that this takes.
-    is_ordered = _has_unique_values(table)
+def insert(connection: Connection, table: sa.Table, rows: Rows, *, is_ordered: bool = False) -> Write:
     if connection.is_postgres:
         statement = _insert_from_json(table, tuple(rows[0]))
         return Write(table, statement, [{"rows": _as_json(table, rows)}], is_ordered)
@@ -46,6 +46,13 @@ def update(connection: Connection, records: Records[Any], tenant: str, rows: Row
         statement = _update_from_json(records, tuple(rows[0]))
         return Write(table, statement, [{TENANT.key: tenant, "rows": _as_json(table, rows)}])
     return Write(table, records.update, [{TENANT.key: tenant, **row} for row in rows])
+
+
+def delete_children(
+    records: Records[Any], field: str, tenant: str, parent_ids: Iterable[str], *, is_ordered: bool
+) -> Write:
+    use = {TENANT.key: tenant, "parents": list(parent_ids)}
+    return Write(records.table, _delete_children(records, field), [use], is_ordered)
 
 
 def differences(
@@ -71,7 +78,8 @@ def differences(
     for rows in updates.values():
         yield update(connection, records, tenant, rows)
     if inserts:
-        yield insert(connection, records.table, inserts)
+        is_ordered = bool(removed or updates) and _may_reuse_unique_values(records, stored, wanted)
+        yield insert(connection, records.table, inserts, is_ordered=is_ordered)
 
 
 def insert_unless_present(connection: Connection, table: sa.Table) -> sa.Insert:
@@ -98,11 +106,21 @@ async def send(connection: Connection, writes: Iterable[Write]) -> None:
                 await connection.execute_many(each.statement, each.uses)
 
 
+def _may_reuse_unique_values(
+    records: Records[R], stored: Mapping[Any, R | None], wanted: Mapping[Any, R | None]
+) -> bool:
+    """Whether a new record has a unique value of an old one, whose own write must then free it first."""
+    old = [record for record in stored.values() if record]
+    new = [wanted[key] for key, record in stored.items() if record is None and wanted[key]]
+    return any(set(map(value, old)) & set(map(value, new)) for value in _unique_values(records.table))
+
+
 @lru_cache
-def _has_unique_values(table: sa.Table) -> bool:
-    """Beside its primary key."""
-    constraints = (isinstance(each, sa.UniqueConstraint) for each in table.constraints)
-    return any(constraints) or any(index.unique for index in table.indexes)
+def _unique_values(table: sa.Table) -> list[Callable[[Any], object]]:
+    """What gets each from a record, beside the primary key."""
+    constraints = [each for each in table.constraints if isinstance(each, sa.UniqueConstraint)]
+    unique = [each.columns for each in constraints] + [each.columns for each in table.indexes if each.unique]
+    return [attrgetter(*(column.name for column in each if column.name != "tenant")) for each in unique]
 
 
 def _as_json(table: sa.Table, rows: Rows) -> str:
@@ -123,6 +141,14 @@ def _given(types: Mapping[str, sa.types.TypeEngine[Any]]) -> sa.TableValuedAlias
     rows = sa.func.json_to_recordset(sa.cast(sa.bindparam("rows", type_=sa.Text), sa.JSON))
     columns = (sa.column(name, type_) for name, type_ in types.items())
     return rows.table_valued(*columns).render_derived("given", with_types=True)
+
+
+@lru_cache
+def _delete_children(records: Records[Any], field: str) -> sa.Delete:
+    table = records.table
+    return table.delete().where(
+        all_of_each(table, table.c.tenant == hidden(TENANT), table.c[field] == PARENT)
+    )
 
 
 @lru_cache

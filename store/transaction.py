@@ -50,7 +50,8 @@ class Transaction(ConnectedReader):
         self._cache: dict[Records[Any], dict[Any, Any]] = defaultdict(dict)
         self._unsent: dict[Records[Any], dict[Any, Any]] = defaultdict(dict)
         """For each changed key, the record that the database still holds, or None."""
-        self._statements: dict[Deferred, list[Mapping[str, object]]] = defaultdict(list)
+        self._statements: dict[Deferred, dict[object, Mapping[str, object]]] = defaultdict(dict)
+        self._orphaned: dict[tuple[Records[Any], str], set[str]] = defaultdict(set)
         self._deferred_for: set[str] = set()
         self._ahead: list[Read] = []
 
@@ -142,9 +143,19 @@ class Transaction(ConnectedReader):
         cache[key] = None
         self.writes += 1
 
-    def defer(self, statement: Deferred, parameters: Mapping[str, object]) -> None:
-        """Runs it with the next flush, and its other uses. Those on a table go in order of first use."""
-        self._statements[statement].append(parameters)
+    def remove_children(self, records: Records[Any], field: str, parent_id: str) -> None:
+        """Those whose indexed `field` is this id, read or not. The cache does not hear of it."""
+        self._orphaned[records, field].add(parent_id)
+        self.writes += 1
+
+    def defer(
+        self, statement: Deferred, parameters: Mapping[str, object], last_for: str | None = None
+    ) -> None:
+        """Runs it with the next flush, and its other uses. Those on a table go in order of first use.
+
+        Of the uses that name the same `last_for`, only the last is run.
+        """
+        self._statements[statement][last_for or self.writes] = parameters
         self.writes += 1
 
     async def keep_order_for(self, entity_id: str) -> None:
@@ -182,7 +193,7 @@ class Transaction(ConnectedReader):
         self._working_copies.clear()
 
     async def _flush(self) -> None:
-        if self._unsent or self._statements:
+        if self._unsent or self._orphaned or self._statements:
             await setwise.send(self.connection, self._take_unsent())
         self._deferred_for.clear()
 
@@ -190,8 +201,17 @@ class Transaction(ConnectedReader):
         writes: list[Write] = []
         for records, stored in self._unsent.items():
             writes += setwise.differences(self.connection, records, self.tenant, stored, self._cache[records])
-        writes += [Write(each.table, each, uses, is_ordered=True) for each, uses in self._statements.items()]
+        for (records, field), parent_ids in self._orphaned.items():
+            cache = self._cache[records]
+            written = (cache[key] or stored for key, stored in self._unsent.get(records, {}).items())
+            is_ordered = any(getattr(each, field) in parent_ids for each in written if each)
+            writes.append(
+                setwise.delete_children(records, field, self.tenant, parent_ids, is_ordered=is_ordered)
+            )
+        for statement, uses in self._statements.items():
+            writes.append(Write(statement.table, statement, list(uses.values()), is_ordered=True))
         self._unsent.clear()
+        self._orphaned.clear()
         self._statements.clear()
         return writes
 

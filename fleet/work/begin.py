@@ -4,11 +4,12 @@ import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import chain, islice, repeat
 
 from muster.fleet import tokens
 from muster.fleet.claims import slots
+from muster.fleet.forecasts import Forecast
 from muster.fleet.idempotency import conflict
 from muster.fleet.pools.ledger import Ledger, NoMachine
 from muster.fleet.work import buckets, checks, lane_search, load, queues, save
@@ -68,9 +69,20 @@ class Begin:
 
 
 @record
+class Queued:
+    """An attempt that waits for its commit."""
+
+    begin: Begin
+    forecast: Forecast | None
+    at: datetime
+
+
+@record
 class Begun:
     run: Run
     token: str
+    work: Work
+    worker: Worker
     held: Held
 
 
@@ -109,11 +121,19 @@ async def runs_begun_by(tx: Transaction, keys: list[str]) -> dict[str, str | Non
     return known
 
 
-@first_reads(
-    lambda begins: [read_by_keys(WORKERS, list({each.worker_id for each in begins})), queues.READ_SIZE]
-)
-async def prepare(tx: Transaction, begins: list[Begin]) -> None:
+def _early_reads(attempts: list[Queued]) -> list[Read]:
+    reads = [read_by_keys(WORKERS, list({each.begin.worker_id for each in attempts})), queues.READ_SIZE]
+    if known := [(each.begin, each.forecast) for each in attempts if each.forecast]:
+        further = sum(min(begin.count, its.most_runs or begin.count) - 1 for begin, its in known)
+        forecasts = {begin.worker_id: forecast for begin, forecast in known}
+        reads += Offers.early_reads(forecasts, len(attempts) + min(further, MAX_BATCH), attempts[-1].at)
+    return reads
+
+
+@first_reads(_early_reads)
+async def prepare(tx: Transaction, attempts: list[Queued]) -> None:
     """Reads, once for a whole commit, what its attempts will need."""
+    begins = [each.begin for each in attempts]
     workers = await tx.get_many(WORKERS, [begin.worker_id for begin in begins])
     wants = [(workers[each.worker_id], each.count) for each in begins if each.worker_id in workers]
     further = chain.from_iterable(repeat(worker, _slots_for(worker, count) - 1) for worker, count in wants)
@@ -300,5 +320,5 @@ async def _begun(tx: Transaction, begin: Begin, work_ids: list[str]) -> list[Beg
             (WORKERS, worker.id, worker),
             *((MESSAGES, message.id, message) for message in messages.values()),
         ]
-        begun.append(Begun(run, issued.secret, held))
+        begun.append(Begun(run, issued.secret, work, worker, held))
     return begun

@@ -7,15 +7,17 @@ taking work does not grow with the backlog, and work that nobody matches is in n
 import heapq
 import math
 from collections import Counter
-from collections.abc import AsyncGenerator, Collection, Container, Sequence
+from collections.abc import AsyncGenerator, Collection, Container, Mapping, Sequence
+from datetime import datetime
 from itertools import islice
 
+from muster.fleet.forecasts import Forecast
 from muster.fleet.work.queues import Queues
 from muster.model.work.queues import NO_OFFER, Bound, Front, Offer, in_order
 from muster.model.work.records import Work, line_of
 from muster.model.workers import Worker
 from muster.store.queries import queues
-from muster.store.transaction import Transaction
+from muster.store.transaction import Read, Transaction
 
 _FEW_LINES = 4
 
@@ -29,6 +31,22 @@ class Offers:
     @classmethod
     def of(cls, tx: Transaction) -> "Offers":
         return tx.working_copy(cls)
+
+    @classmethod
+    def early_reads(cls, forecasts: Mapping[str, Forecast], takers: int, now: datetime) -> list[Read]:
+        """What `prepare` will read, if the forecast under each worker's id is right."""
+
+        def read_of(lines: Collection[str], depth: int) -> Read:
+            return queues.read_of_fronts(lines, depth, now, lambda tx, found: cls.of(tx)._keep(found, depth))
+
+        busy = {line for each in forecasts.values() for line in each.lines}
+        share = math.ceil(takers / max(len(busy), 1))
+        return [
+            *Queues.early_reads({anchor for each in forecasts.values() for anchor in each.anchors}, takers),
+            read_of(set(map(line_of, forecasts)) - busy, 1),
+            read_of(busy, 1 + min(takers, _FEW_LINES * share)),
+            queues.read_of_work_at_fronts(busy, share, now),
+        ]
 
     async def prepare(self, takers: Sequence[Worker]) -> list[Offer]:
         """Reads enough for each to take one. Returns what they will take, unless pools get in the way."""
@@ -107,7 +125,8 @@ class Offers:
             unread = {line for each in lines.values() for line in each} - self._fronts.keys()
             # Where there are few lines, reading them in depth at once, with their work, spares round trips.
             if are_few := 0 < len(unread) <= _FEW_LINES:
-                queues.read_work_at_fronts(self._tx, unread, math.ceil(len(takers) / max(len(unread) - 1, 1)))
+                share = math.ceil(len(takers) / max(len(unread) - 1, 1))
+                self._tx.read_ahead(queues.read_of_work_at_fronts(unread, share, self._tx.now))
             await self._read(unread, 1 + len(takers) if are_few else 1)
             anchors = {
                 anchor
@@ -142,5 +161,8 @@ class Offers:
         return offers[place] if place < len(offers) else None
 
     async def _read(self, lines: Collection[str], depth: int) -> None:
-        found = await queues.fronts(self._tx, list(lines), depth) if lines else {}
+        if lines:
+            self._keep(await queues.fronts(self._tx, list(lines), depth), depth)
+
+    def _keep(self, found: queues.Fronts, depth: int) -> None:
         self._fronts |= {line: Front(offers, is_whole=len(offers) < depth) for line, offers in found.items()}

@@ -9,7 +9,7 @@ from muster.fleet.idempotency import IdempotencyKey
 from muster.fleet.wakeups.waiters import Parking
 from muster.fleet.wakeups.wakeup import WaitKey, polls_of
 from muster.fleet.work import begin, places
-from muster.fleet.work.begin import Begin, Begun, NoRun
+from muster.fleet.work.begin import Begin, Begun, NoRun, Queued
 from muster.fleet.work.places import Place
 from muster.fleet.workers import reading
 from muster.model.callers import Caller
@@ -130,13 +130,21 @@ class _Poll:
     async def _look(self, *, may_hold: bool) -> Committed[list[Begun] | NoRun]:
         request = self._begin
         seen = await reading.observe_for_write(self._fleet, self._tenant, request.worker_id)
-        needs: list[Need] = [(begin.runs_begun_by, request.key), (begin.prepare, request)]
+        forecasts = self._fleet.forecasts
+        queued = Queued(
+            request, forecasts.get(self._tenant, request.worker_id), self._fleet.store.clock.now()
+        )
+        needs: list[Need] = [(begin.runs_begun_by, request.key), (begin.prepare, queued)]
         if self._place_id:
             needs.append((LEASES, self._place_id))
         command = partial(begin.attempt, self._fleet.limits, request, seen, Place(self._place_id, may_hold))
         committed = await self._fleet.store.write(request.caller, command, needs)
         outcome = committed.value
         self._place_id = outcome.place.id if isinstance(outcome, NoRun) and outcome.place else None
+        if isinstance(outcome, NoRun):
+            forecasts.note(self._tenant, outcome.worker, [])
+        elif outcome:
+            forecasts.note(self._tenant, outcome[0].worker, [each.work for each in outcome])
         return committed
 
     async def _wait(self, seconds: float, parking: Parking) -> Committed[list[Begun] | NoRun]:

@@ -12,7 +12,7 @@ from muster.model.work.states import WorkState
 from muster.model.workers import Worker
 from muster.store.queries import anchors, queues
 from muster.store.queries.queues import BACKLOG_SIZES, QUEUES
-from muster.store.transaction import Transaction, read_by_keys
+from muster.store.transaction import Read, Transaction, read_by_keys
 from muster.store.writer import first_reads
 
 _EMPTY = BacklogSize()
@@ -92,16 +92,27 @@ async def _size(tx: Transaction) -> BacklogSize:
     return await tx.get(BACKLOG_SIZES, _EMPTY.id) or _EMPTY
 
 
+def _first_page(takers: int) -> int:
+    return _FIRST_PAGE + 2 * takers
+
+
 class Queues:
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
         self._pages: dict[str, _Page] = {}
+        self._read_early: list[tuple[anchors.Best, int]] = []
         self._counts: dict[str, int] = {}
         self._anchors_by_worker: dict[tuple[str, int], tuple[str, ...]] = {}
 
     @classmethod
     def of(cls, tx: Transaction) -> "Queues":
         return tx.working_copy(cls)
+
+    @classmethod
+    def early_reads(cls, at: Collection[str], takers: int) -> list[Read]:
+        """The first pages at these anchors. `read_for` must follow before anything is written."""
+        limit = _first_page(takers)
+        return anchors.reads_of_best(at, limit, lambda tx, best: cls.of(tx)._read_early.append((best, limit)))
 
     async def count_for(self, selectors: Iterable[Selector]) -> None:
         traits = {trait for selector in selectors for clause in selector.clauses for trait in clause}
@@ -130,8 +141,10 @@ class Queues:
                 anchors.set_bound(self._tx, await self._tx.require(QUEUES, queue_id), bound)
 
     async def read_for(self, workers: Collection[Worker]) -> None:
+        while self._read_early:
+            await self._keep(*self._read_early.pop())
         if unread := {anchor for each in workers for anchor in self.anchors_of(each)} - self._pages.keys():
-            await self._read(unread, _FIRST_PAGE + 2 * len(workers))
+            await self._read(unread, _first_page(len(workers)))
 
     async def read_more(self, at: Collection[str]) -> None:
         await self._read(at, 4 * max(self._pages[anchor].limit for anchor in at))
@@ -162,7 +175,9 @@ class Queues:
         return known
 
     async def _read(self, at: Collection[str], limit: int) -> None:
-        found = await anchors.best(self._tx, at, limit)
+        await self._keep(await anchors.best(self._tx, at, limit), limit)
+
+    async def _keep(self, found: anchors.Best, limit: int) -> None:
         read = await self._tx.get_many(QUEUES, {each for bounds in found.values() for each in bounds})
         for anchor, bounds in found.items():
             horizon = max(bounds.values()) if len(bounds) == limit else NO_OFFER

@@ -1,16 +1,28 @@
 """Keeps and reads the rows by which queues are found from a worker's traits."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 
 import sqlalchemy as sa
 
 from muster.model.records import record, replace
 from muster.model.work.queues import NO_OFFER, Bound, TaskQueue
+from muster.store.database.statements import Row
 from muster.store.queries.queues import QUEUES
 from muster.store.reader import TENANT, Reader, Records
 from muster.store.tables import queue_anchors
-from muster.store.tables.expressions import PARENT, first_of_each, has_key, has_key_among, one_of
-from muster.store.transaction import Transaction, read_of
+from muster.store.tables.expressions import (
+    PARENT,
+    first_of_each,
+    first_of_each_by_one_plan,
+    has_key,
+    has_key_among,
+    hidden,
+    one_of,
+)
+from muster.store.transaction import Read, Transaction, read_of
+
+Best = dict[str, dict[str, Bound]]
+"""At each anchor, the ids and bounds of the queues whose bounds are best."""
 
 
 @record
@@ -24,10 +36,10 @@ class _Row:
 _ROWS = Records(queue_anchors, _Row)
 _c = queue_anchors.c
 _IS_INDEXED = _c.anchor != sa.literal_column("''")
-_AT_PARENT = (_c.anchor == PARENT, _ROWS.in_tenant, _IS_INDEXED)
+_AT_PARENT = (_c.anchor == PARENT, _c.tenant == hidden(TENANT), _IS_INDEXED)
 _HAS_OFFERS = _c.best_rank < sa.literal_column(str(NO_OFFER[0]))
 _BEST = sa.select(_c.anchor, _c.best_rank, _c.best_turn, _c.queue_id).where(
-    first_of_each(queue_anchors, (*_AT_PARENT, _HAS_OFFERS), _c.best_rank, _c.best_turn)
+    first_of_each_by_one_plan(queue_anchors, (*_AT_PARENT, _HAS_OFFERS), _c.best_rank, _c.best_turn)
 )
 _BEST_QUEUES = QUEUES.select_everywhere.where(
     has_key_among(QUEUES.c.id, TENANT, _BEST.with_only_columns(_c.queue_id))
@@ -61,9 +73,8 @@ def set_bound(tx: Transaction, queue: TaskQueue, bound: Bound) -> None:
     if bound != queue.bound:
         rank, turn = bound
         tx.put(QUEUES, replace(queue, best_rank=rank, best_turn=turn))
-        tx.defer(
-            _SET_BOUND, {TENANT.key: tx.tenant, "of_queue": queue.id, "best_rank": rank, "best_turn": turn}
-        )
+        parameters = {TENANT.key: tx.tenant, "of_queue": queue.id, "best_rank": rank, "best_turn": turn}
+        tx.defer(_SET_BOUND, parameters, last_for=queue.id)
 
 
 async def remove(tx: Transaction, queue_ids: list[str]) -> None:
@@ -72,11 +83,23 @@ async def remove(tx: Transaction, queue_ids: list[str]) -> None:
         await tx.delete(_REMOVE, ids=queue_ids)
 
 
-async def best(tx: Transaction, anchors: Collection[str], limit: int) -> dict[str, dict[str, Bound]]:
-    """At each anchor, the ids and bounds of the `limit` queues whose bounds are best."""
-    found: dict[str, dict[str, Bound]] = {anchor: {} for anchor in anchors}
+async def best(tx: Transaction, anchors: Collection[str], limit: int) -> Best:
     tx.read_ahead(read_of(QUEUES, _BEST_QUEUES, parents=list(anchors), limit=limit))
-    for anchor, rank, turn, queue_id in await tx.rows(_BEST, parents=list(anchors), limit=limit):
+    return _by_anchor(anchors, await tx.rows(_BEST, parents=list(anchors), limit=limit))
+
+
+def reads_of_best(
+    anchors: Collection[str], limit: int, keep: Callable[[Transaction, Best], None]
+) -> list[Read]:
+    """Like `best`, for a transaction that has yet to begin."""
+    parameters = {"parents": list(anchors), "limit": limit}
+    bounds = Read(_BEST, parameters, lambda tx, rows: keep(tx, _by_anchor(anchors, rows)))
+    return [bounds, read_of(QUEUES, _BEST_QUEUES, **parameters)]
+
+
+def _by_anchor(anchors: Collection[str], rows: Sequence[Row]) -> Best:
+    found: Best = {anchor: {} for anchor in anchors}
+    for anchor, rank, turn, queue_id in rows:
         found[anchor][queue_id] = rank, turn
     return found
 

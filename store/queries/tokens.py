@@ -38,17 +38,15 @@ _BY_IDS = _SELECT.where(has_one_of_keys(_c.id, TENANT, "ids"))
 IS_LASTING = _c.lease_id.is_(None) & _c.run_id.is_(None) & _c.task_id.is_(None)
 """The tokens that people manage. Those of leases, runs and tasks are many, and soon gone."""
 _IS_UNREVOKED = (TOKENS.in_tenant, _c.revoked_at.is_(None), IS_LASTING)
-_DROP_FOR_LEASE = tables.tokens.delete().where(TOKENS.in_tenant, _c.lease_id == sa.bindparam("of_lease"))
-_DROP_FOR_RUN = tables.tokens.delete().where(TOKENS.in_tenant, _c.run_id == sa.bindparam("of_run"))
 _REVOKE_FOR_WORKER = tables.tokens.update().where(*_IS_UNREVOKED, _c.worker_id == sa.bindparam("of_worker"))
 
 
 def drop_for_lease(tx: Transaction, lease_id: str) -> None:
-    tx.defer(_DROP_FOR_LEASE, {TENANT.key: tx.tenant, "of_lease": lease_id})
+    tx.remove_children(TOKENS, "lease_id", lease_id)
 
 
 def drop_for_run(tx: Transaction, run_id: str) -> None:
-    tx.defer(_DROP_FOR_RUN, {TENANT.key: tx.tenant, "of_run": run_id})
+    tx.remove_children(TOKENS, "run_id", run_id)
 
 
 def revoke_for_worker(tx: Transaction, worker_id: str) -> None:

@@ -177,6 +177,7 @@ def unindexed(conditions: Sequence[sa.ColumnElement[bool]]) -> sa.ColumnElement[
 
 PARENT = sa.literal_column("parent.value", sa.Text)
 """Within `first_of_each`, the id of one parent."""
+_PARENTS = sa.bindparam("parents", type_=_TextList)
 
 
 class _Place(FunctionElement[Any]):
@@ -218,9 +219,40 @@ def first_of_each(
 
     It must be a statement's only condition. Given a join or another, a planner may start from the children.
     """
+    return _first_of_each(table, where, order, _PARENTS, sa.bindparam("limit"))
+
+
+def first_of_each_by_one_plan(
+    table: sa.Table, where: Sequence[sa.ColumnElement[bool]], *order: sa.ColumnElement[Any]
+) -> sa.ColumnElement[bool]:
+    """Like `first_of_each`, which PostgreSQL plans for each use. Here it keeps the plan as the table grows.
+
+    So only one index may suit `where`, whose parameters must be `hidden`.
+    """
+    limit = sa.bindparam("limit", type_=sa.Integer)
+    return _first_of_each(table, where, order, hidden(_PARENTS), hidden(limit))
+
+
+def all_of_each(table: sa.Table, *where: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    """Like `first_of_each`, for all the children."""
+    # A limit keeps the planner from turning the lookups into a join.
+    return _first_of_each(table, where, (), hidden(_PARENTS), sa.literal_column(str(2**62)))
+
+
+def hidden(parameter: sa.BindParameter[Any]) -> sa.ColumnElement[Any]:
+    """The planner does not see its value, and so has no cause to plan again for another."""
+    return sa.select(parameter).scalar_subquery()
+
+
+def _first_of_each(
+    table: sa.Table,
+    where: Sequence[sa.ColumnElement[bool]],
+    order: Sequence[sa.ColumnElement[Any]],
+    parents: sa.ColumnElement[Any],
+    limit: sa.ColumnElement[Any],
+) -> sa.ColumnElement[bool]:
     chosen = sa.select(_Place().label("place")).select_from(table).where(*where).order_by(*order)
-    first = chosen.limit(sa.bindparam("limit")).correlate(None).scalar_subquery()
-    return _AtPlaces(sa.bindparam("parents", type_=_TextList), first)
+    return _AtPlaces(parents, chosen.limit(limit).correlate(None).scalar_subquery())
 
 
 class InByteOrder(FunctionElement[str]):

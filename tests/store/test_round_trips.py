@@ -31,7 +31,7 @@ async def test_a_lone_commit_takes_few_round_trips(database):
     assert await round_trips(database) == {
         "reportWorkerReadiness": 4,
         "submitTask": 4,
-        "beginRun": 6,
+        "beginRun": 4,
         "continueRun": 4,
         "settleRun": 4,
     }

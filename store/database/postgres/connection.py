@@ -121,7 +121,8 @@ class _PooledConnection(PostgresConnection):
         self._enter = _enter(schema, for_transaction=True) if schema else None
 
     async def begin(self, sql: str) -> None:
-        if await self.driver.execute(f"{sql}; {_IF_WRITABLE}") != "SELECT 1":
+        # A statement whose limit is hidden from the planner can look costly enough for JIT.
+        if await self.driver.execute(f"{sql}; SET LOCAL jit = off; {_IF_WRITABLE}") != "SELECT 1":
             self.driver.terminate()
             raise ConnectionError(READ_ONLY)
         if self._enter is not None:
