@@ -8,8 +8,8 @@ import pytest
 import sqlalchemy as sa
 
 from muster.model.subjects import Subject, SubjectKind
-from muster.store import setwise
-from muster.store.queries import workers
+from muster.store import setwise, tables
+from muster.store.queries import anchors, queues, workers
 from muster.store.queries.claims import CLAIMS
 from muster.store.queries.keys import USED_KEYS
 from muster.store.queries.pools import LEASES, MACHINES, POOLS
@@ -19,6 +19,7 @@ from muster.store.queries.work import MESSAGES, RUNS, UPDATES, WORK
 from muster.store.queries.workers import WORKERS
 from muster.store.reader import TENANT
 from muster.store.store import open_store
+from muster.store.transaction import Transaction
 from tests.execution.sites import new_owner, open_site
 from tests.fairness.plans import ROWS_READ
 
@@ -100,3 +101,52 @@ async def test_a_worker_is_found_by_its_subject_without_reading_others_of_its_ki
     async with postgres.database() as database, open_site(database) as site:
         await asyncio.gather(*(site.register(owner, f"w-{number}") for number in range(ROWS)))
         assert (await site.store.write(owner, rows_read)).value == 2
+
+
+async def read_a_front(tx):
+    await queues.fronts(tx, ["shared"], 2)
+
+
+async def read_the_best_queues(tx):
+    await anchors.best(tx, ["shared"], 2)
+
+
+async def remove_the_tokens_of_a_run(tx):
+    tx.remove_children(TOKENS, "run_id", "row-99")
+    await tx.finish()
+
+
+@pytest.mark.parametrize("analysed_at", [None, 0, 3])
+async def test_a_kept_plan_reads_only_the_children_that_it_wants(postgres, analysed_at):
+    cases = [
+        (tables.work, {"line": "shared"}, read_a_front),
+        (tables.queue_anchors, {"anchor": "shared"}, read_the_best_queues),
+        (tables.tokens, {"run_id": tables.tokens.c.id}, remove_the_tokens_of_a_run),
+    ]
+
+    async def rows_read(connection, table, parents, use):
+        async def fill(tenant, numbers):
+            await connection.execute_many(*filling(table, tenant, numbers))
+            await connection.execute(table.update().values(parents).where(table.c.tenant == tenant))
+
+        async def once():
+            await use(await Transaction.begin("acme", connection, store.clock))
+
+        if analysed_at:
+            await fill("before", range(-analysed_at, 0))
+        if analysed_at is not None:
+            await connection.fetch_sql(f"ANALYZE {table.name}")
+        for _ in range(USES_TO_KEEP_A_PLAN):
+            await once()
+        await fill("acme", range(ROWS))
+        before = await connection.scalar(ROWS_READ, {"table": table.name})
+        await once()
+        return await connection.scalar(ROWS_READ, {"table": table.name}) - before
+
+    async def of_each_table(connection):
+        return {case[0].name: await rows_read(connection, *case) for case in cases}
+
+    async with postgres.database() as database, open_store(database) as store:
+        read = await store.database.write(of_each_table)
+
+    assert all(0 < count < 10 for count in read.values()), read
