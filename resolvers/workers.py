@@ -1,5 +1,6 @@
 """The root fields of the worker registry."""
 
+from collections.abc import Awaitable
 from typing import Annotated
 
 import strawberry
@@ -53,8 +54,9 @@ async def _written(context: Context, committed: Committed[model.Worker]) -> Work
 @strawberry.type
 class WorkerQuery:
     @resolved(Worker | None, "A worker by its id. Null where there is none.")
-    async def worker(self, info: Info, id: WorkerId) -> model.Worker | None:
-        return await allowed_on_worker(info, id, Scope.READ).worker(id)
+    def worker(self, info: Info, id: WorkerId) -> Awaitable[model.Worker | None]:
+        context = allowed_on_worker(info, id, Scope.READ)
+        return reading.worker(context.fleet, context.tenant, id, context.selection)
 
     @resolved(Worker | None, "The worker that stands for a subject. Null where there is none.")
     async def worker_by_subject(

@@ -27,15 +27,21 @@ from muster.store.reader import Reader
 from muster.subjects.directory import Observations
 
 
-def worker(fleet: Fleet, tenant: str, worker_id: str) -> Awaitable[Worker | None]:
+def worker(
+    fleet: Fleet, tenant: str, worker_id: str, selection: Selection | None = None
+) -> Awaitable[Worker | None]:
+    """With a `selection`, the record may lack the fields that it does not show."""
     if fleet.directory.is_remote:  # A slow source must not hold up the lookups that share the statement.
         return _observed_apart(fleet, tenant, worker_id)
     fleet.limits.check_id("id", worker_id)
-    return fleet.store.related(tenant, _by_id, worker_id, fleet)
+    columns = WORKER_COLUMNS.covering(selection.of(Worker)) if selection else WORKER_COLUMNS.whole
+    return fleet.store.related(tenant, _by_id, worker_id, fleet, columns)
 
 
-async def _by_id(reader: Reader, ids: list[str], fleet: Fleet) -> dict[str, Worker | None]:
-    stored = await reader.find(WORKERS, WORKERS.select_by_keys, keys=ids)
+async def _by_id(
+    reader: Reader, ids: list[str], fleet: Fleet, columns: Projection[Worker]
+) -> dict[str, Worker | None]:
+    stored = await columns.find(reader, columns.select_by_keys, keys=ids)
     return {worker.id: worker for worker in await _all_up_to_date(fleet, reader.tenant, stored)}
 
 

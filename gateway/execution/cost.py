@@ -1,6 +1,7 @@
 """Estimates an operation before it runs: its depth, its objects, and its scans."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from graphql import (
@@ -14,14 +15,13 @@ from graphql import (
     GraphQLNamedType,
     GraphQLSchema,
     InlineFragmentNode,
-    IntValueNode,
     OperationDefinitionNode,
     SelectionNode,
     SelectionSetNode,
-    VariableNode,
     get_named_type,
     get_nullable_type,
     is_list_type,
+    value_from_ast_untyped,
 )
 from graphql.execution.collect_fields import FragmentDetails
 from graphql.utilities.coerce_input_value import coerce_default_value
@@ -31,7 +31,8 @@ from muster.model.limits import Limits
 from muster.schema.declaring import SCAN
 from muster.schema.strawberry_adapter import metadata_of
 
-_UNBOUNDED_LIST = 10
+UNBOUNDED_LIST = 10
+SIZING_ARGUMENTS = ("first", "inputs", "input", "count")
 # Introspection has its own allowance, so that the standard query fits however low the limits are set.
 _INTROSPECTION_LIMITS = Limits(depth=25, objects=200_000)
 
@@ -42,28 +43,26 @@ class _Cost(NamedTuple):
     scans: int = 0
 
 
+@dataclass
 class Estimate:
     """One pass over a valid operation. A fragment is measured once, however often it is spread."""
 
-    def __init__(
-        self,
-        schema: GraphQLSchema,
-        fragments: Mapping[str, FragmentDetails],
-        variables: Mapping[str, Any],
-        limits: Limits,
-    ) -> None:
-        self._schema = schema
-        self._fragments = fragments
-        self._variables = variables
-        self._limits = limits
+    schema: GraphQLSchema
+    fragments: Mapping[str, FragmentDetails]
+    sizes: dict[str, int | None]
+    """The `size_of` each variable that is given to one of `SIZING_ARGUMENTS`."""
+    limits: Limits
+    longest_batch: int
+
+    def __post_init__(self) -> None:
         self._measured: dict[tuple[str, int], tuple[_Cost, _Cost]] = {}
 
     def enforce(self, operation: OperationDefinitionNode) -> int:
         """Refuses an operation that would cost too much. Returns its objects."""
-        root = self._schema.get_root_type(operation.operation)
+        root = self.schema.get_root_type(operation.operation)
         assert root is not None
-        costs = self._selections(operation.selection_set, root, _UNBOUNDED_LIST)
-        for cost, limits in zip(costs, (self._limits, _INTROSPECTION_LIMITS), strict=True):
+        costs = self._selections(operation.selection_set, root, UNBOUNDED_LIST)
+        for cost, limits in zip(costs, (self.limits, _INTROSPECTION_LIMITS), strict=True):
             if cost.depth > limits.depth:
                 raise Fault(FaultCode.LIMIT_EXCEEDED, limits.describe("depth", f"A depth of {cost.depth}"))
             if cost.objects > limits.objects:
@@ -88,47 +87,53 @@ class Estimate:
         if isinstance(node, FragmentSpreadNode):
             key = (node.name.value, page)
             if key not in self._measured:
-                self._measured[key] = self._fragment(
-                    self._fragments[node.name.value].definition, parent, page
-                )
+                self._measured[key] = self._fragment(self.fragments[node.name.value].definition, parent, page)
             return self._measured[key]
         if isinstance(node, InlineFragmentNode):
             return self._fragment(node, parent, page)
         assert isinstance(node, FieldNode)
-        field = self._schema.get_field(parent, node.name.value)  # type: ignore[arg-type]
+        field = self.schema.get_field(parent, node.name.value)  # type: ignore[arg-type]
         assert field is not None
         is_filtered = any(argument.name.value == "filter" for argument in node.arguments or ())
         scans = int(is_filtered or SCAN.items() <= metadata_of(field).items())
         first = self._first(field, node)
         if node.selection_set is None:
             return _Cost(depth=1, objects=first or 0, scans=scans), _Cost()
-        if parent is self._schema.subscription_type and get_named_type(field.type) is self._schema.query_type:
+        if parent is self.schema.subscription_type and get_named_type(field.type) is self.schema.query_type:
             return self._selections(node.selection_set, get_named_type(field.type), page)  # As if not live.
         is_list = is_list_type(get_nullable_type(field.type))
         # On a connection, `first` sizes the lists one level down.
-        inner_page = _UNBOUNDED_LIST if is_list or first is None else first
+        inner_page = UNBOUNDED_LIST if is_list or first is None else first
         inner, introspection = self._selections(node.selection_set, get_named_type(field.type), inner_page)
         length = (first or page) if is_list else 1
+        if is_list and parent is self.schema.mutation_type:
+            length = min(max(self._size(node, "inputs", "input") or 1, 1), self.longest_batch)
         cost = _Cost(inner.depth + 1, length * (inner.objects + 1), scans + length * inner.scans)
         return (_Cost(), cost) if node.name.value.startswith("__") else (cost, introspection)
 
     def _fragment(
         self, node: FragmentDefinitionNode | InlineFragmentNode, parent: GraphQLNamedType, page: int
     ) -> tuple[_Cost, _Cost]:
-        within = self._schema.type_map[node.type_condition.name.value] if node.type_condition else parent
+        within = self.schema.type_map[node.type_condition.name.value] if node.type_condition else parent
         return self._selections(node.selection_set, within, page)
 
     def _first(self, field: GraphQLField, node: FieldNode) -> int | None:
         if "first" not in field.args:
             return None
-        first: int = coerce_default_value(field.args["first"])
-        for argument in node.arguments or ():
-            if argument.name.value == "first" and isinstance(argument.value, IntValueNode):
-                first = int(argument.value.value)
-            elif argument.name.value == "first" and isinstance(argument.value, VariableNode):
-                first = self._variables.get(argument.value.name.value) or first
+        first: int = self._size(node, "first") or coerce_default_value(field.args["first"])
         # A `first` out of range gets its own, clearer refusal from the field.
-        return first if 0 < first <= self._limits.page_size else 1
+        return first if 0 < first <= self.limits.page_size else 1
+
+    def _size(self, node: FieldNode, *names: str) -> int | None:
+        given = (each.value for each in node.arguments or () if each.name.value in names)
+        return next((size_of(value_from_ast_untyped(each, self.sizes)) for each in given), None)
+
+
+def size_of(value: Any) -> int | None:
+    """How many an argument asks for: its number, its list's length, or its input's `count`."""
+    if isinstance(value, dict):
+        return size_of(value.get("count"))
+    return len(value) if isinstance(value, list) else value if isinstance(value, int) else None
 
 
 def _beside(costs: tuple[_Cost, ...]) -> _Cost:

@@ -3,7 +3,8 @@
 import asyncio
 from collections import Counter, OrderedDict
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from functools import cache, partial
+from typing import Any
 
 from graphql import (
     ArgumentNode,
@@ -14,6 +15,7 @@ from graphql import (
     GraphQLSchema,
     Lexer,
     Node,
+    ObjectFieldNode,
     OperationDefinitionNode,
     Source,
     Token,
@@ -34,20 +36,21 @@ from graphql.language.parser import Parser
 from muster.fleet.wakeups.waiters import Parking, unattended
 from muster.gateway.execution.closed_fields import closed_fields
 from muster.gateway.execution.compiler import Compiled, Compiler
-from muster.gateway.execution.cost import Estimate, count_values
+from muster.gateway.execution.cost import SIZING_ARGUMENTS, UNBOUNDED_LIST, Estimate, count_values, size_of
 from muster.gateway.execution.inputs import compile_variables
 from muster.gateway.execution.results import Rejected
 from muster.gateway.execution.turns import Turns
 from muster.model.errors import Fault, FaultCode
 from muster.model.limits import Limits
+from muster.model.records import record
 from muster.schema.declaring import PERSONAL
 from muster.schema.selections import selection_of
 from muster.schema.strawberry_adapter import metadata_of
 
 _BYTES_PER_TOKEN = 400  # With its part of the syntax tree.
 _CACHED_BYTES = 32 * 1024 * 1024
-_CACHED_DOCUMENTS = 1_000  # Each takes some 10 KiB beyond its footprint.
-_CACHED_ESTIMATES = 8
+_CACHED_DOCUMENTS = 1_000  # Each takes 10 to 30 KiB beyond its footprint.
+_CACHED_ESTIMATES = 128
 # The `Compiled.size` that a document's operations and variants may have between them.
 _LEAST_ROOM = 1_000
 _ROOM_PER_FIELD = 30
@@ -62,11 +65,10 @@ class _Survey(Visitor):
         super().__init__()
         self._schema = schema
         self._types = types
-        self.reads_head = False
-        self.reads_a_wait = False
         self.is_personal = False
-        self.variables_of: dict[str, set[str]] = {"first": set(), "if": set()}
-        """Those that decide an operation's cost, and those that decide which fields it selects."""
+        self.sizes: set[str] = set()
+        self.conditions: set[str] = set()
+        """The variables that decide an operation's cost, and those that decide which fields it selects."""
         self.fields: set[tuple[str, str]] = set()
         self.shaping_variables: set[str] = set()
 
@@ -74,22 +76,19 @@ class _Survey(Visitor):
         return SKIP
 
     def enter_field(self, node: FieldNode, *_: object) -> None:
-        at_root = self._types.get_parent_type() is self._schema.query_type
-        if node.name.value == "asOf" or (at_root and node.name.value == "cursor"):
-            self.reads_head = True
-        if node.name.value == "waitingOn":
-            self.reads_a_wait = True
         self.fields.add((str(self._types.get_parent_type()), node.name.value))
         field = self._types.get_field_def()
         if field and PERSONAL.items() <= metadata_of(field).items():
             self.is_personal = True
 
-    def enter_argument(self, node: ArgumentNode, *_: object) -> VisitorAction:
-        if node.name.value in self.variables_of and isinstance(node.value, VariableNode):
-            self.variables_of[node.name.value].add(node.value.name.value)
+    def enter_argument(self, node: ArgumentNode | ObjectFieldNode, *_: object) -> VisitorAction:
+        if node.name.value in (*SIZING_ARGUMENTS, "if") and isinstance(node.value, VariableNode):
+            (self.conditions if node.name.value == "if" else self.sizes).add(node.value.name.value)
         at_stream = self._types.get_parent_type() is self._schema.subscription_type
         # A stream's own arguments say where it starts and what it lets through, not how a batch is shown.
         return SKIP if at_stream and self._types.get_directive() is None else None
+
+    enter_object_field = enter_argument
 
     def enter_variable(self, node: VariableNode, *_: object) -> None:
         self.shaping_variables.add(node.name.value)
@@ -119,7 +118,8 @@ class _Count(Visitor):
         self.variable_uses[node.name.value] += 1
 
 
-class Bound(NamedTuple):
+@record
+class Bound:
     """An operation with its variables."""
 
     document: "Document"
@@ -128,7 +128,7 @@ class Bound(NamedTuple):
     variant: tuple[object, ...]
     """Equal for two that select the same fields."""
     objects: int
-    """As estimated."""
+    """As estimated. A batch counts as short, or a poll that finds nothing would queue as large."""
     request_bytes: int
 
 
@@ -140,25 +140,28 @@ class Document:
         self.tree, self.tokens = _parse(text, limits)
         self.footprint = len(text) + _BYTES_PER_TOKEN * self.tokens
         """The memory that it takes."""
-        count = _Count(limits)
-        visit(self.tree, count)
+        visit(self.tree, count := _Count(limits))
         self.fields, self._variable_uses = count.fields, count.variable_uses
+        self._most_uses = max(count.variable_uses.values(), default=0)
         if errors := validate(schema, self.tree):
             raise Rejected(errors)
         types = TypeInfo(schema)
-        survey = _Survey(schema, types)
-        visit(self.tree, TypeInfoVisitor(types, survey))
-        self.reads_head = survey.reads_head
-        self.reads_a_wait = survey.reads_a_wait
+        visit(self.tree, TypeInfoVisitor(types, survey := _Survey(schema, types)))
+        names = {name for _, name in survey.fields}
+        self.reads_head = "asOf" in names or (str(schema.query_type), "cursor") in survey.fields
+        self.reads_a_wait = "waitingOn" in names
         self.is_personal = survey.is_personal
-        self._sizes, self._conditions = (sorted(survey.variables_of[name]) for name in ("first", "if"))
+        self._sizes, self._conditions = sorted(survey.sizes), sorted(survey.conditions)
         self.selection = selection_of(schema, survey.fields)
         self._shaping_variables = sorted(survey.shaping_variables)
         self.fragments: dict[str, FragmentDetails] = {}
         self._operations = {}
         for each in self.tree.definitions:
             if isinstance(each, OperationDefinitionNode):
-                self._operations[_name(each)] = each, compile_variables(schema, each)
+                self._operations[each.name.value if each.name else None] = (
+                    each,
+                    compile_variables(schema, each),
+                )
             elif isinstance(each, FragmentDefinitionNode):
                 self.fragments[each.name.value] = FragmentDetails(each)
         if len(self._operations) == 1:
@@ -168,14 +171,7 @@ class Document:
         """By variant."""
         self.compiled_size = 0
         self._estimates: dict[tuple[object, ...], int] = {}
-        self._closed: dict[str, frozenset[int]] = {}
-
-    def closed_to(self, kind_of_token: str | None) -> frozenset[int]:
-        if kind_of_token is None:
-            return frozenset()
-        if kind_of_token not in self._closed:
-            self._closed[kind_of_token] = closed_fields(self.tree, kind_of_token)
-        return self._closed[kind_of_token]
+        self.closed_to = cache(partial(closed_fields, self.tree))
 
     def bind(self, operation_name: str | None, sent: dict[str, Any], request_bytes: int) -> Bound:
         """Refuses variables that do not fit, and an operation that would cost too much with them."""
@@ -187,25 +183,28 @@ class Document:
             if isinstance(errors, list):
                 raise Rejected(errors) from None
             raise
-        self._check_values(variables, request_bytes)
+        if self.tokens + request_bytes * self._most_uses > self._limits.tokens:  # No value is under a byte.
+            self._check_values(variables)
         # Another operation of the document may have a variable of the same name, and of any type.
-        numbers = {name: value for name, value in variables.coerced.items() if isinstance(value, int)}
-        sizes = (id(operation), *map(numbers.get, self._sizes))
-        if (objects := self._estimates.get(sizes)) is None:
-            objects = Estimate(self.schema, self.fragments, numbers, self._limits).enforce(operation)
-            if len(self._estimates) >= _CACHED_ESTIMATES:
-                self._estimates.clear()
-            self._estimates[sizes] = objects
-        variant = (id(operation), *map(numbers.get, self._conditions))
+        given = variables.coerced.get
+        sizes = (id(operation), *map(size_of, map(given, self._sizes)))
+        objects = self._estimates.get(sizes) or self._estimate(operation, sizes)
+        variant = (id(operation), *map(size_of, map(given, self._conditions)))
         return Bound(self, operation, variables, variant, objects, request_bytes)
 
-    def _check_values(self, variables: VariableValues, request_bytes: int) -> None:
+    def _estimate(self, operation: OperationDefinitionNode, sizes: tuple[int | None, ...]) -> int:
+        named = dict(zip(self._sizes, sizes[1:], strict=True))
+        estimate = partial(Estimate, self.schema, self.fragments, named, self._limits)
+        estimate(longest_batch=self._limits.objects + 1).enforce(operation)
+        if len(self._estimates) >= _CACHED_ESTIMATES:
+            self._estimates.clear()
+        self._estimates[sizes] = objects = estimate(longest_batch=UNBOUNDED_LIST).enforce(operation) or 1
+        return objects
+
+    def _check_values(self, variables: VariableValues) -> None:
         """A variable counts as if it were written out wherever it is used."""
-        uses = self._variable_uses
-        if self.tokens + request_bytes * max(uses.values(), default=0) <= self._limits.tokens:
-            return  # No value is shorter than a byte.
         values = sum(
-            uses[name] * count_values(value, variables.sources[name].signature.type)
+            self._variable_uses[name] * count_values(value, variables.sources[name].signature.type)
             for name, value in variables.coerced.items()
         )
         if self.tokens + values > self._limits.tokens:
@@ -214,11 +213,7 @@ class Document:
     def shape(self, operation: OperationDefinitionNode, variables: Mapping[str, Any]) -> tuple[object, ...]:
         """Equal for two subscriptions that would show the same batch in the same way."""
         values = [(name, variables[name]) for name in self._shaping_variables if name in variables]
-        return self.text, _name(operation), repr(values)
-
-
-def _name(operation: OperationDefinitionNode) -> str | None:
-    return operation.name.value if operation.name else None
+        return self.text, operation.name and operation.name.value, repr(values)
 
 
 def _too_many_tokens(limits: Limits) -> Fault:

@@ -31,8 +31,11 @@ def compile_variables(schema: GraphQLSchema, node: OperationDefinitionNode) -> C
     coerce = _members({each.name: each for each in declared})
 
     def variables(sent: Mapping[str, Any]) -> VariableValues:
-        given = {each.name: sent[each.name] for each in declared if each.name in sent}
-        sources = {each.name: VariableValueSource(each, sent.get(each.name, Undefined)) for each in declared}
+        sources, given = {}, {}
+        for each in declared:
+            sources[each.name] = VariableValueSource(each, value := sent.get(each.name, Undefined))
+            if value is not Undefined:
+                given[each.name] = value
         return VariableValues(sources, coerce(given))
 
     return variables

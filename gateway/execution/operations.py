@@ -79,6 +79,7 @@ class Operation:
     ) -> None:
         self.document = bound.document
         self.objects = bound.objects
+        self.share = context.caller.share
         self.type: OperationType = bound.operation.operation
         self._bound = bound
         self._root_fields = root_fields
@@ -87,11 +88,8 @@ class Operation:
         self._documents = documents
         self._on_fallback = on_fallback
         self._limits = context.fleet.limits
-        self._closed = bound.document.closed_to(kind_of_token(context.caller))
-
-    @property
-    def share(self) -> str:
-        return self._context.caller.share
+        kind = kind_of_token(context.caller)
+        self._closed = bound.document.closed_to(kind) if kind else frozenset()
 
     @property
     def only_task(self) -> str | None:

@@ -15,6 +15,7 @@ class Projection(Generic[R]):
         wanted = set(names)
         self._columns = [each for each in records.select.selected_columns if each.name in wanted]
         self.select = self.narrow(records.select_everywhere)
+        self.select_by_keys = self.narrow(records.select_by_keys)
         self._build = partial_builder(records.record_type, tuple(each.name for each in self._columns))
 
     def narrow(self, statement: Statement) -> Statement:

@@ -103,6 +103,14 @@ async def test_each_field_alone_shows_what_the_whole_record_does(site, type_name
             assert len(answer["page"]["nodes"]) >= 3
 
 
+async def test_a_lookup_of_each_field_alone_shows_what_the_whole_record_does(site):
+    for selection in each_alone("Worker"):
+        lookups = " ".join(
+            f'{name}: worker(id: "{name}") {{ {selection} }}' for name in ("busy", "lapsed", "clerk")
+        )
+        assert all((await compare(site, site.owner, f"{{ {lookups} }}")).values())
+
+
 async def test_a_task_and_its_delegation_are_shown_from_one_row(site):
     for selection in each_alone("Delegation"):
         await compare(site, site.owner, f"{{ tasks {{ nodes {{ delegation {{ {selection} }} }} }} }}")

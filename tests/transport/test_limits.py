@@ -138,6 +138,39 @@ async def test_one_document_is_counted_afresh_for_each_set_of_variables(client):
         assert_exceeds(await client.request(document, many=500), "objects")
 
 
+@pytest.mark.parametrize("form", ["a variable", "a list of variables"])
+async def test_a_batch_is_counted_once_for_each_input(client, form):
+    def register(count):
+        shown = "{ worker { history(first: 498) { cursor } } }"  # 500 objects, with the payload.
+        if form == "a variable":
+            document = f"mutation ($all: [RegisterWorkerInput!]!) {{ registerWorkers(inputs: $all) {shown} }}"
+            return client.request(document, all=[worker_input("desk")] * count)
+        field = f"registerWorkers(inputs: [{'$one ' * count}]) {shown}"
+        return client.request(
+            f"mutation ($one: RegisterWorkerInput!) {{ {field} }}", one=worker_input("desk")
+        )
+
+    assert len((await register(100))["data"]["registerWorkers"]) == 100
+    assert_exceeds(await register(101), "objects")
+
+
+@pytest.mark.parametrize("form", ["a variable", "a variable within", "a literal"])
+async def test_a_poll_is_counted_once_for_each_run_that_it_asks_for(client, form):
+    def poll(count):
+        fields = 'key: "k", workerId: "nobody", count:'
+        declared, written, value = {
+            "a variable": ("($v: BeginRunsInput!)", "$v", {"key": "k", "workerId": "nobody", "count": count}),
+            "a variable within": ("($v: Int!)", f"{{ {fields} $v }}", count),
+            "a literal": ("", f"{{ {fields} {count} }}", None),
+        }[form]
+        history = "history(first: 498) { cursor }"
+        shown = f"{{ error {{ code }} run {{ worker {{ a: {history} b: {history} }} }} }}"  # 1,000 objects.
+        return client.request(f"mutation {declared} {{ beginRuns(input: {written}) {shown} }}", v=value)
+
+    assert (await poll(50))["data"]["beginRuns"] == [{"error": {"code": "PERMISSION_DENIED"}, "run": None}]
+    assert_exceeds(await poll(51), "objects")
+
+
 async def test_a_document_selects_at_most_2000_fields(client):
     def selecting(count):
         return "{" + " ".join(f"copy{number}: __typename" for number in range(count)) + "}"
