@@ -51,6 +51,7 @@ class Records(Generic[R]):
         self.select = self.select_everywhere.where(self.in_tenant)
         self.select_ids: Statement = sa.select(keys[0]).where(self.in_tenant)
         self.count = sa.select(sa.func.count()).select_from(table).where(self.in_tenant)
+        self.count_where = lru_cache(maxsize=256)(self.count.where)
         self.page = lru_cache(maxsize=256)(self._page)
         self.update = table.update().where(self.has_key(lambda name: sa.bindparam(name, type_=sa.Text)))
         if len(keys) == 1:
@@ -118,11 +119,12 @@ class Reader:
         return await self.find(records, records.page(tuple(conditions)), after=after, limit=limit)
 
     async def count(self, records: Records[R], conditions: Sequence[Condition]) -> int:
-        total: int = await self.scalar(records.count.where(*conditions))
+        total: int = await self.scalar(records.count_where(*conditions))
         return total
 
     async def get_many(self, records: Records[R], keys: Iterable[str]) -> dict[str, R]:
-        found = await self.find(records, records.select_by_keys, keys=list(keys))
+        wanted = list(keys)
+        found = await self.find(records, records.select_by_keys, keys=wanted) if wanted else []
         return {records.key(record): record for record in found}
 
     async def get(self, records: Records[R], key: str) -> R | None:

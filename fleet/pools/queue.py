@@ -27,24 +27,26 @@ async def page(
 ) -> Page[Lease]:
     fleet.limits.check_first(first)
     start = None if after is None else place_in(after, _ORDER, _parse_turn)
-    found = await fleet.store.related_at_once(tenant, _waiters_after, pool, start, first + 1)
+    found, total = await fleet.store.related_at_once(tenant, _waiters_after, pool, start, first + 1)
 
     async def count() -> int:
-        return len(await fleet.store.related(tenant, queries.turns, pool))
+        return total
 
     return Page(found[:first], len(found) > first, start is not None, as_of, count, _cursor)
 
 
 async def _waiters_after(
     reader: Reader, pools: list[str], start: Turn | None, limit: int
-) -> dict[str, list[Lease]]:
+) -> dict[str, tuple[list[Lease], int]]:
+    """Each with the length of the whole queue."""
     # `limits.pool_queue` keeps a queue short enough to sort here, as `position` does.
+    queues = await queries.turns(reader, pools)
     wanted: dict[str, list[str]] = {}
-    for pool, turns in (await queries.turns(reader, pools)).items():
+    for pool, turns in queues.items():
         skipped = 0 if start is None else bisect_right(turns, start, key=_TURN)
         wanted[pool] = [lease_id for _, lease_id in turns[skipped : skipped + limit]]
     leases = await reader.get_many(LEASES, (lease_id for ids in wanted.values() for lease_id in ids))
-    return {pool: [leases[lease_id] for lease_id in ids] for pool, ids in wanted.items()}
+    return {pool: ([leases[lease_id] for lease_id in ids], len(queues[pool])) for pool, ids in wanted.items()}
 
 
 def _cursor(lease: Lease) -> str:

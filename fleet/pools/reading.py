@@ -42,9 +42,7 @@ async def leases(
 ) -> Page[Lease]:
     fleet.limits.check_first(first)
     fleet.limits.check_id("machineId", machine_id)
-    conditions = queries.lease_conditions(pool, states)
-    if machine_id is not None:
-        conditions.append(LEASES.c.machine_id == machine_id)
+    conditions = queries.lease_conditions(pool, states, machine_id)
     return await page_of(fleet.store, tenant, LEASES, conditions, first, after, as_of)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from datetime import datetime
+from functools import lru_cache
 
 import sqlalchemy as sa
 
@@ -105,10 +106,15 @@ async def turns(reader: Reader, pools: list[str]) -> dict[str, list[tuple[Turn, 
     return {pool: sorted(queue) for pool, queue in found.items()}
 
 
-def lease_conditions(pool: str, states: tuple[LeaseState, ...] | None) -> list[sa.ColumnElement[bool]]:
+@lru_cache(maxsize=256)
+def lease_conditions(
+    pool: str, states: tuple[LeaseState, ...] | None, machine_id: str | None
+) -> tuple[sa.ColumnElement[bool], ...]:
     conditions = [LEASES.c.pool_name == pool]
+    if machine_id is not None:
+        conditions.append(LEASES.c.machine_id == machine_id)
     if states is not None:
         conditions.append(named(LEASES.c.state, states))
         if set(states) <= {LeaseState.WAITING, LeaseState.ACTIVE}:
             conditions.append(_IS_OPEN)  # Lets the small index of open leases answer.
-    return conditions
+    return tuple(conditions)

@@ -96,8 +96,9 @@ async def scanned_page(
     limit: int,
     columns: Projection[Work],
 ) -> list[Work]:
-    statement = _page(columns.select, await _rows(reader, wanted), order, after is None)
-    return await columns.find(reader, statement, **_bounds(after, limit))
+    found, keys = await _narrowed(reader, wanted)
+    statement = _page(columns.select, _rows(found, keys is not None), order, after is None)
+    return await columns.find(reader, statement, keys=keys, **_bounds(after, limit))
 
 
 async def still_matching(reader: Reader, wanted: TaskFilter, ids: Sequence[str]) -> list[Work]:
@@ -115,15 +116,14 @@ async def children_of(reader: Reader, ids: list[str], after: str, limit: int) ->
 
 
 async def count(reader: Reader, wanted: TaskFilter) -> int:
-    total: int = await reader.scalar(
-        sa.select(sa.func.count()).select_from(WORK.table).where(*await _rows(reader, wanted))
-    )
+    found, keys = await _narrowed(reader, wanted)
+    total: int = await reader.scalar(_count(found, keys is not None), keys=keys)
     return total
 
 
 async def states(reader: Reader, wanted: TaskFilter) -> tuple[TaskStateCount, ...]:
-    groups = sa.select(_c.state, sa.func.count()).where(*await _rows(reader, wanted))
-    counts = {row[0]: row[1] for row in await reader.rows(groups.group_by(_c.state))}
+    found, keys = await _narrowed(reader, wanted)
+    counts = {row[0]: row[1] for row in await reader.rows(_by_state(found, keys is not None), keys=keys)}
     return tuple(TaskStateCount(state, counts[state]) for state in WorkState if state in counts)
 
 
@@ -136,11 +136,7 @@ async def run_seconds(reader: Reader, wanted: TaskFilter) -> Percentiles | None:
 
 
 async def queues(reader: Reader, limit: int | None, skip: int) -> list[QueueSummary]:
-    oldest = OLDEST_IN_QUEUE.label("oldest")
-    statement = sa.select(QUEUES.c.id, QUEUES.c.selector, QUEUES.c.pool_name, QUEUES.c.queued, oldest)
-    statement = statement.where(QUEUES.in_tenant, QUEUES.c.has_work == sa.true())
-    statement = statement.order_by(oldest, QUEUES.c.id).limit(limit).offset(skip)
-    return [QueueSummary(*row) for row in await reader.rows(statement)]
+    return [QueueSummary(*row) for row in await reader.rows(_queues(limit, skip))]
 
 
 def _page(select: Statement, rows: Sequence[Condition], order: TaskOrder, is_first: bool) -> Statement:
@@ -157,10 +153,28 @@ def _page(select: Statement, rows: Sequence[Condition], order: TaskOrder, is_fir
     return statement if is_first else statement.where(follows)
 
 
+# A live query asks the same again and again, and building a statement costs more than running it.
 @lru_cache(maxsize=128)
 def _page_at_keys(columns: Projection[Work], found: Matching, order: TaskOrder, is_first: bool) -> Statement:
-    """Kept, since building it costs about as much as decoding its rows."""
     return _page(columns.select, _among(None, found), order, is_first)
+
+
+@lru_cache(maxsize=128)
+def _count(found: Matching, is_by_key: bool) -> Statement:
+    return sa.select(sa.func.count()).select_from(WORK.table).where(*_rows(found, is_by_key))
+
+
+@lru_cache(maxsize=128)
+def _by_state(found: Matching, is_by_key: bool) -> Statement:
+    return sa.select(_c.state, sa.func.count()).where(*_rows(found, is_by_key)).group_by(_c.state)
+
+
+@lru_cache(maxsize=128)
+def _queues(limit: int | None, skip: int) -> Statement:
+    oldest = OLDEST_IN_QUEUE.label("oldest")
+    statement = sa.select(QUEUES.c.id, QUEUES.c.selector, QUEUES.c.pool_name, QUEUES.c.queued, oldest)
+    statement = statement.where(QUEUES.in_tenant, QUEUES.c.has_work == sa.true())
+    return statement.order_by(oldest, QUEUES.c.id).limit(limit).offset(skip)
 
 
 def _bounds(after: TaskPlace | None, limit: int) -> dict[str, object]:
@@ -171,7 +185,8 @@ async def _percentiles(
     reader: Reader, wanted: TaskFilter, milliseconds: sa.ColumnElement[Any], *conditions: Condition
 ) -> Percentiles | None:
     """By nearest rank, over the tasks that have been taken."""
-    where = (*await _rows(reader, wanted), unindexed([_c.started_at.is_not(None), *conditions]))
+    found, keys = await _narrowed(reader, wanted)
+    where = (*_rows(found, keys is not None), unindexed([_c.started_at.is_not(None), *conditions]))
     # Equal times are counted first, since a window costs far more for each row than a group does.
     tasks = sa.func.count()
     place, total = sa.func.sum(tasks).over(order_by=milliseconds), sa.func.sum(tasks).over()
@@ -180,22 +195,27 @@ async def _percentiles(
     firsts = (
         sa.func.min(sa.case((c.place * 100 >= c.total * percent, c.value))) for percent in (50, 95, 100)
     )
-    (values,) = await reader.rows(sa.select(*firsts))
+    (values,) = await reader.rows(sa.select(*firsts), keys=keys)
     return None if values[0] is None else Percentiles(*(value / 1000 for value in values))
 
 
-async def _rows(reader: Reader, wanted: TaskFilter) -> list[Condition]:
-    """The conditions for all of the tenant's tasks that match: by key, if an index narrows them enough."""
+async def _narrowed(reader: Reader, wanted: TaskFilter) -> tuple[Matching, Sequence[str] | None]:
+    """Also gives the ids of all the tasks that may match, if an index narrows them enough."""
     found = await matching(reader, wanted)
     if wanted.ids is not None:
-        return _among(wanted.ids, found)
+        return found, wanted.ids
     # States alone are counted from their index, with no row read, so few are worth looking up.
     most = _QUICK_IDS if wanted == TaskFilter(states=wanted.states) else _MOST_IDS
     for size in _sizes(_QUICK_IDS // _GROWTH, most):
         for lead in found.leads:
             if len(ids := await lead.ids(reader, Walk(), size)) < size:
-                return _among(ids, found)
-    return [WORK.in_tenant, *found.conditions]
+                return found, ids
+    return found, None
+
+
+def _rows(found: Matching, is_by_key: bool) -> list[Condition]:
+    """The conditions for all the tasks that match: among the parameter `keys`, or in the whole tenant."""
+    return _among(None, found) if is_by_key else [WORK.in_tenant, *found.conditions]
 
 
 def _among(ids: Sequence[str] | None, found: Matching) -> list[Condition]:

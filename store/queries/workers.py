@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 
 import sqlalchemy as sa
 
@@ -12,7 +13,7 @@ from muster.store import tables
 from muster.store.queries import worker_traits
 from muster.store.queries.projections import Projections
 from muster.store.queries.worker_filters import from_its_traits, matching
-from muster.store.reader import TENANT, Reader, Records, tenant_has
+from muster.store.reader import TENANT, Reader, Records, Statement, tenant_has
 from muster.store.tables.expressions import has_one_of_keys, unindexed
 from muster.store.transaction import Transaction
 
@@ -90,7 +91,11 @@ async def count(reader: Reader, wanted: WorkerFilter) -> int:
 
 
 async def statistics(reader: Reader, wanted: WorkerFilter) -> WorkerStats:
-    groups = sa.select(_c.kind, _c.refusal, sa.func.count()).group_by(_c.kind, _c.refusal)
-    conditions = from_its_traits(wanted) or (IS_TALLIED, *matching(wanted))
-    rows = await reader.rows(groups.where(WORKERS.in_tenant, *conditions))
+    rows = await reader.rows(_tallies(wanted))
     return WorkerStats.tally([(kind, reason, total) for kind, reason, total in rows])
+
+
+@lru_cache(maxsize=256)
+def _tallies(wanted: WorkerFilter) -> Statement:
+    groups = sa.select(_c.kind, _c.refusal, sa.func.count()).group_by(_c.kind, _c.refusal)
+    return groups.where(WORKERS.in_tenant, *(from_its_traits(wanted) or (IS_TALLIED, *matching(wanted))))
