@@ -19,7 +19,7 @@ from tests.store.test_writer import step
 from tests.support.round_trips import relayed, round_trips
 from tests.support.waiting import eventually
 
-# Statements are sent one by one until they have come together a few times.
+# Near the database, statements are sent one by one until they have come together a few times.
 OFTEN = range(8)
 KEYS = map(str, itertools.count())
 WAITING_FOR_A_LOCK = sa.text(
@@ -77,6 +77,17 @@ async def test_submissions_polls_and_settlements_share_the_round_trips_of_one_co
             counts.append(link.sends - before)
 
     assert counts[-1] == 4
+
+
+async def test_far_from_the_database_even_a_new_combination_of_statements_is_joined(database):
+    async with relayed(database, delay=0.001) as (link, address), open_site(address) as site:
+        owner = new_owner()
+        await site.register(owner, "w")
+        before = link.sends
+        await submit(site, owner, "first")
+
+        # Each statement is new, and takes another round trip to prepare. One by one, they would take over 20.
+        assert link.sends - before <= 12
 
 
 async def test_a_poll_takes_the_best_task_though_its_worker_last_took_from_another_queue(database):

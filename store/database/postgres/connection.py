@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain
@@ -28,6 +29,8 @@ DEFAULT_CONNECTIONS = _OUTSIDE_THE_POOLS + 13
 # By each connection. A busy gateway's usual statements fit; callers' rare filters would fill any number.
 _STATEMENTS_KEPT = 150
 _CLOSING_SECONDS = 2
+# From here on, a round trip for each statement costs more than planning them anew as one.
+_FAR_SECONDS = 0.0005
 # After waiting for the tenant's lock, each statement must see what its last holder committed.
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _BEGIN_SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ"
@@ -47,6 +50,8 @@ class PostgresConnection(Connection):
 
     def __init__(self, driver: Driver) -> None:
         self.driver = driver
+        self._joins_at_once = True
+        """Until a quick round trip shows that the database is near."""
 
     @property
     def is_lost(self) -> bool:
@@ -64,7 +69,7 @@ class PostgresConnection(Connection):
     ) -> list[Sequence[Row]]:
         shapes, arguments = self._render(queries)
         joiner = joining.TWO_STEPS if first_waits else joining.QUERIES
-        if len(queries) == 1 or not (sql := joiner.sql_for(shapes)):
+        if len(queries) == 1 or not (sql := joiner.sql_for(shapes, at_once=self._joins_at_once)):
             sent = zip(shapes, arguments, strict=True)
             return [await decoded(shape, await self.fetch_sql(shape.sql, each)) for shape, each in sent]
         joined = list(chain(*arguments))
@@ -79,7 +84,7 @@ class PostgresConnection(Connection):
 
     async def execute_together(self, writes: Sequence[Use]) -> None:
         shapes, arguments = self._render(writes)
-        if len(writes) > 1 and (sql := joining.WRITES.sql_for(shapes)):
+        if len(writes) > 1 and (sql := joining.WRITES.sql_for(shapes, at_once=self._joins_at_once)):
             await self._execute(sql, list(chain(*arguments)))
         else:
             for shape, each in zip(shapes, arguments, strict=True):
@@ -90,7 +95,10 @@ class PostgresConnection(Connection):
         return tuple(shape for shape, _ in rendered), [arguments for _, (arguments,) in rendered]
 
     async def begin(self, sql: str) -> None:
+        sent_at = time.monotonic()
         await self.driver.execute(sql)
+        if time.monotonic() - sent_at < _FAR_SECONDS:
+            self._joins_at_once = False
 
     async def end(self, *, commit: bool) -> None:
         status = await self.driver.execute("COMMIT" if commit else "ROLLBACK")
@@ -113,7 +121,10 @@ class PostgresConnection(Connection):
 
 
 class _PooledConnection(PostgresConnection):
-    """Behind a pooler, each transaction may meet another session, and even another server."""
+    """Behind a pooler, each transaction may meet another session, and even another server.
+
+    No plan is kept there, so statements are always joined.
+    """
 
     def __init__(self, driver: Driver, schema: str | None) -> None:
         super().__init__(driver)

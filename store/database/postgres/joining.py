@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from muster.store.database.statements import Shape
 
 _PARAMETER = re.compile(r"\$(\d+)")
-# Each connection must prepare and plan a joined statement, which only pays for one that keeps coming.
+# Each connection must prepare and plan a joined statement. Near the database, that pays only if it recurs.
 _USES_BEFORE_JOINING = 3
 _COMBINATIONS_KEPT = 64
 
@@ -18,11 +18,11 @@ class Joiner:
         self._recent: OrderedDict[tuple[Shape, ...], str | int] = OrderedDict()
         """The joined SQL of each combination or, until it has any, how often it was seen."""
 
-    def sql_for(self, shapes: tuple[Shape, ...]) -> str | None:
+    def sql_for(self, shapes: tuple[Shape, ...], *, at_once: bool) -> str | None:
         """It takes the arguments of each in turn. None where they are better sent one by one."""
         known = self._recent.pop(shapes, 0)
         if isinstance(known, int):
-            known = known + 1 if known < _USES_BEFORE_JOINING else self._join(shapes)
+            known = self._join(shapes) if at_once or known >= _USES_BEFORE_JOINING else known + 1
         self._recent[shapes] = known
         if len(self._recent) > _COMBINATIONS_KEPT:
             self._recent.popitem(last=False)
