@@ -46,7 +46,10 @@ class Execution:
         """It leaves nothing under way when it raises."""
         pending: Pending = defaultdict(list)
         data: dict[str, Any] = root(value, pending)
-        await self._follow(pending)
+        if len(fields := next(iter(pending), ())) == 1 and not self._meter.must_wait:
+            await self._fill_alone(fields[0], pending.pop(fields)[0], pending)
+        if pending:
+            await self._follow(pending)
         return data
 
     def known(self) -> Known:
@@ -64,6 +67,22 @@ class Execution:
                 for (record, _), value in zip(column.begun, values, strict=False):
                     known[place_of(each.parent, each.nodes, record)] = Recalled(record, value, is_complete)
         return known
+
+    async def _fill_alone(self, each: Field, root: Begun, pending: Pending) -> None:
+        """Most operations have one root field, which has nothing to be batched or to take turns with."""
+        meter, (resolve, convert) = self._meter, each.resolver
+        arguments = convert(each.arguments(self._bound.variables))
+        steps, size = meters.cost_of_field(each.nodes[0], each.key, self._bound.request_bytes)
+        meter.count(steps + meters.STEPS_PER_LOOKUP, size + meters.OBJECT_BYTES)
+        try:
+            outcome = resolve(root[0], self, **arguments)
+            outcome = await outcome if hasattr(outcome, "__await__") else outcome
+        except Exception as error:
+            outcome = error
+        self._interrupted.append(column := _Column(each, [root], [outcome]))  # In case anything fails.
+        if isinstance(outcome, Exception) or meter.is_spent:
+            raise Failed
+        await meter.work_through(self._complete(column, pending))
 
     async def _follow(self, pending: Pending) -> None:
         # Read at once, a large answer's pages would make each trip round the event loop long, for everyone.

@@ -9,7 +9,6 @@ from contextlib import AbstractContextManager, closing
 from copy import copy
 from datetime import datetime
 from functools import cached_property
-from types import NoneType
 from typing import Any
 
 from graphql import ExecutionResult, FieldNode, OperationType, Undefined
@@ -46,23 +45,6 @@ class Request:
     operation_name: str | None = None
     size: int = 0
     """The bytes that it came in."""
-
-    @classmethod
-    def parse(cls, sent: object, size: int) -> Request:
-        """Checks the shape that every transport shares."""
-        if not isinstance(sent, dict):
-            raise Fault(FaultCode.INVALID_INPUT, "A request is a JSON object with a `query`.")
-        if not isinstance(sent.get("query"), str):
-            if isinstance(extensions := sent.get("extensions"), dict) and "persistedQuery" in extensions:
-                # On these very words, Apollo's and urql's clients send the document from then on.
-                raise Fault(FaultCode.INVALID_INPUT, "PersistedQueryNotSupported")
-            raise Fault(FaultCode.INVALID_INPUT, "`query` must be a string that holds the GraphQL document.")
-        if not isinstance(sent.get("operationName"), (str, NoneType)):
-            raise Fault(FaultCode.INVALID_INPUT, "`operationName` must be a string.")
-        for name in ("variables", "extensions"):
-            if not isinstance(sent.get(name), (dict, NoneType)):
-                raise Fault(FaultCode.INVALID_INPUT, f"`{name}` must be a JSON object.")
-        return cls(sent["query"], sent.get("variables"), sent.get("operationName"), size)
 
 
 class Operation:

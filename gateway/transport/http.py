@@ -16,6 +16,7 @@ from muster.gateway.transport import sse
 from muster.gateway.transport.budgets import Ticket, TooManySockets
 from muster.gateway.transport.exchange import Exchange
 from muster.gateway.transport.negotiation import Headers, Media
+from muster.gateway.transport.requests import parse_request
 from muster.gateway.transport.service import Service, caller_left, watching_request
 from muster.model.errors import TRANSIENT, Fault, FaultCode
 from muster.model.json_numbers import read_json
@@ -113,10 +114,10 @@ async def _read_request(exchange: Exchange, service: Service, ticket: Ticket) ->
             # PowerShell and Notepad put a byte order mark before the JSON that they save.
             body = body.removeprefix(b"\xef\xbb\xbf")
             await service.admit_json(body, ticket)
-            return Request.parse(read_json(body), len(body))
+            return parse_request(read_json(body), len(body))
         if head.method == "GET":
             query_string = head.scope["query_string"]
-            return Request.parse(_read_query_string(query_string, limits), len(query_string))
+            return parse_request(_read_query_string(query_string, limits), len(query_string))
     except Fault as fault:
         if isinstance(fault, _BadRequest) or fault.code is FaultCode.OVERLOADED:
             raise

@@ -11,12 +11,13 @@ import orjson
 from graphql import OperationType
 from starlette.types import Message, Receive, Scope, Send
 
-from muster.gateway.execution.operations import Operation, Request
+from muster.gateway.execution.operations import Operation
 from muster.gateway.execution.outlets import OUTLET_EXTENSION, Outlet, QueueOutlet
 from muster.gateway.execution.results import Formatted, Result, errors_of
 from muster.gateway.execution.subscribers import Subscriber
 from muster.gateway.transport.budgets import Ticket
 from muster.gateway.transport.exchange import headers_of
+from muster.gateway.transport.requests import parse_request
 from muster.gateway.transport.service import Service, caller_left
 from muster.model.callers import Caller
 from muster.model.errors import Fault, FaultCode
@@ -207,7 +208,7 @@ class _Connection:
         if operation_id in self._operations:
             raise _Violation(Close.DUPLICATE_ID, f"Subscriber for {operation_id} already exists")
         try:
-            request = Request.parse(payload, len(frame))
+            request = parse_request(payload, len(frame))
         except Fault as fault:
             raise _Violation(Close.BAD_MESSAGE, str(fault)) from None
         opened = self._operations[operation_id] = _Open()
