@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field, fields
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, Final, TypeVar, dataclass_transform
 
 T = TypeVar("T")
@@ -17,13 +17,19 @@ def record(cls: type[T]) -> type[T]:
     return dataclass(slots=True, unsafe_hash=True)(cls)
 
 
+@lru_cache(maxsize=1024)
+def generated(source: str, name: str, **scope: Any) -> Callable[..., Any]:
+    """The function `name` that `source` defines. Nothing that a caller sent may be in `source`."""
+    exec(compile(source, f"<generated {name}>", "exec"), scope)  # noqa: S102
+    return scope.pop(name)  # type: ignore[no-any-return]
+
+
 @cache
 def _copier(record_type: type) -> Callable[[Any], Any]:
     """Generated from the fields' names, as a dataclass's own methods are. A loop is several times slower."""
     copies = "".join(f"    made.{each.name} = original.{each.name}\n" for each in fields(record_type))
-    scope: dict[str, Any] = {"new": object.__new__, "record_type": record_type}
-    exec(f"def copier(original):\n    made = new(record_type)\n{copies}    return made", scope)  # noqa: S102
-    return scope["copier"]  # type: ignore[no-any-return]
+    source = f"def copier(original):\n    made = new(record_type)\n{copies}    return made"
+    return generated(source, "copier", new=object.__new__, record_type=record_type)
 
 
 if TYPE_CHECKING:  # mypy checks the changes only for this one.

@@ -1,12 +1,13 @@
 """What a document shows of each kind of record, so that nothing else need be read."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from types import CodeType
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from inspect import isfunction
+from typing import TypeVar, cast
 
-from muster.model.records import record
+from muster.model.records import generated, record
 
 R = TypeVar("R")
+F = TypeVar("F")
 
 WHOLE = "*"
 """Among the names of attributes, it stands for all of them."""
@@ -26,28 +27,52 @@ class Selection:
         return self.attributes is None or not names.isdisjoint(self.of(record_type))
 
 
-def attributes_behind(record_type: type, names: Iterable[str]) -> frozenset[str]:
-    """`names`, and every name that the properties and methods among them use, directly or not.
+@record
+class Sources:
+    names: tuple[str, ...]
+    repeats: bool = False
 
-    The names come from their code, so a derived fact needs no list of its sources that could fall behind.
+
+_SOURCES: dict[object, Sources] = {}
+
+
+def reads(*names: str, repeats: bool = False) -> Callable[[F], F]:
+    """Declares the attributes that a property or method uses. Without it, pages read whole records for it.
+
+    `repeats` is for a property whose sources are the same in many records: a page shows each case once.
     """
+
+    def declare(function: F) -> F:
+        _SOURCES[function] = Sources(names, repeats)
+        return function
+
+    return declare
+
+
+def sources_of(record_type: type, name: str) -> Sources | None:
+    """None unless `name` is a property or a method."""
+    member = getattr(record_type, name, None)
+    function = member.fget if isinstance(member, property) else member
+    return _SOURCES.get(function, Sources((WHOLE,))) if isfunction(function) else None
+
+
+def attributes_behind(record_type: type, names: Iterable[str]) -> frozenset[str]:
+    """`names`, and all that the properties and methods among them read, directly or not."""
     found: set[str] = set()
     waiting = list(names)
     while waiting:
         if (name := waiting.pop()) not in found:
             found.add(name)
-            member = getattr(record_type, name, None)
-            function = member.fget if isinstance(member, property) else member
-            if code := getattr(function, "__code__", None):
-                waiting += _names_in(code)
+            if sources := sources_of(record_type, name):
+                waiting += sources.names
     return frozenset(found)
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)
+def repeated_with(record_type: type, name: str) -> tuple[str, ...]:
+    """The fields that decide a property which `repeats`. Empty for any other attribute."""
+    sources = sources_of(record_type, name)
+    behind = attributes_behind(record_type, [name]) if sources and sources.repeats else ()
+    return tuple(sorted(each for each in behind if not sources_of(record_type, each)))
 
 
 def partial_builder(
@@ -66,7 +91,4 @@ def build(rows):
         records.append(record)
     return records
 """
-    namespace: dict[str, Any] = {"new": object.__new__, "record_type": record_type}
-    exec(compile(source, f"<partial {record_type.__name__}>", "exec"), namespace)  # noqa: S102
-    build: Callable[[Iterable[Sequence[object]]], list[R]] = namespace["build"]
-    return build
+    return generated(source, "build", new=object.__new__, record_type=cast(type, record_type))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from enum import auto
+from functools import lru_cache
 
 import orjson
 
@@ -12,6 +13,7 @@ from muster.model.expiry import EVER
 from muster.model.labels import Label, check_labels, distinct_labels
 from muster.model.limits import Limits
 from muster.model.records import Name, record, replace, sha256
+from muster.model.selections import reads
 from muster.model.subjects import DefinitionPin, Observation, Recipient, Subject, SubjectKind
 
 NEVER_REPORTED = "never_reported"
@@ -32,6 +34,12 @@ class WorkerKind(Name):
 
 # Python 3.11 is slow to look up an enum's member, and a page does so several times for each worker.
 _RECIPIENT, _AI_AGENT = SubjectKind.RECIPIENT, WorkerKind.AI_AGENT
+
+
+@lru_cache(maxsize=256)
+def _seconds(seconds: int) -> timedelta:
+    """Building one takes several times as long as finding it, and a fleet has few bounds on its reports."""
+    return timedelta(seconds=seconds)
 
 
 @record
@@ -124,23 +132,27 @@ class Worker:
     last_claimed_at: datetime | None = None
 
     @property
+    @reads("subject_kind", "subject_ref")
     def subject(self) -> Subject:
         return Subject(self.subject_kind, self.subject_ref)
 
     @property
+    @reads("subject_kind")
     def is_projected(self) -> bool:
         """Whether a recipient, and not the worker's own reports, decides readiness and capacity."""
         return self.subject_kind is _RECIPIENT
 
     @property
+    @reads("readiness_ttl_seconds", "report_ttl_seconds", "ready", "heard_at")
     def ready_until(self) -> datetime | None:
         own, reported = self.readiness_ttl_seconds, self.report_ttl_seconds
         seconds = min(own, reported) if own and reported else own or reported
-        if not self.ready or seconds is None or self.heard_at is None:
+        if seconds is None or not self.ready or self.heard_at is None:
             return None
-        return self.heard_at + timedelta(seconds=seconds)
+        return self.heard_at + _seconds(seconds)
 
     @property
+    @reads("is_projected", "heard_at")
     def last_seen_at(self) -> datetime | None:
         return None if self.is_projected else self.heard_at
 
@@ -153,6 +165,7 @@ class Worker:
         return max(arrived_at, self.heard_at or arrived_at) + timedelta(seconds=self.archive_after_seconds)
 
     @property
+    @reads("drain_began_at", "drain_seconds")
     def drain_deadline(self) -> datetime | None:
         return self.drain_began_at and self.drain_began_at + timedelta(seconds=self.drain_seconds or 0)
 
@@ -162,11 +175,13 @@ class Worker:
         return self.drain_aborted_at + TIME_TO_ABORT if self.drain_aborted_at else self.drain_deadline
 
     @property
+    @reads("is_projected", "fence", "ready", "readiness_reason", "ready_until")
     def readiness(self) -> Readiness:
         fence = None if self.is_projected else self.fence
         return Readiness(self.ready, self.readiness_reason, fence, self.ready_until)
 
     @property
+    @reads("recipient_load", "open_claims")
     def load(self) -> int:
         return self.recipient_load + self.open_claims
 
@@ -179,25 +194,32 @@ class Worker:
         return self.load + promised, self.claim_turn, self.id
 
     @property
+    @reads("max_concurrent", "load", repeats=True)
     def concurrency(self) -> Concurrency:
         return Concurrency(self.max_concurrent, self.load)
 
     @property
+    @reads(
+        "definition", "kind", "max_concurrent", "load", "status", "ready", "readiness_reason", repeats=True
+    )
     def eligibility(self) -> Eligibility:
         unpinned = self.definition is None and self.kind is _AI_AGENT
         full = self.max_concurrent is not None and self.load >= self.max_concurrent
         return judge(self.status, unpinned, self.ready, full, self.readiness_reason)
 
+    @reads("ready_until")
     def has_lapsed(self, now: datetime) -> bool:
         """Whether it stands as ready, on a report that no longer holds."""
         until = self.ready_until
         return until is not None and until <= now
 
+    @reads("has_lapsed")
     def as_of(self, now: datetime) -> "Worker":
         if not self.has_lapsed(now):
             return self
         return replace(self, ready=False, readiness_reason=HEARTBEAT_EXPIRED)
 
+    @reads("subject_ref", "ready", "readiness_reason", "max_concurrent", "recipient_load")
     def observing(self, observation: Observation) -> "Worker":
         """This worker with its recipient's state; itself, if that is no different."""
         recipient = observation.recipient or Recipient(

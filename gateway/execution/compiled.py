@@ -44,7 +44,7 @@ class Execution:
 
     async def run(self, root: Complete, value: object) -> dict[str, Any]:
         """It leaves nothing under way when it raises."""
-        pending: Pending = defaultdict(list)
+        pending = Pending()
         data: dict[str, Any] = root(value, pending)
         if len(fields := next(iter(pending), ())) == 1 and not self._meter.must_wait:
             await self._fill_alone(fields[0], pending.pop(fields)[0], pending)
@@ -111,7 +111,7 @@ class Execution:
             await meter.work_through(self._resolve(column))
             if await _settle(column.outcomes) or meter.is_spent:
                 raise Failed
-            pending: Pending = defaultdict(list)
+            pending = Pending()
             await meter.work_through(self._complete(column, pending))
             if pending:
                 await self._follow(pending)

@@ -3,34 +3,22 @@
 The closures know no paths and report no errors: at anything unusual they raise.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from functools import partial
 from typing import Any, NamedTuple
 
-from graphql import (
-    FieldNode,
-    GraphQLEnumType,
-    GraphQLError,
-    GraphQLInterfaceType,
-    GraphQLList,
-    GraphQLNonNull,
-    GraphQLObjectType,
-    GraphQLSchema,
-    InlineFragmentNode,
-    OperationDefinitionNode,
-    SelectionSetNode,
-    get_nullable_type,
-    is_leaf_type,
-)
+from graphql import GraphQLError, get_nullable_type, is_leaf_type
 from graphql.execution.collect_fields import FragmentDetails, collect_fields
 from graphql.execution.values import VariableValues
+from graphql.language import FieldNode, InlineFragmentNode, OperationDefinitionNode, SelectionSetNode
+from graphql.type import GraphQLEnumType, GraphQLInterfaceType, GraphQLList, GraphQLObjectType, GraphQLSchema
 
 from muster.gateway.execution.inputs import compile_arguments
 from muster.gateway.execution.meters import encoded
 from muster.gateway.execution.objects import Member, Read, misfit, object_builder
+from muster.model.selections import repeated_with
 from muster.schema.declaring import SHOWN_RECORDS
 from muster.schema.strawberry_adapter import Resolver, attribute_behind, resolver_of
 
@@ -42,8 +30,7 @@ _FIELD_SIZE = 4  # In `Compiled.size`, where a plain field is 1.
 
 Begun = tuple[Any, dict[str, Any]]
 """A record and its object, which has None for the fields that are still to come."""
-Pending = defaultdict[tuple["Field", ...], list[Begun]]
-Complete = Callable[[Any, Pending], Any]
+Complete = Callable[[Any, "Pending"], Any]
 """Turns a value into its part of the answer, with no I/O. Objects that need resolvers join `Pending`."""
 
 
@@ -69,6 +56,15 @@ class Field:
     complete: Complete
     writes: bool
     is_root_page: bool
+
+
+class Pending(dict[tuple[Field, ...], list[Begun]]):
+    def __init__(self) -> None:
+        self.shared: dict[object, Any] = {}
+
+    def share(self, case: object, part: Any) -> Any:
+        """A part with fields still to come is not shared, as they would count only once toward the answer."""
+        return part if self else self.shared.setdefault(case, part)
 
 
 class Compiled(NamedTuple):
@@ -106,9 +102,11 @@ class Compiler:
             return Compiled(root_fields, Fallback.ERROR, len(root_fields))
 
     def _nullable(self, type_: Any, nodes: Sequence[FieldNode]) -> Complete:
-        complete = self._present(get_nullable_type(type_), nodes)
-        null = misfit if isinstance(type_, GraphQLNonNull) else type(None)
-        if is_leaf_type(get_nullable_type(type_)):
+        present = get_nullable_type(type_)
+        complete, null = self._present(present, nodes), type(None) if present is type_ else misfit
+        if null is misfit and str(present) in SHOWN_RECORDS:
+            return complete  # Its check of the record's class refuses None too.
+        if is_leaf_type(present):
             return lambda value, _pending: null() if value is None else complete(value)
         return lambda value, pending: null() if value is None else complete(value, pending)
 
@@ -159,7 +157,8 @@ class Compiler:
             return None
         type_ = get_nullable_type(field.type)
         leaf_type = str(type_) if is_leaf_type(type_) else ""
-        read = Read(attribute, is_nullable=type_ is field.type, leaf_type=leaf_type)
+        sources = repeated_with(SHOWN_RECORDS.get(parent.name, object), attribute)
+        read = Read(attribute, type_ is field.type, leaf_type, sources)
         return Member(key, read, self._present(type_, nodes))
 
     def _field(self, parent: GraphQLObjectType, key: str, nodes: list[FieldNode]) -> Field:
@@ -200,7 +199,7 @@ class Compiler:
 def _with_fields(build: Complete, fields: tuple[Field, ...]) -> Complete:
     def begin(record: Any, pending: Pending) -> Any:
         begun = build(record, pending)
-        pending[fields].append((record, begun))
+        pending.setdefault(fields, []).append((record, begun))
         return begun
 
     return begin if fields else build

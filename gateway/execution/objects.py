@@ -5,8 +5,9 @@ reaches the function only as a value.
 """
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple, NoReturn
+
+from muster.model.records import generated
 
 
 class Read(NamedTuple):
@@ -14,6 +15,8 @@ class Read(NamedTuple):
     is_nullable: bool
     leaf_type: str
     """The name of its scalar or enum. Empty for an object or a list."""
+    repeated_with: tuple[str, ...]
+    """Records that agree in these attributes share one part of the answer."""
 
 
 # A value that passes its scalar's test is shown as it is, with no call.
@@ -38,14 +41,8 @@ def misfit() -> NoReturn:
 
 def object_builder(record_type: type, members: Sequence[Member]) -> Callable[[Any, Any], Any]:
     keys, reads, givens = zip(*members, strict=True) if members else ((), (), ())
-    return _maker(reads)(record_type, keys, givens)
-
-
-@lru_cache(maxsize=1024)
-def _maker(reads: tuple[Read | None, ...]) -> Callable[..., Callable[[Any, Any], Any]]:
-    namespace: dict[str, Any] = {"misfit": misfit}
-    exec(compile(source_of(reads), "<object>", "exec"), namespace)  # noqa: S102
-    return namespace.pop("make")  # type: ignore[no-any-return]
+    make: Callable[..., Callable[[Any, Any], Any]] = generated(source_of(reads), "make", misfit=misfit)
+    return make(record_type, keys, givens)
 
 
 def source_of(reads: Sequence[Read | None]) -> str:
@@ -70,4 +67,7 @@ def _value(number: int, read: Read | None) -> str:
     value = f"(value := record.{read.attribute})"
     if test := _AS_IT_IS.get(read.leaf_type):
         return f"value if {test.format(value)} else {null} if value is None else {completed}"
-    return f"{null} if {value} is None else {completed}"
+    shown = f"{null} if {value} is None else {completed}"
+    if sources := ", ".join(f"record.{name}" for name in read.repeated_with):
+        return f"pending.shared.get(case := (given_{number}, {sources})) or pending.share(case, {shown})"
+    return shown

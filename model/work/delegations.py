@@ -6,6 +6,7 @@ from datetime import datetime
 from muster.model.budgets import Amounts, Grant, Usage
 from muster.model.cursors import Cursor
 from muster.model.records import record
+from muster.model.selections import reads
 from muster.model.subjects import DefinitionPin
 from muster.model.work.records import Message, Run, Work
 from muster.model.work.states import DelegationLifecycle, DelegationState, EndReason
@@ -16,7 +17,7 @@ FROM_SNAPSHOT = frozenset({"accepted_message", "applied_message", "pending_messa
 
 @record
 class Delegation:
-    """All of it was true at `watermark`."""
+    """All of it was true at `watermark`. Each `reads` names attributes of its work."""
 
     work: Work
     accepted_message: Message | None
@@ -26,64 +27,79 @@ class Delegation:
     watermark: Cursor
 
     @property
+    @reads("delegation_id")
     def id(self) -> str:
         assert self.work.delegation_id is not None
         return self.work.delegation_id
 
     @property
+    @reads("depth")
     def depth(self) -> int:
         return self.work.depth
 
     @property
+    @reads("lifecycle")
     def lifecycle(self) -> DelegationLifecycle:
         return self.work.lifecycle
 
     @property
+    @reads("delegation_state")
     def state(self) -> DelegationState:
         return self.work.delegation_state
 
     @property
+    @reads("definition")
     def definition(self) -> DefinitionPin | None:
         return self.work.definition
 
     @property
+    @reads("grant")
     def grant(self) -> Grant:
         return self.work.grant
 
     @property
+    @reads("budget")
     def budget(self) -> Amounts:
         return self.work.budget
 
     @property
+    @reads("usage")
     def usage(self) -> Usage:
         return self.work.usage
 
     @property
+    @reads("committed")
     def committed(self) -> Usage:
         return self.work.committed
 
     @property
+    @reads("submitter")
     def starter(self) -> str:
         return self.work.submitter
 
     @property
+    @reads("is_task", "started_at", "created_at")
     def created_at(self) -> datetime:
         work = self.work
         return work.started_at if work.is_task and work.started_at else work.created_at
 
     @property
+    @reads("deadline")
     def expires_at(self) -> datetime:
         return self.work.deadline
 
     @property
+    @reads("has_open_run", "end_reason")
     def end_reason(self) -> EndReason | None:
         return None if self.work.has_open_run else self.work.end_reason
 
     @property
+    @reads("workspace")
     def workspace(self) -> str | None:
         return self.work.workspace
 
     @property
+    @reads("trace_context")
     def trace_context(self) -> str | None:
         return self.work.trace_context
 

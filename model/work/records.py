@@ -13,6 +13,7 @@ from muster.model.durations import milliseconds
 from muster.model.ids import digest, index_key
 from muster.model.labels import Label
 from muster.model.records import record
+from muster.model.selections import reads
 from muster.model.selectors import Selector
 from muster.model.subjects import DefinitionPin
 from muster.model.work.states import (
@@ -250,6 +251,7 @@ class Work:
     """Set while its children are ending with it, or coming back with it: the id of the last that did."""
 
     @property
+    @reads("id")
     def is_task(self) -> bool:
         return self.id.startswith(TASK_PREFIX)
 
@@ -258,6 +260,7 @@ class Work:
         return self.ended_at is None
 
     @property
+    @reads("run_began_at")
     def has_open_run(self) -> bool:
         return self.run_began_at is not None
 
@@ -279,16 +282,28 @@ class Work:
         return self.stop_reason is EndReason.PARENT_ENDED and self.state is not WorkState.COMPLETED
 
     @property
+    @reads("retry")
     def max_attempts(self) -> int:
         return self.retry.max_attempts
 
     @property
+    @reads("stop_reason", "state", "has_open_run")
     def delegation_state(self) -> DelegationState:
         if self.stop_reason and self.state is not WorkState.COMPLETED:
             return DelegationState.STOPPING if self.has_open_run else DelegationState.STOPPED
         return _DELEGATION_STATES.get(self.state) or DelegationState[self.state]
 
     @property
+    @reads(
+        "message_id",
+        "id",
+        "body",
+        "arrival",
+        "message_state",
+        "message_run_id",
+        "message_attempts",
+        "message_cancel_requested",
+    )
     def first_message(self) -> Message:
         return Message(
             self.message_id,
@@ -304,15 +319,18 @@ class Work:
         )
 
     @property
+    @reads("is_task", "selector", "pool_name")
     def queue_id(self) -> str:
         """Empty for a delegation."""
         return queue_id_of(self.selector, self.pool_name) if self.is_task else ""
 
     @property
+    @reads("workspace", "submitter", "pool_name")
     def workspace_id(self) -> str | None:
         return workspace_id_of(self.submitter, self.pool_name, self.workspace) if self.workspace else None
 
     @property
+    @reads("_is_on_offer", "reserved_until", "is_task", "worker_id", "lane", "queue_id")
     def line(self) -> str | None:
         """Where polls look: its queue, its lane, or the one worker that may take it. None if none may."""
         if not self._is_on_offer:
@@ -322,28 +340,34 @@ class Work:
         return lane.id if (lane := self.lane) else self.queue_id
 
     @property
+    @reads("has_own_terms", "_is_on_offer", "reserved_until", "terms")
     def lane(self) -> Terms | None:
         """The terms of the lane that it stands in now, if it does."""
         return self.terms if self.has_own_terms and self._is_on_offer and not self.reserved_until else None
 
     @property
+    @reads("fairness_key", "throttles", "workspace", "is_task")
     def has_own_terms(self) -> bool:
         """Whether it is a task that waits in a lane, and not in its queue's own line."""
         return bool(self.fairness_key or self.throttles or self.workspace) and self.is_task
 
     @property
+    @reads("queue_id", "rank", "fairness_key", "throttles", "workspace_id")
     def terms(self) -> Terms:
         return Terms(self.queue_id, self.rank, self.fairness_key, self.throttles, self.workspace_id)
 
     @property
+    @reads("state", "arrival", "cascade_after")
     def _is_on_offer(self) -> bool:
         return self.state is WorkState.QUEUED and self.arrival is not None and self.cascade_after is None
 
     @property
+    @reads("priority")
     def rank(self) -> int:
         return -self.priority
 
     @property
+    @reads("arrival")
     def turn(self) -> int:
         """Work that is not due comes after all that is."""
         return LAST_TURN if self.arrival is None else self.arrival
@@ -377,6 +401,7 @@ class Work:
         return min([self.deadline, *filter(None, others)])
 
     @property
+    @reads("usage", "held_by_children")
     def committed(self) -> Usage:
         """What has gone from its budget."""
         return self.usage + self.held_by_children

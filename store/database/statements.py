@@ -12,6 +12,8 @@ import sqlalchemy as sa
 from sqlalchemy.sql.cache_key import CacheKey
 from sqlalchemy.sql.compiler import SQLCompiler
 
+from muster.model.records import generated
+
 Row = Sequence[Any]
 Parameters = Mapping[str, object]
 AnyStatement = sa.SelectBase | sa.UpdateBase | sa.TextClause
@@ -38,7 +40,7 @@ class Shape:
         self._encoders = _numbered(type_.bind_processor(dialect) for type_ in bound)
         selected = statement.selected_columns if isinstance(statement, sa.SelectBase) else ()
         types = (column.type.dialect_impl(dialect) for column in selected)
-        self._decoders = _numbered(type_.result_processor(dialect, None) for type_ in types)
+        self.decode = _decoder([type_.result_processor(dialect, None) for type_ in types])
 
     def constants(self, key: CacheKey | None) -> Parameters:
         """The values that are written into the statement with this key."""
@@ -52,14 +54,18 @@ class Shape:
             arguments[place] = encode(arguments[place])
         return arguments
 
-    def decode(self, rows: Sequence[Row]) -> Sequence[Row]:
-        if not (rows and self._decoders):
-            return rows
-        # Column by column, so that the loops run in C.
-        columns: list[Iterable[Any]] = list(zip(*rows, strict=True))
-        for place, decode in self._decoders:
-            columns[place] = map(decode, columns[place])
-        return list(zip(*columns, strict=True))
+
+def _decoder(processors: Sequence[Callable[[Any], Any] | None]) -> Callable[[Sequence[Row]], Sequence[Row]]:
+    """Generated, so that a null and a column with no processor cost no call."""
+    if not any(processors):
+        return lambda rows: rows
+    numbers = range(len(processors))
+    values = (f"None if v{n} is None else decode{n}(v{n})" if processors[n] else f"v{n}" for n in numbers)
+    source = f"""
+def make({", ".join(f"decode{n}" for n in numbers)}):
+    return lambda rows: [({", ".join(values)},) for [{", ".join(f"v{n}" for n in numbers)}] in rows]
+"""
+    return generated(source, "make")(*processors)  # type: ignore[no-any-return]
 
 
 def _numbered(processors: Iterable[Callable[[Any], Any] | None]) -> list[tuple[int, Callable[[Any], Any]]]:

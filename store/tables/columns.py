@@ -58,6 +58,30 @@ class _UtcText(Converted):
 Instant = sa.DateTime(timezone=True).with_variant(_UtcText(), "sqlite")
 
 
+# asyncpg stores the first and the last instant as these.
+_ENDS = {'"-infinity"': datetime.min.replace(tzinfo=UTC), '"infinity"': datetime.max.replace(tzinfo=UTC)}
+
+
+class _JsonInstant(sa.TypeDecorator[Any]):
+    impl = sa.Text
+    cache_ok = True
+
+    def column_expression(self, column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+        # Unlike a cast to text, this depends on no setting of the session.
+        return sa.func.to_json(sa.func.timezone(sa.literal_column("'UTC'"), column), type_=self)
+
+    def result_processor(self, dialect: sa.Dialect, coltype: object) -> Processor:
+        return lambda quoted: quoted and (_ENDS.get(quoted) or datetime.fromisoformat(f"{quoted[1:-1]}Z"))
+
+
+_InstantAsText = _JsonInstant().with_variant(_UtcText(), "sqlite")
+
+
+def for_pages(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+    """Gives the same values. asyncpg takes several times as long over an instant as parsing its text does."""
+    return sa.type_coerce(column, _InstantAsText) if column.type is Instant else column
+
+
 class Named(sa.TypeDecorator[Any]):
     """An enum, stored by name."""
 

@@ -344,7 +344,6 @@ async def test_a_fragments_field_merges_with_different_fields_in_each_place(twin
 async def test_no_alias_becomes_source_text(twins, monkeypatch):
     sources, write = [], objects.source_of
     monkeypatch.setattr(objects, "source_of", lambda reads: sources.append(write(reads)) or sources[-1])
-    objects._maker.cache_clear()
 
     for alias in [*HOSTILE_ALIASES, "tell_tale"]:
         plain = f"{alias}: id readiness {{ {alias}: ready }}"

@@ -60,6 +60,15 @@ async def test_an_outage_is_waited_out_once(site, owner, monkeypatch):
     ]
 
 
+async def test_a_part_that_workers_have_in_common_counts_for_each_of_them(site, owner):
+    async def answer_with(aliases):
+        details = " ".join(f"{'d' * 60}{number}: detail" for number in range(aliases))
+        return await answer_to(site, owner, f"{{ workers {{ nodes {{ eligibility {{ {details} }} }} }} }}")
+
+    assert "errors" not in await answer_with(2)
+    assert "answer_bytes" in (await answer_with(30))["errors"][0]["message"]
+
+
 async def test_what_the_first_attempt_made_does_not_count_toward_the_answer(site, owner):
     page = "workers { nodes { displayName } }"
     failing = 'worker(id: "w1") { claims(first: -1) { id } }'

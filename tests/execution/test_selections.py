@@ -1,21 +1,28 @@
 """A page reads only the columns that its document needs, and shows what whole records would."""
 
+import ast
+import inspect
 import random
+import textwrap
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from unittest.mock import patch
 
 import orjson
 import pytest
+import sqlalchemy as sa
 from graphql import get_named_type, is_leaf_type, is_required_argument
 
 from muster.model.callers import Scope
+from muster.model.selections import WHOLE, attributes_behind, sources_of
+from muster.model.work.delegations import Delegation
 from muster.model.work.records import Work
 from muster.model.workers import Worker
 from muster.resolvers.context import Context
 from muster.resolvers.root import build_schema
 from muster.store.queries.work import WORK_COLUMNS
 from muster.store.queries.workers import WORKER_COLUMNS, WORKERS
+from muster.store.tables.columns import Instant, for_pages
 from tests.execution.sites import new_owner, open_site
 
 STOCK = build_schema()
@@ -139,6 +146,42 @@ async def test_a_delegation_takes_a_snapshot_only_for_what_is_beyond_its_row(sit
         await site.query(site.owner, f"{{ tasks {{ nodes {{ delegation {{ {selection} }} }} }} }}")
 
     assert snapshot.call_count == snapshots
+
+
+@pytest.mark.parametrize(("record", "source"), [(Worker, Worker), (Work, Work), (Delegation, Work)])
+def test_a_property_declares_just_what_its_code_reads(record, source):
+    sources = {name: sources_of(record, name) for name in vars(record)}
+    declared = {name: set(each.names) for name, each in sources.items() if each and WHOLE not in each.names}
+    assert declared
+
+    for name, names in declared.items():
+        member = getattr(record, name)
+        code = ast.parse(textwrap.dedent(inspect.getsource(getattr(member, "fget", member))))
+        reads = [node for node in ast.walk(code) if isinstance(node, ast.Attribute)]
+        used = {node.attr for node in reads if ast.unparse(node.value) in ("self", "self.work", "work")}
+        assert used - {"work"} == names, name
+        assert WHOLE not in attributes_behind(source, names), name
+
+
+@pytest.mark.parametrize("end", [datetime.min, datetime.max])  # noqa: DTZ901
+async def test_a_page_can_read_the_ends_of_time(site, end):
+    instant = end.replace(tzinfo=UTC)
+
+    read = await site.store.reader("any").scalar(sa.select(for_pages(sa.cast(instant, Instant))))
+
+    assert read == instant
+
+
+@pytest.mark.parametrize(
+    "instant", ["0001-01-01T00:00:00", "0999-12-31T23:59:59.000001", "1883-11-18T12:00:00.120000"]
+)
+async def test_a_page_shows_an_instant_as_it_was_given(site, instant):
+    owner = new_owner()
+    await site.mutate(owner, "submitTask", key="old", selector={}, body=1, notBefore=f"{instant}Z")
+
+    answer = await compare(site, owner, "{ tasks { nodes { notBefore } } }")
+
+    assert answer["tasks"]["nodes"] == [{"notBefore": f"{instant}+00:00"}]
 
 
 async def test_a_field_that_was_not_read_has_no_value(site):
