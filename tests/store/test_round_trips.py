@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from contextlib import nullcontext
 from datetime import timedelta
 from operator import methodcaller
 
@@ -16,6 +17,7 @@ from muster.store.reader import TENANT
 from muster.store.store import open_store
 from tests.execution.sites import new_owner, open_site
 from tests.store.test_writer import step
+from tests.support.pgbouncer import running_pgbouncer
 from tests.support.round_trips import relayed, round_trips
 from tests.support.waiting import eventually
 
@@ -90,8 +92,9 @@ async def test_far_from_the_database_even_a_new_combination_of_statements_is_joi
         assert link.sends - before <= 12
 
 
-async def test_a_poll_takes_the_best_task_though_its_worker_last_took_from_another_queue(database):
-    async with open_site(database) as site:
+@pytest.mark.parametrize("way", [nullcontext, running_pgbouncer])
+async def test_a_poll_takes_the_best_task_though_its_worker_last_took_from_another_queue(database, way):
+    async with way(database) as address, open_site(address) as site:
         owner = await owner_of_a_worker_that_has_polled(site)
         await submit(site, owner, "usual")
         await submit(site, owner, "urgent", selector={"ids": ["w", "other"]}, priority=1)
