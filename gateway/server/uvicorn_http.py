@@ -33,6 +33,7 @@ class Post(RequestResponseCycle, Exchange):  # type: ignore[misc]
     access_log = disconnected = waiting_for_100_continue = response_started = response_complete = False
     keep_alive = True
     chunked_encoding = None
+    expected_content_length = 0
 
     def __init__(self, connection: "DirectHttp", head: Head, body: bytes | None) -> None:
         """`body` is None where the parser has yet to give it."""

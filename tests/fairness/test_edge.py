@@ -4,8 +4,11 @@ import asyncio
 import tracemalloc
 from contextlib import closing
 
+import pytest
+
 from muster.gateway.auth import authenticator
-from tests.support.waiting import PATIENCE
+from tests.fairness.raw_http import Client, post
+from tests.support.waiting import PATIENCE, eventually
 
 
 async def status_of(gateway, request):
@@ -38,6 +41,30 @@ async def test_refusals_close_the_connection_and_leave_the_log_alone(embed_gatew
     caplog.clear()
     assert await asyncio.gather(*(status_of(gateway, each) for each in statuses)) == list(statuses.values())
     assert caplog.text == ""
+
+
+@pytest.mark.parametrize("origin", [b"", b"Origin: https://console.example\r\n"], ids=["program", "page"])
+async def test_a_repeated_head_has_its_token_checked_each_time(embed_gateway, database, origin):
+    settings = {"gateway": {"allowed_origins": ["https://console.example"]}}
+    gateway = await embed_gateway(database, settings=settings)
+    caller, client = await gateway.tenant().client(), Client()
+    fields = (
+        origin + b"Content-Type: application/json\r\nAuthorization: Bearer %s\r\n" % caller.token.encode()
+    )
+
+    async def answer_to(alias):
+        await client.send(post(b'{"query": "{ %s: __typename }"}' % alias, fields=fields))
+        return await client.answer()
+
+    async def is_refused():
+        return (await answer_to(b"a"))[0] == 401
+
+    with closing(client.socket):
+        await asyncio.get_running_loop().sock_connect(client.socket, ("127.0.0.1", gateway.port))
+        for alias in (b"a", b"longer"):
+            assert await answer_to(alias) == (200, b'{"data":{"%s":"Query"}}' % alias)
+        await (await gateway.tokens()).revoke(caller.token_id)
+        await eventually(is_refused)
 
 
 async def test_a_post_gets_the_same_answer_however_it_arrives(embed_gateway, database):
