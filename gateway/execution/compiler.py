@@ -59,6 +59,8 @@ class Field:
 
 
 class Pending(dict[tuple[Field, ...], list[Begun]]):
+    __slots__ = ("shared",)
+
     def __init__(self) -> None:
         self.shared: dict[object, Any] = {}
 
@@ -156,9 +158,8 @@ class Compiler:
         if (attribute := attribute_behind(field)) is None:
             return None
         type_ = get_nullable_type(field.type)
-        leaf_type = str(type_) if is_leaf_type(type_) else ""
         sources = repeated_with(SHOWN_RECORDS.get(parent.name, object), attribute)
-        read = Read(attribute, type_ is field.type, leaf_type, sources)
+        read = Read(attribute, type_ is field.type, str(type_) if is_leaf_type(type_) else "", sources)
         return Member(key, read, self._present(type_, nodes))
 
     def _field(self, parent: GraphQLObjectType, key: str, nodes: list[FieldNode]) -> Field:

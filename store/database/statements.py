@@ -40,7 +40,7 @@ class Shape:
         self._encoders = _numbered(type_.bind_processor(dialect) for type_ in bound)
         selected = statement.selected_columns if isinstance(statement, sa.SelectBase) else ()
         types = (column.type.dialect_impl(dialect) for column in selected)
-        self.decode = _decoder([type_.result_processor(dialect, None) for type_ in types])
+        self._decode = _decoder([type_.result_processor(dialect, None) for type_ in types])
 
     def constants(self, key: CacheKey | None) -> Parameters:
         """The values that are written into the statement with this key."""
@@ -53,6 +53,9 @@ class Shape:
         for place, encode in self._encoders:
             arguments[place] = encode(arguments[place])
         return arguments
+
+    def decode(self, rows: Sequence[Row]) -> Sequence[Row]:
+        return self._decode(rows)
 
 
 def _decoder(processors: Sequence[Callable[[Any], Any] | None]) -> Callable[[Sequence[Row]], Sequence[Row]]:

@@ -71,7 +71,15 @@ class _JsonInstant(sa.TypeDecorator[Any]):
         return sa.func.to_json(sa.func.timezone(sa.literal_column("'UTC'"), column), type_=self)
 
     def result_processor(self, dialect: sa.Dialect, coltype: object) -> Processor:
-        return lambda quoted: quoted and (_ENDS.get(quoted) or datetime.fromisoformat(f"{quoted[1:-1]}Z"))
+        parse = datetime.fromisoformat
+
+        def decode(quoted: str | None) -> datetime | None:
+            try:
+                return None if quoted is None else parse(quoted[1:-1] + "Z")
+            except ValueError:
+                return _ENDS[str(quoted)]
+
+        return decode
 
 
 _InstantAsText = _JsonInstant().with_variant(_UtcText(), "sqlite")
