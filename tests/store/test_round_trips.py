@@ -136,8 +136,9 @@ async def test_a_run_that_ends_in_the_commit_that_repeats_its_poll_leaves_no_tok
             assert not await site.store.database.read(methodcaller("rows", its_tokens))
 
 
-async def test_reads_that_are_sent_with_the_lock_see_what_its_last_holder_wrote(database):
-    async with open_store(database) as one, open_store(database) as other:
+@pytest.mark.parametrize("way", [nullcontext, running_pgbouncer])
+async def test_reads_that_are_sent_with_the_lock_see_what_its_last_holder_wrote(database, way):
+    async with way(database) as address, open_store(database) as one, open_store(address) as other:
 
         async def until_the_other_waits(tx):
             counted = await step("first")(tx)

@@ -47,6 +47,7 @@ def _enter(schema: str, *, for_transaction: bool) -> sa.Select[Any]:
 class PostgresConnection(Connection):
     renderer = Renderer(PGDialect_asyncpg())  # type: ignore[no-untyped-call]
     is_postgres = True
+    _two_steps = joining.TWO_STEPS
 
     def __init__(self, driver: Driver) -> None:
         self.driver = driver
@@ -68,7 +69,7 @@ class PostgresConnection(Connection):
         self, queries: Sequence[Use], *, first_waits: bool = False
     ) -> list[Sequence[Row]]:
         shapes, arguments = self._render(queries)
-        joiner = joining.TWO_STEPS if first_waits else joining.QUERIES
+        joiner = self._two_steps if first_waits else joining.QUERIES
         if len(queries) == 1 or not (sql := joiner.sql_for(shapes, at_once=self._joins_at_once)):
             sent = zip(shapes, arguments, strict=True)
             return [await decoded(shape, await self.fetch_sql(shape.sql, each)) for shape, each in sent]
@@ -125,6 +126,8 @@ class _PooledConnection(PostgresConnection):
 
     No plan is kept there, so statements are always joined.
     """
+
+    _two_steps = joining.TWO_STEPS_PLANNED_AFRESH
 
     def __init__(self, driver: Driver, schema: str | None) -> None:
         super().__init__(driver)

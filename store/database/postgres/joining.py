@@ -3,6 +3,7 @@
 import re
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from muster.store.database.statements import Shape
 
@@ -45,14 +46,15 @@ def _arms(shapes: Sequence[Shape]) -> list[str]:
     return [f"SELECT {number}, ROW(part.*) FROM ({sql}) AS part" for number, sql in parts]  # noqa: S608
 
 
-def _as_two_steps(shapes: Sequence[Shape]) -> str:
+def _as_two_steps(shapes: Sequence[Shape], *, keeps_plan: bool) -> str:
     """A further argument says whether to run the first part, or the others."""
-    # The subquery hides it from the planner, which would otherwise plan each step afresh.
-    is_first = f"(SELECT CAST(${sum(shape.arity for shape in shapes) + 1} AS boolean))"
+    is_first = f"CAST(${sum(shape.arity for shape in shapes) + 1} AS boolean)"
+    if keeps_plan:
+        # A planner that sees the argument plans each step afresh, though only the parts that the step runs.
+        is_first = f"(SELECT {is_first})"
     first, *others = _arms(shapes)
-    return " UNION ALL ".join(
-        [f"{first} WHERE {is_first}", *(f"{arm} WHERE NOT {is_first}" for arm in others)]
-    )
+    rest = f"SELECT * FROM ({' UNION ALL '.join(others)}) AS others"  # noqa: S608
+    return f"{first} WHERE {is_first} UNION ALL {rest} WHERE NOT {is_first}"
 
 
 def _as_one_write(shapes: Sequence[Shape]) -> str:
@@ -61,5 +63,6 @@ def _as_one_write(shapes: Sequence[Shape]) -> str:
 
 
 QUERIES = Joiner(lambda shapes: " UNION ALL ".join(_arms(shapes)))
-TWO_STEPS = Joiner(_as_two_steps)
+TWO_STEPS = Joiner(partial(_as_two_steps, keeps_plan=True))
+TWO_STEPS_PLANNED_AFRESH = Joiner(partial(_as_two_steps, keeps_plan=False))
 WRITES = Joiner(_as_one_write)
