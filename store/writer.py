@@ -35,6 +35,7 @@ Needs = Sequence[Need]
 # A batch holds the tenant's lock (on SQLite, every tenant's), and its first caller waits for its last.
 MAX_BATCH = 256
 MAX_BATCH_SECONDS = 0.05
+_ANSWERS_AT_ONCE = 16
 
 
 _FIRST_READS: dict[Loader, Callable[[list[Any]], Iterable[Read]]] = {}
@@ -139,8 +140,7 @@ class Writer:
                     suspects = min(len(queue), MAX_BATCH)
                     continue
                 outcomes = [error]
-            for outcome in outcomes:
-                queue.popleft().finish(outcome)
+            _answer([(queue.popleft(), outcome) for outcome in outcomes])
             self._shares.give_back(tenant, len(outcomes))
             self.waiting -= len(outcomes)
             suspects = max(suspects - len(outcomes), 0)
@@ -168,6 +168,14 @@ class Writer:
             except Exception:
                 log.exception("An observer of commits failed")
         return outcomes
+
+
+def _answer(finished: list[tuple[_Submission, _Outcome]]) -> None:
+    """A few in each turn of the event loop, so that the next commit keeps the database busy meanwhile."""
+    for submission, outcome in finished[:_ANSWERS_AT_ONCE]:
+        submission.finish(outcome)
+    if rest := finished[_ANSWERS_AT_ONCE:]:
+        asyncio.get_running_loop().call_soon(_answer, rest)
 
 
 def _needs_of(batch: list[_Submission]) -> dict[Records[Any] | Loader, list[Any]]:
