@@ -198,6 +198,7 @@ class Document:
         estimate(longest_batch=self._limits.objects + 1).enforce(operation)
         if len(self._estimates) >= _CACHED_ESTIMATES:
             self._estimates.clear()
+        # In its tenant's memory, a batch weighs as any list, or polls that get no run would queue as large.
         self._estimates[sizes] = objects = estimate(longest_batch=UNBOUNDED_LIST).enforce(operation) or 1
         return objects
 

@@ -6,7 +6,6 @@ from typing import Generic
 
 from muster.model.selections import WHOLE, attributes_behind, partial_builder
 from muster.store.reader import R, Reader, Records, Statement
-from muster.store.tables.columns import for_pages
 
 
 class Projection(Generic[R]):
@@ -14,11 +13,10 @@ class Projection(Generic[R]):
 
     def __init__(self, records: Records[R], names: Iterable[str]) -> None:
         wanted = set(names)
-        columns = [each for each in records.select.selected_columns if each.name in wanted]
-        self._columns = list(map(for_pages, columns))
+        self._columns = [each for each in records.select.selected_columns if each.name in wanted]
         self.select = self.narrow(records.select_everywhere)
         self.select_by_keys = self.narrow(records.select_by_keys)
-        self._build = partial_builder(records.record_type, tuple(each.name for each in columns))
+        self._build = partial_builder(records.record_type, tuple(each.name for each in self._columns))
 
     def narrow(self, statement: Statement) -> Statement:
         """`statement` selects whole records."""

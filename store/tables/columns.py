@@ -58,38 +58,6 @@ class _UtcText(Converted):
 Instant = sa.DateTime(timezone=True).with_variant(_UtcText(), "sqlite")
 
 
-# asyncpg stores the first and the last instant as these.
-_ENDS = {'"-infinity"': datetime.min.replace(tzinfo=UTC), '"infinity"': datetime.max.replace(tzinfo=UTC)}
-
-
-class _JsonInstant(sa.TypeDecorator[Any]):
-    impl = sa.Text
-    cache_ok = True
-
-    def column_expression(self, column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
-        # Unlike a cast to text, this depends on no setting of the session.
-        return sa.func.to_json(sa.func.timezone(sa.literal_column("'UTC'"), column), type_=self)
-
-    def result_processor(self, dialect: sa.Dialect, coltype: object) -> Processor:
-        parse = datetime.fromisoformat
-
-        def decode(quoted: str | None) -> datetime | None:
-            try:
-                return None if quoted is None else parse(quoted[1:-1] + "Z")
-            except ValueError:
-                return _ENDS[str(quoted)]
-
-        return decode
-
-
-_InstantAsText = _JsonInstant().with_variant(_UtcText(), "sqlite")
-
-
-def for_pages(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
-    """Gives the same values. asyncpg takes several times as long over an instant as parsing its text does."""
-    return sa.type_coerce(column, _InstantAsText) if column.type is Instant else column
-
-
 class Named(sa.TypeDecorator[Any]):
     """An enum, stored by name."""
 

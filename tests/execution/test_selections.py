@@ -5,12 +5,11 @@ import inspect
 import random
 import textwrap
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from unittest.mock import patch
 
 import orjson
 import pytest
-import sqlalchemy as sa
 from graphql import get_named_type, is_leaf_type, is_required_argument
 
 from muster.model.callers import Scope
@@ -22,7 +21,6 @@ from muster.resolvers.context import Context
 from muster.resolvers.root import build_schema
 from muster.store.queries.work import WORK_COLUMNS
 from muster.store.queries.workers import WORKER_COLUMNS, WORKERS
-from muster.store.tables.columns import Instant, for_pages
 from tests.execution.sites import new_owner, open_site
 
 STOCK = build_schema()
@@ -161,15 +159,6 @@ def test_a_property_declares_just_what_its_code_reads(record, source):
         used = {node.attr for node in reads if ast.unparse(node.value) in ("self", "self.work", "work")}
         assert used - {"work"} == names, name
         assert WHOLE not in attributes_behind(source, names), name
-
-
-@pytest.mark.parametrize("end", [datetime.min, datetime.max])  # noqa: DTZ901
-async def test_a_page_can_read_the_ends_of_time(site, end):
-    instant = end.replace(tzinfo=UTC)
-
-    read = await site.store.reader("any").scalar(sa.select(for_pages(sa.cast(instant, Instant))))
-
-    assert read == instant
 
 
 @pytest.mark.parametrize(
