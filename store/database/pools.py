@@ -6,7 +6,6 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeVar
-from weakref import WeakSet
 
 from muster.store.database.connection import Connection
 
@@ -36,8 +35,6 @@ class Connections:
         self._connect = connect
         self._most = most
         self._idle: list[Connection] = []
-        self._writers: WeakSet[Connection] = WeakSet()
-        """Those that hold the costly plans of writes. They idle at the front, which reads take last."""
         self._lent = 0
         """With those that are being opened."""
         self._fewer = most
@@ -46,7 +43,7 @@ class Connections:
         self._came_back = asyncio.Event()
         self._is_closed = False
 
-    async def take(self, *, to_write: bool) -> Connection:
+    async def take(self) -> Connection:
         while True:
             async with self._front_of_the_queue:
                 while not self._idle and self._lent >= self._allowed:
@@ -54,7 +51,7 @@ class Connections:
                     await self._came_back.wait()
                 self._lent += 1
                 if self._idle:
-                    return self._idle.pop(0 if to_write else -1)
+                    return self._idle.pop()
             try:
                 return await self._connect()
             except BaseException as error:
@@ -63,12 +60,10 @@ class Connections:
                     raise
                 await self._make_do_with_fewer(error)
 
-    async def give_back(self, connection: Connection, *, is_clean: bool, has_written: bool) -> None:
-        if has_written:
-            self._writers.add(connection)
+    async def give_back(self, connection: Connection, *, is_clean: bool) -> None:
         try:
             if is_clean and not self._is_closed and self._lent + len(self._idle) <= self._allowed:
-                self._idle.insert(0 if connection in self._writers else len(self._idle), connection)
+                self._idle.append(connection)
             else:
                 await connection.close()
         finally:
@@ -117,8 +112,7 @@ class Pool:
             return await self._attempt(work, commit=commit)
 
     async def _attempt(self, work: Work[T], *, commit: bool) -> T:
-        is_write = commit and self._begin is not None
-        connection = await self.connections.take(to_write=is_write)
+        connection = await self.connections.take()
         is_clean = False
         try:
             if self._begin:
@@ -137,7 +131,7 @@ class Pool:
             is_clean = True
             return result
         finally:
-            await self.connections.give_back(connection, is_clean=is_clean, has_written=is_write)
+            await self.connections.give_back(connection, is_clean=is_clean)
 
     async def _roll_back(self, connection: Connection) -> bool:
         """Says whether the connection can be used again."""
