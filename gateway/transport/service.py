@@ -22,6 +22,7 @@ from muster.gateway.auth.authenticator import Authenticator
 from muster.gateway.auth.credentials import Credential
 from muster.gateway.auth.rates import RateLimiter
 from muster.gateway.execution.cohorts import Cohorts
+from muster.gateway.execution.compiler import Fallback
 from muster.gateway.execution.engine import Engine
 from muster.gateway.execution.operations import Operation, Request
 from muster.gateway.execution.results import Rejected, Result, errors_of
@@ -73,7 +74,9 @@ class Service:
         self.is_stopping = False
         self._next_origin_warning = -math.inf
         self._engine = engine
-        engine.on_fallback = lambda reason: metrics.fallbacks.labels(reason).inc()
+        # Each series starts at zero, or an alert on its increase would miss the first.
+        fallbacks = {reason: metrics.fallbacks.labels(reason) for reason in Fallback}
+        engine.on_fallback = lambda reason: fallbacks[reason].inc()
         self._rates = RateLimiter(self.limits)
         self.budgets = Budgets(self.limits)
         self._on_shutdown: set[Callable[[], None]] = set()

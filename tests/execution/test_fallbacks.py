@@ -146,4 +146,5 @@ async def test_each_reason_is_counted_and_only_an_error_is_excused_in_musters_ow
         async with only_compiled(gateway):
             await client.query(f'{{ worker(id: "w") {{ {aliases} }} }}')
 
-    assert await fallbacks_of(gateway) == {"error": 1, "introspection": 1, "closed_field": 1, "size": 1}
+    counted = dict(await fallbacks_of(gateway))
+    assert counted == {"error": 1, "introspection": 1, "closed_field": 1, "size": 1, "bug": 0}
