@@ -42,6 +42,7 @@ BY_PAGE = {
     ("settings.md", "python"): ["docs/test_fragments.py::test_a_recipient_source_serves_a_gateway"],
     ("testing.md", "python"): 2 * ["testing/test_pytest_plugin.py::test_the_manuals_examples_pass"],
     ("tracing.md", "python"): ["docs/test_python.py::test_a_trace_is_printed"],
+    ("tutorial.md", "python"): 4 * ["docs/test_tutorial.py::test_the_desk_grows"],
     ("usage.md", "python"): ["docs/test_usage.py::test_each_customers_cost_is_printed"],
     ("webhooks.md", "python"): ["docs/test_webhooks.py::test_the_receiver_hears_of_a_tasks_end"],
     ("workers.md", "python"): [

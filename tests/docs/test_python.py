@@ -87,7 +87,7 @@ async def test_a_function_serves_until_it_is_signalled(client):
 
 
 async def test_an_agent_asks_a_person_and_goes_on_with_the_answer(client):
-    async with running(client, "wait_for") as program:
+    async with running(client, "draft_offer") as program:
         assert await output_of(program) == "Drafting\npaid\n"
 
 
