@@ -55,7 +55,7 @@ class FunctionPerformer:
                 await asyncio.wait([ended])
         except asyncio.CancelledError:
             invocation.cancel()
-            await first_of(call.held.activities.wait(), _grace(stop))
+            await first_of(_whole_end(ended, call.held), _grace(stop))
             # What has been finished all the same is not done again.
             if suspending.done() or not invocation.has_result:
                 raise
@@ -70,6 +70,12 @@ class FunctionPerformer:
             return await _settlement(call.held, invocation.outcome.result(), stop)
         settlement = suspending.result()
         return HANDED_BACK if call.reader.took_a_report and not settlement.wait_for else settlement
+
+
+async def _whole_end(ended: asyncio.Future[Outcome], held: HeldRun) -> None:
+    """A thread's activity ends just before its outcome is set, so both are waited for."""
+    await asyncio.wait([ended])
+    await held.activities.wait()
 
 
 async def _grace(stop: Stop) -> None:

@@ -154,13 +154,16 @@ async def test_a_plain_function_is_cancelled_where_it_uses_its_run(muster, clien
     assert [await reasons_of(client, task) for task in tasks] == [["HANDED_BACK"]] * 2
 
 
-async def test_a_plain_function_that_finishes_as_the_worker_stops_is_not_run_again(muster, client):
+@pytest.mark.parametrize("is_slow", [False, True], ids=["promptly", "on a busy machine"])
+async def test_a_plain_function_that_finishes_as_the_worker_stops_is_not_run_again(muster, client, is_slow):
     is_inside = threading.Event()
 
     def work(run):
         is_inside.set()
         with pytest.raises(asyncio.CancelledError):
             run.sleep(60)
+        if is_slow:  # From here on, the thread loses its turn at every call.
+            sys.setprofile(lambda *_: time.sleep(0.003))
         return "finished"
 
     await muster.workers.register("bot")
