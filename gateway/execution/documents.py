@@ -158,10 +158,7 @@ class Document:
         self._operations = {}
         for each in self.tree.definitions:
             if isinstance(each, OperationDefinitionNode):
-                self._operations[each.name.value if each.name else None] = (
-                    each,
-                    compile_variables(schema, each),
-                )
+                self._operations[_name(each)] = each, compile_variables(schema, each)
             elif isinstance(each, FragmentDefinitionNode):
                 self.fragments[each.name.value] = FragmentDetails(each)
         if len(self._operations) == 1:
@@ -198,7 +195,6 @@ class Document:
         estimate(longest_batch=self._limits.objects + 1).enforce(operation)
         if len(self._estimates) >= _CACHED_ESTIMATES:
             self._estimates.clear()
-        # In its tenant's memory, a batch weighs as any list, or polls that get no run would queue as large.
         self._estimates[sizes] = objects = estimate(longest_batch=UNBOUNDED_LIST).enforce(operation) or 1
         return objects
 
@@ -214,7 +210,11 @@ class Document:
     def shape(self, operation: OperationDefinitionNode, variables: Mapping[str, Any]) -> tuple[object, ...]:
         """Equal for two subscriptions that would show the same batch in the same way."""
         values = [(name, variables[name]) for name in self._shaping_variables if name in variables]
-        return self.text, operation.name and operation.name.value, repr(values)
+        return self.text, _name(operation), repr(values)
+
+
+def _name(operation: OperationDefinitionNode) -> str | None:
+    return operation.name.value if operation.name else None
 
 
 def _too_many_tokens(limits: Limits) -> Fault:
