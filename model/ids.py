@@ -4,7 +4,7 @@ import hashlib
 import os
 import threading
 import time
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from enum import StrEnum
 from functools import lru_cache
 from itertools import product
@@ -16,7 +16,7 @@ from muster.model.records import sha256, shortened
 
 _INDEXED_BYTES = 512
 _LONGER_THAN_ANY_ID = 257
-_COUNTING_DIGITS = 4
+_DIGIT_PAIRS = ["".join(pair) for pair in product(base32.ENCODE, repeat=2)]
 
 
 class Prefix(StrEnum):
@@ -38,24 +38,27 @@ class Prefix(StrEnum):
 
 
 class _Ulids:
-    """Those of one millisecond share 60 random bits, and count up in their last digits.
+    """The ids of one millisecond share 60 random bits, and count up in their last four digits.
 
-    So they sort in the order of their making, and only the first pays for its encoding.
+    So they sort in the order of their making, and only the first pays for its encoding. The count starts at
+    random, because the dashboard tells ids apart by their last digits.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._millisecond = 0
         self._stem = ""
-        self._counts: Iterator[tuple[str, ...]] = iter(())
+        self._count = 0
 
     def next(self) -> str:
         with self._lock:
             if (millisecond := time.time_ns() // 1_000_000) != self._millisecond:
                 first = ULID(millisecond.to_bytes(6) + os.urandom(10))
-                self._millisecond, self._stem = millisecond, str(first)[:-_COUNTING_DIGITS]
-                self._counts = product(base32.ENCODE, repeat=_COUNTING_DIGITS)
-            return self._stem + "".join(next(self._counts))
+                self._millisecond, self._stem = millisecond, str(first)[:-4]
+                self._count = int(first) % 2**19  # The lower half of four digits leaves room to count.
+            self._count += 1
+            high, low = divmod(self._count, len(_DIGIT_PAIRS))
+            return self._stem + _DIGIT_PAIRS[high] + _DIGIT_PAIRS[low]
 
 
 new_ulid = _Ulids().next

@@ -22,3 +22,12 @@ def test_an_id_holds_the_time_of_its_making():
     made = [ULID.from_str(new_id("")) for _ in range(100)]
 
     assert all(before <= each.milliseconds <= time.time_ns() // 1_000_000 for each in made)
+
+
+def test_ids_of_different_milliseconds_differ_in_the_six_digits_that_the_dashboard_shows():
+    firsts = {}
+    while len(firsts) < 300:
+        made = new_id("")
+        firsts.setdefault(ULID.from_str(made).milliseconds, made[-6:])
+
+    assert len(set(firsts.values())) >= 298
