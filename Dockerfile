@@ -1,4 +1,4 @@
-# The gateway's image. docs/containers.md says how to run it.
+# The gateway's image. docs/how-to/run-in-containers.md says how to run it.
 
 # Debian or Ubuntu, with Python 3.11 or later.
 ARG PYTHON_IMAGE=python:3.11-slim

@@ -24,7 +24,7 @@ Database = Annotated[
     typer.Option(
         "--database",
         metavar="URL",
-        help="A SQLite file, a PostgreSQL URL, or another address that docs/postgres.md lists.",
+        help="A SQLite file, or a PostgreSQL URL or connection string.",
         show_default="muster.db",
     ),
 ]

@@ -1,4 +1,4 @@
-# Two gateways on one PostgreSQL. docs/containers.md says how to make the two secrets.
+# Two gateways on one PostgreSQL. docs/how-to/run-in-containers.md says how to make the two secrets.
 
 x-gateway: &gateway
   build: ..

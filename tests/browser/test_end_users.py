@@ -13,7 +13,7 @@ from tests.support.delegations import Desk
 from tests.support.tasks import submit
 from tests.support.workers import labelled
 
-PAGE = block("html", "docs/end-users.md")
+PAGE = block("html", "docs/how-to/show-a-user-their-task.md")
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ async def shop(start_gateway, tmp_path, monkeypatch):
     monkeypatch.setenv("MUSTER_URL", gateway.url)
     monkeypatch.setenv("MUSTER_TOKEN", client.token)
 
-    await asyncio.to_thread(exec, block("python", "docs/end-users.md"), backend)
+    await asyncio.to_thread(exec, block("python", "docs/how-to/show-a-user-their-task.md"), backend)
     app, page = backend["app"], PAGE.replace("127.0.0.1:8080", f"127.0.0.1:{gateway.port}")
     server.app = app
     app.secret_key = "for the session"

@@ -10,7 +10,7 @@ from tests.docs.manual import ROOT
 from tests.support.client import Client
 from tests.transport.wire import VIEWER
 
-MANUAL = (ROOT / "docs/identity.md").read_text()
+MANUAL = (ROOT / "docs/how-to/sign-in-with-jwts.md").read_text()
 BLOCKS = dict(re.findall(r"^### (.+?)\n.*?^```yaml\n(.*?)^```", MANUAL, re.MULTILINE | re.DOTALL))
 OPERATOR = ["READ", "DISPATCH", "MODERATE"]
 UUID = "5f1c2a9e-7b0d-4c36-9a51-0e8d3b6f4a27"

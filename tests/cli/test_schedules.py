@@ -20,7 +20,7 @@ async def shown(muster, name="nightly"):
 
 
 async def test_the_commands_of_the_manual(muster, client):
-    script = block("sh", "docs/schedules.md")
+    script = block("sh", "docs/how-to/schedule-tasks.md")
 
     put, show, trigger, pause, resume, listed, delete = [
         succeeded(await muster(*arguments)) for arguments in calls("muster", script)

@@ -329,7 +329,9 @@ async def test_update_changes_what_is_given_and_keeps_the_rest(muster):
 
 
 async def test_the_guides_commands_run(client):
-    script = "".join(each for each in blocks("sh", [ROOT / "docs/cli.md"]).values() if "muster tasks" in each)
+    script = "".join(
+        each for each in blocks("sh", [ROOT / "docs/reference/cli.md"]).values() if "muster tasks" in each
+    )
     await register(client, "builder", capabilities=able("linux"))
     env = {
         "PATH": f"{MUSTER.parent}{os.pathsep}{os.environ['PATH']}",

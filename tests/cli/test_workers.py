@@ -180,7 +180,7 @@ async def test_the_shell_completes_commands_and_choices(muster, monkeypatch):
 
 async def test_the_guides_commands_run(muster, monkeypatch, gateway):
     monkeypatch.chdir(Path(__file__).parents[2])
-    guide = Path("docs/cli.md").read_text().replace('"$MUSTER_URL"', gateway.url)
+    guide = Path("docs/reference/cli.md").read_text().replace('"$MUSTER_URL"', gateway.url)
     # A live query never ends, and the tasks' commands need a shell and a worker.
     commands = re.findall(r"^muster (?!query --live|tasks)(.*)", guide, re.MULTILINE)
     assert commands

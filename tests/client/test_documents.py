@@ -29,6 +29,8 @@ def test_a_document_is_valid(document):
 
 
 def test_the_manual_has_every_public_name():
-    manual = (ROOT / "docs/client.md").read_text() + (ROOT / "docs/workers.md").read_text()
+    manual = (ROOT / "docs/reference/client.md").read_text() + (
+        ROOT / "docs/how-to/write-a-worker.md"
+    ).read_text()
 
     assert [name for name in muster.client.__all__ if not re.search(rf"`{name}\b", manual)] == []

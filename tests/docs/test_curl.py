@@ -20,17 +20,17 @@ async def run_example(page, client, token=None):
 
 
 def test_no_curl_example_is_left_out():
-    assert [where.partition(":")[0] for where in SCRIPTS] == ["api.md", "recipes.md"]
+    assert [where.partition(":")[0] for where in SCRIPTS] == ["api.md", "use-any-graphql-client.md"]
 
 
 async def test_the_first_request_gets_the_answer_shown(client):
-    [shown] = blocks("json", [ROOT / "docs/api.md"]).values()
+    [shown] = blocks("json", [ROOT / "docs/reference/api.md"]).values()
     assert json.loads(succeeded(await run_example("api.md", client))) == json.loads(shown)
 
 
 async def test_the_script_claims_its_worker_once_though_repeated(client):
     for _ in range(2):
-        assert "clm_" in succeeded(await run_example("recipes.md", client))
+        assert "clm_" in succeeded(await run_example("use-any-graphql-client.md", client))
 
     found = await client.query('{ worker(id: "nightly") { concurrency { current } } }')
     assert found["worker"]["concurrency"]["current"] == 1
@@ -39,21 +39,21 @@ async def test_the_script_claims_its_worker_once_though_repeated(client):
 async def test_the_script_stops_at_a_refusal(client):
     await register(client, "nightly")
 
-    finished = await run_example("recipes.md", client)
+    finished = await run_example("use-any-graphql-client.md", client)
 
     assert (finished.returncode, finished.stdout) == (1, "")
     assert "nightly" in finished.stderr
 
 
 async def test_the_script_stops_at_an_error(client):
-    finished = await run_example("recipes.md", client, token="unknown")
+    finished = await run_example("use-any-graphql-client.md", client, token="unknown")
 
     assert (finished.returncode, finished.stdout) == (1, "")
     assert "token" in finished.stderr
 
 
 async def test_the_scripts_function_serves_any_shape_of_answer(client):
-    [script] = [script for where, script in SCRIPTS.items() if where.startswith("recipes.md")]
+    [script] = [script for where, script in SCRIPTS.items() if where.startswith("use-any-graphql-client.md")]
     env = {"MUSTER_URL": client.gateway.url, "MUSTER_TOKEN": client.token} | dead_proxy()
 
     def call(document):

@@ -11,7 +11,7 @@ from tests.support.programs import run_program, succeeded
 from tests.support.tasks import able
 from tests.support.workers import register
 
-PAGE = [ROOT / "docs/flow-control.md"]
+PAGE = [ROOT / "docs/how-to/share-work-fairly.md"]
 
 
 @pytest.fixture

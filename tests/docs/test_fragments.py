@@ -15,7 +15,9 @@ from tests.docs.test_commands import parse
 from tests.support.directory import Directory
 
 ADDRESSES = [
-    line for text in blocks("text", [ROOT / "docs/postgres.md"]).values() for line in text.splitlines()
+    line
+    for text in blocks("text", [ROOT / "docs/how-to/run-on-postgresql.md"]).values()
+    for line in text.splitlines()
 ]
 REGISTER = """mutation { registerWorker(input: {kind: QUEUE, subject: {kind: RECIPIENT, ref: "support"}}) {
     worker { eligibility { canBid } concurrency { maxConcurrent current } }
@@ -41,17 +43,17 @@ def export(monkeypatch):
 
 
 def test_the_databases_variable_is_read(export):
-    export(block("sh", "docs/postgres.md"))
+    export(block("sh", "docs/how-to/run-on-postgresql.md"))
     assert isinstance(parse_address(Settings.load().database), PostgresAddress)
 
 
 def test_the_variables_for_jwts_mean_what_keycloaks_settings_do(export, tmp_path):
     file = tmp_path / "muster.yaml"
-    file.write_text(block("yaml", "docs/identity.md", "realm_access"))
+    file.write_text(block("yaml", "docs/how-to/sign-in-with-jwts.md", "realm_access"))
     wanted = Settings.load(file).jwt
-    file.write_text(block("yaml", "docs/identity.md", "https://login.example/.well-known"))
+    file.write_text(block("yaml", "docs/how-to/sign-in-with-jwts.md", "https://login.example/.well-known"))
 
-    export(block("sh", "docs/identity.md"))
+    export(block("sh", "docs/how-to/sign-in-with-jwts.md"))
 
     found = Settings.load(file).jwt
     assert (found.scope_claim, found.scope_map) == (wanted.scope_claim, wanted.scope_map)
@@ -61,7 +63,7 @@ async def test_a_directorys_answer_is_understood(embed_gateway, tmp_path):
     with Directory() as directory:
         settings = {"gateway": {"recipients": {"url": directory.url}}}
         tenant = (await embed_gateway(str(tmp_path / "muster.db"), settings=settings)).tenant()
-        directory.answer_with(tenant.name, block("json", "docs/settings.md").encode())
+        directory.answer_with(tenant.name, block("json", "docs/reference/settings.md").encode())
 
         worker = (await (await tenant.client()).query(REGISTER))["registerWorker"]["worker"]
 
@@ -69,7 +71,7 @@ async def test_a_directorys_answer_is_understood(embed_gateway, tmp_path):
 
 
 async def test_a_recipient_source_serves_a_gateway(embed_gateway, tmp_path, monkeypatch, cleanup):
-    (tmp_path / "always_there.py").write_text(block("python", "docs/settings.md"))
+    (tmp_path / "always_there.py").write_text(block("python", "docs/reference/settings.md"))
     monkeypatch.syspath_prepend(tmp_path)
     cleanup.callback(sys.modules.pop, "always_there", None)
     settings = {"gateway": {"recipients": {"source": "always_there:AlwaysThere"}}}
@@ -79,7 +81,7 @@ async def test_a_recipient_source_serves_a_gateway(embed_gateway, tmp_path, monk
 
 
 def test_the_new_lines_fit_the_compose_file():
-    [(anchor, lines)] = yaml.safe_load(block("text", "docs/containers.md")).items()
+    [(anchor, lines)] = yaml.safe_load(block("text", "docs/how-to/run-in-containers.md")).items()
     present = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text())[anchor]
 
     [(_file, mounted_at, _mode)] = [volume.split(":") for volume in lines["volumes"]]
@@ -91,7 +93,10 @@ def test_the_new_lines_fit_the_compose_file():
 def test_the_workers_variables_complete_the_unit():
     unit = configparser.ConfigParser(interpolation=None)
     unit.read_string((ROOT / "deploy/muster-work@.service").read_text().replace("%i", "builder"))
-    lines = [*unit["Service"]["Environment"].split(), *block("ini", "docs/containers.md").splitlines()]
+    lines = [
+        *unit["Service"]["Environment"].split(),
+        *block("ini", "docs/how-to/run-in-containers.md").splitlines(),
+    ]
     variables = dict(line.split("=", 1) for line in lines)
 
     _muster, *arguments = shlex.split(Template(unit["Service"]["ExecStart"]).substitute(variables))

@@ -13,7 +13,9 @@ from tests.support.programs import require_program, run_program, succeeded
 from tests.support.tasks import submit, until_task
 from tests.support.workers import change_many, labelled, read, register
 
-SCRIPTS = blocks("sh", [ROOT / "docs/recipes.md", ROOT / "docs/tokens.md"]).values()
+SCRIPTS = blocks(
+    "sh", [ROOT / "docs/how-to/use-any-graphql-client.md", ROOT / "docs/how-to/manage-tokens.md"]
+).values()
 
 
 @pytest.fixture
@@ -80,7 +82,7 @@ async def test_a_worker_serves_with_its_own_token(run_recipe, client, tmp_path, 
     (tmp_path / "agent").chmod(0o700)
     monkeypatch.chdir(tmp_path)
     agent = Client(client.gateway, (tmp_path / "agent-1.token").read_text().strip())
-    [arguments] = calls("muster", block("sh", "docs/tokens.md", "./agent"))
+    [arguments] = calls("muster", block("sh", "docs/how-to/manage-tokens.md", "./agent"))
 
     async with running(agent, *arguments):
         await until_task(client, await submit(client), "COMPLETED")
@@ -88,7 +90,7 @@ async def test_a_worker_serves_with_its_own_token(run_recipe, client, tmp_path, 
 
 async def test_any_program_is_a_worker(client):
     require_program("jq")
-    [arguments] = calls("muster", block("sh", "docs/workers.md"))
+    [arguments] = calls("muster", block("sh", "docs/how-to/write-a-worker.md"))
 
     async with running(client, *arguments):
         assert (await until_task(client, await submit(client, "job"), "COMPLETED"))["result"] == ["job"]
@@ -105,12 +107,12 @@ async def test_applying_prints_what_is_shown(client, tmp_path):
         apply = (MUSTER, "workers", "apply", tmp_path / "fleet.csv", "--prune", "fleet=ci")
         printed = succeeded(await run_program(*apply, env=env))
 
-    assert printed == block("text", "docs/cli.md")
+    assert printed == block("text", "docs/reference/cli.md")
 
 
 async def test_a_command_runs_on_the_default_pool(embed_gateway, tmp_path):
     client = await (await embed_gateway(str(tmp_path / "muster.db"))).tenant("default").client()
     env = {"MUSTER_URL": client.gateway.url, "MUSTER_TOKEN": client.token}
-    [arguments] = calls("muster", block("sh", "docs/pools.md", "uname"))
+    [arguments] = calls("muster", block("sh", "docs/reference/pools.md", "uname"))
 
     assert succeeded(await run_program(MUSTER, *arguments, env=env)).startswith(os.uname().sysname)

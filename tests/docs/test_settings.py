@@ -8,7 +8,7 @@ from muster.model.limits import Limits
 from tests.docs.manual import PAGES, ROOT, blocks, each
 
 # Its example needs the page's own driver, so tests/pools/test_driver_authoring.py loads it.
-DRIVERS_PAGE = ROOT / "docs/drivers.md"
+DRIVERS_PAGE = ROOT / "docs/reference/drivers.md"
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def test_a_settings_file_loads_and_takes_effect_without_warnings(example, file, 
 
 def test_the_examples_of_pools_get_the_drivers_that_the_page_says(file):
     drivers = []
-    for example in blocks("yaml", [ROOT / "docs/pools.md"]).values():
+    for example in blocks("yaml", [ROOT / "docs/reference/pools.md"]).values():
         file.write_text(example)
         drivers.append([pool.settings.recipe.driver for pool in load_pools(file)])
 
@@ -38,7 +38,7 @@ def test_the_examples_of_pools_get_the_drivers_that_the_page_says(file):
     [
         ("pools.md", [NamedPoolKeys, WorkerPoolKeys, SpendKeys]),
         ("settings.md", [Settings, RecipientSettings, Limits]),
-        ("identity.md", [JwtSettings]),
+        ("sign-in-with-jwts.md", [JwtSettings]),
     ],
 )
 def test_the_manual_names_every_key(page, sections):

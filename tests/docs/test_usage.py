@@ -8,7 +8,7 @@ from tests.docs.manual import ROOT, blocks
 from tests.support.gateway import MUSTER
 from tests.support.programs import run_program, succeeded
 
-PAGE = [ROOT / "docs/usage.md"]
+PAGE = [ROOT / "docs/how-to/report-costs.md"]
 
 
 async def test_each_customers_cost_is_printed(client, tmp_path):

@@ -16,7 +16,7 @@ from tests.support.programs import environment, free_port, run_program, succeede
 from tests.support.waiting import PATIENCE
 from tests.support.webhooks import TASKS, create, listed, receiving, submit
 
-PAGE = "docs/webhooks.md"
+PAGE = "docs/how-to/notify-a-backend.md"
 
 
 @pytest.fixture

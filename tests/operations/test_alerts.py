@@ -10,7 +10,7 @@ from tests.support.tasks import submit
 from tests.support.waiting import eventually
 from tests.workers.steps import accepted, set_status
 
-(RULES,) = blocks("yml", [ROOT / "docs/deployment.md"]).values()
+(RULES,) = blocks("yml", [ROOT / "docs/how-to/run-in-production.md"]).values()
 FEW, SLOW = "TooFewGpuWorkers", "WorkHasWaitedOverAMinute"
 FEW_AT_ONCE = f"{FEW}AtOnce"
 

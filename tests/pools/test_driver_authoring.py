@@ -17,7 +17,7 @@ from muster.model.errors import SetupError
 from tests.support.gateway import run_cli
 from tests.support.programs import succeeded
 
-PAGE = Path(__file__).parents[2] / "docs/drivers.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/drivers.md"
 
 
 def examples(language):

@@ -10,7 +10,7 @@ from tests.support.gateway import START_TIMEOUT, Endpoint
 from tests.support.programs import environment, free_port, require_program, run_program, succeeded
 from tests.support.waiting import eventually
 
-PAGE = ROOT / "docs/embedding.md"
+PAGE = ROOT / "docs/how-to/embed-the-gateway.md"
 
 
 @asynccontextmanager

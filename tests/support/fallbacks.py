@@ -28,4 +28,6 @@ async def only_compiled(gateway):
     before = await fallbacks_of(gateway)
     yield
     needless = (await fallbacks_of(gateway) - before).keys() & {"size", "bug"}
-    assert not needless, f"A document was not compiled, for its {needless}. See docs/deployment.md#metrics."
+    assert not needless, (
+        f"A document was not compiled, for its {needless}. See docs/how-to/run-in-production.md#metrics."
+    )

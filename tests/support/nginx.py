@@ -74,7 +74,7 @@ async def running_nginx(folder, gateways):
 
 
 def _manuals_block(address, gateways, certificate, key):
-    [block] = blocks("nginx", [ROOT / "docs/proxy.md"]).values()
+    [block] = blocks("nginx", [ROOT / "docs/how-to/serve-over-tls.md"]).values()
     first, second = gateways
     for theirs, ours in {
         "listen 443": f"listen {address}",

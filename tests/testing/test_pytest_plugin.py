@@ -57,7 +57,7 @@ async def test_the_default_loop_of_fixtures_does_not_matter(run_pytest):
 
 
 async def test_the_manuals_examples_pass(run_pytest):
-    source = "\n".join(blocks("python", [ROOT / "docs/testing.md"]).values())
+    source = "\n".join(blocks("python", [ROOT / "docs/how-to/test-your-workers.md"]).values())
 
     assert "2 passed" in succeeded(await run_pytest(source))
 
