@@ -7,8 +7,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 def test_every_guarantee_names_tests_that_exist():
-    table, _, _ = (DOCS / "guarantees.md").read_text().partition("\n## ")
-    _heading, *rows = re.findall(r"^\| \w.*", table, re.MULTILINE)
+    rows = re.findall(r"^\| (?!guarantee |---).*", (DOCS / "guarantees.md").read_text(), re.MULTILINE)
     assert rows
     for row in rows:
         links = re.findall(r"\[(.*?)\]\((.*?)\)", row)
