@@ -38,7 +38,9 @@ def _tallied(committed: Committed[Tally]) -> WorkersPayload:
 class ManyWorkersMutation:
     @resolved(
         list[ApplyWorkerPayload],
-        "Makes each worker as given, whether or not it exists. Each passes or fails alone. Needs WRITE.",
+        "Registers, updates or re-pins each worker to match its input, whatever its version. A worker keeps "
+        "its status, but comes back if it was archived. It is a CONFLICT if the subject's worker has another "
+        "owner, id or kind. Each passes or fails alone. Needs WRITE.",
     )
     async def apply_workers(
         self,

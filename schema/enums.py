@@ -53,7 +53,11 @@ _DESCRIPTIONS: dict[type[Enum], str] = {
     changes.ScheduleAction: "What happened to a schedule. Each of its times is FIRED, SKIPPED or REFUSED.",
     subjects.SubjectKind: "The sort of upstream thing that a worker stands for.",
     usage.UsageGroup: "What the runs of a row of usage have in common. A DAY is one of UTC.",
-    worker_orders.WorkerOrder: "What workers are sorted by. The id breaks ties, and nulls come last.",
+    worker_orders.WorkerOrder: (
+        "What workers are sorted by. ID compares bytes. DISPLAY_NAME compares the bytes of the first 128 "
+        "characters, with A to Z taken as a to z. The id breaks ties, and nulls come last. Paging meets each "
+        "worker once, unless what it is sorted by changes meanwhile."
+    ),
     worker_requests.ApplyOutcome: "What applying did to a worker.",
     workers.WorkerKind: "What does the work.",
     eligibility.WorkerStatus: "What an administrator allows. DISABLED can only become ACTIVE.",

@@ -1,4 +1,7 @@
-"""Works out what a pause, a drain or the archive would strand. It writes nothing."""
+"""Works out what a pause, a drain or the archive would strand. It writes nothing.
+
+It reads the queues once and each worker at most twice, however many tasks there are.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator

@@ -33,12 +33,23 @@ class Spend:
     )
 
 
-@shows(tunnels.Tunnel, "A port on the machine's loopback that leads back to the gateway's host.")
+@shows(
+    tunnels.Tunnel,
+    "A port on the machine's loopback that leads back to the gateway's host. Two tunnels to one address "
+    "share a port. The token of a lease, worker or run may read those of its own machine.",
+)
 class Tunnel:
     name: str = about("Its name in the pool's settings. The one named `gateway` leads to this API.")
     host: str = about("Where a command connects: 127.0.0.1 or, on a local machine, the target's own host.")
-    port: int | None = about("The port there. Null until it first opens. It stays while it is reopened.")
-    open: bool = about("Whether the machine listens there. The target itself is not checked.")
+    port: int | None = about(
+        "The port there. Null until it first opens. It stays while it is reopened, unless the machine still "
+        "holds it for the broken connection. This is then another port, and the gateway keeps trying to "
+        "regain the old one too."
+    )
+    open: bool = about(
+        "Whether the machine listens there. The target itself is not checked. After the gateway that keeps "
+        "the tunnel stops, this is out of date until another takes over."
+    )
     error: str | None = about("Why it is not open. Null if it is, if it is being opened, or with no lease.")
 
 
@@ -122,7 +133,10 @@ class Pool:
     warm: int = about("How many idle machines it keeps ready.")
     slots_per_machine: int = about("How many leases may share a machine.")
     driver_error: str | None = about(
-        "The driver's newest failure, until it next succeeds at the same job. Otherwise null."
+        "The driver's newest failure, until the pool's settings change or the driver succeeds at the same "
+        "job: bringing a machine up, destroying one, or listing them. Otherwise null. It is cut to "
+        "`limits.text_length`. Of an exception other than `DriverError` it gives only the type, and the "
+        "gateway's log has the rest."
     )
 
     @resolved(list[Machine], "Its machines that are not yet destroyed.")
@@ -144,7 +158,12 @@ class Pool:
     ) -> Awaitable[object]:
         return info.context.leases(root.name, frozen(states), machine_id, first, after)
 
-    @resolved(LeaseConnection, "The waiting leases, in the order in which they will be served.")
+    @resolved(
+        LeaseConnection,
+        "The waiting leases, in the order in which they will be served. A lease whose `group` may use no "
+        "free slot is passed over, and keeps its place. Cursors stay valid as leases come and go, but do "
+        "not work in `leases`.",
+    )
     @staticmethod
     def queue(root: model.Pool, info: Info, first: First = 50, after: After = None) -> Awaitable[object]:
         return info.context.queue(root.name, first, after)
@@ -152,7 +171,8 @@ class Pool:
     @resolved(
         model.NoCapacityReason | None,
         "Why a new lease with the default inputs would be refused at once. "
-        "Null where it would be granted or queued, or where only a full queue forbids that.",
+        "Null where it would be granted or queued, or where only a queue at `limits.pool_queue` forbids "
+        "that, which is LIMIT_EXCEEDED. No change is logged when time alone alters this.",
     )
     @staticmethod
     def refusing(root: model.Pool, info: Info) -> Awaitable[object]:

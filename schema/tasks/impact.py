@@ -12,7 +12,9 @@ class Impact:
     workers: int = about("How many match, whatever their status and whoever owns them.")
     open_runs: int = about("The runs that they have open.")
     stranded_tasks: int = about(
-        "The queued tasks, due or not, that an ACTIVE worker matches now and that none would match then."
+        "The queued tasks that an ACTIVE worker matches now and that none would match then, even if they are "
+        "not due, throttled, or kept for their last worker. A busy or unready worker still matches. "
+        "Delegations, and running or suspended tasks, are not counted."
     )
 
     @resolved(list[TaskQueue], "The queues of those tasks, the largest first.")

@@ -43,7 +43,10 @@ class ApplyWorkerPayload(WorkerPayload):
 
 @strawberry.input(description="Some workers.")
 class WorkersInput:
-    filter: WorkerFilter = about("It must have a condition, so that a forgotten variable selects nobody.")
+    filter: WorkerFilter = about(
+        "It must have a condition, or a forgotten variable would select the whole fleet. Empty "
+        "`capabilities` or `labels`, a blank `search` and `archived: false` are not conditions."
+    )
 
 
 @strawberry.input(description="A new status for some workers.")
@@ -55,7 +58,7 @@ class SetWorkersStatusInput(WorkersInput):
 @strawberry.input(description="Some workers to drain.")
 class DrainWorkersInput(WorkersInput):
     deadline_seconds: int = about(
-        "How long their open runs may go on. An earlier drain's deadline may be nearer."
+        "How long their open runs may go on. If they are already draining, the earlier deadline holds."
     )
     note: str | None = about("Why. Without one, a worker that is already paused keeps its note.")
 

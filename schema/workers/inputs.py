@@ -12,7 +12,10 @@ from muster.schema.labels import LabelInput, LabelMatchInput, matches_in
 from muster.schema.scalars import BigInt
 from muster.schema.workers.subjects import DefinitionPinInput, SubjectInput
 
-_ARCHIVE_AFTER = "Archives it after so long a silence, if it holds nothing. Not for a recipient subject."
+_ARCHIVE_AFTER = (
+    "Archives it this long after it last reported, was registered or was brought back, once it has no open "
+    "work. Not for a recipient subject."
+)
 
 
 def profile_in(given: object) -> Profile:

@@ -14,7 +14,7 @@ from tests.support.tasks import submit, until_task
 from tests.support.workers import change_many, labelled, read, register
 
 SCRIPTS = blocks(
-    "sh", [ROOT / "docs/how-to/use-any-graphql-client.md", ROOT / "docs/how-to/manage-tokens.md"]
+    "sh", [ROOT / "docs/how-to/manage-a-fleet.md", ROOT / "docs/how-to/manage-tokens.md"]
 ).values()
 
 
@@ -49,7 +49,7 @@ async def test_maintenance_leaves_each_status_as_it_was(run_recipe, client):
         await register(client, id, labels=labelled(region="eu"))
         await change_many(client, "setWorkersStatus", {"ids": [id]}, status=status)
 
-    printed = await run_recipe("workers drain")
+    printed = await run_recipe("to-resume")
 
     assert printed.startswith("2 workers now draining")
     assert {id: (await read(client, id, "status"))["status"] for id in statuses} == statuses

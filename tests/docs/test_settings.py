@@ -36,9 +36,9 @@ def test_the_examples_of_pools_get_the_drivers_that_the_page_says(file):
 @pytest.mark.parametrize(
     ("page", "sections"),
     [
-        ("pools.md", [NamedPoolKeys, WorkerPoolKeys, SpendKeys]),
-        ("settings.md", [Settings, RecipientSettings, Limits]),
-        ("sign-in-with-jwts.md", [JwtSettings]),
+        ("reference/pools.md", [NamedPoolKeys, WorkerPoolKeys, SpendKeys]),
+        ("reference/settings.md", [Settings, RecipientSettings, Limits]),
+        ("how-to/sign-in-with-jwts.md", [JwtSettings]),
     ],
 )
 def test_the_manual_names_every_key(page, sections):

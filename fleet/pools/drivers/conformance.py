@@ -164,10 +164,11 @@ async def check_driver(
     checks: Sequence[Check] = CHECKS,
     timeout: float = 300,
 ) -> None:
-    """Raises ConformanceError at the first check that fails. It makes real machines, and destroys them.
+    """Raises ConformanceError at the first check that fails. It makes at most two real machines at a time.
 
-    `has_inventory` is False for a driver that lists from the pool's rows. `host` is for one whose pool
-    chooses the hosts. `timeout` is in seconds, for each check.
+    `has_inventory` is False for a driver whose `list` returns the ids in `recorded`. `host` is given to each
+    machine, as a pool with `ssh_hosts` does. `checks` picks from `CHECKS`, so that each can be a test of its
+    own. `timeout` is in seconds, for each check.
     """
     for check in checks:
         trial = _Trial(factory, options, host, has_inventory)

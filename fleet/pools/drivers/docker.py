@@ -1,4 +1,10 @@
-"""A container for each machine, through the `docker` program or one that takes the same commands."""
+"""A container for each machine, through the `docker` program or one that takes the same commands.
+
+It uses only `run`, `ps`, `container inspect` and `rm`, as Docker's reference describes them.
+
+Podman, if killed early in `run`, can leave an unlabelled storage record that holds the container's name.
+Nothing runs in it, but that machine fails. `podman ps --all --external` shows such records.
+"""
 
 import asyncio
 import hashlib

@@ -27,7 +27,10 @@ class MachineRef:
 
 
 class Driver(Protocol):
-    """Any call may be repeated, after a crash or by another gateway, and is cancelled if it overruns."""
+    """Any call may be repeated, after a crash or by another gateway, even at the same time.
+
+    A call that outlasts `worker_pool.driver_timeout_ms` is cancelled. None may block the event loop.
+    """
 
     async def provision(self, machine: MachineRef) -> str | None:
         """Makes the machine unless it exists. Returns its SSH destination, or None for this host."""
@@ -36,14 +39,17 @@ class Driver(Protocol):
         """Raises unless the machine can take work."""
 
     async def destroy(self, machine: MachineRef) -> None:
-        """Removes the machine, if it exists and is this pool's."""
+        """Removes the machine, if it exists and is this pool's. `machine.host` may be None."""
 
     async def list(self, recorded: Sequence[MachineRef]) -> Collection[str]:
-        """The ids of this pool's machines that exist, and of no others. Raises if it cannot tell.
+        """The ids of this pool's machines, stopped ones too, and of no others. Raises if it cannot tell.
 
         A driver with no inventory of its own returns the ids in `recorded`, which are the pool's rows.
         """
 
 
 DriverFactory = Callable[[DriverContext], Driver]
-"""Does no I/O. Raises ValueError, naming the option and the remedy, if the options are wrong."""
+"""Usually the driver's class. It does no I/O.
+
+If the options are wrong, it raises ValueError, naming the option and the remedy.
+"""
