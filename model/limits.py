@@ -19,18 +19,27 @@ _JSON_DEPTH = 100
 class Limits(Section):
     request_bytes: PositiveInt = 1024 * 1024
     header_bytes: PositiveInt = 128 * 1024
+    """It also bounds a query sent by GET. A WebSocket's upgrade is held to 128 headers of 8 KiB too."""
     transfer_ms: PositiveInt = 30_000
+    """Exceeding it closes the connection."""
     depth: int = Field(15, ge=1, le=100)
     objects: PositiveInt = 50_000
+    """Estimated before the operation runs. A batch's payloads count as its `inputs` or `count`."""
     fields: PositiveInt = 2_000
     tokens: PositiveInt = 100_000
+    """Comments count. A variable's values count at each use, and a `JSON` value counts as one."""
     scans: PositiveInt = 100
+    """The scans are `workerStats`, `totalCount`, `definitions`, and any field with a `filter`."""
     answer_bytes: PositiveInt = 64 * 1024 * 1024
+    """Counted as it is built. A field or object adds a few dozen bytes to its JSON, and an error 4 KiB."""
     page_size: PositiveInt = 500
+    """It applies even where `first` is the field's default."""
     operations_per_socket: PositiveInt = 100
     sockets: PositiveInt = 20_000
+    """A stream or waiting call counts once more for each 16 KiB of its variables."""
     subscriptions: PositiveInt = 30_000
     idle_connections: PositiveInt = 10_000
+    """WebSockets count until they show a token. So does each 16 KiB of requests that are not yet run."""
     requests_per_second: PositiveInt = 10_000
     # Ids and labels are indexed, and a PostgreSQL index entry holds about 2,700 bytes: see `index_key`.
     id_length: int = Field(256, ge=32, le=256)
@@ -44,6 +53,7 @@ class Limits(Section):
     bulk_size: PositiveInt = 1_000
     delegation_page_size: PositiveInt = 100
     delegation_depth: int = Field(8, ge=0, le=64)
+    """Also the default `maxDepth`. A child beyond its grant is `PERMISSION_DENIED`."""
     delegation_life_ms: int = Field(24 * 60 * 60 * 1000, ge=1, le=10**12)
     live_children: PositiveInt = 10_000
     messages: PositiveInt = 1_000
@@ -53,6 +63,7 @@ class Limits(Section):
     tools: PositiveInt = 256
     queued_tasks: PositiveInt = 1_000_000
     task_queues: PositiveInt = 10_000
+    """A requeue or an escalation is never refused."""
     throttles: PositiveInt = 1_000
     task_attempts: PositiveInt = 1_000
     schedules: PositiveInt = 100_000
@@ -66,8 +77,11 @@ class Limits(Section):
     task_token_requests_per_second: PositiveInt = 100
     task_token_streams: PositiveInt = 200
     pool_queue: PositiveInt = 1_000
+    """Over all gateways."""
     pending_bytes: PositiveInt = 256 * 1024 * 1024
+    """A request counts as at least its size plus 4 KiB, and not at all while it waits."""
     document_bytes: PositiveInt = 128 * 1024 * 1024
+    """A document counts as its text, plus 400 bytes a token."""
     write_queue: PositiveInt = 10_000
 
     def describe(self, limit: str, what: str) -> str:
