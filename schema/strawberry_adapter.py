@@ -43,6 +43,12 @@ def attribute_names(declared_type: type) -> list[str]:
     return [field.python_name for field in fields if field.base_resolver is None]
 
 
+def describe_values(declared_enum: Any, descriptions: Mapping[str, str]) -> None:
+    """Strawberry takes these only from an enum's own members, and the model does not import Strawberry."""
+    for value in declared_enum.__strawberry_definition__.values:
+        value.description = descriptions[value.name]
+
+
 def hide_null_defaults(declared: StrawberryField) -> None:
     """Keeps a needless `= null` out of the schema. Python's default still applies."""
     for argument in declared.arguments:

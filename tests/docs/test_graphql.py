@@ -22,6 +22,7 @@ def undescribed(schema):
         if graphql.is_introspection_type(kind):
             continue
         parts[name] = kind
+        parts |= {f"{name}.{value_name}": value for value_name, value in getattr(kind, "values", {}).items()}
         for field_name, field in getattr(kind, "fields", {}).items():
             parts[f"{name}.{field_name}"] = field
             for argument_name, argument in getattr(field, "args", {}).items():
@@ -29,10 +30,10 @@ def undescribed(schema):
     return {name for name, part in parts.items() if not (part.description or "").strip()}
 
 
-def test_every_type_field_and_argument_has_a_description():
+def test_every_type_field_argument_and_enum_value_has_a_description():
     assert undescribed(SCHEMA) == set()
 
 
 def test_a_missing_description_would_be_noticed():
-    bare = graphql.build_schema("type Query { find(by: Filter): ID } input Filter { id: ID }")
-    assert undescribed(bare) == {"Query", "Query.find", "Query.find(by:)", "Filter", "Filter.id"}
+    bare = graphql.build_schema("type Query { find(by: Filter): ID } enum Filter { ALL }")
+    assert undescribed(bare) == {"Query", "Query.find", "Query.find(by:)", "Filter", "Filter.ALL"}
