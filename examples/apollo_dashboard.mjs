@@ -9,7 +9,8 @@ import { createClient } from "graphql-ws";
 import NodeWebSocket from "ws";
 
 // Each answer is the whole table: the gateway filters and sorts it.
-// Apollo warns when a list such as `labels` shrinks, unless its field policy is `merge: false`.
+// Apollo warns when a list such as `labels` shrinks, unless its field policy is `merge: false`. It also warns
+// when operations select different fields of an object with no `id`, unless its type policy is `merge: true`.
 const BLOCKED_WORKERS = gql`
   subscription BlockedWorkers {
     live {

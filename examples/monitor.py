@@ -5,7 +5,8 @@
     export MUSTER_TOKEN=...
     python examples/monitor.py monitor.cursor
 
-The file keeps its place in the log. Without that file, it starts from the present.
+The file keeps its place in the log. Without that file, it starts from the present. If it is killed in the
+middle of a batch, it prints that batch again. It exits on a refused token, or an expired or invalid cursor.
 """
 
 import asyncio
