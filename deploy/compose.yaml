@@ -1,4 +1,9 @@
 # Two gateways on one PostgreSQL. docs/how-to/run-in-containers.md says how to make the two secrets.
+#
+# The variables GATEWAY_ADDRESS, GATEWAY_1_PORT, GATEWAY_2_PORT and POSTGRES_IMAGE override the defaults below.
+# POSTGRES_IMAGE may be another version of the official image. PostgreSQL refuses a volume that another major
+# version made, and leaves its data as it is: move that with pg_dump.
+# PostgreSQL is not published, and takes the password only when its volume is new.
 
 x-gateway: &gateway
   build: ..

@@ -26,7 +26,9 @@ class _Requests(Collector):
 
     def collect(self) -> Iterator[Metric]:
         counts = CounterMetricFamily(
-            "muster_requests", "Operations, by their first error.", labels=["type", "outcome"]
+            "muster_requests",
+            "Operations. The type is `rejected` if one never ran. The outcome is OK, or its first error.",
+            labels=["type", "outcome"],
         )
         for labels, count in self.counts.items():
             counts.add_metric(labels, count)
@@ -56,19 +58,30 @@ class Metrics:
         )
         batches = Histogram(
             "muster_commit_batch_size",
-            "Commands in a commit.",
+            "The writes in each commit.",
             buckets=(1, 4, 16, 64, 256),
             registry=registry,
         )
         refusals = Counter("muster_refusals", "Payload errors.", ["code"], registry=registry)
         self.live_executions = Counter(
-            "muster_live_executions", "Executions of live queries.", registry=registry
+            "muster_live_executions",
+            "Executions of live queries, each for all its subscribers.",
+            registry=registry,
         )
         self.fallbacks = Counter(
-            "muster_executor_fallbacks", "Executions that were not compiled.", ["reason"], registry=registry
+            "muster_executor_fallbacks",
+            "Executions by the slower, stock executor. The reason is `error` (the answer has one), "
+            "`introspection`, `closed_field` (beyond a confined token's reach), `size` (over 64 fields of "
+            "one object, an alias of over 64 characters, or fragments that multiply) or `bug` (see the log).",
+            ["reason"],
+            registry=registry,
         )
-        self.sockets = Gauge("muster_sockets", "Open WebSockets and SSE streams.", registry=registry)
-        Gauge("muster_writes_waiting", "Commands not yet committed.", registry=registry).set_function(
+        self.sockets = Gauge(
+            "muster_sockets",
+            "Open WebSockets and SSE streams, which count toward limits.sockets.",
+            registry=registry,
+        )
+        Gauge("muster_writes_waiting", "Writes that wait for a commit.", registry=registry).set_function(
             lambda: fleet.store.writer.waiting
         )
         Gauge(

@@ -43,7 +43,9 @@ class _Series(Collector):
 
     def collect(self) -> Iterator[Metric]:
         actions = CounterMetricFamily(
-            "muster_schedule_actions", "What schedules did by themselves.", labels=["tenant", "action"]
+            "muster_schedule_actions",
+            "Times FIRED, SKIPPED or REFUSED. TOKEN_REVOKED counts schedules that paused themselves.",
+            labels=["tenant", "action"],
         )
         for labels, count in self._counts.items():
             actions.add_metric(labels, count)

@@ -55,12 +55,16 @@ class _Series(Collector):
         self._tallies = tallies
 
     def collect(self) -> Iterator[Metric]:
-        ended = CounterMetricFamily("muster_tasks_ended", "Tasks that ended.", labels=["tenant", "reason"])
+        ended = CounterMetricFamily(
+            "muster_tasks_ended", "Tasks that ended, by endReason.", labels=["tenant", "reason"]
+        )
         waits = HistogramMetricFamily(
             "muster_task_wait_seconds", "From when a task fell due to its first run.", labels=["tenant"]
         )
         runs = HistogramMetricFamily(
-            "muster_task_run_seconds", "The sum of an ended task's runs.", labels=["tenant"]
+            "muster_task_run_seconds",
+            "The sum of an ended task's runs. A task that never ran is left out.",
+            labels=["tenant"],
         )
         for tenant, tally in self._tallies.items():
             for reason in _REASONS:

@@ -82,7 +82,11 @@ def _of_workers(census: Census) -> GaugeMetricFamily:
 def _of_capabilities(census: Census) -> list[GaugeMetricFamily]:
     workers = _gauge("capability_workers", "Workers with the capability.", "capability")
     bidders = _gauge("capability_bidders", "Workers with the capability that can bid.", "capability")
-    omitted = _gauge("capabilities_omitted", "Capabilities that have no series, as there are too many.")
+    omitted = _gauge(
+        "capabilities_omitted",
+        "Capabilities with no series. Only 100 have one: first those that the scrape names, then the most "
+        "common, with ties broken by name.",
+    )
     for tenant, counts in census.capabilities.items():
         omitted.add_metric([tenant], counts.omitted)
         for count in counts.kept:
@@ -92,8 +96,15 @@ def _of_capabilities(census: Census) -> list[GaugeMetricFamily]:
 
 
 def _of_queued_work(census: Census) -> list[GaugeMetricFamily]:
-    counts = _gauge("queued_work", "Tasks that are due, and delegations that wait for a run.", "kind")
-    ages = _gauge("queued_work_oldest_seconds", "How long the oldest has waited. 0 if none does.", "kind")
+    counts = _gauge(
+        "queued_work", "Queued tasks that are due, and delegations with no task that wait for a run.", "kind"
+    )
+    ages = _gauge(
+        "queued_work_oldest_seconds",
+        "How long the oldest queued work has waited, or 0. A task whose run was lost or handed back keeps "
+        "its age.",
+        "kind",
+    )
     for tenant, work in census.queued.items():
         for kind, waiting in (("TASK", work.tasks), ("DELEGATION", work.delegations)):
             counts.add_metric([tenant, kind], waiting.count)
@@ -103,8 +114,14 @@ def _of_queued_work(census: Census) -> list[GaugeMetricFamily]:
 
 def _of_throttles(census: Census) -> list[GaugeMetricFamily]:
     """Keys are not labels, since there may be any number."""
-    running = _gauge("throttle_running", "The open runs of the tasks that name it.", "throttle")
-    queued = _gauge("throttle_queued", "The queued tasks that name it.", "throttle")
+    running = _gauge(
+        "throttle_running",
+        "The open runs of the tasks that name the throttle, over all its keys.",
+        "throttle",
+    )
+    queued = _gauge(
+        "throttle_queued", "The queued tasks that name the throttle, over all its keys.", "throttle"
+    )
     paused = _gauge("throttle_paused", "1 while its `maxRunning` is 0.", "throttle")
     for tenant, throttles in census.throttles.items():
         for throttle in throttles:

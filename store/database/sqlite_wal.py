@@ -2,7 +2,8 @@
 
 Those never wait for readers, so under overlapping reads the WAL grows without end. They also run after a
 commit has let go of the write lock. Before 3.51.3, a write from another connection at that instant can
-corrupt the database: see "The WAL-Reset Bug" in https://sqlite.org/wal.html.
+corrupt the database: see "The WAL-Reset Bug" in https://sqlite.org/wal.html. Other programs know
+nothing of Muster's `WriteLock`, so they must only read.
 """
 
 import asyncio

@@ -1,6 +1,7 @@
 """The manual's curl examples, run by a shell against a gateway."""
 
 import json
+import re
 
 from tests.docs.manual import ROOT, blocks
 from tests.support.programs import dead_proxy, require_program, run_program, succeeded
@@ -12,6 +13,7 @@ SCRIPTS = {where: script for where, script in blocks("sh").items() if "curl " in
 async def run_example(page, client, token=None):
     [script] = [script for where, script in SCRIPTS.items() if where.startswith(page)]
     script = script.replace("http://127.0.0.1:8080/graphql", "$MUSTER_URL")
+    script = script.replace("http://127.0.0.1:8080/metrics", '"${MUSTER_URL%/graphql}/metrics"')
     assert "://" not in script, "an example may call only the test's gateway"
     require_program("curl")
     require_program("jq")
@@ -20,12 +22,25 @@ async def run_example(page, client, token=None):
 
 
 def test_no_curl_example_is_left_out():
-    assert [where.partition(":")[0] for where in SCRIPTS] == ["api.md", "use-any-graphql-client.md"]
+    assert sorted(where.partition(":")[0] for where in SCRIPTS) == [
+        "api.md",
+        "run-in-production.md",
+        "use-any-graphql-client.md",
+    ]
 
 
 async def test_the_first_request_gets_the_answer_shown(client):
     [shown] = blocks("json", [ROOT / "docs/reference/api.md"]).values()
     assert json.loads(succeeded(await run_example("api.md", client))) == json.loads(shown)
+
+
+async def test_the_scrape_describes_each_metric_that_the_page_names(client):
+    named = re.findall(r"`(muster_\w+)`", (ROOT / "docs/how-to/run-in-production.md").read_text())
+
+    scraped = succeeded(await run_example("run-in-production.md", client))
+
+    assert named
+    assert [name for name in named if f"# HELP {name} " not in scraped] == []
 
 
 async def test_the_script_claims_its_worker_once_though_repeated(client):

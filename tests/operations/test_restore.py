@@ -98,7 +98,7 @@ async def contents(database):
 async def test_the_manuals_round_trip_under_a_running_worker(site, tmp_path):
     client, gate = site.client, tmp_path / "gate"
     [backing_up], [restoring] = (
-        calls("muster", block("sh", "docs/how-to/run-in-production.md", f"muster {verb}"))
+        calls("muster", block("sh", "docs/how-to/back-up-and-upgrade.md", f"muster {verb}"))
         for verb in ("backup", "restore")
     )
     script = f"if grep -q slow; then until [ -e {gate} ]; do sleep 0.1; done; fi; echo done"
