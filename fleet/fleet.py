@@ -20,7 +20,7 @@ from muster.subjects.directory import Directory
 @record
 class Policy:
     worker_registry: bool = True
-    retention: timedelta = timedelta(days=30)
+    retention: timedelta = timedelta(days=62)
     idle_batch_seconds: float = 30
     recipient_poll_seconds: float = 2
     prune_seconds: float = 60

@@ -95,7 +95,7 @@ class Settings(Section, BaseSettings):
     first_token_file: Path | None = None
     print_first_token: bool = True
     allowed_origins: _Words = ()
-    retention_days: float = Field(30, gt=0, le=36_500)
+    retention_days: float = Field(62, gt=0, le=36_500)
     prune_interval_ms: PositiveInt = 60_000
     idle_batch_ms: PositiveInt = 30_000
     expiry_grace_ms: NonNegativeInt = 10_000

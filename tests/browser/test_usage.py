@@ -23,10 +23,10 @@ async def with_history(database, embed_gateway):
     """Gives a client. Seven customers spent on each of three recent days. An older run was pruned."""
     async with open_site(database) as site:
         firm, now = Firm(site), datetime.now(UTC)
-        firm.clock.time = now - timedelta(days=70)
+        firm.clock.time = now - timedelta(days=100)
         await firm.hire("desk")
         await firm.do("desk")
-        firm.clock.time = now - timedelta(days=40)
+        firm.clock.time = now - timedelta(days=70)
         await firm.do("desk")
         for days in (3, 2, 1):
             firm.clock.time = (now - timedelta(days=days)).replace(hour=12)

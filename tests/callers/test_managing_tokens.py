@@ -156,7 +156,7 @@ async def test_ended_tokens_are_pruned_but_never_before_those_that_ended_with_th
         await site.mutate(maker.caller, "createWorkerToken", workerId="w")
         lasting = await site.mutate(owner, "createWorkerToken", "token { id }", workerId="w")
         await site.fleet.tokens.revoke(maker.id)
-        site.store.clock.time += timedelta(days=31)
+        site.store.clock.time += timedelta(days=63)
         duty = Duty(site.store, await duties.hold(site.store, "test", TERM))
 
         await pruning.prune(site.fleet, duty)

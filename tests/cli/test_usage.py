@@ -137,16 +137,16 @@ async def test_it_says_when_it_shows_only_ones_own_work(muster, client, tenant, 
 async def test_it_says_when_runs_of_the_period_may_be_gone(database, embed_gateway, call_cli, monkeypatch):
     async with open_site(database) as site:
         firm = Firm(site)
-        firm.clock.time = datetime.now(UTC) - timedelta(days=40)
+        firm.clock.time = datetime.now(UTC) - timedelta(days=70)
         await firm.hire("desk")
         await firm.do("desk")
-        firm.wait(days=39)
+        firm.wait(days=69)
         await prune(site.fleet, await firm.duty())
     client = await (await embed_gateway(database)).tenant(firm.owner.tenant).client()
     monkeypatch.setenv("MUSTER_URL", client.gateway.url)
     monkeypatch.setenv("MUSTER_TOKEN", client.token)
 
-    long, short = await call_cli("usage", "--since=60d", "--csv"), await call_cli("usage", "--since=30d")
+    long, short = await call_cli("usage", "--since=90d", "--csv"), await call_cli("usage", "--since=30d")
 
     assert "may be too low" in long.stderr
     assert "`retention_days`" in long.stderr

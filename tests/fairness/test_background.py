@@ -185,7 +185,7 @@ async def test_pruning_costs_one_statement_when_no_tenant_has_anything_to_prune(
         with statements_sent() as seen:
             await pruning.prune(site.fleet, duty)
         assert len(seen) == 1
-        site.store.clock.time += timedelta(days=31)
+        site.store.clock.time += timedelta(days=63)
         await pruning.prune(site.fleet, duty)
 
 

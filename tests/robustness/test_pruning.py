@@ -18,7 +18,7 @@ from muster.store.queries import duties, pruning
 from muster.store.tables import metadata
 from tests.execution.sites import new_owner, open_site
 
-RETENTION = timedelta(days=30)
+RETENTION = timedelta(days=62)
 GROWING = ("leases", "machines", "claims", "work", "messages", "runs", "steps", "updates", "used_keys")
 
 

@@ -27,7 +27,7 @@ async def test_only_the_labels_of_pruned_tasks_are_pruned(database, ended):
         for task_id in await asyncio.gather(*(submit() for _ in range(ended))):
             await site.mutate(owner, "cancelTask", id=task_id)
         await site.register(owner, "later")
-        site.store.clock.time += timedelta(days=31)
+        site.store.clock.time += timedelta(days=63)
         kept = await submit()
 
         await pruning.prune(site.fleet, Duty(site.store, await duties.hold(site.store, "test", TERM)))

@@ -318,7 +318,7 @@ async def test_an_ended_task_is_pruned_with_all_that_it_left(floor):
     await floor.submit()
     await floor.attempt("COMPLETED")
     await floor.site.register(floor.owner, "later")
-    await floor.pass_time(31 * 86_400, in_outage=True)
+    await floor.pass_time(63 * 86_400, in_outage=True)
 
     await pruning.prune(floor.site.fleet, floor.duty)
 
@@ -345,12 +345,12 @@ async def test_a_parent_that_is_retried_days_later_finds_its_child_and_one_past_
 
     await floor.submit()
     child = await fail_with_a_child()
-    await floor.pass_time(29 * 86_400, in_outage=True)
+    await floor.pass_time(61 * 86_400, in_outage=True)
     await pruning.prune(floor.site.fleet, floor.duty)
 
     assert await retry() == 1
     assert await fail_with_a_child() == child
-    await floor.pass_time(31 * 86_400, in_outage=True)
+    await floor.pass_time(63 * 86_400, in_outage=True)
     assert await retry() == 0
 
 

@@ -113,7 +113,7 @@ async def test_no_run_is_missing_from_complete_from_even_after_retention_is_rais
     for _ in range(8):
         await firm.do("desk")
         ends.append(firm.clock.time)
-        firm.wait(days=10)
+        firm.wait(days=21)
     assert (await firm.report())["completeFrom"] == "1970-01-01T00:00:00+00:00"
 
     await prune(firm.site.fleet, await firm.duty())
@@ -122,9 +122,19 @@ async def test_no_run_is_missing_from_complete_from_even_after_retention_is_rais
     report = await firm.report()
     complete_from = datetime.fromisoformat(report["completeFrom"])
     assert report["rows"][0]["runs"] < len(ends)
-    assert complete_from <= firm.clock.time - timedelta(days=30)
+    assert complete_from <= firm.clock.time - timedelta(days=62)
     [since] = await firm.rows(**{"from": report["completeFrom"]})
     assert since["runs"] == sum(end >= complete_from for end in ends) == 2
+
+
+async def test_by_default_all_of_last_month_is_kept_until_this_one_ends(firm):
+    await firm.do("desk")
+    firm.wait(days=31 + 30, hours=23)
+    await firm.do("desk")
+
+    await prune(firm.site.fleet, await firm.duty())
+
+    assert (await firm.report())["completeFrom"] == "1970-01-01T00:00:00+00:00"
 
 
 async def test_a_long_period_is_read_in_slices_that_miss_nothing_and_a_short_one_reads_no_more(firm):
