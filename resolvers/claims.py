@@ -35,7 +35,10 @@ class ClaimMutation:
         committed = await claiming.claim_worker(context.fleet, context.caller, input.key, input.to_model())
         return ClaimPayload(claim=committed.value, cursor=committed.cursor)
 
-    @refusable(ClaimPayload, "Keeps a claim, and its lease, for longer. Needs its holder with DISPATCH.")
+    @refusable(
+        ClaimPayload,
+        "Keeps a claim, and its lease, for longer. Needs its holder with DISPATCH. An ended claim is ENDED.",
+    )
     async def renew_claim(
         self, info: Info, input: Annotated[RenewInput, argument("The claim.")]
     ) -> ClaimPayload:

@@ -193,7 +193,11 @@ class DelegationMutation:
         context.hold(committed.value.held)
         return RunPayload(run=committed.value.run, cursor=committed.cursor)
 
-    @resolved(list[RunPayload], "Settles runs in order, each passing or failing alone. Needs WRITE.")
+    @resolved(
+        list[RunPayload],
+        "Settles runs in order, each passing or failing alone. Needs WRITE. An input that does not fit the "
+        "schema fails them all. What a payload selects counts toward `limits.objects` once for each input.",
+    )
     async def settle_runs(
         self, info: Info, inputs: Annotated[list[inputs.SettleRunInput], argument("Up to 1,000 endings.")]
     ) -> list[RunPayload]:

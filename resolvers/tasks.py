@@ -151,7 +151,13 @@ class TaskMutation:
         done = await bulk.cancel_tasks(context.fleet, context.caller, input.filter.to_model(), input.dry_run)
         return TasksPayload(changed=done.value.changed, skipped=done.value.skipped, cursor=done.cursor)
 
-    @refusable(TasksPayload, f"Queues the FAILED, EXPIRED and CANCELLED tasks that match again. {_STEERING}")
+    @refusable(
+        TasksPayload,
+        f"Queues the FAILED, EXPIRED and CANCELLED tasks that match again. {_STEERING}"
+        " A task's next run gets the messages of its last, and any later ones that were not withdrawn. A "
+        "run that is still open is handed back first. If a run finished the work after the deadline, the "
+        "task completes with that result.",
+    )
     async def retry_tasks(
         self, info: Info, input: Annotated[inputs.TasksInput, argument("The tasks.")]
     ) -> TasksPayload:

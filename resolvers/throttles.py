@@ -35,7 +35,11 @@ class ThrottleMutation:
         put = await throttles.put_throttle(context.fleet, context.caller, input.name, input.to_model())
         return ThrottlePayload(throttle=put.value, cursor=put.cursor)
 
-    @refusable(ThrottlePayload, "Deletes a throttle. CONFLICT while it is in use. Needs MODERATE.")
+    @refusable(
+        ThrottlePayload,
+        "Deletes a throttle. CONFLICT while an open task or a schedule names it. Retrying a task that "
+        "named it brings it back. Needs MODERATE.",
+    )
     async def delete_throttle(
         self, info: Info, input: Annotated[NameInput, argument("The throttle.")]
     ) -> ThrottlePayload:

@@ -13,8 +13,10 @@ from muster.schema.declaring import PERSONAL, SCAN, argument, resolved
 from muster.schema.tasks import usage as types
 
 _USAGE = (
-    "Totals the runs that ended in a period. Without MODERATE, only those that the caller held, and those of"
-    " the work that it submitted and of that work's descendants."
+    "Totals the runs that ended in a period. Without MODERATE, only those that the caller held, and "
+    "those of the work that it submitted and of that work's descendants. A report of over "
+    "`limits.usage_rows` rows is refused. It reads every run of its period, but holds up no other "
+    "request."
 )
 
 

@@ -30,11 +30,17 @@ class Wait:
         "Of those that hold it back, the one that will longest. Null unless THROTTLED."
     )
     throttle_paused: bool = about("Whether that throttle is paused, and not just full.")
-    refusals: list[RefusalCount] = about("The matching workers that cannot bid, by reason.")
+    refusals: list[RefusalCount] = about(
+        "The matching workers that cannot bid, by reason. For work that was lost twice in a row, a worker "
+        "that is running other such work counts as AT_CAPACITY."
+    )
     no_capacity: NoCapacityReason | None = about(
         "Why its pool has no slot. ACQUIRE_TIMEOUT means that it is full. Null unless NO_MACHINE."
     )
-    reserved_until: datetime | None = about("Until when a task is kept for `worker`. Null: it is not.")
+    reserved_until: datetime | None = about(
+        "Until when a woken task is kept for its last `worker`, which must still be active, ready and "
+        "matching. Null: it is not."
+    )
 
     @resolved(Worker | None, "The only worker that may take it now. Null: any that matches, or none.")
     @staticmethod

@@ -12,12 +12,25 @@ from muster.schema.payloads import Payload, outcome
 from muster.schema.scalars import JSON
 
 
-@shows(model.Webhook, "A stored subscription. Each batch that is not empty is signed and posted, in order.")
+@shows(
+    model.Webhook,
+    "A stored subscription. Each batch that is not empty is signed and posted, in order. A body is the "
+    "JSON that a socket would get. It has up to 100 changes and 64 KiB at its first try, unless one "
+    "change is larger. Every try has the same changes, but what they link to is read afresh. A try "
+    "fails on any status but 2xx, a redirect included, or with no answer in 15 seconds. Any put ends "
+    "the wait for the next try. A slow receiver delays no other.",
+)
 class Webhook:
     id: strawberry.ID = about("Its name. `node` does not find it.")
     name: str = about("Unique within the tenant.")
-    owner: str = about("The principal that made it. It reads with the rights of the token that last put it.")
-    url: str = about("Where its batches are posted.")
+    owner: str = about(
+        "The principal that made it. It reads with the rights of the token that last put it. A token that "
+        "only expires, or a JWT, leaves it running. MODERATE may only see, pause or delete another's."
+    )
+    url: str = about(
+        "Where its batches are posted, through the gateway's proxy and trusted CAs. A user and password in "
+        "it are sent as basic authentication."
+    )
     document: str = about("The subscription.")
     variables: JSON = about("Those of `document`.")
     paused: bool = about("Whether its changes wait. It pauses by itself where `lastError` says so.")

@@ -14,9 +14,15 @@ from muster.schema.workers.inputs import WorkerFilter
 from muster.schema.workers.subjects import DefinitionPinInput
 
 WORKSPACE = "The caller's own name for one machine of the pool. Every run with that name goes there."
-DETACHED = "Whether a child goes on when its parent is cancelled, stopped, expired or failed."
+DETACHED = (
+    "Whether a child goes on when its parent is cancelled, stopped, expired or failed. Otherwise it is "
+    "stopped, beginning within about a second. All children go on when their parent completes."
+)
 
-_ONE_INPUT = "Whether a page of a delegation's messages ends before its second INPUT. Tasks ignore this."
+_ONE_INPUT = (
+    "Whether a page of a delegation's messages ends before its second INPUT, so that each input can "
+    "have a run of its own. Tasks ignore this."
+)
 
 
 @strawberry.input(description="Conditions on delegations, which must all hold.")
@@ -66,15 +72,24 @@ class StartDelegationInput:
         states.DelegationLifecycle.REUSABLE, "Whether finishing ends it."
     )
     parent_run_id: strawberry.ID | None = about(
-        "The caller's open run that delegates. Leave it out for a root."
+        "The caller's open run that delegates. Leave it out for a root. A child is managed by whoever "
+        "holds the parent's open run or owns the parent's worker. If that has no owner, the child's "
+        "starter manages it."
     )
     report_to_parent: bool = defaulting(
-        True, "Whether a child's updates and results go to its parent's inbox."
+        True,
+        "Whether a child's updates and results go to its parent's inbox. An update that no run has taken "
+        "is replaced by the next, and reports count toward no limit. A run that is handed back sends none. "
+        "If the parent has ended, REPORT_REFUSED is logged on the child.",
     )
     grant: GrantInput | None = about(
-        "By default its parent's or, for a root, no tools and the greatest depth."
+        "By default its parent's or, for a root, no tools and `limits.delegation_depth`, which is 8 unless "
+        "it is set."
     )
-    budget: AmountsInput | None = about("Its ceilings. A SUBTREE child needs each that its parent has.")
+    budget: AmountsInput | None = about(
+        "Its ceilings. A SUBTREE child needs each that its parent has. It is LIMIT_EXCEEDED if the parent "
+        "has too little left."
+    )
     budget_scope: budgets.BudgetScope = defaulting(
         budgets.BudgetScope.SUBTREE, "Where the budget comes from."
     )
@@ -109,7 +124,7 @@ class CancelMessageInput:
     id: strawberry.ID = about("The message.")
 
 
-@strawberry.input(description="A delegation to stop.")
+@strawberry.input(description="A delegation to stop. Later messages to it are ENDED.")
 class StopDelegationInput:
     key: str = about("An idempotency key.")
     id: strawberry.ID = about("The delegation.")
@@ -119,9 +134,19 @@ class StopDelegationInput:
 
 
 _TTL = "How long a run lasts without `continueRun`."
-_WAIT = "How long to wait for work, or for the worker to be able to bid."
-_RUNS_AS = "What the caller runs. A run is credited to it. Any but the worker's pin is DEFINITION_MISMATCH."
-_MAX_MESSAGES = "The most that a run takes at a time. It is never over 100, or 4 MiB of bodies."
+_WAIT = (
+    "How long to wait for work, or for the worker to be able to bid. It has no maximum, but a proxy "
+    "may have a time-out. A call takes no work once its connection closes or its token ends."
+)
+_RUNS_AS = (
+    "What the caller runs. A run is credited to it. Any but the worker's pin is DEFINITION_MISMATCH. "
+    "That holds for a poll that is already waiting too. A poll that names none must run the one in "
+    "`claim.definition`."
+)
+_MAX_MESSAGES = (
+    "The most that a run takes at a time. It is never over 100, or 4 MiB of bodies. Those that it "
+    "leaves begin another run."
+)
 
 
 @strawberry.input(description="A worker's request for its next piece of work.")
@@ -131,10 +156,11 @@ class BeginRunInput:
     ttl_seconds: int = defaulting(60, _TTL)
     wait_ms: int = defaulting(0, _WAIT)
     task_id: strawberry.ID | None = about(
-        "Take this task or nothing. One that another has taken is CONFLICT."
+        "Take this task or nothing. One that another has taken is CONFLICT. One that is not due gives no run."
     )
     delegation_id: strawberry.ID | None = about(
-        "Take this delegation of the worker's or nothing. Not with `taskId` or `waitMs`."
+        "Take this delegation of the worker's or nothing. Not with `taskId` or `waitMs`. It is CONFLICT if "
+        "its run is open, and gives no run if it is idle. `Worker.waitingDelegations` lists them."
     )
     definition: DefinitionPinInput | None = about(_RUNS_AS)
     max_messages: int | None = about(_MAX_MESSAGES)
@@ -143,9 +169,16 @@ class BeginRunInput:
 
 @strawberry.input(description="A worker's request for several pieces of work. It waits only for the first.")
 class BeginRunsInput:
-    key: str = about("An idempotency key. Repeating it returns those of the same runs that are still open.")
+    key: str = about(
+        "An idempotency key. Repeating it returns those of the same runs that are still open. A repeat "
+        "neither takes more nor waits."
+    )
     worker_id: strawberry.ID = about("The worker.")
-    count: int = about("The most runs to take, from 1 to 100. Fewer are taken where their bodies are large.")
+    count: int = about(
+        "The most runs to take, from 1 to 100. Fewer are taken, but at least one, once taking has lasted "
+        "half a second, or their bodies, steps and progress would pass 4 MiB or a quarter of "
+        "`limits.answer_bytes`."
+    )
     ttl_seconds: int = defaulting(60, _TTL)
     wait_ms: int = defaulting(0, _WAIT)
     definition: DefinitionPinInput | None = about(_RUNS_AS)
@@ -155,7 +188,9 @@ class BeginRunsInput:
 
 @strawberry.input(description="A sign of life from a run, with any progress.")
 class ContinueRunInput:
-    key: str = about("An idempotency key, so that an update is reported once.")
+    key: str = about(
+        "An idempotency key, so that an update is reported once. A call that only renews does not use it up."
+    )
     id: strawberry.ID = about("The run.")
     update: JSON | None = about("A note of progress.")
     usage: AmountsInput | None = about("The run's total so far. An amount never goes down.")
@@ -169,7 +204,10 @@ class ContinueRunInput:
         return requests.Progress(self.update, amounts_in(self.usage), self.take_messages, self.one_input)
 
 
-@strawberry.input(description="The children that suspended work waits for. Their updates do not wake it.")
+@strawberry.input(
+    description="The children that suspended work waits for. Their updates do not wake it. If the wait is "
+    "already over and the inbox is empty, the next run gets this run's messages again."
+)
 class WaitForInput:
     children: list[strawberry.ID] = about(
         "Tasks and delegations. A REUSABLE one counts once it has dealt with its messages."
@@ -180,24 +218,33 @@ class WaitForInput:
         return requests.WaitFor(tuple(self.children), self.any)
 
 
-@strawberry.input(description="The end of a run. Sending the same values again is safe.")
+@strawberry.input(
+    description="The end of a run. Sending the same values again is safe. Other values are then ENDED."
+)
 class SettleRunInput:
     id: strawberry.ID = about("The run.")
     outcome: states.RunOutcome = about("How it ended.")
     disposition: states.Disposition | None = about("With a COMPLETED run, COMPLETED finishes an ASSIGNMENT.")
     result: JSON | None = about("What it produced.")
     usage: AmountsInput | None = about("The run's final total.")
-    requeue: bool = defaulting(False, "With ABORTED: queue its messages again, for another attempt.")
+    requeue: bool = defaulting(
+        False,
+        "With ABORTED: queue its messages again, for another attempt. It is ignored after a time-out, a "
+        "cancellation or the deadline.",
+    )
     retryable: bool | None = about("False fails a task at once, whatever attempts it has left.")
     wait_for: WaitForInput | None = about(
         "With WAITING: it is queued again when these have ended, or an INPUT comes."
     )
     retry_after_ms: int | None = about(
-        "With FAILED: queue the task again after this long, and use no attempt."
+        "With FAILED: queue the task again after this long, and use no attempt. A message does not end the "
+        "delay. The run counts as handed back."
     )
     finish: states.Finish = defaulting(
         states.Finish.IF_NO_MESSAGES,
-        "When work that is finished ends. Messages that it leaves are CANCELLED.",
+        "When work that is finished ends. Messages that it leaves are CANCELLED. IF_NO_MESSAGES: if "
+        "nothing is queued. IF_NO_INPUTS: if only the reports of children are. ALWAYS: whatever is queued. "
+        "It has no effect on a REUSABLE delegation.",
     )
 
     def to_model(self) -> requests.Settlement:
@@ -237,7 +284,10 @@ class ClaimWorkerInput:
     filter: WorkerFilter | None = about(
         "Of those that match and can bid, the least loaded, then the longest unclaimed."
     )
-    pool: str | None = about("Also lease a machine from this pool, in the same commit, or take nothing.")
+    pool: str | None = about(
+        "Also lease a machine from this pool, in the same commit, or take nothing. It is NO_CAPACITY if "
+        "none is free now."
+    )
     ttl_seconds: int = defaulting(300, "How long it lasts without renewal.")
 
     def to_model(self) -> claims.ClaimRequest:
@@ -258,7 +308,10 @@ class ClaimPayload(LoggedPayload):
 @strawberry.input(description="A value to keep. Sending it again is safe.")
 class SaveStepInput:
     run_id: strawberry.ID = about("An open run.")
-    name: str = about("Its name. If the work has a step of this name, that one stands.")
+    name: str = about(
+        "Its name. If the work has a step of this name, that one stands. In a REUSABLE delegation, put the "
+        "message's id in the name of a step that is for one message alone."
+    )
     value: JSON | None = about("The value. Null is a value too.")
 
 

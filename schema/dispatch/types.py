@@ -211,7 +211,10 @@ class Delegation(Node):
     depth: int = about("0 for a root, and one more than its parent's for a child.")
     lifecycle: states.DelegationLifecycle = about("Whether finishing its work ends it.")
     state: states.DelegationState = about("Where it stood at `watermark`.")
-    definition: DefinitionPin | None = about("The worker's pin when it started. Null where there was none.")
+    definition: DefinitionPin | None = about(
+        "The worker's pin when it started. Null where there was none. If a newer version takes a run, that "
+        "run's `claim.definition` names it."
+    )
     grant: Grant = about("What it may do.")
     budget: Budget = about("What it may spend.")
     usage: Usage = about("The sum over its own runs.")
@@ -294,7 +297,9 @@ class Delegation(Node):
         info: Info,
         after_sequence: AfterSequence = 0,
         first: First = 50,
-        inputs_only: Annotated[bool, argument("Whether to leave out the reports of children.")] = False,
+        inputs_only: Annotated[
+            bool, argument("Whether to leave out the reports of children. `first` then counts inputs alone.")
+        ] = False,
     ) -> Awaitable[object]:
         return info.context.messages(root.work, after_sequence, first, inputs_only=inputs_only)
 

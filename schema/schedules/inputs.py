@@ -14,11 +14,22 @@ from muster.schema.tasks.inputs import TaskTemplateInput
 class PutScheduleInput:
     name: str = about("Unique within the tenant.")
     cron: strawberry.Maybe[str | None] = about(
-        "Minute, hour, day of month, month and day of week. A new schedule needs it."
+        "Minute, hour, day of month, month and day of week. A new schedule needs it. CronSim parses it: "
+        "`L` is a month's last day, `LW` its last weekday, `5L` its last Friday, and `mon#1` its first "
+        "Monday. Where neither day field starts with `*`, either is enough. After a change of it or the "
+        "zone, the schedule goes on with the first new time after now."
     )
-    time_zone: strawberry.Maybe[str | None] = about("An IANA name. At first, or if null, UTC.")
-    task: strawberry.Maybe[TaskTemplateInput | None] = about("Replaces all of it. A new schedule needs it.")
-    overlap: strawberry.Maybe[model.Overlap | None] = about("At first, or if null, SKIP.")
+    time_zone: strawberry.Maybe[str | None] = about(
+        "An IANA name. At first, or if null, UTC. Times that daylight saving skips fire once, as the "
+        "clocks jump. A repeated time fires at its first pass, but an expression for all 24 hours keeps "
+        "its pace through both."
+    )
+    task: strawberry.Maybe[TaskTemplateInput | None] = about(
+        "Replaces all of it. A new schedule needs it. Its pool and throttles must exist."
+    )
+    overlap: strawberry.Maybe[model.Overlap | None] = about(
+        "At first, or if null, SKIP. With SKIP, a trigger is CONFLICT while the last task is open."
+    )
     paused: strawberry.Maybe[bool | None] = about(
         "At first, or if null, false. The times that pass during a pause are not made up."
     )

@@ -39,7 +39,13 @@ class TaskTemplate:
     choices: list[str] | None = about("The only results that complete it. Null: any.")
 
 
-@shows(model.Schedule, "Submits a task, as its owner, at each time of a cron expression.")
+@shows(
+    model.Schedule,
+    "Submits a task, as its owner, at each time of a cron expression. If the clock is put back, it "
+    "skips the times that have had their task, which are remembered for a day. It pauses once the "
+    "token with which its owner last put it is revoked, and then only its owner can resume or trigger "
+    "it. A token that only expires, or a JWT, leaves it running.",
+)
 class Schedule:
     id: strawberry.ID = about("Its name. `node` does not find it.")
     name: str = about("Unique within the tenant.")
@@ -60,7 +66,11 @@ class Schedule:
     def body(root: model.Schedule, info: Info) -> Awaitable[object]:
         return info.context.schedule_body(root)
 
-    @resolved(list[datetime], "The coming times of `cron` in its zone, even while it is paused.")
+    @resolved(
+        list[datetime],
+        "The coming times of `cron` in its zone, even while it is paused. Each counts toward "
+        "`limits.objects`.",
+    )
     @staticmethod
     def next_times(
         root: model.Schedule,

@@ -117,7 +117,12 @@ class TaskTemplateInput:
     labels: list[LabelInput] | None = about(
         "For finding it. Any reader sees them. A child's are added to its parent's."
     )
-    pool: str | None = about("Each run leases a machine from this pool.")
+    pool: str | None = about(
+        "Each run leases a machine from this pool. While the pool is full, a poll that could take the task "
+        "waits for it in the pool's queue, as from its fairness key's last turn. A poll has one such "
+        "lease, free of `acquire_timeout_ms` and `limits.pool_queue`. That ends with the poll, within a "
+        "minute of a crash, or if no run begins within 5 seconds of its grant."
+    )
     priority: int | None = about("Higher is taken first. By default its parent's, or else 0.")
     expires_in_seconds: int | None = about(
         "When it expires, counted from its submission. So a later repeat has the same input."
@@ -125,19 +130,26 @@ class TaskTemplateInput:
     timeout_seconds: int | None = about("The longest that one run may take.")
     retry: RetryInput | None = about("By default its first failure fails it.")
     escalations: list[EscalationInput] | None = about(
-        "Up to 8. Each applies once the task is queued at its time."
+        "Up to 8. Each applies once the task is queued at its time. The task keeps its age."
     )
     budget: AmountsInput | None = about("Its ceilings. A child needs each that its parent has.")
     fairness_key: str | None = about(
-        "Within one priority, keys take turns. By default its parent's. Tasks with none share one."
+        "Within one priority, keys take turns. By default its parent's. Tasks with none share one. A key "
+        "gains no turns by using several selectors or pools, up to the first 32 that a worker matches, and "
+        "loses none to workers that match other tasks. Its tasks share one turn, so while it is served "
+        "without a throttle, other keys get that throttle's room first. A woken task counts as having no "
+        "key while it is kept for its last worker."
     )
     throttles: list[ThrottleUseInput] | None = about(
-        "Up to 4. A run begins only when all have room. A child does not take its parent's."
+        "Up to 4. A run begins only when all have room. A child does not take its parent's. An unknown "
+        "throttle is NOT_FOUND."
     )
     workspace: str | None = about(WORKSPACE)
     choices: list[str] | None = about(
         f"The only results that complete it: up to {MOST_CHOICES} different lines, of up to {LONGEST_CHOICE} "
         "characters. Any reader sees them. A child does not take its parent's."
+        " A `settleRun` that would complete it with any other result, or none, is INVALID_INPUT, and the "
+        "run stays open. A run that fails or waits may give any."
     )
 
     def to_model(self) -> requests.Submission:
@@ -177,7 +189,8 @@ class SubmitTaskInput(TaskTemplateInput):
         "In place of `expiresInSeconds`. At most, and by default, ten years after it falls due."
     )
     parent_run_id: strawberry.ID | None = about(
-        "The caller's open run that asks for it. Leave it out for a root."
+        "The caller's open run that asks for it. Leave it out for a root. From its submission, a child "
+        "reserves its budget and counts toward `limits.live_children`."
     )
     grant: GrantInput | None = about(
         "By default its parent's or, for a root, no tools and the greatest depth."
@@ -208,7 +221,9 @@ class UpdateTaskInput:
         "Who may take it from now on. An open run goes on."
     )
     priority: strawberry.Maybe[int | None] = about("It keeps its age.")
-    not_before: strawberry.Maybe[datetime | None] = about("Null makes it due now.")
+    not_before: strawberry.Maybe[datetime | None] = about(
+        "Null makes it due now. On a running or suspended task, it applies when that is next queued."
+    )
     deadline: strawberry.Maybe[datetime | None] = about("At most ten years after it falls due.")
 
     def to_model(self) -> requests.TaskEdits:
@@ -253,7 +268,13 @@ class TasksInput:
 
 @strawberry.type(description="The result of a write to many tasks.")
 class TasksPayload(LoggedPayload):
-    changed: int | None = outcome(int | None, "How many were changed, or with `dryRun` would be.")
+    changed: int | None = outcome(
+        int | None,
+        "How many were changed, or with `dryRun` would be. A task that was asked to stop counts. A "
+        "descendant counts only if it matches the filter.",
+    )
     skipped: int | None = outcome(
-        int | None, "How many matched, but are not the caller's to change or cannot make that transition."
+        int | None,
+        "How many matched, but are not the caller's to change or cannot make that transition. Cancelling "
+        "skips tasks that have ended some other way.",
     )

@@ -44,7 +44,11 @@ class Throttle:
         return (await _counts(root, info, key)).queued
 
 
-@shows(changes.ThrottleChanged, "A throttle was put or deleted, or began or ceased to hold tasks back.")
+@shows(
+    changes.ThrottleChanged,
+    "A throttle was put or deleted, or began or ceased to hold tasks back. Each time that a key is "
+    "freed, it costs a write for each different selector among the tasks that it held.",
+)
 class ThrottleChanged(Change):
     throttle_action: changes.ThrottleAction = about("What happened.")
     throttle_name: str = about("The throttle.")
@@ -56,7 +60,10 @@ class ThrottleChanged(Change):
 
 @strawberry.input(description="How many runs may begin in any window of time.")
 class RateInput:
-    count: int = about("At least 1.")
+    count: int = about(
+        "At least 1. Above 100, a task may be held a hundredth of the window longer than it must. Runs "
+        "that began before the throttle had a rate do not count."
+    )
     per_seconds: int = about("From a second to a year.")
 
 

@@ -148,7 +148,8 @@ class Task(Node):
 
     @resolved(
         Delegation | None,
-        "Its inbox, children and budget. Null until it is first taken.",
+        "Its inbox, children and budget. Null until it is first taken. It is an ASSIGNMENT. Stopping it, "
+        "or cancelling the last message that it has left, cancels the task.",
         reads=["id", "delegation_id"],
     )
     @staticmethod

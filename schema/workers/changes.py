@@ -38,7 +38,8 @@ class WorkerChanged(Change, AboutWorker):
 
 @shows(
     model.ReadinessChanged,
-    "A worker is new, or its readiness, eligibility or capability refs changed.",
+    "A worker is new, or its readiness, eligibility or capability refs changed. A report that only "
+    "advances the fence logs none.",
 )
 class ReadinessChanged(Change, AboutWorker):
     worker_id: strawberry.ID = about("The worker's id, which costs no lookup.")

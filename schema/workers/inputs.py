@@ -41,7 +41,11 @@ class CapabilityInput:
         return Capability(self.ref, self.hash)
 
 
-@strawberry.input(description="Conditions on workers, which must all hold. An empty list matches nothing.")
+@strawberry.input(
+    description="Conditions on workers, which must all hold. An empty list matches nothing. Filters use "
+    "the last logged state, so they can lag a remote directory by `poll_ms`, and an expired heartbeat by a "
+    "quarter of a second."
+)
 class WorkerFilter:
     kinds: list[WorkerKind] | None = about("Any of these kinds.")
     statuses: list[WorkerStatus] | None = about("Any of these statuses.")
@@ -71,11 +75,17 @@ class WorkerFilter:
         )
 
 
-@strawberry.input(description="A worker to register. Sending the same values again is safe.")
+@strawberry.input(
+    description="A worker to register. Sending its original or its present values again is safe. Others are "
+    "CONFLICT, unless it is archived."
+)
 class RegisterWorkerInput:
-    id: strawberry.ID | None = about("Its id. By default a recipient subject's ref, else a new `wkr_` id.")
+    id: strawberry.ID | None = about(
+        "Its id. By default a recipient subject's ref, else a new `wkr_` id. It may not start with `clm_`, "
+        "`lse_`, `mch_`, `dlg_`, `msg_` or `run_`."
+    )
     kind: WorkerKind = about("What does the work.")
-    subject: SubjectInput = about("What it stands for, for life.")
+    subject: SubjectInput = about("What it stands for, for life. A recipient must exist by now.")
     display_name: str | None = about("A name for people.")
     definition: DefinitionPinInput | None = about("For an AI_AGENT. An AGENT_DEFINITION subject needs one.")
     max_concurrent: int | None = about("Its ceiling; by default none. Not for a recipient subject.")
@@ -129,7 +139,10 @@ class RePinWorkerDefinitionInput(VersionedInput):
 @strawberry.input(description="A worker's own word on whether it can take work.")
 class ReportWorkerReadinessInput:
     id: strawberry.ID = about("The worker.")
-    fence: BigInt = about("Higher than in any earlier report, so that a late one cannot win.")
+    fence: BigInt = about(
+        "Higher than in any earlier report, so that a late one cannot win. A lower one is STALE_FENCE, "
+        "whose `currentFence` says where to go on."
+    )
     ready: bool = about("Whether it can take work.")
     reason: str | None = about("Why or why not.")
     ttl_seconds: int | None = about("How long this report holds, unless the worker's own TTL is shorter.")

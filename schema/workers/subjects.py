@@ -20,7 +20,10 @@ class Subject:
 @strawberry.input(description="Names an upstream thing. A tenant has at most one worker for each.")
 class SubjectInput:
     kind: model.SubjectKind = about("Its sort.")
-    ref: str = about("Its name upstream. For an AGENT_DEFINITION, the definition's id.")
+    ref: str = about(
+        "Its name upstream. For an AGENT_DEFINITION, the definition's id. For a RECIPIENT, its name in the "
+        "directory. For any other kind, a name of your choice."
+    )
 
     def to_model(self) -> model.Subject:
         return model.Subject(self.kind, self.ref)
@@ -70,7 +73,11 @@ class DefinitionPayload(Payload):
     definition: model.Definition | None = outcome(Definition | None, "The published version.")
 
 
-@shows(model.Recipient, "A directory's word on whether a person, group or queue can take work.")
+@shows(
+    model.Recipient,
+    "A directory's word on whether a person, group or queue can take work. Its worker reads it every "
+    "time. A page of workers costs the directory one call, and still loads when that is down.",
+)
 class Recipient:
     ref: str = about("Its name in the directory.")
     available: bool = about("Whether it is ready for work.")

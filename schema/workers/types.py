@@ -25,8 +25,10 @@ from muster.schema.workers.subjects import DefinitionPin, Subject
 class Readiness:
     ready: bool = about("Whether it is ready.")
     reason: str | None = about(
-        "The reporter's words, or one of Muster's: `never_reported`, `heartbeat_expired`, "
-        "`enrichment_unavailable`, `recipient_missing`. Null where none was given."
+        "The reporter's words, or one of Muster's: `never_reported`; `heartbeat_expired`, once the last "
+        "report is older than its TTL; `enrichment_unavailable`, if the recipient directory is down, slow "
+        "or answers nonsense; `recipient_missing`, if it no longer has the recipient. Null where none was "
+        "given."
     )
     fence: BigInt | None = about("The fence of the report in force. Null where a recipient decides.")
     expires_at: datetime | None = about("When it lapses without another report. Null where it does not.")
@@ -58,8 +60,15 @@ class Worker(Node):
     capabilities: list[Capability] = about("What it can do, sorted and without repeats.")
     capability_hash: str = about("`sha256:` and the digest of the compact JSON list of `[ref, hash]` pairs.")
     settlement_account_ref: str | None = about("The account that its work is settled to. Null: none.")
-    owning_principal: str | None = about("Who may change it and run as it. Null: any caller with WRITE.")
-    record_version: int = about("Rises with each administrative change, never with readiness or claims.")
+    owning_principal: str | None = about(
+        "Who may change it and run as it. Null: any caller with WRITE. That is so for a QUEUE or GROUP "
+        "that stands for a recipient. Writing to another's worker, or to a missing one, is "
+        "PERMISSION_DENIED."
+    )
+    record_version: int = about(
+        "Rises with each administrative change, never with readiness or claims. A write that changes "
+        "nothing succeeds, and logs nothing."
+    )
     eligibility: Eligibility = about("Whether it may bid at this moment.")
     created_at: datetime = about("When it was registered.")
     updated_at: datetime = about("When `recordVersion` last rose.")

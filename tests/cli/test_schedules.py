@@ -20,7 +20,8 @@ async def shown(muster, name="nightly"):
 
 
 async def test_the_commands_of_the_manual(muster, client):
-    script = block("sh", "docs/how-to/schedule-tasks.md")
+    page = "docs/how-to/schedule-tasks.md"
+    script = block("sh", page, "--cron") + block("sh", page, "trigger")
 
     put, show, trigger, pause, resume, listed, delete = [
         succeeded(await muster(*arguments)) for arguments in calls("muster", script)

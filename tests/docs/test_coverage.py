@@ -31,10 +31,8 @@ BY_PAGE = {
     ("embed-the-gateway.md", "python"): ["support/embedding.py::embedding_host"],
     ("show-a-user-their-task.md", "html"): ["browser/test_end_users.py::test_a_page_follows_its_task"],
     ("show-a-user-their-task.md", "python"): ["browser/test_end_users.py::test_another_user_gets_no_token"],
-    ("share-work-fairly.md", "python"): [
-        "docs/test_flow_control.py::test_customers_take_turns",
-        "docs/test_flow_control.py::test_a_task_names_two_throttles",
-    ],
+    ("share-work-fairly.md", "python"): ["docs/test_flow_control.py::test_customers_take_turns"],
+    ("retry-failed-tasks.md", "python"): ["docs/test_retries.py::test_the_client_retries_what_failed"],
     ("run-on-postgresql.md", "text"): 2
     * ["docs/test_fragments.py::test_an_address_is_read_without_warnings"],
     ("serve-over-tls.md", "nginx"): ["browser/test_proxy.py::"],

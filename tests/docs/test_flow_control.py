@@ -1,4 +1,4 @@
-"""Each job of the page on flow control, done as it is written."""
+"""Each job of the page on sharing work fairly, done as it is written."""
 
 import os
 import sys
@@ -8,16 +8,8 @@ import pytest
 from tests.docs.manual import ROOT, blocks
 from tests.support.gateway import MUSTER
 from tests.support.programs import run_program, succeeded
-from tests.support.tasks import able
-from tests.support.workers import register
 
 PAGE = [ROOT / "docs/how-to/share-work-fairly.md"]
-
-
-@pytest.fixture
-async def client(embed_gateway, tmp_path):
-    """Of the one tenant that has a pool by default."""
-    return await (await embed_gateway(str(tmp_path / "muster.db"))).tenant("default").client()
 
 
 @pytest.fixture
@@ -41,18 +33,3 @@ async def test_a_customer_is_throttled(run, client):
 
     answer = await client.query('{ throttles { maxRunning queued(key: "acme") } }')
     assert answer == {"throttles": [{"maxRunning": 2, "queued": 1}]}
-
-
-async def test_a_task_names_two_throttles(run):
-    assert await run("python", "throttles.put(") == "['customer', 'model']\n"
-
-
-async def test_only_a_workspaces_first_run_is_new(run):
-    assert (await run("sh", "--workspace")).splitlines() == ["start login-page afresh", "carry on"]
-
-
-async def test_a_pause_would_strand_the_task_of_a_triggered_schedule(run, client):
-    await register(client, "reporter", capabilities=able("report"))
-    await run("sh", "schedules put")
-
-    assert "1 task would be left with no active worker" in await run("sh", "--dry-run")
