@@ -72,6 +72,10 @@ def connect(
 
     It calls with `token`, MUSTER_TOKEN, the token in MUSTER_TOKEN_FILE, or MUSTER_RUN_TOKEN. A function or a
     file is read again whenever its token is refused. Calls are retried through `patience` seconds of outage.
+
+    Each attempt times out after 10 seconds, and at most 32 are in flight. After a 429 or 503 with
+    `Retry-After`, a call or stream waits that long, up to 5 minutes. A call whose patience would end first
+    raises `Outage` at once. One that renews or ends a claim, lease or run waits a third of its TTL at most.
     """
     return open_client(url, "`url`", token, patience)
 

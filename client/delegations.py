@@ -99,7 +99,12 @@ class Delegations:
         detached: bool = False,
         key: str | None = None,
     ) -> Delegation:
-        """It ends when its work is done. A `reusable` one takes more messages, until it is stopped."""
+        """The delegation ends when its work is done. A `reusable` one takes messages until it is stopped.
+
+        Its function is called once for each message that it has not read from its inbox, with that message
+        as its body and with steps of its own. If messages came while it was suspended, one run makes several
+        calls, and all results but the last are updates in its history.
+        """
         fields = {
             "parentRunId": self._parent.run_id,
             "workerId": worker_id,

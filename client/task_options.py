@@ -10,7 +10,11 @@ from muster.client.inputs import Amounts, Escalation, Grant, Json, Selector, Thr
 
 
 class TemplateOptions(Selector, total=False):
-    """Those that a schedule can give its tasks. `expires_in`, `timeout` and `backoff` are in seconds."""
+    """The options that a schedule can give its tasks. `expires_in`, `timeout` and `backoff` are in seconds.
+
+    `throttles` may also map names to keys. Where `choices` is an enum, a function may return its member,
+    and `result(TheEnum)` gives the member back.
+    """
 
     title: str | None
     labels: Mapping[str, str] | None

@@ -102,7 +102,10 @@ class Task(TaskRecord):
     @overload
     async def result(self, returns: type[T]) -> T: ...
     async def result(self, returns: Any = None) -> Any:
-        """Waits for its end, through any outage. Raises `NotCompleted` unless it completed."""
+        """Waits for its end, through any outage. Raises `NotCompleted` unless it completed.
+
+        `returns` is the type to validate the result as. Bound the wait with `asyncio.timeout`.
+        """
         if not self.has_result:
             await self._tasks.endings.wait(self.id)
         [result] = await self._tasks.endings.results([self.id])
@@ -158,7 +161,11 @@ class Tasks:
         self._submissions = Batcher(connection, _SUBMIT, patience=connection.patience)
 
     async def submit(self, body: Any, *, key: str | None = None, **options: Unpack[TaskOptions]) -> Task:
-        """Returns once the task is durable."""
+        """Returns once the task is durable. A repeat with the same `key` returns the same task.
+
+        Calls that are made together share requests of up to 100 tasks or 512 KiB. A lone call is sent at
+        once. While two requests are unanswered, a call waits up to 5 ms for others to join it.
+        """
         fields = {"parentRunId": self._parent.run_id, "body": body, **task_input(options)}
         return self.decode((await self._parent.start(fields, key, self._submit))["task"])
 
@@ -210,7 +217,8 @@ class Tasks:
     async def retry(self, *task_ids: str, dry_run: bool = False, **only: Unpack[TaskFilter]) -> BulkResult:
         """Queues the failed, expired and cancelled tasks that match again. Takes ids or conditions.
 
-        Raises `Outage` if the answer is lost, since a repeat could run a task twice.
+        Raises `Outage` if the answer is lost, since a repeat could run a task twice. Repeat it only with
+        `ended_before`.
         """
         if task_ids and only:
             # Otherwise `retry(*ids, states=...)` would widen to every match on the day that `ids` is empty.

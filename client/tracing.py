@@ -1,7 +1,11 @@
 """OpenTelemetry spans for submissions, runs and steps, and the `traceparent` that joins them.
 
 Only a program that has imported OpenTelemetry can have a span or an exporter, so no other loads it or pays
-for it. There a `Span` only hands its parent's `traceparent` on.
+for it. Without it a `Span` only hands its parent's `traceparent` on.
+
+A step or a child that a later run finds again makes no second span, and polls and renewals make none. A
+command's TRACEPARENT is its run's span if the worker has an SDK, as under `opentelemetry-instrument muster
+work`, and otherwise its task's own context.
 """
 
 import asyncio

@@ -93,7 +93,8 @@ class Workers:
         """Registers a worker, or brings the caller's own up to what is given. Do it at each start.
 
         `capabilities` are refs, or a hash for each. `subject` is a kind and a ref, and `definition` is what
-        `publish` gives. The times are in seconds.
+        `publish` gives. Only the kind AI_AGENT needs a definition, so leave `kind` out for an agent that has
+        none. The times are in seconds. A worker's own token can serve it, but cannot register it.
         """
         subject_kind, ref = subject or (
             "HUMAN_PRINCIPAL" if kind == "HUMAN" else "EXTERNAL_SYSTEM",
@@ -175,7 +176,20 @@ class Workers:
     ) -> None:
         """Calls `function` for each of the worker's runs, until SIGTERM or Ctrl-C.
 
-        It then gives open runs `drain` seconds to finish, and hands back the rest.
+        A plain function runs in a thread, and an `async def` on this loop. Either may block, fork, and start
+        threads and processes. A run keeps its slot until the function has ended, and so have the threads
+        that it started with `asyncio.to_thread` or `run_in_executor`. If a cancelled function returns a
+        result all the same, that is sent.
+
+        `concurrency` is the most runs at once in this process, within the worker's `max_concurrent`. By
+        default it is `max_concurrent`, or 1 if there is none. No run is taken before a slot is free. `ttl` is
+        the seconds that a run outlives a dead or frozen process. A worker whose processes are all dead stops
+        being ready within 45 seconds.
+
+        After a signal, open runs have `drain` seconds to finish. The rest are cancelled and handed back, as
+        is work that fails during the stop. If a function is still running 5 seconds later, the process ends
+        without it. Where another process serves the same worker, this one waits up to 7 seconds for the
+        other's next report, and reports not ready only if none comes.
         """
         async with self._worker_loop(worker_id, function, concurrency, ttl, drain) as worker:
             await serve_until_signalled(worker)

@@ -22,7 +22,8 @@ class Endpoint(NamedTuple):
 def running_gateway() -> Iterator[Endpoint]:
     """Serves an empty SQLite database on a free loopback port, and deletes it afterwards.
 
-    The gateway has the default settings, whatever the environment says, and runs on a thread of its own.
+    The gateway has the default settings, whatever the environment says, and runs on a thread of its own,
+    so a test may block. It changes no signal handler, logging configuration or environment variable.
     """
     from muster.testing.gateway_thread import serving_on_a_thread  # noqa: PLC0415
 

@@ -20,7 +20,11 @@ def muster_gateway() -> Iterator[Endpoint]:
 
 @pytest.fixture
 def muster(request: pytest.FixtureRequest) -> "Client":
-    """A client of `muster_gateway`, for an async test."""
+    """A client of `muster_gateway`, for an async test.
+
+    It works with pytest-asyncio in either mode and any loop scope, and with anyio, whose Trio variant of a
+    test is skipped. A project's own fixture of this name takes its place.
+    """
     # A client's connections belong to one event loop, so the test's own plugin must open and close it.
     client: Client = request.getfixturevalue(_client_fixture_for(request))
     return client

@@ -101,7 +101,10 @@ class Reader:
 
 
 class Inbox:
-    """The messages that came after `run.body`. Iterating waits for each, and keeps the run's slot."""
+    """The messages that came after `run.body`. Iterating waits for each, and keeps the run's slot.
+
+    Unread messages do not hold a task up, unless the function had already found the inbox empty.
+    """
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader

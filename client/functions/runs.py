@@ -63,7 +63,7 @@ class Run(RunRecord):
         self.delegations = call.delegations
 
     async def report(self, update: Any = None, **totals: Unpack[Amounts]) -> None:
-        """Records a note of progress, and the totals that this call has spent so far."""
+        """Records a note of progress, and the totals that this call has spent so far. None may go down."""
         update = values.encode(update, "update")
         self._call.usage.raise_to(totals)
         await background.run(self._call.held.carry_on(update))
@@ -78,7 +78,11 @@ class Run(RunRecord):
     @overload
     async def step(self, name: str, function: Callable[[], object], *, returns: type[T]) -> T: ...
     async def step(self, name: str, function: Callable[[], object], *, returns: Any = None) -> Any:
-        """Calls `function` and saves what it gives, unless an earlier call has. An awaitable is awaited."""
+        """Calls `function` and saves its value, unless an earlier call has. An awaitable is awaited.
+
+        The value goes through JSON, the first time too, and `returns` gives it back as that type. A step
+        that raises, or whose value does not fit that type, saves nothing.
+        """
         with self._call.steps.take(name, function) as step:
             if await step.is_due():
                 with step.traced():
@@ -95,7 +99,16 @@ class Run(RunRecord):
         self, *children: Child | Iterable[Child], returns: Any = None, return_exceptions: bool = False
     ) -> Any: ...
     async def wait_for(self, *children: Any, returns: Any = None, return_exceptions: bool = False) -> Any:
-        """Returns a child's result, or a list for several or a list. While any is open, it suspends."""
+        """Returns a child's result, or a list of results for several children or a list of them.
+
+        While a child is open, this ends the run with `asyncio.CancelledError`. When all of its waits are
+        over, the function is called again from the top, perhaps in another process. That call must submit
+        its children with the same arguments. No timer runs meanwhile: to bound the wait, give the child
+        `expires_in`.
+
+        A child that did not complete raises `NotCompleted`, or with `return_exceptions` gives that error in
+        place of its result. To try it afresh, submit it under a new `key`.
+        """
         is_list = (
             len(children) == 1 and isinstance(children[0], Iterable) and not isinstance(children[0], str)
         )
@@ -121,7 +134,11 @@ class Run(RunRecord):
         key: str | None = None,
         **options: Unpack[TaskOptions],
     ) -> list[Any]:
-        """Submits a child task for each item, suspends until all have ended, and returns their results."""
+        """Submits a child task for each item, suspends until all have ended, and returns their results.
+
+        The children go in waves of `concurrency`, and the function is called again after each wave. Every
+        item is tried, whatever becomes of the others. `returns` and `return_exceptions` are as in `wait_for`.
+        """
         if isinstance(items, str | bytes | dict):
             raise TypeError(f"`map` takes a list of bodies, not {type(items).__name__}.")
         bodies = values.encode(items if isinstance(items, set | frozenset) else list(items), "items")

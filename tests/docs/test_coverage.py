@@ -16,6 +16,7 @@ BY_LANGUAGE = {
 BY_PAGE = {
     ("README.md", "python"): ["docs/test_python.py::test_the_first_example_of_the_readme"],
     ("api.md", "json"): ["docs/test_curl.py::test_the_first_request_gets_the_answer_shown"],
+    ("ask-a-person.md", "python"): ["docs/test_python.py::test_an_agent_asks_a_person"],
     ("cli.md", "text"): ["docs/test_recipes.py::test_applying_prints_what_is_shown"],
     ("client.md", "python"): [
         "docs/test_python.py::test_the_first_example_of_the_client",
@@ -46,7 +47,6 @@ BY_PAGE = {
     ("notify-a-backend.md", "python"): ["docs/test_webhooks.py::test_the_receiver_hears_of_a_tasks_end"],
     ("write-a-worker.md", "python"): [
         "docs/test_python.py::test_a_function_serves_until_it_is_signalled",
-        "docs/test_python.py::test_an_agent_asks_a_person_and_goes_on_with_the_answer",
         "docs/test_python.py::test_an_audit_counts_the_pages_that_could_be_scanned",
         "docs/test_python.py::test_research_takes_up_a_topic_that_is_sent",
     ],

@@ -2,14 +2,18 @@
 
 import asyncio
 import json
+import os
 import sys
 from asyncio.subprocess import PIPE
 from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from muster.client import connect
-from tests.docs.manual import ROOT, blocks
+from tests.docs.manual import ROOT, block, blocks
+from tests.docs.test_tutorial import press
+from tests.support.gateway import MUSTER
 from tests.support.programs import environment, run_program, succeeded
 from tests.support.tasks import able, submit, until_task
 from tests.support.waiting import PATIENCE, eventually
@@ -87,8 +91,36 @@ async def test_a_function_serves_until_it_is_signalled(client):
 
 
 async def test_an_agent_asks_a_person_and_goes_on_with_the_answer(client):
-    async with running(client, "draft_offer") as program:
-        assert await output_of(program) == "Drafting\npaid\n"
+    script = block("sh", "docs/how-to/ask-a-person.md")
+    env = {
+        "PATH": f"{MUSTER.parent}:{os.defpath}",
+        "MUSTER_URL": client.gateway.url,
+        "MUSTER_TOKEN": client.token,
+    }
+
+    async with running(client, "unanswered"), connect(client.gateway.url, client.token) as muster:
+        asking = asyncio.create_task(run_program("sh", "-ec", script, env=env))
+        question = await open_question(muster)
+        assert (await muster.workers.get("refunds")).load == 0
+        await press(client, vars(question), "approve")
+        assert succeeded(await asking).splitlines()[-1] == "paid"
+
+
+async def test_an_agent_goes_on_if_nobody_answers(client):
+    async with running(client, "unanswered"), connect(client.gateway.url, client.token) as muster:
+        task = await muster.tasks.submit(40, capabilities=["refund"])
+        question = await open_question(muster)
+        await muster.tasks.update(question.id, deadline=datetime.now(UTC) + timedelta(seconds=1))
+        assert await asyncio.wait_for(task.result(), PATIENCE) == "unanswered"
+
+
+async def open_question(muster):
+    async def suspended():
+        return [task async for task in muster.tasks.list(states=["SUSPENDED"])]
+
+    [parent] = await eventually(suspended)
+    [question] = [task async for task in muster.tasks.list(parent_id=parent.id)]
+    return question
 
 
 async def test_the_blocking_client(client):
