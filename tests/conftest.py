@@ -118,7 +118,7 @@ async def shared_gateway_on(databases, tmp_path_factory):
 
     async def gateway_on(backend):
         if backend not in gateways:
-            database = await stack.enter_async_context(databases.empty(backend))
+            database = await stack.enter_async_context(databases.migrated(backend))
             gateway = Gateway(tmp_path_factory.mktemp("gateway"), database)
             await stack.enter_async_context(aclosing(gateway))
             await gateway.start()
@@ -144,7 +144,19 @@ async def cleanup():
 
 @pytest.fixture
 async def database(databases, backend, cleanup):
+    """A database of the test's own, with Muster's tables and no rows."""
+    return await cleanup.enter_async_context(databases.migrated(backend))
+
+
+@pytest.fixture
+async def empty_database(databases, backend, cleanup):
     return await cleanup.enter_async_context(databases.empty(backend))
+
+
+@pytest.fixture
+async def sqlite_database(databases, cleanup):
+    """Like `database`, for a test in which the kind of storage plays no part."""
+    return await cleanup.enter_async_context(databases.migrated("sqlite"))
 
 
 @pytest.fixture

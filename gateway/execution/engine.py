@@ -2,6 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import cache
+
+from graphql import GraphQLSchema
 
 from muster.fleet.fleet import Fleet
 from muster.fleet.wakeups.waiters import Parking, unattended
@@ -22,13 +25,19 @@ _STEPS_PER_REQUEST = 8
 _STEPS_PER_REFUSED_FIELD = 4
 
 
+@cache
+def served_schema(*, worker_registry: bool) -> GraphQLSchema:
+    """Building a schema is half of a gateway's start, so the gateways of one process share it."""
+    return executable(build_schema(worker_registry=worker_registry))
+
+
 class Engine:
     def __init__(self, fleet: Fleet) -> None:
         self.rota = Rota()
         self.stored = StoredSubscriptions(self.prepare)
         self.on_fallback: Callable[[Fallback], object] = lambda _reason: None
         self._fleet = fleet
-        schema = executable(build_schema(worker_registry=fleet.policy.worker_registry))
+        schema = served_schema(worker_registry=fleet.policy.worker_registry)
         self._documents = Documents(schema, fleet.limits)
 
     async def prepare(self, caller: Caller, request: Request, watching: Parking = unattended) -> Operation:

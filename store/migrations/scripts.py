@@ -1,5 +1,6 @@
 """The migration scripts, as Alembic finds and runs them."""
 
+from functools import cache
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -11,13 +12,12 @@ from muster.store.migrations.schemas import VERSION_TABLE
 
 
 def known_revisions() -> set[str]:
-    return {script.revision for script in ScriptDirectory.from_config(_config(None)).walk_revisions()}
+    return {script.revision for script in _scripts().walk_revisions()}
 
 
 def pending_after(revision: str | None) -> list[Script]:
     """In the order in which they run."""
-    scripts = ScriptDirectory.from_config(_config(None))
-    return list(scripts.iterate_revisions("head", revision))[::-1]
+    return list(_scripts().iterate_revisions("head", revision))[::-1]
 
 
 def reshapes(script: Script) -> bool:
@@ -27,6 +27,11 @@ def reshapes(script: Script) -> bool:
 
 def upgrade_to(connection: sa.Connection, revision: str) -> None:
     command.upgrade(_config(connection), revision)
+
+
+@cache
+def _scripts() -> ScriptDirectory:
+    return ScriptDirectory.from_config(_config(None))
 
 
 def _config(connection: sa.Connection | None) -> Config:

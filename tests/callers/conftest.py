@@ -10,11 +10,11 @@ def provider():
 
 
 @pytest.fixture
-def trusting(provider, embed_gateway, tmp_path):
+def trusting(provider, embed_gateway, sqlite_database):
     """Starts a gateway that trusts `provider`, with further settings under `jwt`."""
 
     async def start(**jwt):
         settings = {"gateway": {"jwt": provider.settings | jwt}}
-        return await embed_gateway(str(tmp_path / "muster.db"), settings=settings)
+        return await embed_gateway(sqlite_database, settings=settings)
 
     return start

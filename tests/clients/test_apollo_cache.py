@@ -42,7 +42,7 @@ TYPE_POLICIES = {
 @pytest.fixture
 async def tenant(embed_gateway, databases, cleanup):
     """The tenant of the default pool."""
-    database = await cleanup.enter_async_context(databases.empty("sqlite"))
+    database = await cleanup.enter_async_context(databases.migrated("sqlite"))
     gateway = await embed_gateway(database, settings={"worker": {"worker_pool": {"driver": "fake"}}})
     return gateway.tenant("default")
 

@@ -88,7 +88,7 @@ async def test_it_recovers_from_silence_while_it_connects(start_dashboard, clien
 
 
 async def test_it_recovers_from_a_gateway_restart(start_example, embed_gateway, databases, cleanup):
-    gateway = await embed_gateway(await cleanup.enter_async_context(databases.empty("sqlite")))
+    gateway = await embed_gateway(await cleanup.enter_async_context(databases.migrated("sqlite")))
     client = await gateway.tenant().client()
     dashboard = await start_example("apollo_dashboard.mjs", url=gateway.url, token=client.token)
     await shows(dashboard, client, [])

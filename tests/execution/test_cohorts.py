@@ -50,7 +50,7 @@ class Listener:
 
 @pytest.fixture(scope="module")
 async def site(databases, backend):
-    async with databases.empty(backend) as database, open_site(database) as site:
+    async with databases.migrated(backend) as database, open_site(database) as site:
         yield site
 
 

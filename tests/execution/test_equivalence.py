@@ -171,8 +171,8 @@ def open_twins(request, databases):
     @asynccontextmanager
     async def open_twins():
         async with (
-            databases.empty(request.param) as one,
-            databases.empty(request.param) as another,
+            databases.migrated(request.param) as one,
+            databases.migrated(request.param) as another,
             open_site(one, LIMITS) as fast,
             open_site(another, LIMITS) as stock,
         ):

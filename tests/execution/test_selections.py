@@ -30,7 +30,7 @@ LISTS = {"Worker": "workers", "Task": "tasks", "Delegation": "delegations"}
 
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
 async def site(request, databases):
-    async with databases.empty(request.param) as database, open_site(database) as site:
+    async with databases.migrated(request.param) as database, open_site(database) as site:
         site.owner = new_owner()
         await add_workers(site, site.owner)
         await add_work(site, site.owner)

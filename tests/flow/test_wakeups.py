@@ -57,7 +57,7 @@ async def test_three_gateways_share_one_limit_and_wake_one_anothers_polls(
     embed_gateway, databases, cleanup, monkeypatch
 ):
     monkeypatch.setattr("muster.fleet.wakeups.waiters.RECHECK_SECONDS", 3_600)
-    database = await cleanup.enter_async_context(databases.empty("postgres"))
+    database = await cleanup.enter_async_context(databases.migrated("postgres"))
     gateways = [await embed_gateway(database) for _ in range(3)]
     clients = [await each.tenant("shared").client() for each in gateways]
     await put(clients[0], "customer", maxRunning=2)
@@ -84,7 +84,7 @@ async def test_three_gateways_share_one_limit_and_wake_one_anothers_polls(
 async def test_another_gateways_commits_cost_nothing_for_throttles_while_there_are_none(
     embed_gateway, databases, cleanup
 ):
-    database = await cleanup.enter_async_context(databases.empty("postgres"))
+    database = await cleanup.enter_async_context(databases.migrated("postgres"))
     _on_duty, other = [await embed_gateway(database) for _ in range(2)]
     client = await other.tenant().client()
 

@@ -27,7 +27,7 @@ def directory():
 
 
 @pytest.fixture
-def calling(embed_gateway, tmp_path, provider):
+def calling(embed_gateway, sqlite_database, provider):
     """Starts a gateway that calls out for keys and recipients."""
 
     async def start(jwks_url, recipients_url):
@@ -35,6 +35,6 @@ def calling(embed_gateway, tmp_path, provider):
             "jwt": provider.settings | {"jwks_url": jwks_url},
             "recipients": {"url": recipients_url, "token": "directory-secret", "timeout_ms": 20_000},
         }
-        return await embed_gateway(str(tmp_path / "muster.db"), settings={"gateway": settings})
+        return await embed_gateway(sqlite_database, settings={"gateway": settings})
 
     return start

@@ -42,24 +42,24 @@ def contents(connection):
     }
 
 
-async def test_the_migrations_build_exactly_the_declared_tables(database):
-    await migrate(database)
+async def test_the_migrations_build_exactly_the_declared_tables(empty_database):
+    await migrate(empty_database)
 
-    async with sql_transaction(database) as connection:
+    async with sql_transaction(empty_database) as connection:
         assert await connection.run_sync(differences_from_the_tables) == []
 
 
-async def test_racing_migrations_all_succeed(database):
-    await asyncio.gather(*(migrate(database) for _ in range(6)))
+async def test_racing_migrations_all_succeed(empty_database):
+    await asyncio.gather(*(migrate(empty_database) for _ in range(6)))
 
-    async with sql_transaction(database) as connection:
+    async with sql_transaction(empty_database) as connection:
         assert await connection.scalar(text("SELECT count(*) FROM muster_revision")) == 1
 
 
-async def test_two_gateways_start_together_on_an_empty_database(start_gateway, database):
-    first, second = await asyncio.gather(start_gateway(database), start_gateway(database))
+async def test_two_gateways_start_together_on_an_empty_database(start_gateway, empty_database):
+    first, second = await asyncio.gather(start_gateway(empty_database), start_gateway(empty_database))
 
-    async with sql_transaction(database) as connection:
+    async with sql_transaction(empty_database) as connection:
         assert await connection.scalar(text("SELECT count(*) FROM tokens")) == 1
     client = await first.tenant().client()
     await register(client, "builder")

@@ -9,8 +9,8 @@ from tests.support.programs import environment, run_program, succeeded
 from tests.transport.wire import VIEWER
 
 
-async def test_the_installed_command_serves_and_a_task_is_finished(start_gateway, database):
-    gateway = await start_gateway(database, program=MUSTER)
+async def test_the_installed_command_serves_and_a_task_is_finished(start_gateway, empty_database):
+    gateway = await start_gateway(empty_database, program=MUSTER)
     token = (await gateway.tenant().client()).token
     env = {"MUSTER_URL": gateway.url, "MUSTER_TOKEN": token}
     work = ("work", "--register", "--worker", "parrot", "--capability", "repeat", "--", "cat")

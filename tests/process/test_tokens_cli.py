@@ -115,8 +115,8 @@ async def test_a_secret_is_not_stored(sqlite_file):
     assert printed.strip().encode() not in stored
 
 
-async def test_a_new_database_gets_a_first_token_once(start_gateway, database):
-    gateway = await start_gateway(database)
+async def test_a_new_database_gets_a_first_token_once(start_gateway, empty_database):
+    gateway = await start_gateway(empty_database)
     [secret] = printed_secrets(gateway.stdout())
 
     await gateway.restart()

@@ -16,6 +16,7 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
         __name__,
+        "tests.support.warm",
         *(f"muster.cli.{name}" for name in ("config", "serving", "tokens")),
         *(f"sqlalchemy.dialects.{name}" for name in ("postgresql.asyncpg", "sqlite.aiosqlite")),
         "aiosqlite",

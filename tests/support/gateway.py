@@ -5,6 +5,7 @@ import re
 import secrets
 import signal
 import socket
+import ssl
 import sysconfig
 import tempfile
 from contextlib import AsyncExitStack
@@ -29,6 +30,8 @@ MUSTER = Path(sysconfig.get_path("scripts")) / "muster"
 SERVING = re.compile(r"^Muster is serving (http://\S+:(\d+))/graphql\n", re.MULTILINE)
 START_TIMEOUT = 60
 GRACE_SECONDS = 5
+# Gateways speak plain HTTP, and loading the system's certificates for each client is slow.
+_NO_AUTHORITIES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 async def run_cli(*args, env=None, cwd=None):
@@ -62,6 +65,7 @@ class Endpoint:
         self.http = httpx.AsyncClient(
             timeout=PATIENCE,
             trust_env=False,
+            verify=_NO_AUTHORITIES,
             # Idle connections are dropped well before the server drops them, so the two never race.
             limits=httpx.Limits(max_connections=None, keepalive_expiry=2),
         )

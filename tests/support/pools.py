@@ -181,7 +181,7 @@ class Pool:
 @pytest.fixture(scope="session")
 async def pool_gateway(databases, backend, tmp_path_factory):
     """Tests share it, so one that stops it must start it again."""
-    async with databases.empty(backend) as database:
+    async with databases.migrated(backend) as database:
         folder = tmp_path_factory.mktemp("gateway")
         async with aclosing(Gateway(folder, database, settings=GATEWAY_SETTINGS, env=DRIVER_ENV)) as gateway:
             await gateway.start()

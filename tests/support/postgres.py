@@ -121,10 +121,10 @@ class PostgresCluster:
         await self.configure("default_transaction_read_only", "on")
 
     @asynccontextmanager
-    async def database(self):
-        """Yield the URL of an empty database."""
+    async def database(self, template="template1"):
+        """Yield the URL of a new database, which by default is empty."""
         name = f"test_{secrets.token_hex(6)}"
-        await self.execute(f"CREATE DATABASE {name}")
+        await self.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         try:
             yield self.url(name)
         finally:

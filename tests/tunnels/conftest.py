@@ -23,7 +23,7 @@ async def containers():
 @pytest.fixture
 async def sqlite(databases, cleanup):
     """For a test in which storage plays no part."""
-    return await cleanup.enter_async_context(databases.empty("sqlite"))
+    return await cleanup.enter_async_context(databases.migrated("sqlite"))
 
 
 @pytest.fixture

@@ -158,7 +158,7 @@ async def test_another_gateway_reopens_the_same_ports(
 async def test_the_ports_of_a_frozen_gateway_are_regained_when_it_wakes(
     databases, cleanup, hosts, worker, open_site, start_gateway
 ):
-    database = await cleanup.enter_async_context(databases.empty("postgres"))
+    database = await cleanup.enter_async_context(databases.migrated("postgres"))
     site = await open_site(database, start_gateway, **worker)
     lease = await site.acquire()
     before = await site.ports(lease)

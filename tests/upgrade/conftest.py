@@ -7,6 +7,12 @@ from tests.support.programs import free_port
 
 
 @pytest.fixture
+def database(empty_database):
+    """An earlier release makes the tables."""
+    return empty_database
+
+
+@pytest.fixture
 def launch(cleanup, tmp_path_factory):
     """Starts today's gateway, without waiting for it to serve."""
 

@@ -10,7 +10,7 @@ from tests.support.webhooks import allowing, receiving
 async def posting_gateway(databases, backend, tmp_path_factory):
     settings = allowing("127.0.0.1", "localhost", log_level="debug", limits={"webhooks": 200})
     async with (
-        databases.empty(backend) as database,
+        databases.migrated(backend) as database,
         aclosing(Gateway(tmp_path_factory.mktemp("gateway"), database, settings=settings)) as gateway,
     ):
         await gateway.start()

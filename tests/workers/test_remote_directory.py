@@ -43,7 +43,7 @@ def gateway_polling_every(directory, databases, tmp_path_factory):
     @asynccontextmanager
     async def running(poll_ms, backend):
         recipients = {"url": directory.url, "token": DIRECTORY_TOKEN, "timeout_ms": 2000, "poll_ms": poll_ms}
-        async with databases.empty(backend) as database:
+        async with databases.migrated(backend) as database:
             settings = {"gateway": {"recipients": recipients}}
             gateway = Gateway(tmp_path_factory.mktemp("gateway"), database, settings=settings)
             async with aclosing(gateway):
