@@ -44,6 +44,7 @@ async def test_one_tap_on_a_phone_answers_even_for_a_person_who_is_away(page, cl
     await expect(decision(page).get_by_text("Ship it on Friday?")).to_be_in_viewport(ratio=1)
     await expect(button(page, "Decline")).to_be_in_viewport(ratio=1)
     assert (await button(page, "Decline").bounding_box())["height"] >= 44
+    await expect(card(page, "Why you cannot take work")).to_have_count(0)
 
     await button(page, "Decline").tap()
 

@@ -41,7 +41,7 @@ async def test_a_task_that_moved_names_each_worker_and_why_its_run_ended(page, c
     await expect(card(page, "History").get_by_role("listitem")).to_contain_text(
         [
             "Submittedby owner",
-            "Taken by firstas owner",
+            "Taken by firstwith a token of owner",
             "Queued again after its run on firstThe worker fell silent",
             "Taken by secondAttempt 2",
             "Ended on secondFailedIts run failed.",

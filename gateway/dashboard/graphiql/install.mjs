@@ -1,4 +1,7 @@
 // Installs the locked packages in a scratch folder, and keeps only the page's assets and the licences.
+//
+// To change a version: edit package.json, run `npm install` here to update the lock file, and copy the new hashes
+// into package.json from the failure of `make test ARGS=tests/browser/test_graphiql.py`.
 
 import { spawnSync } from "node:child_process";
 import { cpSync, mkdtempSync, readFileSync, readdirSync, rmSync, writeFileSync } from "node:fs";

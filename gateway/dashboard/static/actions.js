@@ -12,7 +12,7 @@
 //
 // A field that `isLive` shows a record's value until it is touched, and says when that has changed.
 
-import { newKey } from "./link/api.js";
+import { newKey } from "./network/api.js";
 
 const UNCERTAIN = ["UNAVAILABLE", "INTERNAL"];
 const ALREADY_SENT =
@@ -72,7 +72,7 @@ export class Actions {
     this.#redraw();
   }
 
-  /** One that `isLive` and has changed also has what it `was` and `is`. */
+  /** A field that `isLive` and has changed under the dialog also has its old and new values, `was` and `is`. */
   get fields() {
     const { action, draft, opened } = this.asking;
     return fieldsOf(action).map((field) => {

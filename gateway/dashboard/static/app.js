@@ -8,7 +8,7 @@ import { Session, identify } from "./session.js";
 import { forgetTokens, keepToken, keepTokenFromLink, keptToken } from "./token.js";
 import { Census } from "./views/chart.js";
 import { askToSignOut } from "./views/desk-actions.js";
-import { Desk } from "./views/desk-keeping.js";
+import { Desk } from "./views/desk-heartbeat.js";
 import { signInPage, waitingPage } from "./views/sign-in.js";
 
 const RETRY_MS = 2000;
@@ -110,7 +110,7 @@ function leave() {
   session = attempt = problem = drawnPath = null;
 }
 
-/** With `why`, it was not the viewer's wish, and what they have typed is kept for their return. */
+/** `why` explains a forced sign-out, which keeps the viewer's drafts for their return. */
 function signOut(why = null) {
   leave();
   if (why === null) forgetDrafts();

@@ -6,7 +6,7 @@ export class Drafts {
   #prefix;
   #known = new Map();
 
-  /** They are the viewer's, so whoever signs in again after a token has expired finds them. */
+  /** Drafts belong to the viewer, not the token, so they outlast a token that expires. */
   constructor({ tenant, principal, workerId }) {
     this.#prefix = PREFIX + JSON.stringify([tenant, principal, workerId]);
   }

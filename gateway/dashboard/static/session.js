@@ -2,11 +2,10 @@
 
 import { Actions } from "./actions.js";
 import { Drafts } from "./drafts.js";
-import { Api, ApiError } from "./link/api.js";
-import { Connection } from "./link/connection.js";
-import { LiveQuery } from "./link/live.js";
-import { OnceQuery } from "./link/once.js";
-import { Pulse } from "./link/pulse.js";
+import { Api, ApiError } from "./network/api.js";
+import { Connection } from "./network/connection.js";
+import { Pulse } from "./network/pulse.js";
+import { LiveQuery, OnceQuery } from "./network/queries.js";
 
 const VIEWER = "{ viewer { tenant principal scopes workerId expiresAt } }";
 const REGISTRY = '{ registry: __type(name: "Worker") { name } }';
@@ -66,7 +65,7 @@ export class Session {
     return scopes.some((scope) => this.viewer.scopes.includes(scope));
   }
 
-  /** For a view, as it draws. The query goes on for as long as each drawing asks for it. */
+  /** Call it as a view draws. The query goes on for as long as each drawing asks for it. */
   live(query, variables) {
     return this.#ask(LiveQuery, query, variables);
   }

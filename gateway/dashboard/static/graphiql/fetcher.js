@@ -1,7 +1,7 @@
 // How GraphiQL calls the gateway. Its own fetcher rounds long integers, and retries a refused token in silence.
 
-import { post } from "../link/api.js";
-import { openSocket, whyClosed } from "../link/socket.js";
+import { post } from "../network/api.js";
+import { openSocket, whyClosed } from "../network/socket.js";
 import { keptToken } from "../token.js";
 
 /** An observable, as GraphiQL takes one. */

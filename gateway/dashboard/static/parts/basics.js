@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { duration, label, moment, number, secondsSince, shortId } from "../format.js";
-import { ENDPOINT } from "../link/api.js";
+import { ENDPOINT } from "../network/api.js";
 import { faultOfAddress } from "../refusals.js";
 
 export { content } from "./content.js";
@@ -28,7 +28,7 @@ export const muted = (...content) => h("span.muted", content);
 /** A caller's text, which may run from right to left. */
 export const said = (text) => text && h("bdi", text);
 
-/** For where the whole is one click away, on the thing's own page. */
+/** Cuts a text short. Use it where a link leads to the whole. */
 export function brief(text, most = 60) {
   if (!text || text.length <= most) return said(text);
   return h("bdi", { title: text }, `${text.slice(0, most).toWellFormed()}…`);
@@ -84,7 +84,7 @@ export function chips(nodes, most = 12) {
   return h("div.inline", nodes.slice(0, most), folded);
 }
 
-/** Its lines break between words, and not after an option's hyphens. */
+/** A command breaks between words, and not after an option's hyphens. */
 export const commandLine = (text) =>
   h(
     "pre.command",

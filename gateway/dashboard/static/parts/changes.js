@@ -40,7 +40,7 @@ function tellReadiness({ worker, readiness, eligibility, previousEligibility: be
   if (before?.reason !== eligibility.reason) {
     return [workerLink(worker), before && [verdict(before), "→"], verdict(eligibility), muted(reason)];
   }
-  // Its verdict stands, so what has changed is what it says of itself.
+  // The worker's eligibility is the same, so show its readiness report.
   const report = h("span", readiness.ready ? "Ready" : "Not ready", reason && [": ", reason]);
   return [
     workerLink(worker),
@@ -63,7 +63,7 @@ function tellSchedule({ scheduleName, scheduleAction, reason, submittedTask }) {
   return [["Schedule ", scheduleLink(scheduleName)], what, muted(said(reason))];
 }
 
-// Each gives what changed, and then the rest.
+// Each function returns the changed record's link, and then the words for the change.
 const TELLINGS = {
   WorkerChanged: tellWorker,
   ReadinessChanged: tellReadiness,
@@ -93,7 +93,7 @@ const tellUnknown = (change) => [null, badge(change.__typename.replace(/(?<=[a-z
 
 /** A worker acts in the name of its token's principal, which is then not the one who did it. */
 const byWhom = ({ actor }, isByWorker) =>
-  actor ? [isByWorker ? "as " : "by ", said(actor)] : "by the gateway";
+  actor ? [isByWorker ? "with a token of " : "by ", said(actor)] : "by the gateway";
 
 function tell(change) {
   if (change.task ?? change.delegation) {

@@ -9,7 +9,7 @@ const MOST_FIELDS = 40;
 const MOST_LEVELS = 4;
 const MOST_INDENTS = 12;
 const BRIEF = { characters: 400, lines: 8 };
-/** For where reading it is the point of the page. */
+/** The limits for a page whose point is to read the content. */
 export const ROOMY = { characters: 2000, lines: 24 };
 
 const isNested = (value) => typeof value === "object" && value !== null && !JSON.isRawJSON(value);

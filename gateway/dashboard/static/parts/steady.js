@@ -29,7 +29,7 @@ function places() {
   return new Map([...document.querySelectorAll("[data-steady]")].map((each) => [each, placeOf(each)]));
 }
 
-/** For a view, as it draws. Only a drawing counts as a move, so the viewer's own scrolling does not. */
+/** Call it as a view draws. Only a drawing counts as a move, so the viewer's own scrolling does not. */
 export function watchForMoves(session) {
   const before = places();
   queueMicrotask(() => {

@@ -16,7 +16,7 @@ export const WAIT = `waitingOn {
 const MOST_CHILDREN = 5;
 // Seconds. A task with no deadline is given one ten years ahead.
 const AS_GOOD_AS_NEVER = 5 * 365 * 86_400;
-/** Of a delegation, for `whatItAwaits` and `whoHasIt`. */
+/** The fields of a delegation that `whatItAwaits` and `whoHasIt` need. */
 export const UNDER_WAY = `
   state expiresAt abortBy worker { id displayName } task { id }
   run { startedAt endedAt abortRequested claim { expiresAt } }

@@ -2,9 +2,9 @@
 
 import { count } from "../format.js";
 import { parseJson } from "../json.js";
-import { newKey } from "../link/api.js";
+import { newKey } from "../network/api.js";
 import { said } from "../parts/basics.js";
-import { HAND_BACK, HOLD_SECONDS } from "./desk-keeping.js";
+import { HAND_BACK, HOLD_SECONDS } from "./desk-heartbeat.js";
 import { markId, readThrough, unreadAfter } from "./desk-messages.js";
 import { ending, whyUnfinished, workOf } from "./desk-outcomes.js";
 
@@ -107,7 +107,7 @@ async function sendAnswer(session, run, result) {
 /** For a task that the person holds. */
 export const choose = (session, run, choice) => ({ perform: () => sendAnswer(session, run, choice) });
 
-const isMerelyAway = ({ eligibility, readiness }) =>
+export const isMerelyAway = ({ eligibility, readiness }) =>
   eligibility.reason === "NOT_READY" && eligibility.blockers.length === 1 && readiness.fence !== null;
 
 export const whyNotDecide = (worker) =>

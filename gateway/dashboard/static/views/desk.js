@@ -7,7 +7,7 @@ import { content } from "../parts/content.js";
 import { actionBar, actionButton } from "../parts/controls.js";
 import { watchForMoves } from "../parts/steady.js";
 import { PAGE, PAGE_AND_ONE, PAGE_INFO, Pager, table } from "../parts/tables.js";
-import { availability, take } from "./desk-actions.js";
+import { availability, isMerelyAway, take } from "./desk-actions.js";
 import { deadline, heldCard, leftCard } from "./desk-cards.js";
 import { decisions, isDecision } from "./desk-decisions.js";
 import { workOf } from "./desk-outcomes.js";
@@ -63,10 +63,12 @@ function openTasks(session, live, pager) {
   return card("Open to you", loaded(live, list));
 }
 
-/** What a person can mend is said to them. The rest is as an operator sees it. */
-function whyNoWork(worker) {
+/** Gives advice where the person can act, and otherwise the blockers as an operator sees them. */
+function whyNoWork(worker, waiting) {
   const { eligibility, readiness } = worker;
-  if (!eligibility.reason) return null;
+  const tasks = waiting.data?.tasks?.nodes ?? [];
+  const canDecideAll = isMerelyAway(worker) && tasks.length > 0 && tasks.every(isDecision);
+  if (!eligibility.reason || canDecideAll) return null;
   const advice = {
     NOT_READY: readiness.fence !== null && "You are away. Press “I am available” to take work.",
     AT_CAPACITY: "You hold as much as you may. Complete something, or hand it back.",
@@ -109,7 +111,7 @@ export function deskView(session, address) {
       desk.runs.length > PAGE && h("p.muted", "You hold more. They are shown as you finish these."),
       desk.answers.begun.filter(({ id }) => !held.has(id)).map((work) => leftCard(session, work)),
       decisions(session, waiting, pager.after),
-      whyNoWork(worker),
+      whyNoWork(worker, waiting),
       requests(session),
       openTasks(session, waiting, pager),
     ];

@@ -25,7 +25,7 @@ import { PAGE, PAGE_AND_ONE, PAGE_INFO, Pager, counting, table } from "../parts/
 import { throttleChips } from "../parts/throttles.js";
 import { selectorChips, standing } from "../parts/work.js";
 import { pauseOrResume, remove, trigger } from "./schedule-actions.js";
-import { TEMPLATE, create, edit } from "./schedule-editing.js";
+import { TEMPLATE, create, edit } from "./schedule-form.js";
 
 const FIELDS = "id name owner cron timeZone overlap paused pauseReason nextAt lastSkip lastTask { id title state }";
 const SCHEDULES = `subscription ($after: String) { live {

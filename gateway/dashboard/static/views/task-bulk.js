@@ -1,7 +1,7 @@
 // Retrying or cancelling all the tasks that match the list's filter.
 
 import { count, number, titleOf } from "../format.js";
-import { changeEach, findAll } from "../link/many.js";
+import { changeEach, findAll } from "../network/many.js";
 import { PAGE_INFO } from "../parts/tables.js";
 
 export const OPEN_STATES = ["QUEUED", "RUNNING", "SUSPENDED"];

@@ -33,7 +33,7 @@ function chosen(address, name, known) {
   return value || null;
 }
 
-/** It moves once a minute, so that the live queries are not begun again at each drawing. */
+/** The result moves only once a minute, so that the live queries are not begun again at each drawing. */
 const minutesAgo = (minutes) => new Date((Math.floor(Date.now() / 60_000) - minutes) * 60_000).toISOString();
 
 /** Gives the `state`, the `order`, and the `rest` as a TaskFilter. Throws if the address makes no sense. */

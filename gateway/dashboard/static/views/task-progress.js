@@ -78,7 +78,7 @@ class Output {
     try {
       const variables = { id: this.#id, upTo, first: Math.min(many, AT_ONCE) };
       const { recentChanges } = await this.#session.api.query(UPDATES, variables);
-      // One that has been pruned meanwhile must not be asked for again.
+      // A change that has been pruned meanwhile must not be asked for again.
       this.#known.set(upTo, { cursor: upTo, pieces: [] });
       for (const { cursor, run, update } of recentChanges)
         this.#known.set(cursor, { cursor, run: run?.id, pieces: pieces(update) });

@@ -38,7 +38,7 @@ import { whyEnded } from "../words.js";
 import { childrenOf } from "./children.js";
 import { cancel, message, retry } from "./task-actions.js";
 import { RETRIABLE_STATES } from "./task-bulk.js";
-import { edit } from "./task-editing.js";
+import { edit } from "./task-edit-form.js";
 import { messagesOf } from "./task-messages.js";
 import { progressOf } from "./task-progress.js";
 import { stepsOf } from "./task-steps.js";

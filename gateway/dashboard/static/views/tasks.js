@@ -22,7 +22,7 @@ import { statesFor } from "../parts/work.js";
 import { briefWait } from "../words.js";
 import { OPEN_STATES, cancelAll, retryAll } from "./task-bulk.js";
 import { FILTERS, STATES, filterControls, readFilters } from "./task-filters.js";
-import { submit } from "./task-submitting.js";
+import { submit } from "./task-submit-form.js";
 
 const TASK_ROW = `
   id title state priority endReason createdAt labels { key value } delegation { worker { id displayName } }`;

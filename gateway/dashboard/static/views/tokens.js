@@ -25,7 +25,7 @@ const SCOPES = {
   MANAGE_ACCESS: "make tokens, and so act as anyone",
 };
 
-/** With `latest`, it offers no life that would end after that. */
+/** Offers no lifetime that would end after `latest`, if that is given. */
 function lifeField(latest) {
   const fits = ([seconds]) => !latest || seconds <= -secondsSince(latest);
   const lives = Object.fromEntries(Object.entries(LIVES).filter(fits));

@@ -66,7 +66,7 @@ function summaryOf({ scratch }, data, groups, measure) {
 
 const field = (title, control) => h("label.field", { "data-key": title }, title, control);
 
-/** Its text is in force only once it is entered, so that none that is half typed costs a report. */
+/** A text box that applies only on Enter or blur, so that half-typed text costs no report. */
 function entry({ scratch }, address, name, attributes) {
   const typing = (scratch.typing ??= {});
   const enter = ({ target }) => {

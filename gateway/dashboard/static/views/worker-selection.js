@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { nameOf, number } from "../format.js";
-import { findAll } from "../link/many.js";
+import { findAll } from "../network/many.js";
 import { actionBar, button } from "../parts/controls.js";
 import { PAGE_INFO } from "../parts/tables.js";
 import { archive, drain, pause, resume } from "./worker-statuses.js";
@@ -19,7 +19,7 @@ export class Selection {
   /** Whether it is all that match the filter, on every page. */
   #isAll = false;
 
-  /** It lasts from page to page, but not to another filter, where ticked rows might not be seen. */
+  /** The selection lasts from page to page, but not to another filter, where ticked rows might not be seen. */
   static of(session, filter) {
     const kept = session.scratch.selection;
     if (!kept || JSON.stringify(kept.#filter) !== JSON.stringify(filter)) {
@@ -33,7 +33,7 @@ export class Selection {
     this.#filter = filter;
   }
 
-  /** For one worker of a page or, without one, for the whole page. */
+  /** The box of one worker or, without `worker`, of the whole page. */
   tickBox(page, worker) {
     const ids = (worker ? [worker] : page).map(({ id }) => id);
     const onchange = ({ target }) => {

@@ -4,7 +4,7 @@
 // A target has any `whyNot`. One worker has `current`. Many have a `subject`, `filter`, `find` and `onChanged`.
 
 import { count, moment, nameOf, number } from "../format.js";
-import { changeEach } from "../link/many.js";
+import { changeEach } from "../network/many.js";
 import { said } from "../parts/basics.js";
 import { wholeNumber } from "../typed.js";
 import { impactOf } from "./worker-impact.js";
@@ -85,7 +85,7 @@ export const pause = (session, target) =>
     },
     perform(typed) {
       const note = noteOf(typed);
-      // With no note to give, those that are paused already keep theirs.
+      // With no note to give, workers that are paused already keep their notes.
       const filter = note ? {} : { statuses: ["ACTIVE", "DISABLED"] };
       const input = { mutation: "setWorkersStatus", filter, status: "PAUSED", note };
       return change(session, target, workers, "Paused", input);

@@ -23,7 +23,7 @@ import { link, poolLink } from "../parts/links.js";
 import { PAGE_AND_ONE, Pager, table } from "../parts/tables.js";
 import { workLink } from "../parts/work.js";
 import { whyNotReady } from "../words.js";
-import { edit } from "./worker-editing.js";
+import { edit } from "./worker-form.js";
 import { archive, disable, drain, pause, resume } from "./worker-statuses.js";
 import { lastSeen, load } from "./workers.js";
 

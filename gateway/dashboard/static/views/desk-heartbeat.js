@@ -1,6 +1,6 @@
 // Keeps a person's runs, and their readiness, from lapsing for as long as the page is open.
 
-import { newKey } from "../link/api.js";
+import { newKey } from "../network/api.js";
 import { said } from "../parts/basics.js";
 import { PAGE_AND_ONE } from "../parts/tables.js";
 import { Answers } from "./desk-answers.js";
@@ -118,7 +118,7 @@ export class Desk {
     } while (runs.length === PAGE_AND_ONE);
   }
 
-  /** For each drawing, since a run may come and go between two beats. */
+  /** Called at each drawing, since a run may come and go between two heartbeats. */
   noteRuns() {
     const isNew = ({ id }) => !this.#held.some((run) => run.id === id);
     this.#held.push(...this.runs.filter(isNew));

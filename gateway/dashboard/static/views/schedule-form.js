@@ -8,7 +8,7 @@ import { SELECTOR } from "../parts/work.js";
 import { reworded } from "../refusals.js";
 import { editedLabels, survivesTyping } from "../typed.js";
 import { owns } from "./schedule-actions.js";
-import { CONDITIONS } from "./task-editing.js";
+import { CONDITIONS } from "./task-edit-form.js";
 import { CHOICES_FIELD, FLOW_FIELDS, bodyFields, bodyOf, priorityOf, requiredNumber } from "./task-fields.js";
 
 /** Every field, since a put replaces the template whole. */
