@@ -9,7 +9,7 @@ import typer
 
 from muster.cli.options import Config, Database
 from muster.cli.output import plain
-from muster.fleet.pools import copies
+from muster.fleet.pools import database_copies
 from muster.gateway.settings.gateway import Settings
 from muster.store.database.address import parse_address, require_existing
 from muster.store.store import Store, open_store
@@ -25,7 +25,7 @@ def adopt(config: Config = None, database: Database = None) -> None:
 
     Before a gateway has started on it, this keeps its machines. Later, it destroys those that were left.
     """
-    destroyed = _run(config, database, copies.adopt)
+    destroyed = _run(config, database, database_copies.adopt)
     if destroyed is None:
         typer.echo("This database keeps the machines that it came with.")
     elif not destroyed:
@@ -37,7 +37,7 @@ def adopt(config: Config = None, database: Database = None) -> None:
 @app.command()
 def disown(config: Config = None, database: Database = None) -> None:
     """The database is a copy, though it looks like the original. Run this before a gateway starts on it."""
-    _run(config, database, copies.disown)
+    _run(config, database, database_copies.disown)
     typer.echo("This database will leave the machines that it came with alone.")
 
 

@@ -7,7 +7,7 @@ from muster.fleet import tokens
 from muster.fleet.fleet import Fleet
 from muster.fleet.tokens import Issued
 from muster.fleet.work.read import WorkReader
-from muster.fleet.workers import recording
+from muster.fleet.workers import registry
 from muster.model import permissions
 from muster.model.callers import Caller, Scope, Token, granted
 from muster.model.errors import ErrorCode, invalid, not_found, refusal
@@ -43,7 +43,7 @@ async def create_worker_token(fleet: Fleet, caller: Caller, worker_id: str, seco
     check_at_least("expiresInSeconds", seconds, 1)
 
     async def create(tx: Transaction) -> Issued:
-        worker = recording.authorize(await tx.get(WORKERS, worker_id), caller, permissions.may_edit)
+        worker = registry.authorize(await tx.get(WORKERS, worker_id), caller, permissions.may_edit)
         if worker.owning_principal is None:
             raise refusal(ErrorCode.PERMISSION_DENIED, "A worker with no owner can have no token.")
         if await queries.count_active(tx, worker_id) >= fleet.limits.worker_tokens:

@@ -1,16 +1,26 @@
-"""Writes the items of one request in order, each succeeding or being refused by itself."""
+"""Writes that take many items in one request."""
 
 import asyncio
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from muster.model.errors import Refusal
+from muster.model.records import record
 from muster.store.writer import Committed
 
 ItemT = TypeVar("ItemT")
 T = TypeVar("T")
 
 _AT_ONCE = 200
+
+
+@record
+class Tally:
+    changed: int = 0
+    skipped: int = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.changed + other.changed, self.skipped + other.skipped)
 
 
 async def write_each(

@@ -4,7 +4,7 @@ from datetime import datetime
 from functools import partial
 
 from muster.fleet import holds
-from muster.fleet.background.duties import Duty
+from muster.fleet.background.leader import Leader
 from muster.fleet.fleet import Fleet
 from muster.model.claims import ClaimState
 from muster.store.queries import expiry
@@ -17,23 +17,25 @@ from muster.store.transaction import Transaction
 _PER_COMMIT = 50
 
 
-async def sweep(fleet: Fleet, duty: Duty) -> bool:
-    return any([await _sweep(fleet, duty, CLAIMS), await _sweep(fleet, duty, LEASES)])
+async def sweep(fleet: Fleet, leader: Leader) -> bool:
+    return any([await _sweep(fleet, leader, CLAIMS), await _sweep(fleet, leader, LEASES)])
 
 
-async def _sweep(fleet: Fleet, duty: Duty, kind: Records[holds.HoldT]) -> bool:
+async def _sweep(fleet: Fleet, leader: Leader, kind: Records[holds.HoldT]) -> bool:
     """One commit for each tenant that has a hold due, so that no backlog keeps the others waiting."""
-    now, since = fleet.store.clock.now(), _expirable_since(fleet, duty)
+    now, since = fleet.store.clock.now(), _expirable_since(fleet, leader)
     tenants = await fleet.store.tenants(expiry.has_due(kind.table), now=now, since=since)
-    command = partial(expire, fleet, duty, kind)
-    return await duty.sweep(f"Expiring {kind.table.name}", tenants, command, _PER_COMMIT)
+    command = partial(expire, fleet, leader, kind)
+    return await leader.sweep(f"Expiring {kind.table.name}", tenants, command, _PER_COMMIT)
 
 
-async def expire(fleet: Fleet, duty: Duty, kind: Records[holds.HoldT], due: DueRows, tx: Transaction) -> None:
-    since = _expirable_since(fleet, duty)  # Asked again: an outage may have come since the sweep began.
+async def expire(
+    fleet: Fleet, leader: Leader, kind: Records[holds.HoldT], due: DueRows, tx: Transaction
+) -> None:
+    since = _expirable_since(fleet, leader)  # Asked again: an outage may have come since the sweep began.
     hold_ids = await due.take(tx, expiry.longest_due(kind), now=tx.now, since=since)
     await holds.end_all(tx, (await tx.get_many(kind, hold_ids)).values(), ClaimState.EXPIRED)
 
 
-def _expirable_since(fleet: Fleet, duty: Duty) -> datetime:
-    return duty.uptime.expirable_since(fleet.store.clock.now(), fleet.policy.expiry_grace)
+def _expirable_since(fleet: Fleet, leader: Leader) -> datetime:
+    return leader.uptime.expirable_since(fleet.store.clock.now(), fleet.policy.expiry_grace)

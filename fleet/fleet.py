@@ -6,7 +6,7 @@ from dataclasses import field
 from datetime import timedelta
 
 from muster.fleet.feed.feed import Feed
-from muster.fleet.forecasts import Forecasts
+from muster.fleet.prefetch import PrefetchHints
 from muster.fleet.tokens import Tokens
 from muster.fleet.wakeups.waiters import Waiters
 from muster.model.errors import Error
@@ -44,9 +44,9 @@ class Fleet:
         self.tokens = Tokens(store)
         self.feed = Feed(store, policy.idle_batch_seconds)
         self.waiters = Waiters(store, self.feed)
-        self.forecasts = Forecasts()
+        self.prefetch_hints = PrefetchHints()
         self.webhooks_changed = asyncio.Event()
-        """Wakes the delivery of webhooks, if this gateway is on duty."""
+        """Wakes the delivery of webhooks, if this gateway is the leader."""
         self.refusal_observers: list[Callable[[Error], None]] = []
         """Told of each refusal that a caller is given."""
 

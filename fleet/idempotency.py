@@ -3,8 +3,7 @@
 from copy import copy
 
 from muster.model.errors import ErrorCode, Refusal, refusal
-from muster.model.fingerprints import fingerprint
-from muster.model.keys import UsedKey
+from muster.model.idempotency import UsedKey, fingerprint
 from muster.model.limits import Limits
 from muster.model.work.records import Work
 from muster.store.queries.keys import USED_KEYS

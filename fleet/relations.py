@@ -3,11 +3,10 @@
 from collections.abc import Awaitable, Sequence
 from datetime import datetime
 
-from muster.fleet.pools import queue as pool_queue
-from muster.fleet.pools import reading as pool_reading
+from muster.fleet.pools import read as read_pools
 from muster.fleet.schedules.reading import ScheduleReader
 from muster.fleet.work import throttles
-from muster.fleet.workers import reading as worker_reading
+from muster.fleet.workers import read as read_workers
 from muster.model.changes import Change
 from muster.model.claims import Claim
 from muster.model.cursors import Cursor
@@ -34,15 +33,15 @@ class Relations(ScheduleReader):
     """
 
     def worker(self, worker_id: str) -> Awaitable[Worker | None]:
-        return worker_reading.worker(self.fleet, self.tenant, worker_id)
+        return read_workers.worker(self.fleet, self.tenant, worker_id)
 
     def worker_history(
         self, worker_id: str, first: int, before: Cursor | None
     ) -> Awaitable[Sequence[Change]]:
-        return worker_reading.history(self.fleet, self.tenant, worker_id, first, before)
+        return read_workers.history(self.fleet, self.tenant, worker_id, first, before)
 
     def eligibility_at(self, worker_id: str, time: datetime) -> Awaitable[Eligibility | None]:
-        return worker_reading.eligibility_at(self.fleet, self.tenant, worker_id, time)
+        return read_workers.eligibility_at(self.fleet, self.tenant, worker_id, time)
 
     def bucket(self, use: ThrottleUse) -> Awaitable[Bucket]:
         return throttles.bucket(self.fleet, self.tenant, use)
@@ -57,7 +56,7 @@ class Relations(ScheduleReader):
         return self._get(LEASES, lease_id)
 
     def queue_position(self, lease: Lease) -> Awaitable[int | None]:
-        return pool_queue.position(self.fleet, self.tenant, lease)
+        return read_pools.queue_position(self.fleet, self.tenant, lease)
 
     def open_claims(self, worker_id: str, first: int, after: str | None) -> Awaitable[Sequence[Claim]]:
         self.fleet.limits.check_id("after", after)
@@ -67,7 +66,7 @@ class Relations(ScheduleReader):
         )
 
     def workers_matching(self, selector: Selector) -> Awaitable[WorkerStats]:
-        return worker_reading.stats_of_selector(self.fleet, self.tenant, selector)
+        return read_workers.stats_of_selector(self.fleet, self.tenant, selector)
 
     async def worker_of_run(self, run: Run) -> Worker | None:
         claim = await self.claim(run.claim_id)
@@ -94,13 +93,13 @@ class Relations(ScheduleReader):
         first: int,
         after: str | None,
     ) -> Awaitable[Page[Lease]]:
-        return pool_reading.leases(self.fleet, self.tenant, pool, states, machine_id, first, after, self.head)
+        return read_pools.leases(self.fleet, self.tenant, pool, states, machine_id, first, after, self.head)
 
     def queue(self, pool: str, first: int, after: str | None) -> Awaitable[Page[Lease]]:
-        return pool_queue.page(self.fleet, self.tenant, pool, first, after, self.head)
+        return read_pools.queue(self.fleet, self.tenant, pool, first, after, self.head)
 
     def spend(self, pool: str) -> Awaitable[Spend]:
-        return pool_reading.spend(self.fleet, self.tenant, pool)
+        return read_pools.spend(self.fleet, self.tenant, pool)
 
     def refusing(self, pool: str) -> Awaitable[NoCapacityReason | None]:
-        return pool_reading.refusing(self.fleet, self.tenant, pool)
+        return read_pools.refusing(self.fleet, self.tenant, pool)

@@ -1,7 +1,9 @@
-"""Lengths of time."""
+"""Lengths of time, and the instant that they are counted from."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
+EPOCH = datetime.fromtimestamp(0, UTC)
+"""Earlier than any stored time."""
 LONGEST_BACK_OFF = timedelta(minutes=1)
 _MILLISECOND = timedelta(milliseconds=1)
 

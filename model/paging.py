@@ -23,7 +23,7 @@ def page_cursor(order: str, place: str) -> str:
     return base64.urlsafe_b64encode(f"{order}:{place}".encode()).decode()
 
 
-def place_in(cursor: str, order: str, parse: Callable[[str], T]) -> T:
+def parse_page_cursor(cursor: str, order: str, parse: Callable[[str], T]) -> T:
     """Undoes `page_cursor`. `parse` raises ValueError at a place that makes no sense."""
     try:
         named, _, place = base64.b64decode(cursor, b"-_", validate=True).decode().partition(":")
@@ -40,7 +40,7 @@ def id_cursor(node: Identified) -> str:
 
 def id_after(cursor: str | None) -> str:
     """The id that a page starts after. Every id sorts after the empty one."""
-    return "" if cursor is None else place_in(cursor, "id", str)
+    return "" if cursor is None else parse_page_cursor(cursor, "id", str)
 
 
 @record

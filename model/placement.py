@@ -44,7 +44,7 @@ class PoolSnapshot:
     @property
     def queue(self) -> list[Lease]:
         waiting = (lease for lease in self.leases if lease.state is LeaseState.WAITING)
-        return sorted(waiting, key=lambda lease: lease.turn)
+        return sorted(waiting, key=lambda lease: lease.queue_key)
 
     @property
     def spend(self) -> Spend:

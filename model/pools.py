@@ -1,4 +1,4 @@
-"""Pools, their machines and their leases."""
+"""Pools, and their machines, leases and workspaces."""
 
 from dataclasses import field
 from datetime import datetime
@@ -8,7 +8,7 @@ from typing import Any
 from muster.model.errors import Error
 from muster.model.limits import Limits, check_at_least
 from muster.model.records import Name, record, replace
-from muster.model.spend import Meter, SpendCaps
+from muster.model.spend import LeaseTime, SpendCaps
 from muster.model.tunnels import Address, Tunnel, TunnelTarget, direct
 
 DEFAULT_POOL = "default"
@@ -144,7 +144,7 @@ NO_WORKSPACES = WorkspaceCount()
 class Pool:
     name: str
     settings: PoolSettings
-    meter: Meter
+    meter: LeaseTime
     state: PoolState = PoolState.RUNNING
     drain_by: datetime | None = None
     resumes_at_start: bool = False
@@ -253,7 +253,7 @@ class Machine:
         return [reported.get(target.name, Tunnel(target.name)) for target in targets]
 
 
-Turn = tuple[int, int]
+QueueKey = tuple[int, int]
 
 
 @record
@@ -286,7 +286,7 @@ class Lease:
         return self.ended_at is None
 
     @property
-    def turn(self) -> Turn:
+    def queue_key(self) -> QueueKey:
         """Sorts the queue."""
         return -self.priority, self.arrival
 
@@ -304,3 +304,16 @@ class LeaseRequest:
         limits.check_text("affinity", self.affinity)
         limits.check_id("group", self.group)
         check_at_least("ttlSeconds", self.ttl_seconds, 1)
+
+
+@record
+class Workspace:
+    id: str
+    """See `Work.workspace_id`."""
+    used_at: datetime
+    """When work that names it last opened or ended."""
+    open_work: int = 0
+    machine_key: str | None = None
+    """The `PoolSettings.key_of` its machine, which may have gone since. None before its first lease."""
+    is_new: bool = True
+    """Whether no run of it has begun on that machine."""

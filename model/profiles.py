@@ -5,12 +5,11 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
-from muster.model.editable import Editable, editable_fields
 from muster.model.errors import invalid
 from muster.model.limits import Limits
 from muster.model.records import replace
 from muster.model.subjects import Subject, SubjectKind
-from muster.model.workers import Worker, hash_capabilities
+from muster.model.workers import Editable, Worker, editable_fields, hash_capabilities
 
 Profile = Mapping[str, Any]
 """Values by the names of `Worker`'s fields. A field that is left out is left alone, and None clears one."""

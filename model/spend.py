@@ -30,19 +30,19 @@ def midnight_after(instant: datetime) -> datetime:
 
 
 @record
-class Meter:
+class LeaseTime:
     """Microseconds of lease: in all, and on the UTC day that starts at `day`."""
 
     day: datetime
     total: int = 0
     on_day: int = 0
 
-    def adding(self, starts: Sequence[datetime], now: datetime) -> "Meter":
+    def adding(self, starts: Sequence[datetime], now: datetime) -> "LeaseTime":
         """With leases that ran from these instants until now."""
         day = midnight_before(now)
         total = sum(max(now - start, timedelta()) // _MICROSECOND for start in starts)
         today = sum(max(now - max(start, day), timedelta()) // _MICROSECOND for start in starts)
-        return Meter(day, self.total + total, today + (self.on_day if day == self.day else 0))
+        return LeaseTime(day, self.total + total, today + (self.on_day if day == self.day else 0))
 
 
 @record
@@ -54,7 +54,7 @@ class Spend:
     at: datetime
 
     @classmethod
-    def of(cls, caps: SpendCaps, ended: Meter, open_since: Sequence[datetime], now: datetime) -> "Spend":
+    def of(cls, caps: SpendCaps, ended: LeaseTime, open_since: Sequence[datetime], now: datetime) -> "Spend":
         meter = ended.adding(open_since, now)
         return cls(caps, meter.total / 1e6, meter.on_day / 1e6, len(open_since), now)
 

@@ -37,7 +37,7 @@ _UNCHECKED_HOST_KEY = (
     "LogLevel=ERROR",  # Or ssh announces the new key on the command's stderr.
 )
 ERRORS_ONLY = "LogLevel=ERROR"
-"""ssh then says why a login failed, which `Patience` needs, and nothing else."""
+"""ssh then says why a login failed, which `LoginRetries` needs, and nothing else."""
 NO_FORWARDINGS = "ClearAllForwardings=yes"
 """It also clears those of the command line, such as `-R`."""
 
@@ -113,7 +113,7 @@ def _known_to(ssh: str | None) -> tuple[str, ...]:
 
 
 @record
-class Patience:
+class LoginRetries:
     """For how many seconds failed logins are tried again."""
 
     if_busy: float

@@ -54,7 +54,7 @@ class Webhook:
     """Every matching change up to here has been delivered."""
     paused: bool = False
     needs_attention: bool = True
-    """Whether the gateway on duty has yet to hear of a put, or of its token's revocation."""
+    """Whether the leader has yet to hear of a put, or of its token's revocation."""
     failing_since: datetime | None = None
     last_error: str | None = None
     # The pending batch holds the changes after `cursor`. It is stored before its first try.
@@ -76,7 +76,7 @@ class Webhook:
         return orjson.loads(self.stream.variables)
 
     @property
-    def place(self) -> tuple[object, ...]:
+    def delivery_state(self) -> tuple[object, ...]:
         """Differs after any put, and whenever delivery moves on."""
         return self.revision, self.cursor, self.batch_id
 

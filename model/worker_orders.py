@@ -8,7 +8,7 @@ import orjson
 from pydantic import AwareDatetime, TypeAdapter
 
 from muster.model.limits import is_storable
-from muster.model.paging import page_cursor, place_in
+from muster.model.paging import page_cursor, parse_page_cursor
 from muster.model.records import Name, record
 from muster.model.workers import Worker
 
@@ -26,7 +26,7 @@ class WorkerOrder(Name):
     CREATED_AT = auto()
 
 
-class Place(NamedTuple):
+class SortKey(NamedTuple):
     value: str | datetime | None
     """What is sorted by. None in the order of id."""
     id: str
@@ -47,8 +47,8 @@ class Ordering:
             return page_cursor(self._name, worker.id)
         return page_cursor(self._name, orjson.dumps([self._value_of(worker), worker.id]).decode())
 
-    def place_after(self, cursor: str | None) -> Place | None:
-        return None if cursor is None else place_in(cursor, self._name, self._parse)
+    def parse_cursor(self, cursor: str | None) -> SortKey | None:
+        return None if cursor is None else parse_page_cursor(cursor, self._name, self._parse)
 
     @property
     def _name(self) -> str:
@@ -60,11 +60,11 @@ class Ordering:
             return worker.display_name and worker.display_name[:SORTED_NAME_LENGTH].encode().lower().decode()
         return worker.last_seen_at if self.by is WorkerOrder.LAST_SEEN_AT else worker.created_at
 
-    def _parse(self, text: str) -> Place:
+    def _parse(self, text: str) -> SortKey:
         if self.by is WorkerOrder.ID:
-            return Place(None, text)
+            return SortKey(None, text)
         shape = _NAME_AND_ID if self.by is WorkerOrder.DISPLAY_NAME else _INSTANT_AND_ID
         value, worker_id = shape.validate_json(text, strict=True)
         if not is_storable(f"{value}{worker_id}") or (isinstance(value, datetime) and value.tzinfo != UTC):
             raise ValueError(text)
-        return Place(value, worker_id)
+        return SortKey(value, worker_id)

@@ -3,12 +3,13 @@
 from enum import auto
 
 from muster.model.eligibility import RefusalReason, WorkerStatus
+from muster.model.errors import ErrorCode, refusal
 from muster.model.labels import LabelMatch, check_label_matches
 from muster.model.limits import Limits
 from muster.model.profiles import Profile, check_profile
 from muster.model.records import Name, record, replace
 from muster.model.subjects import DefinitionPin, Subject, SubjectKind
-from muster.model.workers import WorkerKind
+from muster.model.workers import Worker, WorkerKind
 
 
 @record
@@ -75,3 +76,18 @@ def check_pin(limits: Limits, pin: DefinitionPin) -> None:
     limits.check_id("definition.definitionId", pin.definition_id)
     limits.check_id("definition.version", pin.version)
     limits.check_text("definition.hash", pin.hash)
+
+
+def check_serves_current_pin(worker: Worker, serving: DefinitionPin | None) -> None:
+    """`serving` is what a poll says that it runs. A poll that does not say is taken to run any version."""
+    if serving is None or serving == worker.definition:
+        return
+    pinned = f"is pinned to {_described(worker.definition)}" if worker.definition else "has no pin"
+    raise refusal(
+        ErrorCode.DEFINITION_MISMATCH,
+        f"The worker {worker.id!r} {pinned}, but this poll serves {_described(serving)}.",
+    )
+
+
+def _described(pin: DefinitionPin) -> str:
+    return f"version {pin.version!r} of {pin.definition_id!r} ({pin.hash})"

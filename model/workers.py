@@ -1,17 +1,18 @@
 """The worker record, and the facts that follow from it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import field, fields
 from datetime import datetime, timedelta
 from enum import auto
 from functools import lru_cache
+from typing import Any
 
 import orjson
 
-from muster.model.editable import at_least, editable
+from muster.model.durations import EPOCH
 from muster.model.eligibility import Eligibility, RefusalCount, RefusalReason, WorkerStatus, judge
-from muster.model.expiry import EVER
 from muster.model.labels import Label, check_labels, distinct_labels
-from muster.model.limits import Limits
+from muster.model.limits import Limits, check_at_least
 from muster.model.records import Name, record, replace, sha256
 from muster.model.selections import reads
 from muster.model.subjects import DefinitionPin, Observation, Recipient, Subject, SubjectKind
@@ -21,6 +22,36 @@ HEARTBEAT_EXPIRED = "heartbeat_expired"
 ENRICHMENT_UNAVAILABLE = "enrichment_unavailable"
 RECIPIENT_MISSING = "recipient_missing"
 TIME_TO_ABORT = timedelta(seconds=10)
+Check = Callable[[Limits, str, Any], None]
+"""Refuses a bad value. It is given the field's name in the API."""
+
+
+@record
+class Editable:
+    default: object
+    check: Check
+    recipient_decides: str | None
+    """What of a worker this sets, where a recipient subject decides that in the owner's place."""
+    tidy: Callable[[Any], object] | None
+    """Gives equal values one spelling."""
+
+
+def editable(
+    default: object,
+    check: Check,
+    *,
+    recipient_decides: str | None = None,
+    tidy: Callable[[Any], object] | None = None,
+) -> Any:
+    return field(default=default, metadata={Editable: Editable(default, check, recipient_decides, tidy)})
+
+
+def editable_fields(record_type: type) -> dict[str, Editable]:
+    return {each.name: each.metadata[Editable] for each in fields(record_type) if Editable in each.metadata}
+
+
+def at_least(least: int) -> Check:
+    return lambda _limits, name, value: check_at_least(name, value, least)
 
 
 class WorkerKind(Name):
@@ -187,7 +218,7 @@ class Worker:
 
     @property
     def claim_turn(self) -> datetime:
-        return self.last_claimed_at or EVER
+        return self.last_claimed_at or EPOCH
 
     def rank(self, promised: int = 0) -> tuple[int, datetime, str]:
         """The least is given work first. `promised` is work that is on its way, and not yet in its load."""

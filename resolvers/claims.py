@@ -5,7 +5,7 @@ from typing import Annotated
 import strawberry
 
 from muster.fleet import holds
-from muster.fleet.claims import claiming
+from muster.fleet.claims import claim
 from muster.model import claims as model
 from muster.model.callers import Scope
 from muster.resolvers.context import Info, allowed
@@ -32,7 +32,7 @@ class ClaimMutation:
         self, info: Info, input: Annotated[ClaimWorkerInput, argument("Whom to claim.")]
     ) -> ClaimPayload:
         context = allowed(info, Scope.DISPATCH)
-        committed = await claiming.claim_worker(context.fleet, context.caller, input.key, input.to_model())
+        committed = await claim.claim_worker(context.fleet, context.caller, input.key, input.to_model())
         return ClaimPayload(claim=committed.value, cursor=committed.cursor)
 
     @refusable(

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import strawberry
 
-from muster.fleet.feed.moves import LEAST_INTERVAL_MS, Moves
+from muster.fleet.feed.feed import LEAST_INTERVAL_MS, LiveWatch
 from muster.model.callers import Scope
 from muster.model.limits import check_at_least
 from muster.resolvers.context import Info, allowed_or_confined
@@ -21,9 +21,9 @@ def live_subscription(query: type) -> type:
         @resolved(
             query, "Any query: answered at once, and again whenever its answer differs.", is_subscription=True
         )
-        async def live(self, info: Info, interval_ms: Interval = 250) -> Moves:
+        async def live(self, info: Info, interval_ms: Interval = 250) -> LiveWatch:
             context = allowed_or_confined(info, Scope.READ)
             check_at_least("intervalMs", interval_ms, LEAST_INTERVAL_MS)
-            return Moves(context.fleet.feed, context.tenant, interval_ms / 1000)
+            return LiveWatch(context.fleet.feed, context.tenant, interval_ms / 1000)
 
     return LiveSubscription

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import strawberry
 
-from muster.fleet.workers import bulk, registering
-from muster.fleet.workers.enrolling import Enrolled
+from muster.fleet.batches import Tally
+from muster.fleet.workers import bulk, register
+from muster.fleet.workers.register import Registered
 from muster.model.callers import Scope
 from muster.model.errors import Refusal
-from muster.model.tallies import Tally
 from muster.resolvers.context import Context, Info, allowed
 from muster.resolvers.fields import refusable
 from muster.schema.declaring import argument, resolved
@@ -21,7 +21,7 @@ _WHOSE = "Needs WRITE for the caller's own, or MODERATE for any."
 Matching = Annotated[types.WorkersInput, argument("The workers.")]
 
 
-def _applied(context: Context, outcome: Enrolled | Refusal) -> ApplyWorkerPayload:
+def _applied(context: Context, outcome: Registered | Refusal) -> ApplyWorkerPayload:
     if isinstance(outcome, Refusal):
         return ApplyWorkerPayload(error=context.refused(outcome))
     return ApplyWorkerPayload(
@@ -52,7 +52,7 @@ class ManyWorkersMutation:
     ) -> list[ApplyWorkerPayload]:
         context = allowed(info, Scope.READ if dry_run else Scope.WRITE)
         context.fleet.limits.check_count("bulk_size", "inputs", len(inputs))
-        outcomes = await registering.apply_workers(
+        outcomes = await register.apply_workers(
             context.fleet, context.caller, [each.to_model() for each in inputs], dry_run=dry_run
         )
         return [_applied(context, outcome) for outcome in outcomes]

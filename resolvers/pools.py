@@ -6,7 +6,7 @@ import strawberry
 
 from muster.fleet import holds
 from muster.fleet.feed.feed import Watch
-from muster.fleet.pools import acquiring, operating, reading
+from muster.fleet.pools import acquire, admin, read
 from muster.model import permissions
 from muster.model import pools as model
 from muster.model.callers import Scope
@@ -48,7 +48,7 @@ class PoolQuery:
     @resolved(list[Pool], "The tenant's pools, by name.")
     async def pools(self, info: Info) -> list[model.Pool]:
         context = allowed(info, Scope.READ)
-        return await reading.pools(context.fleet, context.tenant)
+        return await read.pools(context.fleet, context.tenant)
 
     @resolved(Lease | None, "A lease by its id. Null where there is none. A lease's own token may ask.")
     async def lease(
@@ -64,7 +64,7 @@ class PoolMutation:
         self, info: Info, input: Annotated[AcquireLeaseInput, argument("What to lease.")]
     ) -> LeasePayload:
         context = allowed(info, Scope.DISPATCH)
-        acquired = await acquiring.acquire_lease(
+        acquired = await acquire.acquire_lease(
             context.fleet,
             context.caller,
             input.key,
@@ -98,13 +98,13 @@ class PoolMutation:
     @refusable(PoolPayload, "Starts to empty a pool, which grants nothing until it is resumed. Needs ADMIN.")
     async def drain_pool(self, info: Info, input: NamedPool) -> PoolPayload:
         context = allowed(info, Scope.ADMIN)
-        committed = await operating.drain_pool(context.fleet, context.caller, input.name)
+        committed = await admin.drain_pool(context.fleet, context.caller, input.name)
         return PoolPayload(pool=committed.value, cursor=committed.cursor)
 
     @refusable(PoolPayload, "Puts a draining or drained pool back to work. Needs ADMIN.")
     async def resume_pool(self, info: Info, input: NamedPool) -> PoolPayload:
         context = allowed(info, Scope.ADMIN)
-        committed = await operating.resume_pool(context.fleet, context.caller, input.name)
+        committed = await admin.resume_pool(context.fleet, context.caller, input.name)
         return PoolPayload(pool=committed.value, cursor=committed.cursor)
 
 

@@ -6,8 +6,8 @@ from typing import Annotated
 import strawberry
 
 from muster.fleet.feed.feed import Watch
-from muster.fleet.workers import editing, reading, registering
-from muster.fleet.workers.enrolling import Enrolled
+from muster.fleet.workers import edit, read, register
+from muster.fleet.workers.register import Registered
 from muster.model import worker_requests as requests
 from muster.model import workers as model
 from muster.model.callers import Scope
@@ -40,14 +40,14 @@ def _wanted(given: inputs.WorkerFilter | None) -> requests.WorkerFilter:
     return given.to_model() if given else requests.WorkerFilter()
 
 
-def _registered(context: Context, outcome: Enrolled | Refusal) -> RegisterWorkerPayload:
+def _registered(context: Context, outcome: Registered | Refusal) -> RegisterWorkerPayload:
     if isinstance(outcome, Refusal):
         return RegisterWorkerPayload(error=context.refused(outcome))
     return RegisterWorkerPayload(worker=outcome.worker, created=outcome.before is None, cursor=outcome.cursor)
 
 
 async def _written(context: Context, committed: Committed[model.Worker]) -> WorkerPayload:
-    worker = await reading.up_to_date(context.fleet, context.tenant, committed.value)
+    worker = await read.up_to_date(context.fleet, context.tenant, committed.value)
     return WorkerPayload(worker=worker, cursor=committed.cursor)
 
 
@@ -56,14 +56,14 @@ class WorkerQuery:
     @resolved(Worker | None, "A worker by its id. Null where there is none.")
     def worker(self, info: Info, id: WorkerId) -> Awaitable[model.Worker | None]:
         context = allowed_on_worker(info, id, Scope.READ)
-        return reading.worker(context.fleet, context.tenant, id, context.selection)
+        return read.worker(context.fleet, context.tenant, id, context.selection)
 
     @resolved(Worker | None, "The worker that stands for a subject. Null where there is none.")
     async def worker_by_subject(
         self, info: Info, subject: Annotated[SubjectInput, argument("The upstream thing.")]
     ) -> model.Worker | None:
         context = allowed(info, Scope.READ)
-        return await reading.worker_by_subject(context.fleet, context.tenant, subject.to_model())
+        return await read.worker_by_subject(context.fleet, context.tenant, subject.to_model())
 
     @resolved(WorkerConnection, "A page of workers, by default in byte order of id.")
     async def workers(
@@ -76,7 +76,7 @@ class WorkerQuery:
         descending: Annotated[bool, argument("Reverses the order, but for nulls.")] = False,
     ) -> Page[model.Worker]:
         context, ordering = allowed(info, Scope.READ), Ordering(order_by, descending)
-        return await reading.workers(
+        return await read.workers(
             context.fleet,
             context.tenant,
             _wanted(filter),
@@ -90,7 +90,7 @@ class WorkerQuery:
     @resolved(WorkerStats, "Workers counted by kind and by what keeps them from bidding.", metadata=SCAN)
     async def worker_stats(self, info: Info, filter: Filter = None) -> model.WorkerStats:
         context = allowed(info, Scope.READ)
-        return await reading.worker_stats(context.fleet, context.tenant, _wanted(filter))
+        return await read.worker_stats(context.fleet, context.tenant, _wanted(filter))
 
     @resolved(Eligibility | None, "Whether a worker may bid now. Null where there is no such worker.")
     async def bid_eligibility(self, info: Info, worker_id: WorkerId) -> object:
@@ -104,7 +104,7 @@ class WorkerQuery:
     )
     async def authorize_bid(self, info: Info, worker_id: WorkerId) -> BidAuthorization:
         context = allowed_on_worker(info, worker_id, Scope.READ)
-        worker = await reading.authorize_bid(context.fleet, context.caller, worker_id)
+        worker = await read.authorize_bid(context.fleet, context.caller, worker_id)
         return BidAuthorization(
             eligibility=worker.eligibility,
             definition=worker.definition,
@@ -119,7 +119,7 @@ class WorkerMutation:
         self, info: Info, input: Annotated[inputs.RegisterWorkerInput, argument("The worker.")]
     ) -> RegisterWorkerPayload:
         context = allowed(info, Scope.WRITE)
-        (outcome,) = await registering.register_workers(context.fleet, context.caller, [input.to_model()])
+        (outcome,) = await register.register_workers(context.fleet, context.caller, [input.to_model()])
         return _registered(context, outcome)
 
     @resolved(
@@ -132,7 +132,7 @@ class WorkerMutation:
     ) -> list[RegisterWorkerPayload]:
         context = allowed(info, Scope.WRITE)
         context.fleet.limits.check_count("bulk_size", "inputs", len(inputs))
-        outcomes = await registering.register_workers(
+        outcomes = await register.register_workers(
             context.fleet, context.caller, [each.to_model() for each in inputs]
         )
         return [_registered(context, outcome) for outcome in outcomes]
@@ -142,7 +142,7 @@ class WorkerMutation:
         self, info: Info, input: Annotated[inputs.UpdateWorkerInput, argument("What to change.")]
     ) -> WorkerPayload:
         context = allowed(info, Scope.WRITE)
-        update = editing.update_worker(
+        update = edit.update_worker(
             context.fleet, context.caller, input.id, input.expected_version, input.to_model()
         )
         return await _written(context, await update)
@@ -154,7 +154,7 @@ class WorkerMutation:
         self, info: Info, input: Annotated[inputs.SetWorkerStatusInput, argument("The new status.")]
     ) -> WorkerPayload:
         context = allowed(info, Scope.WRITE, Scope.MODERATE)
-        committed = await editing.set_worker_status(
+        committed = await edit.set_worker_status(
             context.fleet, context.caller, input.id, input.expected_version, input.status, input.note
         )
         return await _written(context, committed)
@@ -164,7 +164,7 @@ class WorkerMutation:
         self, info: Info, input: Annotated[inputs.RePinWorkerDefinitionInput, argument("The new pin.")]
     ) -> WorkerPayload:
         context = allowed(info, Scope.WRITE)
-        committed = await editing.re_pin_worker_definition(
+        committed = await edit.re_pin_worker_definition(
             context.fleet, context.caller, input.id, input.expected_version, input.definition.to_model()
         )
         return await _written(context, committed)
@@ -176,7 +176,7 @@ class WorkerMutation:
         self, info: Info, input: Annotated[inputs.ReportWorkerReadinessInput, argument("The report.")]
     ) -> WorkerPayload:
         context = allowed_on_worker(info, input.id, Scope.WRITE)
-        committed = await editing.report_worker_readiness(
+        committed = await edit.report_worker_readiness(
             context.fleet,
             context.caller,
             input.id,

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from muster.model.errors import MusterError, SetupError
-from muster.model.ssh import ERRORS_ONLY, Patience, ssh_command
+from muster.model.ssh import ERRORS_ONLY, LoginRetries, ssh_command
 from muster.runner import scripts
 from muster.runner.pipes import Output, Tail, discard, feed, open_output, open_pipe
 from muster.runner.processes import spawn
@@ -20,7 +20,7 @@ from muster.runner.targets import Target
 _KEEP_ALIVE = "ServerAliveInterval=15"  # Or a machine that falls silent would be waited for without end.
 _LOGIN_SECONDS = 60
 _LOGOUT_SECONDS = 1
-_PATIENCE = Patience(if_busy=30, if_down=2)  # Two seconds outlast a restart of sshd.
+_LOGIN_RETRIES = LoginRetries(if_busy=30, if_down=2)  # Two seconds outlast a restart of sshd.
 _COMPLAINT_BYTES = 2_000
 
 
@@ -50,7 +50,7 @@ async def start_shell(stack: AsyncExitStack, target: Target, script: str, *ssh_o
             try:
                 shell = await _log_in(attempt, target, argv, script)
             except Unreachable as error:
-                pause = _PATIENCE.next_pause(str(error), time.monotonic() - began)
+                pause = _LOGIN_RETRIES.next_pause(str(error), time.monotonic() - began)
                 if pause is None:
                     raise
             else:

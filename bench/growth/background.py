@@ -9,13 +9,13 @@ import httpx
 
 from bench.growth.figures import Figures, timed_commits
 from bench.growth.tenants import tenant_with_pool, tenant_with_worker
-from muster.fleet import chores, holds, pruning
-from muster.fleet.background.duties import TERM, Duty
+from muster.fleet import holds, jobs, retention
+from muster.fleet.background.leader import TERM, Leader
 from muster.fleet.fleet import Fleet, Policy
-from muster.fleet.pools import operating
-from muster.fleet.pools.machinery import Machinery
-from muster.fleet.pools.upkeep import Upkeep
-from muster.fleet.workers import recipients, registering
+from muster.fleet.pools import admin
+from muster.fleet.pools.driver_calls import DriverCalls
+from muster.fleet.pools.reconciler import Reconciler
+from muster.fleet.workers import recipients, register
 from muster.model.changes import ClaimChanged
 from muster.model.claims import ClaimState
 from muster.model.durations import milliseconds
@@ -38,8 +38,8 @@ _PATIENCE_SECONDS = 120
 _CHANGES_PER_COMMIT = 5_000
 
 
-async def _duty(site: Site) -> Duty:
-    return Duty(site.store, await duties.hold(site.store, "bench", TERM))
+async def _leader(site: Site) -> Leader:
+    return Leader(site.store, await duties.hold(site.store, "bench", TERM))
 
 
 async def _seconds(work: Awaitable[object]) -> float:
@@ -64,7 +64,7 @@ async def expiry(site: Site, size: int) -> Figures:
 
     site.store.writer.observers.append(note)
     site.fleet.policy = Policy(expiry_grace=timedelta())  # Or the start would count as an outage.
-    async with chores.running(site.fleet):
+    async with jobs.running(site.fleet):
         cpu_before = time.process_time()
         await eventually(lambda: len(expired_at) == size, _PATIENCE_SECONDS)
         cpu = time.process_time() - cpu_before
@@ -83,13 +83,13 @@ async def polling(site: Site, size: int) -> Figures:
             fleet = Fleet(site.store, RemoteDirectory(site.store, source, _PATIENCE_SECONDS), Policy())
             for ref in refs:
                 directory.put(owner.tenant, ref)
-            await registering.register_workers(fleet, owner, requests)
-            duty, before = await _duty(site), await site.store.head(owner.tenant)
+            await register.register_workers(fleet, owner, requests)
+            leader, before = await _leader(site), await site.store.head(owner.tenant)
 
-            unchanged = await _seconds(recipients.poll(fleet, duty))
+            unchanged = await _seconds(recipients.poll(fleet, leader))
             for ref in refs:
                 directory.put(owner.tenant, ref, available=False)
-            changed = await _seconds(recipients.poll(fleet, duty))
+            changed = await _seconds(recipients.poll(fleet, leader))
 
     assert (await site.store.head(owner.tenant)).position == before.position + size
     return {"none changed": unchanged, "all changed": changed}
@@ -107,7 +107,7 @@ async def prune(site: Site, size: int) -> Figures:
         await site.store.write(owner, write_changes)
     site.store.clock.time += 2 * site.fleet.policy.retention
 
-    figures = await timed_commits(site.store, pruning.prune(site.fleet, await _duty(site)))
+    figures = await timed_commits(site.store, retention.prune(site.fleet, await _leader(site)))
     assert (await log.anchor(site.store.reader(owner.tenant))).cursor.position >= size
     return figures
 
@@ -115,14 +115,14 @@ async def prune(site: Site, size: int) -> Figures:
 async def drain(site: Site, size: int) -> Figures:
     """drain a pool of N leases"""
     owner = await tenant_with_pool(site, slots=size, leases=size)
-    pool_upkeep = Upkeep(await _duty(site), Machinery(site.store), holds.revoke_lease)
+    pool_reconciler = Reconciler(await _leader(site), DriverCalls(site.store), holds.revoke_lease)
 
     async def drain_past_the_deadline() -> None:
-        pool = (await operating.drain_pool(site.fleet, owner, "p")).value
+        pool = (await admin.drain_pool(site.fleet, owner, "p")).value
         site.store.clock.time += milliseconds(pool.settings.drain_deadline_ms)
-        await pool_upkeep.start_due_jobs()
-        while pool_upkeep.jobs:
-            await asyncio.wait(pool_upkeep.jobs.values())
+        await pool_reconciler.start_due_jobs()
+        while pool_reconciler.jobs:
+            await asyncio.wait(pool_reconciler.jobs.values())
 
     figures = await timed_commits(site.store, drain_past_the_deadline())
     assert await pools.open_leases(site.store.reader(owner.tenant), ["p"]) == {"p": []}

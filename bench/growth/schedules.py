@@ -5,7 +5,7 @@ import time
 from datetime import timedelta
 
 from bench.growth.figures import Figures
-from muster.fleet import chores
+from muster.fleet import jobs
 from muster.model.callers import Caller
 from muster.model.changes import ScheduleAction, ScheduleChanged
 from muster.store.writer import Commit
@@ -57,7 +57,7 @@ async def schedules(site: Site, size: int) -> Figures:
     site.store.writer.observers.append(note)
     zero = time.perf_counter() + _LEAD_SECONDS
     clock.now = lambda: due_at + timedelta(seconds=time.perf_counter() - zero)
-    async with chores.running(site.fleet), asyncio.timeout(_PATIENCE_SECONDS):
+    async with jobs.running(site.fleet), asyncio.timeout(_PATIENCE_SECONDS):
         own, other = await asyncio.gather(*(_longest_wait(site, each, done) for each in (owner, new_owner())))
     assert len(fired_at) == size
     return {

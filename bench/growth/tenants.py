@@ -1,6 +1,6 @@
 """New tenants, with what the cases work on."""
 
-from muster.fleet.pools import operating, outcomes
+from muster.fleet.pools import admin, outcomes
 from muster.fleet.pools.ledger import Ledger
 from muster.model.callers import Caller
 from muster.model.durations import milliseconds
@@ -29,6 +29,6 @@ async def tenant_with_pool(site: Site, slots: int, leases: int) -> Caller:
             await ledger.enqueue(ledger.new_lease("owner", LeaseRequest("p"), tx.now + milliseconds(1000)))
 
     settings = PoolSettings(Recipe("fake", {}), slots=slots)
-    await operating.declare(site.fleet, [DeclaredPool(owner.tenant, "p", settings)])
+    await admin.declare(site.fleet, [DeclaredPool(owner.tenant, "p", settings)])
     await site.store.write(owner, fill)
     return owner

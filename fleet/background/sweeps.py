@@ -10,8 +10,8 @@ from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 
 from muster.fleet.background.loops import surviving
+from muster.model.durations import EPOCH
 from muster.model.errors import Fault
-from muster.model.expiry import EVER
 from muster.store.database.clock import Clock
 from muster.store.queries.due_rows import DueRows
 from muster.store.transaction import Transaction
@@ -36,7 +36,7 @@ class Sweep:
         self._set_aside: dict[str, None] = {}
         """The ids of the rows that failed, the longest ago first."""
         self._retried: str | None = None
-        self._failed_at: datetime = EVER
+        self._failed_at: datetime = EPOCH
         self._commit: asyncio.Task[bool] | None = None
 
     async def advance(self, write: Write, command: SweepCommand, patience: float | None) -> bool:

@@ -1,7 +1,7 @@
 """Takes, renews and frees a worker's slot. Its count of open claims moves with each."""
 
 from muster.fleet.pools.ledger import Ledger, renew_lease_alone
-from muster.fleet.workers import recording
+from muster.fleet.workers import registry
 from muster.model.changes import ClaimChanged
 from muster.model.claims import Claim, ClaimState
 from muster.model.durations import milliseconds
@@ -44,7 +44,7 @@ async def take(
     if ledger and place and place.state is LeaseState.WAITING:
         raise ledger.no_machine(NoCapacityReason.ACQUIRE_TIMEOUT)
     lease = place or (await ledger.offer(holder, ttl_seconds, workspace_id) if ledger else None)
-    stored = await recording.catch_up(tx, worker.id)
+    stored = await registry.catch_up(tx, worker.id)
     assert stored is not None
     claim = Claim(
         Prefix.CLAIM.new_id(),
@@ -99,7 +99,7 @@ async def release(
 
 
 async def _free(tx: Transaction, claim: Claim, state: ClaimState) -> None:
-    worker = await recording.catch_up(tx, claim.worker_id)
+    worker = await registry.catch_up(tx, claim.worker_id)
     assert worker is not None
     ended = replace(claim, state=state, ended_at=tx.now)
     worker = replace(worker, open_claims=worker.open_claims - 1)
@@ -109,4 +109,4 @@ async def _free(tx: Transaction, claim: Claim, state: ClaimState) -> None:
 async def _record(tx: Transaction, claim: Claim, worker: Worker) -> None:
     tx.put(CLAIMS, claim)
     tx.log(ClaimChanged(tx.stamp(), claim.id, claim.state, claim.worker_id))
-    await recording.save(tx, worker)
+    await registry.save(tx, worker)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from muster.fleet.pools.workspaces import Workspaces, without_machine
-from muster.model import upkeep
+from muster.model import capacity, reconciliation
 from muster.model.changes import LeaseChanged, MachineChanged, PoolChanged
 from muster.model.durations import milliseconds
 from muster.model.errors import ErrorCode, RecordedRefusal, Refusal, refusal
@@ -224,7 +224,7 @@ class Ledger:
         raise self.no_machine(reason)
 
     def no_machine(self, reason: NoCapacityReason) -> NoMachine:
-        return NoMachine(upkeep.no_capacity(self.snapshot(), reason))
+        return NoMachine(capacity.no_capacity(self.snapshot(), reason))
 
     def take(self, offered: Lease) -> None:
         assert offered.machine_id is not None
@@ -259,7 +259,7 @@ class Ledger:
 
     def rebalance(self, own_lease: str | None = None) -> None:
         """Carries out all that the pool's rules now call for."""
-        for retirement in upkeep.unusable(self.snapshot()):
+        for retirement in reconciliation.unusable(self.snapshot()):
             self.retire(retirement.machine_id, retirement.reason)
         for decision in place(self.snapshot()):
             match decision:
@@ -270,12 +270,12 @@ class Ledger:
                     self._close(refused, by_gateway=lease_id != own_lease)
                 case Grow(host):
                     self._grow(host)
-        for retirement in upkeep.surplus(self.snapshot()):
+        for retirement in reconciliation.surplus(self.snapshot()):
             self.retire(retirement.machine_id, retirement.reason)
-        if upkeep.is_drained(self.snapshot()):
+        if reconciliation.is_drained(self.snapshot()):
             self.save_pool(replace(self.pool, state=PoolState.DRAINED, drain_by=None))
             self.log_pool("Its leases have ended and its machines are gone.", by_gateway=True)
-        if (due_at := upkeep.next_due(self.snapshot())) != self.pool.due_at:
+        if (due_at := reconciliation.next_due(self.snapshot())) != self.pool.due_at:
             self.save_pool(replace(self.pool, due_at=due_at))
 
     def _grow(self, host: str | None) -> None:

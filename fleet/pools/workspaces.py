@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 
-from muster.model.pools import NO_WORKSPACES, Pool, WorkspaceCount
+from muster.model.pools import NO_WORKSPACES, Pool, Workspace, WorkspaceCount
 from muster.model.records import replace
-from muster.model.workspaces import Workspace
 from muster.store.queries.pools import WORKSPACES
 from muster.store.transaction import Transaction
 

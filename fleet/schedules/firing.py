@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 
-from muster.fleet.background.duties import Duty
+from muster.fleet.background.leader import Leader
 from muster.fleet.idempotency import IdempotencyKey
 from muster.fleet.schedules.recording import overlap_of, save_schedule
 from muster.fleet.tokens import is_revoked, revocation_notice
@@ -30,10 +30,10 @@ _BODY_BYTES_PER_COMMIT = 2 * 1024 * 1024
 _ALREADY_FIRED = "This time already had its task, before the clock was put back."
 
 
-async def sweep(duty: Duty) -> bool:
-    store = duty.store
+async def sweep(leader: Leader) -> bool:
+    store = leader.store
     tenants = await store.tenants(queries.HAS_DUE_SCHEDULES, now=store.clock.now())
-    return await duty.sweep("Firing schedules", tenants, partial(_fire_due, store.limits), _PER_COMMIT)
+    return await leader.sweep("Firing schedules", tenants, partial(_fire_due, store.limits), _PER_COMMIT)
 
 
 async def _fire_due(limits: Limits, due: DueRows, tx: Transaction) -> None:

@@ -1,9 +1,9 @@
-"""What the gateway on duty stores as it delivers. None of it is logged, or webhooks would hear of it."""
+"""What the leader stores as it delivers. None of it is logged, or webhooks would hear of it."""
 
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 
-from muster.fleet.background.duties import Duty
+from muster.fleet.background.leader import Leader
 from muster.fleet.tokens import is_revoked, revocation_notice
 from muster.model.changes import Batch, Change, ChangeFilter
 from muster.model.cursors import Cursor
@@ -19,8 +19,8 @@ from muster.store.transaction import Transaction
 _CHANGES_PER_READ = 500
 
 
-async def tenants_to_attend(duty: Duty, *, all_active: bool) -> list[str]:
-    return await duty.store.tenants(queries.HAS_WEBHOOKS if all_active else queries.HAS_CHANGED_WEBHOOKS)
+async def tenants_to_attend(leader: Leader, *, all_active: bool) -> list[str]:
+    return await leader.store.tenants(queries.HAS_WEBHOOKS if all_active else queries.HAS_CHANGED_WEBHOOKS)
 
 
 async def attend(tx: Transaction) -> dict[str, str]:
@@ -40,12 +40,12 @@ async def _unless_revoked(tx: Transaction, webhook: Webhook) -> Webhook:
 class Progress:
     """One webhook's. A write is dropped if the webhook is no longer as `seen`. Each gives what is stored."""
 
-    duty: Duty
+    leader: Leader
     tenant: str
     name: str
 
     async def current(self) -> Webhook | None:
-        store = self.duty.store
+        store = self.leader.store
         webhook = await store.get(self.tenant, WEBHOOKS, self.name)
         token = (
             await store.get(self.tenant, TOKENS, webhook.token_id) if webhook and webhook.token_id else None
@@ -56,7 +56,7 @@ class Progress:
 
     async def pending_batch(self, webhook: Webhook, wanted: ChangeFilter) -> Batch:
         assert webhook.batch_until is not None
-        reader, cursor = self.duty.store.reader(self.tenant), webhook.cursor
+        reader, cursor = self.leader.store.reader(self.tenant), webhook.cursor
         changes: list[Change] = []
         while cursor != webhook.batch_until:
             part = await log.read(reader, cursor, webhook.batch_until, wanted, _CHANGES_PER_READ)
@@ -86,7 +86,7 @@ class Progress:
             moved = stored.moved_to(stored.batch_until)
             return tx.put(WEBHOOKS, moved if moved.paused else moved.mended())
 
-        return await self.duty.write(self.tenant, command, [(WEBHOOKS, self.name)])
+        return await self.leader.write(self.tenant, command, [(WEBHOOKS, self.name)])
 
     def fail(self, seen: Webhook, reason: str) -> Awaitable[Webhook | None]:
         return self._change(seen, lambda stored, now: stored.failed(reason, now))
@@ -100,8 +100,8 @@ class Progress:
             if stored is None:
                 return None
             webhook = await _unless_revoked(tx, stored)
-            if not webhook.paused and webhook.place == seen.place:
+            if not webhook.paused and webhook.delivery_state == seen.delivery_state:
                 webhook = change(webhook, tx.now)
             return stored if webhook == stored else tx.put(WEBHOOKS, webhook)
 
-        return await self.duty.write(self.tenant, command, [(WEBHOOKS, self.name)])
+        return await self.leader.write(self.tenant, command, [(WEBHOOKS, self.name)])

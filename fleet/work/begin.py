@@ -9,9 +9,9 @@ from itertools import chain, islice, repeat
 
 from muster.fleet import tokens
 from muster.fleet.claims import slots
-from muster.fleet.forecasts import Forecast
 from muster.fleet.idempotency import conflict
 from muster.fleet.pools.ledger import Ledger, NoMachine
+from muster.fleet.prefetch import PrefetchHint
 from muster.fleet.work import buckets, checks, lane_search, load, queues, save
 from muster.fleet.work.answer_room import AnswerRoom
 from muster.fleet.work.choosing import Choosing
@@ -19,12 +19,11 @@ from muster.fleet.work.offers import Offers
 from muster.fleet.work.places import Place
 from muster.fleet.work.read import Held
 from muster.fleet.work.shortages import Shortages
-from muster.fleet.workers import recording
+from muster.fleet.workers import registry
 from muster.model.callers import Caller
 from muster.model.errors import ErrorCode, Refusal, ended, invalid, not_found, refusal
 from muster.model.ids import Prefix
 from muster.model.limits import Limits
-from muster.model.pins import check_serves_current_pin
 from muster.model.pools import Lease
 from muster.model.records import record
 from muster.model.subjects import DefinitionPin
@@ -33,6 +32,7 @@ from muster.model.work.delegations import Delegation
 from muster.model.work.queues import Offer
 from muster.model.work.records import Run, Work, line_of
 from muster.model.work.states import WorkState
+from muster.model.worker_requests import check_serves_current_pin
 from muster.model.workers import Worker
 from muster.store.database.statements import Row
 from muster.store.queries import delegations
@@ -73,7 +73,7 @@ class Queued:
     """An attempt that waits for its commit."""
 
     begin: Begin
-    forecast: Forecast | None
+    hint: PrefetchHint | None
     at: datetime
 
 
@@ -123,10 +123,10 @@ async def runs_begun_by(tx: Transaction, keys: list[str]) -> dict[str, str | Non
 
 def _early_reads(attempts: list[Queued]) -> list[Read]:
     reads = [read_by_keys(WORKERS, list({each.begin.worker_id for each in attempts})), queues.READ_SIZE]
-    if known := [(each.begin, each.forecast) for each in attempts if each.forecast]:
+    if known := [(each.begin, each.hint) for each in attempts if each.hint]:
         further = sum(min(begin.count, its.most_runs or begin.count) - 1 for begin, its in known)
-        forecasts = {begin.worker_id: forecast for begin, forecast in known}
-        reads += Offers.early_reads(forecasts, len(attempts) + min(further, MAX_BATCH), attempts[-1].at)
+        hints = {begin.worker_id: hint for begin, hint in known}
+        reads += Offers.early_reads(hints, len(attempts) + min(further, MAX_BATCH), attempts[-1].at)
     return reads
 
 
@@ -154,7 +154,7 @@ async def attempt(
     limits: Limits, begin: Begin, seen: Observations, place: Place, tx: Transaction
 ) -> list[Begun] | NoRun:
     """The list is empty only for the repeat of a batch whose runs have all ended."""
-    worker = recording.authorize(await recording.present(tx, begin.worker_id, seen), begin.caller)
+    worker = registry.authorize(await registry.present(tx, begin.worker_id, seen), begin.caller)
     if run_id := (await runs_begun_by(tx, [begin.key]))[begin.key]:
         runs = await _still_open(tx, begin, await tx.require(RUNS, run_id))
         await place.give_up(tx)
@@ -168,7 +168,7 @@ async def attempt(
     while room and len(taken) < begin.count and time.monotonic() < deadline:
         room.fill(outcome)
         # Each further run is chosen as another poll in this commit would choose it.
-        worker = recording.authorize(await recording.present(tx, begin.worker_id, seen), begin.caller)
+        worker = registry.authorize(await registry.present(tx, begin.worker_id, seen), begin.caller)
         if isinstance(outcome := await _take_one(tx, begin, worker, _NO_PLACE, room), NoRun):
             break
         taken.append(outcome.id)

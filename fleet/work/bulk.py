@@ -3,12 +3,12 @@
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 
+from muster.fleet.batches import Tally
 from muster.fleet.fleet import Fleet
 from muster.fleet.work import checks, load, queues, save
 from muster.fleet.work.read import stored_page
 from muster.model.callers import Caller
 from muster.model.errors import RecordedRefusal, Refusal, invalid
-from muster.model.tallies import Tally
 from muster.model.work import events
 from muster.model.work.lists import TaskFilter, TaskOrder, TaskPlace
 from muster.model.work.records import Work

@@ -10,7 +10,7 @@ from muster.fleet.fleet import Fleet
 from muster.model.eligibility import WorkerStatus
 from muster.model.work.impact import Impact, split_by_match
 from muster.model.work.lists import QueueSummary
-from muster.model.worker_orders import Ordering, Place
+from muster.model.worker_orders import Ordering, SortKey
 from muster.model.worker_requests import WorkerFilter
 from muster.model.workers import Worker
 from muster.store.queries import claims, task_lists, worker_pages
@@ -62,4 +62,4 @@ async def _pages(reader: Reader, wanted: WorkerFilter) -> AsyncIterator[list[Wor
         yield page
         if len(page) < _PAGE:
             return
-        after = Place(None, page[-1].id)
+        after = SortKey(None, page[-1].id)

@@ -11,7 +11,7 @@ from collections.abc import AsyncGenerator, Collection, Container, Mapping, Sequ
 from datetime import datetime
 from itertools import islice
 
-from muster.fleet.forecasts import Forecast
+from muster.fleet.prefetch import PrefetchHint
 from muster.fleet.work.queues import Queues
 from muster.model.work.queues import NO_OFFER, Bound, Front, Offer, in_order
 from muster.model.work.records import Work, line_of
@@ -33,17 +33,17 @@ class Offers:
         return tx.working_copy(cls)
 
     @classmethod
-    def early_reads(cls, forecasts: Mapping[str, Forecast], takers: int, now: datetime) -> list[Read]:
-        """What `prepare` will read, if the forecast under each worker's id is right."""
+    def early_reads(cls, hints: Mapping[str, PrefetchHint], takers: int, now: datetime) -> list[Read]:
+        """What `prepare` will read, if the hint under each worker's id is right."""
 
         def read_of(lines: Collection[str], depth: int) -> Read:
             return queues.read_of_fronts(lines, depth, now, lambda tx, found: cls.of(tx)._keep(found, depth))
 
-        busy = {line for each in forecasts.values() for line in each.lines}
+        busy = {line for each in hints.values() for line in each.lines}
         share = math.ceil(takers / max(len(busy), 1))
         return [
-            *Queues.early_reads({anchor for each in forecasts.values() for anchor in each.anchors}, takers),
-            read_of(set(map(line_of, forecasts)) - busy, 1),
+            *Queues.early_reads({anchor for each in hints.values() for anchor in each.anchors}, takers),
+            read_of(set(map(line_of, hints)) - busy, 1),
             read_of(busy, 1 + min(takers, _FEW_LINES * share)),
             queues.read_of_work_at_fronts(busy, share, now),
         ]

@@ -11,7 +11,7 @@ from muster.fleet.wakeups.wakeup import WaitKey, polls_of
 from muster.fleet.work import begin, places
 from muster.fleet.work.begin import Begin, Begun, NoRun, Queued
 from muster.fleet.work.places import Place
-from muster.fleet.workers import reading
+from muster.fleet.workers import read
 from muster.model.callers import Caller
 from muster.model.changes import Topic
 from muster.model.errors import invalid
@@ -129,11 +129,9 @@ class _Poll:
 
     async def _look(self, *, may_hold: bool) -> Committed[list[Begun] | NoRun]:
         request = self._begin
-        seen = await reading.observe_for_write(self._fleet, self._tenant, request.worker_id)
-        forecasts = self._fleet.forecasts
-        queued = Queued(
-            request, forecasts.get(self._tenant, request.worker_id), self._fleet.store.clock.now()
-        )
+        seen = await read.observe_for_write(self._fleet, self._tenant, request.worker_id)
+        hints = self._fleet.prefetch_hints
+        queued = Queued(request, hints.get(self._tenant, request.worker_id), self._fleet.store.clock.now())
         needs: list[Need] = [(begin.runs_begun_by, request.key), (begin.prepare, queued)]
         if self._place_id:
             needs.append((LEASES, self._place_id))
@@ -142,9 +140,9 @@ class _Poll:
         outcome = committed.value
         self._place_id = outcome.place.id if isinstance(outcome, NoRun) and outcome.place else None
         if isinstance(outcome, NoRun):
-            forecasts.note(self._tenant, outcome.worker, [])
+            hints.note(self._tenant, outcome.worker, [])
         elif outcome:
-            forecasts.note(self._tenant, outcome[0].worker, [each.work for each in outcome])
+            hints.note(self._tenant, outcome[0].worker, [each.work for each in outcome])
         return committed
 
     async def _wait(self, seconds: float, parking: Parking) -> Committed[list[Begun] | NoRun]:

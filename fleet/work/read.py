@@ -17,10 +17,10 @@ from muster.model.changes import Change, History, Topic
 from muster.model.claims import Claim
 from muster.model.content import Content
 from muster.model.cursors import Cursor
+from muster.model.durations import EPOCH
 from muster.model.errors import invalid
-from muster.model.expiry import EVER
 from muster.model.limits import check_at_least
-from muster.model.paging import Page, page_cursor, place_in
+from muster.model.paging import Page, page_cursor, parse_page_cursor
 from muster.model.pools import Lease
 from muster.model.selections import Selection
 from muster.model.waits import ChildWait, Wait
@@ -152,7 +152,7 @@ class WorkReader:
         wanted.check(self.fleet.limits)
         self.fleet.limits.check_first(first, "delegation_page_size")
         store, order = self.fleet.store, "-id" if descending else "id"
-        start = "" if after is None else place_in(after, order, str)
+        start = "" if after is None else parse_page_cursor(after, order, str)
         count = partial(store.scan, self.tenant, delegations.count, wanted)
 
         def page(nodes: list[Delegation], found: list[Work], head: Cursor | None) -> Page[Delegation]:
@@ -185,7 +185,7 @@ class WorkReader:
 
     def runs(self, work: Work, first: int, after: str | None) -> Awaitable[list[Run]]:
         self.fleet.limits.check_first(first)
-        return self._runs(work, first, EVER, "") if after is None else self._runs_after(work, first, after)
+        return self._runs(work, first, EPOCH, "") if after is None else self._runs_after(work, first, after)
 
     async def _runs_after(self, work: Work, first: int, after: str) -> list[Run]:
         last = await self.run(after)

@@ -16,7 +16,7 @@ from muster.model.callers import Caller
 from muster.model.changes import Topic
 from muster.model.claims import ClaimState
 from muster.model.errors import Refusal, invalid
-from muster.model.fingerprints import fingerprint
+from muster.model.idempotency import fingerprint
 from muster.model.limits import check_at_least
 from muster.model.records import record, shortened
 from muster.model.work import events

@@ -7,7 +7,7 @@ from muster.fleet.pools.ledger import Ledger
 from muster.fleet.work import buckets, load, queues
 from muster.fleet.work.lanes import Lanes
 from muster.fleet.work.offers import Offers
-from muster.fleet.workers import recording
+from muster.fleet.workers import registry
 from muster.model.changes import Change, DelegationAction, DelegationChanged, TaskAction, TaskChanged
 from muster.model.ids import new_id
 from muster.model.records import replace
@@ -61,7 +61,7 @@ async def _step(
         run=await tx.get(RUNS, work.run_id) if work.run_id else None,
         messages=await load.messages_for(tx, work, event),
         parent=await tx.require(WORK, work.parent_id) if work.parent_id else None,
-        worker=await recording.present(tx, work.worker_id) if work.worker_id and work.is_task else None,
+        worker=await registry.present(tx, work.worker_id) if work.worker_id and work.is_task else None,
     )
     work, changes = step(work, event, context)
     await _save(tx, stored, work, changes)

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from muster.fleet.pools.ledger import Ledger
 from muster.fleet.work.places import Place
-from muster.model import upkeep
+from muster.model import capacity
 from muster.model.durations import milliseconds
 from muster.model.pools import LeaseState, Machine, NoCapacity, NoCapacityReason
 from muster.model.work.queues import Offer
@@ -71,13 +71,13 @@ class Shortages:
         if await self._place.is_granted_in(self._tx, ledger.pool.name):
             return True
         snapshot = ledger.snapshot()
-        return upkeep.has_room(snapshot, by_growing=upkeep.is_bound(snapshot, workspace_id))
+        return capacity.has_room(snapshot, by_growing=capacity.is_bound(snapshot, workspace_id))
 
     async def _wait(self, ledger: Ledger, workspace_id: str | None, arrival: int) -> None:
         """A freed slot wakes one poll, so a poll must not wait on a pool whose free slots it cannot use."""
         if workspace_id and (machine := await self._full_machine(ledger, workspace_id)):
             self.waits.setdefault(machine.id, arrival)
-        elif workspace_id and upkeep.has_room(ledger.snapshot(), by_growing=False):
+        elif workspace_id and capacity.has_room(ledger.snapshot(), by_growing=False):
             self.retry_within(_SOON)
         else:
             self.waits.setdefault(ledger.pool.name, arrival)
@@ -85,5 +85,5 @@ class Shortages:
     async def _full_machine(self, ledger: Ledger, workspace_id: str) -> Machine | None:
         await ledger.workspaces.load([workspace_id])
         if ledger.pool.name not in self._full_machines:
-            self._full_machines[ledger.pool.name] = upkeep.full_machines(ledger.snapshot())
+            self._full_machines[ledger.pool.name] = capacity.full_machines(ledger.snapshot())
         return self._full_machines[ledger.pool.name].get(ledger.workspaces.machine_keys.get(workspace_id, ""))

@@ -11,7 +11,7 @@ from muster.fleet.idempotency import IdempotencyKey
 from muster.fleet.pools.ledger import no_such_pool
 from muster.fleet.work import checks, load, queues, save, throttles
 from muster.fleet.work.steer import Receipt, receipt
-from muster.fleet.workers import recording
+from muster.fleet.workers import registry
 from muster.model.budgets import Amounts, BudgetScope, Grant, check_reservation
 from muster.model.callers import Caller
 from muster.model.content import json_content
@@ -149,7 +149,7 @@ async def _new_delegation(
 ) -> Work:
     reserved = request.budget if request.budget_scope is BudgetScope.SUBTREE else None
     work = await _new_work(limits, tx, caller, Prefix.DELEGATION.new_id(), request, parent, reserved)
-    worker = await recording.present(tx, request.worker_id)
+    worker = await registry.present(tx, request.worker_id)
     if worker is None:
         raise not_found("worker")
     if any(blocker in _LASTING_BLOCKERS for blocker in worker.eligibility.blockers):

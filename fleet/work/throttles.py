@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Collection
 
-from muster.fleet.background.duties import Duty
+from muster.fleet.background.leader import Leader
 from muster.fleet.fleet import Fleet
 from muster.fleet.work import buckets
 from muster.model.callers import Caller
@@ -79,20 +79,20 @@ async def bucket(fleet: Fleet, tenant: str, use: ThrottleUse) -> Bucket:
     return await fleet.store.get(tenant, BUCKETS, use.id) or Bucket.unused(use)
 
 
-async def keep_time(duty: Duty) -> bool:
+async def keep_time(leader: Leader) -> bool:
     """Sweeps at the very instant of a wake that is near, since a rate loses each delay in every window."""
-    clock = duty.store.clock
-    wake_at = await duty.store.across_tenants().scalar(queries.NEXT_WAKE, now=clock.now())
+    clock = leader.store.clock
+    wake_at = await leader.store.across_tenants().scalar(queries.NEXT_WAKE, now=clock.now())
     if wake_at is None or (seconds := (wake_at - clock.now()).total_seconds()) > REST_SECONDS:
         return False
     await asyncio.sleep(seconds)
     # A wake that is long past may be stuck, and must not keep the chore spinning.
-    return await sweep(duty) or seconds > -REST_SECONDS
+    return await sweep(leader) or seconds > -REST_SECONDS
 
 
-async def sweep(duty: Duty) -> bool:
-    tenants = await duty.store.tenants(queries.HAS_DUE_BUCKETS, now=duty.store.clock.now())
-    return await duty.sweep("Reviewing throttles", tenants, _review_due, _PER_COMMIT)
+async def sweep(leader: Leader) -> bool:
+    tenants = await leader.store.tenants(queries.HAS_DUE_BUCKETS, now=leader.store.clock.now())
+    return await leader.sweep("Reviewing throttles", tenants, _review_due, _PER_COMMIT)
 
 
 async def _review_due(due: DueRows, tx: Transaction) -> None:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from muster.fleet.background.duties import Duty
+from muster.fleet.background.leader import Leader
 from muster.fleet.fleet import Fleet
 from muster.fleet.work import load, runs, save
 from muster.model.claims import ClaimState
@@ -18,18 +18,20 @@ from muster.store.transaction import Transaction
 _PER_COMMIT = 100
 
 
-async def sweep(fleet: Fleet, duty: Duty) -> bool:
+async def sweep(fleet: Fleet, leader: Leader) -> bool:
     tenants = await fleet.store.tenants(queries.HAS_DUE_WORK, now=fleet.store.clock.now())
-    return await duty.sweep("Running the timers of work", tenants, partial(_tick, fleet, duty), _PER_COMMIT)
+    return await leader.sweep(
+        "Running the timers of work", tenants, partial(_tick, fleet, leader), _PER_COMMIT
+    )
 
 
-async def cascade(duty: Duty) -> bool:
+async def cascade(leader: Leader) -> bool:
     """A generation at a time: each child that ends, or comes back, is a parent in its turn."""
-    tenants = await duty.store.tenants(cascades.HAS_CASCADES)
-    return await duty.sweep("Cascading to children", tenants, _cascade, _PER_COMMIT)
+    tenants = await leader.store.tenants(cascades.HAS_CASCADES)
+    return await leader.sweep("Cascading to children", tenants, _cascade, _PER_COMMIT)
 
 
-async def _tick(fleet: Fleet, duty: Duty, due: DueRows, tx: Transaction) -> None:
+async def _tick(fleet: Fleet, leader: Leader, due: DueRows, tx: Transaction) -> None:
     # Expiries get the room that is left, so a backlog of them delays no other timer.
     ids = await due.take(tx, queries.DUE_BEFORE_THE_DEADLINE, now=tx.now)
     ids += await due.take(tx, queries.PAST_DEADLINE, now=tx.now)
@@ -38,7 +40,7 @@ async def _tick(fleet: Fleet, duty: Duty, due: DueRows, tx: Transaction) -> None
     await load.runs(tx, [work.run_id for work in found if work.run_id and work.has_open_run])
     # They join their queues in this order. Expiries come last, since a child's may queue its parent.
     found.sort(key=lambda work: (work.deadline <= tx.now, work.due_at or tx.now, work.id))
-    tick = events.Tick(duty.uptime.is_in_grace(tx.now, fleet.policy.expiry_grace))
+    tick = events.Tick(leader.uptime.is_in_grace(tx.now, fleet.policy.expiry_grace))
     for each in found:
         work = await save.apply(tx, each.id, tick)
         if work.abort_by and work.abort_by <= tx.now:

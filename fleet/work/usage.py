@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 from muster.fleet.fleet import Fleet
 from muster.model import permissions
 from muster.model.callers import Caller
+from muster.model.durations import EPOCH
 from muster.model.errors import ErrorCode, invalid, refusal
-from muster.model.expiry import EVER
 from muster.model.usage import Grouping, RowKey, Totals, UsageReport, add_to, usage_rows
 from muster.store import log
 from muster.store.queries import usage as queries
@@ -39,8 +39,8 @@ async def _complete_from(fleet: Fleet, tenant: str) -> datetime:
     """Pruning takes no run that ended after the log's oldest row, whatever the retention is or has been."""
     reader = fleet.store.reader(tenant)
     if await log.head(reader) is None:
-        return EVER
+        return EPOCH
     anchor, now = await log.anchor(reader), fleet.store.clock.now()
     if anchor.at > now:  # The log began while the clock was ahead, and does not hold pruning back.
         return now - fleet.policy.retention
-    return anchor.at + timedelta(microseconds=1) if anchor.cursor.position else EVER
+    return anchor.at + timedelta(microseconds=1) if anchor.cursor.position else EPOCH

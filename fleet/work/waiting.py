@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Awaitable
 
 from muster.fleet.fleet import Fleet
-from muster.fleet.pools import reading as pool_reading
+from muster.fleet.pools import read as pool_reading
 from muster.fleet.work import throttles
-from muster.fleet.workers import reading as worker_reading
+from muster.fleet.workers import read as worker_reading
 from muster.model.eligibility import RefusalCount, RefusalReason
 from muster.model.records import replace
 from muster.model.selectors import Selector

@@ -4,8 +4,9 @@ from collections.abc import Awaitable, Callable
 from datetime import datetime
 from functools import partial
 
+from muster.fleet.batches import Tally
 from muster.fleet.fleet import Fleet
-from muster.fleet.workers import reading, recording
+from muster.fleet.workers import read, registry
 from muster.model import permissions
 from muster.model.callers import Caller
 from muster.model.changes import WorkerAction
@@ -13,8 +14,7 @@ from muster.model.eligibility import WorkerStatus
 from muster.model.errors import Refusal, invalid
 from muster.model.limits import check_at_least
 from muster.model.records import replace
-from muster.model.tallies import Tally
-from muster.model.worker_orders import Ordering, Place
+from muster.model.worker_orders import Ordering, SortKey
 from muster.model.worker_requests import WorkerFilter
 from muster.model.worker_statuses import archived, draining, with_status
 from muster.model.workers import Worker
@@ -38,7 +38,7 @@ async def set_workers_status(
 async def drain_workers(
     fleet: Fleet, caller: Caller, wanted: WorkerFilter, seconds: int, note: str | None
 ) -> Committed[Tally]:
-    """`fleet.draining` does the rest, from the deadline on."""
+    """`fleet.drains` does the rest, from the deadline on."""
     check_at_least("deadlineSeconds", seconds, 0)
     fleet.limits.check_text("note", note)
     return await _set_each(fleet, caller, wanted, lambda worker, now: draining(worker, seconds, note, now))
@@ -50,12 +50,12 @@ async def archive_workers(fleet: Fleet, caller: Caller, wanted: WorkerFilter) ->
 
 async def adopt_workers(fleet: Fleet, caller: Caller, wanted: WorkerFilter) -> Committed[Tally]:
     async def adopt(tx: Transaction, worker: Worker) -> bool:
-        recording.authorize(worker, caller, permissions.may_adopt)
+        registry.authorize(worker, caller, permissions.may_adopt)
         if worker.owning_principal == caller.principal:
             return False
         tokens.revoke_for_worker(tx, worker.id)
         adopted = replace(worker, owning_principal=caller.principal)
-        await recording.amend(tx, WorkerAction.UPDATED, worker, adopted)
+        await registry.amend(tx, WorkerAction.UPDATED, worker, adopted)
         return True
 
     return await _change_each(fleet, caller, wanted, adopt)
@@ -65,8 +65,8 @@ async def _set_each(
     fleet: Fleet, caller: Caller, wanted: WorkerFilter, edit: Callable[[Worker, datetime], Worker]
 ) -> Committed[Tally]:
     async def change(tx: Transaction, worker: Worker) -> bool:
-        edited = edit(recording.authorize(worker, caller, permissions.may_set_status), tx.now)
-        await recording.amend(tx, WorkerAction.STATUS_SET, worker, edited)
+        edited = edit(registry.authorize(worker, caller, permissions.may_set_status), tx.now)
+        await registry.amend(tx, WorkerAction.STATUS_SET, worker, edited)
         return edited != worker
 
     return await _change_each(fleet, caller, wanted, change)
@@ -81,13 +81,13 @@ async def _change_each(
         raise invalid("filter", "must have a condition. For every worker, list all the `statuses`")
     tally, after = Tally(), None
     while True:
-        page = await reading.stored_page(fleet, caller.tenant, wanted, Ordering(), after, _PER_COMMIT)
+        page = await read.stored_page(fleet, caller.tenant, wanted, Ordering(), after, _PER_COMMIT)
         ids = [worker.id for worker in page]
         committed = await fleet.store.write(caller, partial(_change_some, wanted, ids, change))
         tally += committed.value
         if len(ids) < _PER_COMMIT:
             return Committed(tally, committed.cursor)
-        after = Place(None, ids[-1])
+        after = SortKey(None, ids[-1])
 
 
 async def _change_some(wanted: WorkerFilter, ids: list[str], change: _Change, tx: Transaction) -> Tally:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import partial
 
-from muster.fleet.background.duties import Duty
+from muster.fleet.background.leader import Leader
 from muster.fleet.fleet import Fleet
-from muster.fleet.workers import recording
+from muster.fleet.workers import registry
 from muster.model.callers import Caller
 from muster.model.cursors import Cursor
 from muster.model.errors import ErrorCode, Fault, FaultCode, refusal
@@ -66,20 +66,20 @@ async def refresh_recipients(fleet: Fleet, caller: Caller, refs: tuple[str, ...]
     return committed.cursor
 
 
-async def poll(fleet: Fleet, duty: Duty) -> None:
+async def poll(fleet: Fleet, leader: Leader) -> None:
     tenants = await fleet.store.tenants(workers.HAS_RECIPIENTS)
-    await duty.for_each(tenants, partial(_poll_tenant, fleet), _POLLED_AT_ONCE)
+    await leader.for_each(tenants, partial(_poll_tenant, fleet), _POLLED_AT_ONCE)
 
 
-async def _poll_tenant(fleet: Fleet, duty: Duty, tenant: str) -> None:
+async def _poll_tenant(fleet: Fleet, leader: Leader, tenant: str) -> None:
     reader, after = fleet.store.reader(tenant), ""
     while page := await reader.page(WORKERS, _OVER_RECIPIENTS, after, MAX_REFS):
         seen = await fleet.directory.observe(tenant, [worker.subject_ref for worker in page])
         changed = [each.subject_ref for each in page if each.observing(seen[each.subject_ref]) != each]
         if changed:
-            await duty.write(tenant, partial(_record, fleet, changed, {ref: seen[ref] for ref in changed}))
+            await leader.write(tenant, partial(_record, fleet, changed, {ref: seen[ref] for ref in changed}))
         after = page[-1].id
 
 
 async def _record(fleet: Fleet, refs: Sequence[str], ahead: Observations, tx: Transaction) -> None:
-    await recording.record_observations(tx, await fleet.directory.observed_in(tx, refs, ahead))
+    await registry.record_observations(tx, await fleet.directory.observed_in(tx, refs, ahead))

@@ -12,8 +12,7 @@ from operator import attrgetter
 from weakref import WeakValueDictionary
 
 from muster.fleet.background.loops import Background
-from muster.fleet.feed.feed import Watch
-from muster.fleet.feed.moves import Moves
+from muster.fleet.feed.feed import LiveWatch, Watch
 from muster.fleet.feed.tail import MAX_BATCH
 from muster.gateway.execution.live import LiveQueries
 from muster.gateway.execution.operations import Operation
@@ -86,7 +85,7 @@ class Cohorts:
     async def _open(self, subscriber: Subscriber, operation: Operation) -> None:
         try:
             watch = await operation.subscribe()
-            if isinstance(watch, Moves):
+            if isinstance(watch, LiveWatch):
                 await self._live.follow(subscriber, operation, watch)
             _, opening = await _show(operation, Batch(watch.start))
         except Exception as error:

@@ -13,7 +13,7 @@ from typing import NoReturn
 from weakref import WeakValueDictionary
 
 from muster.fleet.background.loops import Background
-from muster.fleet.feed.moves import REFRESH_SECONDS, Moves
+from muster.fleet.feed.feed import REFRESH_SECONDS, LiveWatch
 from muster.gateway.execution.operations import Operation
 from muster.gateway.execution.pacing import Pace, Pacer
 from muster.gateway.execution.results import Result, errors_of
@@ -42,7 +42,7 @@ class _Member:
 
 class _Cohort:
     def __init__(
-        self, operation: Operation, moves: Moves, pacer: Pacer, on_execution: Callable[[], None]
+        self, operation: Operation, moves: LiveWatch, pacer: Pacer, on_execution: Callable[[], None]
     ) -> None:
         self.members: set[_Member] = set()
         self.pace = Pace(moves.interval_seconds)
@@ -131,7 +131,7 @@ class LiveQueries:
         self._cohorts: dict[tuple[object, ...], tuple[_Cohort, asyncio.Task[None]]] = {}
         self._pacers: WeakValueDictionary[str, Pacer] = WeakValueDictionary()
 
-    async def follow(self, subscriber: Subscriber, operation: Operation, moves: Moves) -> NoReturn:
+    async def follow(self, subscriber: Subscriber, operation: Operation, moves: LiveWatch) -> NoReturn:
         """Until cancelled. A reader that falls behind leaves, and comes back for the newest answer."""
         member = _Member(subscriber)
         while True:
@@ -142,7 +142,7 @@ class LiveQueries:
                 await member.fell_behind.wait()
 
     @contextmanager
-    def _in_cohort(self, member: _Member, operation: Operation, moves: Moves) -> Iterator[None]:
+    def _in_cohort(self, member: _Member, operation: Operation, moves: LiveWatch) -> Iterator[None]:
         key = (operation.likeness, moves.interval_seconds)
         pacer = self._pacers.setdefault(operation.share, Pacer())
         if key not in self._cohorts:

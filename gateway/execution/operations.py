@@ -14,8 +14,7 @@ from typing import Any
 from graphql import ExecutionResult, FieldNode, OperationType, Undefined
 from graphql.execution import create_source_event_stream, get_argument_values
 
-from muster.fleet.feed.feed import Watch
-from muster.fleet.feed.moves import Moves
+from muster.fleet.feed.feed import LiveWatch, Watch
 from muster.fleet.wakeups.waiters import Parking, unattended
 from muster.gateway.execution.compiled import Execution, Failed
 from muster.gateway.execution.compiler import Fallback
@@ -124,12 +123,12 @@ class Operation:
             meter.close()
             self._context.parking = unattended  # Or this cycle would keep the request until a collection.
 
-    async def subscribe(self) -> Watch | Moves:
+    async def subscribe(self) -> Watch | LiveWatch:
         started = create_source_event_stream(StockExecutor(self._bound, self._context, None, self._closed))
         watch = await started if is_awaitable(started) else started
         if isinstance(watch, ExecutionResult):
             raise Rejected(watch.errors or [])
-        assert isinstance(watch, Watch | Moves)
+        assert isinstance(watch, Watch | LiveWatch)
         return watch
 
     async def show(self, batch: Batch, batch_bytes: int = BATCH_BYTES) -> Result | None:

@@ -6,8 +6,7 @@ from contextlib import contextmanager
 import orjson
 from graphql import GraphQLError, OperationType
 
-from muster.fleet.feed.feed import Watch
-from muster.fleet.feed.moves import Moves
+from muster.fleet.feed.feed import LiveWatch, Watch
 from muster.gateway.execution.operations import Operation, Request
 from muster.gateway.execution.results import Rejected, errors_of
 from muster.model.callers import Caller
@@ -39,7 +38,7 @@ class StoredSubscriptions:
             if operation.resumes:
                 raise BadStream("It gives its stream an `after`. Give that to the webhook instead.")
             watch = await operation.subscribe()
-        if isinstance(watch, Moves):
+        if isinstance(watch, LiveWatch):
             raise BadStream("`live` has no cursor. Use a stream of changes, such as `taskChanges`.")
         return watch
 

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from muster.fleet.background.duties import Duties
+from muster.fleet.background.leader import Election
 from muster.fleet.fleet import Fleet
 from muster.gateway.metrics.histograms import Durations
 from muster.gateway.metrics.schedules import ScheduleTallies
@@ -44,7 +44,7 @@ class _Requests(Collector):
 class Metrics:
     """No label holds a caller's text, so the number of series is bounded by the settings."""
 
-    def __init__(self, fleet: Fleet, duties: Duties) -> None:
+    def __init__(self, fleet: Fleet, election: Election) -> None:
         self._fleet = fleet
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -86,7 +86,7 @@ class Metrics:
         )
         Gauge(
             "muster_holds_duties", "1 on the gateway that does the background work.", registry=registry
-        ).set_function(lambda: duties.fence is not None)
+        ).set_function(lambda: election.fence is not None)
         fleet.store.writer.observers.append(lambda commit: batches.observe(commit.commands))
         self.tasks = TaskTallies()
         fleet.store.writer.observers.append(self.tasks.count)

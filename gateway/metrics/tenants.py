@@ -6,7 +6,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from muster.fleet.census import Census
+from muster.fleet.metrics import Census
 from muster.model.pools import LeaseState, MachineState, PoolState
 
 _CAN_BID = "CAN_BID"

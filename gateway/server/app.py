@@ -15,7 +15,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from muster.fleet import chores
+from muster.fleet import jobs
 from muster.fleet.background.loops import cancel, every, through_outages
 from muster.fleet.fleet import Fleet
 from muster.gateway.auth.authenticator import RECHECK_SECONDS, Authenticator
@@ -141,10 +141,10 @@ class Gateway:
                 await through_outages(partial(install_first_token, fleet.tokens, settings.first_token_file))
             await through_outages(partial(self.pool_file.declare, fleet))
             engine = Engine(fleet)
-            duties = await stack.enter_async_context(chores.running(fleet, partial(deliver, fleet, engine)))
+            election = await stack.enter_async_context(jobs.running(fleet, partial(deliver, fleet, engine)))
             authenticator = Authenticator(fleet, jwts)
             self.service = Service(
-                fleet, engine, Metrics(fleet, duties), authenticator, settings.allowed_origins
+                fleet, engine, Metrics(fleet, election), authenticator, settings.allowed_origins
             )
             stack.push_async_callback(self.service.close)
             self.service.background.start(

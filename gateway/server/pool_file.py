@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from muster.fleet.background.loops import surviving, wait_at_most
 from muster.fleet.fleet import Fleet
-from muster.fleet.pools import operating
+from muster.fleet.pools import admin
 from muster.gateway.settings.file import parse_settings, read_content
 from muster.gateway.settings.pools import load_pools, pools_in
 from muster.gateway.settings.truncation import Ending, Version, ending_of
@@ -37,14 +37,14 @@ class PoolFile:
         """When to judge what was seen, unless it changes first."""
 
     async def declare(self, fleet: Fleet) -> None:
-        committed = await operating.declared_pools(fleet)
+        committed = await admin.declared_pools(fleet)
         version = self._at_start
         if version and (not committed or self._accepts(version, committed, is_asked=False)):
             await self._apply(fleet, version)
         else:
             # A gateway with no file, or with part of one, has nothing to say against the pools that exist.
-            await operating.declare_new(fleet, self.declared if version or not committed else ())
-        await operating.resume_after_shutdown(fleet)
+            await admin.declare_new(fleet, self.declared if version or not committed else ())
+        await admin.resume_after_shutdown(fleet)
 
     def ask_for_reload(self) -> None:
         self._asked.set()
@@ -76,7 +76,7 @@ class PoolFile:
                 self._due_at = None
                 log.error("The pools stay as they were, as their settings are invalid: %s", error)
                 return
-            if self._accepts(version, await operating.declared_pools(fleet), is_asked=is_asked):
+            if self._accepts(version, await admin.declared_pools(fleet), is_asked=is_asked):
                 await self._apply(fleet, version)
                 log.info("Reloaded the pools from %s", path)
 
@@ -98,7 +98,7 @@ class PoolFile:
 
     async def _apply(self, fleet: Fleet, version: Version) -> None:
         self.declared = version.pools  # First, since a shutdown may come between their commits.
-        await operating.declare(fleet, version.pools)
+        await admin.declare(fleet, version.pools)
         self._applied, self._due_at = version, None
 
 

@@ -6,7 +6,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
-from muster.fleet.census import take_census
+from muster.fleet.metrics import take_census
 from muster.gateway.metrics import tenants as tenant_metrics
 from muster.gateway.transport.service import Service
 from muster.model.callers import Scope

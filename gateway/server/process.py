@@ -15,7 +15,7 @@ from pathlib import Path
 
 from muster.fleet.background.loops import surviving
 from muster.fleet.fleet import Fleet
-from muster.fleet.pools import operating, reading
+from muster.fleet.pools import admin, read
 from muster.gateway.auth.first_token import hand_over_first_token
 from muster.gateway.server.app import Gateway
 from muster.gateway.server.uvicorn_server import Server
@@ -88,7 +88,7 @@ async def serve(settings: Settings, config: Path | None, alongside: Companion | 
             log.info("Shutting down")
             # The listener is still open, so that holders can renew and release during a drain.
             with surviving("Draining the pools"):
-                await operating.drain_for_shutdown(fleet, gateway.pool_file.declared, grace)
+                await admin.drain_for_shutdown(fleet, gateway.pool_file.declared, grace)
             begin_to_exit()
             gateway.service.end_streams()
             await serving.aclose()
@@ -97,8 +97,8 @@ async def serve(settings: Settings, config: Path | None, alongside: Companion | 
 
 async def _log_what_is_left(fleet: Fleet) -> None:
     with surviving("Listing what is left in the pools"):
-        for tenant, pool in await operating.all_pools(fleet):
-            left = await reading.snapshot(fleet, tenant, pool.name)
+        for tenant, pool in await admin.all_pools(fleet):
+            left = await read.snapshot(fleet, tenant, pool.name)
             if left.machines or left.leases:
                 log.info(
                     "Leaving for the next start: machines %d, leases %d, in pool %r of tenant %r",

@@ -11,7 +11,7 @@ from pydantic import (
     model_validator,
 )
 
-from muster.fleet.pools.drivers.loading import BUILT_IN
+from muster.fleet.pools.drivers.lookup import BUILT_IN
 from muster.gateway.settings.spelling import folded
 from muster.model.callers import DEFAULT_TENANT
 from muster.model.sections import Section

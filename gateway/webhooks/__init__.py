@@ -1,1 +1,1 @@
-"""Delivers webhooks, while this gateway is on duty."""
+"""Delivers webhooks, while this gateway is the leader."""

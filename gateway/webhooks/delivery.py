@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from typing import NoReturn
 
-from muster.fleet.background.duties import Duty
+from muster.fleet.background.leader import Leader
 from muster.fleet.background.loops import Background, surviving, wait_at_most
 from muster.fleet.fleet import Fleet
 from muster.fleet.webhooks import progress
@@ -23,8 +23,8 @@ class _Running:
     revision: str | None = None
 
 
-async def deliver(fleet: Fleet, engine: Engine, duty: Duty) -> None:
-    await _Delivery(fleet, engine).run(duty)
+async def deliver(fleet: Fleet, engine: Engine, leader: Leader) -> None:
+    await _Delivery(fleet, engine).run(leader)
 
 
 class _Delivery:
@@ -38,28 +38,28 @@ class _Delivery:
         self._unattended: set[str] = set()
         """A tenant stays here through an outage, which may hide that its commit went through."""
 
-    async def run(self, duty: Duty) -> NoReturn:
+    async def run(self, leader: Leader) -> NoReturn:
         changed = self._fleet.webhooks_changed
-        self._unattended.update(await progress.tenants_to_attend(duty, all_active=True))
+        self._unattended.update(await progress.tenants_to_attend(leader, all_active=True))
         try:
             while True:
-                await duty.for_each(list(self._unattended), self._attend)
+                await leader.for_each(list(self._unattended), self._attend)
                 await asyncio.sleep(_REST_SECONDS)
                 await wait_at_most(_OUTAGE_SECONDS if self._unattended else None, changed)
                 changed.clear()
                 with surviving("Finding the webhooks that have changed"):
-                    self._unattended.update(await progress.tenants_to_attend(duty, all_active=False))
+                    self._unattended.update(await progress.tenants_to_attend(leader, all_active=False))
         finally:
             await self._background.close()
 
-    async def _attend(self, duty: Duty, tenant: str) -> None:
-        revisions = await duty.write_or_leave(tenant, progress.attend)
+    async def _attend(self, leader: Leader, tenant: str) -> None:
+        revisions = await leader.write_or_leave(tenant, progress.attend)
         if revisions is None:
             return
         known = self._running.get(tenant, {})
         running = {name: each for name, each in known.items() if not each.task.done()}
         for name in revisions.keys() - running.keys():
-            sender = Sender(self._fleet, self._engine, self._calls, progress.Progress(duty, tenant, name))
+            sender = Sender(self._fleet, self._engine, self._calls, progress.Progress(leader, tenant, name))
             running[name] = _Running(sender, self._background.start(sender.run()), revisions[name])
         for name, each in running.items():
             if each.revision != revisions.get(name):

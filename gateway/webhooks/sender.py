@@ -129,7 +129,7 @@ class Sender:
                     return None
                 # Waiting for room and showing take time, in which it may have been paused or moved.
                 current = await self._progress.current()
-                if current is None or current.paused or current.place != webhook.place:
+                if current is None or current.paused or current.delivery_state != webhook.delivery_state:
                     return None
                 await self._post(webhook, body)
                 del body

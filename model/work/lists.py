@@ -9,7 +9,7 @@ from pydantic import Field, TypeAdapter
 
 from muster.model.labels import LabelMatch, check_label_matches
 from muster.model.limits import Limits, is_storable
-from muster.model.paging import page_cursor, place_in
+from muster.model.paging import page_cursor, parse_page_cursor
 from muster.model.records import Name, record, replace
 from muster.model.selectors import Selector
 from muster.model.work.records import LAST_TURN, Work
@@ -85,7 +85,7 @@ class TaskOrder(Name):
         return page_cursor(self.lower(), orjson.dumps([*rank, task.id]).decode())
 
     def place_after(self, cursor: str | None) -> TaskPlace | None:
-        return None if cursor is None else place_in(cursor, self.lower(), _parse)
+        return None if cursor is None else parse_page_cursor(cursor, self.lower(), _parse)
 
 
 def _parse(text: str) -> TaskPlace:

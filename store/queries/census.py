@@ -10,7 +10,8 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
-from muster.model.census import (
+from muster.model.eligibility import RefusalReason
+from muster.model.metrics import (
     MOST_CAPABILITIES,
     CapabilityCount,
     CapabilityCounts,
@@ -19,7 +20,6 @@ from muster.model.census import (
     QueuedWork,
     Waiting,
 )
-from muster.model.eligibility import RefusalReason
 from muster.model.pools import MachineState, Pool
 from muster.model.spend import Spend
 from muster.model.work.states import DelegationState

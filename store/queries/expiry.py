@@ -4,12 +4,12 @@ from functools import cache
 
 import sqlalchemy as sa
 
-from muster.model.expiry import EVER
+from muster.model.durations import EPOCH
 from muster.store import tables
 from muster.store.reader import Condition, R, Records, Statement, tenant_has
 from muster.store.tables.columns import Instant
 
-_SINCE = sa.bindparam("since", EVER, type_=Instant)
+_SINCE = sa.bindparam("since", EPOCH, type_=Instant)
 
 
 def _is_due(table: sa.Table) -> Condition:

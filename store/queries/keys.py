@@ -1,6 +1,6 @@
 """Idempotency keys that have been used."""
 
-from muster.model.keys import UsedKey
+from muster.model.idempotency import UsedKey
 from muster.store import tables
 from muster.store.reader import Records
 

@@ -6,8 +6,7 @@ from functools import lru_cache
 
 import sqlalchemy as sa
 
-from muster.model.pools import Lease, LeaseState, Machine, Pool, Turn
-from muster.model.workspaces import Workspace
+from muster.model.pools import Lease, LeaseState, Machine, Pool, QueueKey, Workspace
 from muster.store import tables
 from muster.store.reader import Reader, Records, grouped
 from muster.store.tables.expressions import named, one_of
@@ -98,9 +97,9 @@ async def grants(reader: Reader, pools: list[str]) -> dict[str, dict[str, dateti
     return found
 
 
-async def turns(reader: Reader, pools: list[str]) -> dict[str, list[tuple[Turn, str]]]:
-    """The `Lease.turn` and the id of each waiter, in order."""
-    found: dict[str, list[tuple[Turn, str]]] = {pool: [] for pool in pools}
+async def queue_keys(reader: Reader, pools: list[str]) -> dict[str, list[tuple[QueueKey, str]]]:
+    """The `Lease.queue_key` and the id of each waiter, in order."""
+    found: dict[str, list[tuple[QueueKey, str]]] = {pool: [] for pool in pools}
     for pool, priority, arrival, lease_id in await reader.rows(_TURNS, pools=pools):
         found[pool].append(((-priority, arrival), lease_id))
     return {pool: sorted(queue) for pool, queue in found.items()}

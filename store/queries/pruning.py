@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from muster.model.keys import KEY_LIFE
+from muster.model.idempotency import KEY_LIFE
 from muster.model.records import record
 from muster.model.work.records import TASK_PREFIX
 from muster.model.work.states import EndReason, WorkState

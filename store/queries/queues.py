@@ -5,7 +5,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from muster.model.expiry import EVER
+from muster.model.durations import EPOCH
 from muster.model.work.queues import NO_OFFER, BacklogSize, Bound, Offer, TaskQueue
 from muster.store import tables
 from muster.store.database.statements import Row
@@ -60,5 +60,5 @@ def _by_line(lines: Collection[str], rows: Sequence[Row]) -> Fronts:
 
 async def bounds(reader: Reader, lines: list[str]) -> dict[str, Bound]:
     """The place of each line's best task. Overdue tasks count, since a clock that was ahead may go back."""
-    rows = await reader.rows(_FRONTS, parents=lines, limit=1, now=EVER)
+    rows = await reader.rows(_FRONTS, parents=lines, limit=1, now=EPOCH)
     return dict.fromkeys(lines, NO_OFFER) | {line: (rank, turn) for line, rank, turn, *_ in rows}

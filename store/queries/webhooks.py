@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from muster.model.census import WebhookCounts
+from muster.model.metrics import WebhookCounts
 from muster.model.webhooks import Webhook
 from muster.store import tables
 from muster.store.reader import TENANT, Condition, Reader, Records, tenant_has

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from muster.model.expiry import EVER
+from muster.model.durations import EPOCH
 from muster.model.labels import LabelMatch
 from muster.model.records import replace
-from muster.model.worker_orders import Ordering, Place, WorkerOrder
+from muster.model.worker_orders import Ordering, SortKey, WorkerOrder
 from muster.model.worker_requests import WorkerFilter
 from muster.model.workers import Worker
 from muster.store import tables
@@ -61,7 +61,7 @@ async def page(
     reader: Reader,
     wanted: WorkerFilter,
     ordering: Ordering,
-    after: Place | None,
+    after: SortKey | None,
     limit: int,
     columns: Projection[Worker] = WORKER_COLUMNS.whole,
 ) -> list[Worker]:
@@ -81,7 +81,7 @@ async def page(
 
 
 async def _along_label(
-    reader: Reader, listing: _Listing, label: LabelMatch, after: Place | None, limit: int
+    reader: Reader, listing: _Listing, label: LabelMatch, after: SortKey | None, limit: int
 ) -> list[Worker]:
     found: list[Worker] = []
     last, most = after and after.id, limit
@@ -97,7 +97,7 @@ async def _along_label(
 
 
 async def _in_order(
-    reader: Reader, listing: _Listing, after: Place | None, limit: int, keys: list[str] | None = None
+    reader: Reader, listing: _Listing, after: SortKey | None, limit: int, keys: list[str] | None = None
 ) -> list[Worker]:
     found: dict[str, Worker] = {}  # By id, since one may move from a range to the next between statements.
     value, last = after or (None, None)
@@ -112,7 +112,7 @@ async def _in_order(
     return list(found.values())
 
 
-def _ranges(ordering: Ordering, after: Place | None) -> list[_Range]:
+def _ranges(ordering: Ordering, after: SortKey | None) -> list[_Range]:
     """The ranges to read, in turn. In the order of id, every worker counts as having a null value."""
     if after is None:
         return [_Range.NULLS] if ordering.by is WorkerOrder.ID else [_Range.VALUES, _Range.NULLS]
@@ -153,7 +153,7 @@ def _held_past_an_id(ordering: Ordering) -> Condition:
 
 
 def _least(by: WorkerOrder) -> str | datetime:
-    return "" if by is WorkerOrder.DISPLAY_NAME else EVER
+    return "" if by is WorkerOrder.DISPLAY_NAME else EPOCH
 
 
 @lru_cache(maxsize=256)

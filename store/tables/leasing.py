@@ -12,7 +12,7 @@ from muster.model.pools import (
     Recipe,
     WorkspaceCount,
 )
-from muster.model.spend import Meter
+from muster.model.spend import LeaseTime
 from muster.model.tunnels import Tunnel
 from muster.store.tables.columns import AsJson, Id, Instant, Named
 from muster.store.tables.spelling import key, metadata, optional, partial_index, required
@@ -23,7 +23,7 @@ pools = sa.Table(
     key("tenant"),
     key("name"),
     required("settings", AsJson(PoolSettings, repeats=True)),
-    required("meter", AsJson(Meter)),
+    required("meter", AsJson(LeaseTime)),
     required("state", Named(PoolState)),
     optional("drain_by", Instant),
     required("resumes_at_start", sa.Boolean),

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from playwright.async_api import expect
 
-from muster.fleet.pruning import prune
+from muster.fleet.retention import prune
 from tests.browser.dashboard import button, card, row, rows, sign_in, visit
 from tests.browser.test_layout import widths_that_overflow
 from tests.cli.test_usage import spend
@@ -34,7 +34,7 @@ async def with_history(database, embed_gateway):
                 await firm.do(
                     "desk", {"costMicros": number * days * 10**6}, labels=labelled(customer=f"c{number}")
                 )
-        await prune(site.fleet, await firm.duty())
+        await prune(site.fleet, await firm.leader())
 
     async def start(**options):
         return await (await embed_gateway(database, **options)).tenant(firm.owner.tenant).client()

@@ -5,8 +5,8 @@ from functools import partial
 
 import pytest
 
-from muster.fleet import pruning
-from muster.fleet.background.duties import TERM, Duty
+from muster.fleet import retention
+from muster.fleet.background.leader import TERM, Leader
 from muster.store.queries import duties
 from tests.execution.sites import new_owner, open_site
 from tests.support.client import Client
@@ -157,15 +157,15 @@ async def test_ended_tokens_are_pruned_but_never_before_those_that_ended_with_th
         lasting = await site.mutate(owner, "createWorkerToken", "token { id }", workerId="w")
         await site.fleet.tokens.revoke(maker.id)
         site.store.clock.time += timedelta(days=63)
-        duty = Duty(site.store, await duties.hold(site.store, "test", TERM))
+        leader = Leader(site.store, await duties.hold(site.store, "test", TERM))
 
-        await pruning.prune(site.fleet, duty)
+        await retention.prune(site.fleet, leader)
         assert {token.id for token in await site.fleet.tokens.all()} == {
             kept.id,
             maker.id,
             lasting["token"]["id"],
         }
-        await pruning.prune(site.fleet, duty)
+        await retention.prune(site.fleet, leader)
         assert {token.id for token in await site.fleet.tokens.all()} == {kept.id, lasting["token"]["id"]}
 
 

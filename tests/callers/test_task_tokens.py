@@ -6,8 +6,8 @@ from functools import partial
 
 import pytest
 
-from muster.fleet import pruning
-from muster.fleet.background.duties import TERM, Duty
+from muster.fleet import retention
+from muster.fleet.background.leader import TERM, Leader
 from muster.store.queries import duties
 from tests.execution.sites import new_owner, open_site
 from tests.support.client import Client, StreamError
@@ -257,6 +257,6 @@ async def test_it_is_pruned_as_soon_as_it_has_expired(database):
         ]
         site.store.clock.time += timedelta(seconds=61)
 
-        await pruning.prune(site.fleet, Duty(site.store, await duties.hold(site.store, "test", TERM)))
+        await retention.prune(site.fleet, Leader(site.store, await duties.hold(site.store, "test", TERM)))
 
         assert [bool(await site.fleet.tokens.find(each["secret"])) for each in made] == [False, True]

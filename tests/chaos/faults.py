@@ -9,7 +9,7 @@ import aiosqlite
 import asyncpg
 import httpx
 
-from muster.model.keys import KEY_LIFE
+from muster.model.idempotency import KEY_LIFE
 from muster.store.database.connection import STATEMENT_TIMEOUT_SECONDS
 from tests.chaos.deployment import TENANT
 from tests.support.waiting import eventually

@@ -8,8 +8,8 @@ from functools import partial
 import pytest
 
 from muster.fleet import expiry, holds
-from muster.fleet.background.duties import Duty
-from muster.fleet.chores import SWEEP_SECONDS
+from muster.fleet.background.leader import Leader
+from muster.fleet.jobs import SWEEP_SECONDS
 from muster.store.queries.claims import CLAIMS
 from muster.store.queries.due_rows import DueRows
 from tests.execution.sites import new_owner, open_site
@@ -95,8 +95,8 @@ async def test_a_release_that_races_expiry_ends_the_claim_once(client):
 async def test_of_a_release_and_a_sweep_that_arrive_together_the_first_ends_the_claim(database, order):
     owner = new_owner()
     async with open_site(database) as site:
-        duty = Duty(site.store, fence=1)
-        duty.uptime.note_write(site.store.clock.time - timedelta(seconds=1))
+        leader = Leader(site.store, fence=1)
+        leader.uptime.note_write(site.store.clock.time - timedelta(seconds=1))
         await site.register(owner, "w")
         await site.report(owner, "w", 1)
         taken = await site.mutate(owner, "claimWorker", "claim { id }", key="k", workerId="w", ttlSeconds=1)
@@ -104,7 +104,7 @@ async def test_of_a_release_and_a_sweep_that_arrive_together_the_first_ends_the_
 
         async def sweep():
             await site.store.writer.submit(
-                owner.tenant, partial(expiry.expire, site.fleet, duty, CLAIMS, DueRows(50))
+                owner.tenant, partial(expiry.expire, site.fleet, leader, CLAIMS, DueRows(50))
             )
 
         endings = {

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from muster.fleet.claims.claiming import claim_worker
-from muster.fleet.workers.editing import report_worker_readiness
+from muster.fleet.claims.claim import claim_worker
+from muster.fleet.workers.edit import report_worker_readiness
 from muster.model.claims import ClaimRequest
 from muster.model.errors import Refusal
 from muster.model.worker_requests import WorkerFilter

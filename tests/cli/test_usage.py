@@ -10,7 +10,7 @@ import pytest
 
 from muster.cli.periods import Period
 from muster.client import SetupError, connect, connect_sync
-from muster.fleet.pruning import prune
+from muster.fleet.retention import prune
 from tests.cli.names import SHOWN, UNRULY, is_inert
 from tests.execution.sites import open_site
 from tests.support.delegations import Desk
@@ -141,7 +141,7 @@ async def test_it_says_when_runs_of_the_period_may_be_gone(database, embed_gatew
         await firm.hire("desk")
         await firm.do("desk")
         firm.wait(days=69)
-        await prune(site.fleet, await firm.duty())
+        await prune(site.fleet, await firm.leader())
     client = await (await embed_gateway(database)).tenant(firm.owner.tenant).client()
     monkeypatch.setenv("MUSTER_URL", client.gateway.url)
     monkeypatch.setenv("MUSTER_TOKEN", client.token)

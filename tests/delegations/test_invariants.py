@@ -12,7 +12,7 @@ from muster.fleet import expiry, holds
 from muster.fleet.wakeups.waiters import unattended
 from muster.fleet.work import poll, runs, steer, submit
 from muster.fleet.work.read import WorkReader
-from muster.fleet.workers import editing, registering
+from muster.fleet.workers import edit, register
 from muster.model.budgets import Amounts
 from muster.model.content import json_content
 from muster.model.subjects import Subject, SubjectKind
@@ -83,8 +83,8 @@ class DelegationSimulation(Simulation):
     def register(self, lifecycle, children):
         subject = Subject(SubjectKind.EXTERNAL_SYSTEM, WORKER)
         request = Registration(WORKER, WorkerKind.SERVICE_ACCOUNT, subject, None, {"max_concurrent": SLOTS})
-        self.run(registering.register_workers(self.fleet, self.caller, [request]))
-        self.run(editing.report_worker_readiness(self.fleet, self.caller, WORKER, 1, ready=True, reason=None))
+        self.run(register.register_workers(self.fleet, self.caller, [request]))
+        self.run(edit.report_worker_readiness(self.fleet, self.caller, WORKER, 1, ready=True, reason=None))
         self.start_root(lifecycle)
         for _ in range(children):
             self.holds()
@@ -158,7 +158,9 @@ class DelegationSimulation(Simulation):
     def let_runs_expire(self):
         self.clock.time += timedelta(seconds=45)
         self.run(
-            self.duty.write(self.tenant, partial(expiry.expire, self.fleet, self.duty, CLAIMS, DueRows(50)))
+            self.leader.write(
+                self.tenant, partial(expiry.expire, self.fleet, self.leader, CLAIMS, DueRows(50))
+            )
         )
 
     def gone_from(self, delegation_id):

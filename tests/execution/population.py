@@ -2,11 +2,11 @@
 
 import asyncio
 
-from muster.fleet.background.duties import TERM, Duty
+from muster.fleet.background.leader import TERM, Leader
 from muster.fleet.holds import revoke_lease
-from muster.fleet.pools import operating
-from muster.fleet.pools.machinery import Machinery
-from muster.fleet.pools.upkeep import Upkeep
+from muster.fleet.pools import admin
+from muster.fleet.pools.driver_calls import DriverCalls
+from muster.fleet.pools.reconciler import Reconciler
 from muster.model.paging import page_cursor
 from muster.model.pools import DeclaredPool, PoolSettings, Recipe
 from muster.store.queries import duties
@@ -98,13 +98,13 @@ async def _add_workers(site, owner):
 
 async def _add_leases(site, owner):
     settings = PoolSettings(Recipe("fake", {}), min=1)
-    await operating.declare(site.fleet, [DeclaredPool(owner.tenant, "default", settings)])
-    duty = Duty(site.store, await duties.hold(site.store, "population", TERM))
-    pool_upkeep = Upkeep(duty, Machinery(site.store, probe_rest_seconds=0), revoke_lease)
+    await admin.declare(site.fleet, [DeclaredPool(owner.tenant, "default", settings)])
+    leader = Leader(site.store, await duties.hold(site.store, "population", TERM))
+    pool_reconciler = Reconciler(leader, DriverCalls(site.store, probe_rest_seconds=0), revoke_lease)
     for _step in ("decide on a machine", "provision it"):
-        await pool_upkeep.start_due_jobs()
-        while pool_upkeep.jobs:
-            await asyncio.wait(pool_upkeep.jobs.values())
+        await pool_reconciler.start_due_jobs()
+        while pool_reconciler.jobs:
+            await asyncio.wait(pool_reconciler.jobs.values())
     selection = "lease { id machine { id } }"
     active, waiting = [
         (await site.mutate(owner, "acquireLease", selection, key=key, wait=False))["lease"]

@@ -14,7 +14,7 @@ from graphql import parse, validate
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from muster.fleet.feed.moves import Moves
+from muster.fleet.feed.feed import LiveWatch
 from muster.gateway.execution import documents, objects
 from muster.gateway.execution.closed_fields import closed_fields
 from muster.gateway.execution.compiler import Fallback
@@ -109,7 +109,7 @@ async def engine_answers(site, caller, request):
         watch = await operation.subscribe()
     except Rejected as rejected:
         return [Result(None, rejected.errors)]
-    if isinstance(watch, Moves):
+    if isinstance(watch, LiveWatch):
         return [await operation.show(Batch(await watch.newest()))]
     batches = [Batch(watch.start)]
     if (await site.fleet.feed.page(caller.tenant, watch.start, watch.wanted, 1)).changes:

@@ -7,11 +7,11 @@ from datetime import timedelta
 
 import pytest
 
-from muster.fleet import chores, expiry, pruning
-from muster.fleet.background.duties import TENANTS_AT_ONCE, TERM, Duty
+from muster.fleet import expiry, jobs, retention
+from muster.fleet.background.leader import TENANTS_AT_ONCE, TERM, Leader
 from muster.fleet.fleet import Policy
 from muster.fleet.holds import revoke_lease
-from muster.fleet.pools import machinery, operating, upkeep
+from muster.fleet.pools import admin, driver_calls, reconciler
 from muster.fleet.pools.ledger import Ledger
 from muster.model.changes import ClaimChanged, LeaseChanged
 from muster.model.claims import ClaimState
@@ -37,8 +37,8 @@ async def site(database):
 
 
 @pytest.fixture
-async def duty(site):
-    return Duty(site.store, await duties.hold(site.store, "test", TERM))
+async def leader(site):
+    return Leader(site.store, await duties.hold(site.store, "test", TERM))
 
 
 def commits_from_now(site):
@@ -64,10 +64,10 @@ async def tenant_with_claims(site, claims=1):
     return owner
 
 
-def stay_up(site, duty, seconds):
+def stay_up(site, leader, seconds):
     for _ in range(seconds):
         site.store.clock.time += SECOND
-        duty.uptime.note_write(site.store.clock.time)
+        leader.uptime.note_write(site.store.clock.time)
 
 
 async def test_holds_expire_however_long_a_round_takes(site):
@@ -89,18 +89,18 @@ async def test_holds_expire_however_long_a_round_takes(site):
 
     site.store.writer.observers.append(slow_commit)
     site.fleet.policy = Policy(expiry_grace=2 * SECOND)
-    async with chores.running(site.fleet):
+    async with jobs.running(site.fleet):
         await eventually(all_have_expired)
     assert expiries() == [1] * 12
 
 
-async def test_the_grace_covers_what_was_held_through_an_outage_and_nothing_else(site, duty):
-    stay_up(site, duty, 20)
+async def test_the_grace_covers_what_was_held_through_an_outage_and_nothing_else(site, leader):
+    stay_up(site, leader, 20)
     owner = await tenant_with_claims(site, claims=0)
     before = await claim(site, owner, "before")
 
     async def still_open():
-        await expiry.sweep(site.fleet, duty)
+        await expiry.sweep(site.fleet, leader)
         return {
             each.id
             for each in await site.store.reader(owner.tenant).find(CLAIMS, CLAIMS.select)
@@ -109,23 +109,23 @@ async def test_the_grace_covers_what_was_held_through_an_outage_and_nothing_else
 
     site.store.clock.time += 60 * SECOND
     assert await still_open() == {before}, "the sweep ran before anything else"
-    stay_up(site, duty, 2)
+    stay_up(site, leader, 2)
     await claim(site, owner, "after")
-    stay_up(site, duty, 8)
+    stay_up(site, leader, 8)
     assert await still_open() == {before}
-    stay_up(site, duty, 1)
+    stay_up(site, leader, 1)
     assert await still_open() == set()
 
 
-async def test_a_backlog_of_expiries_takes_turns_with_other_tenants(site, duty, monkeypatch):
+async def test_a_backlog_of_expiries_takes_turns_with_other_tenants(site, leader, monkeypatch):
     monkeypatch.setattr(expiry, "_PER_COMMIT", 2)
     busy = await tenant_with_claims(site, claims=9)
     others = [await tenant_with_claims(site) for _ in range(8)]
-    stay_up(site, duty, 20)
+    stay_up(site, leader, 20)
     commits, queued = commits_from_now(site), []
     site.store.writer.observers.append(lambda _commit: queued.append(site.store.writer.waiting))
 
-    assert await expiry.sweep(site.fleet, duty)
+    assert await expiry.sweep(site.fleet, leader)
 
     expired = {commit.tenant: count(commit, ClaimChanged) for commit in commits}
     assert expired == {busy.tenant: 2} | {other.tenant: 1 for other in others}
@@ -147,46 +147,46 @@ def backlog_of_writes(site, owner):
         is_slow = False
 
 
-async def test_a_round_of_expiry_does_not_wait_out_one_tenants_backlog_of_writes(site, duty):
+async def test_a_round_of_expiry_does_not_wait_out_one_tenants_backlog_of_writes(site, leader):
     busy, other = await tenant_with_claims(site), await tenant_with_claims(site)
-    stay_up(site, duty, 20)
+    stay_up(site, leader, 20)
     commits = commits_from_now(site)
 
     def expired_in():
         return [commit.tenant for commit in commits if count(commit, ClaimChanged)]
 
     with backlog_of_writes(site, busy) as last_write:
-        await expiry.sweep(site.fleet, duty)
+        await expiry.sweep(site.fleet, leader)
         assert not last_write.done()
         assert expired_in() == [other.tenant]
     await eventually(lambda: expired_in() == [other.tenant, busy.tenant])
 
 
-async def test_one_tenants_backlog_of_writes_does_not_keep_the_turns_of_pool_upkeep(site, duty):
+async def test_one_tenants_backlog_of_writes_does_not_keep_the_turns_of_pool_reconciler(site, leader):
     busy, other = new_owner(), new_owner()
     settings = PoolSettings(recipe=Recipe("fake", {}), max=1)
     pools = [DeclaredPool(busy.tenant, f"pool-{number}", settings) for number in range(TENANTS_AT_ONCE)]
-    await operating.declare(site.fleet, [*pools, DeclaredPool(other.tenant, "default", settings)])
-    pool_upkeep = upkeep.Upkeep(duty, machinery.Machinery(site.store), revoke_lease)
+    await admin.declare(site.fleet, [*pools, DeclaredPool(other.tenant, "default", settings)])
+    pool_reconciler = reconciler.Reconciler(leader, driver_calls.DriverCalls(site.store), revoke_lease)
 
     with backlog_of_writes(site, busy) as last_write:
         for _ in ("any pool may get the first turn", "the busy ones have had the chance to take them all"):
             site.store.clock.time += milliseconds(settings.upkeep_interval_ms)
-            await pool_upkeep.start_due_jobs()
-            await pool_upkeep.jobs["rebalance", other.tenant, "default"]
+            await pool_reconciler.start_due_jobs()
+            await pool_reconciler.jobs["rebalance", other.tenant, "default"]
         assert not last_write.done()
-    await eventually(lambda: not pool_upkeep.jobs)
+    await eventually(lambda: not pool_reconciler.jobs)
 
 
-async def test_pruning_costs_one_statement_when_no_tenant_has_anything_to_prune(site, duty):
+async def test_pruning_costs_one_statement_when_no_tenant_has_anything_to_prune(site, leader):
     for _ in range(5):
         await tenant_with_claims(site)
     for _ in ("all is new", "all that was old has gone, and open claims keep their keys"):
         with statements_sent() as seen:
-            await pruning.prune(site.fleet, duty)
+            await retention.prune(site.fleet, leader)
         assert len(seen) == 1
         site.store.clock.time += timedelta(days=63)
-        await pruning.prune(site.fleet, duty)
+        await retention.prune(site.fleet, leader)
 
 
 async def test_an_idle_gateway_only_renews_its_duties_and_looks_ahead(site):
@@ -195,7 +195,7 @@ async def test_an_idle_gateway_only_renews_its_duties_and_looks_ahead(site):
     def renewals(seen):
         return sum(statement.startswith("UPDATE duties") for statement in seen)
 
-    async with chores.running(site.fleet):
+    async with jobs.running(site.fleet):
         with statements_sent() as starting:
             await eventually(lambda: renewals(starting) >= 2)
         with statements_sent() as idle:
@@ -205,26 +205,28 @@ async def test_an_idle_gateway_only_renews_its_duties_and_looks_ahead(site):
 
 
 @pytest.mark.parametrize("cause", ["a drain's deadline", "vanished machines"])
-async def test_many_leases_are_revoked_in_short_commits(site, duty, monkeypatch, cause):
+async def test_many_leases_are_revoked_in_short_commits(site, leader, monkeypatch, cause):
     cloud, owner = Cloud(), new_owner()
-    monkeypatch.setattr(machinery, "load_driver", lambda _name: lambda _context: cloud)
-    monkeypatch.setattr(upkeep, "_PER_COMMIT", 4)
-    pool_upkeep = upkeep.Upkeep(duty, machinery.Machinery(site.store, probe_rest_seconds=0), revoke_lease)
+    monkeypatch.setattr(driver_calls, "load_driver", lambda _name: lambda _context: cloud)
+    monkeypatch.setattr(reconciler, "_PER_COMMIT", 4)
+    pool_reconciler = reconciler.Reconciler(
+        leader, driver_calls.DriverCalls(site.store, probe_rest_seconds=0), revoke_lease
+    )
 
     async def keep_up():
-        await pool_upkeep.start_due_jobs()
-        while pool_upkeep.jobs:
-            await asyncio.wait(pool_upkeep.jobs.values())
+        await pool_reconciler.start_due_jobs()
+        while pool_reconciler.jobs:
+            await asyncio.wait(pool_reconciler.jobs.values())
 
     settings = PoolSettings(recipe=Recipe("cloud", {}), max=5, warm=5, slots=2)
-    await operating.declare(site.fleet, [DeclaredPool(owner.tenant, "default", settings)])
+    await admin.declare(site.fleet, [DeclaredPool(owner.tenant, "default", settings)])
     await keep_up()
     for key in range(10):
         await site.mutate(owner, "acquireLease", key=str(key), wait=False)
     if cause == "vanished machines":
         cloud.machines.clear()
     else:
-        await operating.drain_pool(site.fleet, owner, "default")
+        await admin.drain_pool(site.fleet, owner, "default")
     site.store.clock.time += 60 * SECOND
     commits, rebalances, rebalance = commits_from_now(site), Counter(), Ledger.rebalance
 

@@ -5,11 +5,11 @@ from datetime import timedelta
 
 import pytest
 
-from muster.fleet import chores
-from muster.fleet.background.duties import TERM
+from muster.fleet import jobs
+from muster.fleet.background.leader import TERM
 from muster.fleet.fleet import Policy
-from muster.fleet.pools import operating, reading
-from muster.fleet.workers import recording
+from muster.fleet.pools import admin, read
+from muster.fleet.workers import registry
 from muster.model.pools import DeclaredPool, MachineState, PoolSettings, PoolState, Recipe
 from muster.model.subjects import Observation, Recipient
 from muster.store.queries import duties
@@ -46,12 +46,12 @@ async def has_ended(site, owner, holds, hold_id):
 
 
 async def snapshot(site, owner):
-    return await reading.snapshot(site.fleet, owner.tenant, "default")
+    return await read.snapshot(site.fleet, owner.tenant, "default")
 
 
 async def declare(site, owner, **settings):
     pool = PoolSettings(recipe=Recipe("fake", {}), upkeep_interval_ms=500, **settings)
-    await operating.declare(site.fleet, [DeclaredPool(owner.tenant, "default", pool)])
+    await admin.declare(site.fleet, [DeclaredPool(owner.tenant, "default", pool)])
 
 
 async def lease(site, owner, key, ttl_seconds):
@@ -62,7 +62,7 @@ async def lease(site, owner, key, ttl_seconds):
 async def test_what_began_during_the_jump_runs_out_after_the_correction(site):
     owner = new_owner()
     await declare(site, owner, max=2, warm=0, idle_reap_ms=1_000)
-    async with chores.running(site.fleet):
+    async with jobs.running(site.fleet):
         await site.register(owner, "w", readinessTtlSeconds=1)
         await site.report(owner, "w", 1)
         claim = await site.mutate(owner, "claimWorker", "claim { id }", key="k", workerId="w", ttlSeconds=1)
@@ -83,7 +83,7 @@ async def test_what_began_during_the_jump_runs_out_after_the_correction(site):
 
 async def test_a_report_with_its_own_ttl_that_came_during_the_jump_lapses_after_the_correction(site):
     owner = new_owner()
-    async with chores.running(site.fleet):
+    async with jobs.running(site.fleet):
         await site.register(owner, "w")
         await site.mutate(owner, "reportWorkerReadiness", id="w", fence=1, ready=True, ttlSeconds=1)
 
@@ -98,7 +98,7 @@ async def test_a_report_with_its_own_ttl_that_came_during_the_jump_lapses_after_
 async def test_a_wait_that_began_during_the_jump_times_out_after_the_correction(site):
     owner = new_owner()
     await declare(site, owner, max=1)
-    async with chores.running(site.fleet):
+    async with jobs.running(site.fleet):
         await lease(site, owner, "holder", 3_600)
         waiting = await site.mutate(
             owner, "acquireLease", "lease { id }", key="k", wait=False, timeoutMs=1_000
@@ -112,9 +112,9 @@ async def test_a_wait_that_began_during_the_jump_times_out_after_the_correction(
 async def test_a_drain_that_began_during_the_jump_keeps_its_deadline(site):
     owner = new_owner()
     await declare(site, owner, max=1, drain_deadline_ms=1_000)
-    async with chores.running(site.fleet):
+    async with jobs.running(site.fleet):
         await lease(site, owner, "k", 3_600)
-        await operating.drain_pool(site.fleet, owner, "default")
+        await admin.drain_pool(site.fleet, owner, "default")
 
         site.store.clock.time -= DAY
 
@@ -132,10 +132,10 @@ async def test_an_observation_from_the_jump_does_not_outrank_later_ones(site):
 
     async def takes_an_observation():
         worker = await site.store.get(owner.tenant, WORKERS, "w")
-        return recording.observed(worker, Observation(site.store.clock.now(), Recipient("r", True))).ready
+        return registry.observed(worker, Observation(site.store.clock.now(), Recipient("r", True))).ready
 
     assert not await takes_an_observation()
-    async with chores.running(site.fleet):
+    async with jobs.running(site.fleet):
         await in_time(site, takes_an_observation)
 
 

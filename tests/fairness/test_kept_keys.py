@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 
-from muster.fleet.background.duties import TERM, Duty
-from muster.fleet.pruning import prune
+from muster.fleet.background.leader import TERM, Leader
+from muster.fleet.retention import prune
 from muster.store.queries import duties
 from muster.store.queries.pruning import PAGE_ROWS
 from muster.store.tables import used_keys
@@ -18,8 +18,8 @@ DAYS = timedelta(days=2)
 
 
 class Tenant:
-    def __init__(self, site, duty):
-        self.site, self.duty, self.owner, self.bookmarks = site, duty, new_owner(), {}
+    def __init__(self, site, leader):
+        self.site, self.leader, self.owner, self.bookmarks = site, leader, new_owner(), {}
 
     async def submit(self, key, **fields):
         payload = await self.site.mutate(
@@ -56,7 +56,7 @@ class Tenant:
         return await self.site.store.reader(self.owner.tenant).scalar(count)
 
     async def prune(self):
-        await prune(self.site.fleet, self.duty, self.bookmarks)
+        await prune(self.site.fleet, self.leader, self.bookmarks)
 
     async def efforts_of_a_round(self):
         with statements_with_arguments() as sent:
@@ -68,7 +68,7 @@ class Tenant:
 @pytest.fixture
 async def tenant(database, caplog):
     async with open_site(database) as site:
-        yield Tenant(site, Duty(site.store, await duties.hold(site.store, "test", TERM)))
+        yield Tenant(site, Leader(site.store, await duties.hold(site.store, "test", TERM)))
     assert not [record.message for record in caplog.get_records("call") if record.exc_info]
 
 

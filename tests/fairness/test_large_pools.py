@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from muster.fleet import holds
-from muster.fleet.background.duties import TERM, Duty
-from muster.fleet.pools import machinery, operating, outcomes, upkeep
+from muster.fleet.background.leader import TERM, Leader
+from muster.fleet.pools import admin, driver_calls, outcomes, reconciler
 from muster.fleet.pools.ledger import Ledger
 from muster.model.durations import milliseconds
 from muster.model.pools import DeclaredPool, LeaseRequest, PoolSettings, Recipe
@@ -37,7 +37,7 @@ async def busy(database):
         ]
 
     async with open_site(database) as site:
-        await operating.declare(site.fleet, [DeclaredPool(owner.tenant, "p", SETTINGS)])
+        await admin.declare(site.fleet, [DeclaredPool(owner.tenant, "p", SETTINGS)])
         yield site, owner, (await site.store.write(owner, fill)).value
 
 
@@ -95,7 +95,7 @@ async def test_a_queue_position_reads_no_active_lease(busy, leases_read):
 async def test_a_pool_is_shown_without_reading_its_active_leases(busy, monkeypatch):
     site, owner, _ = busy
     limited = replace(SETTINGS, slots=HELD, machines_per_group=1, caps=SpendCaps(max_worker_seconds=10**9))
-    await operating.declare(site.fleet, [DeclaredPool(owner.tenant, "p", limited)])
+    await admin.declare(site.fleet, [DeclaredPool(owner.tenant, "p", limited)])
     waiter = await site.mutate(
         owner, "acquireLease", "lease { id }", key="k", pool="p", group="g", wait=False
     )
@@ -136,22 +136,22 @@ async def test_a_lease_is_taken_and_released_without_reading_the_others(busy, le
 async def test_revoking_in_many_commits_reads_each_lease_once(busy, monkeypatch, cause):
     site, owner, held = busy
     cloud = Cloud()
-    monkeypatch.setattr(machinery, "load_driver", lambda _name: lambda _context: cloud)
-    monkeypatch.setattr(upkeep, "_PER_COMMIT", 4)
-    duty = Duty(site.store, await duties.hold(site.store, "test", TERM))
-    pool_upkeep = upkeep.Upkeep(duty, machinery.Machinery(site.store), holds.revoke_lease)
+    monkeypatch.setattr(driver_calls, "load_driver", lambda _name: lambda _context: cloud)
+    monkeypatch.setattr(reconciler, "_PER_COMMIT", 4)
+    leader = Leader(site.store, await duties.hold(site.store, "test", TERM))
+    pool_reconciler = reconciler.Reconciler(leader, driver_calls.DriverCalls(site.store), holds.revoke_lease)
     if "cap" in cause:
         capped = replace(SETTINGS, caps=replace(SETTINGS.caps, max_worker_seconds=10**9))
-        await operating.declare(site.fleet, [DeclaredPool(owner.tenant, "p", capped)])
+        await admin.declare(site.fleet, [DeclaredPool(owner.tenant, "p", capped)])
     if "drain" in cause:
         cloud.machines.add(held[0].machine_id)
-        await operating.drain_pool(site.fleet, owner, "p")
+        await admin.drain_pool(site.fleet, owner, "p")
         site.store.clock.time += milliseconds(SETTINGS.drain_deadline_ms)
     read = note_leases_read(monkeypatch)
 
-    await pool_upkeep.start_due_jobs()
-    while pool_upkeep.jobs:
-        await asyncio.wait(pool_upkeep.jobs.values())
+    await pool_reconciler.start_due_jobs()
+    while pool_reconciler.jobs:
+        await asyncio.wait(pool_reconciler.jobs.values())
 
     assert sorted(read) == sorted(lease.id for lease in held)
     assert await pools.open_leases(site.store.reader(owner.tenant), ["p"]) == {"p": []}

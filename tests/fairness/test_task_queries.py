@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 
-from muster.fleet.census import take_census
+from muster.fleet.metrics import take_census
 from muster.store import tables
 from muster.store.queries import task_lists
 from tests.execution.sites import new_owner, open_site

@@ -96,7 +96,7 @@ class FlowSimulation(TaskSimulation):
         super().send_in_one_commit(names, worker_id)
 
     def sweep(self):
-        while self.run(throttles.sweep(self.duty)):
+        while self.run(throttles.sweep(self.leader)):
             pass
         super().sweep()
         assert all(not each.wake_at or each.wake_at > self.clock.time for each in self.rows.buckets.values())

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from muster.fleet import chores
+from muster.fleet import jobs
 from muster.model.work import throttles
 from muster.model.work.records import ThrottleUse
 from muster.model.work.throttles import Bucket, Rate, Throttle
@@ -57,6 +57,6 @@ async def test_a_rate_and_an_overdue_task_recover_when_the_clock_is_put_back(sit
     assert [bool(await begins()) for _ in range(2)] == [True, False]
 
     site.store.clock.time -= DAY
-    async with chores.running(site.fleet):
+    async with jobs.running(site.fleet):
         for _ in range(2):
             await in_time(site, begins)

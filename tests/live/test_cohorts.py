@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from muster.fleet.feed import moves
+from muster.fleet.feed import feed
 from muster.gateway.execution import live
 from muster.gateway.execution.cohorts import Cohorts
 from muster.gateway.execution.operations import Request
@@ -162,7 +162,7 @@ async def test_an_outage_delays_the_answer_and_does_not_end_the_stream(stage, mo
 
 
 async def test_a_stock_executor_gets_an_event_for_each_move(stage):
-    events = aiter(moves.Moves(stage.site.fleet.feed, stage.owner.tenant, 0.05))
+    events = aiter(feed.LiveWatch(stage.site.fleet.feed, stage.owner.tenant, 0.05))
     first = await anext(events)
     await stage.register("a")
 

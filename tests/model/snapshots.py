@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from muster.model.placement import PoolSnapshot
 from muster.model.pools import Lease, LeaseState, Machine, MachineState, Pool, PoolSettings, Recipe
-from muster.model.spend import Meter, midnight_before
+from muster.model.spend import LeaseTime, midnight_before
 
 NOW = datetime(2030, 1, 1, 18, tzinfo=UTC)
 RECIPE = Recipe("fake", {"image": "new"})
@@ -17,7 +17,7 @@ def at(seconds):
 
 
 def spent(seconds, days_ago=0):
-    return Meter(midnight_before(NOW) - timedelta(days=days_ago), seconds * 10**6, seconds * 10**6)
+    return LeaseTime(midnight_before(NOW) - timedelta(days=days_ago), seconds * 10**6, seconds * 10**6)
 
 
 def machine(id, state, **fields):

@@ -2,11 +2,11 @@
 
 import pytest
 
-from muster.model import upkeep
+from muster.model import capacity, reconciliation
 from muster.model.errors import ErrorCode
 from muster.model.pools import NoCapacityReason, PoolState
+from muster.model.reconciliation import Retire
 from muster.model.spend import SpendCaps
-from muster.model.upkeep import Retire
 from tests.model.snapshots import (
     NOW,
     OLD_RECIPE,
@@ -65,7 +65,7 @@ ABOVE_MAX = "The pool is above its `max`."
     }
 )
 def test_which_machines_are_unusable(given, expected):
-    assert upkeep.unusable(given) == expected
+    assert reconciliation.unusable(given) == expected
 
 
 STALE = (idle("newer", seconds=400), idle("older", seconds=500))
@@ -87,7 +87,7 @@ STALE = (idle("newer", seconds=400), idle("older", seconds=500))
     }
 )
 def test_which_idle_machines_are_reaped(given, expected):
-    assert upkeep.surplus(given) == [Retire(id, "It was idle too long.") for id in expected]
+    assert reconciliation.surplus(given) == [Retire(id, "It was idle too long.") for id in expected]
 
 
 EACH_STATE = [coming("coming"), idle("idle"), leased("leased"), degraded("degraded"), going("going")]
@@ -100,11 +100,11 @@ EACH_STATE = [coming("coming"), idle("idle"), leased("leased"), degraded("degrad
     }
 )
 def test_only_a_machine_that_had_come_up_can_vanish(given, expected):
-    assert upkeep.vanished(EACH_STATE, given) == expected
+    assert reconciliation.vanished(EACH_STATE, given) == expected
 
 
 def test_an_orphan_is_listed_and_has_no_row_in_any_state():
-    assert upkeep.orphans(EACH_STATE, ["coming", "idle", "going", "stranger"]) == {"stranger"}
+    assert reconciliation.orphans(EACH_STATE, ["coming", "idle", "going", "stranger"]) == {"stranger"}
 
 
 @table(
@@ -118,7 +118,7 @@ def test_an_orphan_is_listed_and_has_no_row_in_any_state():
     }
 )
 def test_when_a_drain_is_over(given, expected):
-    assert upkeep.is_drained(given) is expected
+    assert reconciliation.is_drained(given) is expected
 
 
 @table(
@@ -135,7 +135,7 @@ def test_when_a_drain_is_over(given, expected):
     }
 )
 def test_when_a_pool_is_next_due(given, expected):
-    assert upkeep.next_due(given) == expected
+    assert reconciliation.next_due(given) == expected
 
 
 BOTH_CAPS = SpendCaps(max_worker_seconds=20, daily_worker_seconds=10)
@@ -157,7 +157,7 @@ UNTIL_MIDNIGHT_MS = 6 * 3_600_000
     ],
 )
 def test_a_refusal_names_its_cause_and_when_to_ask_again(reason, pool, cause, retry_after_ms):
-    refusal = upkeep.no_capacity(snapshot(caps=BOTH_CAPS, pool=pool), NoCapacityReason[reason])
+    refusal = capacity.no_capacity(snapshot(caps=BOTH_CAPS, pool=pool), NoCapacityReason[reason])
 
     assert (refusal.code, refusal.reason) == (ErrorCode.NO_CAPACITY, NoCapacityReason[reason])
     assert refusal.message.startswith("The pool 'pool' ")

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from muster.model import upkeep
+from muster.model import reconciliation
 from muster.model.placement import Assign, Grow, Refuse, place
 from muster.model.pools import NoCapacityReason, WorkspaceCount
 from muster.model.spend import SpendCaps
@@ -110,4 +110,6 @@ def test_other_work_prefers_other_machines(given, expected):
     }
 )
 def test_when_a_workspaces_machine_is_retired(given, expected):
-    assert [each.machine_id for each in upkeep.unusable(given) + upkeep.surplus(given)] == expected
+    assert [
+        each.machine_id for each in reconciliation.unusable(given) + reconciliation.surplus(given)
+    ] == expected

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from muster.model.census import Waiting
+from muster.model.metrics import Waiting
 from muster.store.database.clock import Clock, PostgresClock
 from muster.store.queries import census as queries
 from tests.execution.sites import new_owner, open_site

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from muster.fleet import census
-from muster.model.census import MOST_CAPABILITIES
+from muster.fleet import metrics
+from muster.model.metrics import MOST_CAPABILITIES
 from muster.store.queries import census as queries
 from tests.operations.probes import get, scrape
 from tests.support.waiting import eventually
@@ -91,7 +91,7 @@ async def test_bad_names_of_capabilities_are_refused(client, refs):
 
 
 async def test_public_metrics_keep_the_tenants_apart(embed_gateway, database, monkeypatch):
-    monkeypatch.setattr(census, "_TENANTS_PER_STATEMENT", 2)
+    monkeypatch.setattr(metrics, "_TENANTS_PER_STATEMENT", 2)
     gateway = await embed_gateway(database, settings=PUBLIC)
     sizes = {"east": 3, "north": 1, "west": 2}
     for name, size in sizes.items():
@@ -126,7 +126,7 @@ async def test_a_slow_count_costs_a_scrape_that_tenants_capabilities_alone(
         mended.clear()
         return counts(total, "gpu", tenant="small") == [1, 1] and total
 
-    monkeypatch.setattr(census, "_WORKERS_PER_STATEMENT", 2)
+    monkeypatch.setattr(metrics, "_WORKERS_PER_STATEMENT", 2)
     monkeypatch.setattr(queries, "capabilities", slowly)
     total = await eventually(with_the_small_tenant)
 

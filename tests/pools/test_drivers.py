@@ -10,7 +10,7 @@ import pytest
 
 from muster.fleet.pools.drivers import DriverContext, DriverError, MachineRef, load_driver
 from muster.fleet.pools.drivers.conformance import CHECKS, check_driver
-from muster.fleet.pools.drivers.docker_options import read_options
+from muster.fleet.pools.drivers.docker import read_options
 from muster.gateway.settings.pools import load_pools
 from muster.model.ssh import Destination, parse_destination, ssh_command
 from tests.support.programs import run_program, succeeded

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, precondition, rule
 
 from muster.fleet import expiry, holds
-from muster.fleet.pools import acquiring, machinery, operating, reading
+from muster.fleet.pools import acquire, admin, driver_calls, read
 from muster.fleet.pools.drivers import DriverError
 from muster.fleet.wakeups.waiters import unattended
 from muster.model.changes import ChangeFilter, LeaseChanged
@@ -81,13 +81,13 @@ class PoolSimulation(Simulation):
     def __init__(self, database, monkeypatch, reached):
         super().__init__(database)
         self.cloud = Cloud()
-        monkeypatch.setattr(machinery, "load_driver", lambda _name: lambda _context: self.cloud)
+        monkeypatch.setattr(driver_calls, "load_driver", lambda _name: lambda _context: self.cloud)
         self.reached = reached
         self.keys = itertools.count()
         self.machines, self.leases = {}, {}
 
     def snapshot(self):
-        return self.run(reading.snapshot(self.fleet, self.tenant, POOL))
+        return self.run(read.snapshot(self.fleet, self.tenant, POOL))
 
     @initialize(settings=pool_settings)
     def start(self, settings):
@@ -96,14 +96,14 @@ class PoolSimulation(Simulation):
 
     @rule(settings=pool_settings)
     def reload(self, settings):
-        self.run(operating.declare(self.fleet, [DeclaredPool(self.tenant, POOL, settings)]))
+        self.run(admin.declare(self.fleet, [DeclaredPool(self.tenant, POOL, settings)]))
 
     @rule(count=st.integers(1, 3), group=st.sampled_from([None, "a"]), priority=st.integers(0, 1))
     def acquire(self, count, group, priority):
         request = LeaseRequest(POOL, group=group, priority=priority, ttl_seconds=40)
         for _ in range(count):
             self.attempt(
-                acquiring.acquire_lease(
+                acquire.acquire_lease(
                     self.fleet, self.caller, str(next(self.keys)), request, None, unattended, wait=False
                 )
             )
@@ -117,7 +117,7 @@ class PoolSimulation(Simulation):
     @rule(seconds=st.sampled_from([2, 15, 45]))
     def pass_time(self, seconds):
         self.clock.time += timedelta(seconds=seconds)
-        self.run(expiry.sweep(self.fleet, self.duty))
+        self.run(expiry.sweep(self.fleet, self.leader))
         self.run(self.upkeep())
 
     @rule()
@@ -135,7 +135,7 @@ class PoolSimulation(Simulation):
 
     @rule(drain=st.booleans())
     def drain_or_resume(self, drain):
-        self.run((operating.drain_pool if drain else operating.resume_pool)(self.fleet, self.caller, POOL))
+        self.run((admin.drain_pool if drain else admin.resume_pool)(self.fleet, self.caller, POOL))
 
     @invariant()
     def holds(self):
@@ -178,7 +178,9 @@ class PoolSimulation(Simulation):
         for lease in leases.values():
             before = self.leases.get(lease.id)
             if lease.state is LeaseState.ACTIVE and (before is None or before.state is LeaseState.WAITING):
-                assert all(lease.turn < other.turn for other in ungrouped if other.id in self.leases)
+                assert all(
+                    lease.queue_key < other.queue_key for other in ungrouped if other.id in self.leases
+                )
                 assert not now.spend.is_spent
                 if lease.group and settings.machines_per_group:
                     used = {each.machine_id for each in now.leases if each.group and each.machine_id}

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from muster.fleet.pools.drivers import DriverContext, DriverError, MachineRef, load_driver
-from muster.model.ssh import Patience, ssh_command
+from muster.model.ssh import LoginRetries, ssh_command
 from muster.runner.commands import Target, Unreachable, running
 from tests.pools.test_commands import outcome
 from tests.support.gateway import MUSTER, Gateway
@@ -234,7 +234,7 @@ async def test_a_key_that_is_refused_is_not_offered_again(sshd, link_to, log_lev
     ],
 )
 def test_how_long_a_login_is_tried_depends_on_why_it_failed(complaint, seconds):
-    patience = Patience(if_busy=30, if_down=2)
+    patience = LoginRetries(if_busy=30, if_down=2)
     tried_again = [elapsed for elapsed in range(60) if patience.next_pause(complaint, elapsed)]
     assert tried_again == list(range(seconds))
 

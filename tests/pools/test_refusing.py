@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from muster.fleet.pools import operating, outcomes
+from muster.fleet.pools import admin, outcomes
 from muster.model.pools import DeclaredPool, PoolSettings, Recipe
 from muster.model.spend import SpendCaps
 from muster.store.queries import pools
@@ -31,7 +31,7 @@ class StillPool:
 
     async def declare(self, **changes):
         settings = replace(PoolSettings(Recipe("fake", {}), acquire_timeout_ms=10**6), **changes)
-        await operating.declare(self.site.fleet, [DeclaredPool(self.owner.tenant, "p", settings)])
+        await admin.declare(self.site.fleet, [DeclaredPool(self.owner.tenant, "p", settings)])
 
     async def provision(self, failure=None):
         (machine,) = (await pools.live_machines(self.site.store.reader(self.owner.tenant), ["p"]))["p"]

@@ -7,12 +7,12 @@ from functools import partial
 import pytest
 import sqlalchemy as sa
 
-from muster.fleet.background.duties import TERM, Duty
+from muster.fleet.background.leader import TERM, Leader
 from muster.fleet.holds import revoke_lease
-from muster.fleet.pools import operating
-from muster.fleet.pools.machinery import Machinery
-from muster.fleet.pools.upkeep import Upkeep
-from muster.fleet.pruning import prune
+from muster.fleet.pools import admin
+from muster.fleet.pools.driver_calls import DriverCalls
+from muster.fleet.pools.reconciler import Reconciler
+from muster.fleet.retention import prune
 from muster.model.pools import DeclaredPool, PoolSettings, Recipe
 from muster.store.queries import duties, pruning
 from muster.store.tables import metadata
@@ -25,13 +25,13 @@ GROWING = ("leases", "machines", "claims", "work", "messages", "runs", "steps", 
 class Office:
     """One tenant with a worker and a pool. Nothing expires, as no sweep runs."""
 
-    def __init__(self, site, duty):
-        self.site, self.duty, self.caller = site, duty, new_owner()
-        self.pool_upkeep = Upkeep(duty, Machinery(site.store, probe_rest_seconds=0), revoke_lease)
+    def __init__(self, site, leader):
+        self.site, self.leader, self.caller = site, leader, new_owner()
+        self.pool_reconciler = Reconciler(leader, DriverCalls(site.store, probe_rest_seconds=0), revoke_lease)
 
     async def open(self):
         settings = PoolSettings(recipe=Recipe("fake", {}), max=1, warm=1, slots=10)
-        await operating.declare(self.site.fleet, [DeclaredPool(self.caller.tenant, "default", settings)])
+        await admin.declare(self.site.fleet, [DeclaredPool(self.caller.tenant, "default", settings)])
         await self.upkeep()
         await self.site.register(self.caller, "desk")
         await self.site.report(self.caller, "desk", 1)
@@ -39,9 +39,9 @@ class Office:
         return self
 
     async def upkeep(self):
-        await self.pool_upkeep.start_due_jobs()
-        while self.pool_upkeep.jobs:
-            await asyncio.wait(self.pool_upkeep.jobs.values())
+        await self.pool_reconciler.start_due_jobs()
+        while self.pool_reconciler.jobs:
+            await asyncio.wait(self.pool_reconciler.jobs.values())
 
     async def make(self, mutation, noun, **fields):
         return (await self.site.mutate(self.caller, mutation, f"{noun} {{ id }}", **fields))[noun]["id"]
@@ -76,7 +76,7 @@ class Office:
 
     async def prune_after(self, time):
         self.site.store.clock.time += time
-        await prune(self.site.fleet, self.duty)
+        await prune(self.site.fleet, self.leader)
 
     async def rows(self, names=GROWING):
         reader, tables = self.site.store.reader(self.caller.tenant), metadata.tables
@@ -90,7 +90,7 @@ class Office:
 @pytest.fixture
 async def office(database, caplog):
     async with open_site(database) as site:
-        yield await Office(site, Duty(site.store, await duties.hold(site.store, "test", TERM))).open()
+        yield await Office(site, Leader(site.store, await duties.hold(site.store, "test", TERM))).open()
     assert not [record.message for record in caplog.get_records("call") if record.exc_info]
 
 

@@ -1,4 +1,4 @@
-"""Each time makes one task, whichever gateway is on duty and whatever the clock does."""
+"""Each time makes one task, whichever gateway is the leader and whatever the clock does."""
 
 import asyncio
 import secrets
@@ -9,8 +9,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from muster.fleet.background.duties import TERM, Duty
-from muster.fleet.rewinding import Rewinder
+from muster.fleet.background.leader import TERM, Leader
+from muster.fleet.clock_jumps import ClockJumps
 from muster.fleet.schedules import firing
 from muster.model.callers import Caller, Scope
 from muster.store.queries import duties
@@ -62,7 +62,7 @@ steps = st.one_of(
 
 
 class Trial:
-    """Three gateways that all believe that they are on duty, as just after a change of hands."""
+    """Three gateways that all believe that they are the leader, as just after a change of hands."""
 
     def __init__(self, sites, fence):
         self.sites, self.fence = sites, fence
@@ -78,10 +78,10 @@ class Trial:
         self.set_time(self.now + seconds * SECOND)
 
     async def sweep(self, numbers):
-        on_duty = [Duty(self.sites[number].store, self.fence) for number in numbers]
+        on_duty = [Leader(self.sites[number].store, self.fence) for number in numbers]
         on_duty[0].uptime.note_write(self.now - 1.5 * SECOND)
         on_duty[0].uptime.note_write(self.now)
-        await Rewinder().look(on_duty[0])
+        await ClockJumps().look(on_duty[0])
         await asyncio.gather(*map(firing.sweep, on_duty))
 
     async def put(self, fields):
@@ -149,7 +149,7 @@ async def test_the_statements_of_a_commit_do_not_grow_with_its_firings(database,
                 await trial.put({"name": name, "overlap": "SKIP", "task": JOB | terms})
             await trial.wait(60)
             with statements_sent(lambda sent: sent.tenant == trial.owner.tenant) as sent:
-                await firing.sweep(Duty(site.store, fence))
+                await firing.sweep(Leader(site.store, fence))
             tasks = await site.query(trial.owner, "{ tasks { totalCount } }")
             assert tasks["tasks"]["totalCount"] == count
             return len(sent)

@@ -163,12 +163,12 @@ async def test_a_cursor_of_another_database_or_of_a_lost_future_is_invalid(
 
 
 async def test_at_the_pruning_edge_a_replay_is_whole_or_refused(embed_gateway, database):
-    pool_upkeep = await embed_gateway(database)
-    client = await pool_upkeep.tenant().client()
+    gateway = await embed_gateway(database)
+    client = await gateway.tenant().client()
     start = await head(client)
     await register_many(client, 3, "old")
     old = await logged(client)
-    await pool_upkeep.stop()
+    await gateway.stop()
 
     settings = {"gateway": {"retention_days": 1e-7, "prune_interval_ms": 50}}
     pruner = await embed_gateway(database, settings=settings)
@@ -178,7 +178,7 @@ async def test_at_the_pruning_edge_a_replay_is_whole_or_refused(embed_gateway, d
 
     await eventually(pruned)
     await pruner.stop()
-    await pool_upkeep.restart()
+    await gateway.restart()
     await register_many(client, 2, "new")
     new = await logged(client)
     assert [change["worker"]["id"] for change in new] == ["new-0000"] * 2 + ["new-0001"] * 2

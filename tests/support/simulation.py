@@ -8,11 +8,11 @@ from datetime import UTC, datetime, timedelta
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 
-from muster.fleet.background.duties import TERM, Duty
+from muster.fleet.background.leader import TERM, Leader
 from muster.fleet.fleet import Fleet, Policy
 from muster.fleet.holds import revoke_lease
-from muster.fleet.pools.machinery import Machinery
-from muster.fleet.pools.upkeep import Upkeep
+from muster.fleet.pools.driver_calls import DriverCalls
+from muster.fleet.pools.reconciler import Reconciler
 from muster.model.callers import Caller, Scope
 from muster.model.errors import Refusal
 from muster.store.database.clock import Clock
@@ -45,7 +45,7 @@ class Simulation(RuleBasedStateMachine):
         self.fleet = self.another_gateway()
         self.store = self.fleet.store
         self.reader = self.store.reader(self.tenant)
-        self.duty = Duty(self.store, self.run(duties.hold(self.store, "simulation", TERM)))
+        self.leader = Leader(self.store, self.run(duties.hold(self.store, "simulation", TERM)))
         self.forget_memory()
 
     def another_gateway(self):
@@ -60,7 +60,9 @@ class Simulation(RuleBasedStateMachine):
 
     def forget_memory(self):
         """What a crash does to upkeep."""
-        self._pool_upkeep = Upkeep(self.duty, Machinery(self.store, probe_rest_seconds=0), revoke_lease)
+        self._pool_reconciler = Reconciler(
+            self.leader, DriverCalls(self.store, probe_rest_seconds=0), revoke_lease
+        )
 
     def attempt(self, command):
         """Return the command's result, or None if it was refused."""
@@ -70,9 +72,9 @@ class Simulation(RuleBasedStateMachine):
             return None
 
     async def upkeep(self):
-        await self._pool_upkeep.start_due_jobs()
-        while self._pool_upkeep.jobs:
-            await asyncio.wait(self._pool_upkeep.jobs.values())
+        await self._pool_reconciler.start_due_jobs()
+        while self._pool_reconciler.jobs:
+            await asyncio.wait(self._pool_reconciler.jobs.values())
 
 
 async def explore(make_simulation, examples, steps):

@@ -9,12 +9,12 @@ from datetime import timedelta
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, rule
 
-from muster.fleet import draining, expiry, holds
-from muster.fleet.pools import operating
+from muster.fleet import drains, expiry, holds
+from muster.fleet.pools import admin
 from muster.fleet.wakeups.waiters import unattended
 from muster.fleet.work import bulk as bulk_tasks
 from muster.fleet.work import poll, runs, steer, submit, timers, waiting
-from muster.fleet.workers import bulk, editing, registering
+from muster.fleet.workers import bulk, edit, register
 from muster.model.budgets import Amounts
 from muster.model.changes import TaskAction, TaskChanged
 from muster.model.eligibility import WorkerStatus
@@ -203,18 +203,18 @@ class TaskSimulation(Simulation):
 
     def report(self):
         worker_id, ready = self.any_worker().id, self.random.random() < 0.75
-        return editing.report_worker_readiness(
+        return edit.report_worker_readiness(
             self.fleet, self.caller, worker_id, next(self.numbers), ready=ready, reason=None
         )
 
     def retrain(self):
         worker, profile = self.any_worker(), {"capabilities": self.random.choice([(X,), (Y,), (X, Y)])}
-        return editing.update_worker(self.fleet, self.caller, worker.id, worker.record_version, profile)
+        return edit.update_worker(self.fleet, self.caller, worker.id, worker.record_version, profile)
 
     def resume(self):
         workers = self.rows.workers.values()
         worker = next((each for each in workers if each.status is WorkerStatus.PAUSED), self.any_worker())
-        return editing.set_worker_status(
+        return edit.set_worker_status(
             self.fleet, self.caller, worker.id, worker.record_version, WorkerStatus.ACTIVE, None
         )
 
@@ -224,14 +224,14 @@ class TaskSimulation(Simulation):
     def open_up(self, random):
         self.random = random
         pool = PoolSettings(Recipe("fake", {}), min=1, upkeep_interval_ms=3_600_000)
-        self.run(operating.declare(self.fleet, [DeclaredPool(self.tenant, POOL, pool)]))
+        self.run(admin.declare(self.fleet, [DeclaredPool(self.tenant, POOL, pool)]))
         self.run(self.upkeep())
         for name, (kind, profile) in WORKERS.items():
             request = Registration(name, kind, Subject(SubjectKind.EXTERNAL_SYSTEM, name), None, profile)
-            self.run(registering.register_workers(self.fleet, self.caller, [request]))
+            self.run(register.register_workers(self.fleet, self.caller, [request]))
             fence = next(self.numbers)
             self.run(
-                editing.report_worker_readiness(self.fleet, self.caller, name, fence, ready=True, reason=None)
+                edit.report_worker_readiness(self.fleet, self.caller, name, fence, ready=True, reason=None)
             )
         self.prepare()
         self.rows = self.run(self.read())
@@ -322,10 +322,10 @@ class TaskSimulation(Simulation):
         self.retry(self.random.random() < 0.7, names)
 
     def sweep(self):
-        for chore in (timers, draining, expiry):
-            self.run(chore.sweep(self.fleet, self.duty))
+        for chore in (timers, drains, expiry):
+            self.run(chore.sweep(self.fleet, self.leader))
         while self.run(self.store.tenants(HAS_CASCADES)):
-            self.run(timers.cascade(self.duty))
+            self.run(timers.cascade(self.leader))
         self.run(self.upkeep())
         self.is_swept = True
         before = self.rows

@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 
-from muster.fleet import pruning
-from muster.fleet.background.duties import TERM, Duty
+from muster.fleet import retention
+from muster.fleet.background.leader import TERM, Leader
 from muster.store import tables
 from muster.store.queries import duties
 from tests.execution.sites import new_owner, open_site
@@ -30,7 +30,7 @@ async def test_only_the_labels_of_pruned_tasks_are_pruned(database, ended):
         site.store.clock.time += timedelta(days=63)
         kept = await submit()
 
-        await pruning.prune(site.fleet, Duty(site.store, await duties.hold(site.store, "test", TERM)))
+        await retention.prune(site.fleet, Leader(site.store, await duties.hold(site.store, "test", TERM)))
 
         reader = site.store.reader(owner.tenant)
         assert [row[0] for row in await reader.rows(sa.select(tables.work.c.id))] == [kept]

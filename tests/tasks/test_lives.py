@@ -4,9 +4,9 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from muster.fleet import expiry, pruning
-from muster.fleet.background.duties import TERM, Duty
-from muster.fleet.rewinding import Rewinder
+from muster.fleet import expiry, retention
+from muster.fleet.background.leader import TERM, Leader
+from muster.fleet.clock_jumps import ClockJumps
 from muster.fleet.work import timers
 from muster.store.queries import duties
 from tests.execution.sites import new_owner, open_site
@@ -21,9 +21,9 @@ TASK = """
 class Floor:
     """One tenant with the ready workers `a` and `b`, and one task."""
 
-    def __init__(self, site, duty):
+    def __init__(self, site, leader):
         self.site = site
-        self.duty = duty
+        self.leader = leader
         self.owner = new_owner()
         self.task_id = None
         self._keys = map(str, range(10_000))
@@ -38,9 +38,9 @@ class Floor:
         clock = self.site.store.clock
         for step in [seconds] if in_outage else [1] * seconds:
             clock.time += timedelta(seconds=step)
-            self.duty.uptime.note_write(clock.time)
-        await timers.sweep(self.site.fleet, self.duty)
-        await expiry.sweep(self.site.fleet, self.duty)
+            self.leader.uptime.note_write(clock.time)
+        await timers.sweep(self.site.fleet, self.leader)
+        await expiry.sweep(self.site.fleet, self.leader)
 
     async def submit(self, **fields):
         defaults = {"key": next(self._keys), "selector": {}, "body": "job"}
@@ -76,7 +76,7 @@ class Floor:
 @pytest.fixture
 async def floor(database):
     async with open_site(database) as site:
-        floor = Floor(site, Duty(site.store, await duties.hold(site.store, "test", TERM)))
+        floor = Floor(site, Leader(site.store, await duties.hold(site.store, "test", TERM)))
         for name in "ab":
             await site.register(floor.owner, name, capabilities=able(name))
             await site.report(floor.owner, name, 1)
@@ -308,7 +308,7 @@ async def test_a_back_off_that_began_ahead_of_time_runs_out_after_the_correction
 
     await floor.pass_time(-86_400, in_outage=True)
     await floor.pass_time(2)
-    await Rewinder().look(floor.duty)
+    await ClockJumps().look(floor.leader)
     await floor.pass_time(2)
 
     assert await floor.begin()
@@ -320,7 +320,7 @@ async def test_an_ended_task_is_pruned_with_all_that_it_left(floor):
     await floor.site.register(floor.owner, "later")
     await floor.pass_time(63 * 86_400, in_outage=True)
 
-    await pruning.prune(floor.site.fleet, floor.duty)
+    await retention.prune(floor.site.fleet, floor.leader)
 
     assert await floor.task() is None
     for table in ("work", "task_queues", "queue_anchors", "runs", "tokens"):
@@ -335,18 +335,18 @@ async def test_a_parent_that_is_retried_days_later_finds_its_child_and_one_past_
         fields = {"key": "child", "selector": {"ids": []}, "body": 1, "parentRunId": run}
         child = await floor.do("submitTask", "task { id }", **fields)
         await floor.do("settleRun", id=run, outcome="FAILED")
-        await timers.cascade(floor.duty)
+        await timers.cascade(floor.leader)
         return child["task"]
 
     async def retry():
         tally = await floor.do("retryTasks", "changed", filter={"ids": [floor.task_id]})
-        await timers.cascade(floor.duty)
+        await timers.cascade(floor.leader)
         return tally["changed"]
 
     await floor.submit()
     child = await fail_with_a_child()
     await floor.pass_time(61 * 86_400, in_outage=True)
-    await pruning.prune(floor.site.fleet, floor.duty)
+    await retention.prune(floor.site.fleet, floor.leader)
 
     assert await retry() == 1
     assert await fail_with_a_child() == child
@@ -362,7 +362,7 @@ async def test_a_time_out_that_began_ahead_of_time_is_rewound_though_its_run_rep
     await floor.pass_time(-86_400, in_outage=True)
     await floor.do("continueRun", key="news", id=run, update="news")
     await floor.pass_time(2)
-    await Rewinder().look(floor.duty)
+    await ClockJumps().look(floor.leader)
     await floor.pass_time(5)
 
     assert (await floor.task())["runs"][0]["abortRequested"]

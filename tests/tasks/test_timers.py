@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from muster.fleet.background.duties import TERM, Duty
-from muster.fleet.rewinding import Rewinder
+from muster.fleet.background.leader import TERM, Leader
+from muster.fleet.clock_jumps import ClockJumps
 from muster.model.records import replace
 from muster.store.queries import duties
 from muster.store.tables import work as task_rows
@@ -106,10 +106,10 @@ async def test_a_poll_reads_no_overdue_row_whatever_the_statistics(gateway, tena
 
 
 async def test_a_short_back_off_wakes_the_timers(embed_gateway, database, backend, monkeypatch):
-    monkeypatch.setattr("muster.fleet.chores.LOOK_SECONDS", 3_600)  # No look ahead stands behind the wake-up.
+    monkeypatch.setattr("muster.fleet.jobs.LOOK_SECONDS", 3_600)  # No look ahead stands behind the wake-up.
     gateway = await embed_gateway(database)
     await until_quiet(gateway)
-    if backend == "postgres":  # The wake-up has to cross to the gateway on duty.
+    if backend == "postgres":  # The wake-up has to cross to the leader.
         gateway = await embed_gateway(database)
     client = await gateway.tenant().client()
     desk = await Desk.open(client)
@@ -287,7 +287,7 @@ async def test_a_lapse_that_cannot_be_logged_holds_up_no_other(client, database,
 async def test_a_claim_that_cannot_be_rewound_keeps_no_other_ahead(database):
     async with open_site(database) as site:
         owner, clock = new_owner(), site.store.clock
-        duty = Duty(site.store, await duties.hold(site.store, "test", TERM))
+        leader = Leader(site.store, await duties.hold(site.store, "test", TERM))
         await site.register(owner, "w")
         await site.report(owner, "w", 1)
         clock.time += timedelta(days=1)
@@ -297,9 +297,9 @@ async def test_a_claim_that_cannot_be_rewound_keeps_no_other_ahead(database):
         clock.time -= timedelta(days=1)
         for _ in range(3):
             clock.time += timedelta(seconds=1)
-            duty.uptime.note_write(clock.time)
+            leader.uptime.note_write(clock.time)
 
-        await Rewinder().look(duty)
+        await ClockJumps().look(leader)
 
         worker = (await site.query(owner, '{ worker(id: "w") { claims { expiresAt } } }'))["worker"]
         expiries = [datetime.fromisoformat(claim["expiresAt"]) for claim in worker["claims"]]

@@ -4,11 +4,11 @@ from dataclasses import fields, make_dataclass
 
 import pytest
 
-from muster.model import fingerprints
+from muster.model import idempotency
 from muster.model.budgets import Amounts, Grant
 from muster.model.claims import ClaimRequest
 from muster.model.eligibility import RefusalReason
-from muster.model.fingerprints import fingerprint, registration_fingerprint
+from muster.model.idempotency import fingerprint, registration_fingerprint
 from muster.model.pools import LeaseRequest
 from muster.model.subjects import DefinitionPin, Subject, SubjectKind
 from muster.model.work.requests import Progress, Settlement, Start
@@ -51,7 +51,7 @@ def test_a_released_request_keeps_its_digest(digest, record):
 @each_record
 def test_a_field_added_to_a_record_counts_only_away_from_its_default(digest, record, monkeypatch):
     grown = make_dataclass("Grown", [("added", int, 5)], bases=(type(record),))
-    monkeypatch.setitem(fingerprints._ALWAYS_HASHED, grown, fingerprints._ALWAYS_HASHED[type(record)])
+    monkeypatch.setitem(idempotency._ALWAYS_HASHED, grown, idempotency._ALWAYS_HASHED[type(record)])
     values = {field.name: getattr(record, field.name) for field in fields(record)}
 
     assert fingerprint(grown(**values)) == f"sha256:{digest}"
@@ -64,7 +64,7 @@ def test_an_argument_added_to_an_operation_counts_only_when_given():
 
 
 def test_a_field_added_to_the_profile_counts_only_when_given(monkeypatch):
-    monkeypatch.setitem(fingerprints.EDITABLE, "added", fingerprints.EDITABLE["display_name"])
+    monkeypatch.setitem(idempotency.EDITABLE, "added", idempotency.EDITABLE["display_name"])
 
     def digest(**profile):
         subject = Subject(SubjectKind.HUMAN_PRINCIPAL, "ada")

@@ -5,11 +5,11 @@ import itertools
 from dataclasses import replace
 from datetime import timedelta
 
-from muster.fleet.background.duties import TERM, Duty
+from muster.fleet.background.leader import TERM, Leader
 from muster.fleet.holds import revoke_lease
-from muster.fleet.pools import operating
-from muster.fleet.pools.machinery import Machinery
-from muster.fleet.pools.upkeep import Upkeep
+from muster.fleet.pools import admin
+from muster.fleet.pools.driver_calls import DriverCalls
+from muster.fleet.pools.reconciler import Reconciler
 from muster.model.callers import Scope
 from muster.model.pools import DeclaredPool, PoolSettings, Recipe
 from muster.store.queries import duties
@@ -41,16 +41,18 @@ class Firm:
     def wait(self, **length):
         self.clock.time += timedelta(**length)
 
-    async def duty(self):
-        return Duty(self.site.store, await duties.hold(self.site.store, "test", TERM))
+    async def leader(self):
+        return Leader(self.site.store, await duties.hold(self.site.store, "test", TERM))
 
     async def open_pool(self, name):
         settings = PoolSettings(Recipe("fake", {}), min=1, max=1, warm=1, slots=100)
-        await operating.declare(self.site.fleet, [DeclaredPool(self.owner.tenant, name, settings)])
+        await admin.declare(self.site.fleet, [DeclaredPool(self.owner.tenant, name, settings)])
         await self.keep_up()
 
     async def keep_up(self):
-        upkeep = Upkeep(await self.duty(), Machinery(self.site.store, probe_rest_seconds=0), revoke_lease)
+        upkeep = Reconciler(
+            await self.leader(), DriverCalls(self.site.store, probe_rest_seconds=0), revoke_lease
+        )
         await upkeep.start_due_jobs()
         while upkeep.jobs:
             # Awaiting a job that is done would not yield to the callback that removes it.

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from muster.fleet.fleet import Policy
-from muster.fleet.pruning import prune
+from muster.fleet.retention import prune
 from muster.model.limits import Limits
 from muster.store.queries.usage import SLICE_CLAIMS
 from tests.execution.sites import open_site
@@ -116,7 +116,7 @@ async def test_no_run_is_missing_from_complete_from_even_after_retention_is_rais
         firm.wait(days=21)
     assert (await firm.report())["completeFrom"] == "1970-01-01T00:00:00+00:00"
 
-    await prune(firm.site.fleet, await firm.duty())
+    await prune(firm.site.fleet, await firm.leader())
     firm.site.fleet.policy = Policy(retention=timedelta(days=365))
 
     report = await firm.report()

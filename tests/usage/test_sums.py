@@ -51,7 +51,7 @@ class History(Firm):
             await self.random.choice(moves)()
             self.wait(microseconds=self.random.choice([0, 0, 1, 999, 1_234_567, 5 * 3_600_000_000 + 7]))
         self.site.fleet.policy = Policy(expiry_grace=timedelta())
-        await expiry.sweep(self.site.fleet, await self.duty())
+        await expiry.sweep(self.site.fleet, await self.leader())
         return [(await self.site.query(self.owner, RUN, id=each))["node"] for each in self.claims]
 
     def amounts(self):

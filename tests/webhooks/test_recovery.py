@@ -5,7 +5,7 @@ import shutil
 import pytest
 import sqlalchemy as sa
 
-from muster.fleet.background.duties import Duty
+from muster.fleet.background.leader import Leader
 from muster.fleet.webhooks.progress import Progress
 from muster.model.errors import Fault, FaultCode, Refusal
 from muster.store.queries import duties
@@ -86,7 +86,7 @@ async def test_a_gateway_that_has_lost_the_duties_moves_no_cursor(receiver, embe
     before = await listed(client)
     await submit(client)
     [call] = await receiver.until_calls(1)
-    earlier = Duty(store, await duties.fence(store.across_tenants()))
+    earlier = Leader(store, await duties.fence(store.across_tenants()))
 
     async with sql_transaction(database) as connection:
         await connection.execute(sa.text("UPDATE duties SET fence = fence + 1"))

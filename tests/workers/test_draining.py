@@ -4,10 +4,10 @@ from datetime import timedelta
 
 import pytest
 
-from muster.fleet import draining
-from muster.fleet.background.duties import TERM, Duty
-from muster.fleet.rewinding import Rewinder
-from muster.fleet.workers import archiving
+from muster.fleet import drains
+from muster.fleet.background.leader import TERM, Leader
+from muster.fleet.clock_jumps import ClockJumps
+from muster.fleet.workers import silence
 from muster.store.queries import duties
 from tests.execution.sites import new_owner, open_site
 
@@ -17,9 +17,9 @@ RUN = "run { id abortRequested outcome claim { state } } state pendingMessage { 
 class Yard:
     """One tenant with the ready worker `w`, on a gateway that has long been up."""
 
-    def __init__(self, site, duty):
+    def __init__(self, site, leader):
         self.site = site
-        self.duty = duty
+        self.leader = leader
         self.owner = new_owner()
         self._keys = map(str, range(10_000))
 
@@ -30,8 +30,8 @@ class Yard:
         clock = self.site.store.clock
         for step in [seconds] if in_outage else [1] * seconds:
             clock.time += timedelta(seconds=step)
-            self.duty.uptime.note_write(clock.time)
-        while await draining.sweep(self.site.fleet, self.duty) or await archiving.sweep(self.duty):
+            self.leader.uptime.note_write(clock.time)
+        while await drains.sweep(self.site.fleet, self.leader) or await silence.archive_silent(self.leader):
             pass
 
     async def start(self, **fields):
@@ -63,7 +63,7 @@ class Yard:
 @pytest.fixture
 async def yard(database):
     async with open_site(database) as site:
-        yard = Yard(site, Duty(site.store, await duties.hold(site.store, "test", TERM)))
+        yard = Yard(site, Leader(site.store, await duties.hold(site.store, "test", TERM)))
         await site.register(yard.owner, "w")
         await site.report(yard.owner, "w", 1)
         await yard.pass_time(700)
@@ -166,7 +166,7 @@ async def test_an_outage_takes_nothing_from_the_time_to_abort(yard):
 
 
 async def test_more_runs_than_fit_a_commit_are_all_asked_and_revoked(yard, monkeypatch):
-    monkeypatch.setattr(draining, "_PER_COMMIT", 2)
+    monkeypatch.setattr(drains, "_PER_COMMIT", 2)
     delegations = [await yard.start() for _ in range(5)]
     for _ in delegations:
         await yard.begin()
@@ -237,7 +237,7 @@ async def test_a_drain_and_a_silence_that_began_ahead_of_time_run_out_after_the_
 
     await yard.pass_time(-86_400, in_outage=True)
     await yard.pass_time(2)
-    await Rewinder().look(yard.duty)
+    await ClockJumps().look(yard.leader)
     await yard.pass_time(30)
 
     assert (await yard.delegation(delegation))["run"]["abortRequested"]

@@ -149,7 +149,7 @@ async def test_a_page_costs_the_same_in_a_larger_tenant(database, monkeypatch):
 
     async def cost(wanted, ordering):
         reader = site.store.reader(owner.tenant)
-        after = ordering.place_after(ordering.cursor_of(await site.store.get(owner.tenant, WORKERS, "m")))
+        after = ordering.parse_cursor(ordering.cursor_of(await site.store.get(owner.tenant, WORKERS, "m")))
         with statements_with_arguments() as sent:
             for place in (None, after):
                 assert await worker_pages.page(reader, wanted, ordering, place, 5)

@@ -53,3 +53,9 @@ DriverFactory = Callable[[DriverContext], Driver]
 
 If the options are wrong, it raises ValueError, naming the option and the remedy.
 """
+
+
+def refuse_unknown(options: Mapping[str, Any], *known: str) -> None:
+    if unknown := [f"`{key}`" for key in options if key not in known]:
+        accepted = ", ".join(f"`{key}`" for key in known) or "no options"
+        raise ValueError(f"unknown option {', '.join(unknown)}. Remove it: this driver takes {accepted}")

@@ -11,12 +11,12 @@ from typing import NoReturn
 from muster.fleet.background.loops import surviving
 from muster.fleet.pools.tunnels.connection import ANY_PORT, Connection, Disconnected, connect
 from muster.model.records import record, replace
-from muster.model.ssh import Patience
+from muster.model.ssh import LoginRetries
 from muster.model.tunnels import NO_GATEWAY_ADDRESS, Address, Tunnel, TunnelTarget
 
 log = logging.getLogger(__name__)
 
-_WITHOUT_END = Patience(if_busy=math.inf, if_down=math.inf)
+_WITHOUT_END = LoginRetries(if_busy=math.inf, if_down=math.inf)
 _STEADY_SECONDS = 5
 """A connection that lasted this long was no failure, so the next is made at once."""
 _DENIED_SECONDS = 60
