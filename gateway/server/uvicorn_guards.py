@@ -11,8 +11,7 @@ from uvicorn.protocols.http.flow_control import CLOSE_HEADER
 from muster.gateway.execution.results import errors_of
 from muster.gateway.server.framing import Framing, HeadersTooLargeError
 from muster.gateway.server.idle_connections import IdleConnections
-from muster.gateway.server.repeated_heads import RepeatedHead
-from muster.gateway.server.uvicorn_http import DirectHttp, Post, encode_response
+from muster.gateway.server.uvicorn_http import DirectHttp, encode_response
 from muster.gateway.transport.negotiation import JSON_HEADERS
 from muster.model.errors import Fault, FaultCode
 from muster.model.limits import Limits
@@ -34,7 +33,6 @@ class GuardedHttp(DirectHttp):
         self._arriving: Framing | None = None
         self._arrival_timer: asyncio.TimerHandle | None = None
         self._pipelined = bytearray()
-        self._repeated: RepeatedHead | None = None
         self._is_discarding = False
         self._is_declining_upgrade = False
 
@@ -55,17 +53,6 @@ class GuardedHttp(DirectHttp):
 
     def data_received(self, data: bytes) -> None:
         if self._is_discarding:
-            return
-        repeated = self._repeated
-        if (
-            repeated
-            and not self._arriving
-            and self.cycle.response_complete
-            and (body := repeated.body_in(data))
-        ):
-            self._unset_keepalive_if_required()
-            self._idle.weigh(self.transport, is_idle=False)
-            self.start_post(repeated.head, body)
             return
         parsed = 0 if self._pipelined else self._parse(data)
         if parsed < len(data):
@@ -128,11 +115,8 @@ class GuardedHttp(DirectHttp):
     def _feed(self, framing: Framing, data: bytes | bytearray, start: int) -> int:
         """Parses one part of a request. Returns where to go on, which is the end if no request may follow."""
         try:
-            is_start = not framing.head_bytes
             end = framing.advance(data, start)
             self._feed_parser(data[start:end])
-            if is_start and framing.is_past_head:
-                self._remember_head(bytes(data[start:end]))
         except HeadersTooLargeError:
             self._refuse_headers()
         except httptools.HttpParserError:
@@ -147,10 +131,6 @@ class GuardedHttp(DirectHttp):
         else:
             return end
         return len(data)
-
-    def _remember_head(self, sent: bytes) -> None:
-        if isinstance(self.cycle, Post) and self.cycle.keep_alive:
-            self._repeated = RepeatedHead.of(self.cycle.head, sent, self._limits.header_bytes)
 
     def _feed_parser(self, part: bytes | bytearray) -> None:
         try:

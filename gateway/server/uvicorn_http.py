@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
@@ -31,27 +31,19 @@ class Post(RequestResponseCycle, Exchange):  # type: ignore[misc]
     """Has the state of uvicorn's cycle, which the guards read, and its messages, for all that is unusual."""
 
     access_log = disconnected = waiting_for_100_continue = response_started = response_complete = False
-    keep_alive = True
+    keep_alive = more_body = True
     chunked_encoding = None
     expected_content_length = 0
 
-    def __init__(self, connection: "DirectHttp", head: Head, body: bytes | None) -> None:
-        """`body` is None where the parser has yet to give it."""
+    def __init__(self, connection: "DirectHttp", head: Head) -> None:
         self.head = head
         self.scope = head.scope  # type: ignore[assignment]
-        self.body = bytearray(body or b"")
-        self.more_body = body is None
+        self.body = bytearray()
         self.transport = connection.transport
         self.flow = connection.flow
         self.default_headers = connection.server_state.default_headers
         self.on_response = connection.on_response_complete
-
-    @cached_property
-    def message_event(self) -> asyncio.Event:  # type: ignore[override]
-        event = asyncio.Event()
-        if self.body:
-            event.set()
-        return event
+        self.message_event = asyncio.Event()
 
     async def run(self, serve: ServePost) -> None:
         try:
@@ -106,12 +98,9 @@ class DirectHttp(HttpToolsProtocol):
             return
         version = self.scope["http_version"] = parser.get_http_version()
         self.scope.update(_POST_TO_GRAPHQL)  # type: ignore[typeddict-item]
-        self.start_post(Head(self.scope), None)  # type: ignore[arg-type]
-        self.cycle.keep_alive = version != "1.0" and parser.should_keep_alive()
-        self.cycle.waiting_for_100_continue = self.expect_100_continue
-
-    def start_post(self, head: Head, body: bytes | None) -> None:
-        self.cycle = post = Post(self, head, body)
+        self.cycle = post = Post(self, Head(self.scope))  # type: ignore[arg-type]
+        post.keep_alive = version != "1.0" and parser.should_keep_alive()
+        post.waiting_for_100_continue = self.expect_100_continue
         task = self.loop.create_task(post.run(self._serve_post))
         task.add_done_callback(self.tasks.discard)
         self.tasks.add(task)

@@ -16,7 +16,7 @@ def headers_of(scope: Scope) -> dict[bytes, bytes]:
 
 
 class Head:
-    """What a request says before its body, but for that body's length. So requests can share one."""
+    """What the transport reads from a request's method and headers."""
 
     def __init__(self, scope: Scope) -> None:
         headers = headers_of(scope)

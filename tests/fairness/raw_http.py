@@ -38,7 +38,6 @@ def post(body, path="/graphql", size=None, fields=b""):
 class Site:
     def __init__(self, **limits):
         self.heard = []
-        self.heads = []
         self.server = Server(self, Limits(header_bytes=HEADER_BYTES, **limits))
         self.connections = self.server.server_state.connections
         self.listener = socket.create_server(("127.0.0.1", 0))
@@ -52,7 +51,6 @@ class Site:
             self.server.cut_connections_at(0)
 
     async def serve_post(self, exchange):
-        self.heads.append(exchange.head)
         if (body := exchange.take_body()) is None:
             await self(exchange.head.scope, exchange.receive, exchange.send)
             return

@@ -256,46 +256,15 @@ async def test_pipelined_requests_are_answered_in_order(serve):
     assert (await client.answer())[0] == 101
 
 
-async def test_requests_share_a_head_only_if_it_differs_in_nothing_but_its_length(serve):
-    site = await serve()
-    client = await site.connect()
-    sent = [(b"a", "one"), (b"b" * 100, "one"), (b"\r\n\r\n", "one"), (b"a", "two"), (b"a", "one")]
-    for body, token in sent:
-        await client.send(post(body, fields=b"Authorization: %s\r\n" % token.encode()))
-        assert await client.answer() == (200, body)
-
-    assert [each.authorization for each in site.heads] == [token for _, token in sent]
-    assert site.heads[0] is site.heads[1] is site.heads[2]
-
-
-async def test_a_repeated_head_frames_its_body_however_it_is_split_or_followed(serve):
-    client = await (await serve()).connect(post(b"first"))
-    await client.answer()
-    inner = post(b"inner")
-    for pieces in [*splits(post(inner)), [post(inner)[: -len(inner)], inner], [post(inner) + b"\r\n"]]:
-        await client.send(*pieces)
-        assert await client.answer() == (200, inner)
-    await client.send(post(b"a") + post(b"") + post(b"b"))
-    assert [(await client.answer())[1] for _ in range(3)] == [b"a", b"", b"b"]
-
-
 @pytest.mark.parametrize("length", [b"+2", b"2, 2", b"2\r\nContent-Length: 2", b"2\r\n" + CHUNKED.strip()])
-async def test_a_repeated_head_with_a_bad_length_is_refused(serve, length):
+async def test_a_later_request_with_a_bad_length_is_refused(serve, length):
     client = await (await serve()).connect(post(b"hi"))
     await client.answer()
     await client.send(post(b"hi").replace(b"Length: 2", b"Length: " + length))
     assert (await client.answer())[0] == 400
 
 
-async def test_a_repeated_head_is_refused_when_its_length_takes_it_past_the_limit(serve):
-    at_the_limit = post(b"123456789", size=HEADER_BYTES)
-    client = await (await serve()).connect(at_the_limit)
-    assert (await client.answer())[0] == 200
-    await client.send(at_the_limit.replace(b"Length: 9", b"Length: 10") + b"0")
-    await client.assert_refused(431, "header_bytes")
-
-
-async def test_a_request_with_a_repeated_head_is_not_idle_keeps_its_turn_and_hears_its_client_leave(serve):
+async def test_a_later_request_is_not_idle_keeps_its_turn_and_hears_its_client_leave(serve):
     site = await serve(idle_connections=1)
     site.server.config.timeout_keep_alive = 1.5
     client = await site.connect(post(b"a"))

@@ -44,7 +44,7 @@ async def test_refusals_close_the_connection_and_leave_the_log_alone(embed_gatew
 
 
 @pytest.mark.parametrize("origin", [b"", b"Origin: https://console.example\r\n"], ids=["program", "page"])
-async def test_a_repeated_head_has_its_token_checked_each_time(embed_gateway, database, origin):
+async def test_each_request_of_a_connection_has_its_token_checked(embed_gateway, database, origin):
     settings = {"gateway": {"allowed_origins": ["https://console.example"]}}
     gateway = await embed_gateway(database, settings=settings)
     caller, client = await gateway.tenant().client(), Client()
