@@ -47,7 +47,7 @@ class Execution:
         pending = Pending()
         data: dict[str, Any] = root(value, pending)
         if len(fields := next(iter(pending), ())) == 1 and not self._meter.must_wait:
-            await self._fill_alone(fields[0], pending.pop(fields)[0], pending)
+            await self._fill_only_root(_Column(fields[0], pending.pop(fields), []), pending)
         if pending:
             await self._follow(pending)
         return data
@@ -68,21 +68,14 @@ class Execution:
                     known[place_of(each.parent, each.nodes, record)] = Recalled(record, value, is_complete)
         return known
 
-    async def _fill_alone(self, each: Field, root: Begun, pending: Pending) -> None:
-        """Most operations have one root field, which has nothing to be batched or to take turns with."""
-        meter, (resolve, convert) = self._meter, each.resolver
-        arguments = convert(each.arguments(self._bound.variables))
-        steps, size = meters.cost_of_field(each.nodes[0], each.key, self._bound.request_bytes)
-        meter.count(steps + meters.STEPS_PER_LOOKUP, size + meters.OBJECT_BYTES)
-        try:
-            outcome = resolve(root[0], self, **arguments)
-            outcome = await outcome if hasattr(outcome, "__await__") else outcome
-        except Exception as error:
-            outcome = error
-        self._interrupted.append(column := _Column(each, [root], [outcome]))  # In case anything fails.
-        if isinstance(outcome, Exception) or meter.is_spent:
+    async def _fill_only_root(self, column: _Column, pending: Pending) -> None:
+        """A fast path: most operations have one root field, which has nothing to be batched with."""
+        self._interrupted.append(column)  # In case anything fails later.
+        [(steps, size)] = self._resolve(column)
+        self._meter.count(steps, size + meters.OBJECT_BYTES)
+        if await _settle(column.outcomes) or self._meter.is_spent:
             raise Failed
-        await meter.work_through(self._complete(column, pending))
+        await self._meter.work_through(self._complete(column, pending))
 
     async def _follow(self, pending: Pending) -> None:
         # Read at once, a large answer's pages would make each trip round the event loop long, for everyone.
