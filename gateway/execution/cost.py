@@ -31,7 +31,7 @@ from muster.model.limits import Limits
 from muster.schema.declaring import SCAN
 from muster.schema.strawberry_adapter import metadata_of
 
-UNBOUNDED_LIST = 10
+_UNBOUNDED_LIST = 10
 SIZING_ARGUMENTS = ("first", "inputs", "input", "count")
 # Introspection has its own allowance, so that the standard query fits however low the limits are set.
 _INTROSPECTION_LIMITS = Limits(depth=25, objects=200_000)
@@ -41,6 +41,9 @@ class _Cost(NamedTuple):
     depth: int = 0
     objects: int = 0
     scans: int = 0
+    usual_objects: int = 0
+    """Like `objects`, but a batch counts as short, or a poll that finds nothing would queue as large."""
+    costliest_list: str = ""
 
 
 @dataclass
@@ -52,27 +55,26 @@ class Estimate:
     sizes: dict[str, int | None]
     """The `size_of` each variable that is given to one of `SIZING_ARGUMENTS`."""
     limits: Limits
-    longest_batch: int
 
     def __post_init__(self) -> None:
         self._measured: dict[tuple[str, int], tuple[_Cost, _Cost]] = {}
 
     def enforce(self, operation: OperationDefinitionNode) -> int:
-        """Refuses an operation that would cost too much. Returns its objects."""
+        """Refuses an operation that would cost too much. Returns its usual number of objects."""
         root = self.schema.get_root_type(operation.operation)
         assert root is not None
-        costs = self._selections(operation.selection_set, root, UNBOUNDED_LIST)
+        costs = self._selections(operation.selection_set, root, _UNBOUNDED_LIST)
         for cost, limits in zip(costs, (self.limits, _INTROSPECTION_LIMITS), strict=True):
             if cost.depth > limits.depth:
                 raise Fault(FaultCode.LIMIT_EXCEEDED, limits.describe("depth", f"A depth of {cost.depth}"))
             if cost.objects > limits.objects:
-                what = f"An estimate of {cost.objects:,} objects"
-                raise Fault(FaultCode.LIMIT_EXCEEDED, limits.describe("objects", what))
+                message = limits.describe("objects", f"An estimate of {cost.objects:,} objects")
+                hint = cost.costliest_list and f" The costliest list is `{cost.costliest_list}`."
+                raise Fault(FaultCode.LIMIT_EXCEEDED, message + hint)
             if cost.scans > limits.scans:
-                raise Fault(
-                    FaultCode.LIMIT_EXCEEDED, limits.describe("scans", f"An estimate of {cost.scans:,} scans")
-                )
-        return costs[0].objects
+                message = limits.describe("scans", f"An estimate of {cost.scans:,} scans")
+                raise Fault(FaultCode.LIMIT_EXCEEDED, message)
+        return costs[0].usual_objects
 
     def _selections(
         self, selections: SelectionSetNode, parent: GraphQLNamedType, page: int
@@ -81,7 +83,7 @@ class Estimate:
         data, introspection = zip(
             *(self._selection(each, parent, page) for each in selections.selections), strict=True
         )
-        return _beside(data), _beside(introspection)
+        return _total(data), _total(introspection)
 
     def _selection(self, node: SelectionNode, parent: GraphQLNamedType, page: int) -> tuple[_Cost, _Cost]:
         if isinstance(node, FragmentSpreadNode):
@@ -92,24 +94,28 @@ class Estimate:
         if isinstance(node, InlineFragmentNode):
             return self._fragment(node, parent, page)
         assert isinstance(node, FieldNode)
-        field = self.schema.get_field(parent, node.name.value)  # type: ignore[arg-type]
+        name = node.name.value
+        field = self.schema.get_field(parent, name)  # type: ignore[arg-type]
         assert field is not None
         is_filtered = any(argument.name.value == "filter" for argument in node.arguments or ())
         scans = int(is_filtered or SCAN.items() <= metadata_of(field).items())
         first = self._first(field, node)
         if node.selection_set is None:
-            return _Cost(depth=1, objects=first or 0, scans=scans), _Cost()
+            return _Cost(1, first or 0, scans, first or 0, name if first else ""), _Cost()
         if parent is self.schema.subscription_type and get_named_type(field.type) is self.schema.query_type:
             return self._selections(node.selection_set, get_named_type(field.type), page)  # As if not live.
         is_list = is_list_type(get_nullable_type(field.type))
         # On a connection, `first` sizes the lists one level down.
-        inner_page = UNBOUNDED_LIST if is_list or first is None else first
+        inner_page = _UNBOUNDED_LIST if is_list or first is None else first
         inner, introspection = self._selections(node.selection_set, get_named_type(field.type), inner_page)
-        length = (first or page) if is_list else 1
+        length = usual_length = (first or page) if is_list else 1
         if is_list and parent is self.schema.mutation_type:
-            length = min(max(self._size(node, "inputs", "input") or 1, 1), self.longest_batch)
-        cost = _Cost(inner.depth + 1, length * (inner.objects + 1), scans + length * inner.scans)
-        return (_Cost(), cost) if node.name.value.startswith("__") else (cost, introspection)
+            length = min(max(self._size(node, "inputs", "input") or 1, 1), self.limits.objects + 1)
+            usual_length = min(length, _UNBOUNDED_LIST)
+        objects, usual_objects = length * (inner.objects + 1), usual_length * (inner.usual_objects + 1)
+        path = f"{name}.{inner.costliest_list}" if inner.costliest_list else name if is_list else ""
+        cost = _Cost(inner.depth + 1, objects, scans + length * inner.scans, usual_objects, path)
+        return (_Cost(), cost) if name.startswith("__") else (cost, introspection)
 
     def _fragment(
         self, node: FragmentDefinitionNode | InlineFragmentNode, parent: GraphQLNamedType, page: int
@@ -136,9 +142,11 @@ def size_of(value: Any) -> int | None:
     return len(value) if isinstance(value, list) else value if isinstance(value, int) else None
 
 
-def _beside(costs: tuple[_Cost, ...]) -> _Cost:
-    depths, objects, scans = zip(*costs, strict=True)
-    return _Cost(max(depths), sum(objects), sum(scans))
+def _total(siblings: tuple[_Cost, ...]) -> _Cost:
+    depths, objects, scans, usual_objects, lists = zip(*siblings, strict=True)
+    return _Cost(
+        max(depths), sum(objects), sum(scans), sum(usual_objects), lists[objects.index(max(objects))]
+    )
 
 
 def count_values(value: object, type_: GraphQLInputType) -> int:

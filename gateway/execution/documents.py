@@ -36,7 +36,7 @@ from graphql.language.parser import Parser
 from muster.fleet.wakeups.waiters import Parking, unattended
 from muster.gateway.execution.closed_fields import closed_fields
 from muster.gateway.execution.compiler import Compiled, Compiler
-from muster.gateway.execution.cost import SIZING_ARGUMENTS, UNBOUNDED_LIST, Estimate, count_values, size_of
+from muster.gateway.execution.cost import SIZING_ARGUMENTS, Estimate, count_values, size_of
 from muster.gateway.execution.inputs import compile_variables
 from muster.gateway.execution.results import Rejected
 from muster.gateway.execution.turns import Turns
@@ -128,7 +128,6 @@ class Bound:
     variant: tuple[object, ...]
     """Equal for two that select the same fields."""
     objects: int
-    """As estimated. A batch counts as short, or a poll that finds nothing would queue as large."""
     request_bytes: int
 
 
@@ -186,16 +185,15 @@ class Document:
         given = variables.coerced.get
         sizes = (id(operation), *map(size_of, map(given, self._sizes)))
         objects = self._estimates.get(sizes) or self._estimate(operation, sizes)
-        variant = (id(operation), *map(size_of, map(given, self._conditions)))
+        variant = (id(operation), *map(_condition, map(given, self._conditions)))
         return Bound(self, operation, variables, variant, objects, request_bytes)
 
     def _estimate(self, operation: OperationDefinitionNode, sizes: tuple[int | None, ...]) -> int:
         named = dict(zip(self._sizes, sizes[1:], strict=True))
-        estimate = partial(Estimate, self.schema, self.fragments, named, self._limits)
-        estimate(longest_batch=self._limits.objects + 1).enforce(operation)
+        objects = Estimate(self.schema, self.fragments, named, self._limits).enforce(operation) or 1
         if len(self._estimates) >= _CACHED_ESTIMATES:
             self._estimates.clear()
-        self._estimates[sizes] = objects = estimate(longest_batch=UNBOUNDED_LIST).enforce(operation) or 1
+        self._estimates[sizes] = objects
         return objects
 
     def _check_values(self, variables: VariableValues) -> None:
@@ -211,6 +209,10 @@ class Document:
         """Equal for two subscriptions that would show the same batch in the same way."""
         values = [(name, variables[name]) for name in self._shaping_variables if name in variables]
         return self.text, _name(operation), repr(values)
+
+
+def _condition(value: object) -> bool | None:
+    return value if isinstance(value, bool) else None
 
 
 def _name(operation: OperationDefinitionNode) -> str | None:

@@ -131,6 +131,19 @@ async def test_objects_are_counted_before_execution(client, case):
     assert_exceeds(await client.request(TOO_MANY_OBJECTS[case], many=500), "objects")
 
 
+@pytest.mark.parametrize(
+    ("case", "path"),
+    [
+        ("a fragment", "workers.nodes.history"),
+        ("edges", "workers.edges.node.history"),
+        ("lists without first", "workers.nodes.history.fields"),
+    ],
+)
+async def test_too_many_objects_are_refused_with_the_costliest_list(client, case, path):
+    answer = await client.request(TOO_MANY_OBJECTS[case].replace("{", "{ pools { name }", 1))
+    assert answer["errors"][0]["message"].endswith(f"The costliest list is `{path}`.")
+
+
 async def test_one_document_is_counted_afresh_for_each_set_of_variables(client):
     document = TOO_MANY_OBJECTS["a variable"]
     for _ in range(2):
