@@ -10,7 +10,7 @@ from muster.model import claims as model
 from muster.model.callers import Scope
 from muster.resolvers.context import Info, allowed
 from muster.resolvers.fields import refusable
-from muster.schema.declaring import argument, resolved
+from muster.schema.declarations import argument, resolved
 from muster.schema.dispatch.inputs import ClaimPayload, ClaimWorkerInput, ReleaseClaimInput
 from muster.schema.dispatch.types import Claim
 from muster.schema.pools.inputs import RenewInput

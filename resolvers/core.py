@@ -23,7 +23,7 @@ from muster.resolvers.context import (
 )
 from muster.resolvers.fields import ResumeAfter, stream
 from muster.schema.common import Change, ChangeBatch, ChangeFilter, First, Node, Viewer
-from muster.schema.declaring import PERSONAL, argument, resolved
+from muster.schema.declarations import PERSONAL, argument, resolved
 
 Filter = Annotated[ChangeFilter | None, argument("Only the changes that match.")]
 

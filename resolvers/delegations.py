@@ -15,7 +15,7 @@ from muster.model.work.lists import DelegationFilter
 from muster.resolvers.context import Info, allowed, allowed_on_worker, allowed_or_confined
 from muster.resolvers.fields import refusable
 from muster.schema.common import After, First
-from muster.schema.declaring import argument, resolved
+from muster.schema.declarations import argument, resolved
 from muster.schema.dispatch import inputs
 from muster.schema.dispatch.inputs import DelegationPayload, RunPayload, StepPayload
 from muster.schema.dispatch.types import Delegation, DelegationConnection

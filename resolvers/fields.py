@@ -8,7 +8,7 @@ from muster.fleet.feed.feed import Watch
 from muster.model.cursors import Cursor
 from muster.model.errors import Refusal
 from muster.resolvers.context import Info
-from muster.schema.declaring import argument, resolved
+from muster.schema.declarations import argument, resolved
 from muster.schema.payloads import Payload
 
 PayloadT = TypeVar("PayloadT", bound=Payload)

@@ -8,7 +8,7 @@ from muster.fleet.feed.feed import LEAST_INTERVAL_MS, LiveWatch
 from muster.model.callers import Scope
 from muster.model.limits import check_at_least
 from muster.resolvers.context import Info, allowed_or_confined
-from muster.schema.declaring import argument, resolved
+from muster.schema.declarations import argument, resolved
 
 Interval = Annotated[int, argument(f"The least time between answers: {LEAST_INTERVAL_MS} or more.")]
 

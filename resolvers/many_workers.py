@@ -11,7 +11,7 @@ from muster.model.callers import Scope
 from muster.model.errors import Refusal
 from muster.resolvers.context import Context, Info, allowed
 from muster.resolvers.fields import refusable
-from muster.schema.declaring import argument, resolved
+from muster.schema.declarations import argument, resolved
 from muster.schema.workers import bulk as types
 from muster.schema.workers.bulk import ApplyWorkerPayload, WorkersPayload
 from muster.store.writer import Committed

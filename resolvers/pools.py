@@ -13,7 +13,7 @@ from muster.model.callers import Scope
 from muster.model.changes import ChangeFilter, Topic
 from muster.resolvers.context import Context, Info, allowed, allowed_on_lease
 from muster.resolvers.fields import ResumeAfter, refusable, stream
-from muster.schema.declaring import argument, resolved
+from muster.schema.declarations import argument, resolved
 from muster.schema.pools.changes import LeaseBatch
 from muster.schema.pools.inputs import (
     AcquireLeaseInput,

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from muster.model.callers import Caller
 
 _VIEWS = {
-    # Where each kind of token starts.
+    # The view at which each kind of token starts.
     "lease.query": "viewer:viewer node:lease lease:lease",
     "lease.mutation": "renewLease:leasePayload releaseLease:leasePayload",
     "lease.subscription": "live:lease.query",
@@ -43,7 +43,7 @@ _VIEWS = {
     "followedWait": "reason since until",
     "followedBatch": "cursor changes:followedChange",
     "followedChange": "cursor at taskId taskAction taskState cause update task:followed",
-    # All the others may see these.
+    # Views that every kind of token but a task's shares.
     "viewer": "tenant principal scopes workerId taskId expiresAt",
     "error": """
         code message field currentVersion currentFence reason retryAfterMs
@@ -74,7 +74,7 @@ _VIEWS = {
     "concurrency": "maxConcurrent current",
     "capability": "ref hash",
     "label": "key value",
-    # Its runs.
+    # A worker's runs.
     "runPayload": "run:run token cursor error:error",
     "run": """
         id attempt abortRequested budgetExhausted outcome disposition result startedAt endedAt endReason
@@ -118,7 +118,7 @@ _VIEWS = {
     "escalation": "afterSeconds selector:selector priority",
     "selector": "ids kinds capabilities owners labels:labelMatch",
     "labelMatch": "key values",
-    # These may be other workers'.
+    # Records that may be another worker's.
     "anyRun": """
         id attempt abortRequested outcome disposition result startedAt endedAt endReason
         usage:amounts delegation:named

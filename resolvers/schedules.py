@@ -11,7 +11,7 @@ from muster.model.schedules import Schedule
 from muster.resolvers.context import Info, allowed
 from muster.resolvers.fields import refusable
 from muster.schema.common import After, First, NameInput
-from muster.schema.declaring import argument, resolved
+from muster.schema.declarations import argument, resolved
 from muster.schema.schedules import types
 from muster.schema.schedules.inputs import PutScheduleInput, SchedulePayload, TriggerScheduleInput
 from muster.schema.tasks.inputs import TaskPayload

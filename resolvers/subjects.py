@@ -9,7 +9,7 @@ from muster.model import subjects as model
 from muster.model.callers import Scope
 from muster.resolvers.context import Info, allowed
 from muster.resolvers.fields import refusable
-from muster.schema.declaring import SCAN, argument, resolved
+from muster.schema.declarations import SCAN, argument, resolved
 from muster.schema.workers.subjects import (
     Definition,
     DefinitionPayload,

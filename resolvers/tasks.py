@@ -18,7 +18,7 @@ from muster.model.work.records import Work
 from muster.resolvers.context import Context, Info, allowed, allowed_on_worker, allowed_or_confined
 from muster.resolvers.fields import ResumeAfter, refusable, stream
 from muster.schema.common import After, First
-from muster.schema.declaring import SCAN, argument, as_set, resolved
+from muster.schema.declarations import SCAN, argument, as_set, resolved
 from muster.schema.tasks import inputs
 from muster.schema.tasks.impact import Impact
 from muster.schema.tasks.inputs import TaskPayload, TasksPayload
@@ -55,7 +55,7 @@ async def _submit(info: Info, given: list[inputs.SubmitTaskInput]) -> list[TaskP
 
 
 async def reachable_task(context: Context, task_id: str) -> Work | None:
-    """A confined token reaches only some, and cannot tell the others from those that do not exist."""
+    """A confined token reaches only some tasks, and cannot tell the others from those that do not exist."""
     task, caller = await context.task(task_id), context.caller
     worker = await context.worker(caller.worker_id) if caller.worker_id else None
     if not (task and permissions.reaches_task(caller, task, worker)):

@@ -10,7 +10,7 @@ from muster.model.work.throttles import Throttle
 from muster.resolvers.context import Info, allowed
 from muster.resolvers.fields import refusable
 from muster.schema.common import NameInput
-from muster.schema.declaring import SCAN, argument, resolved
+from muster.schema.declarations import SCAN, argument, resolved
 from muster.schema.tasks import throttles as types
 from muster.schema.tasks.throttles import ThrottlePayload
 

@@ -11,7 +11,7 @@ from muster.resolvers.context import Info, allowed, allowed_or_confined
 from muster.resolvers.fields import refusable
 from muster.schema import tokens as types
 from muster.schema.common import After, First
-from muster.schema.declaring import PERSONAL, SCAN, argument, resolved
+from muster.schema.declarations import PERSONAL, SCAN, argument, resolved
 from muster.schema.tokens import TokenPayload
 
 _WHOSE = "Needs MANAGE_ACCESS, or WRITE for the tokens of the caller's workers."

@@ -9,7 +9,7 @@ from muster.fleet.work import usage
 from muster.model.callers import Scope
 from muster.model.usage import MOST_GROUPS, Grouping, UsageGroup, UsageReport
 from muster.resolvers.context import Info, allowed
-from muster.schema.declaring import PERSONAL, SCAN, argument, resolved
+from muster.schema.declarations import PERSONAL, SCAN, argument, resolved
 from muster.schema.tasks import usage as types
 
 _USAGE = (

@@ -10,7 +10,7 @@ from muster.model.callers import Scope
 from muster.resolvers.context import Info, allowed
 from muster.resolvers.fields import refusable
 from muster.schema.common import NameInput
-from muster.schema.declaring import PERSONAL, argument, resolved
+from muster.schema.declarations import PERSONAL, argument, resolved
 from muster.schema.webhooks import PutWebhookInput, Webhook, WebhookPayload
 
 

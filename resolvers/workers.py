@@ -18,7 +18,7 @@ from muster.model.worker_orders import Ordering, WorkerOrder
 from muster.resolvers.context import Context, Info, allowed, allowed_on_worker
 from muster.resolvers.fields import ResumeAfter, refusable, stream
 from muster.schema.common import After, First
-from muster.schema.declaring import PERSONAL, SCAN, argument, resolved
+from muster.schema.declarations import PERSONAL, SCAN, argument, resolved
 from muster.schema.workers import inputs
 from muster.schema.workers.changes import ReadinessBatch, ReadinessFilter
 from muster.schema.workers.eligibility import BidAuthorization, Eligibility

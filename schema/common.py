@@ -8,7 +8,7 @@ import strawberry
 
 from muster.model import callers, changes, paging
 from muster.model.cursors import Cursor
-from muster.schema.declaring import SCAN, about, argument, as_set, frozen, resolved, shows
+from muster.schema.declarations import SCAN, about, argument, as_set, frozen, resolved, shows
 
 First = Annotated[int, argument("The most items to return.")]
 AfterId = Annotated[strawberry.ID | None, argument("Start after the item with this id.")]

@@ -3,7 +3,7 @@
 import strawberry
 
 from muster.model import errors
-from muster.schema.declaring import about, shows
+from muster.schema.declarations import about, shows
 from muster.schema.scalars import BigInt
 
 

@@ -3,7 +3,7 @@
 import strawberry
 
 from muster.model import labels as model
-from muster.schema.declaring import about, frozen, shows
+from muster.schema.declarations import about, frozen, shows
 
 
 @shows(model.Label, "A key with its one value.")

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from graphql import GraphQLField, GraphQLInterfaceType, GraphQLSchema
 
 from muster.model.selections import WHOLE, Selection, attributes_behind
-from muster.schema.declaring import READS, SHOWN_RECORDS
+from muster.schema.declarations import READS, SHOWN_RECORDS
 from muster.schema.strawberry_adapter import attribute_behind, metadata_of
 
 

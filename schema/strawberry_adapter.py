@@ -63,7 +63,7 @@ def attribute_behind(field: GraphQLField) -> str | None:
 
 
 def resolver_of(field: GraphQLField) -> Resolver:
-    """For any field of a schema that is `executable`. That of a subscription gives the event."""
+    """The schema must be `executable`. A subscription field's resolver returns the event."""
     return field.extensions[_RESOLVER]  # type: ignore[no-any-return]
 
 

@@ -6,7 +6,7 @@ import strawberry
 
 from muster.model import callers, paging
 from muster.schema.common import UnloggedConnection
-from muster.schema.declaring import about, defaulting, shows
+from muster.schema.declarations import about, defaulting, shows
 from muster.schema.payloads import Payload, outcome
 
 _LIFE = "Its life. It also ends with the caller's, unless that has MANAGE_ACCESS."

@@ -6,9 +6,9 @@ from datetime import datetime
 from muster.model import waits
 from muster.model.pools import NoCapacityReason
 from muster.model.work import records
-from muster.schema.declaring import about, resolved, shows
-from muster.schema.loaders import Info
+from muster.schema.declarations import about, resolved, shows
 from muster.schema.pools.types import Machine
+from muster.schema.relations import Info
 from muster.schema.workers.eligibility import RefusalCount
 from muster.schema.workers.types import Worker
 

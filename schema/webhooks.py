@@ -7,7 +7,7 @@ import strawberry
 from muster.model import webhooks as model
 from muster.model.cursors import Cursor
 from muster.model.records import ABSENT
-from muster.schema.declaring import about, defaulting, not_null, shows
+from muster.schema.declarations import about, defaulting, not_null, shows
 from muster.schema.payloads import Payload, outcome
 from muster.schema.scalars import JSON
 

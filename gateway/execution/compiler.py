@@ -19,7 +19,7 @@ from muster.gateway.execution.inputs import compile_arguments
 from muster.gateway.execution.meters import encoded
 from muster.gateway.execution.objects import Member, Read, misfit, object_builder
 from muster.model.selections import repeated_with
-from muster.schema.declaring import SHOWN_RECORDS
+from muster.schema.declarations import SHOWN_RECORDS
 from muster.schema.strawberry_adapter import Resolver, attribute_behind, resolver_of
 
 # Building an object cannot be stopped part-way, so it must not make much more than it is given.

@@ -28,7 +28,7 @@ from graphql.utilities.coerce_input_value import coerce_default_value
 
 from muster.model.errors import Fault, FaultCode
 from muster.model.limits import Limits
-from muster.schema.declaring import SCAN
+from muster.schema.declarations import SCAN
 from muster.schema.strawberry_adapter import metadata_of
 
 _UNBOUNDED_LIST = 10

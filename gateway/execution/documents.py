@@ -43,7 +43,7 @@ from muster.gateway.execution.turns import Turns
 from muster.model.errors import Fault, FaultCode
 from muster.model.limits import Limits
 from muster.model.records import record
-from muster.schema.declaring import PERSONAL
+from muster.schema.declarations import PERSONAL
 from muster.schema.selections import selection_of
 from muster.schema.strawberry_adapter import metadata_of
 

@@ -6,9 +6,9 @@ from muster.model import changes
 from muster.model.claims import ClaimState
 from muster.model.work import states
 from muster.schema.common import Change
-from muster.schema.declaring import PERSONAL, about, resolved, shows
+from muster.schema.declarations import PERSONAL, about, resolved, shows
 from muster.schema.dispatch.types import AUDIENCE, CAUSE, Claim, Delegation, Message, Run
-from muster.schema.loaders import Info
+from muster.schema.relations import Info
 from muster.schema.scalars import JSON
 
 

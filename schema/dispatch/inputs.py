@@ -6,7 +6,7 @@ from muster.model import budgets, claims
 from muster.model.work import delegations, lists, requests, saved_steps, states
 from muster.model.work import records as model
 from muster.model.work.states import DelegationState
-from muster.schema.declaring import about, defaulting, frozen
+from muster.schema.declarations import about, defaulting, frozen
 from muster.schema.dispatch.types import Claim, Delegation, Message, Run, Step
 from muster.schema.payloads import LoggedPayload, outcome
 from muster.schema.scalars import JSON, BigInt

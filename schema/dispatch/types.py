@@ -13,10 +13,10 @@ from muster.model.cursors import Cursor
 from muster.model.work import delegations, saved_steps, states
 from muster.model.work import records as model
 from muster.schema.common import Change, Connection, First, Node
-from muster.schema.declaring import PERSONAL, SCAN, about, argument, resolved, shows
+from muster.schema.declarations import PERSONAL, SCAN, about, argument, resolved, shows
 from muster.schema.lazy import LazyDelegation, LazyRun, LazyTask
-from muster.schema.loaders import Info
 from muster.schema.pools.types import Lease, Pool
+from muster.schema.relations import Info
 from muster.schema.scalars import JSON, BigInt
 from muster.schema.waits import Wait
 from muster.schema.workers.subjects import DefinitionPin
@@ -207,7 +207,7 @@ class ChildWait:
     "A durable conversation with one worker: an ordered inbox, and at most one open run.",
 )
 class Delegation(Node):
-    # Its resolvers' `reads` name attributes of its work.
+    # A delegation is a view of work, so `reads` here names attributes of `Work`.
     depth: int = about("0 for a root, and one more than its parent's for a child.")
     lifecycle: states.DelegationLifecycle = about("Whether finishing its work ends it.")
     state: states.DelegationState = about("Where it stood at `watermark`.")

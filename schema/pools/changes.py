@@ -8,9 +8,9 @@ from muster.model import changes as model
 from muster.model.cursors import Cursor
 from muster.model.pools import LeaseState, MachineState, NoCapacityReason, PoolState
 from muster.schema.common import Change
-from muster.schema.declaring import about, resolved, shows
-from muster.schema.loaders import Info
+from muster.schema.declarations import about, resolved, shows
 from muster.schema.pools.types import Lease, Machine, Pool
+from muster.schema.relations import Info
 
 
 @shows(model.PoolChanged, "A pool was declared, or its settings, state or `driverError` changed.")

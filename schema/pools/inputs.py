@@ -3,7 +3,7 @@
 import strawberry
 
 from muster.model import pools as model
-from muster.schema.declaring import about, defaulting
+from muster.schema.declarations import about, defaulting
 from muster.schema.payloads import LoggedPayload, outcome
 from muster.schema.pools.types import Lease, Pool
 

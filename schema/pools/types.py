@@ -9,10 +9,10 @@ import strawberry
 from muster.model import paging, spend, tunnels
 from muster.model import pools as model
 from muster.schema.common import After, Connection, First, Node
-from muster.schema.declaring import OF_REGISTRY, about, argument, frozen, resolved, shows
+from muster.schema.declarations import OF_REGISTRY, about, argument, frozen, resolved, shows
 from muster.schema.errors import Error
 from muster.schema.lazy import LazyDelegation, LazyPool, LazyTask
-from muster.schema.loaders import Info
+from muster.schema.relations import Info
 
 
 @shows(model.NoCapacity, "The pool has no slot to give.")

@@ -4,7 +4,7 @@ import strawberry
 
 from muster.model import schedules as model
 from muster.model.records import ABSENT
-from muster.schema.declaring import about, not_null
+from muster.schema.declarations import about, not_null
 from muster.schema.payloads import LoggedPayload, outcome
 from muster.schema.schedules.types import Schedule
 from muster.schema.tasks.inputs import TaskTemplateInput

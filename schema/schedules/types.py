@@ -11,11 +11,11 @@ from muster.model import schedules as model
 from muster.model.cursors import Cursor
 from muster.model.work import requests
 from muster.schema.common import Change, Connection, First
-from muster.schema.declaring import PERSONAL, about, argument, resolved, shows
+from muster.schema.declarations import PERSONAL, about, argument, resolved, shows
 from muster.schema.dispatch.types import Budget
 from muster.schema.labels import Label
 from muster.schema.lazy import LazyTask
-from muster.schema.loaders import Info
+from muster.schema.relations import Info
 from muster.schema.scalars import JSON
 from muster.schema.tasks.types import Escalation, Retry, Selector
 from muster.schema.waits import ThrottleUse

@@ -2,8 +2,8 @@
 
 from muster.model.work import impact as model
 from muster.schema.common import First
-from muster.schema.declaring import about, resolved, shows
-from muster.schema.loaders import Info
+from muster.schema.declarations import about, resolved, shows
+from muster.schema.relations import Info
 from muster.schema.tasks.types import TaskQueue
 
 

@@ -12,7 +12,7 @@ from muster.model.work import records as model
 from muster.model.work.choices import LONGEST_CHOICE, MOST_CHOICES
 from muster.model.work.states import EndReason, WorkState
 from muster.model.workers import WorkerKind
-from muster.schema.declaring import about, defaulting, frozen, not_null
+from muster.schema.declarations import about, defaulting, frozen, not_null
 from muster.schema.dispatch.inputs import DETACHED, WORKSPACE, AmountsInput, GrantInput, amounts_in
 from muster.schema.labels import LabelInput, LabelMatchInput, matches_in
 from muster.schema.payloads import LoggedPayload, outcome

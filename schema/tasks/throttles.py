@@ -9,9 +9,9 @@ from muster.model import changes
 from muster.model.work import throttles as model
 from muster.model.work.records import ThrottleUse
 from muster.schema.common import Change
-from muster.schema.declaring import about, argument, resolved, shows
-from muster.schema.loaders import Info
+from muster.schema.declarations import about, argument, resolved, shows
 from muster.schema.payloads import LoggedPayload, outcome
+from muster.schema.relations import Info
 
 Key = Annotated[str | None, argument("Only those of this key. Null: those of all keys, and of none.")]
 

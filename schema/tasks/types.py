@@ -13,7 +13,7 @@ from muster.model.work import records as model
 from muster.model.work.states import EndReason
 from muster.model.workers import WorkerKind
 from muster.schema.common import After, AfterId, Change, Connection, First, Node
-from muster.schema.declaring import PERSONAL, SCAN, about, argument, resolved, shows
+from muster.schema.declarations import PERSONAL, SCAN, about, argument, resolved, shows
 from muster.schema.dispatch.types import (
     AUDIENCE,
     CAUSE,
@@ -26,8 +26,8 @@ from muster.schema.dispatch.types import (
 )
 from muster.schema.labels import Label
 from muster.schema.lazy import LazySchedule, LazyTask, LazyTaskConnection
-from muster.schema.loaders import Info
 from muster.schema.pools.types import Pool
+from muster.schema.relations import Info
 from muster.schema.scalars import JSON
 from muster.schema.waits import ThrottleUse, Wait
 from muster.schema.workers.changes import FieldChange

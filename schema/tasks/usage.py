@@ -5,7 +5,7 @@ from datetime import datetime
 import strawberry
 
 from muster.model import usage as model
-from muster.schema.declaring import about, shows
+from muster.schema.declarations import about, shows
 from muster.schema.dispatch.types import Usage
 from muster.schema.labels import Label
 from muster.schema.workers.subjects import DefinitionPin

@@ -8,7 +8,7 @@ from muster.model import changes
 from muster.model import worker_requests as requests
 from muster.model.eligibility import WorkerStatus
 from muster.model.workers import WorkerKind
-from muster.schema.declaring import about
+from muster.schema.declarations import about
 from muster.schema.payloads import LoggedPayload, outcome
 from muster.schema.workers.changes import FieldChange
 from muster.schema.workers.inputs import ProfileEdits, WorkerFilter, profile_in

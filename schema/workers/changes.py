@@ -8,8 +8,8 @@ from muster.model import changes as model
 from muster.model.cursors import Cursor
 from muster.model.workers import WorkerKind
 from muster.schema.common import Change
-from muster.schema.declaring import about, as_set, frozen, resolved, shows
-from muster.schema.loaders import Info
+from muster.schema.declarations import about, as_set, frozen, resolved, shows
+from muster.schema.relations import Info
 from muster.schema.scalars import JSON
 from muster.schema.workers.eligibility import Eligibility
 from muster.schema.workers.types import Readiness, Worker

@@ -4,7 +4,7 @@ import strawberry
 
 from muster.model import eligibility as model
 from muster.model import subjects
-from muster.schema.declaring import about, shows
+from muster.schema.declarations import about, shows
 from muster.schema.errors import Error
 from muster.schema.payloads import Payload, outcome
 from muster.schema.workers.subjects import DefinitionPin

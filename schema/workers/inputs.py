@@ -7,7 +7,7 @@ from muster.model.eligibility import RefusalReason, WorkerStatus
 from muster.model.profiles import EDITABLE, Profile
 from muster.model.subjects import SubjectKind
 from muster.model.workers import Capability, WorkerKind
-from muster.schema.declaring import about, frozen
+from muster.schema.declarations import about, frozen
 from muster.schema.labels import LabelInput, LabelMatchInput, matches_in
 from muster.schema.scalars import BigInt
 from muster.schema.workers.subjects import DefinitionPinInput, SubjectInput

@@ -6,9 +6,9 @@ from datetime import datetime
 import strawberry
 
 from muster.model import subjects as model
-from muster.schema.declaring import about, not_null, present, resolved, shows
-from muster.schema.loaders import Info
+from muster.schema.declarations import about, not_null, present, resolved, shows
 from muster.schema.payloads import LoggedPayload, Payload, outcome
+from muster.schema.relations import Info
 
 
 @shows(model.Subject, "The upstream thing that a worker stands for, for life.")

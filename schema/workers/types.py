@@ -11,11 +11,11 @@ from muster.model import workers as model
 from muster.model.cursors import Cursor
 from muster.model.eligibility import WorkerStatus
 from muster.schema.common import AfterId, Change, Connection, First, Node
-from muster.schema.declaring import about, argument, resolved, shows
+from muster.schema.declarations import about, argument, resolved, shows
 from muster.schema.labels import Label
 from muster.schema.lazy import LazyClaim, LazyDelegation, LazyRun
-from muster.schema.loaders import Info
 from muster.schema.payloads import LoggedPayload, outcome
+from muster.schema.relations import Info
 from muster.schema.scalars import BigInt
 from muster.schema.workers.eligibility import Eligibility, RefusalCount
 from muster.schema.workers.subjects import DefinitionPin, Subject
