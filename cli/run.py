@@ -125,7 +125,7 @@ async def _check_pool(client: Client, name: str) -> None:
 
 async def _run_on(client: Client, lease: Lease, argv: Sequence[str], signals: _Signals) -> int:
     environment = {
-        "MUSTER_URL": client.link.url,
+        "MUSTER_URL": client.transport.url,
         "MUSTER_TOKEN": lease.token or "",
         "MUSTER_LEASE_ID": lease.id,
     }

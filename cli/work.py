@@ -10,8 +10,8 @@ import typer
 from muster.cli.options import option_group
 from muster.cli.workers.profiles import profile, with_identity
 from muster.client import Json, PayloadError, connect
-from muster.client.working.signals import serve_until_signalled
-from muster.client.working.worker_loop import WorkerLoop, WorkerOptions
+from muster.client.worker.signals import serve_until_signalled
+from muster.client.worker.worker_loop import WorkerLoop, WorkerOptions
 from muster.model.errors import ErrorCode, SetupError
 from muster.runner.performing import Command
 from muster.runner.programs import may_be_remote

@@ -1,11 +1,8 @@
 """The Python client. The names here are public, and the modules behind them are not."""
 
-from muster.client.blocking.clients import SyncClient, connect_sync
-from muster.client.blocking.runs import SyncRun
-from muster.client.blocking.work import SyncDelegation, SyncTask
 from muster.client.bulk import BulkResult
 from muster.client.claims import Claim
-from muster.client.connecting import Client, connect
+from muster.client.client import Client, connect
 from muster.client.delegations import Delegation
 from muster.client.errors import (
     Failure,
@@ -17,18 +14,19 @@ from muster.client.errors import (
     UnfitValue,
 )
 from muster.client.functions.runs import Run
-from muster.client.impact import Impact, StrandedQueue
 from muster.client.inputs import Amounts, Escalation, Grant, Json, Selector, ThrottleUse
 from muster.client.leases import Lease
-from muster.client.messages import Message
 from muster.client.schedules import Schedule
-from muster.client.task_filters import TaskFilter
-from muster.client.task_options import TaskOptions, TemplateOptions
+from muster.client.sync.client import SyncClient, connect_sync
+from muster.client.sync.resources import SyncDelegation, SyncTask
+from muster.client.sync.runs import SyncRun
+from muster.client.task_inputs import TaskFilter, TaskOptions, TemplateOptions
 from muster.client.tasks import Task, Wait
 from muster.client.throttles import Rate, Throttle, ThrottleLimits
 from muster.client.usage import DefinitionPin, UsageReport, UsageRow
 from muster.client.webhooks import Webhook
-from muster.client.workers import Worker
+from muster.client.worker.runs import Message
+from muster.client.workers import Impact, StrandedQueue, Worker
 from muster.model.errors import MusterError, SetupError
 
 __all__ = [

@@ -33,7 +33,7 @@ def loop() -> asyncio.AbstractEventLoop:
     return _loops[pid]
 
 
-class Courier:
+class CallbackQueue:
     """Takes callbacks to another thread's loop, in order, and wakes it once for all those of a turn here.
 
     Woken for each, that thread would take turns with this one, and runs that began together would drift
@@ -42,21 +42,21 @@ class Courier:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
-        self._parcels: list[tuple[Context, Callable[[], object]]] = []
+        self._queued: list[tuple[Context, Callable[[], object]]] = []
 
     def send(self, callback: Callable[[], object]) -> None:
         """Always from the same loop."""
-        if not self._parcels:
-            asyncio.get_running_loop().call_soon(self._leave)
-        self._parcels.append((copy_context(), callback))
+        if not self._queued:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._queued.append((copy_context(), callback))
 
-    def _leave(self) -> None:
-        parcels, self._parcels = self._parcels, []
+    def _flush(self) -> None:
+        queued, self._queued = self._queued, []
         with suppress(RuntimeError):  # The loop has closed.
-            self._loop.call_soon_threadsafe(self._deliver, parcels)
+            self._loop.call_soon_threadsafe(self._deliver, queued)
 
-    def _deliver(self, parcels: list[tuple[Context, Callable[[], object]]]) -> None:
-        for context, callback in parcels:
+    def _deliver(self, queued: list[tuple[Context, Callable[[], object]]]) -> None:
+        for context, callback in queued:
             self._loop.call_soon(callback, context=context)
 
 
@@ -67,13 +67,13 @@ class Job(Generic[T]):
         self,
         loop: asyncio.AbstractEventLoop,
         coroutine: Coroutine[Any, Any, T],
-        courier: Courier | None = None,
+        callbacks: CallbackQueue | None = None,
     ) -> None:
-        """With a `courier` to that loop, it is made and cancelled where the courier sets out."""
+        """With a `callbacks` to that loop, it is made and cancelled where the callbacks sets out."""
         self.outcome: Future[T] = Future()
         self._loop = loop
         self._send: Callable[[Callable[[], None]], object] = (
-            courier.send if courier else loop.call_soon_threadsafe
+            callbacks.send if callbacks else loop.call_soon_threadsafe
         )
         self._send(partial(self._start, coroutine))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from muster.client.connection import ERROR, Connection
 from muster.client.errors import Outage
-from muster.client.task_filters import TaskFilter, filter_input
+from muster.client.task_inputs import TaskFilter, filter_input
 
 _PAYLOAD = f"{{ changed skipped {ERROR} }}"
 _RETRY = f"mutation ($input: TasksInput!) {{ retryTasks(input: $input) {_PAYLOAD} }}"
@@ -26,14 +26,14 @@ class BulkResult:
 
 
 async def cancel(connection: Connection, only: TaskFilter, dry_run: bool) -> BulkResult:
-    return await _send(connection, _CANCEL, only, dry_run, connection.link.patience)
+    return await _send(connection, _CANCEL, only, dry_run, connection.transport.patience)
 
 
 async def retry(connection: Connection, only: TaskFilter, dry_run: bool) -> BulkResult:
     if dry_run:
-        return await _send(connection, _RETRY, only, dry_run, connection.link.patience)
+        return await _send(connection, _RETRY, only, dry_run, connection.transport.patience)
     # `retryTasks` has no key, so it is sent once. A harmless call first waits out any outage.
-    await connection.execute("{ __typename }", patience=connection.link.patience)
+    await connection.execute("{ __typename }", patience=connection.transport.patience)
     try:
         return await _send(connection, _RETRY, only, dry_run, patience=0)
     except Outage as outage:

@@ -7,8 +7,9 @@ from functools import partial
 from typing import Unpack
 
 from muster.client import inputs
+from muster.client.concurrency import alongside
 from muster.client.connection import ERROR, Connection
-from muster.client.holding import Hold, alongside
+from muster.client.holds import Hold
 from muster.client.inputs import Selector
 from muster.client.leases import LEASE, Lease
 

@@ -11,11 +11,11 @@ import httpx
 import orjson
 
 from muster.client import values
+from muster.client.backoff import Backoff
 from muster.client.credentials import Credentials
 from muster.client.errors import Outage, PayloadError, RequestError
 from muster.client.inputs import Json
-from muster.client.links import Link
-from muster.client.retrying import Backoff
+from muster.client.transport import Transport
 from muster.model.errors import FaultCode, MusterError, SetupError
 from muster.outbound.tls import tls_remedy
 
@@ -33,9 +33,9 @@ class Connection:
     """Calls raise `PayloadError`, `RequestError` or `Outage`."""
 
     def __init__(
-        self, link: Link, credentials: Credentials, patience: float, *, token_patience: float = 0
+        self, transport: Transport, credentials: Credentials, patience: float, *, token_patience: float = 0
     ) -> None:
-        self.link = link
+        self.transport = transport
         self.credentials = credentials
         self.patience = patience
         """The seconds of outage that `read`, `write` and `nodes` retry through."""
@@ -47,7 +47,7 @@ class Connection:
         return self.credentials.token
 
     def with_token(self, token: str) -> "Connection":
-        return Connection(self.link, Credentials(token), self.patience)
+        return Connection(self.transport, Credentials(token), self.patience)
 
     async def execute(
         self,
@@ -65,7 +65,7 @@ class Connection:
         One that cannot wait for as long as any `Retry-After` asks is given a `longest_wait`.
         """
         body = request_body(document, variables)
-        return await self.link.run(self.send(lambda: body, patience, timeout, longest_wait))
+        return await self.transport.run(self.send(lambda: body, patience, timeout, longest_wait))
 
     async def mutate(
         self,
@@ -115,17 +115,17 @@ class Connection:
     async def check_address(self, patience: float | None = None) -> None:
         """A wrong address fails at once, on a call that changes nothing. One that says to wait is right."""
         backoff = Backoff(self.patience if patience is None else patience)
-        while not self.link.has_served:
+        while not self.transport.has_served:
             try:
-                async with self.link.sockets.first_call:
-                    if not self.link.has_served:
+                async with self.transport.http.first_call:
+                    if not self.transport.has_served:
                         await self.execute("{ __typename }")
             except RequestError:
                 return  # The call that follows will say the same.
             except Outage as outage:
                 if not (outage.retry_after and backoff.allows_retry(outage)):
                     raise
-                self.link.note_loss(outage)
+                self.transport.note_loss(outage)
                 await backoff.pause(outage)
 
     async def adopt_new_token(self) -> None:
@@ -140,7 +140,7 @@ class Connection:
         """Whether the error refuses the token `used`, and there is another to try."""
         if not refuses_token(error) or not self.credentials.is_replaceable:
             return False
-        give_up_at = time.monotonic() + (self._token_patience if self.link.has_served else 0)
+        give_up_at = time.monotonic() + (self._token_patience if self.transport.has_served else 0)
         while not await self.credentials.replace(used):
             if time.monotonic() >= give_up_at:
                 return False
@@ -150,7 +150,7 @@ class Connection:
     async def send(
         self, body: Callable[[], bytes], patience: float, timeout: float | None, longest_wait: float
     ) -> Json:
-        """What `execute` does on the loop of the link. Each attempt asks for its `body`."""
+        """What `execute` does on the loop of the transport. Each attempt asks for its `body`."""
         if patience:
             await self.check_address(patience)
         backoff = Backoff(patience, longest_wait)
@@ -160,7 +160,7 @@ class Connection:
             except Outage as outage:
                 if not backoff.allows_retry(outage):
                     raise
-                self.link.note_loss(outage)
+                self.transport.note_loss(outage)
                 await backoff.pause(outage)
 
     async def _post_with_any_token(self, body: Callable[[], bytes], timeout: float | None) -> Json:
@@ -173,22 +173,22 @@ class Connection:
         return await self._post(body, timeout, self.token)
 
     async def _post(self, body: Callable[[], bytes], timeout: float | None, token: str) -> Json:
-        link = self.link
+        transport = self.transport
         try:
             async with (
-                link.sockets.turns if timeout is None else nullcontext(),
+                transport.http.in_flight if timeout is None else nullcontext(),
                 asyncio.timeout(timeout or TIMEOUT),
-                link.sockets.send(link.request(body(), token)) as response,
+                transport.http.send(transport.request(body(), token)) as response,
             ):
                 await response.aread()
         except (httpx.RequestError, TimeoutError) as error:
-            await link.sockets.drop_idle()
+            await transport.http.drop_idle()
             cause = str(error) or type(error).__name__
-            remedy = f"Start the gateway with `muster serve`, or set {link.url_source} to where it runs."
+            remedy = f"Start the gateway with `muster serve`, or set {transport.url_source} to where it runs."
             raise Outage(
-                f"No answer from {link.destination} ({cause}). {tls_remedy(cause) or remedy}"
+                f"No answer from {transport.destination} ({cause}). {tls_remedy(cause) or remedy}"
             ) from None
-        was_lost, data = link.is_lost, link.data_of(response)
+        was_lost, data = transport.is_lost, transport.data_of(response)
         if was_lost:
             log.info("The gateway is back.")
         return data

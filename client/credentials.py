@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from muster.client.answers import TOKEN_REMEDY
+from muster.client.transport import TOKEN_REMEDY
 from muster.model.errors import SetupError
 
 log = logging.getLogger("muster.client")

@@ -7,10 +7,9 @@ from typing import Any, TypeVar, overload
 
 from muster.client import inputs
 from muster.client.connection import ERROR, PAGE_INFO, Connection
-from muster.client.endings import Endings, WorkKind, unwrap
 from muster.client.errors import NotCompleted
-from muster.client.inputs import Amounts, Grant, Json
-from muster.client.parents import Parent
+from muster.client.inputs import Amounts, Grant, Json, Parent
+from muster.client.results import ResultWatcher, WorkKind, unwrap
 
 T = TypeVar("T")
 
@@ -51,8 +50,8 @@ class Delegation(DelegationRecord):
 
         Raises `NotCompleted` if that run did not complete, or the delegation was stopped.
         """
-        await self._delegations.endings.wait(self.id)
-        [result] = await self._delegations.endings.results([self.id])
+        await self._delegations.watcher.wait(self.id)
+        [result] = await self._delegations.watcher.results([self.id])
         return unwrap(result, returns)
 
 
@@ -83,7 +82,7 @@ KIND = WorkKind(
 class Delegations:
     def __init__(self, connection: Connection, parent: Parent) -> None:
         self.connection = connection
-        self.endings = Endings(connection, KIND)
+        self.watcher = ResultWatcher(connection, KIND)
         self._parent = parent
 
     async def start(

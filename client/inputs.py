@@ -1,7 +1,7 @@
 """Arguments that several calls share, and their form in the API."""
 
 import secrets
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Set
 from datetime import datetime
 from enum import Enum
 from types import UnionType
@@ -50,6 +50,23 @@ class ThrottleUse(NamedTuple):
 
 ThrottleUses = Iterable[str | tuple[str, str | None]] | Mapping[str, str | None]
 """Each is a throttle's name, or its name and a key."""
+
+
+class Parent:
+    """The run that new work belongs to, if any."""
+
+    def __init__(self, run_id: str | None, traceparent: str | None) -> None:
+        self.run_id = run_id
+        self.traceparent = traceparent
+        """The trace that new work joins where no span is current."""
+
+    def is_replay(self, key: str) -> bool:
+        """Whether an earlier call of a function is known to have started the work with this key."""
+        return False
+
+    async def start(self, fields: Json, key: str | None, write: Callable[[Json], Awaitable[Json]]) -> Json:
+        """Writes new work or a message, under `key` or one that is chosen here."""
+        return await write(fields | {"key": new_key() if key is None else key})
 
 
 def new_key() -> str:

@@ -9,15 +9,15 @@ from functools import partial
 from typing import Self
 
 from muster.client import inputs
+from muster.client.backoff import pause_after
+from muster.client.concurrency import alongside
 from muster.client.connection import ERROR, Connection
 from muster.client.errors import HoldLost, Outage
-from muster.client.holding import Hold, alongside, means_ended
+from muster.client.holds import Hold, means_ended
 from muster.client.inputs import Json
-from muster.client.retrying import pause_after
 from muster.model.errors import MusterError
 
-# Seconds. The gateway is silent until a machine is free, so the call is made afresh now and then.
-_WAIT_TIMEOUT = 23.0
+# Seconds.
 _PAUSE = 0.25
 _WITHDRAWAL_PATIENCE = 5.0
 
@@ -119,7 +119,9 @@ class Leases:
             if payload["lease"]["state"] != "WAITING":
                 return payload
             try:
-                return await self._connection.mutate(_ACQUIRE, fields, timeout=_WAIT_TIMEOUT)
+                return await self._connection.mutate(
+                    _ACQUIRE, fields, timeout=self._connection.transport.timeouts.lease_wait
+                )
             except Outage as outage:
                 await pause_after(outage, _PAUSE)
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, Unpack
 from muster.client import inputs
 from muster.client.connection import ERROR, PAGE_INFO, Connection
 from muster.client.inputs import Json
-from muster.client.task_options import TemplateOptions, edited_template, template_input
+from muster.client.task_inputs import TemplateOptions, edited_template, template_input
 from muster.client.tasks import SELECTOR, TASK, Task, Tasks
 
 _SCHEDULE = "{ name owner cron timeZone overlap paused pauseReason nextAt lastSkip lastTask { id } body }"

@@ -7,16 +7,14 @@ from contextlib import aclosing
 import httpx
 import orjson
 
+from muster.client.backoff import pause_after
 from muster.client.connection import TIMEOUT, Connection, log, only_value, request_body
 from muster.client.errors import Outage, RequestError
 from muster.client.inputs import Json
-from muster.client.retrying import pause_after
 from muster.model.errors import SetupError
 from muster.outbound.tls import tls_remedy
 
 _EVENTS = "text/event-stream"
-# By default even an idle stream speaks every 30 seconds, so a much longer silence is a dead connection.
-LONGEST_SILENCE = 75
 _PAUSE_SECONDS = (0.25, 1)
 
 
@@ -65,33 +63,33 @@ async def _reconnecting(
                 raise
             is_token_untried = True
         except Outage as outage:
-            if not (connection.link.has_served or outage.retry_after):
+            if not (connection.transport.has_served or outage.retry_after):
                 raise
             is_token_untried = False
-            connection.link.note_loss(outage)
+            connection.transport.note_loss(outage)
             await pause_after(outage, random.uniform(*_PAUSE_SECONDS))  # noqa: S311
         is_open = False
 
 
 async def _values(connection: Connection, document: str, variables: Json) -> AsyncGenerator[Json]:
     """The root field's values, over one connection. It never ends but by raising."""
-    link = connection.link
-    request = link.request(request_body(document, variables), connection.token, accept=_EVENTS)
-    request.extensions["timeout"] = httpx.Timeout(TIMEOUT, read=LONGEST_SILENCE).as_dict()
+    transport = connection.transport
+    request = transport.request(request_body(document, variables), connection.token, accept=_EVENTS)
+    request.extensions["timeout"] = httpx.Timeout(TIMEOUT, read=transport.timeouts.stream_silence).as_dict()
     try:
-        async with link.sockets.send(request) as response:
+        async with transport.http.send(request) as response:
             if not response.headers.get("content-type", "").startswith(_EVENTS):
                 await response.aread()
-                link.data_of(response)  # Raises what the answer says.
+                transport.data_of(response)  # Raises what the answer says.
             else:
                 async for result in _results(response):
                     answer = httpx.Response(response.status_code, content=result, request=response.request)
-                    yield only_value(link.data_of(answer))
+                    yield only_value(transport.data_of(answer))
         cause = "it ended"
     except httpx.RequestError as error:
         cause = str(error) or type(error).__name__
-    remedy = tls_remedy(cause) or f"Check {link.url_source}, and that the gateway is running."
-    raise Outage(f"No stream from {link.destination} ({cause}). {remedy}")
+    remedy = tls_remedy(cause) or f"Check {transport.url_source}, and that the gateway is running."
+    raise Outage(f"No stream from {transport.destination} ({cause}). {remedy}")
 
 
 async def _results(response: httpx.Response) -> AsyncIterator[bytes]:

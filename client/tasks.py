@@ -8,15 +8,13 @@ from functools import partial
 from typing import Any, Literal, TypeVar, Unpack, overload
 
 from muster.client import bulk, inputs, tracing, updates
-from muster.client.batching import Batcher
+from muster.client.batcher import Batcher
 from muster.client.bulk import BulkResult
 from muster.client.connection import ERROR, PAGE_INFO, Connection
-from muster.client.endings import Endings, WorkKind, unwrap
 from muster.client.errors import NotCompleted
-from muster.client.inputs import Json, Selector, ThrottleUse
-from muster.client.parents import Parent
-from muster.client.task_filters import TaskFilter, filter_input
-from muster.client.task_options import TaskOptions, task_input
+from muster.client.inputs import Json, Parent, Selector, ThrottleUse
+from muster.client.results import ResultWatcher, WorkKind, unwrap
+from muster.client.task_inputs import TaskFilter, TaskOptions, filter_input, task_input
 
 T = TypeVar("T")
 
@@ -107,8 +105,8 @@ class Task(TaskRecord):
         `returns` is the type to validate the result as. Bound the wait with `asyncio.timeout`.
         """
         if not self.has_result:
-            await self._tasks.endings.wait(self.id)
-        [result] = await self._tasks.endings.results([self.id])
+            await self._tasks.watcher.wait(self.id)
+        [result] = await self._tasks.watcher.results([self.id])
         return unwrap(result, returns)
 
     async def send(self, body: Any, *, key: str | None = None) -> "Task":
@@ -156,7 +154,7 @@ KIND = WorkKind(
 class Tasks:
     def __init__(self, connection: Connection, parent: Parent) -> None:
         self.connection = connection
-        self.endings = Endings(connection, KIND)
+        self.watcher = ResultWatcher(connection, KIND)
         self._parent = parent
         self._submissions = Batcher(connection, _SUBMIT, patience=connection.patience)
 

@@ -50,7 +50,7 @@ async def read(connection: Connection, task_id: str, *, follow: bool) -> AsyncGe
 
 async def _history_page(connection: Connection, task_id: str, after: str | None) -> tuple[str, Json]:
     variables = {"id": task_id, "after": after}
-    data = await connection.execute(_HISTORY, variables, patience=connection.link.patience)
+    data = await connection.execute(_HISTORY, variables, patience=connection.transport.patience)
     if data["task"] is None:
         raise not_found("task", task_id)
     if not data["task"]["contentVisible"]:

@@ -8,15 +8,15 @@ from datetime import datetime
 from typing import Self, Unpack
 
 from muster.client import inputs
+from muster.client.concurrency import alongside
 from muster.client.connection import ERROR, PAGE_INFO, Connection, accepted
-from muster.client.functions.performer import FunctionPerformer
-from muster.client.functions.signatures import Function
-from muster.client.holding import alongside
-from muster.client.impact import Impact, read_impact
+from muster.client.functions.handler import FunctionHandler
+from muster.client.functions.invoker import Function
 from muster.client.inputs import Json, Selector
-from muster.client.working.readiness import Reporter
-from muster.client.working.signals import serve_until_signalled
-from muster.client.working.worker_loop import WorkerLoop, WorkerOptions
+from muster.client.tasks import SELECTOR
+from muster.client.worker.readiness import Reporter
+from muster.client.worker.signals import serve_until_signalled
+from muster.client.worker.worker_loop import WorkerLoop, WorkerOptions
 
 _WORKER = """{
     id kind displayName status lastSeenAt concurrency { current maxConcurrent } capabilities { ref hash }
@@ -32,6 +32,11 @@ _LIST = f"""query ($filter: WorkerFilter, $after: String) {{
 _APPLY = f"""mutation ($input: ApplyWorkerInput!) {{
     applyWorkers(inputs: [$input]) {{ worker {_WORKER} {ERROR} }}
 }}"""
+_IMPACT = f"""query ($filter: WorkerFilter!) {{ impact(filter: $filter) {{
+    workers openRuns strandedTasks strandedQueues {{ id queued pool {{ name }} {SELECTOR} }}
+}} }}"""
+# The gateway may read every worker, after the tenant's other statistics.
+_IMPACT_TIMEOUT_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,41 @@ class Worker:
             refusal_detail=worker["eligibility"]["detail"],
             last_seen_at=worker["lastSeenAt"] and datetime.fromisoformat(worker["lastSeenAt"]),
         )
+
+
+@dataclass(frozen=True)
+class StrandedQueue:
+    id: str
+    selector: Selector
+    pool: str | None
+    queued: int
+
+    @classmethod
+    def decode(cls, queue: Json) -> Self:
+        given = queue["selector"]
+        selector = Selector(
+            capabilities=given["capabilities"],
+            kinds=given["kinds"],
+            worker_ids=given["ids"],
+            worker_labels=given["labels"] and {each["key"]: each["values"] for each in given["labels"]},
+            owners=given["owners"],
+        )
+        return cls(queue["id"], selector, queue["pool"] and queue["pool"]["name"], queue["queued"])
+
+
+@dataclass(frozen=True)
+class Impact:
+    workers: int
+    open_runs: int
+    stranded_tasks: int
+    """The queued tasks that would be left with no active worker."""
+    stranded_queues: tuple[StrandedQueue, ...]
+    """The 50 largest."""
+
+    @classmethod
+    def decode(cls, impact: Json) -> Self:
+        queues = tuple(map(StrandedQueue.decode, impact["strandedQueues"]))
+        return cls(impact["workers"], impact["openRuns"], impact["strandedTasks"], queues)
 
 
 class Workers:
@@ -122,7 +162,7 @@ class Workers:
 
     async def apply(self, fields: Json) -> Worker:
         """Like `register`, with the fields of an `ApplyWorkerInput`. Here None clears a field."""
-        patience = self._connection.link.patience
+        patience = self._connection.transport.patience
         data = await self._connection.execute(_APPLY, {"input": fields}, patience=patience)
         worker = accepted(data["applyWorkers"][0])["worker"]
         # Another process may register a newer version before this one begins to serve.
@@ -163,7 +203,7 @@ class Workers:
     async def report(self, worker_id: str, *, ready: bool, reason: str | None = None) -> None:
         """For a worker that is given its work by claims. `serve` and `serving` report by themselves."""
         reporter = Reporter(self._connection, worker_id)
-        await reporter.report(ready=ready, reason=reason, patience=self._connection.link.patience)
+        await reporter.report(ready=ready, reason=reason, patience=self._connection.transport.patience)
 
     async def serve(
         self,
@@ -206,8 +246,8 @@ class Workers:
     ) -> AsyncIterator[None]:
         """Like `serve`, but beside a block and until that ends. It leaves signals alone."""
         async with self._worker_loop(worker_id, function, concurrency, ttl, drain) as worker:
-            await worker.link.run(worker.start())
-            async with alongside(lambda: worker.link.run(worker.serve())):
+            await worker.transport.run(worker.start())
+            async with alongside(lambda: worker.transport.run(worker.serve())):
                 await asyncio.sleep(0)  # A task that is cancelled before its first step would never sign off.
                 yield
 
@@ -217,11 +257,20 @@ class Workers:
     ) -> AsyncIterator[WorkerLoop]:
         pin = self.registered_pin(worker_id)
         options = WorkerOptions(worker_id, concurrency, ttl, drain, pin, one_input=True)
-        performer = FunctionPerformer(function)
+        handler = FunctionHandler(function)
         # On the background loop, a function that blocks this one delays no renewal.
-        async with aclosing(self._connection.link.in_background()) as link:
-            connection = Connection(link, self._connection.credentials, link.patience)
-            yield WorkerLoop(connection, options, performer.perform)
+        async with aclosing(self._connection.transport.in_background()) as transport:
+            connection = Connection(transport, self._connection.credentials, transport.patience)
+            yield WorkerLoop(connection, options, handler.handle)
+
+
+async def read_impact(connection: Connection, only: Json) -> Json:
+    """`only` is a `WorkerFilter`."""
+    variables = {"filter": only}
+    data = await connection.execute(
+        _IMPACT, variables, patience=connection.patience, timeout=_IMPACT_TIMEOUT_SECONDS
+    )
+    return dict(data["impact"])
 
 
 def _filter_input(

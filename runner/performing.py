@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import orjson
 
 from muster.client.connection import log
-from muster.client.working.runs import HeldRun
-from muster.client.working.settlements import HANDED_BACK, Settlement
-from muster.client.working.stops import Stop
+from muster.client.worker.execution import Stop
+from muster.client.worker.runs import HeldRun
+from muster.client.worker.settlements import HANDED_BACK, Settlement
 from muster.model.errors import MusterError
 from muster.runner.commands import CannotStart, Finished, Target, Unreachable, running, target_of
 from muster.runner.results import LONGEST_OUTPUT, settlement_of
@@ -55,7 +55,7 @@ class Command:
         target, environment = Target(), _environment(run)
         if run.lease:
             target = target_of(run.lease)
-            environment |= await tunnel_variables(run.own, run.lease)
+            environment |= await tunnel_variables(run.connection, run.lease)
         stdin = orjson.dumps(run.messages, option=orjson.OPT_APPEND_NEWLINE)
         stream = OutputStream(run) if self.streams else None
         listener = stream.add if stream else None
@@ -72,7 +72,7 @@ def _choices(run: HeldRun) -> Sequence[str]:
 
 def _environment(run: HeldRun) -> dict[str, str]:
     known = {
-        "MUSTER_URL": run.own.link.url,
+        "MUSTER_URL": run.connection.transport.url,
         "MUSTER_WORKER_ID": run.worker_id,
         "MUSTER_DELEGATION_ID": run.delegation_id,
         "MUSTER_TASK_ID": run.task and run.task["id"],

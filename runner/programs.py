@@ -29,7 +29,7 @@ def _why_not(program: str) -> str:
 
 async def _sees_other_hosts(client: Client) -> bool:
     try:
-        data = await client.execute("{ pools { driver } }", patience=client.link.patience)
+        data = await client.execute("{ pools { driver } }", patience=client.transport.patience)
     except RequestError as error:
         if error.code != FaultCode.FORBIDDEN:  # A worker's own token may not list pools.
             raise

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from muster.client import Json
-from muster.client.working.settlements import Settlement
+from muster.client.worker.settlements import Settlement
 from muster.model.errors import MusterError, Refusal
 from muster.model.limits import Limits
 from muster.runner.commands import Finished

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import orjson
 
 from muster.client import Json, Outage, PayloadError, RequestError
+from muster.client.backoff import pause_after
 from muster.client.connection import log
-from muster.client.retrying import pause_after
-from muster.client.working.runs import HeldRun
+from muster.client.worker.runs import HeldRun
 from muster.model.errors import ErrorCode, MusterError
 from muster.runner.texts import last_bytes, log_text, whole_length
 
@@ -117,7 +117,7 @@ class OutputStream:
         while not piece.is_empty:
             update = piece.as_update(self._most_bytes)
             try:
-                await self._run.carry_on(update)
+                await self._run.continue_run(update)
                 return
             except Outage as outage:
                 await pause_after(outage, _INTERVAL_SECONDS)

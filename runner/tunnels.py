@@ -6,7 +6,7 @@ import time
 from muster.client import Lease
 from muster.client.connection import Connection
 from muster.client.errors import RequestError
-from muster.client.holding import means_ended
+from muster.client.holds import means_ended
 from muster.model.errors import MusterError
 from muster.model.tunnels import GATEWAY, Address, Tunnel
 from muster.runner.commands import Unreachable

@@ -13,7 +13,7 @@ from muster.cli.tasks.finding import Task, find_first
 from muster.cli.tasks.wording import selector_text
 from muster.cli.workers.wording import labels_text
 from muster.client import TaskFilter, connect
-from muster.client.task_filters import filter_input
+from muster.client.task_inputs import filter_input
 from muster.model.work.states import EndReason
 
 # The state says as much.

@@ -48,7 +48,7 @@ def submit_and_report(
 async def wait_for_end(client: Client, task_id: str) -> Task:
     """Outlasts any outage, and tells of each new state or reason to wait."""
     if client.run_id:  # A run's token may not ask why.
-        await client.tasks.endings.wait(task_id)
+        await client.tasks.watcher.wait(task_id)
         return await find(client, task_id)
     told = None
     async with aclosing(client.live(_PROGRESS, {"id": task_id})) as answers:

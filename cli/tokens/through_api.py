@@ -10,7 +10,7 @@ from muster.cli.durations import LARGEST_INT
 from muster.cli.output import print_notice
 from muster.cli.tokens.rows import Row
 from muster.client import Json
-from muster.client.connecting import open_client
+from muster.client.client import open_client
 from muster.model.callers import Scope
 from muster.model.errors import SetupError
 

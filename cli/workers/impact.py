@@ -11,7 +11,7 @@ from muster.cli.workers.changing import check_choice
 from muster.cli.workers.finding import NoSuchWorker, find
 from muster.cli.workers.wording import workers_text
 from muster.client import Client, Json, connect
-from muster.client.impact import read_impact
+from muster.client.workers import read_impact
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what it would strand, and change nothing.")]
 

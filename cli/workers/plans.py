@@ -130,7 +130,7 @@ async def _apply(
         variables = {"inputs": [entry.input for entry in some], "dryRun": dry_run}
         # Once it has begun to write, it waits for a gateway that restarts.
         data = await client.execute(
-            _APPLY, variables, timeout=BULK_TIMEOUT, patience=0 if dry_run else client.link.patience
+            _APPLY, variables, timeout=BULK_TIMEOUT, patience=0 if dry_run else client.transport.patience
         )
         payloads: list[Json] = data["applyWorkers"]
         return payloads

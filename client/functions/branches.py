@@ -10,15 +10,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from muster.client.working.activities import Activities
-from muster.client.working.settlements import describe
+from muster.client.concurrency import WaitGroup
+from muster.client.worker.settlements import describe
 
 
 @dataclass(eq=False)
 class Branch:
     """One line of control: the function itself, a task that it started, or a step."""
 
-    activities: Activities
+    busy: WaitGroup
     path: str = ""
     """The same in every call of the function, whichever branch is ahead. Empty for the function itself."""
     steps: tuple[str, ...] = ()
@@ -28,10 +28,10 @@ class Branch:
     def for_task(self, name: str) -> "Branch":
         # Counted by name, so that the tasks which a library starts only at times shift no others.
         self._tasks[name] += 1
-        return Branch(self.activities, _short(f"{self.path}/{name}/{self._tasks[name]}"), self.steps)
+        return Branch(self.busy, _short(f"{self.path}/{name}/{self._tasks[name]}"), self.steps)
 
     def for_step(self, name: str) -> "Branch":
-        return Branch(self.activities, _short(f"step/{name}"), (*self.steps, name))
+        return Branch(self.busy, _short(f"step/{name}"), (*self.steps, name))
 
 
 current: ContextVar[Branch | None] = ContextVar("muster.branch", default=None)
@@ -80,5 +80,5 @@ def _run_in_executor(
 ) -> Any:
     branch = current.get()
     if branch and isinstance(executor, ThreadPoolExecutor | None):
-        func = branch.activities.one()(func)
+        func = branch.busy.track()(func)
     return original(executor, func, *args)

@@ -19,13 +19,12 @@ from muster.client.errors import PayloadError
 from muster.client.functions import branches
 from muster.client.functions.steps import OWN_PREFIX, SavedSteps
 from muster.client.functions.suspension import Suspension
-from muster.client.inputs import Json
-from muster.client.parents import Parent
-from muster.client.working.runs import HeldRun
+from muster.client.inputs import Json, Parent
+from muster.client.worker.runs import HeldRun
 from muster.model.errors import ErrorCode
 
 _PREFIX = f"{OWN_PREFIX}child/"
-_CLAIM_TIMEOUT_SECONDS = 10
+_MATCH_TIMEOUT_SECONDS = 10
 _CONFLICT = (
     "An earlier call of the function started other work at this point. Each call must start its children "
     "with the same arguments: keep what varies in a `run.step`, and use `expires_in`, not a `deadline` from "
@@ -34,7 +33,7 @@ _CONFLICT = (
 
 
 @dataclass(frozen=True)
-class _Note:
+class _ChildRecord:
     digest: str
     """Of the child's arguments."""
     branch: str | None
@@ -44,9 +43,9 @@ class _Note:
 
 
 @dataclass
-class _Earlier:
+class _EarlierChild:
     key: str
-    is_claimed: asyncio.Event = field(default_factory=asyncio.Event)
+    is_matched: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class _EarlierChildren:
@@ -54,36 +53,36 @@ class _EarlierChildren:
 
     def __init__(self, steps: Json) -> None:
         self.keys: set[str] = set()
-        self._alike = defaultdict[tuple[str | None, ...], deque[_Earlier]](deque)
-        self._by_place: dict[tuple[str | None, int], _Earlier] = {}
+        self._alike = defaultdict[tuple[str | None, ...], deque[_EarlierChild]](deque)
+        self._by_position: dict[tuple[str | None, int], _EarlierChild] = {}
         for name, value in steps.items():
             if name.startswith(_PREFIX):
-                note, child = _Note(**value), _Earlier(name.removeprefix(_PREFIX))
+                note, child = _ChildRecord(**value), _EarlierChild(name.removeprefix(_PREFIX))
                 self.keys.add(child.key)
                 self._alike[note.digest, note.branch].append(child)
                 self._alike[note.digest,].append(child)
-                self._by_place[note.branch, note.number] = child
+                self._by_position[note.branch, note.number] = child
 
-    async def claim(self, note: _Note) -> str | None:
+    async def match(self, note: _ChildRecord) -> str | None:
         """The key of the child that this one repeats, if any."""
         for alike in (self._alike[note.digest, note.branch], self._alike[note.digest,]):
             while alike:
-                if key := _claim(alike.popleft()):
+                if key := _take(alike.popleft()):
                     return key
-        if not (other := self._by_place.get((note.branch, note.number))):
+        if not (other := self._by_position.get((note.branch, note.number))):
             return None
         # Either the arguments have changed, which the gateway will refuse under that key, or branches that
         # share a list of jobs have dealt them out differently.
         if note.branch != "":
             with suppress(TimeoutError):
-                await asyncio.wait_for(other.is_claimed.wait(), _CLAIM_TIMEOUT_SECONDS)
-        return _claim(other)
+                await asyncio.wait_for(other.is_matched.wait(), _MATCH_TIMEOUT_SECONDS)
+        return _take(other)
 
 
-def _claim(child: _Earlier) -> str | None:
-    if child.is_claimed.is_set():
+def _take(child: _EarlierChild) -> str | None:
+    if child.is_matched.is_set():
         return None
-    child.is_claimed.set()
+    child.is_matched.set()
     return child.key
 
 
@@ -96,12 +95,12 @@ class Children(Parent):
         self._saved = saved
         self._suspension = suspension
         self._earlier: _EarlierChildren | None = None
-        self._places: dict[branches.Branch | None, tuple[int, int]] = {}
+        self._positions: dict[branches.Branch | None, tuple[int, int]] = {}
         self._lock = threading.Lock()
 
     @property
     def has_any(self) -> bool:
-        return bool(self._places)
+        return bool(self._positions)
 
     def is_replay(self, key: str) -> bool:
         return self._earlier is not None and key in self._earlier.keys
@@ -118,20 +117,20 @@ class Children(Parent):
         """`fields` are encoded, and `key` is the caller's own."""
         branch = branches.current.get()
         with self._lock:
-            index, started = self._places.get(branch, (len(self._places), 0))
-            self._places[branch] = index, started + 1
+            index, started = self._positions.get(branch, (len(self._positions), 0))
+            self._positions[branch] = index, started + 1
         if key is not None:
             return key
         # A step that is skipped leaves its children unclaimed, so they must match nothing outside it.
         digest = digest_of([branch.steps[-1:] if branch else (), fields | {"parentRunId": None}])
-        note = _Note(digest, branch.path if branch else None, started)
+        note = _ChildRecord(digest, branch.path if branch else None, started)
         # Stored children that have no note are under keys of this form.
         return await background.run(self._find(note, f"{self._input_id}/{index}.{started + 1}"))
 
-    async def _find(self, note: _Note, new_key: str) -> str:
+    async def _find(self, note: _ChildRecord, new_key: str) -> str:
         steps = await self._saved.read()
         self._earlier = earlier = self._earlier or _EarlierChildren(steps)
-        if key := await earlier.claim(note):
+        if key := await earlier.match(note):
             return key
         if new_key in earlier.keys:
             new_key += f"/{self.run_id}"

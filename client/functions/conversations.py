@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from muster.client.functions.calls import Call
 from muster.client.functions.inbox import input_at, inputs_after
 from muster.client.functions.steps import OWN_PREFIX, SavedSteps
-from muster.client.messages import Message
-from muster.client.working.runs import HeldRun
-from muster.client.working.settlements import Settlement
+from muster.client.worker.runs import HeldRun, Message
+from muster.client.worker.settlements import Settlement
 
 _PREFIX = f"{OWN_PREFIX}bookmark/"
 _RUN_OF_MESSAGE = """query ($id: ID!, $after: Int!) {
@@ -37,7 +36,7 @@ class Conversation:
         self._held = held
         self._call_function = call_function
 
-    async def carry_on(self) -> Settlement:
+    async def handle(self) -> Settlement:
         held, page = self._held, [Message.decode(each) for each in self._held.messages]
         # As a rule the last run left off just before this one, and the other bookmarks need not be read.
         marks = await self._bookmarks(f"{page[0].sequence - 1}/") or await self._bookmarks("")
@@ -76,7 +75,7 @@ class Conversation:
                 return call, settlement
             if not (following := await call.reader.first_unread()):
                 return call, settlement
-            await self._held.carry_on(settlement.result)  # A run has room for one result.
+            await self._held.continue_run(settlement.result)  # A run has room for one result.
             # This one counts even if the run is never settled.
             await self._leave(_Bookmark(self._held.messages[0]["sequence"] - 1, following.sequence))
             self._held.is_finished = False
@@ -94,5 +93,5 @@ class Conversation:
     async def _repeat_answer(self, sequence: int) -> Settlement:
         """A delegation's result is that of its last run."""
         variables = {"id": self._held.delegation_id, "after": sequence - 1}
-        [message] = (await self._held.own.read(_RUN_OF_MESSAGE, variables))["messages"]
+        [message] = (await self._held.connection.read(_RUN_OF_MESSAGE, variables))["messages"]
         return Settlement(**message["run"])

@@ -6,10 +6,9 @@ from contextlib import aclosing, suppress
 from typing import Self
 
 from muster.client import background, streams
+from muster.client.concurrency import first_of
 from muster.client.inputs import Json
-from muster.client.messages import MESSAGE, Message
-from muster.client.working.runs import HeldRun
-from muster.client.working.stops import first_of
+from muster.client.worker.runs import MESSAGE, HeldRun, Message
 
 _PAGE_SIZE = 50
 _INPUTS = f"""query ($id: ID!, $after: Int!, $first: Int!) {{
@@ -25,7 +24,7 @@ _PENDING = """subscription ($id: ID!) {
 
 async def inputs_after(held: HeldRun, sequence: int, first: int = _PAGE_SIZE) -> list[Json]:
     variables = {"id": held.delegation_id, "after": sequence, "first": first}
-    return list((await held.own.read(_INPUTS, variables))["messages"])
+    return list((await held.connection.read(_INPUTS, variables))["messages"])
 
 
 async def input_at(held: HeldRun, sequence: int) -> Message:
@@ -93,7 +92,7 @@ class Reader:
 
     async def _something_queued(self) -> None:
         held = self._held
-        async with aclosing(streams.live(held.own, _PENDING, {"id": held.delegation_id})) as answers:
+        async with aclosing(streams.live(held.connection, _PENDING, {"id": held.delegation_id})) as answers:
             async for answer in answers:
                 # A run that is to abort takes nothing, however much is queued.
                 if answer["delegation"]["pendingMessage"] and not held.is_abort_requested:

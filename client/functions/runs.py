@@ -7,15 +7,15 @@ from typing import Any, NoReturn, TypeVar, Unpack, overload
 
 from muster.client import background, values
 from muster.client.delegations import DelegationRecord
-from muster.client.endings import Endings, unwrap
 from muster.client.errors import NotCompleted
 from muster.client.functions.calls import Call
 from muster.client.functions.inbox import Inbox
-from muster.client.functions.mapping import CONCURRENCY, Map
+from muster.client.functions.maps import CONCURRENCY, Map
 from muster.client.inputs import Amounts
-from muster.client.messages import Message
-from muster.client.task_options import TaskOptions, task_input
+from muster.client.results import ResultWatcher, unwrap
+from muster.client.task_inputs import TaskOptions, task_input
 from muster.client.tasks import Task, TaskRecord
+from muster.client.worker.runs import Message
 from muster.model.errors import SetupError
 
 T = TypeVar("T")
@@ -66,7 +66,7 @@ class Run(RunRecord):
         """Records a note of progress, and the totals that this call has spent so far. None may go down."""
         update = values.encode(update, "update")
         self._call.usage.raise_to(totals)
-        await background.run(self._call.held.carry_on(update))
+        await background.run(self._call.held.continue_run(update))
 
     async def spend(self, **amounts: Unpack[Amounts]) -> None:
         """Adds to what this run has spent."""
@@ -84,7 +84,7 @@ class Run(RunRecord):
         that raises, or whose value does not fit that type, saves nothing.
         """
         with self._call.steps.take(name, function) as step:
-            if await step.is_due():
+            if await step.must_run():
                 with step.traced():
                     value = function()
                     step.keep(await value if inspect.isawaitable(value) else value, returns)
@@ -113,14 +113,14 @@ class Run(RunRecord):
             len(children) == 1 and isinstance(children[0], Iterable) and not isinstance(children[0], str)
         )
         listed = list(children[0] if is_list else children)
-        kinds = {child.id: self._endings_of(child) for child in map(self._own_child, listed)}
+        kinds = {child.id: self._watcher_of(child) for child in map(self._own_child, listed)}
         if still_open := {child.id: kinds[child.id] for child in listed if not child.has_result}:
             await self._call.suspension.until(still_open)
         found: dict[str, Any] = {}
         with self._call.suspension.deferred():
-            for endings in set(kinds.values()):
-                ids = [each for each, kind in kinds.items() if kind is endings]
-                found.update(zip(ids, await endings.results(ids), strict=True))
+            for watcher in set(kinds.values()):
+                ids = [each for each, kind in kinds.items() if kind is watcher]
+                found.update(zip(ids, await watcher.results(ids), strict=True))
         results = _unwrap_all([found[child.id] for child in listed], returns, return_exceptions)
         return results if is_list or len(results) != 1 else results[0]
 
@@ -159,8 +159,8 @@ class Run(RunRecord):
             raise SetupError(f"{child.id} is no child of this run. Submit it with `run.tasks.submit`.")
         return child
 
-    def _endings_of(self, child: Child) -> Endings:
-        return self.tasks.endings if isinstance(child, TaskRecord) else self.delegations.endings
+    def _watcher_of(self, child: Child) -> ResultWatcher:
+        return self.tasks.watcher if isinstance(child, TaskRecord) else self.delegations.watcher
 
 
 def _unwrap_all(results: list[Any], returns: Any, return_exceptions: bool) -> list[Any]:

@@ -10,7 +10,7 @@ from muster.client.connection import ERROR
 from muster.client.errors import PayloadError, RequestError, UnfitValue
 from muster.client.functions import branches
 from muster.client.functions.suspension import Suspension
-from muster.client.working.runs import HeldRun
+from muster.client.worker.runs import HeldRun
 from muster.model.errors import ErrorCode, SetupError
 
 OWN_PREFIX = "muster/"
@@ -37,12 +37,12 @@ class SavedSteps:
 
     async def save(self, name: str, value: Any) -> None:
         fields = {"runId": self._held.id, "name": self._prefix + name, "value": value}
-        await self._held.own.write(_SAVE, fields)
+        await self._held.connection.write(_SAVE, fields)
 
     async def _read(self) -> dict[str, Any]:
         async with self._lock:
             if self._values is None:
-                run = await self._held.own.read(_READ, {"id": self._held.id, "prefix": self._prefix})
+                run = await self._held.connection.read(_READ, {"id": self._held.id, "prefix": self._prefix})
                 self._values = {
                     step["name"].removeprefix(self._prefix): step["value"] for step in run["steps"]
                 }
@@ -57,7 +57,7 @@ class Step:
         self._value: Any = None
         self._saving: background.Job[None] | None = None
 
-    async def is_due(self) -> bool:
+    async def must_run(self) -> bool:
         if self._saving:  # An earlier try was given up while it saved, and the first value stands.
             outcome = self._saving.outcome
             return outcome.done() and outcome.exception() is not None
@@ -77,7 +77,7 @@ class Step:
             # Once saved it would fail every call. Unlike an `UnfitValue`, this leaves the task its attempts.
             raise ValueError(str(unfit)) from None
         self._saving = background.Job(background.loop(), self._save())
-        end = self._held.activities.begin()
+        end = self._held.busy.begin()
         self._saving.outcome.add_done_callback(lambda _: end())
 
     async def value(self, returns: Any) -> Any:
@@ -119,7 +119,7 @@ class Steps:
         # In a loop, the second round would otherwise get the value of the first.
         if self._taken.setdefault(name, step) is not step:
             raise SetupError(f"This call has had a step `{name}` already. Give each step a name of its own.")
-        outer = branches.current.get() or branches.Branch(self._held.activities)
+        outer = branches.current.get() or branches.Branch(self._held.busy)
         token = branches.current.set(outer.for_step(name))
         try:
             with self._suspension.deferred(name):

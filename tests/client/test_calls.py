@@ -94,7 +94,7 @@ async def test_lists_go_on_past_their_pages(muster):
 
 async def test_many_results_are_awaited_on_few_sockets(relayed, relay, muster):
     tasks = await asyncio.gather(*(muster.tasks.submit(n) for n in range(150)))
-    waits = [asyncio.create_task(relayed.tasks.endings.wait(task.id)) for task in tasks]
+    waits = [asyncio.create_task(relayed.tasks.watcher.wait(task.id)) for task in tasks]
 
     await muster.tasks.cancel(tasks[-1].id)
     await waits[-1]
@@ -144,7 +144,7 @@ async def test_streams_and_live_queries_go_on_through_a_restart(embed_gateway, d
         assert await anext(answers) == {"workerStats": {"total": 0}}
         await gateway.stop()
         submitting = asyncio.create_task(muster.tasks.submit("job"))
-        await eventually(lambda: muster.link.is_lost)
+        await eventually(lambda: muster.transport.is_lost)
         await gateway.start()
         task = await submitting
         await muster.workers.register("bot")

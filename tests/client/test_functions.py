@@ -7,7 +7,7 @@ import secrets
 import pytest
 
 from muster.client import Failure, NotCompleted, RequestError, connect
-from muster.client.working import polls, worker_loop
+from muster.client.transport import Timeouts
 from tests.client.functions import reasons_of
 from tests.support.tasks import read_task, until_task
 from tests.support.waiting import eventually
@@ -252,9 +252,8 @@ async def test_it_rides_out_whatever_a_proxy_answers(muster, client, relay, rela
 
 
 @on_sqlite_alone
-async def test_it_polls_again_when_its_link_dies_in_silence(muster, relay, relayed, monkeypatch, caplog):
-    monkeypatch.setattr(worker_loop, "_POLL", 1)
-    monkeypatch.setattr(polls, "TIMEOUT", 1)
+async def test_it_polls_again_when_its_link_dies_in_silence(muster, relay, relayed, caplog):
+    relayed.transport.timeouts = Timeouts(poll_wait=1, poll_margin=1)
     caplog.set_level(logging.INFO, "muster.client")
     async with relayed.workers.serving("bot", echo):
         assert await (await muster.tasks.submit(1)).result() == 1

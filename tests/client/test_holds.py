@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 
-from muster.client import HoldLost, PayloadError, connect, leases
+from muster.client import HoldLost, PayloadError, connect
+from muster.client.transport import Timeouts
 from tests.support.relay import open_relay
 from tests.support.waiting import eventually
 from tests.transport.wire import on_sqlite_alone
@@ -98,14 +99,13 @@ async def test_a_cancelled_wait_leaves_the_queue(muster, client):
         assert await waiting(client) == []
 
 
-async def test_a_wait_outlasts_a_link_that_dies_in_silence(muster, client, monkeypatch):
-    monkeypatch.setattr(leases, "_WAIT_TIMEOUT", 1)
-
+async def test_a_wait_outlasts_a_link_that_dies_in_silence(muster, client):
     async def lease_id():
         async with relayed.leases.acquire() as lease:
             return lease.id
 
     async with open_relay(client.gateway.port) as relay, connect(relay.url, client.token) as relayed:
+        relayed.transport.timeouts = Timeouts(lease_wait=1)
         async with muster.leases.acquire():
             second = asyncio.create_task(lease_id())
             [place] = await eventually(lambda: waiting(client))

@@ -2,12 +2,10 @@
 
 import asyncio
 import itertools
-import threading
 
 import pytest
 
-from muster.client.functions.steps import SavedSteps
-from muster.client.working import worker_loop
+from muster.client.transport import Timeouts
 from tests.client.functions import answer_questions, reasons_of, result_of, until_state
 from tests.support.gateway import run_cli
 from tests.support.programs import succeeded
@@ -199,20 +197,16 @@ async def test_an_input_that_a_delegation_reads_from_its_inbox_gets_no_call_of_i
 
 @on_sqlite_alone
 async def test_a_stop_during_an_outage_keeps_the_answer_of_a_delegation_with_children(
-    muster, relay, relayed, monkeypatch, caplog
+    muster, relay, relayed, wire, caplog
 ):
-    monkeypatch.setattr(worker_loop, "_PARTING_TIMEOUT", 0.1)
-    calls, is_saving, save = [], threading.Event(), SavedSteps.save
+    relayed.transport.timeouts = Timeouts(shutdown=0.1)
 
-    async def saving(steps, name, value):
-        if calls and calls[0] in name:  # The bookmark, which is saved once the function has returned.
-            is_saving.set()
-        await save(steps, name, value)
+    def is_saving():  # The bookmark is saved once the function has returned.
+        return any("bookmark" in each["input"]["name"] for each in wire.of("saveStep"))
 
     async def work(run):
         await run.tasks.submit("for your information", kinds=["HUMAN"])
         relay.cut()
-        calls.append(run.id)
         return "filed"
 
     async def recover():
@@ -221,10 +215,9 @@ async def test_a_stop_during_an_outage_keeps_the_answer_of_a_delegation_with_chi
         finally:
             relay.recover()
 
-    monkeypatch.setattr(SavedSteps, "save", saving)
     delegation = await muster.delegations.start("bot", "one", reusable=True)
     async with relayed.workers.serving("bot", work):
-        await eventually(is_saving.is_set)
+        await eventually(is_saving)
         recovering = asyncio.create_task(recover())
 
     await recovering
@@ -232,25 +225,19 @@ async def test_a_stop_during_an_outage_keeps_the_answer_of_a_delegation_with_chi
 
 
 @on_sqlite_alone
-async def test_a_turn_of_a_long_conversation_reads_one_bookmark(muster, monkeypatch):
-    sizes, read = [], SavedSteps.read
-
-    async def measuring(steps):
-        sizes.append(len(found := await read(steps)))
-        return found
-
+async def test_a_turn_of_a_long_conversation_reads_one_bookmark(muster, wire):
     def work(run):
         if run.body == 0:
             run.tasks.submit("for your information", kinds=["HUMAN"])
         return run.body
 
-    monkeypatch.setattr(SavedSteps, "read", measuring)
     delegation = await muster.delegations.start("bot", 0, reusable=True)
     for number in range(1, 10):
         await muster.delegations.send(delegation.id, number)
     async with muster.workers.serving("bot", work):
         assert await result_of(delegation) == 9
-    assert max(sizes) == 1
+    prefixes = [each["prefix"] for each in wire.of("steps")]
+    assert prefixes.count("muster/bookmark/") == 1  # Only the first turn asks for them all.
 
 
 @on_sqlite_alone

@@ -6,7 +6,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from muster.client import connect, streams
+from muster.client import connect
+from muster.client.transport import Timeouts
 from tests.support.gateway import MUSTER
 from tests.support.programs import environment
 from tests.support.relay import open_relay
@@ -19,12 +20,12 @@ COMMAND = """while [ ! -e "$0" ]; do sleep 0.5; done; sed 's/.*"body":\\([0-9]*\
 RUNS = "{ tasks(first: 100) { nodes { runs { id endReason } } } }"
 
 
-async def test_every_task_completes(start_gateway, database, cleanup, tmp_path, monkeypatch):
-    monkeypatch.setattr(streams, "LONGEST_SILENCE", 15)  # Or a dead stream would take 75 s to seem so.
+async def test_every_task_completes(start_gateway, database, cleanup, tmp_path):
     gateway = await start_gateway(database)
     client = await gateway.tenant().client()
     relay = await cleanup.enter_async_context(open_relay(gateway.port))
     muster = await cleanup.enter_async_context(connect(relay.url, client.token))
+    muster.transport.timeouts = Timeouts(stream_silence=15)  # Or a dead stream would take 75 s to seem so.
     finish, workers = tmp_path / "finish", {}
 
     async def start(worker_id):

@@ -18,7 +18,7 @@ import pytest
 async def test_each_has_its_own_gateway(muster, muster_gateway, body):
     await muster.tasks.submit(body)
     assert [task.body async for task in muster.tasks.list()] == [body]
-    assert muster.link.url == muster_gateway.url
+    assert muster.transport.url == muster_gateway.url
 """
 ASYNCIO, ANYIO = "pytestmark = pytest.mark.asyncio", "pytestmark = pytest.mark.anyio"
 

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from muster.client import connect
-from muster.client.working.readiness import Reporter
 from tests.cli.processes import line_of, running
 from tests.support.client import Client
 from tests.support.gateway import MUSTER, complaint, run_cli
@@ -174,10 +173,7 @@ async def test_a_worker_out_of_service_says_so_first_and_works_once_resumed(clie
 
 async def test_the_heartbeat_keeps_an_idle_worker_out_of_the_archive(client):
     await register(client, "builder", archiveAfterSeconds=4)
-    async with connect(client.gateway.url, client.token) as api:
-        reporter = Reporter(api, "builder")
-        await reporter.report(ready=True)
-        heartbeat = asyncio.create_task(reporter.heartbeat())
+    async with connect(client.gateway.url, client.token) as api, api.workers.serving("builder", print):
         # Heard of later, so without a heartbeat it would be the second to go.
         await register(client, "silent", archiveAfterSeconds=4)
 
@@ -185,6 +181,4 @@ async def test_the_heartbeat_keeps_an_idle_worker_out_of_the_archive(client):
             return (await read(client, id, "archivedAt"))["archivedAt"]
 
         await eventually(lambda: archived_at("silent"))
-        heartbeat.cancel()
-        await asyncio.wait([heartbeat])
-    assert await archived_at("builder") is None
+        assert await archived_at("builder") is None

@@ -5,17 +5,17 @@ import math
 import time
 from typing import NoReturn
 
+from muster.client.backoff import pause_after
 from muster.client.connection import TIMEOUT, Connection
 from muster.client.errors import Outage, PayloadError
-from muster.client.holding import is_a_slip
+from muster.client.holds import is_internal_error
 from muster.client.inputs import Json
-from muster.client.retrying import pause_after
 from muster.model.errors import ErrorCode, MusterError
 
 # Seconds.
 _LONGEST_INTERVAL = 5.0
-_LOOK_INTERVAL = 0.25
-_SLACK = 2.0  # For a colleague's heartbeat that comes late.
+_CHECK_INTERVAL = 0.25
+_SLACK = 2.0  # For a peer's heartbeat that comes late.
 
 _FENCE = "query ($id: ID!) { worker(id: $id) { readiness { fence } } }"
 _REPORT = """mutation ($input: ReportWorkerReadinessInput!) {
@@ -36,14 +36,14 @@ class Reporter:
         self._worker_id = worker_id
         self._fence = 0
         self._interval = _LONGEST_INTERVAL
-        self._colleague_seen_at = -math.inf
+        self._peer_seen_at = -math.inf
 
     async def sign_on(self, readiness: Json) -> None:
         """`readiness` is the worker's until now."""
         self._fence = int(readiness["fence"] or 0)
         if readiness["ready"]:
-            self._colleague_seen_at = time.monotonic()
-        await self.report(ready=True, patience=self._connection.link.patience)
+            self._peer_seen_at = time.monotonic()
+        await self.report(ready=True, patience=self._connection.transport.patience)
 
     async def report(self, *, ready: bool, reason: str | None = None, patience: float = 0) -> None:
         while not await self._try(ready, reason, patience):
@@ -56,20 +56,20 @@ class Reporter:
             try:
                 await self.report(ready=True, patience=_LONGEST_INTERVAL)
             except MusterError as error:
-                if not isinstance(error, Outage) and not is_a_slip(error):
+                if not isinstance(error, Outage) and not is_internal_error(error):
                     raise
                 await pause_after(error, 0)
 
     async def sign_off(self, patience: float) -> None:
         """Reports not ready, unless another process goes on reporting for this worker."""
-        is_alone = time.monotonic() - self._colleague_seen_at > 3 * self._interval
+        is_alone = time.monotonic() - self._peer_seen_at > 3 * self._interval
         if is_alone and await self._try(False, "stopped", patience):
             return
         # One that is leaving sends no heartbeat. So whoever moves the fence within an interval is staying.
         self._fence = await self._present_fence(patience)
         give_up_at = time.monotonic() + self._interval + _SLACK
         while time.monotonic() < give_up_at:
-            await asyncio.sleep(_LOOK_INTERVAL)
+            await asyncio.sleep(_CHECK_INTERVAL)
             if await self._present_fence(patience) != self._fence:
                 return
         await self._try(False, "stopped", patience)
@@ -87,7 +87,7 @@ class Reporter:
         except PayloadError as error:
             if error.code != ErrorCode.STALE_FENCE:
                 raise
-            self._fence, self._colleague_seen_at = int(error.details["currentFence"]), time.monotonic()
+            self._fence, self._peer_seen_at = int(error.details["currentFence"]), time.monotonic()
             return False
         self._fence += 1
         silences = [seconds for seconds in payload["worker"].values() if seconds]

@@ -3,26 +3,28 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import orjson
 
 from muster.client import inputs, tracing
-from muster.client.batching import Batcher
+from muster.client.batcher import Batcher
+from muster.client.concurrency import WaitGroup
 from muster.client.connection import ERROR, TIMEOUT, Connection, refuses_token
 from muster.client.credentials import Credentials
 from muster.client.errors import PayloadError, UnfitValue
-from muster.client.holding import Hold, longest_wait
+from muster.client.holds import Hold, longest_wait
 from muster.client.inputs import Amounts, Json
 from muster.client.leases import Lease
-from muster.client.working.activities import Activities
-from muster.client.working.settlements import Settlement
+from muster.client.worker.settlements import Settlement
 from muster.model.errors import ErrorCode, MusterError
 
 # A gateway may hang up on a request far over its limit, which would pass for an outage.
 _LARGEST_RESULT = 16 * 1024 * 1024
 
+MESSAGE = "id sequence kind body sourceDelegation { id } sourceTask { id }"
 _CONTINUE = f"""mutation ($input: ContinueRunInput!) {{
     continueRun(input: $input) {{ run {{ abortRequested }} {ERROR} }}
 }}"""
@@ -34,20 +36,38 @@ _TAKE_MESSAGES = f"""mutation ($input: ContinueRunInput!) {{
 _SETTLE = f"mutation ($inputs: [SettleRunInput!]!) {{ settleRuns(inputs: $inputs) {{ {ERROR} }} }}"
 
 
-class RunCalls:
+@dataclass(frozen=True)
+class Message:
+    id: str
+    sequence: int
+    kind: str
+    """INPUT, or a child's CHILD_UPDATE or CHILD_COMPLETION."""
+    body: Any
+    child_id: str | None
+    """The task or delegation that it reports on."""
+
+    @classmethod
+    def decode(cls, message: Json) -> Self:
+        child = message["sourceTask"] or message["sourceDelegation"]
+        return cls(
+            message["id"], message["sequence"], message["kind"], message["body"], child and child["id"]
+        )
+
+
+class WorkerConnections:
     """How the runs of one worker call the gateway."""
 
     def __init__(self, worker: Connection, ttl_seconds: int) -> None:
-        self.worker = worker
+        self.patient = worker
         """Waits for a refused token to be replaced."""
-        self.prompt = Connection(worker.link, worker.credentials, math.inf)
+        self.immediate = Connection(worker.transport, worker.credentials, math.inf)
         """The same token, with no such wait."""
         self._longest_wait = longest_wait(ttl_seconds)
-        self._settlements = self._batcher(self.prompt)
+        self._settlements = self._batcher(self.immediate)
 
     async def settle(self, connection: Connection, fields: Json) -> Json:
         """Only what goes under the worker's present token is merged."""
-        is_shared = connection is self.prompt
+        is_shared = connection is self.immediate
         return await (self._settlements if is_shared else self._batcher(connection)).write(fields)
 
     def _batcher(self, connection: Connection) -> Batcher:
@@ -57,9 +77,11 @@ class RunCalls:
 
 
 class HeldRun:
-    def __init__(self, calls: RunCalls, request: Json, run: Json, credentials: Credentials) -> None:
+    def __init__(
+        self, connections: WorkerConnections, request: Json, run: Json, credentials: Credentials
+    ) -> None:
         """`request` is the input of the poll that took it."""
-        connection, delegation = calls.worker, run["delegation"]
+        connection, delegation = connections.patient, run["delegation"]
         self.id: str = run["id"]
         self.worker_id: str = request["workerId"]
         self.delegation_id: str = delegation["id"]
@@ -75,11 +97,11 @@ class HeldRun:
         self.taken_to: int = self.messages[-1]["sequence"]
         """The sequence of the newest message that it has taken."""
         self.lease: Lease | None = run["claim"]["lease"] and Lease.decode(run["claim"]["lease"], connection)
-        self.own = Connection(connection.link, credentials, math.inf)
+        self.connection = Connection(connection.transport, credentials, math.inf)
         """Reaches the run's delegation and children, which a worker's token does not."""
         self.span = tracing.Span(delegation["traceContext"])
         self.usage: Amounts = {}
-        self.activities = Activities()
+        self.busy = WaitGroup()
         self.is_finished = False
         """Whether its work has been done, so that all would be done again if its settlement were dropped."""
         self.is_interrupted = False
@@ -90,16 +112,16 @@ class HeldRun:
         self._note_abort(run)
         self._one_input: bool = request["oneInput"]
         self._hold = Hold(connection, "run", self.id, request["ttlSeconds"])
-        self._calls = calls
+        self._connections = connections
         self._first_token = credentials.token
 
     @property
     def token(self) -> str:
-        return self.own.token
+        return self.connection.token
 
     @property
     def has_lost_its_token(self) -> bool:
-        return not self.own.credentials.is_replaceable
+        return not self.connection.credentials.is_replaceable
 
     def start_span(self) -> None:
         attributes = {
@@ -116,9 +138,9 @@ class HeldRun:
 
     async def keep(self) -> NoReturn:
         """Renews until cancelled, or raises `HoldLost`."""
-        await self._hold.keep(partial(self.carry_on, is_renewal=True))
+        await self._hold.keep(partial(self.continue_run, is_renewal=True))
 
-    async def carry_on(self, update: Any = None, *, is_renewal: bool = False) -> None:
+    async def continue_run(self, update: Any = None, *, is_renewal: bool = False) -> None:
         """Records the update and the run's `usage`."""
         # A machine that may have gone to another holder must be left. Other work outlasts any outage.
         patience = self._hold.patience if is_renewal and self.lease else math.inf
@@ -138,7 +160,7 @@ class HeldRun:
         if (size := len(orjson.dumps(settlement.result))) > _LARGEST_RESULT:
             raise UnfitValue(f"It has {size:,} bytes, and so exceeds `limits.body_bytes`.")
         fields = settlement.as_input(of_task=self.task is not None) | self._usage_input()
-        await self._under_any_token(partial(self._calls.settle, fields=fields | {"id": self.id}))
+        await self._under_any_token(partial(self._connections.settle, fields=fields | {"id": self.id}))
 
     async def _continue(
         self, document: str, fields: Json, patience: float, *, is_renewal: bool = False
@@ -149,14 +171,14 @@ class HeldRun:
 
     async def _under_any_token(self, call: Callable[[Connection], Awaitable[Json]]) -> Json:
         """A run's own token outlives the expiry of the worker's. Only when both fail is a new one awaited."""
-        for connection in (self._calls.prompt, self.own.with_token(self._first_token)):
+        for connection in (self._connections.immediate, self.connection.with_token(self._first_token)):
             try:
                 return await call(connection)
             except MusterError as error:
                 is_anothers = isinstance(error, PayloadError) and error.code == ErrorCode.PERMISSION_DENIED
                 if not (refuses_token(error) or is_anothers):
                     raise
-        return await call(self._calls.worker)
+        return await call(self._connections.patient)
 
     def _usage_input(self) -> Json:
         return {"usage": inputs.amounts_input(self.usage)} if self.usage else {}

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from muster.client.connection import log
-from muster.client.working.worker_loop import WorkerLoop
+from muster.client.worker.worker_loop import WorkerLoop
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # Seconds.
@@ -19,7 +19,7 @@ _AFTER_LEAVING = 2  # For the program's own clean-up.
 _FLUSH_TIMEOUT = 1
 
 
-class _Handler:
+class _SignalHandler:
     """A signal has one handler, however many workers a process serves.
 
     This is no handler of the event loop's, which a function may be blocking.
@@ -55,20 +55,20 @@ class _Handler:
             worker.stop()
 
 
-_handlers: list[_Handler] = []
+_handlers: list[_SignalHandler] = []
 """The one that is installed, if any."""
 
 
 async def serve_until_signalled(worker: WorkerLoop) -> None:
     if threading.current_thread() is not threading.main_thread():  # Only that one hears signals.
-        await worker.link.run(_serve(worker, None))
+        await worker.transport.run(_serve(worker, None))
         return
     with _handling_signals() as handler:
         handler.workers.add(worker)
-        await worker.link.run(_serve(worker, handler))
+        await worker.transport.run(_serve(worker, handler))
 
 
-async def _serve(worker: WorkerLoop, handler: _Handler | None) -> None:
+async def _serve(worker: WorkerLoop, handler: _SignalHandler | None) -> None:
     try:
         await worker.start()
         await worker.serve()
@@ -78,9 +78,9 @@ async def _serve(worker: WorkerLoop, handler: _Handler | None) -> None:
 
 
 @contextmanager
-def _handling_signals() -> Iterator[_Handler]:
+def _handling_signals() -> Iterator[_SignalHandler]:
     if not _handlers:
-        _handlers.append(_Handler())
+        _handlers.append(_SignalHandler())
     [handler] = _handlers
     handler.users += 1
     try:

@@ -6,25 +6,23 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
+from muster.client.backoff import pause_after
+from muster.client.concurrency import cancel_all, first_of
 from muster.client.connection import TIMEOUT, Connection, log
 from muster.client.errors import Outage, PayloadError, RequestError
-from muster.client.holding import is_a_slip
+from muster.client.holds import is_internal_error
 from muster.client.inputs import Json
-from muster.client.retrying import pause_after
-from muster.client.working.performing import Performer, perform, settle
-from muster.client.working.polls import MOST_RUNS, Poll
-from muster.client.working.readiness import Reporter
-from muster.client.working.runs import HeldRun, RunCalls
-from muster.client.working.settlements import HANDED_BACK
-from muster.client.working.stops import Stop, cancel_all, first_of
+from muster.client.worker.execution import Handler, Stop, execute_run, settle
+from muster.client.worker.polls import MOST_RUNS, Poll
+from muster.client.worker.readiness import Reporter
+from muster.client.worker.runs import HeldRun, WorkerConnections
+from muster.client.worker.settlements import HANDED_BACK
 from muster.model.errors import ErrorCode, FaultCode, MusterError, SetupError
 
 # Seconds.
-_POLL = 15.0
-_CEILING_INTERVAL = 5.0
+_REFRESH_INTERVAL = 5.0
 _REFUSAL_PAUSE = 0.5
-_PARTING_PATIENCE = 3.0
-_PARTING_TIMEOUT = 20.0
+_SIGN_OFF_PATIENCE = 3.0
 _READINESS_TTL = 45
 
 _WORKER = """query ($id: ID!) {
@@ -49,34 +47,34 @@ class WorkerOptions:
         if self.concurrency is not None and self.concurrency < 1:
             raise SetupError("`concurrency` must be 1 or more.")
 
-    def room(self, ceiling: int | None) -> int:
-        return min((limit for limit in (ceiling, self.concurrency) if limit is not None), default=1)
+    def slots(self, max_concurrent: int | None) -> int:
+        return min((limit for limit in (max_concurrent, self.concurrency) if limit is not None), default=1)
 
 
 class WorkerLoop:
-    """All but `stop` is called on the loop of its link."""
+    """All but `stop` is called on the loop of its transport."""
 
-    def __init__(self, connection: Connection, options: WorkerOptions, performer: Performer) -> None:
-        self.link = link = connection.link
+    def __init__(self, connection: Connection, options: WorkerOptions, handler: Handler) -> None:
+        self.transport = transport = connection.transport
         # A rotation may revoke the old token a little before the new one is in place.
         self._connection = Connection(
-            link, connection.credentials, link.patience, token_patience=link.patience
+            transport, connection.credentials, transport.patience, token_patience=transport.patience
         )
         self._options = options
-        self._performer = performer
+        self._handler = handler
         self._pin = options.pin
         self._reporter: Reporter | None = None
         self._stop = Stop()
-        self._performing: dict[asyncio.Task[None], HeldRun] = {}
+        self._open_runs: dict[asyncio.Task[None], HeldRun] = {}
         self.has_abandoned_work = False
         """Whether it has left while code of a run went on."""
-        self._calls = RunCalls(self._connection, options.ttl_seconds)
+        self._connections = WorkerConnections(self._connection, options.ttl_seconds)
         self._unanswered: Poll | None = None
         """A poll that may have taken runs. It is repeated until the gateway answers."""
-        self._obstacle: str | None = None
+        self._last_warning: str | None = None
         self._status = "ACTIVE"
-        self._room = 1
-        self._looked_at = -math.inf
+        self._slots = 1
+        self._refreshed_at = -math.inf
 
     async def start(self) -> None:
         """Reports ready. Raises if the gateway is away, or turns the caller away."""
@@ -90,9 +88,9 @@ class WorkerLoop:
 
     async def serve(self) -> None:
         """Until it is stopped or cancelled, its pin is stale, or the gateway turns the caller away."""
-        duties = [self._stop.begun.wait(), self._take_runs()]
+        jobs = [self._stop.begun.wait(), self._take_runs()]
         try:
-            await first_of(*duties, *([self._reporter.heartbeat()] if self._reporter else []))
+            await first_of(*jobs, *([self._reporter.heartbeat()] if self._reporter else []))
         except asyncio.CancelledError:
             self._stop.begun.set()
             raise
@@ -101,56 +99,56 @@ class WorkerLoop:
 
     def stop(self) -> None:
         """Takes no more runs. A second call also ends the drain. Any thread or signal handler may call it."""
-        self.link.loop.call_soon_threadsafe(self._stop.advance)
+        self.transport.loop.call_soon_threadsafe(self._stop.advance)
 
     async def _take_runs(self) -> None:
         while True:
             try:
-                await self._poll_for_room()
-                self._obstacle = None
+                await self._fill_slots()
+                self._last_warning = None
             except PayloadError as error:
                 if error.code == ErrorCode.DEFINITION_MISMATCH:
                     log.warning("Stopping once the open runs have finished. %s", error)
                     return
                 if error.code not in (ErrorCode.REFUSED, ErrorCode.ENDED, ErrorCode.UNAVAILABLE):
                     raise
-                self._note_obstacle(f"Waiting. {error}")
+                self._warn_once(f"Waiting. {error}")
                 await asyncio.sleep(_REFUSAL_PAUSE)
             except MusterError as error:
-                if not (isinstance(error, Outage) or is_a_slip(error) or _is_too_large(error)):
+                if not (isinstance(error, Outage) or is_internal_error(error) or _is_too_large(error)):
                     raise
-                self._note_obstacle(f"Still trying. {error}")
+                self._warn_once(f"Still trying. {error}")
                 await pause_after(error, _REFUSAL_PAUSE)
 
-    async def _poll_for_room(self) -> None:
+    async def _fill_slots(self) -> None:
         if not self._unanswered:
-            if time.monotonic() - self._looked_at >= _CEILING_INTERVAL:
-                await self._look_at_worker()
-            room = self._room - len(self._performing)
-            # Under a ceiling of 0 it polls all the same, and so hears why it gets nothing.
-            if self._performing and room <= 0:
+            if time.monotonic() - self._refreshed_at >= _REFRESH_INTERVAL:
+                await self._refresh_worker()
+            free = self._slots - len(self._open_runs)
+            # With a `maxConcurrent` of 0 it polls all the same, and so hears why it gets nothing.
+            if self._open_runs and free <= 0:
                 await asyncio.wait(
-                    self._performing, timeout=_CEILING_INTERVAL, return_when=asyncio.FIRST_COMPLETED
+                    self._open_runs, timeout=_REFRESH_INTERVAL, return_when=asyncio.FIRST_COMPLETED
                 )
                 return
-            self._unanswered = self._new_poll(max(1, min(room, MOST_RUNS)))
+            self._unanswered = self._new_poll(max(1, min(free, MOST_RUNS)))
         for run in await self._answer_to(self._unanswered):
-            task = asyncio.create_task(perform(run, self._performer, self._stop))
-            self._performing[task] = run
+            task = asyncio.create_task(execute_run(run, self._handler, self._stop))
+            self._open_runs[task] = run
             task.add_done_callback(self._forget)
 
     def _new_poll(self, count: int) -> Poll:
-        terms = {
+        fields = {
             "workerId": self._options.worker_id,
             "ttlSeconds": self._options.ttl_seconds,
             "definition": self._pin,
             "oneInput": self._options.one_input,
         }
-        return Poll(self._calls, terms, count)
+        return Poll(self._connections, fields, count)
 
     async def _answer_to(self, poll: Poll) -> list[HeldRun]:
         try:
-            runs = await poll.take(wait=_POLL, patience=self.link.patience)
+            runs = await poll.take(wait=self.transport.timeouts.poll_wait, patience=self.transport.patience)
         except MusterError as error:
             is_refused = isinstance(error, PayloadError) and error.code != ErrorCode.UNAVAILABLE
             if is_refused or _is_too_large(error):
@@ -160,11 +158,11 @@ class WorkerLoop:
         return runs
 
     def _forget(self, task: asyncio.Task[None]) -> None:
-        if self._performing.pop(task).activities:
+        if self._open_runs.pop(task).busy:
             self.has_abandoned_work = True
 
     async def _read_worker(self) -> Json:
-        variables, patience = {"id": self._options.worker_id}, self._connection.link.patience
+        variables, patience = {"id": self._options.worker_id}, self._connection.transport.patience
         data = await self._connection.execute(_WORKER, variables, patience=patience, timeout=TIMEOUT)
         worker: Json | None = data["worker"]
         if worker is None:
@@ -174,7 +172,7 @@ class WorkerLoop:
             )
         return worker
 
-    async def _look_at_worker(self) -> None:
+    async def _refresh_worker(self) -> None:
         # So that new runs, whose tokens commands hold, do not depend on a token that is about to be revoked.
         await self._connection.adopt_new_token()
         worker = await self._read_worker()
@@ -185,48 +183,48 @@ class WorkerLoop:
                 "%s is %s, and gets no work until `muster workers resume`.", self._options.worker_id, state
             )
         self._status = worker["status"]
-        self._room = self._options.room(worker["concurrency"]["maxConcurrent"])
-        self._looked_at = time.monotonic()
+        self._slots = self._options.slots(worker["concurrency"]["maxConcurrent"])
+        self._refreshed_at = time.monotonic()
 
-    def _note_obstacle(self, obstacle: str) -> None:
-        if obstacle != self._obstacle:
-            self._obstacle = obstacle
-            log.warning("%s", obstacle)
+    def _warn_once(self, warning: str) -> None:
+        if warning != self._last_warning:
+            self._last_warning = warning
+            log.warning("%s", warning)
 
     async def _leave(self) -> None:
-        stop, parting = self._stop, [asyncio.create_task(self._sign_off()), *self._performing]
+        stop, remaining = self._stop, [asyncio.create_task(self._sign_off()), *self._open_runs]
         try:
             if not stop.begun.is_set():  # Nobody has asked for a stop, so the runs take their time.
                 with suppress(asyncio.CancelledError):
                     await self._wait_for_runs(stop.begun)
                 stop.begun.set()
-            if self._performing and (seconds := self._options.drain_seconds) > 0:
-                log.info("Draining for up to %g s. Open runs: %d.", seconds, len(self._performing))
-                await self._wait_for_runs(stop.giving_up, seconds)
-            stop.giving_up.set()
-            for run in self._performing.values():
+            if self._open_runs and (seconds := self._options.drain_seconds) > 0:
+                log.info("Draining for up to %g s. Open runs: %d.", seconds, len(self._open_runs))
+                await self._wait_for_runs(stop.drain_over, seconds)
+            stop.drain_over.set()
+            for run in self._open_runs.values():
                 run.interrupt()
-            await asyncio.wait(parting, timeout=_PARTING_TIMEOUT)
-            if finished := [task for task, run in self._performing.items() if run.is_finished]:
+            await asyncio.wait(remaining, timeout=self.transport.timeouts.shutdown)
+            if finished := [task for task, run in self._open_runs.items() if run.is_finished]:
                 log.warning("Waiting for the gateway to take %d results. A signal gives up.", len(finished))
-                await first_of(asyncio.wait(finished), stop.insisted.wait())
-            if not all(task.done() for task in parting):
+                await first_of(asyncio.wait(finished), stop.forced.wait())
+            if not all(task.done() for task in remaining):
                 log.warning("Gave up waiting for the gateway or the work. Open runs are left to expire.")
         finally:
-            await cancel_all(parting)
+            await cancel_all(remaining)
 
     async def _wait_for_runs(self, until: asyncio.Event, timeout: float | None = None) -> None:
-        if self._performing:
-            await first_of(asyncio.wait(list(self._performing), timeout=timeout), until.wait())
+        if self._open_runs:
+            await first_of(asyncio.wait(list(self._open_runs), timeout=timeout), until.wait())
 
     async def _sign_off(self) -> None:
         try:
             if self._reporter:
-                await self._reporter.sign_off(_PARTING_PATIENCE)
+                await self._reporter.sign_off(_SIGN_OFF_PATIENCE)
             if self._unanswered:
                 # Only a replay can tell whether the abandoned poll took runs. A refusal means it did not.
                 with suppress(PayloadError):
-                    runs = await self._unanswered.send(wait=0, patience=_PARTING_PATIENCE)
+                    runs = await self._unanswered.send(wait=0, patience=_SIGN_OFF_PATIENCE)
                     await asyncio.gather(*(settle(run, HANDED_BACK) for run in runs))
         except MusterError as error:
             log.warning("Could not tell the gateway of the stop. %s", error)

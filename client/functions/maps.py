@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from muster.client import tracing
-from muster.client.batching import batches
+from muster.client.batcher import batches
 from muster.client.connection import ERROR
 from muster.client.errors import PayloadError
 from muster.client.functions.calls import Call
@@ -53,9 +53,9 @@ class Map:
             with call.suspension.deferred():
                 for inputs in batches(self._inputs(key, start + size)):
                     await self._submit(key, inputs)
-            await call.suspension.until(dict.fromkeys(ids[start:], call.tasks.endings))
+            await call.suspension.until(dict.fromkeys(ids[start:], call.tasks.watcher))
         with call.suspension.deferred():
-            return await call.tasks.endings.results(ids)
+            return await call.tasks.watcher.results(ids)
 
     def _next_step(self, key: str) -> str:
         return f"{OWN_PREFIX}map/{key}/{self._digest}/{len(self._ids)}"
@@ -68,7 +68,7 @@ class Map:
             yield fields, len(orjson.dumps(fields))
 
     async def _submit(self, key: str, inputs: list[Json]) -> None:
-        own, parent = self._call.held.own, self._call.children.traceparent
+        own, parent = self._call.held.connection, self._call.children.traceparent
         with tracing.submission(parent, self._options, len(inputs)).block() as span:
             variables = {"inputs": [fields | {"traceContext": span.traceparent} for fields in inputs]}
             payloads = (await own.execute(_SUBMIT, variables, patience=own.patience))["submitTasks"]

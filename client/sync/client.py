@@ -8,16 +8,22 @@ from typing import Self
 from anyio.from_thread import start_blocking_portal
 
 from muster.client.background import Blocker
-from muster.client.blocking.layers import Layer, blocking, iterating, same
-from muster.client.blocking.work import SyncDelegations, SyncSchedules, SyncTasks, SyncThrottles, SyncWebhooks
-from muster.client.connecting import Client, new_client
+from muster.client.client import Client, new_client
 from muster.client.credentials import TokenSource
-from muster.client.functions.signatures import Function
-from muster.client.links import PATIENCE
+from muster.client.functions.invoker import Function
+from muster.client.sync.resources import (
+    SyncDelegations,
+    SyncSchedules,
+    SyncTasks,
+    SyncThrottles,
+    SyncWebhooks,
+)
+from muster.client.sync.wrappers import Wrapper, blocking, iterating, same
+from muster.client.transport import PATIENCE
 from muster.client.workers import Workers
 
 
-class SyncWorkers(Layer[Workers]):
+class SyncWorkers(Wrapper[Workers]):
     register = blocking(Workers.register, same)
     publish = blocking(Workers.publish, same)
     apply = blocking(Workers.apply, same)
@@ -36,7 +42,7 @@ class SyncWorkers(Layer[Workers]):
         drain: float = 0,
     ) -> None:
         """Calls `function` for each of the worker's runs, until SIGTERM or Ctrl-C."""
-        asyncio.run(self._twin.serve(worker_id, function, concurrency=concurrency, ttl=ttl, drain=drain))
+        asyncio.run(self._wrapped.serve(worker_id, function, concurrency=concurrency, ttl=ttl, drain=drain))
 
     @contextmanager
     def serving(
@@ -49,21 +55,21 @@ class SyncWorkers(Layer[Workers]):
         drain: float = 0,
     ) -> Iterator[None]:
         """Like `serve`, but beside a block and until that ends. It leaves signals alone."""
-        serving = self._twin.serving(worker_id, function, concurrency=concurrency, ttl=ttl, drain=drain)
+        serving = self._wrapped.serving(worker_id, function, concurrency=concurrency, ttl=ttl, drain=drain)
         with start_blocking_portal() as portal, portal.wrap_async_context_manager(serving):
             yield
 
 
-class SyncClient(Layer[Client]):
-    def __init__(self, twin: Client) -> None:
-        super().__init__(twin, block := Blocker())
-        self.run_id = twin.run_id
-        self.workers = SyncWorkers(twin.workers, block)
-        self.tasks = SyncTasks(twin.tasks, block)
-        self.throttles = SyncThrottles(twin.throttles, block)
-        self.schedules = SyncSchedules(twin.schedules, block)
-        self.webhooks = SyncWebhooks(twin.webhooks, block)
-        self.delegations = SyncDelegations(twin.delegations, block)
+class SyncClient(Wrapper[Client]):
+    def __init__(self, wrapped: Client) -> None:
+        super().__init__(wrapped, block := Blocker())
+        self.run_id = wrapped.run_id
+        self.workers = SyncWorkers(wrapped.workers, block)
+        self.tasks = SyncTasks(wrapped.tasks, block)
+        self.throttles = SyncThrottles(wrapped.throttles, block)
+        self.schedules = SyncSchedules(wrapped.schedules, block)
+        self.webhooks = SyncWebhooks(wrapped.webhooks, block)
+        self.delegations = SyncDelegations(wrapped.delegations, block)
 
     execute = blocking(Client.execute, same)
     mutate = blocking(Client.mutate, same)
@@ -73,7 +79,7 @@ class SyncClient(Layer[Client]):
     follow = iterating(Client.follow, same)
 
     def close(self) -> None:
-        self._block(self._twin.link.aclose())
+        self._block(self._wrapped.transport.aclose())
 
     def __enter__(self) -> Self:
         return self

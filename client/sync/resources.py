@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar, overload
 
 from muster.client.background import Blocker
-from muster.client.blocking.layers import Layer, blocking, fields_of, iterating, same
 from muster.client.delegations import DelegationRecord, Delegations
 from muster.client.leases import Lease, LeaseRecord
 from muster.client.schedules import Schedules
+from muster.client.sync.wrappers import Wrapper, blocking, fields_of, iterating, same
 from muster.client.tasks import Task, TaskRecord, Tasks
 from muster.client.throttles import Throttles
 from muster.client.webhooks import Webhooks
@@ -17,12 +17,12 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class _Record:
-    _twin: Any = field(repr=False, compare=False)
+    _wrapped: Any = field(repr=False, compare=False)
     _block: Blocker = field(repr=False, compare=False)
 
     @classmethod
-    def of(cls, twin: object, block: Blocker) -> Self:
-        return cls(**fields_of(twin), _twin=twin, _block=block)
+    def of(cls, wrapped: object, block: Blocker) -> Self:
+        return cls(**fields_of(wrapped), _wrapped=wrapped, _block=block)
 
 
 class _Work(_Record):
@@ -34,7 +34,7 @@ class _Work(_Record):
     def result(self, returns: type[T], *, timeout: float | None = None) -> T: ...
     def result(self, returns: Any = None, *, timeout: float | None = None) -> Any:
         """Waits for the result. Raises `NotCompleted`, or after `timeout` seconds `TimeoutError`."""
-        return self._block(self._twin.result(returns), timeout)
+        return self._block(self._wrapped.result(returns), timeout)
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class SyncLease(_Record, LeaseRecord):
     poison = blocking(Lease.poison, same)
 
 
-class SyncTasks(Layer[Tasks]):
+class SyncTasks(Wrapper[Tasks]):
     submit = blocking(Tasks.submit, SyncTask.of)
     get = blocking(Tasks.get, SyncTask.of)
     list = iterating(Tasks.list, SyncTask.of)
@@ -70,13 +70,13 @@ class SyncTasks(Layer[Tasks]):
     retry = blocking(Tasks.retry, same)
 
 
-class SyncThrottles(Layer[Throttles]):
+class SyncThrottles(Wrapper[Throttles]):
     put = blocking(Throttles.put, same)
     list = iterating(Throttles.list, same)
     delete = blocking(Throttles.delete, same)
 
 
-class SyncSchedules(Layer[Schedules]):
+class SyncSchedules(Wrapper[Schedules]):
     put = blocking(Schedules.put, same)
     get = blocking(Schedules.get, same)
     list = iterating(Schedules.list, same)
@@ -87,7 +87,7 @@ class SyncSchedules(Layer[Schedules]):
     delete = blocking(Schedules.delete, same)
 
 
-class SyncWebhooks(Layer[Webhooks]):
+class SyncWebhooks(Wrapper[Webhooks]):
     put = blocking(Webhooks.put, same)
     list = iterating(Webhooks.list, same)
     pause = blocking(Webhooks.pause, same)
@@ -95,7 +95,7 @@ class SyncWebhooks(Layer[Webhooks]):
     delete = blocking(Webhooks.delete, same)
 
 
-class SyncDelegations(Layer[Delegations]):
+class SyncDelegations(Wrapper[Delegations]):
     start = blocking(Delegations.start, SyncDelegation.of)
     send = blocking(Delegations.send, SyncDelegation.of)
     stop = blocking(Delegations.stop, SyncDelegation.of)

@@ -8,18 +8,16 @@ from datetime import datetime
 import httpx
 
 from muster.client import streams, tracing
-from muster.client.answers import TOKEN_REMEDY
 from muster.client.claims import Claims
 from muster.client.connection import Connection
 from muster.client.credentials import Credentials, TokenSource, find_credentials, variable
 from muster.client.delegations import Delegations
-from muster.client.inputs import Json
+from muster.client.inputs import Json, Parent
 from muster.client.leases import Leases
-from muster.client.links import DEFAULT_URL, PATIENCE, Link, url_remedy
-from muster.client.parents import Parent
 from muster.client.schedules import Schedules
 from muster.client.tasks import Tasks
 from muster.client.throttles import Throttles
+from muster.client.transport import DEFAULT_URL, PATIENCE, TOKEN_REMEDY, Transport, url_remedy
 from muster.client.usage import UsageReport, read_usage
 from muster.client.webhooks import Webhooks
 from muster.client.workers import Workers
@@ -28,8 +26,8 @@ from muster.outbound.routes import Route
 
 
 class Client(Connection):
-    def __init__(self, link: Link, credentials: Credentials, run_id: str | None = None) -> None:
-        super().__init__(link, credentials, link.patience)
+    def __init__(self, transport: Transport, credentials: Credentials, run_id: str | None = None) -> None:
+        super().__init__(transport, credentials, transport.patience)
         self.run_id = run_id
         """The run whose token this is, if any. What the client submits and starts is then its child."""
         parent = Parent(run_id, tracing.from_environment())
@@ -86,7 +84,7 @@ async def open_client(
 ) -> AsyncIterator[Client]:
     """`source` is the user's name for `url`."""
     client = new_client(url, source, token, patience, asyncio.get_running_loop())
-    async with aclosing(client.link):
+    async with aclosing(client.transport):
         yield client
 
 
@@ -100,7 +98,7 @@ def new_client(
     if url is None:
         url, source = variable("MUSTER_URL") or DEFAULT_URL, "MUSTER_URL"
     endpoint = _endpoint(url, source)
-    return Client(Link(str(endpoint), source, Route(endpoint), patience, loop), *find_credentials(token))
+    return Client(Transport(str(endpoint), source, Route(endpoint), patience, loop), *find_credentials(token))
 
 
 def _endpoint(text: str, source: str) -> httpx.URL:

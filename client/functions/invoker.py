@@ -1,4 +1,4 @@
-"""Runs the program's own code, on its loop or in a thread, and lets nothing that it does get out."""
+"""Calls the program's function, on its loop or in a thread, and catches whatever it raises."""
 
 import asyncio
 import contextvars
@@ -7,23 +7,78 @@ import os
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, get_type_hints
 
 from muster.client import background, values
-from muster.client.blocking.runs import SyncRun
 from muster.client.errors import Failure, UnfitValue
 from muster.client.functions import branches
 from muster.client.functions.calls import Call
 from muster.client.functions.runs import Run
-from muster.client.functions.signatures import Signature
+from muster.client.sync.runs import SyncRun
+
+Function = (
+    Callable[[Run], Awaitable[Any]]
+    | Callable[[Run, Any], Awaitable[Any]]
+    | Callable[[SyncRun], Any]
+    | Callable[[SyncRun, Any], Any]
+)
+
+_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+
+class Signature:
+    """Raises `TypeError` for a function that no run could call."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        signature, code = inspect.signature(function), _underlying(function)
+        if inspect.isgeneratorfunction(code) or inspect.isasyncgenfunction(code):
+            raise TypeError("A worker's function returns its result. For what it yields, use `run.report`.")
+        self.is_async = inspect.iscoroutinefunction(code)
+        positional = [each for each in signature.parameters.values() if each.kind in _POSITIONAL]
+        body = next((each for each in positional[1:2] if each.default is each.empty), None)
+        self._takes_body = body is not None
+        self._body_type = body and _type_of(body, code)
+        try:
+            signature.bind(*[None] * (1 + self._takes_body))
+        except TypeError as error:
+            raise TypeError(f"A worker's function takes a run, and may take the body: {error}.") from None
+
+    def body_arguments(self, body: Any) -> list[Any]:
+        """Raises `UnfitValue`."""
+        return [values.decode(body, self._body_type, "body")] if self._takes_body else []
+
+
+def _underlying(function: Callable[..., Any]) -> Callable[..., Any]:
+    while isinstance(function, partial):
+        function = function.func
+    if inspect.isroutine(function) or inspect.iscoroutinefunction(function):
+        return function
+    return type(function).__call__
+
+
+def _type_of(body: inspect.Parameter, function: Callable[..., Any]) -> Any:
+    if body.annotation is body.empty:
+        return None
+    # Only this annotation is resolved: the others may name what is imported for type checkers alone.
+    holder, names = SimpleNamespace(__annotations__={"body": body.annotation}), inspect.unwrap(function)
+    try:
+        kind = get_type_hints(holder, getattr(names, "__globals__", {}), include_extras=True)["body"]
+    except NameError as error:
+        raise TypeError(
+            f"The type of `{body.name}` must be known to its module at run time: {error}."
+        ) from None
+    values.adapter(kind)  # A type that cannot be validated fails here, and not in each run.
+    return kind
 
 
 @dataclass
-class Outcome:
+class Returned:
     result: Any = None
     """Encoded. It is also that of a `Failure`."""
     error: BaseException | None = None
@@ -31,7 +86,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Invocation:
-    outcome: Future[Outcome]
+    outcome: Future[Returned]
     cancel: Callable[[], None]
 
     @property
@@ -47,13 +102,16 @@ class Invoker:
         self._signature = Signature(function)
         self._context = contextvars.copy_context()
         self._loop = asyncio.get_running_loop()
-        self._there, self._back = background.Courier(self._loop), background.Courier(background.loop())
+        self._there, self._back = (
+            background.CallbackQueue(self._loop),
+            background.CallbackQueue(background.loop()),
+        )
         if self._signature.is_async:
             branches.follow(self._loop)
 
     def start(self, call: Call) -> Invocation:
-        context, outcome, ended = self._context.copy(), Outcome(), Future[Outcome]()
-        end_activity = call.held.activities.begin()
+        context, outcome, ended = self._context.copy(), Returned(), Future[Returned]()
+        end_activity = call.held.busy.begin()
 
         def end() -> None:
             end_activity()
@@ -79,12 +137,12 @@ class Invoker:
         if self._signature.is_async:
             await asyncio.shield(asyncio.wrap_future(background.Job(self._loop, asyncio.sleep(0)).outcome))
 
-    async def _await(self, call: Call, outcome: Outcome) -> None:
+    async def _await(self, call: Call, outcome: Returned) -> None:
         with _contained(call, outcome):
             body = self._signature.body_arguments(call.message.body)
             outcome.result = await self._function(Run(call), *body)
 
-    def _call(self, call: Call, outcome: Outcome, end: Callable[[], None]) -> None:
+    def _call(self, call: Call, outcome: Returned, end: Callable[[], None]) -> None:
         with _contained(call, outcome):
             body = self._signature.body_arguments(call.message.body)
             outcome.result = self._function(SyncRun(call), *body)
@@ -92,10 +150,10 @@ class Invoker:
 
 
 @contextmanager
-def _contained(call: Call, outcome: Outcome) -> Iterator[None]:
+def _contained(call: Call, outcome: Returned) -> Iterator[None]:
     """The result is encoded here too, since a model's serializers are the program's code."""
     process, outcome.error = os.getpid(), None
-    branches.current.set(branches.Branch(call.held.activities))
+    branches.current.set(branches.Branch(call.held.busy))
     call.held.span.make_current()
     try:
         yield

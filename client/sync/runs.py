@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, Self, TypeVar, overload
 
 from muster.client import background
-from muster.client.blocking.layers import Layer, blocking, same
-from muster.client.blocking.work import SyncDelegations, SyncLease, SyncTask, SyncTasks
 from muster.client.functions.calls import Call
 from muster.client.functions.inbox import Inbox
 from muster.client.functions.runs import Child, Run, RunRecord
-from muster.client.messages import Message
+from muster.client.sync.resources import SyncDelegations, SyncLease, SyncTask, SyncTasks
+from muster.client.sync.wrappers import Wrapper, blocking, same
+from muster.client.worker.runs import Message
 
 T = TypeVar("T")
 
 
-class SyncInbox(Layer[Inbox]):
+class SyncInbox(Wrapper[Inbox]):
     """The messages that came after `run.body`. Iterating waits for each, and keeps the run's slot."""
 
     pending = blocking(Inbox.pending, same)
@@ -25,7 +25,7 @@ class SyncInbox(Layer[Inbox]):
 
     def __next__(self) -> Message:
         try:
-            return self._block(self._twin.__anext__())
+            return self._block(self._wrapped.__anext__())
         except StopAsyncIteration:
             raise StopIteration from None
 
@@ -35,7 +35,7 @@ class SyncRun(RunRecord):
 
     def __init__(self, call: Call) -> None:
         super().__init__(call)
-        self._twin, self._block = run, block = Run(call), call.blocker
+        self._wrapped, self._block = run, block = Run(call), call.blocker
         self.task = SyncTask.of(run.task, block) if run.task else None
         self.lease = SyncLease.of(run.lease, block) if run.lease else None
         self.inbox = SyncInbox(run.inbox, block)
@@ -53,7 +53,7 @@ class SyncRun(RunRecord):
     def step(self, name: str, function: Callable[[], object], *, returns: Any = None) -> Any:
         """Calls `function` and saves what it gives, unless an earlier call has."""
         with self._call.steps.take(name, function) as step:
-            if self._block(step.is_due()):
+            if self._block(step.must_run()):
                 with step.traced():
                     step.keep(function(), returns)
             return self._block(step.value(returns))
@@ -69,12 +69,12 @@ class SyncRun(RunRecord):
     def wait_for(self, *children: Any, returns: Any = None, return_exceptions: bool = False) -> Any:
         """Returns a child's result, or a list for several or a list. While any is open, it suspends."""
         return self._block(
-            self._twin.wait_for(*children, returns=returns, return_exceptions=return_exceptions)
+            self._wrapped.wait_for(*children, returns=returns, return_exceptions=return_exceptions)
         )
 
     def suspend(self, result: Any = None) -> NoReturn:
         """Ends this run, and frees its slot. The next message calls the function again, from the top."""
-        self._block(self._twin.suspend(result))
+        self._block(self._wrapped.suspend(result))
 
     def sleep(self, seconds: float = 0) -> None:
         """Like `time.sleep`, but it ends when the run is to stop. Call it now and then in a long loop."""

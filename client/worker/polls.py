@@ -4,15 +4,15 @@ import asyncio
 import math
 from contextlib import suppress
 
-from muster.client import inputs, messages
-from muster.client.connection import ERROR, TIMEOUT, accepted, refuses_token
+from muster.client import inputs
+from muster.client.connection import ERROR, accepted, refuses_token
 from muster.client.credentials import Credentials
 from muster.client.errors import RequestError
 from muster.client.inputs import Json
 from muster.client.leases import LEASE
 from muster.client.tasks import TASK
-from muster.client.working.runs import HeldRun, RunCalls
-from muster.client.working.settlements import HANDED_BACK
+from muster.client.worker.runs import MESSAGE, HeldRun, WorkerConnections
+from muster.client.worker.settlements import HANDED_BACK
 from muster.model.errors import MusterError
 
 MOST_RUNS = 100
@@ -28,7 +28,7 @@ _DELEGATION = f"""delegation {{
 _SOURCE_RUN = "sourceRun { id outcome delegation { id } }"
 _BEGIN = f"""mutation ($input: BeginRunsInput!) {{
     beginRuns(input: $input) {{
-        run {{ {_RUN} {_DELEGATION} messages {{ {messages.MESSAGE} {_SOURCE_RUN} }} }}
+        run {{ {_RUN} {_DELEGATION} messages {{ {MESSAGE} {_SOURCE_RUN} }} }}
         token
         {ERROR}
     }}
@@ -36,10 +36,10 @@ _BEGIN = f"""mutation ($input: BeginRunsInput!) {{
 
 
 class Poll:
-    def __init__(self, calls: RunCalls, terms: Json, count: int) -> None:
-        """`terms` are the rest of a `BeginRunsInput`."""
-        self._calls = calls
-        self._request = terms | {"key": inputs.new_key(), "count": count}
+    def __init__(self, connections: WorkerConnections, fields: Json, count: int) -> None:
+        """`fields` are the rest of a `BeginRunsInput`."""
+        self._connections = connections
+        self._request = fields | {"key": inputs.new_key(), "count": count}
         self._tokens: dict[str, str] = {}
         """The newest of each run that the poll took."""
         self._lock = asyncio.Lock()
@@ -47,7 +47,9 @@ class Poll:
     async def send(self, *, wait: float, patience: float) -> list[HeldRun]:
         """A repeat gives those of the same runs that are still open."""
         variables = {"input": self._request | {"waitMs": round(wait * 1000)}}
-        data = await self._calls.worker.execute(_BEGIN, variables, patience=patience, timeout=wait + TIMEOUT)
+        connection = self._connections.patient
+        timeout = wait + connection.transport.timeouts.poll_margin
+        data = await connection.execute(_BEGIN, variables, patience=patience, timeout=timeout)
         return [self._hold(accepted(payload)) for payload in data["beginRuns"]]
 
     async def take(self, *, wait: float, patience: float) -> list[HeldRun]:
@@ -70,7 +72,7 @@ class Poll:
 
     def _hold(self, payload: Json) -> HeldRun:
         credentials = _RunCredentials(payload["token"], payload["run"]["id"], self)
-        return HeldRun(self._calls, self._request, payload["run"], credentials)
+        return HeldRun(self._connections, self._request, payload["run"], credentials)
 
     async def _new_tokens(self) -> dict[str, str]:
         while runs := await self.send(wait=0, patience=math.inf):
@@ -86,7 +88,7 @@ class Poll:
 
     async def _is_honoured(self, token: str) -> bool:
         try:
-            await self._calls.worker.with_token(token).execute("{ __typename }", patience=math.inf)
+            await self._connections.patient.with_token(token).execute("{ __typename }", patience=math.inf)
         except RequestError as error:
             if not refuses_token(error):
                 raise

@@ -73,14 +73,14 @@ class Batcher:
         longest_wait: float = inf,
     ) -> None:
         """The options are those of `Connection.execute`."""
-        self._link = connection.link
+        self._transport = connection.transport
         self._document = document
         self._post = partial(connection.send, patience=patience, timeout=timeout, longest_wait=longest_wait)
         self._queues = WeakKeyDictionary[asyncio.AbstractEventLoop, _Queue]()
 
     async def write(self, fields: Json) -> Json:
         """Like `Connection.write`."""
-        return accepted(await self._link.run(self._call(dumps(values.encode(fields, "input")))))
+        return accepted(await self._transport.run(self._call(dumps(values.encode(fields, "input")))))
 
     async def _call(self, json: bytes) -> Json:
         loop = asyncio.get_running_loop()

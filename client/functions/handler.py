@@ -8,29 +8,28 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from muster.client.concurrency import cancel_all, first_of
 from muster.client.connection import log, refuses_token
 from muster.client.errors import Failure, RequestError, UnfitValue
 from muster.client.functions.calls import Call
 from muster.client.functions.conversations import Conversation
 from muster.client.functions.inbox import input_at
-from muster.client.functions.invoking import Invoker, Outcome
-from muster.client.functions.signatures import Function
-from muster.client.messages import Message
-from muster.client.working.runs import HeldRun
-from muster.client.working.settlements import HANDED_BACK, Settlement, describe
-from muster.client.working.stops import Stop, cancel_all, first_of
+from muster.client.functions.invoker import Function, Invoker, Returned
+from muster.client.worker.execution import Stop
+from muster.client.worker.runs import HeldRun, Message
+from muster.client.worker.settlements import HANDED_BACK, Settlement, describe
 
 _GRACE_SECONDS = 5  # As long as a command has between SIGTERM and SIGKILL.
 _STOPPED_STATUSES = {status for each in (signal.SIGINT, signal.SIGTERM) for status in (-each, 128 + each)}
 
 
-class FunctionPerformer:
+class FunctionHandler:
     def __init__(self, function: Function) -> None:
         self._invoker = Invoker(function)
 
-    async def perform(self, held: HeldRun, stop: Stop) -> Settlement:
+    async def handle(self, held: HeldRun, stop: Stop) -> Settlement:
         if held.task is None:
-            return await Conversation(held, partial(self._call, stop)).carry_on()
+            return await Conversation(held, partial(self._call, stop)).handle()
         first = Message.decode(held.messages[0])
         call = Call(held, first if first.sequence == 1 else await input_at(held, 1))
         settlement = await self._call(stop, call)
@@ -72,18 +71,18 @@ class FunctionPerformer:
         return HANDED_BACK if call.reader.took_a_report and not settlement.wait_for else settlement
 
 
-async def _whole_end(ended: asyncio.Future[Outcome], held: HeldRun) -> None:
+async def _whole_end(ended: asyncio.Future[Returned], held: HeldRun) -> None:
     """A thread's activity ends just before its outcome is set, so both are waited for."""
     await asyncio.wait([ended])
-    await held.activities.wait()
+    await held.busy.wait()
 
 
 async def _grace(stop: Stop) -> None:
-    await stop.giving_up.wait()
+    await stop.drain_over.wait()
     await asyncio.sleep(_GRACE_SECONDS)
 
 
-async def _settlement(held: HeldRun, outcome: Outcome, stop: Stop) -> Settlement:
+async def _settlement(held: HeldRun, outcome: Returned, stop: Stop) -> Settlement:
     match error := outcome.error:
         case None:
             return Settlement.completion(outcome.result)

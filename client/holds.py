@@ -2,8 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
 from muster.client.connection import TIMEOUT, Connection, log
@@ -24,7 +23,7 @@ class Hold:
         self._name = f"The {noun} {hold_id}"
         self._ttl_seconds = ttl_seconds
         # An outage may outlast a short TTL, because a restarted gateway gives its holds grace.
-        self.patience = max(ttl_seconds, connection.link.patience)
+        self.patience = max(ttl_seconds, connection.transport.patience)
 
     async def call(self, document: str, fields: Json, *, is_renewal: bool = False) -> Json:
         return await self.call_through(
@@ -62,7 +61,7 @@ class Hold:
             except Outage as outage:
                 raise HoldLost(f"{self._name} could not be renewed in time. {outage}") from None
             except MusterError as error:
-                if not is_a_slip(error):
+                if not is_internal_error(error):
                     raise HoldLost(f"{self._name} was lost. {error}") from None
 
     async def release(self, document: str, fields: Json) -> None:
@@ -86,36 +85,6 @@ def means_ended(error: MusterError) -> bool:
     )
 
 
-def is_a_slip(error: MusterError) -> bool:
-    """The gateway's own failure, which says nothing of the call. A duty that repeats goes on after one."""
+def is_internal_error(error: MusterError) -> bool:
+    """An INTERNAL error says nothing of the call, so renewals, heartbeats and polls go on after one."""
     return isinstance(error, RequestError) and error.code == FaultCode.INTERNAL
-
-
-@asynccontextmanager
-async def alongside(duty: Callable[[], Awaitable[object]]) -> AsyncIterator[None]:
-    """Runs `duty` until the block ends. If it fails first, the block is cancelled and raises its error."""
-    # A time-out is asyncio's own way to cancel a block, and to tell that from any other cancellation.
-    block = asyncio.timeout(None)
-    failures: list[Exception] = []
-
-    async def watch() -> None:
-        try:
-            await duty()
-        except Exception as error:
-            failures.append(error)
-            if not watching.cancelling():
-                block.reschedule(0)
-
-    watching = asyncio.create_task(watch())
-    try:
-        async with block:
-            try:
-                yield
-            finally:
-                watching.cancel()
-    except TimeoutError:
-        if not block.expired():
-            raise
-        raise failures[0] from None
-    finally:
-        await asyncio.gather(watching, return_exceptions=True)

@@ -18,9 +18,9 @@ _END: Any = object()
 _open: set[AsyncIterator[Any]] = set()
 
 
-class Layer(Generic[A]):
-    def __init__(self, twin: A, block: Blocker) -> None:
-        self._twin = twin
+class Wrapper(Generic[A]):
+    def __init__(self, wrapped: A, block: Blocker) -> None:
+        self._wrapped = wrapped
         self._block = block
 
 
@@ -32,8 +32,8 @@ def blocking(
     method: Callable[Concatenate[A, P], Coroutine[Any, Any, R]], convert: Callable[[R, Blocker], S]
 ) -> Callable[Concatenate[Any, P], S]:
     @wraps(method)
-    def call(self: Layer[A], /, *args: P.args, **kwargs: P.kwargs) -> S:
-        return convert(self._block(method(self._twin, *args, **kwargs)), self._block)
+    def call(self: Wrapper[A], /, *args: P.args, **kwargs: P.kwargs) -> S:
+        return convert(self._block(method(self._wrapped, *args, **kwargs)), self._block)
 
     return call
 
@@ -42,8 +42,8 @@ def iterating(
     method: Callable[Concatenate[A, P], AsyncIterator[R]], convert: Callable[[R, Blocker], S]
 ) -> Callable[Concatenate[Any, P], Generator[S]]:
     @wraps(method)
-    def call(self: Layer[A], /, *args: P.args, **kwargs: P.kwargs) -> Generator[S]:
-        items = _iterate(method(self._twin, *args, **kwargs), self._block)
+    def call(self: Wrapper[A], /, *args: P.args, **kwargs: P.kwargs) -> Generator[S]:
+        items = _iterate(method(self._wrapped, *args, **kwargs), self._block)
         return (convert(item, self._block) for item in items)
 
     return call

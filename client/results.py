@@ -44,7 +44,7 @@ class WorkKind:
 
 
 def unwrap(result: Any, returns: Any, name: str = "result") -> Any:
-    """Takes one of what `Endings.results` gives."""
+    """Takes one of what `ResultWatcher.results` gives."""
     if isinstance(result, NotCompleted):
         raise result
     return values.decode(result, returns, name)
@@ -60,7 +60,7 @@ class _Group:
             self.following.cancel()
 
 
-class Endings:
+class ResultWatcher:
     def __init__(self, connection: Connection, kind: WorkKind) -> None:
         self._connection = connection
         self._kind = kind
@@ -81,7 +81,7 @@ class Endings:
 
     async def wait(self, work_id: str) -> None:
         """Outlasts any outage. It also returns for work that is no longer there."""
-        await self._connection.link.run(self._wait(work_id))
+        await self._connection.transport.run(self._wait(work_id))
 
     async def _read_each(self, ids: Sequence[str], selection: str) -> Json:
         found: Json = {}
