@@ -2,8 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 GRAPHIQL := gateway/dashboard/static/graphiql/vendor/LICENSES.txt
-# With two cores, a third process uses the time that the others spend waiting.
-PYTEST := $(BIN)/pytest --numprocesses 3 --dist worksteal
+# Tests spend most of their time waiting, so it takes several processes to keep two cores busy.
+PROCESSES ?= 5
+PYTEST := $(BIN)/pytest --numprocesses $(PROCESSES) --dist worksteal
+QUICK := smoke or not heavy
+# Without bytecode, every program that a test starts would compile Muster anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run demo test test-heavy test-browser test-all test-platforms chaos bench lint schema
 
@@ -15,13 +19,13 @@ run: $(INSTALLED) $(GRAPHIQL)
 demo: $(INSTALLED) $(GRAPHIQL)
 	$(BIN)/muster serve --demo $(ARGS)
 
-# All but the heavy tests. A path runs every test under it, as in: make test ARGS=tests/browser
+# The quick suite. A path runs every test under it, as in: make test ARGS=tests/browser
 test: $(INSTALLED) $(GRAPHIQL)
-	$(PYTEST) $(if $(filter tests/%,$(ARGS)),,-m "not heavy") $(ARGS)
+	$(PYTEST) $(if $(filter tests/%,$(ARGS)),,-m "$(QUICK)" --ignore tests/browser) $(ARGS)
 
-# Packaging, containers, Node clients, faults, outages, and the slowest tests on PostgreSQL.
+# All that `test` and `test-browser` leave out.
 test-heavy: $(INSTALLED) $(GRAPHIQL)
-	$(PYTEST) -m heavy --ignore tests/browser $(ARGS)
+	$(PYTEST) -m "not ($(QUICK))" --ignore tests/browser $(ARGS)
 
 # Never beside the containers: Chromium fails its queued requests whenever a network interface comes or goes.
 test-browser: $(INSTALLED) $(GRAPHIQL)

@@ -13,6 +13,8 @@ import pytest
 
 from muster.cli import main
 
+# At Python's default thresholds, collections take much of the time of the imports.
+gc.set_threshold(20_000, 20, 20)
 # Must come before the helpers are imported, so that their assertions show values too.
 pytest.register_assert_rewrite("tests.support", "tests.tasks.naive", "tests.flow.naive")
 
@@ -21,32 +23,10 @@ from tests.support.fallbacks import only_compiled  # noqa: E402
 from tests.support.gateway import EmbeddedGateway, Gateway  # noqa: E402
 from tests.support.programs import Finished  # noqa: E402
 
-HEAVY_PATHS = [
-    "browser",
-    "chaos/test_autopsy.py",
-    "chaos/test_calm.py",
-    "chaos/test_short_run.py",
-    "client/test_ordeal.py",
-    "clients",
-    "deploy",
-    "operations/test_alerts.py",
-    "operations/test_failover.py",
-    "operations/test_maintenance.py",
-    "operations/test_neighbours.py",
-    "operations/test_outages.py",
-    "process/test_packaging.py",
-    "schedules/test_failover.py",
-    "webhooks/test_kills.py",
-]
-# Slow tests, which `make test` runs on SQLite alone.
-HEAVY_ON_POSTGRES = [
-    "delegations/test_invariants.py",
-    "examples",
-    "execution/test_equivalence.py",
-    "flow/test_invariants.py",
-    "robustness/test_awkward_input.py",
-    "tasks/test_invariants.py",
-]
+TESTS = Path(__file__).parent
+# Every test in these folders, or with one of these fixtures, runs programs of its own.
+HEAVY_FOLDERS = ["browser", "clients", "deploy", "examples", "work"]
+HEAVY_FIXTURES = {"containers", "hosts", "launch", "sshd", "start_gateway"}
 # Their tests drive the dashboard, the client and the command, whose every document must be compiled.
 OWN_CLIENTS = ["browser", "cli", "client", "work"]
 
@@ -62,19 +42,31 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def pytest_itemcollected(item):
-    def is_under(paths):
-        return any(item.path.is_relative_to(Path(__file__).parent / path) for path in paths)
+def is_in(path, folders):
+    return str(path).startswith(tuple(f"{TESTS}/{folder}/" for folder in folders))
 
-    is_slow_twin = is_under(HEAVY_ON_POSTGRES) and "[postgres" in item.name
-    if is_under(HEAVY_PATHS) or is_slow_twin or "containers" in item.fixturenames:
-        item.add_marker("heavy")
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
+def pytest_collection_modifyitems(items):
+    """Marks the tests that are heavy by a rule. CONTRIBUTING.md says which others should be marked."""
+    ids = {item.nodeid for item in items}
+
+    def is_postgres_twin(item):
+        test, bracket, parameters = item.nodeid.partition("[")
+        return "postgres" in parameters and test + bracket + parameters.replace("postgres", "sqlite") in ids
+
+    for item in items:
+        if (
+            is_in(item.path, HEAVY_FOLDERS)
+            or HEAVY_FIXTURES.intersection(item.fixturenames)
+            or (is_postgres_twin(item) and not is_in(item.path, ["store"]))
+        ):
+            item.add_marker("heavy")
 
 
 def pytest_collection_finish():
     # As in `muster serve`: what has been imported lives for ever, and need not be searched for garbage.
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
 
 
 def fail_if_skipped_under_ci(report):
@@ -178,7 +170,7 @@ def watch_fallbacks(request, cleanup):
     """In a test of `OWN_CLIENTS`, holds a gateway to `only_compiled` until the end."""
 
     async def watch(gateway):
-        if any(request.path.is_relative_to(Path(__file__).parent / folder) for folder in OWN_CLIENTS):
+        if is_in(request.path, OWN_CLIENTS):
             await cleanup.enter_async_context(only_compiled(gateway))
 
     return watch

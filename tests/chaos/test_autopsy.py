@@ -1,5 +1,6 @@
 import asyncio
 
+import pytest
 from sqlalchemy import select
 
 from muster.store.tables import tenants
@@ -9,6 +10,8 @@ from tests.chaos.history import History
 from tests.support.databases import sql_transaction
 from tests.support.waiting import eventually
 from tests.support.workers import register
+
+pytestmark = pytest.mark.heavy
 
 
 async def test_it_shows_a_write_that_waits_for_a_lock_at_both_ends():

@@ -20,6 +20,8 @@ from tests.chaos.weather import PLACE_SECONDS
 from tests.chaos.workload import DONE, POLL_MS, Workload
 from tests.support.waiting import PATIENCE, eventually
 
+pytestmark = pytest.mark.heavy
+
 POLL = {"key": "poll", "workerId": POLLERS[0], "ttlSeconds": 60}
 AT_ONCE = 0
 

@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.programs import run_program
 
+pytestmark = pytest.mark.heavy
+
 ROOT = Path(__file__).parents[2]
 
 

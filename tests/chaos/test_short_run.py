@@ -1,6 +1,10 @@
+import pytest
+
 from tests.chaos.caller import DOCUMENTS
 from tests.chaos.checkers import violations
 from tests.chaos.run import run
+
+pytestmark = pytest.mark.heavy
 
 FAULT_KINDS = {"sqlite": 10, "postgres": 15}
 

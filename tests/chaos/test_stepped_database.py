@@ -13,6 +13,8 @@ from tests.chaos.faults import DAY
 from tests.support.postgres import running_cluster
 from tests.support.waiting import PATIENCE
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.fixture
 def clock(cleanup):

@@ -7,6 +7,8 @@ import pytest
 from tests.support.gateway import MUSTER
 from tests.support.programs import run_program
 
+pytestmark = pytest.mark.heavy
+
 OF_THE_SERVER = re.compile(
     r"\| +(aiosqlite|alembic|asyncpg|jwt|prometheus_client|pydantic_settings|sqlalchemy|starlette|strawberry"
     r"|uvicorn|uvloop|websockets|muster\.(?:fleet|gateway|resolvers|schema|store|subjects))(?:\.\S+)?$",

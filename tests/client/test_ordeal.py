@@ -6,6 +6,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from muster.client import connect
 from muster.client.transport import Timeouts
 from tests.support.gateway import MUSTER
@@ -13,6 +15,8 @@ from tests.support.programs import environment
 from tests.support.relay import open_relay
 from tests.support.waiting import eventually
 from tests.work.services import signal_service
+
+pytestmark = pytest.mark.heavy
 
 SLOTS = {"python-1": 45, "python-2": 45, "command": 10}
 # It prints the number that is its body.

@@ -13,6 +13,8 @@ from tests.support.tasks import read_task
 from tests.support.waiting import eventually
 from tests.transport.wire import on_sqlite_alone
 
+pytestmark = pytest.mark.heavy
+
 
 async def is_refused(client):
     return (await client.post("{ viewer { principal } }")).status_code == 401

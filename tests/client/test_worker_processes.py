@@ -17,7 +17,7 @@ from tests.support.workers import read
 from tests.transport.wire import on_sqlite_alone
 from tests.work.services import signal_service
 
-pytestmark = on_sqlite_alone
+pytestmark = [pytest.mark.heavy, on_sqlite_alone]
 
 both_kinds = pytest.mark.parametrize("kind", ["plain", "async"])
 

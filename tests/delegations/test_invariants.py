@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from datetime import timedelta
 from functools import partial
 
+import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, precondition, rule
 
@@ -33,6 +34,8 @@ from muster.store.queries.due_rows import DueRows
 from muster.store.queries.work import MESSAGES, RUNS, WORK
 from muster.store.queries.workers import WORKERS
 from tests.support.simulation import Simulation, explore
+
+pytestmark = pytest.mark.heavy
 
 WORKER, SLOTS = "agent", 3
 picks = st.integers(0, 10)

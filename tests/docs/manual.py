@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from functools import cache
 from itertools import dropwhile, groupby
 from pathlib import Path
 
@@ -13,6 +14,7 @@ PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 SEPARATORS = "();<>|&\n"
 
 
+@cache
 def tokens(page):
     return MarkdownIt().enable("table").parse(page.read_text())
 

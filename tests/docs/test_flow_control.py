@@ -9,6 +9,8 @@ from tests.docs.manual import ROOT, blocks
 from tests.support.gateway import MUSTER
 from tests.support.programs import run_program, succeeded
 
+pytestmark = pytest.mark.heavy
+
 PAGE = [ROOT / "docs/how-to/share-work-fairly.md"]
 
 

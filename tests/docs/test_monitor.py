@@ -10,6 +10,8 @@ from tests.support.programs import dead_proxy, environment, run_program
 from tests.support.waiting import PATIENCE, eventually
 from tests.support.workers import register, report
 
+pytestmark = pytest.mark.heavy
+
 MONITOR = ROOT / "examples/monitor.py"
 
 

@@ -6,6 +6,8 @@ import re
 import signal
 from contextlib import suppress
 
+import pytest
+
 from tests.docs.manual import ROOT, blocks, calls
 from tests.support.client import Client
 from tests.support.gateway import MUSTER
@@ -24,6 +26,7 @@ async def test_the_first_terminal_serves_with_the_defaults():
     assert list(calls("muster", recipe)) == [["serve"]]
 
 
+@pytest.mark.smoke
 async def test_the_second_terminal_finishes_one_task_and_leaves_one_waiting(start_gateway, tmp_path):
     gateway = await start_gateway(None)  # The defaults, but for a free port.
     [token] = re.findall(r"^mst_\S+", gateway.output(), re.MULTILINE)

@@ -13,6 +13,8 @@ from tests.support.programs import require_program, run_program, succeeded
 from tests.support.tasks import submit, until_task
 from tests.support.workers import change_many, labelled, read, register
 
+pytestmark = pytest.mark.heavy
+
 SCRIPTS = blocks(
     "sh", [ROOT / "docs/how-to/manage-a-fleet.md", ROOT / "docs/how-to/manage-tokens.md"]
 ).values()

@@ -4,9 +4,13 @@ import csv
 import os
 import sys
 
+import pytest
+
 from tests.docs.manual import ROOT, blocks
 from tests.support.gateway import MUSTER
 from tests.support.programs import run_program, succeeded
+
+pytestmark = pytest.mark.heavy
 
 PAGE = [ROOT / "docs/how-to/report-costs.md"]
 

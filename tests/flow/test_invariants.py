@@ -3,6 +3,7 @@
 from collections import Counter
 from types import MappingProxyType
 
+import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import rule
 
@@ -16,6 +17,8 @@ from muster.model.work.throttles import Rate
 from tests.flow import naive
 from tests.support.simulation import explore
 from tests.tasks.test_invariants import SELECTORS, TERMS, TaskSimulation, batches
+
+pytestmark = pytest.mark.heavy
 
 MODEL, ACME, GLOBEX = ThrottleUse("model"), ThrottleUse("customer", "acme"), ThrottleUse("customer", "globex")
 ANN, BOB = ThrottleUse("user", "ann"), ThrottleUse("user", "bob")

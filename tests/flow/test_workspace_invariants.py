@@ -12,6 +12,8 @@ from tests.support.tasks import read_task, submit
 from tests.support.waiting import eventually
 from tests.support.workspaces import Agent, machine_of
 
+pytestmark = pytest.mark.heavy
+
 MACHINES, SLOTS = 3, 2
 POOL = {"min": MACHINES, "max": MACHINES, "max_in_flight": SLOTS, "co_residence": True}
 MANY = 180

@@ -1,5 +1,6 @@
 """The manual's alerting rules, in a real Prometheus that scrapes a real gateway."""
 
+import pytest
 import yaml
 
 from tests.chaos.clock import SteppedClock
@@ -9,6 +10,8 @@ from tests.support.prometheus import running_prometheus
 from tests.support.tasks import submit
 from tests.support.waiting import eventually
 from tests.workers.steps import accepted, set_status
+
+pytestmark = pytest.mark.heavy
 
 (RULES,) = blocks("yml", [ROOT / "docs/how-to/run-in-production.md"]).values()
 FEW, SLOW = "TooFewGpuWorkers", "WorkHasWaitedOverAMinute"

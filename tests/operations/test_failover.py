@@ -19,6 +19,8 @@ from tests.support.replication import running_pair
 from tests.support.waiting import eventually
 from tests.support.workers import register
 
+pytestmark = pytest.mark.heavy
+
 BACK_WITHIN_SECONDS = 15
 WORKERS = "{ workers { nodes { id } } }"
 

@@ -3,8 +3,12 @@
 import asyncio
 import itertools
 
+import pytest
+
 from tests.support.waiting import eventually
 from tests.support.workers import apply, change_many, labelled, listed, register, report
+
+pytestmark = pytest.mark.heavy
 
 FLEET = 1_000
 AT_ONCE = 100

@@ -18,6 +18,8 @@ from tests.support.waiting import eventually
 from tests.support.workers import register, report
 from tests.transport.wire import code_of
 
+pytestmark = pytest.mark.heavy
+
 SETTINGS = {"gateway": {"public_metrics": True, "expiry_grace_ms": 0, "shutdown_grace_ms": 4_000}}
 WAITING_FOR_THE_LOG = """
     SELECT pid FROM pg_locks WHERE relation = 'changes'::regclass AND NOT granted

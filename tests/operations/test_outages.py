@@ -13,7 +13,7 @@ from tests.support.waiting import PATIENCE, eventually
 from tests.support.workers import register
 from tests.transport.wire import code_of, on_sqlite_alone
 
-pytestmark = on_sqlite_alone
+pytestmark = [pytest.mark.heavy, on_sqlite_alone]
 
 # Room for a few lines of log, but not for one frame of SQLite's WAL.
 FULL_DISK_BYTES = 4_096

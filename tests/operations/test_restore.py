@@ -205,6 +205,7 @@ async def test_a_revocation_outlasts_a_restore_of_a_backup_that_lacks_its_token(
     assert not await site.accepts(leaked)
 
 
+@pytest.mark.smoke
 async def test_what_is_replaced_is_kept_and_can_be_restored(site):
     await site.gateway.kill()
 

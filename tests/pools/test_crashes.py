@@ -11,6 +11,8 @@ import pytest
 from tests.support.gateway import Gateway
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.heavy
+
 PROVISIONING = ["before-run", "after-run"]
 DESTROYING = ["before-rm", "after-rm"]
 POOLS = [*PROVISIONING, *DESTROYING, "leased"]

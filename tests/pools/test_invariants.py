@@ -29,6 +29,8 @@ from muster.store import log
 from muster.store.queries.pools import LEASES
 from tests.support.simulation import Simulation, explore
 
+pytestmark = pytest.mark.heavy
+
 POOL = "simulated"
 
 pool_settings = st.builds(

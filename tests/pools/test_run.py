@@ -15,6 +15,8 @@ from tests.support.gateway import MUSTER, Gateway, complaint
 from tests.support.programs import Finished, environment, free_port
 from tests.support.waiting import PATIENCE, eventually
 
+pytestmark = pytest.mark.heavy
+
 MODES = ["local", "ssh", "container"]
 ARGUMENTS = ["a  b", "it's", '"q"', "$HOME", "$(id)", "`id`", "one\ntwo\n", "", "*", "\\n", "é;", "--pool"]
 LEASE_CHANGES = """
@@ -254,6 +256,7 @@ async def test_a_machine_that_ssh_cannot_reach_is_poisoned(start_run, client, tm
         )
 
 
+@pytest.mark.smoke
 async def test_a_fake_pool_runs_nothing_and_leases_nothing(start_run, client):
     assert "no real machines" in complaint(await (await start_run("pretend", "echo", "ran")).finished())
     assert await client.query('{ pool(name: "pretend") { leases { totalCount } } }') == {
@@ -261,6 +264,7 @@ async def test_a_fake_pool_runs_nothing_and_leases_nothing(start_run, client):
     }
 
 
+@pytest.mark.smoke
 async def test_a_missing_program_is_named_and_its_lease_released(start_run, client):
     async with client.subscribe(LEASE_CHANGES, pool="local") as stream:
         finished = await (await start_run("local", "no-such-program")).finished()

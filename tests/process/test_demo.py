@@ -11,6 +11,8 @@ from tests.support.delegations import Desk
 from tests.support.gateway import Gateway, complaint, run_cli
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.heavy
+
 LINK = re.compile(
     r"Muster is serving (\S+)/graphql\n"
     r"Open the dashboard: \1/#token=(\S+)\n"

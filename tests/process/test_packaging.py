@@ -15,6 +15,8 @@ from packaging.requirements import Requirement
 from tests.docs.manual import block
 from tests.support.programs import require_program, run_program, succeeded
 
+pytestmark = pytest.mark.heavy
+
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 SOURCE_FOLDERS = [path.name for path in (ROOT / ".src" / "muster").iterdir() if path.is_symlink()]

@@ -119,6 +119,7 @@ async def test_requests_that_a_shutdown_cuts_off_are_counted_in_one_line(start_g
     assert gateway.output().count("Cutting off requests that are still open") == 1
 
 
+@pytest.mark.smoke
 async def test_an_acknowledged_write_survives_a_kill(start_gateway, database):
     gateway = await start_gateway(database)
     client = await gateway.tenant().client()

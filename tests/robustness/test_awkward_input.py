@@ -21,6 +21,8 @@ from tests.support.documents import RandomDocument
 from tests.support.waiting import PATIENCE
 from tests.transport.wire import VIEWER, on_sqlite_alone
 
+pytestmark = pytest.mark.heavy
+
 pytest_plugins = ["tests.support.pools"]
 
 SCHEMA = graphql.build_schema(str(build_schema(worker_registry=True)))

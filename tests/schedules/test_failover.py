@@ -10,6 +10,8 @@ from tests.support.replication import running_pair
 from tests.support.schedules import create, times_of
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.heavy
+
 NAMES = [f"s{number}" for number in range(20)]
 
 

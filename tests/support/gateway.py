@@ -5,7 +5,6 @@ import re
 import secrets
 import signal
 import socket
-import ssl
 import sysconfig
 import tempfile
 from contextlib import AsyncExitStack
@@ -22,6 +21,7 @@ from muster.model.callers import Scope
 from muster.model.tunnels import Address
 from muster.store.store import open_store
 from tests.support.client import Client
+from tests.support.connections import Connections
 from tests.support.forking import ForkedMuster
 from tests.support.programs import Finished, environment
 from tests.support.waiting import PATIENCE, eventually
@@ -30,8 +30,6 @@ MUSTER = Path(sysconfig.get_path("scripts")) / "muster"
 SERVING = re.compile(r"^Muster is serving (http://\S+:(\d+))/graphql\n", re.MULTILINE)
 START_TIMEOUT = 60
 GRACE_SECONDS = 5
-# Gateways speak plain HTTP, and loading the system's certificates for each client is slow.
-_NO_AUTHORITIES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 async def run_cli(*args, env=None, cwd=None):
@@ -62,13 +60,7 @@ class Endpoint:
         self.database = database
         self.port = port
         self.base_url = self.url = self.ws_url = None
-        self.http = httpx.AsyncClient(
-            timeout=PATIENCE,
-            trust_env=False,
-            verify=_NO_AUTHORITIES,
-            # Idle connections are dropped well before the server drops them, so the two never race.
-            limits=httpx.Limits(max_connections=None, keepalive_expiry=2),
-        )
+        self.http = httpx.AsyncClient(timeout=PATIENCE, trust_env=False, transport=Connections())
         self.settings_file = directory / "settings.yaml"
         if settings is not None:
             self.settings_file.write_text(yaml.safe_dump(settings))

@@ -5,7 +5,7 @@ import secrets
 import threading
 import time
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import jwt
@@ -15,6 +15,12 @@ from jwt.algorithms import ECAlgorithm, RSAAlgorithm
 
 def new_key():
     return rsa.generate_private_key(public_exponent=65537, key_size=2048)
+
+
+@cache
+def _first_key():
+    """Providers share it, since a key is slow to make."""
+    return new_key()
 
 
 def public_jwk(key, **members):
@@ -38,7 +44,7 @@ class IdentityProvider:
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, self))
         self.issuer = f"http://127.0.0.1:{self._server.server_port}"
         self.settings = {"jwks_url": f"{self.issuer}/jwks", "issuer": self.issuer, "audience": "muster"}
-        self.rotate()
+        self.rotate(_first_key())
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
@@ -49,9 +55,9 @@ class IdentityProvider:
         self._server.shutdown()
         self._server.server_close()
 
-    def rotate(self):
+    def rotate(self, key=None):
         """Publish one more key, and sign with it from now on."""
-        self._key_id, self._key = secrets.token_hex(4), new_key()
+        self._key_id, self._key = secrets.token_hex(4), key or new_key()
         self.published.append(public_jwk(self._key, kid=self._key_id, alg="RS256"))
 
     def sign(self, *, key=None, key_id=None, algorithm="RS256", **claims):

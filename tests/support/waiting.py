@@ -11,6 +11,7 @@ PATIENCE = 20
 async def eventually(check, timeout=PATIENCE):
     """Call `check`, sync or async, until it gives a truthy value, and return that."""
     deadline = time.monotonic() + timeout
+    pause = 0.002
     while True:
         value = check()
         if inspect.isawaitable(value):
@@ -18,4 +19,5 @@ async def eventually(check, timeout=PATIENCE):
         if value:
             return value
         assert time.monotonic() < deadline, f"{check!r} still gave {value!r} after {timeout} s"
-        await asyncio.sleep(0.025)
+        await asyncio.sleep(pause)
+        pause = min(2 * pause, 0.025)

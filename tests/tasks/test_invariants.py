@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import fields
 from datetime import timedelta
 
+import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, rule
 
@@ -33,6 +34,8 @@ from muster.model.workers import Capability, WorkerKind
 from muster.store.queries.cascades import HAS_CASCADES
 from tests.support.simulation import Simulation, explore
 from tests.tasks import naive
+
+pytestmark = pytest.mark.heavy
 
 POOL = "one-slot"
 BATCH = 3

@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from muster.gateway.server.app import Gateway
 from tests.support.client import Client
 from tests.support.delegations import Desk
@@ -11,6 +13,7 @@ from tests.support.waiting import eventually
 from tests.tunnels.sites import TUNNELS, Site, ask_through, greeting_at, opened, shut, until_nothing_at
 
 
+@pytest.mark.smoke
 async def test_leases_share_one_connection_which_ends_with_the_last(
     database, hosts, open_site, start_service
 ):

@@ -4,8 +4,12 @@ import asyncio
 from itertools import groupby
 from random import Random
 
+import pytest
+
 from tests.support.waiting import eventually
 from tests.support.webhooks import allowing, create, put, submit
+
+pytestmark = pytest.mark.heavy
 
 ANSWERS = [200, 200, 200, 204, 500, 307, "cut", "hang"]
 

@@ -73,6 +73,7 @@ def assert_gone(pid):
         os.kill(pid, 0)
 
 
+@pytest.mark.smoke
 async def test_output_and_status_settle_the_run(client, start_work):
     await register(client, "builder", maxConcurrent=3)
     await report(client, "builder", 41, ready=False)
