@@ -1,4 +1,4 @@
-"""The dataloader: lookups made in the same turn of the event loop share one fetch."""
+"""Lookups made in the same turn of the event loop share one fetch."""
 
 import asyncio
 import math
@@ -15,8 +15,8 @@ V = TypeVar("V")
 class Batcher(Generic[G, K, V]):
     """Batches the keys of one group, such as a tenant, across requests.
 
-    It keeps no cache and never joins a fetch that has begun. So a lookup that starts after a write
-    was acknowledged sees that write, and one batcher can serve the whole gateway.
+    There is no cache, and no key joins a fetch that has begun. So a lookup that starts after a write
+    was acknowledged sees that write, and one loader can serve the whole gateway.
     """
 
     _loop: asyncio.AbstractEventLoop

@@ -1,7 +1,7 @@
 """The change log: one gap-free sequence of positions per tenant.
 
-The oldest row of a log is its anchor. It begins as an empty row at position 0, and pruning moves
-it forward. So a cursor can be resumed from exactly when its own row still exists with its mark.
+A log begins with an empty row at position 0, and pruning always leaves one row before the changes that
+it keeps. So a cursor can be resumed from exactly when its own row still exists with its mark.
 """
 
 from bisect import bisect_right
@@ -144,7 +144,7 @@ async def read(reader: Reader, after: Cursor, until: Cursor, wanted: ChangeFilte
 async def read_unsifted(
     reader: Reader, after: Cursor, until: Cursor, wanted: ChangeFilter, limit: int
 ) -> Batch:
-    """Applies only what SQL can of `wanted`. With no condition, it gives a change for every position."""
+    """Filters only by topic and entity. With neither, the batch has a change for every position."""
     rows = await _matching(reader, _c.position, after.position, until.position, wanted, limit)
     found = await _changes(reader, _front(rows))
     # Pruning removes only a prefix: if the cursor's row is there now, none after it was missing.
@@ -170,7 +170,7 @@ async def _matching(
 async def read_newest(reader: Reader, until: Cursor, wanted: ChangeFilter, limit: int) -> list[Change]:
     """Newest first, from `until` itself."""
     await verify(reader, until)
-    # The anchor is left out, as what it tells of may have been pruned.
+    # The oldest row is left out, since its entity may have been pruned.
     oldest = (await anchor(reader)).cursor.position
     rows = await _matching(reader, _c.position.desc(), oldest, until.position, wanted, limit)
     return list(filter(wanted.matches, await _all_changes(reader, rows)))

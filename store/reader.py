@@ -62,7 +62,7 @@ class Records(Generic[R]):
         self.delete_by_keys = table.delete().where(by_keys)
 
     def has_key(self, value_of: Callable[[str], sa.ColumnElement[Any]]) -> Condition:
-        """`value_of` is asked for each of the `key_parameters`."""
+        """Matches one row. `value_of` gives the SQL value for each name in `key_parameters`."""
         keys = [(self.c[name], value_of(f"of_{name}")) for name in self._key_names]
         if len(keys) == 1:
             return has_key(keys[0][0], TENANT, keys[0][1])

@@ -1,6 +1,6 @@
 """Writes many rows in few statements. On PostgreSQL, a statement's one parameter is its rows as JSON.
 
-Run once for each row, it would open every index of the table each time, which costs more than the row does.
+A statement for each row would open every index of the table each time, which costs more than the row does.
 And asyncpg takes far longer to encode an array for each column than orjson does the rows.
 """
 
@@ -21,7 +21,7 @@ from muster.store.tables.columns import Converted, Processor
 from muster.store.tables.expressions import PARENT, all_of_each, hidden
 
 Rows = Sequence[dict[str, object]]
-"""All with the same keys, in the same order. They are used up."""
+"""Every row has the same keys in the same order. Encoding changes the rows in place."""
 
 
 class Write(NamedTuple):
@@ -62,7 +62,7 @@ def differences(
     stored: Mapping[Any, R | None],
     wanted: Mapping[Any, R | None],
 ) -> Iterator[Write]:
-    """What turns each `stored` record into the one that is `wanted` under its key. None is no record."""
+    """The writes that turn each `stored` record into the `wanted` one of its key. None is no record."""
     inserts, removed = [], []
     updates: dict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
     for key, before in stored.items():
@@ -88,7 +88,7 @@ def insert_unless_present(connection: Connection, table: sa.Table) -> sa.Insert:
 
 
 async def send(connection: Connection, writes: Iterable[Write]) -> None:
-    """In as few round trips as their order allows. No write may read a table other than its own."""
+    """Uses as few round trips as the writes' order allows. No write may read a table other than its own."""
     stages: dict[int, list[Write]] = defaultdict(list)
     last_stage: dict[sa.FromClause, int] = {}
     for write in writes:
@@ -117,7 +117,7 @@ def _may_reuse_unique_values(
 
 @lru_cache
 def _unique_values(table: sa.Table) -> list[Callable[[Any], object]]:
-    """What gets each from a record, beside the primary key."""
+    """A getter of a record's value for each unique index, other than the primary key."""
     constraints = [each for each in table.constraints if isinstance(each, sa.UniqueConstraint)]
     unique = [each.columns for each in constraints] + [each.columns for each in table.indexes if each.unique]
     return [attrgetter(*(column.name for column in each if column.name != "tenant")) for each in unique]

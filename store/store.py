@@ -46,13 +46,13 @@ _Series = tuple[str, Callable[..., Awaitable[Any]]]
 # A statement's rows are decoded in one stretch, during which nobody else is served.
 _ROWS_PER_STATEMENT = 2_500
 LONG_TEXT_ROWS = 100
-"""What one long text weighs, in ordinary rows."""
-# Of one question. The next gathers keys meanwhile, so load makes statements larger and not more.
+"""The cost of one long text, in ordinary rows."""
+# For one kind of lookup. The next fetch gathers keys meanwhile, so load makes statements larger, not more.
 _FETCHES_UNDER_WAY = 2
 
 
 class _Lane:
-    """Runs one read at a time for each tenant. Equal ones that have yet to begin are run once."""
+    """Runs one read at a time for each tenant. Equal reads that have yet to begin are run once."""
 
     def __init__(self, reader: Callable[[str], Reader]) -> None:
         self._reader = reader
@@ -73,7 +73,7 @@ class Store:
         self.clock = clock
         self.limits = limits
         self.writer = Writer(database, clock, limits)
-        # Each share leaves a connection of its pool to the other tenants.
+        # Each quota leaves a connection of its pool to the other tenants.
         self._read_shares = ConnectionShares(database.pools.reads.size - 1)
         self._snapshot_shares = ConnectionShares(database.pools.snapshots.size - 1)
         self._slice_shares = ConnectionShares(1)
@@ -115,9 +115,9 @@ class Store:
     def related(
         self, tenant: str, relation: Relation[K, T], parent: K, *arguments: Hashable, rows: int = 1
     ) -> Awaitable[T]:
-        """What `relation` has for one parent, in a call shared with the parents around it.
+        """Reads `relation` for one parent, in a call shared with the other parents of this turn.
 
-        `rows` is the most that one parent may have.
+        `rows` is the most rows that one parent may have.
         """
         question = (tenant, relation, arguments)
         return cast(Awaitable[T], self._relations.load(question, parent, _ROWS_PER_STATEMENT / rows))
@@ -126,9 +126,9 @@ class Store:
         return self.related(tenant, _long_texts, key, column, rows=LONG_TEXT_ROWS)
 
     def scan(self, tenant: str, read: Callable[..., Awaitable[T]], *arguments: Hashable) -> Awaitable[T]:
-        """For a `read` that may pass over all of a table. It is given a reader, and then the `arguments`.
+        """Calls `read(reader, *arguments)`, which may pass over all of a table.
 
-        A tenant runs one at a time, and equal ones that have yet to begin are run once.
+        A tenant runs one scan at a time, and equal scans that have yet to begin are run once.
         """
         return self._scans.run(tenant, read, *arguments)
 
@@ -153,9 +153,9 @@ class Store:
     def scan_in_series(
         self, tenant: str, read: Callable[..., Awaitable[T]], argument: Hashable
     ) -> Awaitable[T]:
-        """Like `scan`, for one that each item of a list asks for.
+        """Like `scan`, for a read that each item of a list asks for.
 
-        They line up one after another, so the tenant's other scans wait for one of them and not for all.
+        The reads are queued one at a time, so the tenant's other scans wait for one of them and not for all.
         """
         return cast(Awaitable[T], self._series.load((tenant, read), argument))
 

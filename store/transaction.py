@@ -29,9 +29,9 @@ class Read(NamedTuple):
 
 
 class Transaction(ConnectedReader):
-    """What a command works on. While it lasts, nobody else writes to the tenant.
+    """A command's view of the database. While a transaction lasts, nobody else writes to its tenant.
 
-    Writes are buffered and sent set-wise, before the next query or the commit. Records are cached
+    Writes are buffered and sent in bulk, before the next query or the commit. Records are cached
     by key, so commands that only get and put records share a handful of statements between them.
     """
 
@@ -68,12 +68,12 @@ class Transaction(ConnectedReader):
         return tx
 
     def read_ahead(self, *reads: Read) -> None:
-        """They go with the next query. SQLite has no round trips to spare."""
+        """Sends these reads with the next query. Does nothing on SQLite, which has no round trips."""
         if self.connection.is_postgres:
             self._ahead += reads
 
     def remember(self, records: Records[R], rows: Sequence[Row], asked: Iterable[str] = ()) -> None:
-        """Caches rows that were read, and the absence of others that were `asked` for. It undoes no write."""
+        """Caches the rows, and the absence of other keys that were `asked` for. Unsent writes are kept."""
         cache = self._cache[records]
         for record in records.decode(rows):
             cache.setdefault(records.key(record), record)
@@ -81,7 +81,7 @@ class Transaction(ConnectedReader):
             cache.setdefault(key, None)
 
     async def read(self, *reads: Read) -> None:
-        """Along with what is to be read ahead. They see no unsent write."""
+        """Runs these reads now, with those from `read_ahead`. None of them sees an unsent write."""
         self._ahead += reads
         if self._ahead:
             await self._fetch()
@@ -118,14 +118,14 @@ class Transaction(ConnectedReader):
         return record
 
     def working_copy(self, make: Callable[["Transaction"], R]) -> R:
-        """One of each kind, which the commands of this transaction share."""
+        """Calls `make` once, and shares its result between the commands of this transaction."""
         if make not in self._working_copies:
             self._working_copies[make] = make(self)
         copy: R = self._working_copies[make]
         return copy
 
     def know_absent(self, records: Records[R], keys: Iterable[str]) -> None:
-        """For rows that `delete` has just removed, and that a later command may make again."""
+        """Tells the cache of rows that `delete` has removed, so that a later command can make them again."""
         self._cache[records].update(dict.fromkeys(keys))
 
     def put(self, records: Records[R], record: R) -> R:
@@ -137,21 +137,21 @@ class Transaction(ConnectedReader):
         return record
 
     def remove(self, records: Records[R], key: str) -> None:
-        """For a key that this transaction has read."""
+        """Deletes a record that this transaction has read."""
         cache = self._cache[records]
         self._unsent[records].setdefault(key, cache[key])
         cache[key] = None
         self.writes += 1
 
     def remove_children(self, records: Records[Any], field: str, parent_id: str) -> None:
-        """Those whose indexed `field` is this id, read or not. The cache does not hear of it."""
+        """Deletes the rows whose indexed `field` is this id, read or not. The cache is not updated."""
         self._orphaned[records, field].add(parent_id)
         self.writes += 1
 
     def defer(
         self, statement: Deferred, parameters: Mapping[str, object], last_for: str | None = None
     ) -> None:
-        """Runs it with the next flush, and its other uses. Those on a table go in order of first use.
+        """Queues a use of the statement for the next flush. A table's statements run in order of first use.
 
         Of the uses that name the same `last_for`, only the last is run.
         """
@@ -159,13 +159,13 @@ class Transaction(ConnectedReader):
         self.writes += 1
 
     async def keep_order_for(self, entity_id: str) -> None:
-        """What is deferred for this entity from now on runs after what has been deferred for it so far."""
+        """Makes statements that are deferred for this entity from now on run after its earlier ones."""
         if entity_id in self._deferred_for:
             await self._flush()
         self._deferred_for.add(entity_id)
 
     async def delete(self, statement: sa.Delete, **parameters: object) -> None:
-        """Only for rows that nothing else in this transaction will use: the cache does not hear of it."""
+        """Only for rows that nothing else in this transaction will use: the cache is not updated."""
         await self._flush()
         self.writes += 1
         await self.connection.execute(statement, {TENANT.key: self.tenant, **parameters})
@@ -181,7 +181,7 @@ class Transaction(ConnectedReader):
         self.writes += 1
 
     async def finish(self) -> None:
-        """Sends all that is left. The caller commits."""
+        """Sends the unsent writes and the log's new entries. The caller commits."""
         writes = self._take_unsent()
         if self.logged:
             entries = [log.encode(self.tenant, each) for each in self.logged]
@@ -189,7 +189,7 @@ class Transaction(ConnectedReader):
         if self.writes:
             writes.append(tenant_lock.moving_head(self.tenant, self.cursor, self.now))
         await setwise.send(self.connection, writes)
-        # They point back here, so all that was read would stay until a collection.
+        # Working copies refer to the transaction. That cycle would keep the cache until a garbage collection.
         self._working_copies.clear()
 
     async def _flush(self) -> None:
@@ -216,7 +216,7 @@ class Transaction(ConnectedReader):
         return writes
 
     async def _fetch(self, *queries: Use) -> list[Sequence[Row]]:
-        """The rows of these. What is to be read ahead goes along."""
+        """The rows of each query. The reads from `read_ahead` go in the same round trip."""
         ahead, self._ahead = _in_order(self._ahead), []
         found = await self.connection.rows_together([*_uses_of(self.tenant, ahead), *queries])
         for read, rows in zip(ahead, found, strict=False):
@@ -234,7 +234,7 @@ def _uses_of(tenant: str, reads: Iterable[Read]) -> list[Use]:
 
 
 def read_of(records: Records[Any], statement: Statement, **parameters: object) -> Read:
-    """Of the records that a statement finds."""
+    """A read that caches the records that a statement finds."""
     return Read(statement, parameters, lambda tx, rows: tx.remember(records, rows))
 
 

@@ -30,7 +30,7 @@ Loader = Callable[[Transaction, list[Any]], Awaitable[object]]
 L = TypeVar("L", bound=Loader)
 Need = tuple[Records[Any] | Loader, Hashable]
 Needs = Sequence[Need]
-"""Keys of records that a command will get, or for a loader. Those of a whole batch are fetched together."""
+"""The keys that a command will read, each with its table or loader. A batch's keys are fetched together."""
 
 # A batch holds the tenant's lock (on SQLite, every tenant's), and its first caller waits for its last.
 MAX_BATCH = 256
@@ -133,7 +133,7 @@ class Writer:
             try:
                 outcomes = await self._commit(tenant, 1 if suspects else MAX_BATCH)
             except Unavailable as outage:
-                # Those behind would each wait out the same failure.
+                # Fail the whole queue, since each later batch would wait out the same failure.
                 outcomes = [outage] * len(queue)
             except Exception as error:
                 if not suspects and len(queue) > 1:
@@ -171,7 +171,7 @@ class Writer:
 
 
 def _answer(finished: list[tuple[_Submission, _Outcome]]) -> None:
-    """A few in each turn of the event loop, so that the next commit keeps the database busy meanwhile."""
+    """Answers a few callers in each turn of the event loop, so that the next commit can start meanwhile."""
     for submission, outcome in finished[:_ANSWERS_AT_ONCE]:
         submission.finish(outcome)
     if rest := finished[_ANSWERS_AT_ONCE:]:
@@ -208,7 +208,7 @@ async def _apply(tx: Transaction, batch: list[_Submission]) -> list[_Outcome]:
         try:
             outcomes.append(Committed(await submission.command(tx), tx.cursor))
         except Refusal as refusal:
-            # Commands refuse before they write. One that did not is undone like a fault, by rolling back.
+            # Commands refuse before they write. If one has written, roll back as for a fault.
             if tx.writes != writes and not isinstance(refusal, RecordedRefusal):
                 raise
             outcomes.append(refusal)

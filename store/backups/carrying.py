@@ -1,6 +1,6 @@
-"""What a restore carries over from the database that it replaces: revocations, and the right to machines.
+"""A restore keeps two things of the database that it replaces: revocations, and the ownership of machines.
 
-Either side may be of any release, so this names only the columns that all of them have.
+Either database may be of any release, so this module names only the columns that all releases have.
 """
 
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ _Rows = Sequence[Any]
 
 @record
 class Replaced:
-    """What could be read of the database that is replaced."""
+    """The readable parts of the database that is replaced."""
 
     location: str | None = None
     tokens: _Rows | None = None
@@ -43,11 +43,11 @@ class Restored:
     revocations: int | None
     """How many tokens of the backup stay revoked. None if the replaced database could not tell."""
     lost_tokens: int
-    """Those that were made since the backup."""
+    """How many tokens were made since the backup."""
     is_in_place: bool
-    """Otherwise the backup's machines are another database's."""
+    """False if the backup's machines belong to another database."""
     abandoned_machines: int
-    """Those of the replaced database, if it was another deployment's."""
+    """How many machines the replaced database had, if it was another deployment's."""
 
 
 def read_replaced(connection: sa.Connection, location: str | None) -> Replaced:
@@ -100,14 +100,14 @@ def _carry_revocations(
         for digest, token in theirs.items()
         if token.revoked_at and digest in ours and not ours[digest]
     }
-    # Those of leases, runs and tasks are deleted when they end.
+    # A token of a lease, run or task is deleted when that ends, so a missing one has ended.
     for token in _short_lived_tokens(restored):
         if token.tenant in shared_tenants and token.digest not in theirs and not ours[token.digest]:
             ended[token.digest] = now
     if ended:
         restored.execute(_REVOKE, [{"of_digest": digest, "revoked_at": at} for digest, at in ended.items()])
     newer = [token for digest, token in theirs.items() if digest not in ours]
-    # These are kept for the next restore, whose backup may have them.
+    # Newer tokens that were revoked are kept for the next restore, whose backup may have them unrevoked.
     if revoked := [token._asdict() for token in newer if token.revoked_at]:
         restored.execute(tokens.insert(), revoked)
     lost = sum(not token.revoked_at and token.digest not in replaced.short_lived_digests for token in newer)
@@ -115,7 +115,7 @@ def _carry_revocations(
 
 
 def _short_lived_tokens(connection: sa.Connection) -> _Rows:
-    """Those of leases, runs and tasks."""
+    """The tokens of leases, runs and tasks."""
     present = {column["name"] for column in sa.inspect(connection).get_columns(tokens.name)}
     ties = [column.is_not(None) for column in (_c.lease_id, _c.run_id, _c.task_id) if column.name in present]
     return connection.execute(sa.select(_c.tenant, _c.digest).where(sa.or_(sa.false(), *ties))).all()
@@ -126,7 +126,7 @@ def _ownership(backed_up: Ownership, replaced: Replaced, location: str, *, is_re
         is_in_place = backed_up.location == replaced.location
         return replace(backed_up, location=location) if is_in_place else backed_up.copied_to(location)
     if replaced.owned and replaced.owned.location != replaced.location:
-        return backed_up.copied_to(location)  # What is replaced was itself a copy, which nothing had served.
+        return backed_up.copied_to(location)  # The replaced database was a copy that no gateway had served.
     owned = replaced.owned or Ownership(location)
     if backed_up.suffix_of_rows == owned.suffix:
         return Ownership(location, owned.suffix, owned.former_suffix)

@@ -1,4 +1,4 @@
-"""Files that are whole, private and on the disk by the time that they have their name."""
+"""Atomic writes: a backup gets its name only once it is whole, private and on the disk."""
 
 import itertools
 import os

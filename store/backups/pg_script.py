@@ -23,7 +23,7 @@ _CHUNK_BYTES = 2**20
 
 @record
 class Rows:
-    """One table's, in the text format of COPY."""
+    """One table's rows, in the text format of COPY."""
 
     script: Path
     start: int
@@ -50,7 +50,7 @@ class Dump:
 
 
 def read(script: Path, backup: Path, schema: str) -> Dump:
-    """`script` was made from `backup`. Of several deployments, it takes the one in `schema`."""
+    """`script` was made from `backup`. If it holds several deployments, the one in `schema` is taken."""
     found = {name: tables for name, tables in _schemas(script, backup).items() if VERSION_TABLE in tables}
     if not found:
         raise not_a_backup(backup, "it has none of Muster's tables, or has their rows as INSERTs")

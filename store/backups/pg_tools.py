@@ -24,7 +24,7 @@ def dump(address: PostgresAddress, schema: str, destination: Path) -> None:
     """Writes one schema, as it is at one instant, in pg_dump's custom format. `address` names one server."""
     pattern = '"{}"'.format(schema.replace('"', '""'))
     with draft_beside(destination) as draft, tempfile.NamedTemporaryFile("w") as services:
-        # Not on the command line, which every user of the machine can read.
+        # The login goes in a service file, since every user of the machine can read a command line.
         services.write("[muster]\n" + "".join(f"{name}={value}\n" for name, value in _login(address).items()))
         services.flush()
         login = {"PGSERVICEFILE": services.name, "PGSERVICE": "muster"}

@@ -114,7 +114,7 @@ def _put_in_place_of_remains(database: Path, draft: Path, keep_as: Path) -> Rest
     for file in remains.values():
         with file.open("r+b") as opened:
             try:
-                fcntl.lockf(opened, fcntl.LOCK_EX | fcntl.LOCK_NB)  # SQLite's own locks stand in its way.
+                fcntl.lockf(opened, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Fails if SQLite holds a lock.
             except (BlockingIOError, PermissionError):
                 raise _in_use(database) from None
     for end, file in remains.items():

@@ -19,7 +19,7 @@ class Clock:
         return datetime.now(UTC)
 
     async def synchronise(self) -> None:
-        """Catches up with whatever this clock follows."""
+        """Reads the time from this clock's source, if that is not this machine."""
 
     def correct(self, theirs: datetime, asked_at: float) -> None:
         """Takes in the database's time, read at some moment since the monotonic clock said `asked_at`."""
@@ -43,7 +43,7 @@ class PostgresClock(Clock):
         await self._database.read(self._measure)
 
     def correct(self, theirs: datetime, asked_at: float) -> None:
-        # However slow the answer, it bounds the truth. A clock that is within the bounds stays as it is.
+        # Even a slow answer bounds the true time. A clock that is within the bounds stays as it is.
         earliest, latest = theirs - timedelta(seconds=time.monotonic()), theirs - timedelta(seconds=asked_at)
         self._at_zero = min(max(self._at_zero or earliest, earliest), latest)
 

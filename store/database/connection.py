@@ -26,9 +26,9 @@ class Connection(ABC):
     async def rows_together(
         self, queries: Sequence[Use], *, first_waits: bool = False
     ) -> list[Sequence[Row]]:
-        """The rows of each, perhaps from one round trip.
+        """The rows of each query, in one round trip where that pays.
 
-        If `first_waits`, as for a lock, the others see what was committed during that wait.
+        `first_waits` is for a first query that takes a lock: the others then see commits made meanwhile.
         """
         return [await self.rows(*each) for each in queries]
 
@@ -42,7 +42,7 @@ class Connection(ABC):
         return await self._execute(shape.sql, arguments)
 
     async def execute_together(self, writes: Sequence[Use]) -> None:
-        """Perhaps in one round trip, and in any order. So none may depend on another, or touch its rows."""
+        """The writes may run in any order, so none may depend on another or touch its rows."""
         for each in writes:
             await self.execute(*each)
 
@@ -53,7 +53,7 @@ class Connection(ABC):
     @property
     @abstractmethod
     def is_lost(self) -> bool:
-        """Closed, or on a server that no longer takes writes. What it has just read may then be stale."""
+        """Whether it is closed, or its server has turned read-only. Its last read may then be stale."""
 
     @abstractmethod
     async def fetch_sql(self, sql: str, arguments: Sequence[object] = ()) -> Sequence[Row]:
@@ -67,7 +67,7 @@ class Connection(ABC):
 
     @abstractmethod
     async def close(self) -> None:
-        """Stops a statement that is under way. It never fails."""
+        """Also stops a statement that is under way. Never raises."""
 
     @abstractmethod
     async def _execute(self, sql: str, arguments: Sequence[object]) -> int: ...

@@ -49,7 +49,7 @@ class Unavailable(Fault):
             "The database is unavailable. A write may or may not have been applied; it is safe to retry.",
         )
         self.cause = str(getattr(cause, "orig", cause)) or type(cause).__name__
-        """For the operator's eyes."""
+        """For the log. Callers are not told."""
 
 
 def _is_outage(error: BaseException) -> bool:
@@ -86,9 +86,9 @@ class Database:
             self.primary = Primary(address)
             self.pools = postgres_pools(self.primary, connections, behind_pooler=True)
         self.is_behind_pooler = self.is_postgres
-        """Assumed, as the safe choice, until `settle` finds otherwise."""
+        """Assumed, as the safe choice, until `finish_startup` finds otherwise."""
         self.schema: str | None = None
-        """Where the tables are on PostgreSQL, once `settle` has been told."""
+        """Where the tables are on PostgreSQL. Set by `finish_startup`."""
         self._write_failed_at = -math.inf
         self._running: set[asyncio.Task[Any]] = set()
 
@@ -102,7 +102,7 @@ class Database:
         return time.monotonic() - self._write_failed_at < _WARY_SECONDS
 
     async def settle(self, schema: str | None) -> None:
-        """Ends the start on PostgreSQL: from here on, connections suit what is at the other end."""
+        """Detects a pooler in front of PostgreSQL, and reopens the pools to suit."""
         self.is_behind_pooler = self.primary.address.names_a_pooler or await self.read_at_start(has_pooler)
         await self.pools.close()
         self.schema = schema
@@ -142,10 +142,10 @@ class Database:
         await _translating_outages(attempt())
 
     async def write_at_once(self, work: Work[T]) -> T:
-        """For statements that stand alone. PostgreSQL commits each itself, so a freeze holds no lock."""
+        """For statements that need no transaction, so that a frozen gateway holds no lock on PostgreSQL."""
 
         async def guarded(connection: Connection) -> T:
-            if self.is_behind_pooler:  # There, it is in a transaction after all.
+            if self.is_behind_pooler:  # Behind a pooler, even a lone statement has a transaction.
                 await connection.rows(sa.select(*WRITER_SETTINGS))
             return await work(connection)
 

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 Work = Callable[[Connection], Awaitable[T]]
 
-# Once a server has said that it is full, this many are left to commands and other gateways, for this long.
+# When the server is full, leave this many connections to commands and other gateways, for this long.
 _SPARE = 2
 _SPARING_SECONDS = 15
 _RETRY_SECONDS = 1
@@ -36,7 +36,7 @@ class Connections:
         self._most = most
         self._idle: list[Connection] = []
         self._lent = 0
-        """With those that are being opened."""
+        """Includes the connections that are being opened."""
         self._fewer = most
         self._fewer_until = -math.inf
         self._front_of_the_queue = asyncio.Lock()
@@ -107,7 +107,7 @@ class Pool:
             try:
                 return await self._attempt(work, commit=commit)
             except _Lost:
-                # So are the others, after a restart or a fail-over. Nothing was committed: a new one may try.
+                # A restart or fail-over broke the idle connections too. Nothing was committed, so try again.
                 await self.connections.close_idle()
             return await self._attempt(work, commit=commit)
 

@@ -116,7 +116,7 @@ class _ReadingPool(Pool):
 
 
 class _ClosingInTurn(sqlite3.Connection):
-    """The last to close moves the WAL into the main file. Of two that close at once, neither is last."""
+    """The last connection to close checkpoints the WAL. If two close at once, neither does."""
 
     _turn = threading.Lock()
 

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from muster.model.errors import SetupError
 
-# Window functions came in 3.25. This one is the oldest that has been tried.
+# Window functions came in 3.25, but 3.26 is the oldest version that has been tried.
 _OLDEST = (3, 26)
 _REMEDY = "Use a Python with a newer SQLite, or PostgreSQL."
 

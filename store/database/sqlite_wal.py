@@ -1,6 +1,6 @@
 """Checkpoints SQLite's write-ahead log (WAL), in place of SQLite's own automatic checkpoints.
 
-Those never wait for readers, so under overlapping reads the WAL grows without end. They also run after a
+SQLite's never wait for readers, so under overlapping reads the WAL grows without end. They also run after a
 commit has let go of the write lock. Before 3.51.3, a write from another connection at that instant can
 corrupt the database: see "The WAL-Reset Bug" in https://sqlite.org/wal.html. Other programs know
 nothing of Muster's `WriteLock`, so they must only read.
@@ -44,7 +44,7 @@ class WriteLock:
 
     @property
     def wal_bytes(self) -> int:
-        """While the lock is held."""
+        """The WAL's size. Known only while the lock is held."""
         return 0 if self._descriptor is None else os.fstat(self._descriptor).st_size
 
     async def acquire(self) -> None:

@@ -23,7 +23,7 @@ _SHAPES_KEPT = 500
 
 
 class Shape:
-    """What the statements that differ only in their values have in common."""
+    """The compiled SQL and converters that are shared by statements that differ only in their values."""
 
     def __init__(
         self, statement: AnyStatement, dialect: sa.Dialect, key: CacheKey | None, columns: Sequence[str]
@@ -78,12 +78,12 @@ def _numbered(processors: Iterable[Callable[[Any], Any] | None]) -> list[tuple[i
 class _Known(NamedTuple):
     columns: Sequence[str]
     shape: ref[Shape]
-    """Weak, since a shape holds the statement that it was compiled from, which could then never go."""
+    """Weak, since a shape refers to its statement, which would then never be collected."""
     constants: Parameters
 
 
 class Renderer:
-    """For one kind of database."""
+    """Turns statements into the SQL and arguments of one dialect, and caches their shapes."""
 
     def __init__(self, dialect: sa.Dialect) -> None:
         self.dialect = dialect

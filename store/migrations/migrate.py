@@ -87,7 +87,7 @@ async def migrate(database: Database, on_delay: OnDelay | None = None, *, may_up
 
 
 def _create_privately(address: SqliteAddress) -> None:
-    """It holds messages and drivers' options. SQLite gives its WAL the same mode."""
+    """The file holds messages and drivers' options. SQLite gives its WAL the same mode."""
     with contextlib.suppress(OSError):  # It exists, or else SQLite will say what is wrong.
         address.path.touch(0o600, exist_ok=False)
     try:
@@ -166,7 +166,7 @@ async def _try_to_upgrade(database: Database, report: OnDelay) -> None:
 
 
 async def _watch_if_reshaping(database: Database) -> datetime | None:
-    """Returns the end of the term that was seen to lapse. It takes no lock, so an older gateway goes on."""
+    """Returns the end of the last leader's term. Takes no lock, so an older gateway goes on serving."""
 
     async def is_reshaping_due() -> bool:
         found = await _revision(database)

@@ -1,6 +1,6 @@
-"""Whether a gateway is serving a database, by the one sign that every release gives, through a pooler too.
+"""Detects a running gateway of any release, even through a pooler.
 
-One gateway renews its term of the background duties. If it stops or freezes, any other takes them over.
+While any gateway runs, the leader's term in `duties` keeps changing: it is renewed, or taken over.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ from muster.store.tables import duties
 
 TERM_END = sa.select(duties.c.expires_at).where(duties.c.name == "background")
 _POSTGRES_TIMES = sa.select(sa.func.clock_timestamp(), sa.func.pg_postmaster_start_time())
-# A gateway that is not on duty has tried four times to take over by this long after the term.
+# By this long after a term, every other gateway has tried four times to become the leader.
 _TAKE_OVER = timedelta(seconds=3)
 # A whole term and the take-over. Only a clock that was put back leaves a term that ends later.
 _LONGEST_WATCH_SECONDS = 6

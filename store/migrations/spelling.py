@@ -50,7 +50,7 @@ def drop_columns(table: str, *names: str) -> None:
 
 
 def shorten_long_ids(table_name: str, column_name: str, prefix: str = "") -> None:
-    """Puts a digest in place of each that an index has no room for, beside the tenant and another id."""
+    """Replaces with a digest each id that is too long for an index that holds a tenant and another id."""
     connection = op.get_bind()
     tenant, column = sa.column("tenant", sa.Text), sa.column(column_name, sa.Text)
     table = sa.table(table_name, tenant, column)

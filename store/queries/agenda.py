@@ -15,5 +15,5 @@ HAS_POOL_WORK = sa.or_(
 
 @lru_cache
 def any_tenant(havings: tuple[Condition, ...]) -> Statement:
-    """One row, with a truth for each condition. They are such as `Store.tenants` takes."""
+    """One row that says, for each `tenant_has` condition, whether any tenant meets it."""
     return sa.select(*(sa.select(tenants.c.tenant).where(having).exists() for having in havings))

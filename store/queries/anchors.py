@@ -78,7 +78,7 @@ def set_bound(tx: Transaction, queue: TaskQueue, bound: Bound) -> None:
 
 
 async def remove(tx: Transaction, queue_ids: list[str]) -> None:
-    """For queues that are being pruned."""
+    """Deletes the anchors of queues that are being pruned."""
     if queue_ids:
         await tx.delete(_REMOVE, ids=queue_ids)
 
@@ -91,7 +91,7 @@ async def best(tx: Transaction, anchors: Collection[str], limit: int) -> Best:
 def reads_of_best(
     anchors: Collection[str], limit: int, keep: Callable[[Transaction, Best], None]
 ) -> list[Read]:
-    """Like `best`, for a transaction that has yet to begin."""
+    """Like `best_at_anchors`, for a transaction that has yet to begin."""
     parameters = {"parents": list(anchors), "limit": limit}
     bounds = Read(_BEST, parameters, lambda tx, rows: keep(tx, _by_anchor(anchors, rows)))
     return [bounds, read_of(QUEUES, _BEST_QUEUES, **parameters)]
@@ -105,7 +105,7 @@ def _by_anchor(anchors: Collection[str], rows: Sequence[Row]) -> Best:
 
 
 async def counts(reader: Reader, anchors: Collection[str], limit: int) -> dict[str, int]:
-    """The queues at each anchor, empty ones too, up to `limit`."""
+    """Counts the queues at each anchor, empty ones too, up to `limit`."""
     rows = await reader.rows(_COUNTS, parents=list(anchors), limit=limit)
     return dict.fromkeys(anchors, 0) | {row[0]: row[1] for row in rows}
 

@@ -22,5 +22,6 @@ def _children(*conditions: Condition) -> Statement:
 
 _ENDS_WITH_PARENT = named(_c.stop_reason, [EndReason.PARENT_ENDED]) & ~named(_c.state, [WorkState.COMPLETED])
 
+# Children stop because their parent has ended, and come back because it has been retried.
 TO_STOP = _children(_c.ended_at.is_(None), _c.stop_reason.is_(None), ~_c.detached)
 TO_BRING_BACK = _children(_ENDS_WITH_PARENT | _c.is_unheard)

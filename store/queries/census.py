@@ -107,7 +107,7 @@ def _capabilities_statement() -> Statement:
         .subquery()
     ).c
     workers = sa.func.sum(held.workers)
-    # Not by bidders, or series would come and go with the very thing that they measure.
+    # Ranking by bidders would make series come and go with the very thing that they measure.
     precedence = (one_of(held.ref, "named").desc(), workers.desc(), held.ref)
     ranked = (
         sa.select(
@@ -176,7 +176,7 @@ async def headcounts(reader: Reader, tenants: Sequence[str]) -> dict[str, Headco
 async def capabilities(
     reader: Reader, tenants: Sequence[str], named: Sequence[str]
 ) -> dict[str, CapabilityCounts]:
-    """Of each tenant's capabilities, it keeps the `named` ones, and then those that most workers have."""
+    """Keeps each tenant's `named` capabilities, and then those that most workers have."""
     kept: dict[str, list[CapabilityCount]] = {tenant: [] for tenant in tenants}
     totals = dict.fromkeys(tenants, 0)
     for tenant, total, *count in await reader.rows(_CAPABILITIES, tenants=list(tenants), named=list(named)):
@@ -217,7 +217,7 @@ async def throttles(reader: Reader, tenants: Sequence[str]) -> dict[str, list[Th
 
 
 async def pools(reader: Reader, tenants: list[str], clock: Clock) -> dict[str, list[PoolCounts]]:
-    """Needs one instant: a lease that ended between two reads would be missing from the spend."""
+    """Needs a snapshot: a lease that ended between two reads would be missing from the spend."""
     machines: dict[tuple[str, str], dict[MachineState, int]] = defaultdict(dict)
     for tenant, name, state, count in await reader.rows(_MACHINES, tenants=tenants):
         machines[tenant, name][state] = count

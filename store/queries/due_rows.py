@@ -1,4 +1,4 @@
-"""Chooses the rows for one commit of a sweep."""
+"""Finds work for background jobs: whether any tenant has some, and the rows for one commit."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -17,7 +17,7 @@ def _limited(ids: Statement) -> Statement:
 class DueRows:
     """Up to `size` rows, and none that is set aside.
 
-    Its statements are constants that select ids alone, so a row that cannot be decoded is known by its id.
+    The statements are constants that select ids alone, so a row that cannot be decoded is known by its id.
     """
 
     def __init__(self, size: int, set_aside: Iterable[str] = ()) -> None:
@@ -33,14 +33,14 @@ class DueRows:
         return self.take_from(await self.peek(reader, ids, **parameters))
 
     async def peek(self, reader: Reader, ids: Statement, **parameters: object) -> list[str]:
-        """What `take` would give."""
+        """The ids that `take` would give, without taking them."""
         if self.is_full:
             return []
         rows = await reader.rows(_limited(ids), set_aside=self._set_aside, limit=self._room, **parameters)
         return [row_id for (row_id,) in rows]
 
     def take_from(self, row_ids: list[str]) -> list[str]:
-        """As many as there is room for. If the commit fails, the cause is sought among those taken."""
+        """Takes as many ids as fit. If the commit fails, the cause is sought among those taken."""
         fitting = row_ids[: self._room]
         self.taken += fitting
         return fitting

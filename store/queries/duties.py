@@ -1,4 +1,4 @@
-"""The expiring, fenced row that gives the background duties to one gateway at a time."""
+"""Leader election: the expiring, fenced row that lets one gateway at a time run the background jobs."""
 
 from datetime import timedelta
 
@@ -12,7 +12,7 @@ from muster.store.tables import duties
 
 _NAME = "background"
 _ROW = duties.c.name == _NAME
-# The table refuses a holder without this, as a gateway from before the tables were reshaped.
+# A trigger refuses a holder without this prefix, which shuts out gateways from before revision 0012.
 _PREFIX = "gateway:"
 _FENCE = sa.select(duties.c.fence).where(_ROW)
 # A term that ends this much too late began before the clock was put back. No statement waits as long.
@@ -20,7 +20,7 @@ _FAR_AHEAD = timedelta(seconds=30)
 
 
 async def hold(store: Store, holder: str, term: timedelta) -> int | None:
-    """Takes or extends the duties. Returns the fence, which rises whenever they change hands."""
+    """Takes or extends the term. Returns the fence, which rises with each new leader, or None on a loss."""
     holder = _PREFIX + holder
 
     async def take(connection: Connection) -> int | None:

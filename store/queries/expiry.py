@@ -1,4 +1,4 @@
-"""Finds the holds whose time is up."""
+"""Finds the claims and leases whose time is up."""
 
 from functools import cache
 
@@ -28,5 +28,5 @@ HAS_DUE_HOLDS = has_due(tables.claims) | has_due(tables.leases)
 
 @cache
 def longest_due(holds: Records[R]) -> Statement:
-    """The ids of those that were acquired after `since`."""
+    """The ids of the expired claims or leases that were acquired after `since`, longest overdue first."""
     return holds.select_ids.where(_is_due(holds.table)).order_by(holds.c.expires_at)

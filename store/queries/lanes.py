@@ -20,7 +20,7 @@ _FRONTS = NODES.select_everywhere.where(first_of_each(tables.lane_nodes, _IN_LIN
 
 
 async def fronts(tx: Transaction, lines: Collection[str], limit: int) -> dict[str, list[Node]]:
-    """The best `limit` of each line, in no order."""
+    """The best `limit` nodes of each line, in no order."""
     found: dict[str, list[Node]] = {line: [] for line in lines}
     for node in await tx.find(NODES, _FRONTS, parents=list(lines), limit=limit):
         found[str(node.line)].append(node)

@@ -19,7 +19,7 @@ from muster.store.tables import duties
 NOWHERE = ""
 """A location that no database has."""
 
-# Keeping the machines is a duty that one database holds among its copies. It never expires.
+# The ownership is stored as a row of `duties`, which every release has. The row never expires.
 _NAME = "machines"
 IS_THE_ROW = duties.c.name == _NAME
 STORED = sa.select(duties.c.holder).where(IS_THE_ROW)
@@ -36,7 +36,7 @@ class Ownership:
     suffix: str = ""
     """After a tenant's origin, it makes the `deployment` that drivers label machines with."""
     former_suffix: str | None = None
-    """That of the database which this one was copied or moved from."""
+    """The suffix of the database that this one was copied or moved from."""
     has_foreign_rows: bool = False
     """Machine rows of that database have yet to be written off."""
 
@@ -93,7 +93,7 @@ async def read(reader: Reader) -> Ownership | None:
 
 
 async def first(reader: Reader, location: str) -> Ownership:
-    """Earlier releases label with no suffix. A database that none has served may be one of many copies."""
+    """Earlier releases label machines with no suffix. A database that was never served may be a template."""
     was_served = await reader.rows(sa.select(duties.c.name).limit(1))
     return Ownership(location, "" if was_served else _new_suffix())
 

@@ -72,7 +72,7 @@ async def open_leases(reader: Reader, pools: list[str]) -> dict[str, list[Lease]
 
 
 async def some_leases_on(reader: Reader, pool: str, machines: Collection[str], limit: int) -> list[Lease]:
-    """Open ones, in no order."""
+    """Open leases, in no order."""
     return await reader.find(LEASES, _SOME_ON_MACHINES, pool=pool, machines=list(machines), limit=limit)
 
 
@@ -81,7 +81,7 @@ async def waiting_leases(reader: Reader, pools: list[str]) -> dict[str, list[Lea
 
 
 async def places(reader: Reader, pools: list[str]) -> dict[str, list[Lease]]:
-    """Those of waiting polls, granted or not."""
+    """The leases that waiting polls hold, granted or not."""
     return grouped(pools, await reader.find(LEASES, _PLACES, pools=pools), lambda lease: lease.pool_name)
 
 

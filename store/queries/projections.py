@@ -9,7 +9,7 @@ from muster.store.reader import R, Reader, Records, Statement
 
 
 class Projection(Generic[R]):
-    """Its records lack the other fields. They are for showing, and a transaction never keeps them."""
+    """Reads records that have only some fields. They are for answers, and a transaction never keeps them."""
 
     def __init__(self, records: Records[R], names: Iterable[str]) -> None:
         wanted = set(names)

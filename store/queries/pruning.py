@@ -96,10 +96,10 @@ class _Rule:
 
 
 def _rules(log_starts: sa.ColumnElement[datetime]) -> list[tuple[sa.Table, _Rule]]:
-    """In order: whatever refers to a row goes before it."""
+    """Tables are in the order of deletion: a row goes before the rows that it refers to."""
 
     def is_old(instant: sa.Column[datetime]) -> Condition:
-        # A log that began while the clock was ahead starts later than all that it tells of.
+        # Both bounds, since a log that began while the clock was ahead starts later than its own changes.
         return (instant <= log_starts) & (instant < _KEPT_FROM)
 
     def once_ended(table: sa.Table, *is_unkept: Condition) -> _Rule:
@@ -137,7 +137,7 @@ def _rules(log_starts: sa.ColumnElement[datetime]) -> list[tuple[sa.Table, _Rule
         claims: once_ended(claims, _unless(runs.c.id, claims.c.run_id)),
         leases: once_ended(leases, _unless(claims.c.id, leases.c.claim_id)),
         machines: _Rule(is_old(machines.c.ended_at), (_unless(leases.c.machine_id, machines.c.id),)),
-        # Those made on the database stay, since one of them shows that the database is not new.
+        # Tokens made directly on the database stay, since one of them shows that the database is not new.
         tokens: _Rule(
             IS_LASTING
             & tokens.c.created_by.is_not(None)
@@ -230,7 +230,7 @@ class Prunable:
         return ids, len(ids) == _PER_COMMIT
 
     async def delete(self, ids: list[str], retention: timedelta, tx: Transaction) -> int | None:
-        """How many went, of those that still may. None if their parts filled the commit: call again."""
+        """Deletes and counts the rows that are still prunable. None if the commit filled up: call again."""
         ids = await _ids(tx, self._check, ids=ids, **await cutoffs_at(tx, tx.now, retention))
         if self._table is work and ids:
             for part, of_work in _PARTS.items():

@@ -1,4 +1,4 @@
-"""The queues of tasks, and the work at the front of each line."""
+"""The queues of tasks: the work at their fronts, their lanes, and the anchors by which workers find them."""
 
 from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
@@ -28,7 +28,7 @@ _FRONTS_WITH_DEADLINES = _FRONTS.add_columns(_c.deadline)
 _WORK_AT_FRONTS = WORK.select_everywhere.where(_AT_FRONTS)
 
 Fronts = dict[str, list[Offer]]
-"""The best of each line, in no order. Tasks whose deadline has passed are left out."""
+"""The best offers of each line, in no order. Tasks whose deadline has passed are left out."""
 
 
 def read_of_work_at_fronts(lines: Collection[str], limit: int, now: datetime) -> Read:
@@ -59,6 +59,6 @@ def _by_line(lines: Collection[str], rows: Sequence[Row]) -> Fronts:
 
 
 async def bounds(reader: Reader, lines: list[str]) -> dict[str, Bound]:
-    """The place of each line's best task. Overdue tasks count, since a clock that was ahead may go back."""
+    """The bound of each line. Overdue tasks count, since a clock that was ahead may go back."""
     rows = await reader.rows(_FRONTS, parents=lines, limit=1, now=EPOCH)
     return dict.fromkeys(lines, NO_OFFER) | {line: (rank, turn) for line, rank, turn, *_ in rows}

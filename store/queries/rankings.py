@@ -22,7 +22,7 @@ _c = WORKERS.c
 
 
 async def best_bidders(reader: Reader, wanted: WorkerFilter, limit: int) -> list[Worker]:
-    """Those that can bid: the least loaded first, then the one claimed longest ago."""
+    """The workers that can bid: the least loaded first, then the one claimed longest ago."""
     return await reader.find(WORKERS, _ranking(wanted), limit=limit)
 
 
@@ -61,7 +61,7 @@ class Rankings:
         return next(iter(await self.read(wanted, min(2 * depth + 1, MAX_BATCH))), None)
 
     def note(self, before: Worker | None, worker: Worker) -> None:
-        """Must hear of every worker that is written."""
+        """Must be called for every worker that is written."""
         if self._fronts and worker.eligibility.can_bid and not (before and _is_only_claimed(before, worker)):
             self._fronts.clear()
 

@@ -43,11 +43,11 @@ async def bodies_of_owner(reader: Reader, names: list[str], owner: str) -> dict[
 
 
 async def one_naming_throttle(reader: Reader, throttle: str) -> str | None:
-    """Stored JSON has one spelling, and no key can pose as a name in it: quotes are escaped."""
+    """A substring search is exact here: stored JSON is canonical, and quotes in a key are escaped."""
     name: str | None = await reader.scalar(_NAMING, part=f'{{"name":{orjson.dumps(throttle).decode()},')
     return name
 
 
 def wake_those_of_token(tx: Transaction, token_id: str) -> None:
-    """One statement, however many there are. The chore then pauses them in short commits."""
+    """Marks a token's schedules due in one statement. A background job then pauses them in short commits."""
     tx.defer(_WAKE_FOR_TOKEN, {TENANT.key: tx.tenant, "of_token": token_id, "wake_at": tx.now})

@@ -34,7 +34,7 @@ async def totals(reader: Reader, work_id: str) -> StepTotals:
 
 
 async def sizes(reader: Reader, work_ids: list[str]) -> dict[str, int]:
-    """In bytes."""
+    """The bytes that each work's steps take."""
     rows = await reader.rows(_SIZES, work=work_ids)
     return dict.fromkeys(work_ids, 0) | {row[0]: row[1] for row in rows}
 

@@ -1,4 +1,4 @@
-"""What a `TaskFilter` asks of a task's row, and the indexes that lead to the rows that may match."""
+"""A `TaskFilter` as SQL conditions, and the access paths to the rows that may match it."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -25,14 +25,14 @@ from muster.store.tables.expressions import IndexOf, among, named
 _c = WORK.c
 _OPEN = frozenset({WorkState.QUEUED, WorkState.RUNNING, WorkState.SUSPENDED})
 _MOST_LABELS = 8
-"""Of a filter's labels, so many are tried as leads."""
+"""How many of a filter's labels are tried as access paths."""
 _MOST_RANGES = 16
-"""The most queues, or values of a label, that make one lead."""
+"""The most queues, or values of a label, that make one access path."""
 
 
 @dataclass(frozen=True)
 class Matching:
-    """A filter, with what it names looked up. Equal ones can share a statement."""
+    """A filter, with its worker's queues looked up. Hashable, so that equal filters share a statement."""
 
     wanted: TaskFilter
     queue_ids: tuple[str, ...] | None
@@ -43,7 +43,7 @@ class Matching:
 
     @cached_property
     def leads(self) -> Sequence[Lead]:
-        """The likeliest to be short come first."""
+        """The paths that are likeliest to be short come first."""
         return list(_leads(self.wanted, self.queue_ids))
 
 
@@ -93,7 +93,7 @@ def _conditions(wanted: TaskFilter, queue_ids: Sequence[str] | None) -> Iterable
 def _of_times(wanted: TaskFilter) -> Iterable[Condition]:
     if wanted.submitted_after:
         yield _c.created_at > wanted.submitted_after
-        # Implied, unless the clock was put back during the task's life. The lead relies on it.
+        # Implied, unless the clock was put back during the task's life. The access path relies on it.
         yield _c.ended_at.is_(None) | (_c.ended_at > wanted.submitted_after)
     if wanted.ended_after:
         yield _c.ended_at > wanted.ended_after
@@ -110,7 +110,7 @@ def _has_label(match: LabelMatch) -> Condition:
 
 
 def _json_holds(stored: sa.ColumnElement[Any], part: bytes) -> Condition:
-    """Stored JSON has one spelling. No text can pose as a part of it: quotes are escaped."""
+    """A substring search is exact here: stored JSON is canonical, and quotes in a value are escaped."""
     return IndexOf(sa.type_coerce(stored, sa.Text), part.decode()) > 0
 
 
@@ -132,7 +132,7 @@ def _leads(wanted: TaskFilter, queue_ids: Sequence[str] | None) -> Iterable[Lead
     if wanted.ended_after or wanted.ended_before:
         yield Lead([(ranges.ended, wanted.ended_after, wanted.ended_before)])
     if wanted.submitted_after:
-        # What was submitted since then is open, or has ended since. That spares every task an index.
+        # A task submitted since then is open or has ended since, so `created_at` needs no index.
         yield Lead([*_in_states(states & _OPEN), (ranges.ended, wanted.submitted_after, None)])
     if queue_ids is not None and len(queue_ids) <= _MOST_RANGES:
         state = min(states) if len(states) == 1 else None

@@ -20,6 +20,7 @@ _OF_TASKS = sa.select(work.c.id, work.c.labels).where(has_one_of_keys(work.c.id,
 
 
 async def save(tx: Transaction, before: Work | None, task: Work) -> None:
+    """Keeps the rows by which a task is found from a label."""
     had = before.labels if before else ()
     if had == task.labels:
         return

@@ -30,7 +30,7 @@ from muster.store.tables.expressions import PARENT, at_keys, first_of_each, unin
 from muster.store.tables.ranges import index_range
 
 _QUICK_IDS = 4_000
-"""The most that a page asks of one index outside a scan."""
+"""The most ids that a page asks of one index outside a scan."""
 _MOST_IDS = 100_000
 """With more to look up than this, one pass over the table is about as good."""
 _GROWTH = 8
@@ -63,7 +63,7 @@ async def quick_page(
     limit: int,
     columns: Projection[Work],
 ) -> list[Work] | None:
-    """Reads a bounded number of rows. None if that was not enough, and it takes `scanned_page`."""
+    """Reads a bounded number of rows. None if that was not enough: use `scanned_page`."""
     found, is_first, bounds = await matching(reader, wanted), after is None, _bounds(after, limit)
 
     async def read(rows: Sequence[Condition]) -> list[Work]:

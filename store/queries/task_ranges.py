@@ -43,7 +43,7 @@ class Lead:
     is_in_id_order: bool = False
 
     async def ids(self, reader: Reader, walk: Walk, limit: int) -> list[str]:
-        """Fewer than `limit` are all that it has. Otherwise they are the first, if it is in id order."""
+        """Up to `limit` ids. Fewer means that there are no more. If `is_in_id_order`, they are the first."""
         if not self.ranges:
             return []
         shapes = tuple((each[0], tuple(map(_type_of, each[1:]))) for each in self.ranges)
@@ -71,7 +71,7 @@ def _parameter(number: int, place: int) -> str:
 def _statement(
     shapes: tuple[_Shape, ...], is_in_id_order: bool, is_first: bool, descending: bool
 ) -> Statement:
-    """One for all the ranges, so that no task can move between two of them unseen."""
+    """One statement for all the ranges, so that no task can move between two of them unseen."""
     walk = Walk(None if is_first else sa.bindparam("after", type_=_TEXT), descending)
 
     def bound(name: str, type_: _Type | None) -> _Value | None:

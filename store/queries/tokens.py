@@ -36,7 +36,7 @@ _SELECT = sa.select(
 _BY_DIGESTS = _SELECT.where(one_of(_c.digest, "digests"))
 _BY_IDS = _SELECT.where(has_one_of_keys(_c.id, TENANT, "ids"))
 IS_LASTING = _c.lease_id.is_(None) & _c.run_id.is_(None) & _c.task_id.is_(None)
-"""The tokens that people manage. Those of leases, runs and tasks are many, and soon gone."""
+"""The tokens that people manage. The tokens of leases, runs and tasks are many, and soon gone."""
 _IS_UNREVOKED = (TOKENS.in_tenant, _c.revoked_at.is_(None), IS_LASTING)
 _REVOKE_FOR_WORKER = tables.tokens.update().where(*_IS_UNREVOKED, _c.worker_id == sa.bindparam("of_worker"))
 
@@ -79,7 +79,7 @@ async def count_active(tx: Transaction, worker_id: str | None) -> int:
 
 
 async def count_for_task(tx: Transaction, task_id: str) -> int:
-    """Those that are active."""
+    """Counts a task's active tokens."""
     return await tx.count(TOKENS, [_c.task_id == task_id, _c.expires_at > tx.now, REVOKED_AT.is_(None)])
 
 

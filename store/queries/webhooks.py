@@ -40,7 +40,7 @@ async def listed(reader: Reader, owner: str | None) -> list[Webhook]:
 
 
 async def active_revisions(reader: Reader) -> dict[str, str]:
-    """By name."""
+    """The revision of each webhook that is not paused, by its name."""
     return {row[0]: row[1] for row in await reader.rows(_REVISIONS)}
 
 

@@ -133,7 +133,7 @@ async def suspects(reader: Reader) -> list[Suspect]:
 
 
 async def awaited_children(reader: Reader, parent_id: str, run_id: str, limit: int) -> list[Work]:
-    """Those that have yet to answer the wait with which that run settled."""
+    """The children that the parent has waited for since that run settled, and that have yet to answer."""
     statement = WORK.select.where(_c.parent_id == parent_id, _c.awaited_by == run_id)
     return await reader.find(WORK, statement.order_by(_c.id).limit(limit))
 
@@ -148,13 +148,13 @@ async def runs_of(
 
 
 async def messages_of(reader: Reader, ids: list[str], after: int, first: int) -> dict[str, list[Message]]:
-    """Those that have rows."""
+    """The later messages of each work. A first message has no row."""
     found = await reader.find(MESSAGES, _MESSAGES_OF_EACH, parents=ids, after=after, limit=first)
     return grouped(ids, found, lambda message: message.work_id)
 
 
 async def messages_of_runs(reader: Reader, runs: list[Given]) -> dict[Given, list[Message]]:
-    """In order. A first message is in the row of its work."""
+    """Each run's messages, in order. A first message is in the row of its work."""
     work = await _FIRST_MESSAGE.find(reader, _FIRST_MESSAGES, keys=list({work_id for work_id, _ in runs}))
     found = {each.message_id: each.first_message for each in work}
     if later := {each for _, ids in runs for each in ids if each not in found}:

@@ -33,7 +33,7 @@ def matching(
 
 @lru_cache(maxsize=256)
 def from_its_traits(wanted: WorkerFilter) -> tuple[Condition, ...] | None:
-    """As `matching`, for reading every match: it starts from those that have a capability or label.
+    """Like `matching`, for reading every match. Starts from the index of a capability or label.
 
     Left to itself, SQLite would try each of the tenant's workers. None where there is no such start.
     """
@@ -56,7 +56,7 @@ def bidding(wanted: WorkerFilter) -> list[Condition]:
 
 
 def is_label(match: LabelMatch) -> Condition:
-    """Of a row of `worker_labels`."""
+    """A condition on a row of `worker_labels`."""
     if match.values is None:
         return _borne.key == match.key
     is_one = len(match.values) == 1
@@ -104,6 +104,6 @@ def _holding(ref: str | sa.ColumnElement[str]) -> Statement:
 
 
 def _holds_all(refs: list[str]) -> Condition:
-    """One look at the index for each, up to the first that the worker lacks."""
+    """One index lookup for each capability, up to the first that the worker lacks."""
     wanted = sa.values(sa.column("ref", sa.Text), name="wanted").data([(ref,) for ref in refs]).cte()
     return ~sa.select(wanted.c.ref).where(_holding(wanted.c.ref).scalar_subquery().is_(None)).exists()

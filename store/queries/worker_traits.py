@@ -21,6 +21,7 @@ _DROP_LABEL = worker_labels.delete().where(*_IS_THE_LABEL)
 
 
 async def save(tx: Transaction, before: Worker | None, worker: Worker) -> None:
+    """Keeps the rows by which a worker is found from a capability or a label."""
     await tx.keep_order_for(worker.id)
     new_row = {"tenant": tx.tenant, "worker_id": worker.id}
     old_row = {TENANT.key: tx.tenant, _WORKER.key: worker.id}

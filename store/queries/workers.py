@@ -59,7 +59,7 @@ HAS_ANY_DUE_FOR_THE_ARCHIVE = tenant_has(tables.workers, _IS_DUE_FOR_THE_ARCHIVE
 HAS_SILENT_WORKERS = tenant_has(tables.workers, _IS_SILENT)
 WITH_LAPSED_HEARTBEATS = WORKERS.select_ids.where(_LAPSED)
 SILENT = WORKERS.select_ids.where(_IS_SILENT)
-"""Those due for the archive that ask for no more than `listened` seconds of silence."""
+"""The workers due for the archive whose `archive_after_seconds` is at most `listened`."""
 HAS_RECIPIENTS = tenant_has(tables.workers, _c.subject_kind == SubjectKind.RECIPIENT)
 
 

@@ -108,7 +108,7 @@ class AsJson(Converted):
 
 @lru_cache
 def _decoder(shape: Any, *, repeats: bool) -> Processor:
-    """It takes null too, so that a repeated value is decoded with no call of a Python function."""
+    """The decoder takes null too, so that a cached value needs no wrapper in Python."""
     validate = TypeAdapter(shape).validator.validate_json
 
     def decode(text: str | None) -> Any:

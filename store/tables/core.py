@@ -26,7 +26,7 @@ tenants = sa.Table(
     required("written_at", Instant),
 )
 
-# A tenant's oldest row is only an anchor for cursors: see `store.log`.
+# A tenant's oldest row only serves to check cursors: see `store.log`.
 changes = sa.Table(
     "changes",
     metadata,
@@ -41,6 +41,7 @@ changes = sa.Table(
     sa.Index("changes_by_entity", "tenant", "entity_id", "position"),
 )
 
+# Two rows: the leader's term (`queries.duties`), and the ownership of machines (`queries.ownership`).
 duties = sa.Table(
     "duties",
     metadata,

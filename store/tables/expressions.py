@@ -60,7 +60,7 @@ class _HasKey(FunctionElement[bool]):
 
 
 class _HasOneOfKeys(FunctionElement[bool]):
-    """The same, with a list for the last value."""
+    """Like `_HasKey`, with a list for the last value."""
 
     inherit_cache = True
 
@@ -82,7 +82,7 @@ def _has_one_of_keys_plainly(element: _HasOneOfKeys, compiler: SQLCompiler, **op
 
 
 def _seek(columns: list[Any], values: list[str]) -> str:
-    """Where the row with a key lies, on PostgreSQL.
+    """SQL for the `ctid` of the row with a key, on PostgreSQL.
 
     Asked for `tenant = a AND id = b`, a planner that thinks the tenant small may take any index that begins
     with the tenant, and keep that plan as the tenant grows. Only the key's own index gives the first row in
@@ -171,7 +171,7 @@ def at_keys(
 
 
 def unindexed(conditions: Sequence[sa.ColumnElement[bool]]) -> sa.ColumnElement[bool]:
-    """Hides them from the planner, beside a lookup by key that it must start from."""
+    """Hides the conditions from the planner, so that it starts from the lookup by key beside them."""
     return sa.case((sa.and_(*conditions), sa.literal_column("1"))).is_not(None)
 
 
@@ -181,7 +181,7 @@ _PARENTS = sa.bindparam("parents", type_=_TextList)
 
 
 class _Place(FunctionElement[Any]):
-    """Where the row of the innermost table lies."""
+    """The physical address of the innermost table's row."""
 
     inherit_cache = True
 
@@ -192,7 +192,7 @@ def _place(_element: _Place, compiler: SQLCompiler, **_options: Any) -> str:
 
 
 class _AtPlaces(FunctionElement[bool]):
-    """Its arguments are a list of parents, and a subquery for the places of one parent's children."""
+    """Its arguments are a list of parents, and a subquery for the row ids of one parent's children."""
 
     inherit_cache = True
 
@@ -217,7 +217,7 @@ def first_of_each(
 ) -> sa.ColumnElement[bool]:
     """The first `:limit` children of each of the `:parents`. `where` names the tenant and `PARENT`.
 
-    It must be a statement's only condition. Given a join or another, a planner may start from the children.
+    This must be a statement's only condition. Given a join or another, a planner may start from the children.
     """
     return _first_of_each(table, where, order, _PARENTS, sa.bindparam("limit"))
 
@@ -240,7 +240,7 @@ def all_of_each(table: sa.Table, *where: sa.ColumnElement[bool]) -> sa.ColumnEle
 
 
 def hidden(parameter: sa.BindParameter[Any]) -> sa.ColumnElement[Any]:
-    """The planner does not see its value, and so has no cause to plan again for another."""
+    """Hides a parameter's value from the planner, which then keeps one plan for all values."""
     return sa.select(parameter).scalar_subquery()
 
 

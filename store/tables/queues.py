@@ -24,7 +24,8 @@ task_queues = sa.Table(
     sa.Index("queues_by_work", "tenant", "has_work"),
 )
 
-# A row for each of a queue's anchors, with a copy of its bound.
+# An inverted index from a worker's traits to queues. An anchor is the digest of one trait that a queue's
+# selector asks for. Each row has a copy of its queue's bound.
 # The two indexes begin differently, so that no planner takes one for the other's statements.
 queue_anchors = sa.Table(
     "queue_anchors",
@@ -34,7 +35,7 @@ queue_anchors = sa.Table(
     key("anchor"),
     required("best_rank", sa.BigInteger),
     required("best_turn", sa.BigInteger),
-    # The condition is true of all. It keeps PostgreSQL from finding a queue's rows by this index.
+    # The condition is always true. It keeps PostgreSQL from finding a queue's rows by this index.
     partial_index("queues_by_anchor", "anchor", "tenant", "best_rank", "best_turn", where="anchor <> ''"),
 )
 

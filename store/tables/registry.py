@@ -94,7 +94,7 @@ workers = sa.Table(
     partial_index("archived_workers", "tenant", "id", where="archived_at IS NOT NULL"),
     partial_index("listed_workers", "tenant", "id", where=_LISTED),
     partial_index("workers_by_creation", "tenant", "created_at", "id", where=_LISTED),
-    # The condition on `kind` is true of all. It keeps SQLite from taking this for a page, and sorting.
+    # The condition on `kind` is always true. It keeps SQLite from taking this for a page, and sorting.
     partial_index(
         "listed_workers_tallied",
         *("tenant", "kind", "refusal", "status", "subject_kind", "archived_at"),

@@ -15,7 +15,8 @@ _NUMBERS = (
     *("connect_timeout", "tcp_user_timeout"),
     *("keepalives", "keepalives_idle", "keepalives_interval", "keepalives_count"),
 )
-# What asyncpg cannot do, each with the values that ask for no more than it does.
+# Parameters that asyncpg lacks, each with the values that need no support. Any other value is refused
+# for a safeguard, and ignored with a warning for the rest.
 _SAFEGUARDS = {
     "gssencmode": ("disable", "prefer"),
     "min_protocol_version": ("3.0",),
@@ -58,17 +59,17 @@ class PostgresAddress:
     servers: tuple[Server, ...]
     schema: str | None
     insists_on_schema: bool
-    """Whether it came as `currentSchema`, which holds even where an earlier deployment would be left."""
+    """Whether the schema came as `currentSchema`, which is used even beside tables that 0.1 made."""
     names_a_pooler: bool
     warnings: tuple[str, ...]
     parameters: dict[str, str] = field(repr=False)
     """By libpq's names. `user`, `dbname` and `sslmode` are always there."""
     settings: dict[str, str] = field(repr=False)
-    """For the server, at the start of each session."""
+    """Sent to the server at the start of each session."""
 
     @property
     def connect_timeout(self) -> float | None:
-        """For each server."""
+        """In seconds, for each server. None is no limit."""
         seconds = int(self.parameters.get("connect_timeout", _CONNECT_TIMEOUT_SECONDS))
         return seconds if seconds > 0 else None
 
@@ -182,7 +183,7 @@ def _check_support(parameters: dict[str, str], warnings: list[str]) -> None:
 
 
 def _drop_missing_files(parameters: dict[str, str], warnings: list[str]) -> None:
-    """libpq goes on without them, unless it needs the roots to verify."""
+    """libpq ignores a missing file, unless it needs the root certificates to verify."""
     verifies = parameters["sslmode"].startswith("verify") or parameters.get("channel_binding") == "require"
     for name in ("sslrootcert", "sslcert", "sslkey", "sslcrl"):
         path = parameters.get(name)

@@ -21,15 +21,15 @@ from muster.store.database.postgres.primary import READ_ONLY, WATCHING_CONNECTIO
 from muster.store.database.postgres.writers import durable_commits
 from muster.store.database.statements import Renderer, Row, Shape, Use
 
-# The doorbell's listener, and the watch for a fail-over.
+# The listener for notifications, and the watch for a fail-over.
 _OUTSIDE_THE_POOLS = 1 + WATCHING_CONNECTIONS
 FEWEST_CONNECTIONS = _OUTSIDE_THE_POOLS + 2
 DEFAULT_CONNECTIONS = _OUTSIDE_THE_POOLS + 13
 
-# By each connection. A busy gateway's usual statements fit; callers' rare filters would fill any number.
+# Prepared statements per connection. The usual ones fit, and callers' rare filters would fill any number.
 _STATEMENTS_KEPT = 150
 _CLOSING_SECONDS = 2
-# From here on, a round trip for each statement costs more than planning them anew as one.
+# Above this latency, a round trip for each statement costs more than planning them anew as one.
 _FAR_SECONDS = 0.0005
 # After waiting for the tenant's lock, each statement must see what its last holder committed.
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
@@ -182,13 +182,13 @@ def postgres_pools(primary: Primary, most: int, *, behind_pooler: bool) -> Pools
         reads=Pool(size(6), connections, _BEGIN if behind_pooler else None),
         snapshots=Pool(size(3), connections, _BEGIN_SNAPSHOT),
         writes=Pool(size(4), connections, _BEGIN),
-        # They may borrow from the others' connections, but never more than half of them.
+        # Statistics share the other pools' connections, but never take more than half of them.
         statistics=Pool(min(size(2), pooled // 2), connections, _BEGIN if behind_pooler else None),
     )
 
 
 def postgres_engine(primary: Primary) -> AsyncEngine:
-    """For migrations, which Alembic runs. It suits a pooler too."""
+    """For migrations, which Alembic runs. Prepares no statement, so it works through a pooler."""
     engine = create_async_engine(
         "postgresql+asyncpg://",
         connect_args={

@@ -47,7 +47,7 @@ async def dial(server: Server, address: PostgresAddress, **options: Any) -> Driv
             database=parameters["dbname"],
             ssl=own_context(parameters, server),
             server_settings={name: value for name, value in settings.items() if value} | address.settings,
-            timeout=cast(float, None),  # The caller has a time limit, over this and more.
+            timeout=cast(float, None),  # The caller's time limit covers this.
             **options,
         )
     except ssl.SSLCertVerificationError as error:

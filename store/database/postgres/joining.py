@@ -20,7 +20,7 @@ class Joiner:
         """The joined SQL of each combination or, until it has any, how often it was seen."""
 
     def sql_for(self, shapes: tuple[Shape, ...], *, at_once: bool) -> str | None:
-        """It takes the arguments of each in turn. None where they are better sent one by one."""
+        """SQL that takes each statement's arguments in turn, or None if they are better sent one by one."""
         known = self._recent.pop(shapes, 0)
         if isinstance(known, int):
             known = self._join(shapes) if at_once or known >= _USES_BEFORE_JOINING else known + 1
@@ -41,7 +41,7 @@ def _renumbered(shapes: Sequence[Shape]) -> list[str]:
 
 
 def _arms(shapes: Sequence[Shape]) -> list[str]:
-    """Each of their rows is the number of a part, and one of that part's rows."""
+    """The arms of a UNION. Each row holds a statement's number, and one of that statement's rows."""
     parts = enumerate(_renumbered(shapes))
     return [f"SELECT {number}, ROW(part.*) FROM ({sql}) AS part" for number, sql in parts]  # noqa: S608
 

@@ -19,9 +19,9 @@ from muster.store.database.postgres.dialling import Driver, dial
 log = logging.getLogger(__name__)
 
 WATCHING_CONNECTIONS = 2
-"""The most that `keep_watching` holds on one server."""
+"""The most connections that `keep_watching` holds on one server."""
 DRIVER_ERRORS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
-"""asyncpg raises the last one when the server has ended a session, and its socket has yet to close."""
+"""asyncpg raises `InternalClientError` when the server has ended a session whose socket is still open."""
 
 READ_ONLY = "the server is read-only or a standby, and Muster needs one that takes writes"
 
@@ -121,7 +121,7 @@ class Primary:
         return found.driver
 
     def _cut_all(self, but: Driver) -> None:
-        """Work that was under way on them starts again on a new connection, unless it was committing."""
+        """Work on a connection that is cut starts again on a new one, unless it was committing."""
         for driver in set(self._drivers) - {but}:
             driver.terminate()
 
@@ -137,7 +137,7 @@ class Primary:
         chosen = None
         try:
             visit_each([self._server or self._servers[0], *self._servers])
-            # Even after a success, since a deposed primary may answer sooner than its successor.
+            # Wait even after a success, since a deposed primary may answer sooner than its successor.
             await asyncio.wait(visits.values(), timeout=_STRAGGLER_SECONDS)
             if not _successes(visits):
                 visit_each(await _by_ip_address(self._servers))
@@ -224,7 +224,7 @@ def _failure_of(visits: dict[Server, _Visit], named: list[Server]) -> BaseExcept
 
 
 async def _has_fallen_silent(driver: Driver) -> bool:
-    """Closes the connection. One that the server has closed is not silent."""
+    """Pings the connection, and closes it. Only a time-out counts as silence, not an error."""
     try:
         with contextlib.suppress(*DRIVER_ERRORS):
             async with asyncio.timeout(_PING_SECONDS) as limit:

@@ -20,7 +20,7 @@ class _ContextForHost(ssl.SSLContext):
 
 
 def own_context(parameters: dict[str, str], server: Server) -> ssl.SSLContext | None:
-    """None wherever asyncpg makes the right one itself."""
+    """For `verify-full` with the system's roots or `hostaddr`, which asyncpg lacks. Otherwise None."""
     is_system = parameters.get("sslrootcert") == "system"
     mode = parameters["sslmode"]
 

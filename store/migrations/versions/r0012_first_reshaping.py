@@ -1,6 +1,6 @@
 """Drops what nothing has read since 0.1, and shuts earlier gateways out.
 
-One that was frozen, or had only just started, gave no sign to wait for. It must change nothing afterwards.
+A gateway that was frozen, or had only just started, could not be detected. It must change nothing afterwards.
 """
 
 from alembic import op
@@ -18,7 +18,7 @@ def upgrade() -> None:
 
 
 def _keep_the_duties_from_earlier_gateways() -> None:
-    """Those name themselves with no prefix. A bid that would lose tries an insert, and is refused too."""
+    """Earlier gateways name themselves with no prefix. One that is not the leader tries an insert too."""
     op.execute("UPDATE duties SET holder = 'gateway:' || holder WHERE name = 'background'")
     is_earlier = "NEW.name = 'background' AND NEW.holder NOT LIKE 'gateway:%'"
     message = "'a newer release of Muster has reshaped this database, so stop this gateway'"

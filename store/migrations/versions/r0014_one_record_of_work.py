@@ -23,7 +23,7 @@ reshapes = True
 log = logging.getLogger(__name__)
 
 _Columns = Mapping[str, tuple[Callable[..., list[sa.Column[Any]]], Any, str]]
-"""For each, whether it may be null, its type, and the SQL that fills it."""
+"""For each column: whether it may be null, its type, and the SQL that fills it."""
 
 _BATCH = 5_000
 _NOTHING_USED = """'{"tokens":0,"tool_calls":0,"cost_micros":0}'"""
@@ -249,7 +249,7 @@ def _fill(table: str, columns: _Columns, key: str, source: str) -> None:
 
 
 def _date_undated_delegations() -> None:
-    """The first release stored no times of theirs, but an id tells when it was made."""
+    """The first release stored no times for delegations, but an id tells when it was made."""
     connection, is_sqlite = op.get_bind(), op.get_bind().dialect.name == "sqlite"
     following = sa.text(
         "SELECT tenant, id, state, queue FROM delegations WHERE (tenant, id) > (:tenant, :id) AND"
