@@ -19,10 +19,10 @@ from muster.model.pools import LeaseState
 from muster.model.records import replace
 from muster.model.work import events, throttles
 from muster.store.database.clock import CLOCK_SLACK
-from muster.store.queries import rewinding
+from muster.store.queries import clock_jumps
 from muster.store.queries.claims import CLAIMS
-from muster.store.queries.lanes import NODES
 from muster.store.queries.pools import LEASES, MACHINES
+from muster.store.queries.queues import NODES
 from muster.store.queries.schedules import SCHEDULES
 from muster.store.queries.throttles import BUCKETS
 from muster.store.queries.work import WORK
@@ -54,16 +54,16 @@ async def _rewind(leader: Leader) -> bool:
     """Says whether it found anything."""
     found_any = False
     for find, command in (
-        (rewinding.claims_ahead, _rewind_claims),
-        (rewinding.leases_ahead, _rewind_leases),
-        (rewinding.waits_ahead, _rewind_waits),
-        (rewinding.workers_ahead, _rewind_workers),
-        (rewinding.work_ahead, _rewind_work),
-        (rewinding.schedules_ahead, _rewind_schedules),
-        (rewinding.lanes_ahead, _rewind_lanes),
-        (rewinding.buckets_ahead, _rewind_buckets),
-        (rewinding.machines_ahead, _rewind_machines),
-        (rewinding.pools_ahead, _rewind_pools),
+        (clock_jumps.claims_ahead, _rewind_claims),
+        (clock_jumps.leases_ahead, _rewind_leases),
+        (clock_jumps.waits_ahead, _rewind_waits),
+        (clock_jumps.workers_ahead, _rewind_workers),
+        (clock_jumps.work_ahead, _rewind_work),
+        (clock_jumps.schedules_ahead, _rewind_schedules),
+        (clock_jumps.lanes_ahead, _rewind_lanes),
+        (clock_jumps.buckets_ahead, _rewind_buckets),
+        (clock_jumps.machines_ahead, _rewind_machines),
+        (clock_jumps.pools_ahead, _rewind_pools),
     ):
         found = await find(leader.store.across_tenants(), leader.store.clock.now() + CLOCK_SLACK)
         await leader.for_each(found, partial(_in_short_commits, command, found))

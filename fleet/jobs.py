@@ -26,17 +26,15 @@ from muster.model.changes import (
     ThrottleChanged,
 )
 from muster.model.work.states import WorkState
-from muster.store.database.doorbell import Doorbell
+from muster.store.database.notifier import Notifier
 from muster.store.database.postgres.writers import evict_stalled_writers
-from muster.store.queries.agenda import HAS_POOL_WORK
-from muster.store.queries.cascades import HAS_CASCADES
 from muster.store.queries.drains import HAS_DUE_DRAINS
 from muster.store.queries.expiry import HAS_DUE_HOLDS
+from muster.store.queries.pools import HAS_POOL_WORK, HAS_TUNNELS
 from muster.store.queries.schedules import HAS_DUE_SCHEDULES
 from muster.store.queries.throttles import HAS_DUE_BUCKETS, HAS_THROTTLES
-from muster.store.queries.tunnels import HAS_TUNNELS
 from muster.store.queries.webhooks import HAS_CHANGED_WEBHOOKS
-from muster.store.queries.work import HAS_DUE_WORK
+from muster.store.queries.work import HAS_CASCADES, HAS_DUE_WORK
 from muster.store.queries.workers import HAS_ANY_DUE_FOR_THE_ARCHIVE, HAS_LAPSED_HEARTBEATS
 from muster.store.writer import Commit
 
@@ -97,9 +95,9 @@ def _jobs(fleet: Fleet, lookahead: Lookahead, deliver: Deliver | None) -> list[J
     return jobs
 
 
-def _ring(doorbell: Doorbell, commit: Commit) -> None:
+def _notify(notifier: Notifier, commit: Commit) -> None:
     if commit.changes:
-        doorbell.ring(commit.tenant)
+        notifier.notify(commit.tenant)
 
 
 def _changes_a_pool(commit: Commit) -> bool:
@@ -141,7 +139,7 @@ class _Alarms:
         if _times_a_throttle(commit):
             self._throttles.set()
 
-    def hear_ring(self, tenant: str) -> None:
+    def hear_notice(self, tenant: str) -> None:
         """Another gateway has committed something, and does not say what."""
         self._fleet.feed.ring(tenant)
         self._wake_upkeep()
@@ -172,11 +170,11 @@ async def running(fleet: Fleet, deliver: Deliver | None = None) -> AsyncIterator
     database = fleet.store.database
     if database.is_postgres:
         background.start(database.primary.keep_watching())
-        doorbell = Doorbell(database)
-        fleet.store.writer.observers.append(partial(_ring, doorbell))
-        background.start(doorbell.keep_ringing())
+        notifier = Notifier(database)
+        fleet.store.writer.observers.append(partial(_notify, notifier))
+        background.start(notifier.keep_sending())
         if not database.is_behind_pooler:  # LISTEN needs a session of its own.
-            background.start(doorbell.keep_listening(alarms.hear_ring))
+            background.start(notifier.keep_listening(alarms.hear_notice))
         background.start(every(_EVICT_SECONDS, "Freeing locks", lambda: database.read(evict_stalled_writers)))
     try:
         yield election

@@ -16,7 +16,7 @@ from muster.model.metrics import (
     WebhookCounts,
 )
 from muster.model.work.throttles import Throttle
-from muster.store.queries import census as queries
+from muster.store.queries import metrics as queries
 from muster.store.queries import webhooks
 
 _TENANTS_PER_STATEMENT = 100
@@ -56,15 +56,15 @@ async def _fill(census: Census, fleet: Fleet, tenant: str | None, named: tuple[s
     tenants = [tenant] if tenant else sorted(await store.tenants())
     # A census of all takes the connections and the turns of one tenant, which has no name.
     payer = tenant or ""
-    pools = (store.related_at_once(payer, queries.pools, each, store.clock) for each in tenants)
+    pools = (store.related_in_snapshot(payer, queries.pools, each, store.clock) for each in tenants)
     census.pools = dict(zip(tenants, await asyncio.gather(*pools), strict=True))
-    census.webhooks = await store.census(payer, webhooks.counts, tuple(tenants))
+    census.webhooks = await store.short_scan(payer, webhooks.counts, tuple(tenants))
     if fleet.policy.worker_registry:
-        census.workers = await store.census(payer, queries.headcounts, tuple(tenants))
-        census.queued = await store.census(payer, queries.queued_work, tuple(tenants), store.clock)
-        census.throttles = await store.census(payer, queries.throttles, tuple(tenants))
+        census.workers = await store.short_scan(payer, queries.headcounts, tuple(tenants))
+        census.queued = await store.short_scan(payer, queries.queued_work, tuple(tenants), store.clock)
+        census.throttles = await store.short_scan(payer, queries.throttles, tuple(tenants))
         for group in _smallest_first(census.workers):
-            census.capabilities |= await store.census(payer, queries.capabilities, group, named)
+            census.capabilities |= await store.short_scan(payer, queries.capabilities, group, named)
 
 
 def _smallest_first(headcounts: Mapping[str, Headcount]) -> Iterator[tuple[str, ...]]:

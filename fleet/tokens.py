@@ -9,7 +9,7 @@ from muster.model.callers import DEFAULT_TENANT, Scope, Token, granted
 from muster.model.errors import ErrorCode, refusal
 from muster.model.ids import new_id
 from muster.model.records import replace, sha256
-from muster.store.batching import Batcher
+from muster.store.dataloader import DataLoader
 from muster.store.queries import schedules, tokens, webhooks
 from muster.store.queries.tokens import TOKENS
 from muster.store.store import Store
@@ -37,7 +37,7 @@ def _digest(secret: str) -> str:
 class Tokens:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._by_digest: Batcher[None, str, Token] = Batcher(
+        self._by_digest: DataLoader[None, str, Token] = DataLoader(
             lambda _, digests: tokens.by_digests(store.across_tenants(), digests)
         )
 

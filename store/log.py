@@ -21,9 +21,9 @@ from muster.model.cursors import Cursor
 from muster.model.errors import Fault, FaultCode
 from muster.store.database.statements import Row
 from muster.store.reader import TENANT, Reader, grouped
+from muster.store.sql.column_types import AsContent
+from muster.store.sql.lookups import PARENT, first_of_each, named, one_of
 from muster.store.tables import changes, tenants
-from muster.store.tables.columns import AsContent
-from muster.store.tables.expressions import PARENT, first_of_each, named, one_of
 
 _c = changes.c
 _DECODERS = {topic: TypeAdapter(change_type).validate_python for topic, change_type in CHANGE_TYPES.items()}
@@ -113,7 +113,7 @@ async def head(reader: Reader) -> Cursor | None:
     return Cursor(*rows[0]) if rows else None
 
 
-async def anchor(reader: Reader) -> Stamp:
+async def oldest_stamp(reader: Reader) -> Stamp:
     """The oldest position that can be resumed from."""
     return _stamp((await reader.rows(_FROM, position=0))[0])
 
@@ -137,11 +137,11 @@ async def verify(reader: Reader, cursor: Cursor) -> None:
 
 async def read(reader: Reader, after: Cursor, until: Cursor, wanted: ChangeFilter, limit: int) -> Batch:
     """Up to `limit` changes in (`after`, `until`], and fewer if they are long. `until` is an earlier head."""
-    batch = await read_unsifted(reader, after, until, wanted, limit)
+    batch = await read_candidates(reader, after, until, wanted, limit)
     return Batch(batch.cursor, [change for change in batch.changes if wanted.matches(change)])
 
 
-async def read_unsifted(
+async def read_candidates(
     reader: Reader, after: Cursor, until: Cursor, wanted: ChangeFilter, limit: int
 ) -> Batch:
     """Filters only by topic and entity. With neither, the batch has a change for every position."""
@@ -171,13 +171,13 @@ async def read_newest(reader: Reader, until: Cursor, wanted: ChangeFilter, limit
     """Newest first, from `until` itself."""
     await verify(reader, until)
     # The oldest row is left out, since its entity may have been pruned.
-    oldest = (await anchor(reader)).cursor.position
+    oldest = (await oldest_stamp(reader)).cursor.position
     rows = await _matching(reader, _c.position.desc(), oldest, until.position, wanted, limit)
     return list(filter(wanted.matches, await _all_changes(reader, rows)))
 
 
 async def read_oldest(snapshot: Reader, wanted: ChangeFilter, limit: int) -> Batch:
-    start = (await anchor(snapshot)).cursor
+    start = (await oldest_stamp(snapshot)).cursor
     return await read(snapshot, start, await head(snapshot) or start, wanted, limit)
 
 
@@ -200,7 +200,7 @@ async def histories(reader: Reader, ids: list[str], wanted: History) -> dict[str
 
 async def prunable(reader: Reader, before: datetime, most: int) -> range:
     """Up to `most` of the oldest positions, such that the row after them was also written before `before`."""
-    oldest = (await anchor(reader)).cursor.position
+    oldest = (await oldest_stamp(reader)).cursor.position
     newest = await reader.scalar(
         sa.select(sa.func.max(_c.position)).where(
             _c.tenant == TENANT, _c.position.between(oldest, oldest + most), _c.at < before

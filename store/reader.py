@@ -10,11 +10,10 @@ from typing import Any, Generic, TypeVar
 import sqlalchemy as sa
 
 from muster.store.database.connection import Connection
-from muster.store.database.database import Database
-from muster.store.database.shares import ConnectionShares
+from muster.store.database.database import ConnectionQuota, Database
 from muster.store.database.statements import Row
+from muster.store.sql.lookups import has_key, has_one_of_keys, one_of
 from muster.store.tables import tenants
-from muster.store.tables.expressions import has_key, has_one_of_keys, one_of
 
 R = TypeVar("R")
 Statement = sa.Select[*tuple[Any, ...]]
@@ -143,14 +142,14 @@ class ConnectedReader(Reader):
 class PooledReader(Reader):
     """Each statement sees the newest commit."""
 
-    def __init__(self, tenant: str, database: Database, shares: ConnectionShares) -> None:
+    def __init__(self, tenant: str, database: Database, quota: ConnectionQuota) -> None:
         super().__init__(tenant)
         self._database = database
-        self._shares = shares
+        self._quota = quota
 
     async def rows(self, statement: Statement, **parameters: object) -> Sequence[Row]:
         parameters[TENANT.key] = self.tenant
-        async with self._shares.one_for(self.tenant):
+        async with self._quota.slot(self.tenant):
             return await self._database.read(lambda connection: connection.rows(statement, parameters))
 
 

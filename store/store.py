@@ -11,12 +11,11 @@ from muster.model.callers import Caller
 from muster.model.cursors import Cursor
 from muster.model.limits import Limits
 from muster.store import log
-from muster.store.batching import Batcher
 from muster.store.database.address import parse_address
 from muster.store.database.clock import Clock, PostgresClock
-from muster.store.database.database import Database
+from muster.store.database.database import ConnectionQuota, Database
 from muster.store.database.postgres.connection import DEFAULT_CONNECTIONS
-from muster.store.database.shares import ConnectionShares
+from muster.store.dataloader import DataLoader
 from muster.store.migrations.migrate import OnDelay, migrate
 from muster.store.reader import (
     TENANT,
@@ -28,9 +27,9 @@ from muster.store.reader import (
     Records,
     StatisticsReader,
 )
+from muster.store.sql.column_types import whole
+from muster.store.sql.lookups import one_of
 from muster.store.tables import tenants
-from muster.store.tables.columns import whole
-from muster.store.tables.expressions import one_of
 from muster.store.transaction import Transaction
 from muster.store.writer import Command, Committed, Needs, Writer
 
@@ -39,7 +38,7 @@ K = TypeVar("K", bound=Hashable)
 
 Relation = Callable[Concatenate[Reader, list[K], ...], Awaitable[Mapping[K, T]]]
 """Reads something for each of many parents at once."""
-_Question = tuple[str, Relation[Any, Any], tuple[Hashable, ...]]
+_Lookup = tuple[str, Relation[Any, Any], tuple[Hashable, ...]]
 _Scan = tuple[str, Callable[..., Awaitable[Any]], tuple[Hashable, ...]]
 _Series = tuple[str, Callable[..., Awaitable[Any]]]
 
@@ -51,13 +50,15 @@ LONG_TEXT_ROWS = 100
 _FETCHES_UNDER_WAY = 2
 
 
-class _Lane:
+class _ScanQueue:
     """Runs one read at a time for each tenant. Equal reads that have yet to begin are run once."""
 
     def __init__(self, reader: Callable[[str], Reader]) -> None:
         self._reader = reader
-        one_each = ConnectionShares(1)
-        self._reads: Batcher[_Scan, None, Any] = Batcher(self._read, lambda scan: one_each.one_for(scan[0]))
+        one_each = ConnectionQuota(1)
+        self._reads: DataLoader[_Scan, None, Any] = DataLoader(
+            self._read, lambda scan: one_each.slot(scan[0])
+        )
 
     def run(self, tenant: str, read: Callable[..., Awaitable[T]], *arguments: Hashable) -> Awaitable[T]:
         return cast(Awaitable[T], self._reads.load((tenant, read, arguments), None))
@@ -74,20 +75,20 @@ class Store:
         self.limits = limits
         self.writer = Writer(database, clock, limits)
         # Each quota leaves a connection of its pool to the other tenants.
-        self._read_shares = ConnectionShares(database.pools.reads.size - 1)
-        self._snapshot_shares = ConnectionShares(database.pools.snapshots.size - 1)
-        self._slice_shares = ConnectionShares(1)
-        self._scans = _Lane(self.reader)
-        self._censuses = _Lane(self.reader)
-        self._statistics = _Lane(lambda tenant: StatisticsReader(tenant, database))
-        self._series: Batcher[_Series, Hashable, Any] = Batcher(self._scan_series)
-        under_way = ConnectionShares(_FETCHES_UNDER_WAY).one_for
-        self._heads: Batcher[str, None, Cursor] = Batcher(self._read_head, under_way)
-        self._relations: Batcher[_Question, Any, Any] = Batcher(self._read_related, under_way)
-        self._snapshots: Batcher[_Question, str, Any] = Batcher(self._read_related_at_once, under_way)
+        self._read_quota = ConnectionQuota(database.pools.reads.size - 1)
+        self._snapshot_quota = ConnectionQuota(database.pools.snapshots.size - 1)
+        self._slice_quota = ConnectionQuota(1)
+        self._scans = _ScanQueue(self.reader)
+        self._short_scans = _ScanQueue(self.reader)
+        self._statistics = _ScanQueue(lambda tenant: StatisticsReader(tenant, database))
+        self._series: DataLoader[_Series, Hashable, Any] = DataLoader(self._scan_series)
+        under_way = ConnectionQuota(_FETCHES_UNDER_WAY).slot
+        self._heads: DataLoader[str, None, Cursor] = DataLoader(self._read_head, under_way)
+        self._relations: DataLoader[_Lookup, Any, Any] = DataLoader(self._read_related, under_way)
+        self._snapshots: DataLoader[_Lookup, str, Any] = DataLoader(self._read_related_in_snapshot, under_way)
 
     def reader(self, tenant: str) -> Reader:
-        return PooledReader(tenant, self.database, self._read_shares)
+        return PooledReader(tenant, self.database, self._read_quota)
 
     def across_tenants(self) -> Reader:
         """For the few statements that name no tenant, such as finding the one that a token belongs to."""
@@ -95,7 +96,7 @@ class Store:
 
     async def snapshot(self, tenant: str, read: Callable[[Reader], Awaitable[T]]) -> T:
         """Runs `read` with a reader whose statements all see the same instant."""
-        async with self._snapshot_shares.one_for(tenant):
+        async with self._snapshot_quota.slot(tenant):
             return await self.database.snapshot(lambda connection: read(ConnectedReader(tenant, connection)))
 
     def write(self, caller: Caller, command: Command[T], needs: Needs = ()) -> asyncio.Future[Committed[T]]:
@@ -119,8 +120,8 @@ class Store:
 
         `rows` is the most rows that one parent may have.
         """
-        question = (tenant, relation, arguments)
-        return cast(Awaitable[T], self._relations.load(question, parent, _ROWS_PER_STATEMENT / rows))
+        lookup = (tenant, relation, arguments)
+        return cast(Awaitable[T], self._relations.load(lookup, parent, _ROWS_PER_STATEMENT / rows))
 
     def long_text(self, tenant: str, column: sa.Column[Any], key: str) -> Awaitable[str | None]:
         return self.related(tenant, _long_texts, key, column, rows=LONG_TEXT_ROWS)
@@ -132,9 +133,11 @@ class Store:
         """
         return self._scans.run(tenant, read, *arguments)
 
-    def census(self, tenant: str, read: Callable[..., Awaitable[T]], *arguments: Hashable) -> Awaitable[T]:
+    def short_scan(
+        self, tenant: str, read: Callable[..., Awaitable[T]], *arguments: Hashable
+    ) -> Awaitable[T]:
         """Like `scan`, for a count of workers or queues that must not wait for a pass over ended work."""
-        return self._censuses.run(tenant, read, *arguments)
+        return self._short_scans.run(tenant, read, *arguments)
 
     def statistics(
         self, tenant: str, read: Callable[..., Awaitable[T]], *arguments: Hashable
@@ -147,7 +150,7 @@ class Store:
 
         A tenant's reports take turns, so its other statistics wait for one slice however many there are.
         """
-        async with self._slice_shares.one_for(tenant):
+        async with self._slice_quota.slot(tenant):
             return await self.statistics(tenant, read, *arguments)
 
     def scan_in_series(
@@ -159,7 +162,7 @@ class Store:
         """
         return cast(Awaitable[T], self._series.load((tenant, read), argument))
 
-    def related_at_once(
+    def related_in_snapshot(
         self, tenant: str, relation: Relation[str, T], parent: str, *arguments: Hashable
     ) -> Awaitable[T]:
         """Like `related`, for a relation whose statements must all see the same instant."""
@@ -180,12 +183,12 @@ class Store:
             statement = statement.where(having)
         return [tenant for (tenant,) in await self.across_tenants().rows(statement, **parameters)]
 
-    async def _read_related(self, question: _Question, parents: list[str]) -> Mapping[str, Any]:
-        tenant, relation, arguments = question
+    async def _read_related(self, lookup: _Lookup, parents: list[str]) -> Mapping[str, Any]:
+        tenant, relation, arguments = lookup
         return await relation(self.reader(tenant), parents, *arguments)
 
-    async def _read_related_at_once(self, question: _Question, parents: list[str]) -> Mapping[str, Any]:
-        tenant, relation, arguments = question
+    async def _read_related_in_snapshot(self, lookup: _Lookup, parents: list[str]) -> Mapping[str, Any]:
+        tenant, relation, arguments = lookup
         return await self.snapshot(tenant, lambda snapshot: relation(snapshot, parents, *arguments))
 
     async def _scan_series(self, series: _Series, arguments: list[Hashable]) -> dict[Hashable, Any]:

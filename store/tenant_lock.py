@@ -8,7 +8,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from muster.model.cursors import Cursor
-from muster.store import setwise
+from muster.store import bulk_writes
 from muster.store.database.clock import CLOCK_SLACK, Clock
 from muster.store.database.connection import Connection
 from muster.store.database.postgres.writers import WRITER_SETTINGS
@@ -30,7 +30,7 @@ def new_mark() -> str:
     return secrets.token_hex(6)
 
 
-async def take(
+async def acquire(
     tenant: str, connection: Connection, clock: Clock, queries: Sequence[Use]
 ) -> tuple[Cursor, datetime, list[Sequence[Row]]]:
     """Gives the head, the commit's time, and the rows that `queries` find once the lock is held."""
@@ -52,13 +52,13 @@ async def take(
     return Cursor(origin, position, mark), now, found
 
 
-def moving_head(tenant: str, head: Cursor, now: datetime) -> setwise.Write:
+def head_update(tenant: str, head: Cursor, now: datetime) -> bulk_writes.Write:
     row = {TENANT.key: tenant, "position": head.position, "mark": head.mark, "written_at": now}
-    return setwise.Write(tenants, _MOVE_HEAD, [row])
+    return bulk_writes.Write(tenants, _MOVE_HEAD, [row])
 
 
 async def _start_log(tenant: str, connection: Connection, now: datetime) -> None:
     start = {"tenant": tenant, "position": 0, "mark": new_mark()}
     head = {**start, "origin": secrets.token_hex(4), "written_at": now}
-    if await connection.execute(setwise.insert_unless_present(connection, tenants), head):
-        await setwise.send(connection, [setwise.insert(connection, changes, [{**start, "at": now}])])
+    if await connection.execute(bulk_writes.insert_unless_present(connection, tenants), head):
+        await bulk_writes.send(connection, [bulk_writes.insert(connection, changes, [{**start, "at": now}])])

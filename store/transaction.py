@@ -9,12 +9,12 @@ import sqlalchemy as sa
 
 from muster.model.changes import Change, Stamp
 from muster.model.cursors import Cursor
-from muster.store import log, setwise, tenant_lock
+from muster.store import bulk_writes, log, tenant_lock
+from muster.store.bulk_writes import Write
 from muster.store.database.clock import Clock
 from muster.store.database.connection import Connection
 from muster.store.database.statements import Row, Use
 from muster.store.reader import TENANT, ConnectedReader, R, Records, Statement
-from muster.store.setwise import Write
 from muster.store.tables import changes
 
 Deferred = sa.Insert | sa.Update | sa.Delete
@@ -61,7 +61,7 @@ class Transaction(ConnectedReader):
     ) -> "Transaction":
         """Takes the lock, and reads `ahead` in the same round trip."""
         ahead = _in_order(ahead)
-        head, now, found = await tenant_lock.take(tenant, connection, clock, _uses_of(tenant, ahead))
+        head, now, found = await tenant_lock.acquire(tenant, connection, clock, _uses_of(tenant, ahead))
         tx = cls(tenant, connection, head, now)
         for read, its_rows in zip(ahead, found, strict=True):
             read.keep(tx, its_rows)
@@ -185,28 +185,30 @@ class Transaction(ConnectedReader):
         writes = self._take_unsent()
         if self.logged:
             entries = [log.encode(self.tenant, each) for each in self.logged]
-            writes.append(setwise.insert(self.connection, changes, entries))
+            writes.append(bulk_writes.insert(self.connection, changes, entries))
         if self.writes:
-            writes.append(tenant_lock.moving_head(self.tenant, self.cursor, self.now))
-        await setwise.send(self.connection, writes)
+            writes.append(tenant_lock.head_update(self.tenant, self.cursor, self.now))
+        await bulk_writes.send(self.connection, writes)
         # Working copies refer to the transaction. That cycle would keep the cache until a garbage collection.
         self._working_copies.clear()
 
     async def _flush(self) -> None:
         if self._unsent or self._orphaned or self._statements:
-            await setwise.send(self.connection, self._take_unsent())
+            await bulk_writes.send(self.connection, self._take_unsent())
         self._deferred_for.clear()
 
     def _take_unsent(self) -> list[Write]:
         writes: list[Write] = []
         for records, stored in self._unsent.items():
-            writes += setwise.differences(self.connection, records, self.tenant, stored, self._cache[records])
+            writes += bulk_writes.differences(
+                self.connection, records, self.tenant, stored, self._cache[records]
+            )
         for (records, field), parent_ids in self._orphaned.items():
             cache = self._cache[records]
             written = (cache[key] or stored for key, stored in self._unsent.get(records, {}).items())
             is_ordered = any(getattr(each, field) in parent_ids for each in written if each)
             writes.append(
-                setwise.delete_children(records, field, self.tenant, parent_ids, is_ordered=is_ordered)
+                bulk_writes.delete_children(records, field, self.tenant, parent_ids, is_ordered=is_ordered)
             )
         for statement, uses in self._statements.items():
             writes.append(Write(statement.table, statement, list(uses.values()), is_ordered=True))

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from muster.model.errors import invalid
 from muster.model.limits import Limits
 from muster.model.subjects import Observation, Recipient
-from muster.store.batching import Batcher
+from muster.store.dataloader import DataLoader
 from muster.store.queries.subjects import RECIPIENTS
 from muster.store.reader import Reader
 from muster.store.store import Store
@@ -42,7 +42,7 @@ class Directory:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._loader = Batcher(self._fetch)
+        self._loader = DataLoader(self._fetch)
 
     async def observe(self, tenant: str, refs: Iterable[str]) -> Observations:
         """A fresh observation of each ref. Concurrent callers share one call to the source."""

@@ -108,7 +108,7 @@ async def prune(site: Site, size: int) -> Figures:
     site.store.clock.time += 2 * site.fleet.policy.retention
 
     figures = await timed_commits(site.store, retention.prune(site.fleet, await _leader(site)))
-    assert (await log.anchor(site.store.reader(owner.tenant))).cursor.position >= size
+    assert (await log.oldest_stamp(site.store.reader(owner.tenant))).cursor.position >= size
     return figures
 
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from datetime import timedelta
 
-from muster.store.queries.agenda import any_tenant
+from muster.store.queries.due_rows import any_tenant
 from muster.store.reader import Condition
 from muster.store.store import Store
 

@@ -150,7 +150,9 @@ class Feed:
         if head in (after, tail.head):
             return
         try:
-            batch = await log.read_unsifted(self._store.reader(tenant), after, head, _EVERYTHING, TAIL_LENGTH)
+            batch = await log.read_candidates(
+                self._store.reader(tenant), after, head, _EVERYTHING, TAIL_LENGTH
+            )
         except Fault as fault:
             if fault.code is FaultCode.UNAVAILABLE:
                 raise

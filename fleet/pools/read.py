@@ -52,7 +52,7 @@ async def leases(
 
 
 async def spend(fleet: Fleet, tenant: str, name: str) -> Spend:
-    return await fleet.store.related_at_once(tenant, _spends, name, fleet.store.clock)
+    return await fleet.store.related_in_snapshot(tenant, _spends, name, fleet.store.clock)
 
 
 async def _spends(reader: Reader, names: list[str], clock: Clock) -> dict[str, Spend]:
@@ -66,7 +66,7 @@ async def _spends(reader: Reader, names: list[str], clock: Clock) -> dict[str, S
 
 
 async def refusing(fleet: Fleet, tenant: str, name: str) -> NoCapacityReason | None:
-    return await fleet.store.related_at_once(tenant, _judged, name, capacity.refusing, fleet.store.clock)
+    return await fleet.store.related_in_snapshot(tenant, _judged, name, capacity.refusing, fleet.store.clock)
 
 
 async def shortage(fleet: Fleet, tenant: str, work: Work) -> Shortage | None:
@@ -83,14 +83,14 @@ async def shortage(fleet: Fleet, tenant: str, work: Work) -> Shortage | None:
 
 
 def _judge(fleet: Fleet, tenant: str, name: str) -> Awaitable[NoCapacityReason | None]:
-    return fleet.store.related_at_once(tenant, _judged, name, capacity.shortage, fleet.store.clock)
+    return fleet.store.related_in_snapshot(tenant, _judged, name, capacity.shortage, fleet.store.clock)
 
 
 async def _shortage_for_workspace(
     fleet: Fleet, tenant: str, name: str, workspace_id: str, is_in_queue: bool
 ) -> Shortage | None:
     workspace = await fleet.store.get(tenant, WORKSPACES, workspace_id)
-    found = await fleet.store.related_at_once(tenant, _for_placement, name, fleet.store.clock)
+    found = await fleet.store.related_in_snapshot(tenant, _for_placement, name, fleet.store.clock)
     key = workspace.machine_key if workspace else None
     if key:
         found = replace(found, machine_keys={workspace_id: key, **found.machine_keys})
@@ -139,7 +139,7 @@ async def _for_placement(reader: Reader, names: list[str], clock: Clock) -> dict
 
 async def snapshot(fleet: Fleet, tenant: str, name: str) -> PoolSnapshot:
     # A lease that ended between two reads would be missing from the spend, or in it twice.
-    snapshot = await fleet.store.related_at_once(tenant, _snapshots, name, fleet.store.clock)
+    snapshot = await fleet.store.related_in_snapshot(tenant, _snapshots, name, fleet.store.clock)
     if snapshot is None:
         raise no_such_pool(name)
     return snapshot
@@ -165,7 +165,7 @@ async def queue(
 ) -> Page[Lease]:
     fleet.limits.check_first(first)
     start = None if after is None else parse_page_cursor(after, _ORDER, _parse_queue_key)
-    found, total = await fleet.store.related_at_once(tenant, _waiters_after, pool, start, first + 1)
+    found, total = await fleet.store.related_in_snapshot(tenant, _waiters_after, pool, start, first + 1)
 
     async def count() -> int:
         return total

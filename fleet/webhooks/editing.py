@@ -29,7 +29,7 @@ class Put(NamedTuple):
 async def list_webhooks(fleet: Fleet, caller: Caller) -> list[Webhook]:
     """Only those that the caller may see, since a URL may hold a secret."""
     owner = None if permissions.sees_all_webhooks(caller) else caller.principal
-    return await fleet.store.census(caller.tenant, queries.listed, owner)
+    return await fleet.store.short_scan(caller.tenant, queries.listed, owner)
 
 
 async def put_webhook(fleet: Fleet, caller: Caller, put: PutWebhook, check_stream: CheckStream) -> Put:

@@ -5,7 +5,7 @@ from muster.fleet.work.offers import Offers
 from muster.model.limits import Limits
 from muster.model.work.draft import PAGE_BYTES
 from muster.model.work.records import Work
-from muster.store.queries import steps
+from muster.store.queries.work import step_sizes
 from muster.store.transaction import Transaction
 
 _RUN_BYTES = 2_048
@@ -44,5 +44,5 @@ class AnswerRoom:
         if work.id not in self._step_bytes:
             front = Offers.of(self._tx).front(work.line or "")
             likely_next = [offer.id for offer in front.entries] if front else []
-            self._step_bytes |= await steps.sizes(self._tx, [work.id, *likely_next])
+            self._step_bytes |= await step_sizes(self._tx, [work.id, *likely_next])
         return self._step_bytes[work.id]

@@ -14,8 +14,7 @@ from muster.model.work.lanes import Choice, keyed_goes_first, turn_id
 from muster.model.work.queues import Offer, TaskQueue
 from muster.model.work.records import Terms, Work
 from muster.model.workers import Worker
-from muster.store.queries.lanes import TURNS
-from muster.store.queries.queues import QUEUES
+from muster.store.queries.queues import QUEUES, TURNS
 from muster.store.transaction import Transaction
 
 

@@ -14,8 +14,7 @@ from muster.model.work.lanes import Choice, Level, Node, flow_node, top_line
 from muster.model.work.queues import Offer
 from muster.model.work.records import ThrottleUse
 from muster.model.workers import Worker
-from muster.store.queries.lanes import NODES
-from muster.store.queries.queues import QUEUES
+from muster.store.queries.queues import NODES, QUEUES
 from muster.store.transaction import Transaction
 
 T = TypeVar("T")

@@ -9,10 +9,8 @@ from muster.model.records import replace
 from muster.model.work.lanes import Level, Listing, Node, Turn, Uses, flow_node, gate_nodes, turn_id
 from muster.model.work.queues import NO_OFFER, Bound, Front, Offer
 from muster.model.work.records import Terms, Work
-from muster.store.queries import lanes as queries
-from muster.store.queries.lanes import NODES, TURNS
 from muster.store.queries.pools import WORKSPACES
-from muster.store.queries.queues import QUEUES
+from muster.store.queries.queues import NODES, QUEUES, TURNS, node_fronts
 from muster.store.transaction import Transaction
 
 
@@ -48,7 +46,7 @@ class Lanes:
 
     async def read(self, lines: Iterable[str], depth: int) -> None:
         if wanted := {each for each in lines if each not in self._fronts or self._fronts[each].lacks(depth)}:
-            found = await queries.fronts(self._tx, wanted, depth)
+            found = await node_fronts(self._tx, wanted, depth)
             for line, nodes in found.items():
                 self._fronts[line] = Front(map(_listing, nodes), is_whole=len(nodes) < depth)
             named = {node.terms.workspace_id for nodes in found.values() for node in nodes}

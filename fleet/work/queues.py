@@ -10,8 +10,17 @@ from muster.model.work.queues import NO_OFFER, BacklogSize, Bound, Offer, TaskQu
 from muster.model.work.records import Work, queue_id_of
 from muster.model.work.states import WorkState
 from muster.model.workers import Worker
-from muster.store.queries import anchors, queues
-from muster.store.queries.queues import BACKLOG_SIZES, QUEUES
+from muster.store.queries import queues
+from muster.store.queries.queues import (
+    BACKLOG_SIZES,
+    QUEUES,
+    Best,
+    add_queue,
+    best_at_anchors,
+    count_at_anchors,
+    reads_of_best,
+    set_bound,
+)
 from muster.store.transaction import Read, Transaction, read_by_keys
 from muster.store.writer import first_reads
 
@@ -83,7 +92,7 @@ async def _count(tx: Transaction, task: Work, change: int) -> None:
     had = queue.queued
     queue = tx.put(QUEUES, replace(queue, queued=had + change, used_at=tx.now))
     if not queue.queued:
-        anchors.set_bound(tx, queue, NO_OFFER)
+        set_bound(tx, queue, NO_OFFER)
     count = size.queues + bool(queue.queued) - bool(had)
     tx.put(BACKLOG_SIZES, replace(size, queued=size.queued + change, queues=count))
 
@@ -100,7 +109,7 @@ class Queues:
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
         self._pages: dict[str, _Page] = {}
-        self._read_early: list[tuple[anchors.Best, int]] = []
+        self._read_early: list[tuple[Best, int]] = []
         self._counts: dict[str, int] = {}
         self._anchors_by_worker: dict[tuple[str, int], tuple[str, ...]] = {}
 
@@ -112,12 +121,12 @@ class Queues:
     def early_reads(cls, at: Collection[str], takers: int) -> list[Read]:
         """The first pages at these anchors. `read_for` must follow before anything is written."""
         limit = _first_page(takers)
-        return anchors.reads_of_best(at, limit, lambda tx, best: cls.of(tx)._read_early.append((best, limit)))
+        return reads_of_best(at, limit, lambda tx, best: cls.of(tx)._read_early.append((best, limit)))
 
     async def count_for(self, selectors: Iterable[Selector]) -> None:
         traits = {trait for selector in selectors for clause in selector.clauses for trait in clause}
         if unknown := set(anchors_of(traits)) - self._counts.keys():
-            self._counts |= await anchors.counts(self._tx, unknown, _MOST_COUNTED)
+            self._counts |= await count_at_anchors(self._tx, unknown, _MOST_COUNTED)
 
     async def create_for(self, task: Work) -> TaskQueue:
         await self.count_for([task.selector])
@@ -125,20 +134,20 @@ class Queues:
         for anchor in chosen:
             self._counts[anchor] += 1
         queue = TaskQueue(task.queue_id, task.selector, task.pool_name, 0, self._tx.now, chosen)
-        return anchors.add_queue(self._tx, queue)
+        return add_queue(self._tx, queue)
 
     async def offer(self, task: Work) -> None:
         """For a task that stands in its queue's line."""
         queue, bound = await self._tx.require(QUEUES, task.queue_id), Offer.of(task).bound
         if bound < queue.bound:
-            anchors.set_bound(self._tx, queue, bound)
+            set_bound(self._tx, queue, bound)
             for anchor in self._pages.keys() & queue.anchors:
                 self._pages[anchor].queues[queue.id] = queue
 
     async def tighten(self, queue_ids: Collection[str]) -> None:
         if queue_ids:
             for queue_id, bound in (await queues.bounds(self._tx, list(queue_ids))).items():
-                anchors.set_bound(self._tx, await self._tx.require(QUEUES, queue_id), bound)
+                set_bound(self._tx, await self._tx.require(QUEUES, queue_id), bound)
 
     async def read_for(self, workers: Collection[Worker]) -> None:
         while self._read_early:
@@ -175,9 +184,9 @@ class Queues:
         return known
 
     async def _read(self, at: Collection[str], limit: int) -> None:
-        await self._keep(await anchors.best(self._tx, at, limit), limit)
+        await self._keep(await best_at_anchors(self._tx, at, limit), limit)
 
-    async def _keep(self, found: anchors.Best, limit: int) -> None:
+    async def _keep(self, found: Best, limit: int) -> None:
         read = await self._tx.get_many(QUEUES, {each for bounds in found.values() for each in bounds})
         for anchor, bounds in found.items():
             horizon = max(bounds.values()) if len(bounds) == limit else NO_OFFER

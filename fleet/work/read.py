@@ -37,11 +37,11 @@ from muster.model.work.records import TASK_PREFIX, Message, Run, Work
 from muster.model.work.saved_steps import Step
 from muster.model.work.states import WorkState
 from muster.store import log
-from muster.store.queries import claims, delegations, steps, task_lists
+from muster.store.queries import claims, delegations, task_lists
 from muster.store.queries import work as queries
 from muster.store.queries.claims import CLAIMS
 from muster.store.queries.projections import Projection
-from muster.store.queries.work import MESSAGES, RUNS, UPDATES, WORK, WORK_COLUMNS
+from muster.store.queries.work import MESSAGES, RUNS, UPDATES, WORK, WORK_COLUMNS, step_sizes, steps_in_order
 from muster.store.queries.workers import WORKERS
 from muster.store.reader import R, Reader, Records
 
@@ -105,7 +105,7 @@ class WorkReader:
 
     def _delegation(self, find: _FindWork, key: str) -> Awaitable[Delegation | None]:
         if self._needs_snapshots:
-            return self.fleet.store.related_at_once(self.tenant, _delegations_at_once, key, find)
+            return self.fleet.store.related_in_snapshot(self.tenant, _delegations_at_once, key, find)
         return self.fleet.store.related(self.tenant, _delegations_of_rows, key, find)
 
     @property
@@ -177,7 +177,7 @@ class WorkReader:
     def task_queues(self, first: int, skip: int) -> Awaitable[list[QueueSummary]]:
         self.fleet.limits.check_first(first)
         check_at_least("skip", skip, 0)
-        return self.fleet.store.census(self.tenant, task_lists.queues, first, skip)
+        return self.fleet.store.short_scan(self.tenant, task_lists.queues, first, skip)
 
     def stranded_queues(self, impact: Impact, first: int) -> tuple[QueueSummary, ...]:
         self.fleet.limits.check_first(first)
@@ -317,12 +317,12 @@ class WorkReader:
 
     async def steps(self, run: Run, prefix: str) -> list[Step]:
         self.fleet.limits.check_text("prefix", prefix)
-        size = await self.fleet.store.related(self.tenant, steps.sizes, run.work_id)
+        size = await self.fleet.store.related(self.tenant, step_sizes, run.work_id)
         # Later runs add to the steps, so having held this run is enough only while it is open.
         if not size or not await self._sees_content(run.work_id, run.id if run.is_open else None):
             return []
         await self.make_room(size)
-        return await steps.in_order(self.fleet.store.reader(self.tenant), run.work_id, prefix)
+        return await steps_in_order(self.fleet.store.reader(self.tenant), run.work_id, prefix)
 
     async def _sees_content(self, work_id: str, run_id: str | None) -> bool:
         """`run_id` is of the run that took or gave the content."""

@@ -25,10 +25,8 @@ from muster.model.work.records import TASK_PREFIX, Run, Work
 from muster.model.work.requests import Progress, Settlement, WaitFor
 from muster.model.work.saved_steps import Step, next_step, step_id
 from muster.model.work.states import RunOutcome
-from muster.store.queries import steps
 from muster.store.queries.claims import CLAIMS
-from muster.store.queries.steps import STEPS
-from muster.store.queries.work import RUNS, WORK
+from muster.store.queries.work import RUNS, STEPS, WORK, step_totals
 from muster.store.transaction import Transaction
 from muster.store.writer import Committed
 
@@ -119,7 +117,7 @@ async def save_step(fleet: Fleet, caller: Caller, run_id: str, name: str, value:
         checks.check_open(run)
         if first := await tx.get(STEPS, step_id(run.work_id, name)):
             return first
-        so_far = await steps.totals(tx, run.work_id)
+        so_far = await step_totals(tx, run.work_id)
         return tx.put(STEPS, next_step(fleet.limits, run.work_id, so_far, name, value))
 
     return await fleet.store.write(caller, command, [(RUNS, run_id)])

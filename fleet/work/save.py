@@ -16,9 +16,9 @@ from muster.model.work.draft import room_in_page
 from muster.model.work.events import Changes, Context, Entry, Event
 from muster.model.work.records import Work
 from muster.model.work.transitions import step
-from muster.store.queries import task_labels, tokens
+from muster.store.queries import tokens
 from muster.store.queries import work as queries
-from muster.store.queries.work import MESSAGES, RUNS, UPDATES, WORK
+from muster.store.queries.work import MESSAGES, RUNS, UPDATES, WORK, save_labels
 from muster.store.transaction import Transaction
 
 _STEPS_AT_ONCE = 100
@@ -71,7 +71,7 @@ async def _step(
 async def _save(tx: Transaction, before: Work | None, work: Work, changes: Changes) -> None:
     if work is not before:
         tx.put(WORK, work)
-        await task_labels.save(tx, before, work)
+        await save_labels(tx, before, work)
         await queues.move(tx, before, work)
         Offers.of(tx).move(before, work)
         if work.workspace and (opened := work.is_live - bool(before and before.is_live)):

@@ -9,10 +9,15 @@ from muster.model.claims import ClaimState
 from muster.model.work import events
 from muster.model.work.records import Work
 from muster.model.work.states import EndReason
-from muster.store.queries import cascades
 from muster.store.queries import work as queries
 from muster.store.queries.due_rows import DueRows
-from muster.store.queries.work import WORK
+from muster.store.queries.work import (
+    CASCADING_PARENTS,
+    CHILDREN_TO_BRING_BACK,
+    CHILDREN_TO_STOP,
+    HAS_CASCADES,
+    WORK,
+)
 from muster.store.transaction import Transaction
 
 _PER_COMMIT = 100
@@ -27,7 +32,7 @@ async def sweep(fleet: Fleet, leader: Leader) -> bool:
 
 async def cascade(leader: Leader) -> bool:
     """A generation at a time: each child that ends, or comes back, is a parent in its turn."""
-    tenants = await leader.store.tenants(cascades.HAS_CASCADES)
+    tenants = await leader.store.tenants(HAS_CASCADES)
     return await leader.sweep("Cascading to children", tenants, _cascade, _PER_COMMIT)
 
 
@@ -48,7 +53,7 @@ async def _tick(fleet: Fleet, leader: Leader, due: DueRows, tx: Transaction) -> 
 
 
 async def _cascade(due: DueRows, tx: Transaction) -> None:
-    for parent_id in await due.peek(tx, cascades.PARENTS):
+    for parent_id in await due.peek(tx, CASCADING_PARENTS):
         parent = await tx.require(WORK, parent_id)
         if parent.is_open and parent.stop_reason:  # It was stopped again, and its end will start over.
             due.take_from([parent_id])
@@ -60,7 +65,7 @@ async def _cascade(due: DueRows, tx: Transaction) -> None:
 
 
 async def _cascade_from(due: DueRows, tx: Transaction, parent: Work) -> None:
-    children = cascades.TO_BRING_BACK if parent.is_open else cascades.TO_STOP
+    children = CHILDREN_TO_BRING_BACK if parent.is_open else CHILDREN_TO_STOP
     event = events.ParentRetried() if parent.is_open else events.Stop(EndReason.PARENT_ENDED)
     ids = await due.take(tx, children, parent_id=parent.id, after=parent.cascade_after)
     await load.work(tx, ids)

@@ -153,4 +153,4 @@ async def _eligibility_at(reader: Reader, ids: list[str], time: datetime) -> dic
     for change in chain.from_iterable((await log.histories(reader, ids, wanted)).values()):
         assert isinstance(change, ReadinessChanged)
         answers[change.worker_id] = change.previous_eligibility
-    return answers if time >= (await log.anchor(reader)).at else {}
+    return answers if time >= (await log.oldest_stamp(reader)).at else {}

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from muster.model.errors import SetupError
 from muster.store.backups import postgres, sqlite
-from muster.store.backups.carrying import Restored
+from muster.store.backups.carry_over import Restored
 from muster.store.backups.files import name_for_replaced, require_new
 from muster.store.database.address import SqliteAddress, parse_address, require_existing
 

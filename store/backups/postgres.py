@@ -13,11 +13,12 @@ from sqlalchemy.util import await_only
 
 from muster.model.errors import SetupError
 from muster.store.backups import pg_script, pg_tools, revisions
-from muster.store.backups.carrying import Replaced, Restored, carry_over, read_replaced
+from muster.store.backups.carry_over import Replaced, Restored, carry_over, read_replaced
 from muster.store.backups.pg_script import Dump
 from muster.store.database.address import PostgresAddress
 from muster.store.database.database import Database, Unavailable
 from muster.store.migrations.locks import stop_writers
+from muster.store.migrations.running_gateways import GatewayRunning, require_no_gateway
 from muster.store.migrations.schemas import (
     REVISION,
     VERSION_TABLE,
@@ -26,7 +27,6 @@ from muster.store.migrations.schemas import (
     mark_as_placed,
 )
 from muster.store.migrations.scripts import upgrade_to
-from muster.store.migrations.serving import Served, require_unserved
 from muster.store.queries import ownership
 from muster.store.tables import duties
 
@@ -77,7 +77,7 @@ def _with_database(address: PostgresAddress, work: Callable[[Database, str], Awa
 
     try:
         return asyncio.run(run())
-    except Served:
+    except GatewayRunning:
         raise SetupError(
             f"{address} is in use. Stop every gateway, and try again. Nothing was changed."
         ) from None
@@ -110,7 +110,7 @@ def _replace(sql: sa.Connection, database: Database, schema: str, dump: Dump, ke
         revisions.require_known(revision, f"The database {address}")
         ours = present & revisions.tables_at(revision)
         if duties.name in ours:
-            await_only(require_unserved(database))
+            await_only(require_no_gateway(database))
         stop_writers(sql, ours)
         pg_tools.dump(address, schema, keep_as)
         replaced = read_replaced(sql, sql.scalar(ownership.POSTGRES_LOCATION))

@@ -10,7 +10,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from muster.model.errors import SetupError
-from muster.store.backups.carrying import Replaced, Restored, carry_over, read_replaced
+from muster.store.backups.carry_over import Replaced, Restored, carry_over, read_replaced
 from muster.store.backups.files import draft_beside, publish, require_folder_of
 from muster.store.backups.revisions import not_a_backup, require_restorable
 from muster.store.database.address import SqliteAddress

@@ -12,7 +12,7 @@ from muster.store.database.statements import AnyStatement, Parameters, Renderer,
 STATEMENT_TIMEOUT_SECONDS = 10
 
 _ROWS_PER_SLICE = 20
-_DECODING_SECONDS = 0.002
+DECODING_SECONDS = 0.002
 
 
 class Connection(ABC):
@@ -83,7 +83,7 @@ async def decoded(shape: Shape, fetched: Sequence[Row]) -> Sequence[Row]:
     rows: list[Row] = []
     began = time.perf_counter()
     for start in range(0, len(fetched), _ROWS_PER_SLICE):
-        if time.perf_counter() - began > _DECODING_SECONDS:
+        if time.perf_counter() - began > DECODING_SECONDS:
             await asyncio.sleep(0)
             began = time.perf_counter()
         rows += shape.decode(fetched[start : start + _ROWS_PER_SLICE])

@@ -5,9 +5,11 @@ import logging
 import math
 import sqlite3
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import asyncpg
 import sqlalchemy as sa
@@ -30,7 +32,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_WARY_SECONDS = 2
+_FAILED_WRITE_SECONDS = 2
 _SQLITE_OUTAGES = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_CANTOPEN,
@@ -99,11 +101,11 @@ class Database:
     @property
     def has_just_failed_a_write(self) -> bool:
         """A full disk or a read-only standby shows only in writes."""
-        return time.monotonic() - self._write_failed_at < _WARY_SECONDS
+        return time.monotonic() - self._write_failed_at < _FAILED_WRITE_SECONDS
 
-    async def settle(self, schema: str | None) -> None:
+    async def finish_startup(self, schema: str | None) -> None:
         """Detects a pooler in front of PostgreSQL, and reopens the pools to suit."""
-        self.is_behind_pooler = self.primary.address.names_a_pooler or await self.read_at_start(has_pooler)
+        self.is_behind_pooler = self.primary.address.declares_pooler or await self.read_at_start(has_pooler)
         await self.pools.close()
         self.schema = schema
         self.pools = postgres_pools(self.primary, self._connections, behind_pooler=self.is_behind_pooler)
@@ -111,8 +113,8 @@ class Database:
     async def read_at_start(self, work: Work[T]) -> T:
         """No caller is waiting yet, so connecting may take as long as the address allows."""
         each = self.primary.address.connect_timeout
-        patience = each and each + STATEMENT_TIMEOUT_SECONDS
-        return await self._run(self.pools.reads.run(work, commit=False), patience)
+        time_limit = each and each + STATEMENT_TIMEOUT_SECONDS
+        return await self._run(self.pools.reads.run(work, commit=False), time_limit)
 
     async def read(self, work: Work[T]) -> T:
         return await self._run(self.pools.reads.run(work, commit=False))
@@ -141,7 +143,7 @@ class Database:
 
         await _translating_outages(attempt())
 
-    async def write_at_once(self, work: Work[T]) -> T:
+    async def autocommit(self, work: Work[T]) -> T:
         """For statements that need no transaction, so that a frozen gateway holds no lock on PostgreSQL."""
 
         async def guarded(connection: Connection) -> T:
@@ -164,14 +166,16 @@ class Database:
             self._write_failed_at = time.monotonic()
             raise
 
-    async def _run(self, attempt: Awaitable[T], patience: float | None = STATEMENT_TIMEOUT_SECONDS) -> T:
+    async def _run(self, attempt: Awaitable[T], time_limit: float | None = STATEMENT_TIMEOUT_SECONDS) -> T:
         # A driver that is cancelled part-way can leak its connection, so the work has a task of its own.
         loop = asyncio.get_running_loop()
         answer: asyncio.Future[T] = loop.create_future()
         task = loop.create_task(_translating_outages(attempt))
         self._running.add(task)
         task.add_done_callback(partial(self._pass_on, answer))
-        timer = None if patience is None else loop.call_later(patience, _give_up, task, answer, patience)
+        timer = (
+            None if time_limit is None else loop.call_later(time_limit, _give_up, task, answer, time_limit)
+        )
         try:
             return await answer
         finally:
@@ -192,6 +196,32 @@ class Database:
             answer.set_result(task.result())
 
 
-def _give_up(task: asyncio.Task[T], answer: asyncio.Future[T], patience: float) -> None:
+def _give_up(task: asyncio.Task[T], answer: asyncio.Future[T], time_limit: float) -> None:
     if not answer.done() and task.cancel():
-        answer.set_exception(Unavailable(TimeoutError(f"no answer within {patience} seconds")))
+        answer.set_exception(Unavailable(TimeoutError(f"no answer within {time_limit} seconds")))
+
+
+class _Slots(asyncio.Semaphore):
+    async def __aenter__(self) -> None:
+        if not self.locked():  # Nearly always, and it then needs no timer.
+            await self.acquire()
+            return
+        try:
+            async with asyncio.timeout(STATEMENT_TIMEOUT_SECONDS):
+                await self.acquire()
+        except TimeoutError:
+            raise Unavailable(TimeoutError("the tenant's share of the connections stayed busy")) from None
+
+
+class ConnectionQuota:
+    """Lets each holder, such as a tenant or a kind of read, use only `each` connections at once."""
+
+    def __init__(self, each: int) -> None:
+        self._each = each
+        self._slots: WeakValueDictionary[Hashable, _Slots] = WeakValueDictionary()
+
+    def slot(self, holder: Hashable) -> AbstractAsyncContextManager[None]:
+        slots = self._slots.get(holder)
+        if slots is None:
+            slots = self._slots[holder] = _Slots(self._each)
+        return slots

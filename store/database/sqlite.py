@@ -5,6 +5,7 @@ import contextlib
 import sqlite3
 import threading
 from collections.abc import Awaitable, Sequence
+from contextlib import closing
 from functools import partial
 from typing import TypeVar, cast
 
@@ -14,6 +15,7 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 from sqlalchemy.util import await_only
 
+from muster.model.errors import SetupError
 from muster.store.database.address import SqliteAddress
 from muster.store.database.connection import STATEMENT_TIMEOUT_SECONDS, Connection
 from muster.store.database.pools import Connections, Pool, Pools, Work
@@ -24,6 +26,10 @@ T = TypeVar("T")
 
 # A transaction that reads and then writes fails at once on a busy database; IMMEDIATE waits its turn.
 _BEGIN_WRITING = "BEGIN IMMEDIATE"
+
+# Window functions came in 3.25, but 3.26 is the oldest version that has been tried.
+_OLDEST_VERSION = (3, 26)
+_REMEDY = "Use a Python with a newer SQLite, or PostgreSQL."
 
 
 class SqliteConnection(Connection):
@@ -115,13 +121,13 @@ class _ReadingPool(Pool):
             await self._checkpointer.wait_until_done()
 
 
-class _ClosingInTurn(sqlite3.Connection):
+class _SerialClose(sqlite3.Connection):
     """The last connection to close checkpoints the WAL. If two close at once, neither does."""
 
-    _turn = threading.Lock()
+    _closing = threading.Lock()
 
     def close(self) -> None:
-        with self._turn:
+        with self._closing:
             super().close()
 
 
@@ -133,7 +139,7 @@ async def checkpoint(writer: Connection) -> None:
 async def _open(address: SqliteAddress) -> aiosqlite.Connection:
     # The driver's own BEGIN comes too late, and never before DDL, so Muster sends its own.
     driver = await aiosqlite.connect(
-        address.path, timeout=STATEMENT_TIMEOUT_SECONDS, isolation_level=None, factory=_ClosingInTurn
+        address.path, timeout=STATEMENT_TIMEOUT_SECONDS, isolation_level=None, factory=_SerialClose
     )
     try:
         # In WAL mode, only FULL makes an acknowledged commit survive a power cut.
@@ -193,3 +199,19 @@ async def interruptibly(connection: AsyncConnection, work: Awaitable[None]) -> N
         await driver.interrupt()
         await asyncio.gather(running, return_exceptions=True)
         raise
+
+
+def require_capable_sqlite() -> None:
+    if sqlite3.sqlite_version_info < _OLDEST_VERSION:
+        needed = ".".join(map(str, _OLDEST_VERSION))
+        raise SetupError(
+            f"Muster needs SQLite {needed} or later, and has {sqlite3.sqlite_version}. {_REMEDY}"
+        )
+    with closing(sqlite3.connect(":memory:")) as connection:
+        try:
+            connection.execute("SELECT value FROM json_each('[]')")
+        except sqlite3.OperationalError:
+            raise SetupError(
+                f"Muster needs SQLite's JSON functions, which are built in from 3.38. "
+                f"This {sqlite3.sqlite_version} was built without them. {_REMEDY}"
+            ) from None

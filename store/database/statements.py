@@ -19,7 +19,7 @@ Parameters = Mapping[str, object]
 AnyStatement = sa.SelectBase | sa.UpdateBase | sa.TextClause
 Use = tuple[AnyStatement, Parameters]
 
-_SHAPES_KEPT = 500
+SHAPES_KEPT = 500
 
 
 class Shape:
@@ -75,7 +75,7 @@ def _numbered(processors: Iterable[Callable[[Any], Any] | None]) -> list[tuple[i
     return [(place, processor) for place, processor in enumerate(processors) if processor]
 
 
-class _Known(NamedTuple):
+class _Cached(NamedTuple):
     columns: Sequence[str]
     shape: ref[Shape]
     """Weak, since a shape refers to its statement, which would then never be collected."""
@@ -89,20 +89,20 @@ class Renderer:
         self.dialect = dialect
         self._shapes: OrderedDict[object, Shape] = OrderedDict()
         # Finding a shape takes a walk through the statement, and most statements are constants.
-        self._known: WeakKeyDictionary[AnyStatement, _Known] = WeakKeyDictionary()
+        self._by_statement: WeakKeyDictionary[AnyStatement, _Cached] = WeakKeyDictionary()
 
     def render(self, statement: AnyStatement, uses: Sequence[Parameters]) -> tuple[Shape, list[list[object]]]:
         """Gives the arguments of each use. An insert or update sets the columns that the first use names."""
         columns = tuple(uses[0]) if statement.is_dml else ()
-        known = self._known.get(statement)
+        known = self._by_statement.get(statement)
         if known and known.columns == columns and (shape := known.shape()):
             constants = known.constants
         else:
-            shape, constants = self._study(statement, columns)
-            self._known[statement] = _Known(columns, ref(shape), constants)
+            shape, constants = self._find_shape(statement, columns)
+            self._by_statement[statement] = _Cached(columns, ref(shape), constants)
         return shape, [shape.arguments({**constants, **use} if constants else use) for use in uses]
 
-    def _study(self, statement: AnyStatement, columns: Sequence[str]) -> tuple[Shape, Parameters]:
+    def _find_shape(self, statement: AnyStatement, columns: Sequence[str]) -> tuple[Shape, Parameters]:
         key = statement._generate_cache_key()
         if key is None:  # SQLAlchemy cannot tell its shape, as with a VALUES list.
             alone = Shape(statement, self.dialect, None, columns)
@@ -110,6 +110,6 @@ class Renderer:
         name = (key.key, columns)
         shape = self._shapes.pop(name, None) or Shape(statement, self.dialect, key, columns)
         self._shapes[name] = shape
-        while len(self._shapes) > _SHAPES_KEPT:
+        while len(self._shapes) > SHAPES_KEPT:
             self._shapes.popitem(last=False)
         return shape, shape.constants(key)

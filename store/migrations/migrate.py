@@ -19,8 +19,9 @@ from muster.model.errors import SetupError
 from muster.store.database.address import FORMS, SqliteAddress
 from muster.store.database.connection import Connection
 from muster.store.database.database import Database, Unavailable
-from muster.store.database.sqlite_library import require_capable_sqlite
+from muster.store.database.sqlite import require_capable_sqlite
 from muster.store.migrations.locks import TablesInUse, lock_tables
+from muster.store.migrations.running_gateways import TERM_END, GatewayRunning, require_no_gateway
 from muster.store.migrations.schemas import (
     REVISION,
     VERSION_TABLE,
@@ -29,7 +30,6 @@ from muster.store.migrations.schemas import (
     mark_as_placed,
 )
 from muster.store.migrations.scripts import known_revisions, pending_after, reshapes, upgrade_to
-from muster.store.migrations.serving import TERM_END, Served, require_unserved
 
 log = logging.getLogger(__name__)
 
@@ -173,8 +173,8 @@ async def _watch_if_reshaping(database: Database) -> datetime | None:
         return found is not None and any(map(reshapes, _pending(found)))
 
     try:
-        return await require_unserved(database) if await is_reshaping_due() else None
-    except Served:
+        return await require_no_gateway(database) if await is_reshaping_due() else None
+    except GatewayRunning:
         # The gateway that was seen may be one of this release, which has migrated meanwhile.
         if await is_reshaping_due():
             raise _Delayed(Delay.OLDER_GATEWAY) from None

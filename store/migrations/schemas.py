@@ -43,7 +43,7 @@ async def find_schema(database: Database, address: PostgresAddress) -> None:
             for fallback in (replace(address, schema=None), plain):
                 await _read_at(fallback, _refuse_to_abandon)
         await _read_at(plain, lambda connection: _refuse_to_hide(connection, schema))
-    await database.settle(schema)
+    await database.finish_startup(schema)
 
 
 async def _read_at(address: PostgresAddress, work: Work[T]) -> T:

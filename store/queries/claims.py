@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from muster.model.claims import Claim
 from muster.store import tables
 from muster.store.reader import Condition, Reader, Records, Statement, grouped
-from muster.store.tables.expressions import PARENT, first_of_each, one_of
+from muster.store.sql.lookups import PARENT, first_of_each, one_of
 
 CLAIMS = Records(tables.claims, Claim)
 

@@ -14,7 +14,8 @@ from muster.store.queries.projections import Projection
 from muster.store.queries.work import IS_TASK, MESSAGES, RUNS, WORK, by_delegation
 from muster.store.queries.workers import WORKERS
 from muster.store.reader import TENANT, Condition, Reader, Statement
-from muster.store.tables.expressions import PARENT, IndexOf, first_of_each, named
+from muster.store.sql.functions import IndexOf
+from muster.store.sql.lookups import PARENT, first_of_each, named
 from muster.store.tables.work import TENANT_OF_LINE
 
 _c = WORK.c

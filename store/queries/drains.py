@@ -7,7 +7,7 @@ from muster.store.queries.claims import CLAIMS
 from muster.store.queries.work import RUNS
 from muster.store.queries.workers import WORKERS
 from muster.store.reader import Condition, tenant_has
-from muster.store.tables.expressions import one_of
+from muster.store.sql.lookups import one_of
 
 _c = WORKERS.c
 _IS_DUE = _c.drain_due_at <= sa.bindparam("now")

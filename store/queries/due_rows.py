@@ -1,12 +1,13 @@
 """Finds work for background jobs: whether any tenant has some, and the rows for one commit."""
 
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 
 import sqlalchemy as sa
 
-from muster.store.reader import Reader, Statement
-from muster.store.tables.expressions import one_of
+from muster.store.reader import Condition, Reader, Statement
+from muster.store.sql.lookups import one_of
+from muster.store.tables import tenants
 
 
 @cache
@@ -48,3 +49,9 @@ class DueRows:
     @property
     def _room(self) -> int:
         return self._size - len(self.taken)
+
+
+@lru_cache
+def any_tenant(havings: tuple[Condition, ...]) -> Statement:
+    """One row that says, for each `tenant_has` condition, whether any tenant meets it."""
+    return sa.select(*(sa.select(tenants.c.tenant).where(having).exists() for having in havings))

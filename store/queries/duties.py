@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
+from muster.store.bulk_writes import insert_unless_present
 from muster.store.database.connection import Connection
 from muster.store.reader import Reader
-from muster.store.setwise import insert_unless_present
 from muster.store.store import Store
 from muster.store.tables import duties
 
@@ -43,7 +43,7 @@ async def hold(store: Store, holder: str, term: timedelta) -> int | None:
         fence: int | None = await connection.scalar(_FENCE.where(is_mine))
         return fence
 
-    return await store.database.write_at_once(take)
+    return await store.database.autocommit(take)
 
 
 async def fence(reader: Reader) -> int:
@@ -55,4 +55,4 @@ async def give_up(store: Store, holder: str) -> None:
     """Lets another gateway take over without waiting out the term."""
     is_mine = duties.c.holder == _PREFIX + holder
     end = duties.update().where(_ROW, is_mine).values(expires_at=store.clock.now())
-    await store.database.write_at_once(lambda connection: connection.execute(end))
+    await store.database.autocommit(lambda connection: connection.execute(end))

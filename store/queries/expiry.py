@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from muster.model.durations import EPOCH
 from muster.store import tables
 from muster.store.reader import Condition, R, Records, Statement, tenant_has
-from muster.store.tables.columns import Instant
+from muster.store.sql.column_types import Instant
 
 _SINCE = sa.bindparam("since", EPOCH, type_=Instant)
 

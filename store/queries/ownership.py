@@ -8,11 +8,11 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from muster.model.records import record
+from muster.store.bulk_writes import insert_unless_present
 from muster.store.database.address import SqliteAddress
 from muster.store.database.connection import Connection
 from muster.store.database.sqlite import checkpoint
 from muster.store.reader import Reader
-from muster.store.setwise import insert_unless_present
 from muster.store.store import Store
 from muster.store.tables import duties
 

@@ -1,4 +1,4 @@
-"""Pools, machines, leases and workspaces."""
+"""Pools, machines and their tunnels, leases and workspaces."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -8,8 +8,8 @@ import sqlalchemy as sa
 
 from muster.model.pools import Lease, LeaseState, Machine, Pool, QueueKey, Workspace
 from muster.store import tables
-from muster.store.reader import Reader, Records, grouped
-from muster.store.tables.expressions import named, one_of
+from muster.store.reader import Reader, Records, grouped, tenant_has
+from muster.store.sql.lookups import named, one_of
 
 POOLS = Records(tables.pools, Pool, derived={"has_tunnels": lambda pool: bool(pool.settings.tunnels)})
 MACHINES = Records(tables.machines, Machine)
@@ -41,6 +41,27 @@ _GRANTS = sa.select(LEASES.c.pool_name, LEASES.c.id, LEASES.c.acquired_at).where
 _LIVE_MACHINES = MACHINES.select.where(MACHINES.c.ended_at.is_(None), one_of(MACHINES.c.pool_name, "pools"))
 _ALL_POOLS = POOLS.select_everywhere.add_columns(POOLS.c.tenant)
 _MACHINES_DUE = sa.select(MACHINES.c.tenant, MACHINES.c.id).where(MACHINES.c.work_at <= sa.bindparam("now"))
+
+_IS_REMOTE = sa.and_(MACHINES.c.ended_at.is_(None), MACHINES.c.address.is_not(None))
+_IS_LEASED = MACHINES.c.active_leases > 0
+_HAS_RECORD = MACHINES.c.tunnels != sa.literal_column("'[]'")
+_POOL_HAS_TUNNELS = sa.and_(
+    POOLS.c.tenant == MACHINES.c.tenant, POOLS.c.name == MACHINES.c.pool_name, POOLS.c.has_tunnels
+)
+_TUNNELLED = MACHINES.select.where(
+    _IS_REMOTE, sa.or_(_HAS_RECORD, sa.and_(_IS_LEASED, sa.exists().where(_POOL_HAS_TUNNELS)))
+)
+
+HAS_POOL_WORK = sa.or_(
+    tenant_has(tables.machines, MACHINES.c.work_at <= sa.bindparam("now")),
+    tenant_has(tables.pools, POOLS.c.due_at <= sa.bindparam("now")),
+)
+# The search starts from the pools, so that a gateway with no tunnels reads no machine.
+HAS_TUNNELS = tenant_has(
+    tables.pools,
+    POOLS.c.has_tunnels,
+    sa.exists().where(_POOL_HAS_TUNNELS, _IS_REMOTE, sa.or_(_IS_LEASED, _HAS_RECORD)).correlate(tables.pools),
+)
 
 
 async def in_tenant(reader: Reader) -> list[Pool]:
@@ -117,3 +138,8 @@ def lease_conditions(
         if set(states) <= {LeaseState.WAITING, LeaseState.ACTIVE}:
             conditions.append(_IS_OPEN)  # Lets the small index of open leases answer.
     return tuple(conditions)
+
+
+async def tunnelled(reader: Reader) -> list[Machine]:
+    """The machines that should have tunnels, and those that are recorded as having some."""
+    return await reader.find(MACHINES, _TUNNELLED)

@@ -11,11 +11,13 @@ from muster.model.records import record
 from muster.model.work.records import TASK_PREFIX
 from muster.model.work.states import EndReason, WorkState
 from muster.store import log
-from muster.store.queries import anchors, task_labels
 from muster.store.queries.pools import WORKSPACES
-from muster.store.queries.queues import QUEUES
+from muster.store.queries.queues import QUEUES, remove_anchors
 from muster.store.queries.tokens import IS_LASTING, REVOKED_AT
+from muster.store.queries.work import prune_labels
 from muster.store.reader import TENANT, Condition, Reader, Statement
+from muster.store.sql.column_types import Instant
+from muster.store.sql.lookups import has_one_of_keys, index_range, named, one_of, unindexed
 from muster.store.tables import (
     changes,
     claims,
@@ -34,12 +36,9 @@ from muster.store.tables import (
     work,
     workspaces,
 )
-from muster.store.tables.columns import Instant
-from muster.store.tables.expressions import has_one_of_keys, named, one_of, unindexed
-from muster.store.tables.ranges import index_range
 from muster.store.transaction import Transaction
 
-_PER_COMMIT = 500
+ROWS_PER_COMMIT = 500
 """The most rows that one commit deletes from each table."""
 PAGE_ROWS = 2_000
 """How many old rows one search examines, and any more that are of the same instant as the last."""
@@ -158,7 +157,7 @@ def _tenants_to_prune() -> Statement:
     oldest = sa.select(changes.c.at).where(changes.c.tenant == tenants.c.tenant).order_by(changes.c.position)
     logs = sa.select(
         tenants.c.tenant,
-        oldest.limit(1).scalar_subquery().label("anchor_at"),
+        oldest.limit(1).scalar_subquery().label("oldest_at"),
         oldest.limit(1).offset(1).scalar_subquery().label("next_at"),
     ).subquery()
 
@@ -172,7 +171,7 @@ def _tenants_to_prune() -> Statement:
         has_many = old.limit(1).offset(_hidden(_FEW_ROWS)).scalar_subquery().is_not(None)
         return sa.case((has_many, sa.true()), else_=has_rows)
 
-    conditions = (may_have_rows(table, rule) for table, rule in _rules(logs.c.anchor_at))
+    conditions = (may_have_rows(table, rule) for table, rule in _rules(logs.c.oldest_at))
     return sa.select(logs.c.tenant).where(sa.or_(logs.c.next_at < _KEPT_FROM, *conditions))
 
 
@@ -227,7 +226,7 @@ class Prunable:
         """A commit's worth of rows, and whether there may be more. A table that `is_paged` needs a `page`."""
         bounds = {"after": page.after, "until": page.until} if page else {}
         ids = await _ids(reader, self._find, **cutoffs, **bounds)
-        return ids, len(ids) == _PER_COMMIT
+        return ids, len(ids) == ROWS_PER_COMMIT
 
     async def delete(self, ids: list[str], retention: timedelta, tx: Transaction) -> int | None:
         """Deletes and counts the rows that are still prunable. None if the commit filled up: call again."""
@@ -236,13 +235,13 @@ class Prunable:
             for part, of_work in _PARTS.items():
                 parts = await _ids(tx, of_work, work=ids)
                 await _delete(tx, part, parts)
-                if len(parts) == _PER_COMMIT:
+                if len(parts) == ROWS_PER_COMMIT:
                     return None
-            if len(some := await task_labels.prune(tx, ids)) < len(ids):
+            if len(some := await prune_labels(tx, ids)) < len(ids):
                 await _delete(tx, work, some)
                 return None
         if self._table is task_queues:
-            await anchors.remove(tx, ids)
+            await remove_anchors(tx, ids)
             tx.know_absent(QUEUES, ids)
         if self._table is workspaces:
             tx.know_absent(WORKSPACES, ids)
@@ -258,7 +257,7 @@ async def tenants_to_prune(everywhere: Reader, now: datetime, retention: timedel
 
 
 async def cutoffs_at(reader: Reader, now: datetime, retention: timedelta) -> Cutoffs:
-    return {"log_starts": (await log.anchor(reader)).at, **_by_the_clock(now, retention)}
+    return {"log_starts": (await log.oldest_stamp(reader)).at, **_by_the_clock(now, retention)}
 
 
 def _by_the_clock(now: datetime, retention: timedelta) -> Cutoffs:
@@ -266,7 +265,7 @@ def _by_the_clock(now: datetime, retention: timedelta) -> Cutoffs:
 
 
 async def _ids(reader: Reader, statement: Statement, **parameters: object) -> list[str]:
-    return [row_id for (row_id,) in await reader.rows(statement, limit=_PER_COMMIT, **parameters)]
+    return [row_id for (row_id,) in await reader.rows(statement, limit=ROWS_PER_COMMIT, **parameters)]
 
 
 async def _delete(tx: Transaction, table: sa.Table, ids: list[str]) -> None:

@@ -6,12 +6,24 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from muster.model.durations import EPOCH
+from muster.model.records import record, replace
+from muster.model.work.lanes import Node, Turn
 from muster.model.work.queues import NO_OFFER, BacklogSize, Bound, Offer, TaskQueue
 from muster.store import tables
 from muster.store.database.statements import Row
 from muster.store.queries.work import IS_PAST_DEADLINE, IS_TASK, WORK
 from muster.store.reader import TENANT, Reader, Records
-from muster.store.tables.expressions import PARENT, first_of_each_by_one_plan, hidden
+from muster.store.sql.lookups import (
+    PARENT,
+    first_of_each,
+    first_of_each_by_one_plan,
+    has_key,
+    has_key_among,
+    hidden,
+    one_of,
+)
+from muster.store.tables import queue_anchors
+from muster.store.tables.queues import TENANT_OF_NODE
 from muster.store.tables.work import TENANT_OF_LINE
 from muster.store.transaction import Read, Transaction, read_of
 
@@ -29,6 +41,15 @@ _WORK_AT_FRONTS = WORK.select_everywhere.where(_AT_FRONTS)
 
 Fronts = dict[str, list[Offer]]
 """The best offers of each line, in no order. Tasks whose deadline has passed are left out."""
+
+NODES: Records[Node] = Records(tables.lane_nodes, Node, derived={"line": lambda node: node.line})
+TURNS = Records(tables.turns, Turn)
+
+_nodes = NODES.c
+_NODE_IN_LINE: tuple[sa.ColumnElement[bool], ...] = (TENANT_OF_NODE == TENANT, _nodes.line == PARENT)
+_NODE_FRONTS = NODES.select_everywhere.where(
+    first_of_each(tables.lane_nodes, _NODE_IN_LINE, _nodes.rank, _nodes.turn, _nodes.id)
+)
 
 
 def read_of_work_at_fronts(lines: Collection[str], limit: int, now: datetime) -> Read:
@@ -62,3 +83,109 @@ async def bounds(reader: Reader, lines: list[str]) -> dict[str, Bound]:
     """The bound of each line. Overdue tasks count, since a clock that was ahead may go back."""
     rows = await reader.rows(_FRONTS, parents=lines, limit=1, now=EPOCH)
     return dict.fromkeys(lines, NO_OFFER) | {line: (rank, turn) for line, rank, turn, *_ in rows}
+
+
+async def node_fronts(tx: Transaction, lines: Collection[str], limit: int) -> dict[str, list[Node]]:
+    """The best `limit` nodes of each line, in no order."""
+    found: dict[str, list[Node]] = {line: [] for line in lines}
+    for node in await tx.find(NODES, _NODE_FRONTS, parents=list(lines), limit=limit):
+        found[str(node.line)].append(node)
+    return found
+
+
+Best = dict[str, dict[str, Bound]]
+"""At each anchor, the ids and bounds of the queues whose bounds are best."""
+
+
+@record
+class _AnchorRow:
+    queue_id: str
+    anchor: str
+    best_rank: int
+    best_turn: int
+
+
+_ANCHORS = Records(queue_anchors, _AnchorRow)
+_anchors = queue_anchors.c
+_IS_INDEXED = _anchors.anchor != sa.literal_column("''")
+_AT_PARENT = (_anchors.anchor == PARENT, _anchors.tenant == hidden(TENANT), _IS_INDEXED)
+_HAS_OFFERS = _anchors.best_rank < sa.literal_column(str(NO_OFFER[0]))
+_BEST = sa.select(_anchors.anchor, _anchors.best_rank, _anchors.best_turn, _anchors.queue_id).where(
+    first_of_each_by_one_plan(
+        queue_anchors, (*_AT_PARENT, _HAS_OFFERS), _anchors.best_rank, _anchors.best_turn
+    )
+)
+_BEST_QUEUES = QUEUES.select_everywhere.where(
+    has_key_among(QUEUES.c.id, TENANT, _BEST.with_only_columns(_anchors.queue_id))
+)
+_COUNTS = (
+    sa.select(_anchors.anchor, sa.func.count())
+    .where(first_of_each(queue_anchors, _AT_PARENT, _anchors.best_rank, _anchors.best_turn))
+    .group_by(_anchors.anchor)
+)
+# A subquery by key, since a join's plan would depend on the statistics.
+_HAS_WORK = (
+    sa.select(QUEUES.c.has_work).where(has_key(QUEUES.c.id, TENANT, _anchors.queue_id)).scalar_subquery()
+)
+_AT_ANCHORS = sa.select(_anchors.queue_id).where(
+    one_of(_anchors.anchor, "anchors"),
+    _IS_INDEXED,
+    _ANCHORS.in_tenant,
+    sa.bindparam("has_work", type_=sa.Boolean) == _HAS_WORK.correlate(queue_anchors),
+)
+_SET_BOUND = queue_anchors.update().where(
+    _anchors.queue_id == sa.bindparam("of_queue", type_=sa.Text), _ANCHORS.in_tenant
+)
+_REMOVE_ANCHORS = queue_anchors.delete().where(one_of(_anchors.queue_id, "ids"), _ANCHORS.in_tenant)
+
+
+def add_queue(tx: Transaction, queue: TaskQueue) -> TaskQueue:
+    for anchor in queue.anchors:
+        tx.put(_ANCHORS, _AnchorRow(queue.id, anchor, *queue.bound))
+    return tx.put(QUEUES, queue)
+
+
+def set_bound(tx: Transaction, queue: TaskQueue, bound: Bound) -> None:
+    if bound != queue.bound:
+        rank, turn = bound
+        tx.put(QUEUES, replace(queue, best_rank=rank, best_turn=turn))
+        parameters = {TENANT.key: tx.tenant, "of_queue": queue.id, "best_rank": rank, "best_turn": turn}
+        tx.defer(_SET_BOUND, parameters, last_for=queue.id)
+
+
+async def remove_anchors(tx: Transaction, queue_ids: list[str]) -> None:
+    """Deletes the anchors of queues that are being pruned."""
+    if queue_ids:
+        await tx.delete(_REMOVE_ANCHORS, ids=queue_ids)
+
+
+async def best_at_anchors(tx: Transaction, anchors: Collection[str], limit: int) -> Best:
+    tx.read_ahead(read_of(QUEUES, _BEST_QUEUES, parents=list(anchors), limit=limit))
+    return _by_anchor(anchors, await tx.rows(_BEST, parents=list(anchors), limit=limit))
+
+
+def reads_of_best(
+    anchors: Collection[str], limit: int, keep: Callable[[Transaction, Best], None]
+) -> list[Read]:
+    """Like `best_at_anchors`, for a transaction that has yet to begin."""
+    parameters = {"parents": list(anchors), "limit": limit}
+    bounds = Read(_BEST, parameters, lambda tx, rows: keep(tx, _by_anchor(anchors, rows)))
+    return [bounds, read_of(QUEUES, _BEST_QUEUES, **parameters)]
+
+
+def _by_anchor(anchors: Collection[str], rows: Sequence[Row]) -> Best:
+    found: Best = {anchor: {} for anchor in anchors}
+    for anchor, rank, turn, queue_id in rows:
+        found[anchor][queue_id] = rank, turn
+    return found
+
+
+async def count_at_anchors(reader: Reader, anchors: Collection[str], limit: int) -> dict[str, int]:
+    """Counts the queues at each anchor, empty ones too, up to `limit`."""
+    rows = await reader.rows(_COUNTS, parents=list(anchors), limit=limit)
+    return dict.fromkeys(anchors, 0) | {row[0]: row[1] for row in rows}
+
+
+async def queues_at(reader: Reader, anchors: Collection[str], *, has_work: bool = True) -> list[TaskQueue]:
+    rows = await reader.rows(_AT_ANCHORS, anchors=list(anchors), has_work=has_work)
+    return list((await reader.get_many(QUEUES, {queue_id for (queue_id,) in rows})).values())

@@ -10,8 +10,9 @@ from muster.model.records import replace
 from muster.model.schedules import Schedule, ScheduleCount
 from muster.store import tables
 from muster.store.reader import TENANT, Reader, Records, tenant_has
-from muster.store.tables.columns import whole
-from muster.store.tables.expressions import IndexOf, has_one_of_keys
+from muster.store.sql.column_types import whole
+from muster.store.sql.functions import IndexOf
+from muster.store.sql.lookups import has_one_of_keys
 from muster.store.transaction import Transaction
 
 SCHEDULES = Records(tables.schedules, Schedule, {"throttles": lambda each: each.template.throttles or None})

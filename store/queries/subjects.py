@@ -8,8 +8,8 @@ from muster.model.ids import index_key
 from muster.model.subjects import Definition, Recipient
 from muster.store import tables
 from muster.store.reader import Reader, Records
-from muster.store.tables.columns import whole
-from muster.store.tables.expressions import one_of
+from muster.store.sql.column_types import whole
+from muster.store.sql.lookups import one_of
 
 DEFINITIONS = Records(tables.definitions, Definition, derived={"version_key": attrgetter("version_key")})
 RECIPIENTS = Records(tables.recipients, Recipient)

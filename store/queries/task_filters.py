@@ -15,12 +15,13 @@ from muster.model.work.lists import TaskFilter
 from muster.model.work.records import TASK_PREFIX
 from muster.model.work.states import EndReason, WorkState
 from muster.store.queries import task_ranges as ranges
-from muster.store.queries.anchors import queues_at
-from muster.store.queries.task_ranges import Lead, Range
+from muster.store.queries.queues import queues_at
+from muster.store.queries.task_ranges import AccessPath, Range
 from muster.store.queries.work import IS_TASK, WORK, by_delegation
 from muster.store.queries.workers import WORKERS
 from muster.store.reader import Condition, Reader
-from muster.store.tables.expressions import IndexOf, among, named
+from muster.store.sql.functions import IndexOf
+from muster.store.sql.lookups import among, named
 
 _c = WORK.c
 _OPEN = frozenset({WorkState.QUEUED, WorkState.RUNNING, WorkState.SUSPENDED})
@@ -42,9 +43,9 @@ class Matching:
         return list(_conditions(self.wanted, self.queue_ids))
 
     @cached_property
-    def leads(self) -> Sequence[Lead]:
+    def paths(self) -> Sequence[AccessPath]:
         """The paths that are likeliest to be short come first."""
-        return list(_leads(self.wanted, self.queue_ids))
+        return list(_access_paths(self.wanted, self.queue_ids))
 
 
 async def matching(reader: Reader, wanted: TaskFilter) -> Matching:
@@ -114,31 +115,31 @@ def _json_holds(stored: sa.ColumnElement[Any], part: bytes) -> Condition:
     return IndexOf(sa.type_coerce(stored, sa.Text), part.decode()) > 0
 
 
-def _leads(wanted: TaskFilter, queue_ids: Sequence[str] | None) -> Iterable[Lead]:
+def _access_paths(wanted: TaskFilter, queue_ids: Sequence[str] | None) -> Iterable[AccessPath]:
     states = _possible_states(wanted)
     if wanted.search and (text := wanted.search.casefold()).startswith(TASK_PREFIX):
         # Such text is either the start of a task's id, or in a title that names a task.
         start = TASK_PREFIX + text.removeprefix(TASK_PREFIX).upper()
         # "~" sorts after all that an id holds.
-        yield Lead([(ranges.ids_between, start, f"{start}~"), (ranges.naming_a_task,)])
+        yield AccessPath([(ranges.ids_between, start, f"{start}~"), (ranges.naming_a_task,)])
     by_breadth = sorted(
         wanted.labels or (), key=lambda match: (match.values is None, len(match.values or ()))
     )
-    yield from map(_bearers, by_breadth[:_MOST_LABELS])
+    yield from map(_by_label, by_breadth[:_MOST_LABELS])
     if wanted.parent_id is not None:
-        yield Lead([(ranges.children, wanted.parent_id)], is_in_id_order=True)
+        yield AccessPath([(ranges.children, wanted.parent_id)], is_in_id_order=True)
     if states != set(WorkState):
-        yield Lead(_in_states(states), is_in_id_order=True)
+        yield AccessPath(_in_states(states), is_in_id_order=True)
     if wanted.ended_after or wanted.ended_before:
-        yield Lead([(ranges.ended, wanted.ended_after, wanted.ended_before)])
+        yield AccessPath([(ranges.ended, wanted.ended_after, wanted.ended_before)])
     if wanted.submitted_after:
         # A task submitted since then is open or has ended since, so `created_at` needs no index.
-        yield Lead([*_in_states(states & _OPEN), (ranges.ended, wanted.submitted_after, None)])
+        yield AccessPath([*_in_states(states & _OPEN), (ranges.ended, wanted.submitted_after, None)])
     if queue_ids is not None and len(queue_ids) <= _MOST_RANGES:
         state = min(states) if len(states) == 1 else None
-        yield Lead([(ranges.in_queue, queue_id, state) for queue_id in queue_ids])
+        yield AccessPath([(ranges.in_queue, queue_id, state) for queue_id in queue_ids])
     if wanted.worker_id is not None:
-        yield Lead([(ranges.last_run_by, wanted.worker_id)])
+        yield AccessPath([(ranges.last_run_by, wanted.worker_id)])
 
 
 def _possible_states(wanted: TaskFilter) -> set[WorkState]:
@@ -150,10 +151,12 @@ def _possible_states(wanted: TaskFilter) -> set[WorkState]:
     return states
 
 
-def _bearers(match: LabelMatch) -> Lead:
+def _by_label(match: LabelMatch) -> AccessPath:
     if match.values is None or len(match.values) > _MOST_RANGES:
-        return Lead([(ranges.with_key, match.key)])
-    return Lead([(ranges.with_label, match.key, value) for value in set(match.values)], is_in_id_order=True)
+        return AccessPath([(ranges.with_key, match.key)])
+    return AccessPath(
+        [(ranges.with_label, match.key, value) for value in set(match.values)], is_in_id_order=True
+    )
 
 
 def _in_states(states: Iterable[WorkState]) -> list[Range]:

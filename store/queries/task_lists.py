@@ -23,11 +23,10 @@ from muster.model.work.states import WorkState
 from muster.store.queries.projections import Projection
 from muster.store.queries.queues import QUEUES
 from muster.store.queries.task_filters import Matching, matching
-from muster.store.queries.task_ranges import EVERY_TASK, Walk
+from muster.store.queries.task_ranges import EVERY_TASK, PageStart
 from muster.store.queries.work import WORK
 from muster.store.reader import TENANT, Condition, Reader, Statement, grouped
-from muster.store.tables.expressions import PARENT, at_keys, first_of_each, unindexed
-from muster.store.tables.ranges import index_range
+from muster.store.sql.lookups import PARENT, at_keys, first_of_each, index_range, unindexed
 
 _QUICK_IDS = 4_000
 """The most ids that a page asks of one index outside a scan."""
@@ -74,13 +73,13 @@ async def quick_page(
     if order is TaskOrder.QUEUE and wanted == _QUEUED_ONLY:  # `queued_work` holds these in order.
         return await read([WORK.in_tenant, *found.conditions])
     is_by_id = order is not TaskOrder.QUEUE
-    walk = Walk(after[2] if after and is_by_id else None, order is TaskOrder.NEWEST)
-    leads = found.leads if any(lead.is_in_id_order for lead in found.leads) else [*found.leads, EVERY_TASK]
+    start = PageStart(after[2] if after and is_by_id else None, order is TaskOrder.NEWEST)
+    paths = found.paths if any(path.is_in_id_order for path in found.paths) else [*found.paths, EVERY_TASK]
     for size in _sizes(limit, max(limit, _QUICK_IDS)):
-        for lead in leads:
-            ids = await lead.ids(reader, walk, size)
+        for path in paths:
+            ids = await path.ids(reader, start, size)
             is_all = len(ids) < size
-            if is_all or (is_by_id and lead.is_in_id_order):
+            if is_all or (is_by_id and path.is_in_id_order):
                 statement = _page_at_keys(columns, found, order, is_first)
                 tasks = await columns.find(reader, statement, keys=ids, **bounds)
                 if is_all or len(tasks) == limit:
@@ -207,8 +206,8 @@ async def _narrowed(reader: Reader, wanted: TaskFilter) -> tuple[Matching, Seque
     # States alone are counted from their index, with no row read, so few are worth looking up.
     most = _QUICK_IDS if wanted == TaskFilter(states=wanted.states) else _MOST_IDS
     for size in _sizes(_QUICK_IDS // _GROWTH, most):
-        for lead in found.leads:
-            if len(ids := await lead.ids(reader, Walk(), size)) < size:
+        for path in found.paths:
+            if len(ids := await path.ids(reader, PageStart(), size)) < size:
                 return found, ids
     return found, None
 

@@ -11,9 +11,9 @@ import sqlalchemy as sa
 from muster.model.work.records import TASK_PREFIX
 from muster.store import tables
 from muster.store.reader import TENANT, Condition, Reader, Statement
-from muster.store.tables.columns import Instant
-from muster.store.tables.expressions import SpaceJoined
-from muster.store.tables.ranges import index_range
+from muster.store.sql.column_types import Instant
+from muster.store.sql.functions import SpaceJoined
+from muster.store.sql.lookups import index_range
 from muster.store.tables.work import NAMES_A_TASK
 
 _Type = sa.types.TypeEngine[Any]
@@ -28,7 +28,7 @@ _BEFORE_TASKS = sa.literal_column(f"'{TASK_PREFIX}'", _TEXT)
 _LIMIT = sa.bindparam("limit", type_=sa.Integer)
 
 
-class Walk(NamedTuple):
+class PageStart(NamedTuple):
     """Where a page starts, in the order of ids."""
 
     after: str | sa.BindParameter[str] | None = None
@@ -36,13 +36,13 @@ class Walk(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Lead:
+class AccessPath:
     """Ranges that between them hold every task that matches a filter, and maybe others."""
 
     ranges: Sequence[Range]
     is_in_id_order: bool = False
 
-    async def ids(self, reader: Reader, walk: Walk, limit: int) -> list[str]:
+    async def ids(self, reader: Reader, start: PageStart, limit: int) -> list[str]:
         """Up to `limit` ids. Fewer means that there are no more. If `is_in_id_order`, they are the first."""
         if not self.ranges:
             return []
@@ -52,8 +52,8 @@ class Lead:
             for number, each in enumerate(self.ranges)
             for place, value in enumerate(each[1:])
         }
-        statement = _statement(shapes, self.is_in_id_order, walk.after is None, walk.descending)
-        joined = await reader.scalar(statement, limit=limit, after=walk.after, **values)
+        statement = _statement(shapes, self.is_in_id_order, start.after is None, start.descending)
+        joined = await reader.scalar(statement, limit=limit, after=start.after, **values)
         return joined.split(" ") if joined else []
 
 
@@ -72,13 +72,13 @@ def _statement(
     shapes: tuple[_Shape, ...], is_in_id_order: bool, is_first: bool, descending: bool
 ) -> Statement:
     """One statement for all the ranges, so that no task can move between two of them unseen."""
-    walk = Walk(None if is_first else sa.bindparam("after", type_=_TEXT), descending)
+    start = PageStart(None if is_first else sa.bindparam("after", type_=_TEXT), descending)
 
     def bound(name: str, type_: _Type | None) -> _Value | None:
         return None if type_ is None else sa.bindparam(name, type_=type_)
 
     parts = (
-        select(walk, *(bound(_parameter(number, place), type_) for place, type_ in enumerate(types)))
+        select(start, *(bound(_parameter(number, place), type_) for place, type_ in enumerate(types)))
         for number, (select, types) in enumerate(shapes)
     )
     found = sa.union_all(*parts).subquery().c.id
@@ -90,62 +90,62 @@ def _statement(
 
 
 def _by_id(
-    walk: Walk, index: Sequence[_Value], values: Sequence[_Value] = (), partial: Condition | None = None
+    start: PageStart, index: Sequence[_Value], values: Sequence[_Value] = (), partial: Condition | None = None
 ) -> Statement:
     """For an index that ends with the task's id."""
     # Delegations sort before all tasks.
-    after = _BEFORE_TASKS if walk.after is None and not walk.descending else walk.after
+    after = _BEFORE_TASKS if start.after is None and not start.descending else start.after
     entries = index_range(
-        index, (TENANT, *values), _LIMIT, beyond=after, descending=walk.descending, partial=partial
+        index, (TENANT, *values), _LIMIT, beyond=after, descending=start.descending, partial=partial
     )
     ids = entries.c[len(index) - 1]
     return sa.select(ids.label("id")).where(ids > _BEFORE_TASKS)
 
 
-def every_task(walk: Walk) -> Statement:
-    return _by_id(walk, (_c.tenant, _c.id))
+def every_task(start: PageStart) -> Statement:
+    return _by_id(start, (_c.tenant, _c.id))
 
 
-def in_state(walk: Walk, state: _Value) -> Statement:
-    return _by_id(walk, (_c.tenant, _c.state, _c.id), (state,))
+def in_state(start: PageStart, state: _Value) -> Statement:
+    return _by_id(start, (_c.tenant, _c.state, _c.id), (state,))
 
 
-def children(walk: Walk, parent_id: _Value) -> Statement:
-    return _by_id(walk, (_c.tenant, _c.parent_id, _c.id), (parent_id,), _c.parent_id.is_not(None))
+def children(start: PageStart, parent_id: _Value) -> Statement:
+    return _by_id(start, (_c.tenant, _c.parent_id, _c.id), (parent_id,), _c.parent_id.is_not(None))
 
 
-def naming_a_task(walk: Walk) -> Statement:
-    return _by_id(walk, (_c.tenant, _c.id), partial=sa.literal_column(NAMES_A_TASK))
+def naming_a_task(start: PageStart) -> Statement:
+    return _by_id(start, (_c.tenant, _c.id), partial=sa.literal_column(NAMES_A_TASK))
 
 
-def with_label(walk: Walk, key: _Value, value: _Value) -> Statement:
-    return _by_id(walk, tuple(_labels), (key, value))
+def with_label(start: PageStart, key: _Value, value: _Value) -> Statement:
+    return _by_id(start, tuple(_labels), (key, value))
 
 
-def with_key(_walk: Walk, key: _Value) -> Statement:
+def with_key(_start: PageStart, key: _Value) -> Statement:
     return sa.select(index_range(tuple(_labels), (TENANT, key), _LIMIT).c.task_id.label("id"))
 
 
-def ids_between(_walk: Walk, first: _Value, end: _Value) -> Statement:
+def ids_between(_start: PageStart, first: _Value, end: _Value) -> Statement:
     entries = index_range((_c.tenant, _c.id), (TENANT,), _LIMIT, beyond=first, inclusive=True).c
     return sa.select(entries.id).where(entries.id < end)
 
 
-def ended(_walk: Walk, after: _Value | None, before: _Value | None) -> Statement:
+def ended(_start: PageStart, after: _Value | None, before: _Value | None) -> Statement:
     index, has_ended = (_c.tenant, _c.ended_at), _c.ended_at.is_not(None)
     entries = index_range(index, (TENANT,), _LIMIT, beyond=after, partial=has_ended, also=(_c.id,)).c
     return sa.select(entries.id).where(*([] if before is None else [entries.ended_at < before]))
 
 
-def in_queue(_walk: Walk, queue_id: _Value, state: _Value | None) -> Statement:
+def in_queue(_start: PageStart, queue_id: _Value, state: _Value | None) -> Statement:
     index = (_c.tenant, _c.queue_id, _c.state, _c.due_at)
     prefix = (TENANT, queue_id) if state is None else (TENANT, queue_id, state)
     return sa.select(index_range(index, prefix, _LIMIT, also=(_c.id,)).c.id)
 
 
-def last_run_by(_walk: Walk, worker_id: _Value) -> Statement:
+def last_run_by(_start: PageStart, worker_id: _Value) -> Statement:
     index, has_run = (_c.tenant, _c.worker_id, _c.delegation_id), _c.delegation_id.is_not(None)
     return sa.select(index_range(index, (TENANT, worker_id), _LIMIT, partial=has_run, also=(_c.id,)).c.id)
 
 
-EVERY_TASK = Lead([(every_task,)], is_in_id_order=True)
+EVERY_TASK = AccessPath([(every_task,)], is_in_id_order=True)

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from muster.model.work.throttles import Bucket, Throttle
 from muster.store import tables
 from muster.store.reader import Records, tenant_has
-from muster.store.tables.columns import Instant
+from muster.store.sql.column_types import Instant
 
 THROTTLES = Records(tables.throttles, Throttle)
 BUCKETS: Records[Bucket] = Records(

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from muster.model.callers import Token
 from muster.store import tables
 from muster.store.reader import TENANT, Condition, Reader, Records
-from muster.store.tables.expressions import has_one_of_keys, one_of
+from muster.store.sql.lookups import has_one_of_keys, one_of
 from muster.store.transaction import Transaction
 
 TOKENS = Records(tables.tokens, Token)

@@ -15,19 +15,10 @@ from muster.model.records import record
 from muster.model.spend import midnight_after, midnight_before
 from muster.model.usage import Grouping, RowKey, Totals, UsageGroup
 from muster.store.reader import TENANT, Condition, Reader, Statement
+from muster.store.sql.column_types import Instant
+from muster.store.sql.functions import JsonInteger, LabelValue, Microseconds, sums_of_halves, whole_sum
+from muster.store.sql.lookups import JoinById, OptimisationFence, has_one_of_keys, index_range
 from muster.store.tables import claims, runs, work
-from muster.store.tables.columns import Instant
-from muster.store.tables.expressions import has_one_of_keys
-from muster.store.tables.ranges import index_range
-from muster.store.tables.summing import (
-    Computed,
-    IntegerIn,
-    JoinById,
-    LabelValue,
-    Microseconds,
-    sums_of_halves,
-    whole_sum,
-)
 
 SLICE_CLAIMS = 2_500
 """How many claims one statement reads, and any more that ended at the same instant as the last."""
@@ -56,7 +47,7 @@ _claims = (
         claims.c.run_id.is_not(None),
     )
     .order_by(claims.c.ended_at)
-    .limit(Computed())
+    .limit(OptimisationFence())
     .subquery("ended_claims")
 )
 _GROUP_COLUMNS: dict[UsageGroup, sa.ColumnElement[Any]] = {
@@ -129,11 +120,13 @@ def _totals(groups: tuple[UsageGroup, ...], labels: tuple[str, ...], *, is_for_p
     ran = Microseconds(runs.c.began_at, runs.c.ended_at)
     amounts = [ran, sa.case((_claims.c.lease_id.is_not(None), ran), else_=sa.literal_column("0"))]
     amounts += [
-        IntegerIn(runs.c.usage, sa.literal_column(f"'{name}'"))
+        JsonInteger(runs.c.usage, sa.literal_column(f"'{name}'"))
         for name in ("tokens", "tool_calls", "cost_micros")
     ]
     columns = (column.label(f"column_{number}") for number, column in enumerate([*keys, *amounts]))
-    each_run = list(sa.select(*columns).select_from(joined).where(*conditions).limit(Computed()).subquery().c)
+    each_run = list(
+        sa.select(*columns).select_from(joined).where(*conditions).limit(OptimisationFence()).subquery().c
+    )
     sums = (half for amount in each_run[len(keys) :] for half in sums_of_halves(amount))
     totals = sa.select(*each_run[: len(keys)], sa.func.count(), *sums).group_by(*each_run[: len(keys)])
     # SQLite before 3.39 takes no HAVING without a GROUP BY, so the row of no runs is dropped outside.

@@ -6,7 +6,7 @@ from muster.model.metrics import WebhookCounts
 from muster.model.webhooks import Webhook
 from muster.store import tables
 from muster.store.reader import TENANT, Condition, Reader, Records, tenant_has
-from muster.store.tables.expressions import one_of
+from muster.store.sql.lookups import one_of
 from muster.store.transaction import Transaction
 
 WEBHOOKS = Records(tables.webhooks, Webhook)

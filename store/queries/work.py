@@ -1,5 +1,6 @@
-"""Work, its messages and its runs."""
+"""Work, with its messages, runs, children, steps and labels."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from operator import attrgetter
 from typing import Any
@@ -7,18 +8,28 @@ from typing import Any
 import sqlalchemy as sa
 
 from muster.model.content import Content, text_content
+from muster.model.labels import Label
 from muster.model.selections import attributes_behind
 from muster.model.work.crash_loops import SUSPECT_LOSSES, Suspect
 from muster.model.work.records import TASK_PREFIX, Message, Run, Update, Work
-from muster.model.work.states import MessageKind, MessageState
+from muster.model.work.saved_steps import Step, StepTotals
+from muster.model.work.states import EndReason, MessageKind, MessageState, WorkState
 from muster.store import tables
 from muster.store.queries.claims import CLAIMS
 from muster.store.queries.projections import Projection, Projections
 from muster.store.queries.workers import WORKERS
-from muster.store.reader import TENANT, Reader, Records, Statement, grouped, tenant_has
-from muster.store.tables.columns import whole
-from muster.store.tables.expressions import PARENT, first_of_each, has_key_among, has_one_of_keys, named
-from muster.store.transaction import Read, read_by_keys, read_of
+from muster.store.reader import TENANT, Condition, Reader, Records, Statement, grouped, tenant_has
+from muster.store.sql.column_types import whole
+from muster.store.sql.lookups import (
+    PARENT,
+    first_of_each,
+    has_key_among,
+    has_one_of_keys,
+    named,
+    one_of,
+    unindexed,
+)
+from muster.store.transaction import Read, Transaction, read_by_keys, read_of
 
 WORK: Records[Work] = Records(
     tables.work,
@@ -106,6 +117,35 @@ _QUEUED_OF_EACH = MESSAGES.select_everywhere.where(
 ).order_by(_messages.sequence)
 _WHOLE_RESULT = sa.select(whole(_runs.result)).where(has_one_of_keys(_runs.id, TENANT, "keys"))
 
+STEPS = Records(tables.steps, Step)
+
+_steps = STEPS.c
+_OF_WORK = _steps.work_id == sa.bindparam("of_work")
+_HAS_PREFIX = sa.func.substr(_steps.name, 1, sa.bindparam("length", type_=sa.Integer)) == sa.bindparam(
+    "prefix", type_=sa.Text
+)
+_STEPS_IN_ORDER = STEPS.select.where(_OF_WORK, _HAS_PREFIX).order_by(_steps.sequence)
+_LAST_STEP = (
+    sa.select(_steps.sequence, _steps.total_bytes)
+    .where(STEPS.in_tenant, _OF_WORK)
+    .order_by(_steps.sequence.desc())
+    .limit(sa.literal_column("1"))
+)
+_STEP_SIZES = (
+    sa.select(_steps.work_id, sa.func.max(_steps.total_bytes))
+    .where(STEPS.in_tenant, one_of(_steps.work_id, "work"))
+    .group_by(_steps.work_id)
+)
+
+_MOST_PRUNED_LABELS = 2_500
+"""After this many labels, a commit prunes no further task."""
+
+_ADD_LABEL = tables.task_labels.insert()
+_DROP_LABEL = tables.task_labels.delete().where(
+    *(column == sa.bindparam(f"of_{column.name}") for column in tables.task_labels.c)
+)
+_LABELS_OF_TASKS = sa.select(_c.id, _c.labels).where(has_one_of_keys(_c.id, TENANT, "keys"))
+
 
 async def by_delegation(reader: Reader, ids: list[str]) -> dict[str, Work | None]:
     found = await reader.find(WORK, _BY_DELEGATION, keys=ids)
@@ -173,3 +213,67 @@ async def queued_after(reader: Reader, work_id: str, sequence: int, limit: int) 
 
 async def whole_result(reader: Reader, run_id: str) -> Content:
     return text_content(await reader.scalar(_WHOLE_RESULT, keys=[run_id]))
+
+
+_IS_CASCADING = _c.cascade_after.is_not(None)
+
+HAS_CASCADES = tenant_has(tables.work, _IS_CASCADING)
+CASCADING_PARENTS = WORK.select_ids.where(_IS_CASCADING)
+
+
+def _children(*conditions: Condition) -> Statement:
+    following = (_c.parent_id == sa.bindparam("parent_id"), _c.id > sa.bindparam("after"))
+    return WORK.select_ids.where(*following, unindexed(conditions)).order_by(_c.id)
+
+
+_ENDS_WITH_PARENT = named(_c.stop_reason, [EndReason.PARENT_ENDED]) & ~named(_c.state, [WorkState.COMPLETED])
+
+# Children stop because their parent has ended, and come back because it has been retried.
+CHILDREN_TO_STOP = _children(_c.ended_at.is_(None), _c.stop_reason.is_(None), ~_c.detached)
+CHILDREN_TO_BRING_BACK = _children(_ENDS_WITH_PARENT | _c.is_unheard)
+
+
+async def step_totals(reader: Reader, work_id: str) -> StepTotals:
+    rows = await reader.rows(_LAST_STEP, of_work=work_id)
+    return StepTotals(*rows[0]) if rows else StepTotals()
+
+
+async def step_sizes(reader: Reader, work_ids: list[str]) -> dict[str, int]:
+    """The bytes that each work's steps take."""
+    rows = await reader.rows(_STEP_SIZES, work=work_ids)
+    return dict.fromkeys(work_ids, 0) | {row[0]: row[1] for row in rows}
+
+
+async def steps_in_order(reader: Reader, work_id: str, prefix: str) -> list[Step]:
+    return await reader.find(STEPS, _STEPS_IN_ORDER, of_work=work_id, prefix=prefix, length=len(prefix))
+
+
+async def save_labels(tx: Transaction, before: Work | None, task: Work) -> None:
+    """Keeps the rows by which a task is found from a label."""
+    had = before.labels if before else ()
+    if had == task.labels:
+        return
+    await tx.keep_order_for(task.id)
+    _drop_labels(tx, task.id, set(had) - set(task.labels))
+    for label in set(task.labels) - set(had):
+        tx.defer(
+            _ADD_LABEL, {"tenant": tx.tenant, "key": label.key, "value": label.value, "task_id": task.id}
+        )
+
+
+async def prune_labels(tx: Transaction, task_ids: list[str]) -> list[str]:
+    """Drops the labels of as many of the tasks as suit one commit, and returns those tasks' ids."""
+    pruned, dropped = [], 0
+    for task_id, labels in await tx.rows(_LABELS_OF_TASKS, keys=task_ids):
+        if dropped >= _MOST_PRUNED_LABELS:
+            break
+        _drop_labels(tx, task_id, labels)
+        pruned.append(task_id)
+        dropped += len(labels)
+    return pruned
+
+
+def _drop_labels(tx: Transaction, task_id: str, labels: Iterable[Label]) -> None:
+    for label in labels:
+        row = {"of_key": label.key, "of_value": label.value, "of_task_id": task_id}
+        tx.defer(_DROP_LABEL, {TENANT.key: tx.tenant, **row})

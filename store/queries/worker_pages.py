@@ -18,14 +18,14 @@ from muster.store.queries.projections import Projection
 from muster.store.queries.worker_filters import is_label, matching
 from muster.store.queries.workers import WORKER_COLUMNS, WORKERS
 from muster.store.reader import TENANT, Condition, Reader, Statement
-from muster.store.tables.expressions import AmongTies, unindexed
-from muster.store.tables.registry import LAST_SEEN_AT, SORTED_NAME
+from muster.store.sql.lookups import AmongTies, unindexed
+from muster.store.tables.workers import LAST_SEEN_AT, SORTED_NAME
 
-_MOST_KEYS = 1_000
+MOST_KEYS = 1_000
 
 _c = WORKERS.c
-_held = tables.worker_capabilities.c
-_borne = tables.worker_labels.c
+_capability = tables.worker_capabilities.c
+_label = tables.worker_labels.c
 _SORTED_BY: dict[WorkerOrder, sa.ColumnElement[Any]] = {
     WorkerOrder.DISPLAY_NAME: SORTED_NAME,
     WorkerOrder.LAST_SEEN_AT: LAST_SEEN_AT,
@@ -71,13 +71,11 @@ async def page(
     if not wanted.labels:
         return await _in_order(reader, listing, after, limit)
     # Planners cannot tell a rare label from a common one, so its own index is asked first.
-    label = min(
-        wanted.labels, key=lambda match: len(match.values) if match.values is not None else _MOST_KEYS
-    )
+    label = min(wanted.labels, key=lambda match: len(match.values) if match.values is not None else MOST_KEYS)
     if ordering.by is WorkerOrder.ID:
         return await _along_label(reader, listing, label, after, limit)
-    keys = [key for (key,) in await reader.rows(_bearers(label), limit=_MOST_KEYS)]
-    return await _in_order(reader, listing, after, limit, keys if len(keys) < _MOST_KEYS else None)
+    keys = [key for (key,) in await reader.rows(_labelled(label), limit=MOST_KEYS)]
+    return await _in_order(reader, listing, after, limit, keys if len(keys) < MOST_KEYS else None)
 
 
 async def _along_label(
@@ -86,13 +84,13 @@ async def _along_label(
     found: list[Worker] = []
     last, most = after and after.id, limit
     while len(found) < limit:
-        statement = _bearers_in_order(label, listing.ordering, is_first=last is None)
+        statement = _labelled_in_order(label, listing.ordering, is_first=last is None)
         keys = [key for (key,) in await reader.rows(statement, after_id=last, limit=most)]
         # The label is checked again with the rest, as it may have gone in between.
         found += await _in_order(reader, listing, None, limit - len(found), keys)
         if len(keys) < most:
             break
-        last, most = keys[-1], max(limit, min(4 * most, _MOST_KEYS))
+        last, most = keys[-1], max(limit, min(4 * most, MOST_KEYS))
     return found
 
 
@@ -125,8 +123,8 @@ def _ranges(ordering: Ordering, after: SortKey | None) -> list[_Range]:
 def _statement(listing: _Listing, part: _Range, *, has_keys: bool) -> Statement:
     wanted, ordering, columns = listing
     is_past_an_id = ordering.by is WorkerOrder.ID and part is _Range.LATER_NULLS
-    of_held = (_held_past_an_id(ordering),) if is_past_an_id else ()
-    conditions = list(matching(wanted, joined_labels=0, of_held=of_held))
+    of_capability = (_capability_past_an_id(ordering),) if is_past_an_id else ()
+    conditions = list(matching(wanted, joined_labels=0, of_capability=of_capability))
     order = [_directed(_c.id, ordering)]
     if part in (_Range.LATER_TIES, _Range.LATER_NULLS):
         conditions.append(_follows(_c.id, "after_id", ordering))
@@ -147,9 +145,9 @@ def _statement(listing: _Listing, part: _Range, *, has_keys: bool) -> Statement:
 
 
 @cache
-def _held_past_an_id(ordering: Ordering) -> Condition:
+def _capability_past_an_id(ordering: Ordering) -> Condition:
     """PostgreSQL merges a capability's holders with the workers. Untold, it reads them from the first."""
-    return _follows(_held.worker_id, "after_id", ordering)
+    return _follows(_capability.worker_id, "after_id", ordering)
 
 
 def _least(by: WorkerOrder) -> str | datetime:
@@ -157,15 +155,15 @@ def _least(by: WorkerOrder) -> str | datetime:
 
 
 @lru_cache(maxsize=256)
-def _bearers(label: LabelMatch) -> Statement:
-    bearers = sa.select(_borne.worker_id).where(_borne.tenant == TENANT, is_label(label))
-    return bearers.limit(sa.bindparam("limit"))
+def _labelled(label: LabelMatch) -> Statement:
+    labelled = sa.select(_label.worker_id).where(_label.tenant == TENANT, is_label(label))
+    return labelled.limit(sa.bindparam("limit"))
 
 
 @lru_cache(maxsize=256)
-def _bearers_in_order(label: LabelMatch, ordering: Ordering, *, is_first: bool) -> Statement:
-    bearers = _bearers(label).order_by(_directed(_borne.worker_id, ordering))
-    return bearers if is_first else bearers.where(_follows(_borne.worker_id, "after_id", ordering))
+def _labelled_in_order(label: LabelMatch, ordering: Ordering, *, is_first: bool) -> Statement:
+    labelled = _labelled(label).order_by(_directed(_label.worker_id, ordering))
+    return labelled if is_first else labelled.where(_follows(_label.worker_id, "after_id", ordering))
 
 
 def _follows(column: sa.ColumnElement[Any], parameter: str, ordering: Ordering) -> Condition:

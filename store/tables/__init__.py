@@ -1,15 +1,28 @@
 """The tables as they stand after the newest migration. A test holds the two equal."""
 
-from muster.store.tables.claims import claims
+from muster.store.tables.base import metadata
 from muster.store.tables.core import changes, duties, tenants, tokens, used_keys
-from muster.store.tables.flow_control import buckets, lane_nodes, throttles, turns
-from muster.store.tables.leasing import leases, machines, pools, workspaces
-from muster.store.tables.queues import backlog_sizes, queue_anchors, task_queues
-from muster.store.tables.registry import definitions, recipients, worker_capabilities, worker_labels, workers
+from muster.store.tables.pools import leases, machines, pools, workspaces
+from muster.store.tables.queues import (
+    backlog_sizes,
+    buckets,
+    lane_nodes,
+    queue_anchors,
+    task_queues,
+    throttles,
+    turns,
+)
 from muster.store.tables.schedules import schedule_counts, schedules
-from muster.store.tables.spelling import metadata
 from muster.store.tables.webhooks import webhooks
 from muster.store.tables.work import messages, runs, steps, task_labels, updates, work
+from muster.store.tables.workers import (
+    claims,
+    definitions,
+    recipients,
+    worker_capabilities,
+    worker_labels,
+    workers,
+)
 
 __all__ = [
     "backlog_sizes",

@@ -6,8 +6,8 @@ import sqlalchemy as sa
 from pydantic import BeforeValidator
 
 from muster.model.callers import Scope
-from muster.store.tables.columns import AsJson, Id, Instant
-from muster.store.tables.spelling import key, metadata, optional, partial_index, required
+from muster.store.sql.column_types import AsJson, Id, Instant
+from muster.store.tables.base import key, metadata, optional, partial_index, required
 
 KnownScopes = Annotated[
     tuple[Scope, ...],

@@ -3,9 +3,9 @@
 import sqlalchemy as sa
 
 from muster.model.webhooks import Secret, Stream
-from muster.store.tables.columns import AsCursor, AsJson, Id, Instant
+from muster.store.sql.column_types import AsCursor, AsJson, Id, Instant
+from muster.store.tables.base import key, metadata, optional, partial_index, required
 from muster.store.tables.core import KnownScopes
-from muster.store.tables.spelling import key, metadata, optional, partial_index, required
 
 webhooks = sa.Table(
     "webhooks",

@@ -17,9 +17,9 @@ from muster.model.work.states import (
     RunOutcome,
     WorkState,
 )
-from muster.store.tables.columns import AsContent, AsJson, Id, Instant, Named
-from muster.store.tables.expressions import OwnIndexOnly
-from muster.store.tables.spelling import key, metadata, optional, partial_index, required
+from muster.store.sql.column_types import AsContent, AsJson, Id, Instant, Named
+from muster.store.sql.lookups import OwnIndexOnly
+from muster.store.tables.base import key, metadata, optional, partial_index, required
 
 NAMES_A_TASK = "search_text LIKE '_%tsk!_%' ESCAPE '!'"
 """Whether the prefix of a task's id occurs past the start of the task's own, and so in its title."""

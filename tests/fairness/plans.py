@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 
 import sqlalchemy as sa
 
-from muster.store.tables.spelling import metadata
+from muster.store.tables.base import metadata
 from tests.support.statements import on_each_statement
 
 # On PostgreSQL: the rows and index entries of a table that this transaction has read.

@@ -347,7 +347,7 @@ async def test_the_event_loop_goes_round_while_wide_rows_are_decoded(serve, monk
     tenant = await serve()
     client, loop = await tenant.client(), asyncio.get_running_loop()
     await client.query(REGISTER_WORKERS, inputs=[worker_input(f"desk-{number}") for number in range(100)])
-    monkeypatch.setattr("muster.store.database.connection._DECODING_SECONDS", 0)
+    monkeypatch.setattr("muster.store.database.connection.DECODING_SECONDS", 0)
     fetched, decode = [0], Shape.decode
 
     def noting(shape, raw):

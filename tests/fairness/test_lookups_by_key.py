@@ -8,11 +8,12 @@ import pytest
 import sqlalchemy as sa
 
 from muster.model.subjects import Subject, SubjectKind
-from muster.store import setwise, tables
-from muster.store.queries import anchors, queues, workers
+from muster.store import bulk_writes, tables
+from muster.store.queries import queues, workers
 from muster.store.queries.claims import CLAIMS
 from muster.store.queries.keys import USED_KEYS
 from muster.store.queries.pools import LEASES, MACHINES, POOLS
+from muster.store.queries.queues import best_at_anchors
 from muster.store.queries.subjects import RECIPIENTS
 from muster.store.queries.tokens import TOKENS
 from muster.store.queries.work import MESSAGES, RUNS, UPDATES, WORK
@@ -50,8 +51,8 @@ async def look_up_and_update(connection, records, key):
     lookup = records.select_by_keys.with_only_columns(records.c[name])
     found = await connection.rows(lookup, {TENANT.key: "acme", "keys": [key]})
     before = await connection.scalar(ROWS_UPDATED, {"table": records.table.name})
-    update = setwise.update(connection, records, "acme", [{f"of_{name}": key, name: key}])
-    await setwise.send(connection, [update])
+    update = bulk_writes.update(connection, records, "acme", [{f"of_{name}": key, name: key}])
+    await bulk_writes.send(connection, [update])
     return [key for (key,) in found], await connection.scalar(
         ROWS_UPDATED, {"table": records.table.name}
     ) - before
@@ -108,7 +109,7 @@ async def read_a_front(tx):
 
 
 async def read_the_best_queues(tx):
-    await anchors.best(tx, ["shared"], 2)
+    await best_at_anchors(tx, ["shared"], 2)
 
 
 async def remove_the_tokens_of_a_run(tx):

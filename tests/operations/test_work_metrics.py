@@ -7,7 +7,7 @@ import pytest
 
 from muster.model.metrics import Waiting
 from muster.store.database.clock import Clock, PostgresClock
-from muster.store.queries import census as queries
+from muster.store.queries import metrics as queries
 from tests.execution.sites import new_owner, open_site
 from tests.fairness.plans import effort_of, statements_with_arguments
 from tests.operations.probes import get, scrape

@@ -6,7 +6,7 @@ import pytest
 
 from muster.fleet import metrics
 from muster.model.metrics import MOST_CAPABILITIES
-from muster.store.queries import census as queries
+from muster.store.queries import metrics as queries
 from tests.operations.probes import get, scrape
 from tests.support.waiting import eventually
 from tests.support.workers import register, report

@@ -96,7 +96,7 @@ async def office(database, caplog):
 
 @pytest.mark.parametrize("per_commit", [2000, 1])
 async def test_all_that_has_ended_goes_after_the_retention_period(office, monkeypatch, per_commit):
-    monkeypatch.setattr(pruning, "_PER_COMMIT", per_commit)
+    monkeypatch.setattr(pruning, "ROWS_PER_COMMIT", per_commit)
     await office.end(await office.start_work())
     await office.drain()
     ended = await office.rows()

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 import asyncpg
 import pytest
 
-from muster.store.database.doorbell import Doorbell
+from muster.store.database.notifier import Notifier
 from tests.execution.sites import new_owner, open_site
 from tests.streams.feeds import READINESS
 from tests.support.waiting import eventually
@@ -34,32 +34,32 @@ async def test_fifty_reset_subscriptions_leave_no_task_or_connection(embed_gatew
 
 
 @pytest.mark.parametrize("backend", ["postgres"], indirect=True)
-async def test_a_burst_of_commits_rings_the_doorbell_once_for_each_rest(database, cleanup, monkeypatch):
+async def test_a_burst_of_commits_notifies_once_for_each_rest(database, cleanup, monkeypatch):
     rest_seconds = 0.5  # Many commits long, even on a slow machine.
-    monkeypatch.setattr("muster.store.database.doorbell._REST_SECONDS", rest_seconds)
-    rings = []
+    monkeypatch.setattr("muster.store.database.notifier.REST_SECONDS", rest_seconds)
+    notices = []
     listener = await asyncpg.connect(database)
     cleanup.push_async_callback(listener.close)
-    await listener.add_listener("muster_changes", lambda *ring: rings.append(ring[-1].split()[1]))
+    await listener.add_listener("muster_changes", lambda *notice: notices.append(notice[-1].split()[1]))
     busy, quiet = new_owner(), new_owner()
     async with open_site(database) as site, asyncio.TaskGroup() as tasks:
-        doorbell = Doorbell(site.store.database)
-        site.store.writer.observers.append(lambda commit: doorbell.ring(commit.tenant))
-        ringing = tasks.create_task(doorbell.keep_ringing())
+        notifier = Notifier(site.store.database)
+        site.store.writer.observers.append(lambda commit: notifier.notify(commit.tenant))
+        sending = tasks.create_task(notifier.keep_sending())
         began = time.monotonic()
         await site.register(busy, "desk")
-        await eventually(lambda: rings)
+        await eventually(lambda: notices)
         for fence in range(1, 31):
             await site.report(busy, "desk", fence, ready=fence % 2 == 1)
         await site.register(quiet, "desk")
-        await eventually(lambda: quiet.tenant in rings and rings.count(busy.tenant) > 1)
+        await eventually(lambda: quiet.tenant in notices and notices.count(busy.tenant) > 1)
         rests = (time.monotonic() - began) // rest_seconds
 
-        assert rings.count(busy.tenant) <= 1 + rests
-        rings.clear()
+        assert notices.count(busy.tenant) <= 1 + rests
+        notices.clear()
         await site.report(quiet, "desk", 1)
-        await eventually(lambda: quiet.tenant in rings)
+        await eventually(lambda: quiet.tenant in notices)
         await site.report(quiet, "desk", 2, ready=False)
-        await eventually(lambda: rings.count(quiet.tenant) == 2)
-        assert rings[-2:] == [quiet.tenant] * 2, "a tenant that has fallen silent is not rung again"
-        ringing.cancel()
+        await eventually(lambda: notices.count(quiet.tenant) == 2)
+        assert notices[-2:] == [quiet.tenant] * 2, "a tenant that has fallen silent is not announced again"
+        sending.cancel()

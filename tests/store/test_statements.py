@@ -63,7 +63,7 @@ async def test_a_list_that_would_make_a_statement_for_each_length_is_refused(db)
 
 @pytest.mark.parametrize("kind", ["of a new shape", "of no shape"])
 async def test_statements_that_are_made_for_one_use_are_not_kept(db, monkeypatch, kind):
-    monkeypatch.setattr("muster.store.database.statements._SHAPES_KEPT", 5)
+    monkeypatch.setattr("muster.store.database.statements.SHAPES_KEPT", 5)
 
     async def use_once(number):
         listed = sa.values(sa.column("n", sa.Integer), name="listed").data([(number,)]).cte()

@@ -87,7 +87,7 @@ def submit(store, *commands):
 async def stored(store):
     """The names in the log, which must have no gap and agree with the counter and the head."""
     reader = store.reader(TENANT)
-    start, head = (await log.anchor(reader)).cursor, await store.head(TENANT)
+    start, head = (await log.oldest_stamp(reader)).cursor, await store.head(TENANT)
     changes = (await log.read(reader, start, head, ChangeFilter(), 10_000)).changes
     counter = await reader.get(RECIPIENTS, "counter")
     assert [change.cursor.position for change in changes] == list(range(1, head.position + 1))

@@ -8,9 +8,8 @@ from functools import cached_property
 from muster.model.eligibility import WorkerStatus
 from muster.model.work.states import EndReason, MessageKind, MessageState, RunOutcome, WorkState
 from muster.store.queries.claims import CLAIMS
-from muster.store.queries.lanes import NODES, TURNS
 from muster.store.queries.pools import LEASES, MACHINES
-from muster.store.queries.queues import BACKLOG_SIZES, QUEUES
+from muster.store.queries.queues import BACKLOG_SIZES, NODES, QUEUES, TURNS
 from muster.store.queries.throttles import BUCKETS, THROTTLES
 from muster.store.queries.work import MESSAGES, RUNS, WORK
 from muster.store.queries.workers import WORKERS

@@ -31,7 +31,7 @@ from muster.model.work.requests import Progress, Settlement, Start, Submission, 
 from muster.model.work.states import DelegationLifecycle, Disposition, EndReason, MessageState, RunOutcome
 from muster.model.worker_requests import Registration, WorkerFilter
 from muster.model.workers import Capability, WorkerKind
-from muster.store.queries.cascades import HAS_CASCADES
+from muster.store.queries.work import HAS_CASCADES
 from tests.support.simulation import Simulation, explore
 from tests.tasks import naive
 

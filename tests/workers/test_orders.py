@@ -125,7 +125,7 @@ async def test_a_mangled_cursor_is_invalid_input(crowd, place):
 
 async def test_a_page_costs_the_same_in_a_larger_tenant(database, monkeypatch):
     """All are tied in each order, and three have a rare label."""
-    monkeypatch.setattr(worker_pages, "_MOST_KEYS", 20)
+    monkeypatch.setattr(worker_pages, "MOST_KEYS", 20)
     common, rare = (WorkerFilter(labels=(LabelMatch("zone", (zone,)),)) for zone in "ab")
     cases = [
         (wanted, Ordering(by, descending))

@@ -10,8 +10,7 @@ from muster.fleet.pools.tunnels.keeper import Keeper, Route
 from muster.model.pools import Machine, Pool
 from muster.model.records import replace
 from muster.model.tunnels import Address, TunnelTarget
-from muster.store.queries.pools import POOLS
-from muster.store.queries.tunnels import HAS_TUNNELS, tunnelled
+from muster.store.queries.pools import HAS_TUNNELS, POOLS, tunnelled
 from muster.store.transaction import Transaction
 
 _REST_SECONDS = 0.1

@@ -7,7 +7,7 @@ from dataclasses import field, replace
 from muster.model.errors import SetupError
 from muster.model.records import record
 from muster.store.database.postgres import libpq
-from muster.store.database.postgres.other_drivers import in_libpq_terms
+from muster.store.database.postgres.synonyms import in_libpq_terms
 from muster.store.database.postgres.syntax import read_keywords, read_url
 
 _CONNECT_TIMEOUT_SECONDS = 3
@@ -26,7 +26,7 @@ _SAFEGUARDS = {
     "sslcrldir": (),
     "sslsni": ("1",),
 }
-_HARMLESS = {
+_IGNORABLE = {
     "client_encoding": ("utf8", "utf-8", "auto"),
     "gssdelegation": ("0",),
     "replication": ("0", "false", "off", "no"),
@@ -60,7 +60,7 @@ class PostgresAddress:
     schema: str | None
     insists_on_schema: bool
     """Whether the schema came as `currentSchema`, which is used even beside tables that 0.1 made."""
-    names_a_pooler: bool
+    declares_pooler: bool
     warnings: tuple[str, ...]
     parameters: dict[str, str] = field(repr=False)
     """By libpq's names. `user`, `dbname` and `sslmode` are always there."""
@@ -97,7 +97,7 @@ def parse_postgres(text: str, *, is_url: bool) -> PostgresAddress:
     written = read_url(text) if is_url else read_keywords(text)
     _refuse_swallowed_secrets(written)
     given = in_libpq_terms(written, warnings, is_jdbc=text.startswith("jdbc:"))
-    _refuse_detours(given)
+    _refuse_ambiguous_target(given)
     settings = {name: given.pop(name) for name in list(given) if name not in libpq.KEYWORDS}
     schema, current_schema, pooler = (
         settings.pop(name, None) for name in ("schema", "currentSchema", "pgbouncer")
@@ -134,7 +134,7 @@ def _refuse_swallowed_secrets(written: dict[str, str]) -> None:
             )
 
 
-def _refuse_detours(given: dict[str, str]) -> None:
+def _refuse_ambiguous_target(given: dict[str, str]) -> None:
     """Refuses what could lead to another server than the one that the address seems to name."""
     for name in ("service", "hostaddr"):
         if "host" in given and name not in given and os.environ.get(variable := f"PG{name.upper()}"):
@@ -178,7 +178,7 @@ def _check_support(parameters: dict[str, str], warnings: list[str]) -> None:
                 f"Muster's driver cannot honour `{name}`. Take it out of the address, the service file or "
                 "the PG variables. To authenticate the server, use sslmode=verify-full."
             )
-        if name in _HARMLESS and value.lower() not in _HARMLESS[name]:
+        if name in _IGNORABLE and value.lower() not in _IGNORABLE[name]:
             warnings.append(f"`{name}` is ignored, since Muster's driver lacks it.")
 
 

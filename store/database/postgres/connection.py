@@ -15,8 +15,8 @@ from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from muster.store.database.connection import Connection, decoded
 from muster.store.database.pools import Connections, Pool, Pools, ServerFull
-from muster.store.database.postgres import joining
-from muster.store.database.postgres.dialling import Driver
+from muster.store.database.postgres import joined_statements
+from muster.store.database.postgres.driver import Driver
 from muster.store.database.postgres.primary import READ_ONLY, WATCHING_CONNECTIONS, Primary
 from muster.store.database.postgres.writers import durable_commits
 from muster.store.database.statements import Renderer, Row, Shape, Use
@@ -47,7 +47,7 @@ def _enter(schema: str, *, for_transaction: bool) -> sa.Select[Any]:
 class PostgresConnection(Connection):
     renderer = Renderer(PGDialect_asyncpg())  # type: ignore[no-untyped-call]
     is_postgres = True
-    _two_steps = joining.TWO_STEPS
+    _two_steps = joined_statements.TWO_STEPS
 
     def __init__(self, driver: Driver) -> None:
         self.driver = driver
@@ -69,7 +69,7 @@ class PostgresConnection(Connection):
         self, queries: Sequence[Use], *, first_waits: bool = False
     ) -> list[Sequence[Row]]:
         shapes, arguments = self._render(queries)
-        joiner = self._two_steps if first_waits else joining.QUERIES
+        joiner = self._two_steps if first_waits else joined_statements.QUERIES
         if len(queries) == 1 or not (sql := joiner.sql_for(shapes, at_once=self._joins_at_once)):
             sent = zip(shapes, arguments, strict=True)
             return [await decoded(shape, await self.fetch_sql(shape.sql, each)) for shape, each in sent]
@@ -85,7 +85,7 @@ class PostgresConnection(Connection):
 
     async def execute_together(self, writes: Sequence[Use]) -> None:
         shapes, arguments = self._render(writes)
-        if len(writes) > 1 and (sql := joining.WRITES.sql_for(shapes, at_once=self._joins_at_once)):
+        if len(writes) > 1 and (sql := joined_statements.WRITES.sql_for(shapes, at_once=self._joins_at_once)):
             await self._execute(sql, list(chain(*arguments)))
         else:
             for shape, each in zip(shapes, arguments, strict=True):
@@ -127,7 +127,7 @@ class _PooledConnection(PostgresConnection):
     No plan is kept there, so statements are always joined.
     """
 
-    _two_steps = joining.TWO_STEPS_PLANNED_AFRESH
+    _two_steps = joined_statements.TWO_STEPS_PLANNED_AFRESH
 
     def __init__(self, driver: Driver, schema: str | None) -> None:
         super().__init__(driver)

@@ -14,7 +14,7 @@ import asyncpg
 
 from muster.model.errors import SetupError
 from muster.store.database.postgres.address import PostgresAddress, Server
-from muster.store.database.postgres.dialling import Driver, dial
+from muster.store.database.postgres.driver import Driver, open_driver
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ class _Found(NamedTuple):
     driver: Driver
 
 
-_Visit = asyncio.Task[_Found]
+_Probe = asyncio.Task[_Found]
 
 
 class Primary:
@@ -82,7 +82,7 @@ class Primary:
         """`options` are those of `asyncpg.connect`."""
         if self._server:
             try:
-                return self._adopt(await self._visit(self._server, options))
+                return self._adopt(await self._probe(self._server, options))
             except asyncpg.TooManyConnectionsError:
                 raise
             except DRIVER_ERRORS as error:
@@ -126,40 +126,40 @@ class Primary:
             driver.terminate()
 
     async def _search(self, options: dict[str, Any]) -> _Found:
-        """Visits all servers at once, and prefers the one in use, and then the first in the address."""
-        visits: dict[Server, _Visit] = {}
+        """Probes all servers at once, and prefers the one in use, and then the first in the address."""
+        probes: dict[Server, _Probe] = {}
 
-        def visit_each(servers: Iterable[Server]) -> None:
+        def probe_each(servers: Iterable[Server]) -> None:
             for server in servers:
-                if server not in visits:
-                    visits[server] = asyncio.create_task(self._visit(server, options))
+                if server not in probes:
+                    probes[server] = asyncio.create_task(self._probe(server, options))
 
         chosen = None
         try:
-            visit_each([self._server or self._servers[0], *self._servers])
+            probe_each([self._server or self._servers[0], *self._servers])
             # Wait even after a success, since a deposed primary may answer sooner than its successor.
-            await asyncio.wait(visits.values(), timeout=_STRAGGLER_SECONDS)
-            if not _successes(visits):
-                visit_each(await _by_ip_address(self._servers))
-            while not _successes(visits) and (
-                waiting := [each for each in visits.values() if not each.done()]
+            await asyncio.wait(probes.values(), timeout=_STRAGGLER_SECONDS)
+            if not _successes(probes):
+                probe_each(await _by_ip_address(self._servers))
+            while not _successes(probes) and (
+                waiting := [each for each in probes.values() if not each.done()]
             ):
                 await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
-            chosen = next((each for each in _successes(visits) if not self._is_deposed(each.identity)), None)
+            chosen = next((each for each in _successes(probes) if not self._is_deposed(each.identity)), None)
             if chosen is None:
-                raise _failure_of(visits, self._servers)
+                raise _failure_of(probes, self._servers)
             return chosen
         finally:
-            for found in _successes(visits):
+            for found in _successes(probes):
                 if found is not chosen:
                     found.driver.terminate()
-            for visit in visits.values():
-                visit.cancel()
+            for probe in probes.values():
+                probe.cancel()
 
-    async def _visit(self, server: Server, options: dict[str, Any]) -> _Found:
+    async def _probe(self, server: Server, options: dict[str, Any]) -> _Found:
         try:
             async with asyncio.timeout(self.address.connect_timeout):
-                driver = await dial(server, self.address, **options)
+                driver = await open_driver(server, self.address, **options)
                 try:
                     return _Found(server, await self._identify(driver), driver)
                 except BaseException:
@@ -202,19 +202,19 @@ async def _by_ip_address(servers: list[Server]) -> list[Server]:
     found: list[Server] = []
     for server in servers:
         if not (server.hostaddr or server.is_socket):
-            with contextlib.suppress(OSError, ValueError):  # The visit to the name says what is wrong.
+            with contextlib.suppress(OSError, ValueError):  # The probe of the name says what is wrong.
                 places = await asyncio.get_running_loop().getaddrinfo(server.host, None)
                 addresses = dict.fromkeys(str(place[0]) for *_, place in places)
                 found += (replace(server, hostaddr=each) for each in addresses if len(addresses) > 1)
     return found
 
 
-def _successes(visits: dict[Server, _Visit]) -> list[_Found]:
-    return [visit.result() for visit in visits.values() if visit.done() and not visit.exception()]
+def _successes(probes: dict[Server, _Probe]) -> list[_Found]:
+    return [probe.result() for probe in probes.values() if probe.done() and not probe.exception()]
 
 
-def _failure_of(visits: dict[Server, _Visit], named: list[Server]) -> BaseException:
-    errors = {server: visit.exception() for server, visit in visits.items() if visit.done()}
+def _failure_of(probes: dict[Server, _Probe], named: list[Server]) -> BaseException:
+    errors = {server: probe.exception() for server, probe in probes.items() if probe.done()}
     for error in errors.values():
         if isinstance(error, asyncpg.TooManyConnectionsError):
             return error

@@ -14,8 +14,8 @@ from muster.model.pools import (
 )
 from muster.model.spend import LeaseTime
 from muster.model.tunnels import Tunnel
-from muster.store.tables.columns import AsJson, Id, Instant, Named
-from muster.store.tables.spelling import key, metadata, optional, partial_index, required
+from muster.store.sql.column_types import AsJson, Id, Instant, Named
+from muster.store.tables.base import key, metadata, optional, partial_index, required
 
 pools = sa.Table(
     "pools",

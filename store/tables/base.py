@@ -1,10 +1,10 @@
-"""Shorthand for declaring tables."""
+"""The metadata of all tables, and shorthand for declaring their columns and indexes."""
 
 from typing import Any
 
 import sqlalchemy as sa
 
-from muster.store.tables.columns import Id
+from muster.store.sql.column_types import Id
 
 metadata = sa.MetaData()
 

@@ -1,7 +1,7 @@
-"""SQL expressions that mean the same on both databases, and leave their planners no bad choice."""
+"""Lookups by key, by parent and by index range, written so that a planner can take only the right index."""
 
 from collections.abc import Iterable, Sequence
-from operator import eq
+from operator import eq, ge, gt, le, lt
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,23 +11,14 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 from muster.model.records import Name
-from muster.store.tables.columns import AsJson
+from muster.store.sql.column_types import AsJson
+from muster.store.sql.functions import DialectFunction
 
 
-class _OneOf(FunctionElement[bool]):
+class _OneOf(DialectFunction):
     inherit_cache = True
-
-
-@compiles(_OneOf, "postgresql")
-def _one_of_array(element: _OneOf, compiler: SQLCompiler, **options: Any) -> str:
-    column, values = (compiler.process(clause, **options) for clause in element.clauses)
-    return f"{column} = ANY({values})"
-
-
-@compiles(_OneOf, "sqlite")
-def _one_of_json(element: _OneOf, compiler: SQLCompiler, **options: Any) -> str:
-    column, values = (compiler.process(clause, **options) for clause in element.clauses)
-    return f"{column} IN (SELECT value FROM json_each({values}))"  # noqa: S608
+    on_sqlite = "{0} IN (SELECT value FROM json_each({1}))"
+    on_postgres = "{0} = ANY({1})"
 
 
 _TextList = postgresql.ARRAY(sa.Text).with_variant(AsJson(list[str]), "sqlite")
@@ -91,7 +82,7 @@ def _seek(columns: list[Any], values: list[str]) -> str:
     names, (tenant, *rest) = ", ".join(column.name for column in columns), values
     is_indexed = f"{columns[-1].name} IS NOT NULL AND " if columns[-1].nullable else ""
     return (
-        f"(SELECT place FROM (SELECT ctid AS place, {names} FROM {columns[0].table.name}"  # noqa: S608
+        f"(SELECT row_id FROM (SELECT ctid AS row_id, {names} FROM {columns[0].table.name}"  # noqa: S608
         f" WHERE {is_indexed}({names}) >= ((SELECT {tenant}), {', '.join(rest)}) ORDER BY {names} LIMIT 1)"
         f" AS nearest WHERE ({names}) = ({', '.join(values)}))"
     )
@@ -107,9 +98,9 @@ def _has_key_by_seeking(element: _HasKey, compiler: SQLCompiler, **options: Any)
 def _has_one_of_keys_by_seeking(element: _HasOneOfKeys, compiler: SQLCompiler, **options: Any) -> str:
     columns, values = _columns_and_values(element)
     *leading, keys = (compiler.process(value, **options) for value in values)
-    place = _seek(columns, [*leading, "wanted"])
+    row_id = _seek(columns, [*leading, "wanted"])
     # The list's length is hidden too, so that one plan is kept for all lengths.
-    return f"ctid = ANY(ARRAY(SELECT {place} FROM unnest((SELECT {keys})) AS wanted))"  # noqa: S608
+    return f"ctid = ANY(ARRAY(SELECT {row_id} FROM unnest((SELECT {keys})) AS wanted))"  # noqa: S608
 
 
 def has_key(
@@ -180,36 +171,32 @@ PARENT = sa.literal_column("parent.value", sa.Text)
 _PARENTS = sa.bindparam("parents", type_=_TextList)
 
 
-class _Place(FunctionElement[Any]):
+class _RowId(DialectFunction):
     """The physical address of the innermost table's row."""
 
     inherit_cache = True
+    on_sqlite = "rowid"
+    on_postgres = "ctid"
 
 
-@compiles(_Place)
-def _place(_element: _Place, compiler: SQLCompiler, **_options: Any) -> str:
-    return "rowid" if compiler.dialect.name == "sqlite" else "ctid"
-
-
-class _AtPlaces(FunctionElement[bool]):
+class _AtRowIds(FunctionElement[bool]):
     """Its arguments are a list of parents, and a subquery for the row ids of one parent's children."""
 
     inherit_cache = True
 
 
-@compiles(_AtPlaces, "sqlite")
-def _at_rowids(element: _AtPlaces, compiler: SQLCompiler, **options: Any) -> str:
-    parents, places = (compiler.process(clause, **options) for clause in element.clauses)
-    listed = f"(SELECT json_group_array(place) FROM {places})"  # noqa: S608
+@compiles(_AtRowIds, "sqlite")
+def _at_rowids(element: _AtRowIds, compiler: SQLCompiler, **options: Any) -> str:
+    parents, row_ids = (compiler.process(clause, **options) for clause in element.clauses)
+    listed = f"(SELECT json_group_array(row_id) FROM {row_ids})"  # noqa: S608
     return f"rowid IN (SELECT child.value FROM json_each({parents}) AS parent, json_each({listed}) AS child)"  # noqa: S608
 
 
-@compiles(_AtPlaces, "postgresql")
-def _at_ctids(element: _AtPlaces, compiler: SQLCompiler, **options: Any) -> str:
-    parents, places = (compiler.process(clause, **options) for clause in element.clauses)
-    return (
-        f"ctid = ANY(ARRAY(SELECT place FROM unnest({parents}) AS parent (value), LATERAL {places} AS child))"  # noqa: S608
-    )
+@compiles(_AtRowIds, "postgresql")
+def _at_ctids(element: _AtRowIds, compiler: SQLCompiler, **options: Any) -> str:
+    parents, row_ids = (compiler.process(clause, **options) for clause in element.clauses)
+    children = f"unnest({parents}) AS parent (value), LATERAL {row_ids} AS child"
+    return f"ctid = ANY(ARRAY(SELECT row_id FROM {children}))"  # noqa: S608
 
 
 def first_of_each(
@@ -251,24 +238,11 @@ def _first_of_each(
     parents: sa.ColumnElement[Any],
     limit: sa.ColumnElement[Any],
 ) -> sa.ColumnElement[bool]:
-    chosen = sa.select(_Place().label("place")).select_from(table).where(*where).order_by(*order)
-    return _AtPlaces(parents, chosen.limit(limit).correlate(None).scalar_subquery())
+    chosen = sa.select(_RowId().label("row_id")).select_from(table).where(*where).order_by(*order)
+    return _AtRowIds(parents, chosen.limit(limit).correlate(None).scalar_subquery())
 
 
-class InByteOrder(FunctionElement[str]):
-    """Text that sorts, and changes case, as it does on SQLite."""
-
-    inherit_cache = True
-    type = sa.Text()
-
-
-@compiles(InByteOrder)
-def _in_byte_order(element: InByteOrder, compiler: SQLCompiler, **options: Any) -> str:
-    text = compiler.process(element.clauses, **options)
-    return text if compiler.dialect.name == "sqlite" else f'{text} COLLATE "C"'
-
-
-class OwnIndexOnly(FunctionElement[str]):
+class OwnIndexOnly(DialectFunction):
     """A text column, spelt so that only an index on this same expression can serve a condition on it.
 
     PostgreSQL without statistics may otherwise take any index that begins with the tenant, and read it all.
@@ -276,50 +250,108 @@ class OwnIndexOnly(FunctionElement[str]):
 
     inherit_cache = True
     type = sa.Text()
+    on_sqlite = "{0}"
+    on_postgres = "({0} || '')"
 
 
-@compiles(OwnIndexOnly)
-def _own_index_only(element: OwnIndexOnly, compiler: SQLCompiler, **options: Any) -> str:
-    column = compiler.process(element.clauses, **options)
-    return column if compiler.dialect.name == "sqlite" else f"({column} || '')"
-
-
-class AmongTies(FunctionElement[Any]):
+class AmongTies(DialectFunction):
     """`AmongTies(tied, then)` orders rows that are equal in `tied`, by an index on the two.
 
     SQLite sorts if it is given both, and PostgreSQL may if it is not.
     """
 
     inherit_cache = True
+    on_sqlite = "{1}"
+    on_postgres = "{0}, {1}"
 
 
-@compiles(AmongTies)
-def _among_ties(element: AmongTies, compiler: SQLCompiler, **options: Any) -> str:
-    tied, then = (compiler.process(clause, **options) for clause in element.clauses)
-    return then if compiler.dialect.name == "sqlite" else f"{tied}, {then}"
-
-
-class IndexOf(FunctionElement[int]):
-    """`IndexOf(text, part)`: where `part` starts, or 0. Unlike LIKE, it has no wildcards or case rules."""
+class _ByDialect(FunctionElement[Any]):
+    """Its first argument on SQLite, and its second on PostgreSQL."""
 
     inherit_cache = True
-    type = sa.Integer()
 
 
-@compiles(IndexOf)
-def _index_of(element: IndexOf, compiler: SQLCompiler, **options: Any) -> str:
-    function = "instr" if compiler.dialect.name == "sqlite" else "strpos"
-    return f"{function}({compiler.process(element.clauses, **options)})"
+@compiles(_ByDialect)
+def _by_dialect(element: _ByDialect, compiler: SQLCompiler, **options: Any) -> str:
+    on_sqlite, on_postgres = element.clauses
+    return compiler.process(on_sqlite if compiler.dialect.name == "sqlite" else on_postgres, **options)
 
 
-class SpaceJoined(FunctionElement[str]):
-    """An aggregate: all the texts, in no order, with spaces between. Null if there are none."""
+def index_range(
+    index: Sequence[sa.ColumnElement[Any]],
+    prefix: Sequence[object],
+    limit: int | sa.ColumnElement[int],
+    *,
+    beyond: object = None,
+    inclusive: bool = False,
+    descending: bool = False,
+    partial: sa.ColumnElement[bool] | None = None,
+    also: Sequence[sa.ColumnElement[Any]] = (),
+    at_most: sa.ColumnElement[int] | None = None,
+) -> sa.Subquery:
+    """The first `limit` entries of an index whose leading columns equal `prefix`, which starts with a tenant.
+
+    `beyond` is a value of the next column, after which they start, or at which if `inclusive`. `partial` is a
+    partial index's condition. `also` are further columns to select.
+
+    Given equalities, PostgreSQL expects one row of a tenant that is new to it, and then any index that begins
+    with the tenant looks as good as this one. So it is given only where the range starts, which makes this
+    order the one cheap plan. It reads on past the range's end, up to `limit`. `at_most` cuts that short where
+    an enclosing statement knows a bound on the range's size.
+    """
+    start = [
+        value if isinstance(value, sa.ColumnElement | sa.ScalarSelect) else sa.literal(value, column.type)
+        for column, value in zip(index, [*prefix] if beyond is None else [*prefix, beyond], strict=False)
+    ]
+    equal = start[: len(prefix)]
+    strictly, loosely = (lt, le) if descending else (gt, ge)
+    follows = loosely if inclusive or beyond is None else strictly
+    in_range = [*map(eq, index, equal), *map(follows, index[len(prefix) :], start[len(prefix) :])]
+    hidden_tenant = sa.select(start[0]).correlate_except(None).scalar_subquery()
+    from_start = follows(sa.tuple_(*index[: len(start)]), sa.tuple_(hidden_tenant, *start[1:]))
+    entries = (
+        sa.select(*index, *also)
+        .where(_ByDialect(sa.and_(*in_range), from_start), *([] if partial is None else [partial]))
+        .order_by(*(column.desc() if descending else column for column in index))
+        .limit(limit)
+        .correlate_except(index[0].table)
+        .subquery()
+    )
+    if at_most is not None:
+        # SQLite cannot correlate a limit, and stops at the range's end anyway.
+        cut = sa.select(entries).limit(_ByDialect(sa.literal_column("-1"), at_most))
+        entries = cut.correlate_except(entries).subquery()
+    return sa.select(entries).where(*map(eq, entries.c, equal)).correlate_except(entries).subquery()
+
+
+class OptimisationFence(DialectFunction):
+    """A LIMIT that lets every row through. The subquery's columns are computed once, and its order kept."""
 
     inherit_cache = True
-    type = sa.Text()
+    type = sa.BigInteger()
+    on_sqlite = "-1"
+    on_postgres = "(SELECT CAST(NULL AS bigint))"
 
 
-@compiles(SpaceJoined)
-def _space_joined(element: SpaceJoined, compiler: SQLCompiler, **options: Any) -> str:
-    function = "group_concat" if compiler.dialect.name == "sqlite" else "string_agg"
-    return f"{function}({compiler.process(element.clauses, **options)}, ' ')"
+class JoinById(sa.Join):
+    """An outer join that looks up one row of `table` for each row before it, whatever the statistics."""
+
+    inherit_cache = True
+
+    def __init__(
+        self, left: sa.FromClause, table: sa.Table, tenant: sa.ColumnElement[str], id: sa.ColumnElement[str]
+    ) -> None:
+        super().__init__(left, table, sa.and_(table.c.tenant == tenant, table.c.id == id), isouter=True)
+
+
+@compiles(JoinById, "postgresql")
+def _join_by_seeking(join: JoinById, compiler: SQLCompiler, **options: Any) -> str:
+    """Seeks as `has_key` does. Given a plain join, PostgreSQL may hash all of the tenant's rows."""
+    assert isinstance(join.right, sa.Table)
+    assert isinstance(join.onclause, sa.BooleanClauseList)
+    left, name = compiler.process(join.left, **options), join.right.name
+    tenant, id = (compiler.process(equality.right) for equality in join.onclause.clauses)
+    return (
+        f"{left} LEFT JOIN LATERAL (SELECT * FROM {name} WHERE (tenant, id) >= ((SELECT {tenant}), {id})"  # noqa: S608
+        f" ORDER BY tenant, id LIMIT 1) AS {name} ON {compiler.process(join.onclause)}"
+    )

@@ -1,15 +1,16 @@
-"""Workers and their subjects."""
+"""Workers, their subjects and their claims."""
 
 import sqlalchemy as sa
 
+from muster.model.claims import ClaimState
 from muster.model.eligibility import RefusalReason, WorkerStatus
 from muster.model.labels import Label
 from muster.model.subjects import DefinitionPin, SubjectKind
 from muster.model.worker_orders import SORTED_NAME_LENGTH
 from muster.model.workers import Capability, WorkerKind
-from muster.store.tables.columns import AsContent, AsJson, Id, Instant, Named
-from muster.store.tables.expressions import InByteOrder
-from muster.store.tables.spelling import defaulted, key, metadata, optional, partial_index, required
+from muster.store.sql.column_types import AsContent, AsJson, Id, Instant, Named
+from muster.store.sql.functions import InByteOrder
+from muster.store.tables.base import defaulted, key, metadata, optional, partial_index, required
 
 _LISTED = "archived_at IS NULL"
 
@@ -126,3 +127,26 @@ worker_labels = sa.Table(
 
 # `ref` holds the `index_key` of a capability's ref.
 worker_capabilities = sa.Table("worker_capabilities", metadata, key("tenant"), key("ref"), key("worker_id"))
+
+
+claims = sa.Table(
+    "claims",
+    metadata,
+    key("tenant"),
+    key("id"),
+    required("worker_id", Id),
+    required("holder"),
+    optional("definition", AsJson(DefinitionPin, repeats=True)),
+    required("capability_hash"),
+    optional("settlement_account_ref"),
+    required("ttl_ms", sa.BigInteger),
+    required("acquired_at", Instant),
+    required("expires_at", Instant),
+    optional("lease_id", Id),
+    optional("run_id", Id),
+    required("state", Named(ClaimState)),
+    optional("ended_at", Instant),
+    partial_index("open_claims", "tenant", "worker_id", "id", where="ended_at IS NULL"),
+    partial_index("claims_by_expiry", "tenant", "expires_at", where="ended_at IS NULL"),
+    partial_index("claims_by_end", "tenant", "ended_at", where="ended_at IS NOT NULL"),
+)

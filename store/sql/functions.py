@@ -1,4 +1,4 @@
-"""SQL for totals that are exact on both databases, and the join that feeds them."""
+"""SQL functions that mean the same on SQLite and PostgreSQL, though each writes them in its own way."""
 
 from typing import Any
 
@@ -7,12 +7,10 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
-from muster.store.tables.columns import Id
-
 _LOW_BITS = 32
 
 
-class _Spelt(FunctionElement[Any]):
+class DialectFunction(FunctionElement[Any]):
     """An expression with a template for each database, which its arguments fill."""
 
     inherit_cache = True
@@ -20,14 +18,56 @@ class _Spelt(FunctionElement[Any]):
     on_postgres: str
 
 
-@compiles(_Spelt)
-def _spelt(element: _Spelt, compiler: SQLCompiler, **options: Any) -> str:
+@compiles(DialectFunction)
+def _fill_template(element: DialectFunction, compiler: SQLCompiler, **options: Any) -> str:
     template = element.on_sqlite if compiler.dialect.name == "sqlite" else element.on_postgres
     return template.format(*(compiler.process(clause, **options) for clause in element.clauses))
 
 
-class IntegerIn(_Spelt):
-    """`IntegerIn(json, name)`: a member of the object that a text holds."""
+class ByteLength(DialectFunction):
+    inherit_cache = True
+    type = sa.Integer()
+    on_sqlite = "length(CAST({0} AS BLOB))"
+    on_postgres = "octet_length({0})"
+
+
+class InByteOrder(DialectFunction):
+    """Text that sorts, and changes case, as it does on SQLite."""
+
+    inherit_cache = True
+    type = sa.Text()
+    on_sqlite = "{0}"
+    on_postgres = '{0} COLLATE "C"'
+
+
+class IndexOf(DialectFunction):
+    """`IndexOf(text, part)`: where `part` starts, or 0. Unlike LIKE, it has no wildcards or case rules."""
+
+    inherit_cache = True
+    type = sa.Integer()
+    on_sqlite = "instr({0}, {1})"
+    on_postgres = "strpos({0}, {1})"
+
+
+class SpaceJoined(DialectFunction):
+    """An aggregate: all the texts, in no order, with spaces between. Null if there are none."""
+
+    inherit_cache = True
+    type = sa.Text()
+    on_sqlite = "group_concat({0}, ' ')"
+    on_postgres = "string_agg({0}, ' ')"
+
+
+class JsonItems(DialectFunction):
+    """The items of a JSON list, as a table with the column `value`."""
+
+    inherit_cache = True
+    on_sqlite = "json_each({0})"
+    on_postgres = "json_array_elements(CAST({0} AS json))"
+
+
+class JsonInteger(DialectFunction):
+    """`JsonInteger(json, name)`: a member of the object that a text holds."""
 
     inherit_cache = True
     type = sa.BigInteger()
@@ -35,11 +75,20 @@ class IntegerIn(_Spelt):
     on_postgres = "CAST(CAST({0} AS json) ->> {1} AS bigint)"
 
 
-class LabelValue(_Spelt):
+class CapabilityRef(DialectFunction):
+    """The `ref` of one of the `JsonItems` of a worker's capabilities. Sorts in byte order."""
+
+    inherit_cache = True
+    type = sa.Text()
+    on_sqlite = "json_extract({0}, '$.ref')"
+    on_postgres = "({0} ->> 'ref') COLLATE \"C\""
+
+
+class LabelValue(DialectFunction):
     """`LabelValue(labels, key)`. Null where no label has the key."""
 
     inherit_cache = True
-    type = Id
+    type = sa.Text()
     on_sqlite = (
         "(SELECT json_extract(label.value, '$.value') FROM json_each({0}) AS label"
         " WHERE json_extract(label.value, '$.key') = {1})"
@@ -50,8 +99,8 @@ class LabelValue(_Spelt):
     )
 
 
-class Microseconds(_Spelt):
-    """`Microseconds(start, end)`, of two instants. It is 0 if a clock was put back between them."""
+class Microseconds(DialectFunction):
+    """`Microseconds(start, end)`: the time between two instants, or 0 if the clock was put back meanwhile."""
 
     inherit_cache = True
     type = sa.BigInteger()
@@ -72,36 +121,3 @@ def sums_of_halves(amount: sa.ColumnElement[int]) -> list[sa.ColumnElement[int]]
 
 def whole_sum(high: int, low: int) -> int:
     return (high << _LOW_BITS) + low
-
-
-class Computed(_Spelt):
-    """A LIMIT that lets every row through. It has a subquery's columns computed once, and its order kept."""
-
-    inherit_cache = True
-    type = sa.BigInteger()
-    on_sqlite = "-1"
-    on_postgres = "(SELECT CAST(NULL AS bigint))"
-
-
-class JoinById(sa.Join):
-    """An outer join that looks up one row of `table` for each row before it, whatever the statistics."""
-
-    inherit_cache = True
-
-    def __init__(
-        self, left: sa.FromClause, table: sa.Table, tenant: sa.ColumnElement[str], id: sa.ColumnElement[str]
-    ) -> None:
-        super().__init__(left, table, sa.and_(table.c.tenant == tenant, table.c.id == id), isouter=True)
-
-
-@compiles(JoinById, "postgresql")
-def _join_by_seeking(join: JoinById, compiler: SQLCompiler, **options: Any) -> str:
-    """Seeks as `has_key` does. Given a plain join, PostgreSQL may hash all of the tenant's rows."""
-    assert isinstance(join.right, sa.Table)
-    assert isinstance(join.onclause, sa.BooleanClauseList)
-    left, name = compiler.process(join.left, **options), join.right.name
-    tenant, id = (compiler.process(equality.right) for equality in join.onclause.clauses)
-    return (
-        f"{left} LEFT JOIN LATERAL (SELECT * FROM {name} WHERE (tenant, id) >= ((SELECT {tenant}), {id})"  # noqa: S608
-        f" ORDER BY tenant, id LIMIT 1) AS {name} ON {compiler.process(join.onclause)}"
-    )

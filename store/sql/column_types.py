@@ -9,12 +9,10 @@ from typing import Any
 import orjson
 import sqlalchemy as sa
 from pydantic import TypeAdapter
-from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql.compiler import SQLCompiler
-from sqlalchemy.sql.functions import FunctionElement
 
 from muster.model.content import Content, text_content
 from muster.model.cursors import Cursor
+from muster.store.sql.functions import ByteLength
 
 Processor = Callable[[Any], Any]
 
@@ -117,17 +115,6 @@ def _decoder(shape: Any, *, repeats: bool) -> Processor:
     return lru_cache(maxsize=512)(decode) if repeats else decode
 
 
-class _Bytes(FunctionElement[int]):
-    inherit_cache = True
-    type = sa.Integer()
-
-
-@compiles(_Bytes)
-def _bytes(element: _Bytes, compiler: SQLCompiler, **options: Any) -> str:
-    text = compiler.process(element.clauses, **options)
-    return f"length(CAST({text} AS BLOB))" if compiler.dialect.name == "sqlite" else f"octet_length({text})"
-
-
 class AsContent(Converted):
     """Plain text in the database. Selecting it gives `=` and the text if that is short, and else its size."""
 
@@ -135,7 +122,7 @@ class AsContent(Converted):
     _SHORT_BYTES = sa.literal_column("2048", sa.Integer)
 
     def column_expression(self, column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
-        size, marked = _Bytes(column), sa.literal_column("'='", sa.Text) + whole(column)
+        size, marked = ByteLength(column), sa.literal_column("'='", sa.Text) + whole(column)
         return sa.type_coerce(
             sa.case((size <= self._SHORT_BYTES, marked), else_=sa.cast(size, sa.Text)), self
         )

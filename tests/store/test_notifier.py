@@ -5,7 +5,7 @@ import pytest
 from sqlalchemy import make_url
 
 from muster.fleet.background.loops import cancel
-from muster.store.database.doorbell import Doorbell
+from muster.store.database.notifier import Notifier
 from muster.store.store import open_store
 from tests.support.relay import open_relay
 from tests.support.waiting import eventually
@@ -18,7 +18,7 @@ CUT_THE_LISTENER = """SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activ
 async def test_a_listener_comes_back_when_its_session_ends_and_its_socket_stays_open(
     database, cleanup, monkeypatch
 ):
-    monkeypatch.setattr("muster.store.database.doorbell._KEEPALIVE_SECONDS", 1)
+    monkeypatch.setattr("muster.store.database.notifier.KEEPALIVE_SECONDS", 1)
     operator = await asyncpg.connect(database)
     cleanup.push_async_callback(operator.close)
     url = make_url(database)
@@ -26,9 +26,9 @@ async def test_a_listener_comes_back_when_its_session_ends_and_its_socket_stays_
     relayed = url.set(port=relay.port)
     store = await cleanup.enter_async_context(open_store(relayed.render_as_string(hide_password=False)))
     relay.loses_the_servers_closes = True
-    doorbell = Doorbell(store.database)
+    notifier = Notifier(store.database)
     heard = []
-    cleanup.push_async_callback(cancel, [asyncio.create_task(doorbell.keep_listening(heard.append))])
+    cleanup.push_async_callback(cancel, [asyncio.create_task(notifier.keep_listening(heard.append))])
 
     async def hears_of(tenant):
         await operator.execute("SELECT pg_notify('muster_changes', 'neighbour ' || $1)", tenant)

@@ -1,5 +1,6 @@
-"""Opens one connection to one server."""
+"""Opens one asyncpg connection to one server, with the TLS and TCP options that libpq would use."""
 
+import os
 import socket
 import ssl
 from typing import TYPE_CHECKING, Any, cast
@@ -8,7 +9,6 @@ from urllib.parse import urlencode
 import asyncpg
 
 from muster.store.database.postgres.address import PostgresAddress, Server
-from muster.store.database.postgres.tls import own_context
 
 if TYPE_CHECKING:
     Driver = asyncpg.Connection[Any]
@@ -27,8 +27,10 @@ _FOR_ASYNCPG = (
     *("ssl_min_protocol_version", "ssl_max_protocol_version", "krbsrvname", "gsslib"),
 )
 
+_TLS_VERSIONS = {version.name.lower().replace("_", "."): version for version in ssl.TLSVersion}
 
-async def dial(server: Server, address: PostgresAddress, **options: Any) -> Driver:
+
+async def open_driver(server: Server, address: PostgresAddress, **options: Any) -> Driver:
     """`options` are those of `asyncpg.connect`."""
     parameters = address.parameters
     settings = {
@@ -45,7 +47,7 @@ async def dial(server: Server, address: PostgresAddress, **options: Any) -> Driv
             user=parameters["user"],
             password=address.password_for(server),
             database=parameters["dbname"],
-            ssl=own_context(parameters, server),
+            ssl=_tls_context(parameters, server),
             server_settings={name: value for name, value in settings.items() if value} | address.settings,
             timeout=cast(float, None),  # The caller's time limit covers this.
             **options,
@@ -74,3 +76,53 @@ def _keep_alive(driver: Any, parameters: dict[str, str]) -> None:
         # As in libpq, 0 leaves the system's own value, and an option that the system lacks has no effect.
         if int(parameters.get(name, 0)) > 0 and hasattr(socket, option):
             link.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), int(parameters[name]))
+
+
+class _ContextForHost(ssl.SSLContext):
+    """Checks the certificate against `host`, whichever address was dialled."""
+
+    host: str
+
+    def wrap_bio(self, *arguments: Any, **options: Any) -> ssl.SSLObject:
+        options["server_hostname"] = self.host
+        return super().wrap_bio(*arguments, **options)
+
+
+def _tls_context(parameters: dict[str, str], server: Server) -> ssl.SSLContext | None:
+    """For `verify-full` with the system's roots or `hostaddr`, which asyncpg lacks. Otherwise None."""
+    is_system = parameters.get("sslrootcert") == "system"
+    mode = parameters["sslmode"]
+
+    def file(name: str, default: str) -> str | None:
+        path = os.path.expanduser(f"~/.postgresql/{default}")  # noqa: PTH111
+        return parameters.get(name) or (path if os.path.exists(path) else None)  # noqa: PTH110
+
+    if mode in ("verify-ca", "verify-full") and not (
+        "sslrootcert" in parameters or file("sslrootcert", "root.crt")
+    ):
+        raise ConnectionError(
+            f"sslmode={mode} needs root certificates, and there is no ~/.postgresql/root.crt. Add "
+            "sslrootcert=FILE, or use the system's with sslmode=verify-full and sslrootcert=system."
+        )
+    if mode != "verify-full" or not (is_system or server.hostaddr):
+        return None
+
+    context = _ContextForHost(ssl.PROTOCOL_TLS_CLIENT)
+    context.host = server.host or server.hostaddr or "localhost"
+    context.set_alpn_protocols(["postgresql"])
+    if is_system:
+        context.load_default_certs()
+    elif roots := file("sslrootcert", "root.crt"):
+        context.load_verify_locations(roots)
+    if revoked := file("sslcrl", "root.crl"):
+        context.load_verify_locations(revoked)
+        context.verify_flags |= ssl.VERIFY_CRL_CHECK_CHAIN
+    if certificate := file("sslcert", "postgresql.crt"):
+        context.load_cert_chain(
+            certificate, file("sslkey", "postgresql.key"), parameters.get("sslpassword", "")
+        )
+    if lowest := parameters.get("ssl_min_protocol_version"):
+        context.minimum_version = _TLS_VERSIONS[lowest.lower()]
+    if highest := parameters.get("ssl_max_protocol_version"):
+        context.maximum_version = _TLS_VERSIONS[highest.lower()]
+    return context

@@ -3,12 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql.compiler import SQLCompiler
-from sqlalchemy.sql.functions import FunctionElement
 
 from muster.model.eligibility import RefusalReason
 from muster.model.metrics import (
@@ -32,36 +28,9 @@ from muster.store.queries.throttles import THROTTLES
 from muster.store.queries.work import IS_TASK
 from muster.store.queries.workers import IS_TALLIED
 from muster.store.reader import Reader, Statement
-from muster.store.tables.columns import Instant
-from muster.store.tables.expressions import named, one_of, unindexed
-
-
-class _Items(FunctionElement[Any]):
-    """The items of a JSON list, as a table with the column `value`."""
-
-    inherit_cache = True
-
-
-@compiles(_Items)
-def _items(element: _Items, compiler: SQLCompiler, **options: Any) -> str:
-    text = compiler.process(element.clauses, **options)
-    is_sqlite = compiler.dialect.name == "sqlite"
-    return f"json_each({text})" if is_sqlite else f"json_array_elements(CAST({text} AS json))"
-
-
-class _Ref(FunctionElement[str]):
-    """The `ref` of a JSON object. It sorts in byte order."""
-
-    inherit_cache = True
-    type = sa.Text()
-
-
-@compiles(_Ref)
-def _ref(element: _Ref, compiler: SQLCompiler, **options: Any) -> str:
-    item = compiler.process(element.clauses, **options)
-    is_sqlite = compiler.dialect.name == "sqlite"
-    return f"json_extract({item}, '$.ref')" if is_sqlite else f"({item} ->> 'ref') COLLATE \"C\""
-
+from muster.store.sql.column_types import Instant
+from muster.store.sql.functions import CapabilityRef, JsonItems
+from muster.store.sql.lookups import named, one_of, unindexed
 
 _workers, _machines, _leases = tables.workers.c, tables.machines.c, tables.leases.c
 _IS_COUNTED = sa.and_(one_of(_workers.tenant, "tenants"), _workers.archived_at.is_(None))
@@ -99,10 +68,12 @@ def _capabilities_statement() -> Statement:
         .group_by(_workers.tenant, _workers.capability_hash)
         .subquery()
     ).c
-    item = _Items(sets.capabilities).table_valued("value", joins_implicitly=True).c.value
+    item = JsonItems(sets.capabilities).table_valued("value", joins_implicitly=True).c.value
     # A set may hold one ref twice, with two hashes.
     held = (
-        sa.select(sets.tenant, sets.capability_hash, sets.workers, sets.bidders, _Ref(item).label("ref"))
+        sa.select(
+            sets.tenant, sets.capability_hash, sets.workers, sets.bidders, CapabilityRef(item).label("ref")
+        )
         .distinct()
         .subquery()
     ).c

@@ -12,7 +12,7 @@ K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 
-class Batcher(Generic[G, K, V]):
+class DataLoader(Generic[G, K, V]):
     """Batches the keys of one group, such as a tenant, across requests.
 
     There is no cache, and no key joins a fetch that has begun. So a lookup that starts after a write

@@ -1,6 +1,6 @@
-"""Tells the other gateways on a PostgreSQL that a tenant's log has grown.
+"""Tells the other gateways that a tenant's log has grown, by PostgreSQL's LISTEN and NOTIFY.
 
-A ring carries no data and may be lost: whoever listens also polls.
+A notification carries no changes and may be lost, so every gateway also polls the log.
 """
 
 import asyncio
@@ -18,12 +18,12 @@ from muster.store.database.postgres.primary import DRIVER_ERRORS
 
 _CHANNEL = "muster_changes"
 _NOTIFY = sa.select(
-    sa.func.pg_notify(sa.bindparam("channel", type_=sa.Text), sa.bindparam("ring", type_=sa.Text))
+    sa.func.pg_notify(sa.bindparam("channel", type_=sa.Text), sa.bindparam("payload", type_=sa.Text))
 )
-# NOTIFY takes a lock on the whole database, so a burst of commits shares its rings.
-_REST_SECONDS = 0.02
+# NOTIFY takes a lock on the whole database, so a burst of commits shares its notifications.
+REST_SECONDS = 0.02
 _RECONNECT_SECONDS = 1
-_KEEPALIVE_SECONDS = 10
+KEEPALIVE_SECONDS = 10
 _ANSWER_SECONDS = 3
 
 
@@ -32,7 +32,7 @@ def _channel_of(schema: str | None) -> str:
     return f"{_CHANNEL}_{zlib.crc32(schema.encode()):x}" if schema and schema != "public" else _CHANNEL
 
 
-class Doorbell:
+class Notifier:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._channel = _channel_of(database.schema)
@@ -40,28 +40,28 @@ class Doorbell:
         self._grown: set[str] = set()
         self._due = asyncio.Event()
 
-    def ring(self, tenant: str) -> None:
+    def notify(self, tenant: str) -> None:
         self._grown.add(tenant)
         self._due.set()
 
-    async def keep_ringing(self) -> NoReturn:
+    async def keep_sending(self) -> NoReturn:
         while True:
             await self._due.wait()
             self._due.clear()
             with contextlib.suppress(Unavailable):
-                await self._database.write_at_once(self._notify)
-            await asyncio.sleep(_REST_SECONDS)
+                await self._database.autocommit(self._send)
+            await asyncio.sleep(REST_SECONDS)
 
-    async def _notify(self, connection: Connection) -> None:
+    async def _send(self, connection: Connection) -> None:
         tenants, self._grown = self._grown, set()
         for tenant in tenants:
-            await connection.rows(_NOTIFY, {"channel": self._channel, "ring": f"{self._sender} {tenant}"})
+            await connection.rows(_NOTIFY, {"channel": self._channel, "payload": f"{self._sender} {tenant}"})
 
-    async def keep_listening(self, on_ring: Callable[[str], None]) -> NoReturn:
+    async def keep_listening(self, on_notice: Callable[[str], None]) -> NoReturn:
         def heard(_connection: object, _pid: int, _channel: str, payload: object) -> None:
             sender, _, tenant = str(payload).partition(" ")
             if sender != self._sender:
-                on_ring(tenant)
+                on_notice(tenant)
 
         while True:
             with contextlib.suppress(*DRIVER_ERRORS):
@@ -76,7 +76,7 @@ class Doorbell:
             await connection.add_listener(self._channel, heard)
             while True:
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(closed.wait(), _KEEPALIVE_SECONDS)
+                    await asyncio.wait_for(closed.wait(), KEEPALIVE_SECONDS)
                 # A listener that only listens never learns that its connection is dead.
                 await connection.execute("SELECT 1")
         finally:

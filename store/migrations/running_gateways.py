@@ -22,22 +22,22 @@ _TAKE_OVER = timedelta(seconds=3)
 _LONGEST_WATCH_SECONDS = 6
 
 
-class Served(Exception):
+class GatewayRunning(Exception):
     """A gateway is running on the database."""
 
 
-async def require_unserved(database: Database) -> datetime | None:
+async def require_no_gateway(database: Database) -> datetime | None:
     """Watches for as long as a gateway may have been silent. Returns the end of the last term, if any.
 
     The caller must hold no lock that would keep a gateway from renewing.
     """
     give_up_at = time.monotonic() + _LONGEST_WATCH_SECONDS
-    first, may_be_served = await database.read(_look)
-    while may_be_served and time.monotonic() < give_up_at:
+    first, may_be_running = await database.read(_look)
+    while may_be_running and time.monotonic() < give_up_at:
         await asyncio.sleep(0.1)
-        latest, may_be_served = await database.read(_look)
+        latest, may_be_running = await database.read(_look)
         if latest != first:
-            raise Served
+            raise GatewayRunning
     return first
 
 

@@ -17,8 +17,8 @@ from sqlalchemy.dialects import postgresql, sqlite
 from muster.store.database.connection import Connection
 from muster.store.database.statements import Parameters
 from muster.store.reader import TENANT, R, Records
-from muster.store.tables.columns import Converted, Processor
-from muster.store.tables.expressions import PARENT, all_of_each, hidden
+from muster.store.sql.column_types import Converted, Processor
+from muster.store.sql.lookups import PARENT, all_of_each, hidden
 
 Rows = Sequence[dict[str, object]]
 """Every row has the same keys in the same order. Encoding changes the rows in place."""
