@@ -13,25 +13,25 @@ from typer.core import TyperCommand, TyperGroup
 from muster.cli.output import print_error, showing_notices
 from muster.model.errors import MusterError, SetupError
 
-# Where each is defined, and its line in `muster --help`.
+# Where each command is defined, and its line in `muster --help`.
 _COMMANDS = {
-    "serve": ("muster.cli.serving:serve", "Migrate the database, then serve the API."),
-    "schema": ("muster.cli.serving:schema", "Print the GraphQL schema."),
+    "serve": ("muster.cli.serve:serve", "Run a gateway, which is Muster's server."),
+    "tasks": ("muster.cli.tasks:app", "Submit, follow, change and retry tasks."),
+    "workers": ("muster.cli.workers:app", "List, register, pause and drain workers."),
+    "work": ("muster.cli.work:work", "Be a worker: run a program for each task."),
+    "run": ("muster.cli.run:run", "Run a program on a machine from a pool."),
+    "schedules": ("muster.cli.schedules:app", "Submit tasks at the times of a cron expression."),
+    "throttles": ("muster.cli.throttles:app", "Limit how many tasks run at once, or how fast they start."),
+    "webhooks": ("muster.cli.webhooks:app", "Have changes posted to a URL."),
+    "usage": ("muster.cli.usage:usage", "Report what the work of a period cost."),
+    "watch": ("muster.cli.watch:app", "Follow changes as they happen, across restarts."),
+    "query": ("muster.cli.query:query", "Run any GraphQL query or mutation."),
+    "schema": ("muster.cli.serve:schema", "Print the GraphQL schema."),
+    "token": ("muster.cli.tokens:app", "Create, list and revoke bearer tokens."),
+    "config": ("muster.cli.config:app", "Check a settings file."),
     "backup": ("muster.cli.backups:backup", "Copy the database while it is in use."),
     "restore": ("muster.cli.backups:restore", "Replace the database with a backup."),
-    "query": ("muster.cli.query:query", "Run a query or mutation, or follow a query."),
-    "run": ("muster.cli.run:run", "Run a command on a leased machine."),
-    "work": ("muster.cli.work:work", "Take a worker's runs, and do each with a command."),
-    "config": ("muster.cli.config:app", "Check a settings file."),
-    "machines": ("muster.cli.machines:app", "Say whose machines a copied or moved database has."),
-    "token": ("muster.cli.tokens:app", "Create, list and revoke bearer tokens."),
-    "workers": ("muster.cli.workers:app", "List, register and operate workers."),
-    "tasks": ("muster.cli.tasks:app", "Submit, follow, steer and retry tasks."),
-    "schedules": ("muster.cli.schedules:app", "Submit tasks at the times of a cron expression."),
-    "throttles": ("muster.cli.throttles:app", "Limit how many runs are open, or begin in a time."),
-    "usage": ("muster.cli.usage:usage", "Total what the runs of a period cost."),
-    "webhooks": ("muster.cli.webhooks:app", "Have changes posted to a URL."),
-    "watch": ("muster.cli.watch:app", "Follow changes as they happen."),
+    "machines": ("muster.cli.machines:app", "Say whether a copied database owns its machines."),
 }
 _TAKE_A_PROGRAM = ("run", "work")
 _NEED_THE_REGISTRY = ("work", "workers", "tasks", "throttles", "schedules", "usage", "watch")
@@ -39,7 +39,7 @@ _NOT_IN_THE_SCHEMA = ("Cannot query field", "Unknown type", "Unknown argument")
 
 
 class _Commands(TyperGroup):
-    """Lists a stand-in for each command, and puts the real one in its place when it is named."""
+    """Lists a placeholder for each command, and imports the real one only when it is named."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -65,23 +65,29 @@ class _Commands(TyperGroup):
 
 
 def _load(name: str) -> Any:
-    # What an import makes lives for ever. Searching it for garbage, now or at exit, only slows the command.
+    path, summary = _COMMANDS[name]
+    # Imported objects live for ever. Searching them for garbage, now or at exit, only slows the command.
     gc.disable()
-    defined, holder = pkgutil.resolve_name(_COMMANDS[name][0]), typer.Typer()
+    defined = pkgutil.resolve_name(path)
     gc.freeze()
     gc.enable()
+    parent = typer.Typer(rich_markup_mode=None)
     if isinstance(defined, typer.Typer):
-        holder.add_typer(defined, name=name)
+        parent.add_typer(defined, name=name, help=summary, no_args_is_help=True)
     else:
         # Whatever follows a program's name is for the program.
-        holder.command(name, context_settings={"allow_interspersed_args": name not in _TAKE_A_PROGRAM})(
-            defined
-        )
-    return typer.main.get_group(holder).commands[name]
+        settings = {"allow_interspersed_args": name not in _TAKE_A_PROGRAM}
+        parent.command(name, context_settings=settings)(defined)
+    return typer.main.get_group(parent).commands[name]
 
 
-# A traceback with locals would show tokens and passwords.
-app = typer.Typer(name="muster", cls=_Commands, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(
+    name="muster",
+    cls=_Commands,
+    no_args_is_help=True,
+    rich_markup_mode=None,  # Rich's boxes leave a third of the line for the help, and break choices mid-word.
+    pretty_exceptions_enable=False,  # A traceback with locals would show tokens and passwords.
+)
 
 
 def _print_version(is_asked: bool) -> None:
@@ -96,9 +102,10 @@ def _muster(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Who can take work now, if not why not, and on which machine.
+    """Hand work to people, queues, agents and machines.
 
-    Commands that call a gateway find it at MUSTER_URL, and send it MUSTER_TOKEN.
+    Commands that call a gateway find it at MUSTER_URL, by default http://127.0.0.1:8080/graphql. They send
+    it MUSTER_TOKEN, or the token in the file MUSTER_TOKEN_FILE.
     """
 
 

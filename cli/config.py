@@ -14,7 +14,7 @@ from muster.model.errors import SetupError
 from muster.model.pools import DeclaredPool
 from muster.store.database.address import parse_address
 
-app = typer.Typer(help="Check a settings file.", no_args_is_help=True)
+app = typer.Typer()
 
 
 @app.command()
@@ -22,7 +22,7 @@ def check(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="YAML, or Markdown with front matter.")],
     as_json: AsJson = False,
 ) -> None:
-    """Check the gateway's settings and the pools, and print the pools."""
+    """Check a settings file, and print its pools."""
     logging.basicConfig(format="warning: %(message)s")
     database = Settings.load(file).database
     try:

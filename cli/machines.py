@@ -1,4 +1,4 @@
-"""`muster machines`: says whose machines a copied or moved database has."""
+"""`muster machines`: says whether a copied or moved database owns the machines that it lists."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -16,14 +16,15 @@ from muster.store.store import Store, open_store
 
 T = TypeVar("T")
 
-app = typer.Typer(help="Say whose machines a copied or moved database has.", no_args_is_help=True)
+app = typer.Typer()
 
 
 @app.command()
 def adopt(config: Config = None, database: Database = None) -> None:
-    """The database was moved here, and the original will never run again.
+    """Take over the machines of a database that was moved here.
 
-    Before a gateway has started on it, this keeps its machines. Later, it destroys those that were left.
+    Use this only if the original will never run again. Before a gateway has started on this database, it
+    keeps the machines. Afterwards, it destroys those that were left behind.
     """
     destroyed = _run(config, database, database_copies.adopt)
     if destroyed is None:
@@ -36,7 +37,10 @@ def adopt(config: Config = None, database: Database = None) -> None:
 
 @app.command()
 def disown(config: Config = None, database: Database = None) -> None:
-    """The database is a copy, though it looks like the original. Run this before a gateway starts on it."""
+    """Leave this database's machines to the original.
+
+    Use this for a copy that looks like the original, before a gateway starts on it.
+    """
     _run(config, database, database_copies.disown)
     typer.echo("This database will leave the machines that it came with alone.")
 

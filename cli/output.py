@@ -1,4 +1,4 @@
-"""Prints for people and for scripts. Users' text is shown, never obeyed."""
+"""Prints for people and for scripts. Control characters are escaped, so that no text can steer a terminal."""
 
 import csv
 import io
@@ -7,9 +7,9 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TextIO
+from typing import TextIO
 
 import orjson
 import typer
@@ -26,13 +26,13 @@ _BEFORE_A_FORMULA = re.compile(r'(?:^|(?<=;))(?=[ "]*[-+=@\uff0d\uff0b\uff1d\uff
 
 
 def plain(value: object) -> str:
-    """Spells out control characters, so that none can steer the terminal."""
+    """Escapes control characters."""
     text = "" if value is None else str(value)
     return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
 
 
 def plain_lines(text: str) -> str:
-    """Like `plain`, but keeps lines and tabs, which steer nothing."""
+    """Like `plain`, but keeps line breaks and tabs."""
     return re.sub(r"[^\n\t -~]+", lambda match: plain(match[0]), text)
 
 
@@ -49,6 +49,11 @@ def print_table(
         table.add_row(*(cell if isinstance(cell, Text) else Text(plain(cell)) for cell in row))
     console = Console()
     (console if console.is_terminal else Console(width=_UNBOUNDED_WIDTH)).print(table)
+
+
+def print_fields(fields: Mapping[str, object]) -> None:
+    """One record, less its empty fields."""
+    print_table(["Field", "Value"], (row for row in fields.items() if row[1]))
 
 
 def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -91,8 +96,8 @@ def print_error(error: MusterError) -> None:
 
 
 @contextmanager
-def until_the_reader_leaves() -> Iterator[None]:
-    """For output that has no end, where a reader that has seen enough is no failure."""
+def ignoring_broken_pipe() -> Iterator[None]:
+    """A closed pipe, as after `| head`, is the normal end of endless output."""
     try:
         yield
     except BrokenPipeError:
@@ -103,7 +108,7 @@ class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         try:
             print_notice(self.format(record))
-        except OSError:  # Its reader has gone, and the work goes on.
+        except OSError:  # The reader of standard error has gone, but the work goes on.
             _discard(sys.stderr)
 
 
@@ -121,16 +126,5 @@ def showing_notices() -> Iterator[None]:
 
 
 def _discard(stream: TextIO) -> None:
-    """Points it at /dev/null, so that Python does not complain of the broken pipe at exit."""
+    """Points the stream at /dev/null, so that Python does not complain of the broken pipe at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-
-
-def to_the_second(time: str | None) -> str | None:
-    return time and f"{time[:19]}Z"
-
-
-def eligibility_text(eligibility: dict[str, Any]) -> Text:
-    if eligibility["canBid"]:
-        return Text("can bid", style="green")
-    detail = f" ({plain(eligibility['detail'])})" if eligibility["detail"] else ""
-    return Text(", ".join(eligibility["blockers"]) + detail, style="yellow")

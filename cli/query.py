@@ -10,10 +10,11 @@ import graphql
 import orjson
 import typer
 
-from muster.cli.documents import Document, DocumentFile, read_document, read_variables
-from muster.cli.durations import LARGEST_INT, parse_seconds
-from muster.cli.options import pair
-from muster.cli.output import print_json, print_notice, until_the_reader_leaves
+from muster.cli.calls import with_client
+from muster.cli.inputs import Document, DocumentFile, read_document, read_variables
+from muster.cli.options import LARGEST_INT, pair
+from muster.cli.output import ignoring_broken_pipe, print_json, print_notice
+from muster.cli.times import parse_seconds
 from muster.client import connect
 from muster.model.errors import MusterError
 from muster.model.json_numbers import read_json
@@ -28,9 +29,13 @@ def query(
     file: DocumentFile = None,
     var: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="Set a variable. Unless its type is text, VALUE is JSON."),
+        typer.Option(
+            metavar="NAME=VALUE", help="Set a variable. VALUE is JSON, unless its type is text or an enum."
+        ),
     ] = None,
-    variables: Annotated[str, typer.Option(metavar="JSON", help="An object of variables.")] = "{}",
+    variables: Annotated[
+        str, typer.Option(metavar="JSON", help="An object of variables. --var overrides it.")
+    ] = "{}",
     as_json: Annotated[bool, typer.Option("--json", help="Print on one line, for scripts.")] = False,
     live: Annotated[
         bool, typer.Option("--live", help="Print a query's answer again whenever it differs.")
@@ -51,7 +56,10 @@ def query(
         ),
     ] = None,
 ) -> None:
-    """Run a query or mutation, and print its data as JSON."""
+    """Run a GraphQL query or mutation, and print its data as JSON.
+
+    With --live, the document may also be `subscription { live { ... } }`.
+    """
     if interval_ms is not None and not live:
         raise MusterError("--interval-ms is only for --live. Add that, or leave it out.")
     source = read_document(document, file)
@@ -60,24 +68,21 @@ def query(
     values = read_variables(variables) | dict(_variable(each, parsed) for each in var or ())
     source = _asking_for_refusals(source, parsed)
     if live:
-        with until_the_reader_leaves():
+        with ignoring_broken_pipe():
             asyncio.run(_follow(_as_subscription(source, interval_ms), values, as_json))
-    elif _print_answer(asyncio.run(_execute(source, values, timeout or math.inf)), as_json):
+        return
+    data = with_client(lambda client: client.execute(source, values, timeout=timeout or math.inf))
+    if _print_answer(data, as_json):
         raise typer.Exit(1)
 
 
 def _print_answer(data: dict[str, Any], as_json: bool) -> list[str]:
-    """Returns its refusals."""
+    """Returns the refusals in the answer's payloads."""
     refusals = list(_take_refusals(data))
     print_json(data, one_line=as_json)
     for refusal in refusals:
         print_notice(f"error: {refusal}")
     return refusals
-
-
-async def _execute(document: str, variables: dict[str, Any], timeout: float) -> dict[str, Any]:
-    async with connect() as client:
-        return await client.execute(document, variables, timeout=timeout)
 
 
 async def _follow(document: str, variables: dict[str, Any], as_json: bool) -> None:
@@ -159,6 +164,7 @@ def _variable(assignment: str, parsed: graphql.DocumentNode) -> tuple[str, objec
 
 
 def _asking_for_refusals(source: str, parsed: graphql.DocumentNode) -> str:
+    """Adds `error` to the selection of each payload."""
     operation = _operation(parsed)
     live = _live_field(operation)
     roots = [(live and live.selection_set) or operation.selection_set] + [
@@ -190,7 +196,7 @@ def _fields(selection_set: graphql.SelectionSetNode) -> Iterator[graphql.FieldNo
 
 
 def _take_refusals(data: dict[str, Any]) -> Iterator[str]:
-    """Removes from `data` what the document did not ask for."""
+    """Yields the errors that `_asking_for_refusals` selected, and removes them from `data`."""
     for name, value in data.items():
         for payload in value if isinstance(value, list) else [value]:
             if isinstance(payload, dict) and (error := payload.pop(_REFUSAL, None)):

@@ -7,19 +7,13 @@ from typing import Annotated
 
 import typer
 
-from muster.cli.durations import LARGEST_INT
-from muster.cli.output import plain
+from muster.cli.options import LARGEST_INT
+from muster.cli.output import plain, print_notice
 from muster.client import Client, HoldLost, Lease, connect
 from muster.model.errors import MusterError, SetupError
 from muster.model.pools import DEFAULT_POOL, LeaseRequest
-from muster.runner.commands import (
-    CannotStart,
-    RunningCommand,
-    Unreachable,
-    check_has_real_machines,
-    running,
-    target_of,
-)
+from muster.runner.commands import CannotStart, RunningCommand, running
+from muster.runner.targets import Unreachable, check_has_real_machines, target_of
 from muster.runner.tunnels import tunnel_variables
 
 # As with `env` and `timeout`, this keeps our own failures apart from the command's usual statuses.
@@ -33,13 +27,14 @@ def run(
     command: Annotated[list[str], typer.Argument(metavar="-- CMD...", help="A program and its arguments.")],
     pool: Annotated[str, typer.Option(metavar="NAME", help="The pool to lease from.")] = DEFAULT_POOL,
     group: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Counts toward the pool's max_workers_per_issue.")
+        str | None,
+        typer.Option(metavar="NAME", help="Leases of one group share the pool's max_workers_per_issue."),
     ] = None,
     affinity: Annotated[
         str | None, typer.Option(metavar="HOST", help="Prefer the machine with this host.")
     ] = None,
     priority: Annotated[
-        int, typer.Option(min=-LARGEST_INT, max=LARGEST_INT, help="Higher is served first.")
+        int, typer.Option(min=-LARGEST_INT, max=LARGEST_INT, metavar="N", help="Higher is served first.")
     ] = 0,
     timeout: Annotated[
         int | None,
@@ -52,21 +47,21 @@ def run(
         ),
     ] = None,
 ) -> None:
-    """Lease a machine, run a command there, and release it.
+    """Lease a machine from a pool, run a program there, and release the machine.
 
-    Exits with the command's status, or with 125 if the lease or the machine could not be had or kept.
+    Exits with the program's status, or with 125 if no machine could be leased, or if it was lost.
     """
     request = LeaseRequest(pool, affinity=affinity, group=group, priority=priority)
     try:
         status = asyncio.run(_run(command, request, timeout))
     except MusterError as error:
-        typer.echo(f"error: {plain(error)}", err=True)
+        print_notice(f"error: {error}")
         status = error.status if isinstance(error, CannotStart) else _OWN_FAILURE
     raise typer.Exit(status)
 
 
 class _Signals:
-    """Passes signals to the command. While there is none, those that end a process cancel this task."""
+    """Passes signals to the command. Until it starts, a signal that ends a process cancels this task."""
 
     def __init__(self) -> None:
         self.command: RunningCommand | None = None

@@ -5,20 +5,26 @@ from typing import Annotated, cast
 
 import typer
 
-from muster.cli.calling import with_client
-from muster.cli.durations import parse_seconds
+from muster.cli.calls import with_client
+from muster.cli.formats import (
+    choices_text,
+    content_text,
+    labels_text,
+    selector_text,
+    throttle_text,
+    to_the_second,
+)
+from muster.cli.inputs import BODY_HELP, read_body
 from muster.cli.options import AsJson
-from muster.cli.output import plain, print_json, print_notice, print_table, to_the_second
-from muster.cli.tasks.bodies import BODY_HELP, read_body
-from muster.cli.tasks.options import with_selector, with_terms
-from muster.cli.tasks.outcomes import Key, Waits, submit_and_report
-from muster.cli.tasks.wording import choices_text, content_text, selector_text, throttle_text
-from muster.cli.workers.wording import labels_text
+from muster.cli.output import plain, print_fields, print_json, print_notice, print_table
+from muster.cli.tasks.options import with_selector, with_template
+from muster.cli.tasks.submit import Key, Wait, submit_and_report
+from muster.cli.times import parse_seconds
 from muster.client import Client, Json, Schedule, Selector, TemplateOptions
 from muster.client.inputs import without_none
 from muster.client.tasks import SELECTOR
 
-app = typer.Typer(help="Submit tasks at the times of a cron expression.", no_args_is_help=True)
+app = typer.Typer()
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="As `muster schedules list` shows it.")]
 
@@ -42,35 +48,47 @@ class Overlap(StrEnum):
 
 @app.command()
 @with_selector
-@with_terms
+@with_template
 def put(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="Unique within the tenant.")],
-    body: Annotated[str | None, typer.Argument(metavar="[BODY]", help=f"Of each task. {BODY_HELP}")] = None,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The schedule's name.")],
+    body: Annotated[
+        str | None, typer.Argument(metavar="[BODY]", help=f"Each task's body. {BODY_HELP}")
+    ] = None,
     *,
     cron: Annotated[
         str | None, typer.Option(metavar="EXPRESSION", help="Minute, hour, day of month, month and weekday.")
     ] = None,
     time_zone: Annotated[
-        str | None, typer.Option(metavar="ZONE", help="Such as Europe/Berlin.", show_default="at first UTC")
+        str | None,
+        typer.Option(metavar="ZONE", help="Such as Europe/Berlin.", show_default="UTC, for a new one"),
     ] = None,
     overlap: Annotated[
         Overlap | None,
-        typer.Option(case_sensitive=False, help="While its last task is open.", show_default="at first skip"),
+        typer.Option(
+            case_sensitive=False,
+            help="What to do if its last task is still open.",
+            show_default="skip, for a new one",
+        ),
     ] = None,
-    paused: Annotated[bool, typer.Option("--paused", help="Let its times pass until `resume`.")] = False,
+    paused: Annotated[bool, typer.Option("--paused", help="Submit no tasks until `resume`.")] = False,
     replace: Annotated[
         bool, typer.Option("--replace", help="Drop the task's options that are not given.")
     ] = False,
     expires_in: Annotated[
         int | None,
-        typer.Option(parser=parse_seconds, metavar="DURATION", help="A task expires so long after its time."),
+        typer.Option(
+            parser=parse_seconds, metavar="DURATION", help="Each task expires this long after it is due."
+        ),
     ] = None,
-    terms: TemplateOptions,
+    template: TemplateOptions,
     selector: Selector,
     as_json: AsJson = False,
 ) -> None:
-    """Make a schedule, or change what is given. A new one needs BODY and --cron."""
-    options = cast("TemplateOptions", without_none({**terms, **selector, "expires_in": expires_in}))
+    """Create or change a schedule.
+
+    A new one needs BODY and --cron. For an existing one, what you do not give stays as it is.
+    """
+    options = cast("TemplateOptions", without_none({**template, **selector, "expires_in": expires_in}))
     content = None if body is None else read_body(body)
 
     async def send(client: Client) -> Schedule | Json:
@@ -120,7 +138,7 @@ def list_schedules(as_json: AsJson = False) -> None:
 
 @app.command()
 def show(name: Name, as_json: AsJson = False) -> None:
-    """Show one schedule, its next times, and why its last made no task."""
+    """Show a schedule, its next times and its last task."""
     schedule = with_client(lambda client: client.read(_SHOW, {"id": name}))
     if as_json:
         print_json(schedule)
@@ -150,24 +168,24 @@ def show(name: Name, as_json: AsJson = False) -> None:
         "Attempts": task["retry"]["maxAttempts"],
         "Body": "(not shown to this token)" if schedule["body"] is None else content_text(schedule["body"]),
     }
-    print_table(["Field", "Value"], (row for row in rows.items() if row[1]))
+    print_fields(rows)
 
 
 @app.command()
 def pause(name: Name) -> None:
-    """Let its times pass unused. Its open tasks go on."""
+    """Stop submitting tasks. Its open tasks go on."""
     _print_state(with_client(lambda client: client.schedules.pause(name)))
 
 
 @app.command()
 def resume(name: Name) -> None:
-    """Go on from its next time."""
+    """Submit tasks again, from the schedule's next time."""
     _print_state(with_client(lambda client: client.schedules.resume(name)))
 
 
 @app.command()
-def trigger(name: Name, key: Key = None, wait: Waits = False, as_json: AsJson = False) -> None:
-    """Submit its task now, and print that task's id.
+def trigger(name: Name, key: Key = None, wait: Wait = False, as_json: AsJson = False) -> None:
+    """Submit a schedule's task now, and print the task's id.
 
     With --wait, exits with 0 if it completed, 3 if it failed, 4 if it was cancelled and 5 if it expired.
     """

@@ -1,19 +1,19 @@
 """`muster throttles`: limits on the runs of the tasks that name them."""
 
-import asyncio
 import re
 from typing import Annotated
 
 import typer
 
-from muster.cli.durations import LARGEST_INT, UNIT_SECONDS, seconds_in
-from muster.cli.options import AsJson
+from muster.cli.calls import with_client
+from muster.cli.options import LARGEST_INT, AsJson
 from muster.cli.output import plain, print_json, print_notice, print_table
-from muster.client import Json, Rate, Throttle, ThrottleLimits, connect
+from muster.cli.times import UNIT_SECONDS, duration_seconds
+from muster.client import Client, Json, Rate, Throttle, ThrottleLimits
 
-app = typer.Typer(help="Limit how many runs are open, or begin in a time.", no_args_is_help=True)
+app = typer.Typer()
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help="What tasks name it by.")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The name that tasks give in --throttle.")]
 
 _NONE = "none"
 
@@ -26,11 +26,17 @@ def put(
     ] = None,
     rate: Annotated[
         str | None,
-        typer.Option(metavar="N/DURATION", help="The most runs that begin for each key: 5/s or 100/10m."),
+        typer.Option(
+            metavar="N/DURATION", help="How fast runs may begin for each key, such as 5/s or 100/10m."
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make or change a throttle. A limit that is left out is left alone, and `none` lifts it."""
+    """Create or change a throttle.
+
+    It applies to queued tasks too. A limit that you leave out stays as it is, and `none` lifts it. This needs
+    the scope moderate.
+    """
     if "=" in name:
         raise typer.BadParameter(
             "give a name with no `=KEY`: each key has the same limits", param_hint="NAME"
@@ -41,12 +47,11 @@ def put(
     if rate is not None:
         limits["rate"] = _read_rate(rate.strip().lower())
 
-    async def send() -> tuple[Throttle | None, Throttle]:
-        async with connect() as client:
-            known = {each.name: each async for each in client.throttles.list()}
-            return known.get(name), await client.throttles.put(name, **limits)
+    async def send(client: Client) -> tuple[Throttle | None, Throttle]:
+        known = {each.name: each async for each in client.throttles.list()}
+        return known.get(name), await client.throttles.put(name, **limits)
 
-    was, throttle = asyncio.run(send())
+    was, throttle = with_client(send)
     if as_json:
         print_json(_as_json(throttle))
         return
@@ -62,13 +67,12 @@ def list_throttles(
     key: Annotated[str | None, typer.Option(help="Count only the tasks with this key.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the throttles, with their open runs and queued tasks."""
+    """List throttles, with their open runs and queued tasks."""
 
-    async def read() -> list[Throttle]:
-        async with connect() as client:
-            return [each async for each in client.throttles.list(key=key)]
+    async def read(client: Client) -> list[Throttle]:
+        return [each async for each in client.throttles.list(key=key)]
 
-    throttles = asyncio.run(read())
+    throttles = with_client(read)
     if as_json:
         print_json([_as_json(each) for each in throttles])
     elif throttles:
@@ -79,13 +83,8 @@ def list_throttles(
 
 @app.command()
 def delete(name: Name, as_json: AsJson = False) -> None:
-    """Delete a throttle that no open task names."""
-
-    async def send() -> None:
-        async with connect() as client:
-            await client.throttles.delete(name)
-
-    asyncio.run(send())
+    """Delete a throttle that no open task or schedule names. This needs the scope moderate."""
+    with_client(lambda client: client.throttles.delete(name))
     if as_json:
         print_json({"name": name})
     else:
@@ -104,7 +103,7 @@ def _read_rate(text: str) -> Rate | None:
     if text == _NONE:
         return None
     if match := re.fullmatch(r"([0-9]{1,10})/([0-9]{0,10})([smhd])", text):
-        rate = Rate(int(match[1]), seconds_in((match[2] or "1") + match[3]) or 0)
+        rate = Rate(int(match[1]), duration_seconds((match[2] or "1") + match[3]) or 0)
         if 0 < min(rate) <= max(rate) <= LARGEST_INT:
             return rate
     hint = f"give 1 or more whole runs and a duration in s, m, h or d, such as 5/s or 1/2s, or {_NONE}"

@@ -1,6 +1,5 @@
 """`muster usage`: what the runs of a period cost."""
 
-import asyncio
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -8,15 +7,16 @@ from typing import Annotated, Any
 
 import typer
 
-from muster.cli.durations import When
+from muster.cli.calls import with_client
+from muster.cli.formats import to_the_second
 from muster.cli.options import AsJson, refuse_options
-from muster.cli.output import print_csv, print_json, print_notice, print_table, to_the_second
-from muster.cli.periods import Period, parse_when_or_date
-from muster.client import Json, UsageReport, UsageRow, connect
+from muster.cli.output import print_csv, print_json, print_notice, print_table
+from muster.cli.times import Period, When, parse_when_or_date
+from muster.client import Client, Json, UsageReport, UsageRow
 from muster.client.usage import read_usage
 from muster.model.errors import SetupError
 
-_USUAL_PERIOD = timedelta(days=7)
+_DEFAULT_PERIOD = timedelta(days=7)
 _MOST_GROUPS = 3
 _AMOUNTS = ("runs", "run_seconds", "machine_seconds", "tokens", "tool_calls", "cost_micros")
 _HEADINGS = ("Runs", "Run time", "Machine time", "Tokens", "Tool calls", "Cost")
@@ -63,19 +63,26 @@ def usage(
             case_sensitive=False, metavar="NAME", help=f"{', '.join(Period)}. Weeks begin on Monday, in UTC."
         ),
     ] = None,
-    since: Annotated[When | None, _time("Where the period starts.", "7 days before its end")] = None,
-    before: Annotated[When | None, _time("What the period stops short of.", "now")] = None,
+    since: Annotated[When | None, _time("The start of the period.", "7 days before its end")] = None,
+    before: Annotated[When | None, _time("The end of the period, which is left out.", "now")] = None,
     by: Annotated[
         list[Group] | None,
-        typer.Option(parser=_group, metavar="GROUP", help=f"{', '.join(Group)}. With --label, up to three."),
+        typer.Option(
+            parser=_group, metavar="GROUP", help=f"Group by one of {', '.join(Group)}. Repeat for several."
+        ),
     ] = None,
     label: Annotated[
         list[str] | None, typer.Option(metavar="KEY", help="Group by this label of the tasks.")
     ] = None,
     as_json: AsJson = False,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
+    as_csv: Annotated[
+        bool, typer.Option("--csv", help="Print CSV. Text that looks like a formula gets an apostrophe.")
+    ] = False,
 ) -> None:
-    """Total the runs that ended in a period. Without MODERATE, only those of your own work."""
+    """Total the time, tokens and cost of the runs that ended in a period.
+
+    Give up to three of --by and --label. Without the scope moderate, only your own work is counted.
+    """
     groups, keys = [group for group in Group if group in (by or ())], list(dict.fromkeys(label or ()))
     if len(groups) + len(keys) > _MOST_GROUPS:
         raise SetupError(f"Give at most {_MOST_GROUPS} of --by and --label together.")
@@ -90,12 +97,11 @@ def usage(
         refuse_options(context, "--period gives both ends", "since", "before")
     start, end = period.bounds(datetime.now(UTC)) if period else _between(since, before)
 
-    async def read() -> tuple[Json, Json]:
-        async with connect() as client:
-            report = await read_usage(client, start, end, [group.name for group in groups], keys)
-            return report, await client.read("{ viewer { principal scopes } }", {})
+    async def read(client: Client) -> tuple[Json, Json]:
+        report = await read_usage(client, start, end, [group.name for group in groups], keys)
+        return report, await client.read("{ viewer { principal scopes } }", {})
 
-    report, viewer = asyncio.run(read())
+    report, viewer = with_client(read)
     if "MODERATE" not in viewer["scopes"]:
         print_notice(f"This is only the work of {viewer['principal']}. MODERATE is needed for everyone's.")
     rows, columns = UsageReport.decode(report).rows, _columns(groups, keys)
@@ -113,7 +119,9 @@ def usage(
 def _between(since: When | None, before: When | None) -> tuple[datetime, datetime]:
     end = before.ago() if before else datetime.now(UTC)
     start = (
-        since.ago() if since else max(end, datetime.min.replace(tzinfo=UTC) + _USUAL_PERIOD) - _USUAL_PERIOD
+        since.ago()
+        if since
+        else max(end, datetime.min.replace(tzinfo=UTC) + _DEFAULT_PERIOD) - _DEFAULT_PERIOD
     )
     if start >= end:
         raise SetupError("--since must be earlier than --before, which is now unless it is given.")

@@ -8,14 +8,15 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
+from muster.cli.formats import eligibility_text, to_the_second
 from muster.cli.options import AsJson
-from muster.cli.output import eligibility_text, plain, print_json, to_the_second, until_the_reader_leaves
+from muster.cli.output import ignoring_broken_pipe, plain, print_json
 from muster.client import Client, RequestError, connect
 from muster.model.changes import Topic
 from muster.model.errors import FaultCode
 from muster.model.work.states import WorkState
 
-app = typer.Typer(help="Follow changes as they happen, across restarts.", no_args_is_help=True)
+app = typer.Typer()
 
 After = Annotated[
     str | None, typer.Option(metavar="CURSOR", help="Start after this cursor.", show_default="now")
@@ -87,7 +88,7 @@ def changes(
 
 def _watch(stream: str, only: object, after: str | None, as_json: bool) -> None:
     try:
-        with until_the_reader_leaves():
+        with ignoring_broken_pipe():
             asyncio.run(_print_stream(stream, {"only": only, "after": after}, as_json))
     except RequestError as fault:
         if fault.code not in (FaultCode.CURSOR_EXPIRED, FaultCode.CURSOR_INVALID):
@@ -111,7 +112,7 @@ async def _print_stream(stream: str, variables: dict[str, Any], as_json: bool) -
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """Rich would exit with 1, though a reader that has seen enough is no failure."""
+        """Rich would exit with 1, but a closed pipe is the normal end of a watch."""
         raise BrokenPipeError
 
 
@@ -141,7 +142,7 @@ def _line(change: dict[str, Any]) -> Text:
 
 
 def _summary(topic: str, change: dict[str, Any]) -> tuple[str, str | Text, str | None]:
-    """What changed, into what, and any detail."""
+    """Returns the changed thing's name, its new state, and any detail."""
     match topic:
         case "readiness":
             return change["workerId"], eligibility_text(change["eligibility"]), None

@@ -4,13 +4,14 @@ from typing import Annotated
 
 import typer
 
-from muster.cli.calling import with_client
-from muster.cli.documents import Document, DocumentFile, read_document, read_variables
+from muster.cli.calls import with_client
+from muster.cli.formats import to_the_second
+from muster.cli.inputs import Document, DocumentFile, read_document, read_variables
 from muster.cli.options import AsJson
-from muster.cli.output import plain, print_json, print_notice, print_table, to_the_second
+from muster.cli.output import plain, print_json, print_notice, print_table
 from muster.client import Client, Json, Webhook
 
-app = typer.Typer(help="Have changes posted to a URL.", no_args_is_help=True)
+app = typer.Typer()
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="As `muster webhooks list` shows it.")]
 After = Annotated[
@@ -20,22 +21,25 @@ After = Annotated[
 
 @app.command()
 def put(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="Unique within the tenant.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The webhook's name.")],
     document: Document = None,
     *,
-    url: Annotated[str | None, typer.Option("--url", metavar="URL", help="The receiver's.")] = None,
+    url: Annotated[
+        str | None, typer.Option("--url", metavar="URL", help="Where to post the changes.")
+    ] = None,
     file: DocumentFile = None,
     variables: Annotated[str | None, typer.Option(metavar="JSON", help="An object of variables.")] = None,
-    paused: Annotated[bool, typer.Option("--paused", help="Keep its changes until `resume`.")] = False,
+    paused: Annotated[bool, typer.Option("--paused", help="Post nothing until `resume`.")] = False,
     after: After = None,
     rotate_secret: Annotated[
         bool, typer.Option("--rotate-secret", help="Make a new secret. The old one signs too, for a day.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Make a webhook, or change what is given. Prints a new secret, which is shown only once.
+    """Create or change a webhook.
 
-    A new one needs --url, and a subscription as DOCUMENT.
+    A new one needs --url, and a subscription as DOCUMENT. Its secret is printed only once. For an existing
+    one, what you do not give stays as it is.
     """
     source = None if document is None and file is None else read_document(document, file)
     values = None if variables is None else read_variables(variables)
@@ -63,7 +67,7 @@ def put(
 
 @app.command("list")
 def list_webhooks(as_json: AsJson = False) -> None:
-    """List your webhooks, or with MODERATE all, and why any is failing."""
+    """List your webhooks, and why any is failing. The scope moderate lists everyone's."""
 
     async def read(client: Client) -> list[Webhook]:
         return [each async for each in client.webhooks.list()]
@@ -80,13 +84,13 @@ def list_webhooks(as_json: AsJson = False) -> None:
 
 @app.command()
 def pause(name: Name) -> None:
-    """Keep its changes until `resume`."""
+    """Stop posting. Its changes are kept for `resume`."""
     typer.echo(plain(_sentence(with_client(lambda client: client.webhooks.pause(name)))))
 
 
 @app.command()
 def resume(name: Name, after: After = None) -> None:
-    """Go on from where it stopped, and try at once."""
+    """Post again at once, from where it stopped."""
 
     async def send(client: Client) -> Webhook:
         return await client.webhooks.put(name, paused=False, after=await _cursor(client, after))

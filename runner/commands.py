@@ -9,36 +9,26 @@ import errno
 import signal
 from asyncio.subprocess import Process
 from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import IO
 
 from muster.model.errors import MusterError
 from muster.model.ssh import NO_FORWARDINGS
 from muster.runner import scripts
-from muster.runner.guards import LONGEST_STOP_SECONDS, Guard
 from muster.runner.outputs import LINGER_SECONDS, Captured, Listener, pass_on
-from muster.runner.pipes import feed, open_output, open_pipe, own_input
-from muster.runner.processes import kill, spawn
-from muster.runner.shells import Unreachable, start_shell
-from muster.runner.targets import Target, check_has_real_machines, target_of
-
-__all__ = [
-    "CannotStart",
-    "Finished",
-    "RunningCommand",
-    "Target",
-    "Unreachable",
-    "check_has_real_machines",
-    "running",
-    "target_of",
-]
+from muster.runner.pipes import discard, feed, open_output, open_pipe, own_input
+from muster.runner.shells import Shell, kill, spawn, start_shell
+from muster.runner.targets import Target, Unreachable
 
 _SSH_FAILED = 255
-_FAULTS_OF_THE_PROGRAM = (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ENOEXEC)
+_PERMANENT_ERRORS = (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ENOEXEC)
 # A command may need the forwardings of the user's config, so the guard's connection, which outlasts it, makes
 # them. Another run may hold their ports already.
 _FORWARDINGS_IF_FREE = "ExitOnForwardFailure=no"
+
+_ANSWER_SECONDS = 10
+LONGEST_STOP_SECONDS = scripts.STOP_GRACE_SECONDS + _ANSWER_SECONDS
 
 
 class CannotStart(MusterError):
@@ -47,7 +37,7 @@ class CannotStart(MusterError):
     def __init__(self, program: str, error: OSError) -> None:
         super().__init__(f"Cannot run `{program}`: {error.strerror}.")
         self.status = 127 if isinstance(error, FileNotFoundError) else 126
-        self.is_lasting = error.errno in _FAULTS_OF_THE_PROGRAM
+        self.is_permanent = error.errno in _PERMANENT_ERRORS
         """Whether the program itself is at fault, and not a passing lack of memory or processes."""
 
 
@@ -58,7 +48,46 @@ class Finished:
     stdout: bytes
     """Empty unless it was captured."""
     stderr: bytes = b""
-    """Its last 2,000 bytes. Empty unless it was captured."""
+    """The last 2,000 bytes. Empty unless it was captured."""
+
+
+class Guard:
+    """Controls `scripts.GUARD`, the shell that signals a command's process group and ends it."""
+
+    def __init__(self, shell: Shell, group: int) -> None:
+        self._shell = shell
+        self._send(str(group))
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._shell.stdin.closed
+
+    def send_signal(self, number: signal.Signals) -> None:
+        self._send(number.name.removeprefix("SIG"))
+
+    def stop(self) -> None:
+        self._shell.stdin.close()
+
+    async def answers(self) -> bool:
+        self._send("ping")
+        return await self._next_answer(_ANSWER_SECONDS)
+
+    async def dismiss(self) -> None:
+        """Returns once the group has ended, or the machine has had time enough to say so."""
+        self.stop()
+        await self._next_answer(LONGEST_STOP_SECONDS)
+
+    def _send(self, line: str) -> None:
+        if not self.is_stopping:
+            with suppress(BrokenPipeError):
+                self._shell.stdin.write(f"{line}\n".encode())
+
+    async def _next_answer(self, seconds: float) -> bool:
+        try:
+            async with asyncio.timeout(seconds):
+                return await self._shell.stdout.copy_to_mark(discard) is not None
+        except TimeoutError:
+            return False
 
 
 @dataclass(frozen=True)
@@ -67,12 +96,10 @@ class _Started:
     """The command itself, or the ssh that runs it."""
     guard: Guard
     copying: asyncio.Task[int | None]
-    """Lasts as long as the command's output. It gives the command's status, if the output bore it."""
+    """Copies the command's output until it ends. Returns the exit status, if a mark in the output gave it."""
 
 
 class RunningCommand:
-    """A command that has been started."""
-
     def __init__(self, target: Target, started: _Started, captured: Captured) -> None:
         self._target = target
         self._process = started.process
@@ -127,18 +154,18 @@ async def running(
 
     It shares this process's standard streams, unless given `stdin` or told to `capture` its output.
     Captured standard error is also passed on to ours, for as long as anything reads that.
-    `listener` hears captured output as it comes.
+    `listener` is called with captured output as it comes.
     `environment` adds variables; those that give this process its own token are never passed on.
     """
     captured = Captured(listener)
-    start = _start_here if target.host is None else _start_there
+    start = _start_local if target.host is None else _start_remote
     async with AsyncExitStack() as stack:
         started = await start(stack, target, argv, environment, stdin, captured if capture else None)
         stack.push_async_callback(started.guard.dismiss)
         yield RunningCommand(target, started, captured)
 
 
-async def _start_here(
+async def _start_local(
     stack: AsyncExitStack,
     target: Target,
     argv: Sequence[str],
@@ -147,20 +174,20 @@ async def _start_here(
     captured: Captured | None,
 ) -> _Started:
     guard = await start_shell(stack, target, scripts.GUARD)
-    its_stdin = its_stdout = its_stderr = None
+    child_stdin = child_stdout = child_stderr = None
     if stdin is not None:
-        its_stdin, writing = open_pipe(stack)
+        child_stdin, writing = open_pipe(stack)
         with writing:
             feed(writing, [stdin])
     if captured:
-        stdout, its_stdout = await open_output(stack)
-        stderr, its_stderr = await open_output(stack)
+        stdout, child_stdout = await open_output(stack)
+        stderr, child_stderr = await open_output(stack)
     try:
-        process = await spawn(stack, argv, environment, its_stdin, its_stdout, its_stderr)
+        process = await spawn(stack, argv, environment, child_stdin, child_stdout, child_stderr)
     except OSError as error:
         raise CannotStart(argv[0], error) from None
-    if captured and its_stdout and its_stderr:
-        _in_background(stack, _mark_exit(process, its_stdout, its_stderr))
+    if captured and child_stdout and child_stderr:
+        _in_background(stack, _mark_exit(process, child_stdout, child_stderr))
         copying = _in_background(stack, captured.read(stdout, stderr))
     else:
         copying = _in_background(stack, process.wait())
@@ -168,14 +195,14 @@ async def _start_here(
 
 
 async def _mark_exit(process: Process, *pipes: IO[bytes]) -> None:
-    """Does here what `scripts.launcher` does on another machine."""
+    """Marks both outputs with the exit status, as `scripts.launcher` does on another machine."""
     status = await process.wait()
     for pipe in pipes:
         with pipe:
             feed(pipe, [scripts.mark(status)])
 
 
-async def _start_there(
+async def _start_remote(
     stack: AsyncExitStack,
     target: Target,
     argv: Sequence[str],
@@ -202,7 +229,7 @@ async def _start_there(
 def _in_background(
     stack: AsyncExitStack, work: Coroutine[None, None, int | None]
 ) -> asyncio.Task[int | None]:
-    """On closing, `stack` gives it a moment to finish, so that a stopped command's last words are heard."""
+    """On closing, `stack` waits a moment for the task, so that a stopped command's last output is kept."""
     task = asyncio.create_task(work)
     stack.callback(task.cancel)
     stack.push_async_callback(asyncio.wait, [task], timeout=LINGER_SECONDS)

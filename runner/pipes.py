@@ -48,7 +48,7 @@ class Output:
             await sink(self._take(len(self._unread)))
 
     async def copy_to_mark(self, sink: Sink) -> int | None:
-        """Returns the number that the next mark bears, or None if the pipe ends first."""
+        """Returns the number in the next mark (see `scripts`), or None if the pipe ends first."""
         while True:
             if data := self._take(_length_before_mark(self._unread)):
                 await sink(data)
@@ -98,7 +98,7 @@ def _length_before_mark(data: bytes) -> int:
 
 
 def open_pipe(stack: AsyncExitStack) -> tuple[IO[bytes], IO[bytes]]:
-    """Its reading end and its writing end. `stack` closes those that are still open."""
+    """Returns a pipe's reading end and its writing end. `stack` closes those that are still open."""
     reading, writing = os.pipe()
     return (
         stack.enter_context(os.fdopen(reading, "rb", buffering=0)),
@@ -132,7 +132,7 @@ def feed(pipe: IO[bytes], *sources: Iterable[bytes]) -> None:
 
 
 async def write_errors(data: bytes) -> None:
-    """A sink for our own standard error. It never fails: a log that has died must not end a command."""
+    """A sink for our own standard error. It never fails: a closed log must not end a command."""
 
     def write() -> None:
         with suppress(OSError):
@@ -155,7 +155,7 @@ async def _in_daemon(work: Callable[[], None]) -> None:
     await asyncio.wrap_future(done)
 
 
-# Any process that shares a stream can make it non-blocking, so these two must wait for themselves.
+# Any process that shares a stream can make it non-blocking, so `own_input` and `_write` do their own waiting.
 def own_input() -> Iterator[bytes]:
     while select.select([STDIN], [], []):
         with suppress(BlockingIOError):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from muster.client import Lease
-from muster.model.errors import SetupError
+from muster.model.errors import MusterError, SetupError
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,10 @@ def check_has_real_machines(pool: str, driver: str) -> None:
 
 
 def target_of(lease: Lease) -> Target:
-    """Where commands run on the lease's machine."""
+    """Raises `SetupError` if the lease's machine is not a real one."""
     check_has_real_machines(lease.pool, lease.driver)
     return Target(lease.host, disposable=lease.driver == "docker")
+
+
+class Unreachable(MusterError):
+    """ssh could not reach the machine, or lost it."""

@@ -9,7 +9,7 @@ from muster.client.errors import RequestError
 from muster.client.holds import means_ended
 from muster.model.errors import MusterError
 from muster.model.tunnels import GATEWAY, Address, Tunnel
-from muster.runner.commands import Unreachable
+from muster.runner.targets import Unreachable
 
 WAIT_SECONDS = 60
 
@@ -18,9 +18,9 @@ _TUNNELS = "query ($id: ID!) { lease(id: $id) { machine { tunnels { name host po
 
 
 async def tunnel_variables(reader: Connection, lease: Lease) -> dict[str, str]:
-    """What to add to the environment of a command on the lease's machine. Raises `Unreachable`.
+    """Returns variables for a command on the lease's machine. Raises `Unreachable`.
 
-    `reader` bears the token of the lease or its run, since their holder's may lack READ.
+    `reader` has the token of the lease or its run, since their holder's may lack READ.
     """
     is_remote = lease.host is not None
     tunnels = await (_once_open(reader, lease) if is_remote else _read(reader, lease))
@@ -37,13 +37,13 @@ async def _once_open(reader: Connection, lease: Lease) -> list[Tunnel]:
     give_up_at, pause = time.monotonic() + WAIT_SECONDS, _FIRST_PAUSE
     while True:
         tunnels = await _read(reader, lease)
-        shut = next((tunnel for tunnel in tunnels if not tunnel.open), None)
-        if shut is None:
+        closed = next((tunnel for tunnel in tunnels if not tunnel.open), None)
+        if closed is None:
             return tunnels
         if time.monotonic() >= give_up_at:
-            cause = shut.error or "No gateway has tried to open it."
+            cause = closed.error or "No gateway has tried to open it."
             raise Unreachable(
-                f"The tunnel `{shut.name}` to {lease.host} did not open within {WAIT_SECONDS} s. {cause}"
+                f"The tunnel `{closed.name}` to {lease.host} did not open within {WAIT_SECONDS} s. {cause}"
             )
         await asyncio.sleep(pause)
         pause = min(1.25 * pause, _LONGEST_PAUSE)

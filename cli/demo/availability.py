@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 
-from muster.cli.demo.acting import Scene, act, dice, linger
 from muster.cli.demo.roster import (
     BUILDERS,
     DUTY_MANAGERS,
@@ -14,6 +13,7 @@ from muster.cli.demo.roster import (
     Role,
     set_ready,
 )
+from muster.cli.demo.scenes import Scene, mutate, rng, sleep_between
 from muster.client import Client, Json
 
 _ABSENT_AT_ONCE = 6
@@ -40,14 +40,14 @@ def scenes(client: Client) -> Iterator[Scene]:
 
 
 async def _be_absent(client: Client, candidates: list[tuple[Role, str]]) -> None:
-    role, worker_id = dice.choice(candidates)
+    role, worker_id = rng.choice(candidates)
     await set_ready(client, role, worker_id, ready=False)
-    await linger(4, 16)
+    await sleep_between(4, 16)
     await set_ready(client, role, worker_id, ready=True)
 
 
 async def _send_late_heartbeat(client: Client, worker_id: str) -> None:
-    await linger(10, 40)
+    await sleep_between(10, 40)
     await set_ready(client, EDGE_PROBES, worker_id, ready=True)
 
 
@@ -58,12 +58,12 @@ async def _suspend(client: Client, worker_id: str, status: str, note: str) -> No
         worker: Json = (await client.execute(_STATUS, {"id": worker_id}))["worker"]
         return worker
 
-    set_status = partial(act, client, "setWorkerStatus", id=worker_id)
+    set_status = partial(mutate, client, "setWorkerStatus", id=worker_id)
     worker = await read()
     if worker["status"] == "ACTIVE":
         await set_status(expectedVersion=worker["recordVersion"], status=status, note=note)
-    await linger(15, 40)
+    await sleep_between(15, 40)
     worker = await read()
     if (worker["status"], worker["statusNote"]) == (status, note):
         await set_status(expectedVersion=worker["recordVersion"], status="ACTIVE")
-    await linger(5, 25)
+    await sleep_between(5, 25)

@@ -4,21 +4,21 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import count
 
-from muster.cli.demo.acting import Scene, act, call_a_model, dice, linger, serve
 from muster.cli.demo.roster import MIGRATORS, SUMMARISERS
+from muster.cli.demo.scenes import Scene, call_a_model, mutate, rng, serve, sleep_between
 from muster.client import Client, Failure, Json, Run
 
 _PER_CUSTOMER, _MODEL_CALLS = "per-customer", "model-calls"
 _BACKLOGS = {"acme": 24, "globex": 5, "initech": 3}
-"""In order of arrival. The later ones do not wait for all of the first one's."""
+"""Each customer's tasks, in order of arrival. Later customers do not wait behind the first one's backlog."""
 _LIFE_SECONDS = 300
 
 _numbers = count(1)
 
 
 async def prepare(client: Client) -> None:
-    await act(client, "putThrottle", name=_PER_CUSTOMER, maxRunning=2)
-    await act(client, "putThrottle", name=_MODEL_CALLS, rate={"count": 6, "perSeconds": 10})
+    await mutate(client, "putThrottle", name=_PER_CUSTOMER, maxRunning=2)
+    await mutate(client, "putThrottle", name=_MODEL_CALLS, rate={"count": 6, "perSeconds": 10})
     await client.schedules.put(
         "digest",
         {"task": "Summarise the last minute's calls"},
@@ -51,14 +51,14 @@ async def _calls_of_customers(client: Client) -> None:
                 throttles=[(_PER_CUSTOMER, customer), _MODEL_CALLS],
                 expires_in=_LIFE_SECONDS,
             )
-        await linger(2, 3)
-    await linger(70, 80)
+        await sleep_between(2, 3)
+    await sleep_between(70, 80)
 
 
 async def _summarise(run: Run) -> Json:
-    await linger(3, 5)
+    await sleep_between(3, 5)
     await call_a_model(run, 2_000, 9_000)
-    return {"mood": dice.choice(("pleased", "calm", "cross"))}
+    return {"mood": rng.choice(("pleased", "calm", "cross"))}
 
 
 async def _migration(client: Client) -> None:
@@ -74,12 +74,12 @@ async def _migration(client: Client) -> None:
         backoff=3,
         expires_in=_LIFE_SECONDS,
     )
-    await linger(40, 60)
+    await sleep_between(40, 60)
 
 
 async def _migrate(run: Run) -> Json:
     await run.report({"step": "Cloning the repository" if run.is_new_workspace else "Using the checkout"})
-    await linger(3, 5)
+    await sleep_between(3, 5)
     if run.task and not run.task.failures:
         raise Failure({"error": "A test was flaky."})
     return {"summary": "Ready for review"}

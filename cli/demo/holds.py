@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from muster.cli.demo.acting import Scene, dice, linger
+from muster.cli.demo.scenes import Scene, rng, sleep_between
 from muster.client import Client
 
 _WANTED_CAPABILITIES = ("build", "build", "build", "approve", "deploy", "review", "support", "translate")
@@ -26,11 +26,11 @@ def scenes(client: Client) -> Iterator[Scene]:
 
 async def _claim(client: Client, capability: str) -> None:
     async with client.claims.acquire(capabilities=[capability]):
-        await linger(5, 20)
+        await sleep_between(5, 20)
 
 
 async def _lease(client: Client, pool: str, group: str, priority: int) -> None:
     async with client.leases.acquire(pool, group=group, priority=priority) as lease:
-        await linger(5, 14)
-        if dice.random() < _POISONED_SHARE:
+        await sleep_between(5, 14)
+        if rng.random() < _POISONED_SHARE:
             await lease.poison("Out of memory")

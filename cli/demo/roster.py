@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from muster.cli.demo.acting import act
+from muster.cli.demo.scenes import mutate
 from muster.client import Client, Json
 from muster.model.records import sha256
 
@@ -13,9 +13,9 @@ class Role:
     headcount: int
     kind: str
     subject_kind: str
-    ceiling: int | None
+    max_concurrent: int | None
     capabilities: tuple[str, ...]
-    absence: str
+    absence_reason: str
     """The reason that its workers give when they are not ready."""
     heartbeat_seconds: int | None = None
 
@@ -67,11 +67,11 @@ ROLES = (
 )
 
 
-async def enlist(client: Client) -> None:
+async def register_all(client: Client) -> None:
     """Registers every worker, ready for work."""
     for role in ROLES:
         for number, worker_id in enumerate(role.ids, 1):
-            await act(
+            await mutate(
                 client,
                 "registerWorker",
                 id=worker_id,
@@ -87,9 +87,9 @@ async def enlist(client: Client) -> None:
 
 
 async def set_ready(client: Client, role: Role, worker_id: str, *, ready: bool) -> None:
-    reason = None if ready else role.absence
+    reason = None if ready else role.absence_reason
     if role.subject_kind == "RECIPIENT":
-        await act(client, "putRecipient", ref=worker_id, available=ready, reason=reason)
+        await mutate(client, "putRecipient", ref=worker_id, available=ready, reason=reason)
     else:
         await client.workers.report(worker_id, ready=ready, reason=reason)
 
@@ -97,16 +97,16 @@ async def set_ready(client: Client, role: Role, worker_id: str, *, ready: bool) 
 async def _prepare_subject(client: Client, role: Role, worker_id: str) -> Json:
     """Makes what the worker stands for, and returns the fields of its registration that depend on that."""
     if role.subject_kind == "RECIPIENT":
-        await act(client, "putRecipient", ref=worker_id, maxConcurrent=role.ceiling)
+        await mutate(client, "putRecipient", ref=worker_id, maxConcurrent=role.max_concurrent)
         return {}
-    fields: Json = {"maxConcurrent": role.ceiling, "readinessTtlSeconds": role.heartbeat_seconds}
+    fields: Json = {"maxConcurrent": role.max_concurrent, "readinessTtlSeconds": role.heartbeat_seconds}
     if role.subject_kind == "AGENT_DEFINITION":
         fields |= await _publish(client, role, worker_id)
     return fields
 
 
 async def _publish(client: Client, role: Role, definition_id: str) -> Json:
-    payload = await act(
+    payload = await mutate(
         client,
         "publishDefinition",
         "definition { definitionId version hash }",

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import count
 
-from muster.cli.demo.acting import Scene, call_a_model, dice, linger, serve
 from muster.cli.demo.roster import DUTY_MANAGERS, ENGINEERS, REFUNDERS, TRIAGERS
+from muster.cli.demo.scenes import Scene, call_a_model, rng, serve, sleep_between
 from muster.client import Client, Failure, Json, NotCompleted, Run
 
 _COMPLAINTS = ("Cannot sign in", "Invoice is wrong", "Export is slow", "Lost a password", "Page is blank")
 _TICKETS_AT_ONCE = 8
-# So nothing piles up behind a worker that the viewer has paused.
+# Tasks expire, so that none pile up behind a worker that the viewer has paused.
 _LIFE_SECONDS = 300
 
 _numbers = count(1001)
@@ -25,11 +25,11 @@ def scenes(client: Client) -> Iterator[Scene]:
 
 
 async def _burst_of_tickets(client: Client) -> None:
-    """More than the agents have slots for. The first of them fails once."""
-    for place in range(_TICKETS_AT_ONCE):
-        ticket, complaint = next(_numbers), dice.choice(_COMPLAINTS)
+    """Submits more tickets than the agents have slots for. The first fails once."""
+    for index in range(_TICKETS_AT_ONCE):
+        ticket, complaint = next(_numbers), rng.choice(_COMPLAINTS)
         await client.tasks.submit(
-            {"ticket": ticket, "text": complaint, "isFlaky": place == 0},
+            {"ticket": ticket, "text": complaint, "isFlaky": index == 0},
             title=f"Ticket {ticket}: {complaint}",
             labels={"desk": "support"},
             capabilities=["triage"],
@@ -37,16 +37,16 @@ async def _burst_of_tickets(client: Client) -> None:
             backoff=4,
             expires_in=_LIFE_SECONDS,
         )
-    await linger(20, 28)
+    await sleep_between(20, 28)
 
 
 async def _triage(run: Run) -> Json:
-    await linger(4, 8)
+    await sleep_between(4, 8)
     await call_a_model(run, 800, 2_500)
     match run.body:  # The viewer may send a body of any shape.
         case {"isFlaky": True} if run.task and not run.task.failures:
             raise Failure({"error": "The model is overloaded."})
-    return {"severity": dice.choice(("low", "medium", "high"))}
+    return {"severity": rng.choice(("low", "medium", "high"))}
 
 
 async def _incident(client: Client) -> None:
@@ -60,24 +60,24 @@ async def _incident(client: Client) -> None:
         escalations=[{"after": 12, "to": {"capabilities": ["incident"]}, "priority": 10}],
         expires_in=_LIFE_SECONDS,
     )
-    await linger(25, 40)
+    await sleep_between(25, 40)
 
 
 async def _respond(_run: Run) -> str:
-    await linger(8, 14)
+    await sleep_between(8, 14)
     return "Restarted the replica."
 
 
 async def _refund_request(client: Client) -> None:
     order = next(_numbers)
     await client.tasks.submit(
-        {"order": order, "euros": dice.randint(20, 400)},
+        {"order": order, "euros": rng.randint(20, 400)},
         title=f"Refund order {order}",
         labels={"desk": "billing"},
         capabilities=["refund"],
         expires_in=2 * _LIFE_SECONDS,
     )
-    await linger(90, 120)
+    await sleep_between(90, 120)
 
 
 async def _refund(run: Run) -> Json:
@@ -104,7 +104,7 @@ async def _release(client: Client) -> None:
         choices=["Ship now", "Ship tomorrow", "Hold"],
         expires_in=_LIFE_SECONDS,
     )
-    await linger(150, 200)
+    await sleep_between(150, 200)
 
 
 async def _request_that_nobody_matches(client: Client) -> None:
@@ -115,4 +115,4 @@ async def _request_that_nobody_matches(client: Client) -> None:
         worker_labels={"language": "cy"},
         expires_in=_LIFE_SECONDS,
     )
-    await linger(_LIFE_SECONDS, _LIFE_SECONDS)
+    await sleep_between(_LIFE_SECONDS, _LIFE_SECONDS)

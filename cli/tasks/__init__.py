@@ -2,15 +2,15 @@
 
 import typer
 
-from muster.cli.tasks import cancelling, listing, logs, retrying, sending, showing, submitting, updating
+from muster.cli.tasks import bulk, edits, logs, submit, views
 
-app = typer.Typer(help="Submit, follow, steer and retry tasks.", no_args_is_help=True)
+app = typer.Typer()
 
-app.command()(submitting.submit)
-app.command("list")(listing.list_tasks)
-app.command()(showing.show)
+app.command()(submit.submit)
+app.command("list")(views.list_tasks)
+app.command()(views.show)
 app.command()(logs.logs)
-app.command()(sending.send)
-app.command()(updating.update)
-app.command()(cancelling.cancel)
-app.command()(retrying.retry)
+app.command()(edits.send)
+app.command()(edits.update)
+app.command()(bulk.cancel)
+app.command()(bulk.retry)

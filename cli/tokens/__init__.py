@@ -1,31 +1,30 @@
 """`muster token`: works on the database, which needs no running gateway, or through a gateway's API."""
 
-import pkgutil
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from muster.cli.durations import parse_lifetime
 from muster.cli.options import AsJson, Config, Database, refuse_options
 from muster.cli.output import plain, print_json, print_table
-from muster.cli.tokens.through_api import ApiTokens
+from muster.cli.times import parse_lifetime
+from muster.cli.tokens.api import ApiTokens
 from muster.model.callers import DEFAULT_TENANT, Scope
 
 if TYPE_CHECKING:
-    from muster.cli.tokens.in_database import DatabaseTokens
+    from muster.cli.tokens.database import DatabaseTokens
 
-app = typer.Typer(help="Create, list and revoke bearer tokens.", no_args_is_help=True)
+app = typer.Typer()
 
-# MUSTER_URL is not its default: where both are at hand, a script that names neither means the database.
+# --url does not default to MUSTER_URL, so that setting that variable cannot redirect a script's command.
 Url = Annotated[
     str | None,
     typer.Option("--url", metavar="URL", help="Ask this gateway, with MUSTER_TOKEN, and open no database."),
 ]
 
 _DEFAULT_SCOPES = (Scope.READ, Scope.WRITE, Scope.DISPATCH)
-_OF_PRINCIPALS = ("principal", "scope", "tenant")
+_PRINCIPAL_OPTIONS = ("principal", "scope", "tenant")
 
 
 @app.command()
@@ -37,25 +36,27 @@ def create(
     ] = None,
     worker: Annotated[
         str | None,
-        typer.Option(
-            metavar="ID", help="In place of --principal: good for this worker alone. Asks a gateway."
-        ),
+        typer.Option(metavar="ID", help="Ask a gateway for a token that is good for this worker alone."),
     ] = None,
     task: Annotated[
         str | None,
-        typer.Option(metavar="ID", help="In place of --principal: only follows this task. Asks a gateway."),
+        typer.Option(metavar="ID", help="Ask a gateway for a token that only follows this task."),
     ] = None,
     tenant: Annotated[str, typer.Option(help="The tenant whose data it opens.")] = DEFAULT_TENANT,
     scope: Annotated[
         list[Scope] | None,
-        typer.Option(case_sensitive=False, help="Repeat for several.", show_default="read, write, dispatch"),
+        typer.Option(
+            case_sensitive=False,
+            help="What it may do. Repeat for several.",
+            show_default="read, write, dispatch",
+        ),
     ] = None,
     expires: Annotated[
         timedelta | None,
         typer.Option(
             parser=parse_lifetime,
             metavar="DURATION",
-            help="Such as 90m or 30d.",
+            help="How long it lasts, such as 90m or 30d.",
             show_default="never, or with --task 1h",
         ),
     ] = None,
@@ -63,14 +64,19 @@ def create(
     config: Config = None,
     database: Database = None,
 ) -> None:
-    """Create a token and print it. It cannot be shown again."""
+    """Create a token and print it. It cannot be shown again.
+
+    Without --url, --worker or --task, this writes to the database directly, and no gateway need run. It
+    creates a SQLite file if there is none, unless MUSTER_TOKEN or MUSTER_TOKEN_FILE is set and you name no
+    database.
+    """
     scopes = scope or _DEFAULT_SCOPES
     if worker is not None:
-        refuse_options(context, "--worker makes a token for that worker alone", "task", *_OF_PRINCIPALS)
+        refuse_options(context, "--worker makes a token for that worker alone", "task", *_PRINCIPAL_OPTIONS)
         refuse_options(context, "--worker asks a gateway", "config", "database")
         secret = ApiTokens(url).create_confined("worker", worker, expires)
     elif task is not None:
-        refuse_options(context, "--task makes a token for that task alone", *_OF_PRINCIPALS)
+        refuse_options(context, "--task makes a token for that task alone", *_PRINCIPAL_OPTIONS)
         refuse_options(context, "--task asks a gateway", "config", "database")
         secret = ApiTokens(url).create_confined("task", task, expires or timedelta(hours=1))
     elif principal is None:
@@ -91,7 +97,7 @@ def list_tokens(
     database: Database = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the tokens of every tenant, or with --url those that MUSTER_TOKEN may see."""
+    """List tokens. With --url, only those that MUSTER_TOKEN may see."""
     rows = (_in_database(config, database) if url is None else _through_api(context, url)).rows()
     if as_json:
         print_json(rows)
@@ -119,10 +125,9 @@ def revoke(
 
 def _in_database(config: Path | None, database: str | None) -> "DatabaseTokens":
     # Imported only now, as it loads the server.
-    tokens: DatabaseTokens = pkgutil.resolve_name("muster.cli.tokens.in_database:DatabaseTokens")(
-        config, database
-    )
-    return tokens
+    from muster.cli.tokens.database import DatabaseTokens  # noqa: PLC0415
+
+    return DatabaseTokens(config, database)
 
 
 def _through_api(context: typer.Context, url: str) -> ApiTokens:

@@ -2,17 +2,17 @@
 
 import typer
 
-from muster.cli.workers import adopting, applying, draining, listing, registering, showing, statuses
+from muster.cli.workers import apply, register, statuses, views
 
-app = typer.Typer(help="List, register and operate workers.", no_args_is_help=True)
+app = typer.Typer()
 
-app.command("list")(listing.list_workers)
-app.command()(showing.show)
-app.command()(registering.register)
-app.command()(applying.apply)
+app.command("list")(views.list_workers)
+app.command()(views.show)
+app.command()(register.register)
+app.command()(apply.apply)
 app.command()(statuses.pause)
 app.command()(statuses.resume)
 app.command()(statuses.disable)
-app.command()(draining.drain)
+app.command()(statuses.drain)
 app.command()(statuses.archive)
-app.command()(adopting.adopt)
+app.command()(statuses.adopt)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from muster.cli.workers import applying
+from muster.cli.workers.plans import make_plan
 from tests.cli.names import SHOWN, UNRULY, is_inert
 from tests.cli.processes import running
 from tests.support.gateway import complaint
@@ -347,14 +347,14 @@ async def test_a_row_that_turns_bad_after_the_dry_run_is_named_and_stops_the_pru
     apply, fleet, tenant, monkeypatch
 ):
     succeeded(await apply("id,label.fleet\nold,ci\n"))
-    rival, loop, make_plan = await tenant.client("rival"), asyncio.get_running_loop(), applying.make_plan
+    rival, loop = await tenant.client("rival"), asyncio.get_running_loop()
 
     async def plan_and_be_overtaken(*arguments):
         plan = await make_plan(*arguments)
         await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(register(rival, "b"), loop))
         return plan
 
-    monkeypatch.setattr(applying, "make_plan", plan_and_be_overtaken)
+    monkeypatch.setattr("muster.cli.workers.apply.make_plan", plan_and_be_overtaken)
     finished = await apply("id,label.fleet\na,ci\nb,ci\n", *PRUNE)
 
     assert finished.returncode == 1

@@ -39,8 +39,9 @@ async def without_moderate(muster, tenant, monkeypatch):
 async def test_it_takes_ids_or_filters(muster, command):
     for options, cause in [
         ([], "or a filter"),
-        (["--search="], "or a filter"),
-        (["--search= "], "or a filter"),
+        (["--search="], "blank"),
+        (["--search= "], "blank"),
+        (["--search=", "--label=b"], "blank"),
         (["a", "--label=b"], "not both"),
     ]:
         finished = await muster("workers", *command.split(), *options)

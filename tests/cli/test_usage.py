@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from muster.cli.periods import Period
+from muster.cli.times import Period
 from muster.client import SetupError, connect, connect_sync
 from muster.fleet.retention import prune
 from tests.cli.names import SHOWN, UNRULY, is_inert
@@ -178,7 +178,5 @@ async def test_the_client_gives_numbers_and_so_does_its_blocking_twin(client):
 async def test_a_label_that_is_given_as_a_group_leads_to_its_option(muster):
     finished = await muster("usage", "--by", "customer")
 
-    assert (finished.returncode, "use --label" in " ".join(finished.stderr.replace("│", "").split())) == (
-        2,
-        True,
-    )
+    assert finished.returncode == 2
+    assert "use --label" in finished.stderr

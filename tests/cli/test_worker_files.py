@@ -2,7 +2,7 @@
 
 import pytest
 
-from muster.cli.workers.files.reading import read_entries
+from muster.cli.workers.files.reader import read_entries
 from muster.cli.workers.files.rows import BadFile
 from tests.support.gateway import complaint
 

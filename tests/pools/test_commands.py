@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from muster.runner.commands import Target, Unreachable, running
+from muster.runner.commands import running
+from muster.runner.targets import Target, Unreachable
 from tests.support.programs import require_program
 from tests.support.waiting import PATIENCE, eventually
 

@@ -10,7 +10,8 @@ import pytest
 
 from muster.fleet.pools.drivers import DriverContext, DriverError, MachineRef, load_driver
 from muster.model.ssh import LoginRetries, ssh_command
-from muster.runner.commands import Target, Unreachable, running
+from muster.runner.commands import running
+from muster.runner.targets import Target, Unreachable
 from tests.pools.test_commands import outcome
 from tests.support.gateway import MUSTER, Gateway
 from tests.support.links import open_link

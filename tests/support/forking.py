@@ -17,7 +17,7 @@ _FORKS.set_forkserver_preload(
     [
         __name__,
         "tests.support.warm",
-        *(f"muster.cli.{name}" for name in ("config", "serving", "tokens")),
+        *(f"muster.cli.{name}" for name in ("config", "serve", "tokens")),
         *(f"sqlalchemy.dialects.{name}" for name in ("postgresql.asyncpg", "sqlite.aiosqlite")),
         "aiosqlite",
     ]

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import orjson
 import pytest
 
-from muster.runner.streaming import OutputStream
+from muster.runner.updates import OutputStream
 from tests.cli.processes import running
 from tests.support.relay import open_relay
 from tests.support.tasks import read_task, submit, until_task

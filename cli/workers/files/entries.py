@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from muster.cli.workers.files import values
-from muster.cli.workers.files.names import LABEL_PREFIX, fields_named
-from muster.cli.workers.files.rows import BadFile, BadValue, Ending, Problem, Row
+from muster.cli.workers.files.rows import LABEL_PREFIX, BadFile, BadValue, Problem, Row, RowEnd, fields_named
 from muster.client import Json
 from muster.model.records import record
 from muster.model.subjects import SubjectKind
@@ -30,7 +29,7 @@ class Entry:
     line: int
     input: Json
     """An ApplyWorkerInput."""
-    ending: Ending
+    end: RowEnd
 
     @property
     def subject(self) -> tuple[str, str]:
@@ -46,7 +45,7 @@ def entries_of(rows: Sequence[Row]) -> list[Entry]:
     entries, problems = [], []
     for row in rows:
         try:
-            entries.append(Entry(row.line, _input(_by_field(row.values)), row.ending))
+            entries.append(Entry(row.line, _input(_by_field(row.values)), row.end))
         except BadValue as error:
             problems.append(Problem(row.line, str(error)))
     problems += _repeats(entries)
@@ -54,7 +53,7 @@ def entries_of(rows: Sequence[Row]) -> list[Entry]:
         raise BadFile(*problems)
     # A key that any entry has is like a column: where it is missing, the cell is empty.
     cleared = {field: None for entry in entries for field in entry.input}
-    return [Entry(entry.line, cleared | entry.input, entry.ending) for entry in entries]
+    return [Entry(entry.line, cleared | entry.input, entry.end) for entry in entries]
 
 
 def _by_field(row: object) -> dict[str, object]:
@@ -94,7 +93,7 @@ def _input(given: dict[str, object]) -> Json:
 
 
 def _repeats(entries: Sequence[Entry]) -> Iterator[Problem]:
-    """The gateway cannot see these in a dry run that takes several requests."""
+    """Finds repeated ids and subjects, which the gateway cannot see when a dry run takes several requests."""
     ids: dict[str, Entry] = {}
     subjects: dict[tuple[str, str], Entry] = {}
     for entry in entries:

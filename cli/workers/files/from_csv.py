@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice, zip_longest
 
-from muster.cli.workers.files.names import field_named, fields_named
-from muster.cli.workers.files.rows import BadFile, BadValue, Ending, Problem, Row
+from muster.cli.workers.files.rows import BadFile, BadValue, Problem, Row, RowEnd, field_named, fields_named
 from muster.model.records import record, replace
 
 _SEPARATORS = ",;\t|"
@@ -41,15 +40,17 @@ def read_rows(text: str) -> list[Row]:
     if problems:
         raise BadFile(*problems)
     if rows and rows[-1].line == line and not text.endswith(("\n", "\r", '"')):
-        rows[-1] = replace(rows[-1], ending=Ending.WITHIN_A_LINE)
+        rows[-1] = replace(rows[-1], end=RowEnd.WITHIN_A_LINE)
     return rows
 
 
 def _find_header(lines: list[str]) -> _Header:
     """The first line that names a worker's id or ref, split by the separator that makes most sense of it."""
     for number, line in enumerate(lines, 1):
-        readings = [_Header(number, separator, _cells(line, separator)) for separator in _SEPARATORS]
-        header = max(readings, key=lambda reading: sum(bool(field_named(name)) for name in reading.names))
+        candidates = [_Header(number, separator, _cells(line, separator)) for separator in _SEPARATORS]
+        header = max(
+            candidates, key=lambda candidate: sum(bool(field_named(name)) for name in candidate.names)
+        )
         if {"id", "ref"} & set(map(field_named, header.names)) and not line.startswith("#"):
             return header
     raise BadFile(
@@ -69,8 +70,8 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _records(lines: list[str], header: _Header) -> Iterator[tuple[int, list[str]]]:
-    """Each with the line on which it starts."""
-    # One line at a time, since a title need not be sound CSV.
+    """Yields each row's first line number, and its cells."""
+    # One line at a time, since a title need not be valid CSV.
     for number, title in enumerate(lines[: header.line - 1], 1):
         yield number, _cells(title, header.separator)
     table = islice(lines, header.line, None)

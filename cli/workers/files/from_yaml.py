@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from muster.cli.workers.files.rows import BadFile, Ending, Problem, Row
+from muster.cli.workers.files.rows import BadFile, Problem, Row, RowEnd
 
 _TAG = "tag:yaml.org,2002:"
 
@@ -21,7 +21,7 @@ class _Loader(yaml.SafeLoader):
             if key.value in seen:
                 raise yaml.MarkedYAMLError(problem=f"`{key.value}` is set twice", problem_mark=key.start_mark)
             if not key.style and value.tag == _TAG + "null" and re.search("[:=]", key.value):
-                # Or {region:eu} would be a key with no value, and its label left out in silence.
+                # Otherwise {region:eu} would be a key with no value, and the label would be lost.
                 problem = f"write `{key.value}` as `key: value`, with a plain space"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(key.value)
@@ -44,7 +44,7 @@ def read_rows(text: str) -> list[Row]:
         while loader.check_node():
             for node in _entries(loader.get_node(), text):
                 rows.append(
-                    Row(node.start_mark.line + 1, loader.construct_document(node), _ending(node, text))
+                    Row(node.start_mark.line + 1, loader.construct_document(node), _row_end(node, text))
                 )
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
@@ -57,11 +57,11 @@ def read_rows(text: str) -> list[Row]:
     return rows
 
 
-def _ending(entry: yaml.Node, text: str) -> Ending:
+def _row_end(entry: yaml.Node, text: str) -> RowEnd:
     # A block ends where the next thing begins, such as an entry or `...`. So only the last reaches the end.
     if entry.end_mark.index < len(text) or getattr(entry, "flow_style", False):
-        return Ending.CLOSED
-    return Ending.BETWEEN_LINES if text.rstrip(" ").endswith(("\n", "\r")) else Ending.WITHIN_A_LINE
+        return RowEnd.CLOSED
+    return RowEnd.BETWEEN_LINES if text.rstrip(" ").endswith(("\n", "\r")) else RowEnd.WITHIN_A_LINE
 
 
 def _entries(document: Any, text: str) -> list[yaml.Node]:

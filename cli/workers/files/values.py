@@ -7,14 +7,14 @@ from typing import TypeVar
 
 import yaml
 
-from muster.cli.durations import LARGEST_INT, seconds_in
-from muster.cli.workers.files.names import folded
-from muster.cli.workers.files.rows import BadValue
+from muster.cli.options import LARGEST_INT
+from muster.cli.times import duration_seconds
+from muster.cli.workers.files.rows import BadValue, folded
 from muster.model.limits import is_storable
 
 Choice = TypeVar("Choice", bound=StrEnum)
 
-# A space parts two pairs only where a NAME= follows it, so a value may hold spaces.
+# A space separates two pairs only where a NAME= follows it, so a value may hold spaces.
 _BETWEEN_PAIRS = re.compile(r"[,;\r\n]|\s(?=[^\s=,;]+=)")
 # A spreadsheet may show 4 as 4.00. With three zeros it could be thousands.
 _ZERO_FRACTION = re.compile(r"[.,]0{1,2}$")
@@ -38,7 +38,7 @@ def count(field: str, value: object) -> int:
 
 
 def seconds(field: str, value: object) -> int:
-    number = seconds_in(_ZERO_FRACTION.sub("", text(field, value)))
+    number = duration_seconds(_ZERO_FRACTION.sub("", text(field, value)))
     if number is None or number > LARGEST_INT:
         raise BadValue(
             f"`{field}` must be a time such as 90, 90s, 10m or 30d, under 68 years, not `{value}`."
@@ -56,9 +56,11 @@ def choice(field: str, value: object, choices: type[Choice]) -> Choice:
 
 def parts(field: str, value: object, names: Sequence[str]) -> dict[str, object]:
     """A mapping that has no keys but these."""
-    spelled = {folded(name): name for name in names}
+    by_folded_name = {folded(name): name for name in names}
     if isinstance(value, dict):
-        found = {spelled[folded(key)]: part for key, part in value.items() if folded(key) in spelled}
+        found = {
+            by_folded_name[folded(key)]: part for key, part in value.items() if folded(key) in by_folded_name
+        }
         if len(found) == len(value):
             return found
     raise BadValue(f"`{field}` takes the keys {', '.join(names)}.")
@@ -84,7 +86,7 @@ def capabilities(field: str, value: object) -> list[dict[str, str]]:
 
 
 def labels(field: str, value: object) -> list[dict[str, str]]:
-    """One with no value is left out, like an empty cell."""
+    """A label with no value is left out, like an empty cell."""
     return [
         {"key": key, "value": text(f"label.{key}", given)}
         for key, given in _pairs(field, value, "key", "value", needs_right=True)
@@ -102,8 +104,8 @@ def _pairs(
     if isinstance(value, dict):
         value = [{left: name, right: given} for name, given in value.items()]
     elif not isinstance(value, list):
-        closed_up = "=".join(side.strip(" ") for side in text(field, value).split("="))
-        value = [pair for pair in _BETWEEN_PAIRS.split(closed_up) if pair.strip()]
+        unspaced = "=".join(side.strip(" ") for side in text(field, value).split("="))
+        value = [pair for pair in _BETWEEN_PAIRS.split(unspaced) if pair.strip()]
     for pair in value:
         if isinstance(pair, str):
             name, equals, given = text(field, pair).partition("=")
