@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import httpx
 
-DEFAULT_PORTS = {"http": 80, "https": 443}
+_DEFAULT_PORTS = {"http": 80, "https": 443}
 _NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 _ENTRY = re.compile(r"(?P<wildcard>\*\.)?(?P<host>\[[^\]]+\]|[^\s/@:*?#\[\]]+)(:(?P<port>[0-9]{1,5}))?")
 
@@ -38,17 +38,17 @@ def parse_url(text: str) -> httpx.URL | None:
     """None unless it is an http or https address. The result is what must be both checked and called."""
     with suppress(httpx.InvalidURL, ValueError):  # Their messages may quote a password.
         url = httpx.URL(text)
-        if url.scheme in DEFAULT_PORTS and _host_of(url) and 0 < port_of(url) <= 65_535:
+        if url.scheme in _DEFAULT_PORTS and _host_of(url) and 0 < port_of(url) <= 65_535:
             return url
     return None
 
 
 def port_of(url: httpx.URL) -> int:
-    return DEFAULT_PORTS[url.scheme] if url.port is None else url.port
+    return _DEFAULT_PORTS[url.scheme] if url.port is None else url.port
 
 
 def _host_of(url: httpx.URL) -> str | None:
-    """In one spelling. None for a host that resolvers and proxies might each read in their own way."""
+    """The normalized host. None for a host that resolvers and proxies might each read in their own way."""
     host = url.raw_host.decode().lower().removesuffix(".")
     if _NAME.fullmatch(host):
         return host

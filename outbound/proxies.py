@@ -14,14 +14,15 @@ from urllib.request import getproxies
 
 import httpx
 
+from muster.outbound.allowed_hosts import port_of
+
 _LOOPBACK_NAMES = ("localhost", "localhost.localdomain", "ip6-localhost", "ip6-loopback")
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 @dataclass(frozen=True)
 class Proxy:
     variable: str
-    """What messages call the proxy, since its address may hold a password."""
+    """The proxy's name in messages, since its address may hold a password."""
     address: str = field(repr=False)
 
 
@@ -73,7 +74,7 @@ def _is_exempt(url: httpx.URL, entry: str) -> bool:
         name, port = (parts.hostname or "").lstrip("*").strip("."), parts.port
     except ValueError:
         return False
-    if parts.scheme not in ("all", url.scheme) or port not in (None, url.port or _DEFAULT_PORTS[url.scheme]):
+    if parts.scheme not in ("all", url.scheme) or port not in (None, port_of(url)):
         return False
     if address:
         return address == _ip_address(name)

@@ -25,7 +25,7 @@ class Route:
 
     @property
     def via(self) -> str:
-        """Follows the address in a message."""
+        """The words that name the proxy, to follow an address in a message."""
         return f" through the proxy in {self._variable}" if self._variable else ""
 
     @property

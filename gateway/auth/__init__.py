@@ -1,1 +1,1 @@
-"""Who a bearer token belongs to, for how long, and how often they may ask."""
+"""Who a bearer token belongs to, and for how long."""

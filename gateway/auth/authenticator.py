@@ -18,7 +18,7 @@ from muster.model.errors import Fault, FaultCode
 _TRUST_SECONDS = 2
 RECHECK_SECONDS = 1
 # `recheck` forgets old tokens, but a database that hangs holds it up.
-_MOST_TRUSTED = 50_000
+MOST_TRUSTED = 50_000
 _LONGEST_KEY = 64  # Muster's own tokens fit.
 
 _ENDED = "The token is unknown, expired or revoked."
@@ -42,7 +42,7 @@ class Authenticator:
         now = time.monotonic()
         if credential is None or now > until:
             credential = await self._verify(secret)
-            if len(self._trusted) >= _MOST_TRUSTED:
+            if len(self._trusted) >= MOST_TRUSTED:
                 self._trusted.clear()
             self._trusted[key] = (now + _TRUST_SECONDS, credential)
         if credential.expires_at and credential.has_expired(self._clock.now()):

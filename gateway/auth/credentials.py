@@ -1,4 +1,4 @@
-"""What a verified token is worth."""
+"""A verified token's caller and expiry, and the errors for one that fails."""
 
 from datetime import datetime
 

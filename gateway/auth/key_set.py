@@ -15,14 +15,14 @@ from muster.model.errors import Fault, FaultCode
 
 log = logging.getLogger(__name__)
 
-_FRESH_SECONDS = 300
+FRESH_SECONDS = 300
 _RETRY_SECONDS = 30
 # Anyone can send a token that names an unknown key, so the fetches that it causes are spaced out.
-_REFETCH_SECONDS = 2
+REFETCH_SECONDS = 2
 # A fetch outlasts its callers, so that a slow issuer's keys are there when they try again.
-_WAIT_SECONDS = 3
-_FETCH_SECONDS = 15
-# Those who wait have shown no valid token, so no tenant's budget counts them.
+WAIT_SECONDS = 3
+FETCH_SECONDS = 15
+# A waiting request has shown no valid token, so it counts toward no tenant's limits.
 _MOST_WAITING = 256
 _RSA_ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512")
 
@@ -57,9 +57,9 @@ class KeySet:
         """Waits for a fetch that begins after this call, since only that can show a key to be unpublished."""
         asked_at = time.monotonic()
         while self._current_at < asked_at and not unless():
-            is_too_soon = time.monotonic() - self._tried_at < _REFETCH_SECONDS
+            is_too_soon = time.monotonic() - self._tried_at < REFETCH_SECONDS
             has_just_failed = self._has_failed and (is_too_soon or self._tried_at >= asked_at)
-            seconds_left = asked_at + _WAIT_SECONDS - time.monotonic()
+            seconds_left = asked_at + WAIT_SECONDS - time.monotonic()
             if has_just_failed or seconds_left <= 0 or self._waiting >= _MOST_WAITING:
                 # The token may well be good, and a client that is told 401 throws it away.
                 raise Fault(FaultCode.UNAVAILABLE, "The JWT issuer's keys cannot be fetched just now.")
@@ -71,7 +71,7 @@ class KeySet:
 
     def keep_fresh(self) -> None:
         """Call it on a timer, so that a withdrawn key is dropped even while no JWT arrives."""
-        interval = _RETRY_SECONDS if self._has_failed else _FRESH_SECONDS
+        interval = _RETRY_SECONDS if self._has_failed else FRESH_SECONDS
         if self._keys and time.monotonic() - self._tried_at > interval:
             self._next_fetch()
 
@@ -85,10 +85,10 @@ class KeySet:
 
     async def _fetch(self) -> None:
         try:
-            await asyncio.sleep(max(0, self._tried_at + _REFETCH_SECONDS - time.monotonic()))
+            await asyncio.sleep(max(0, self._tried_at + REFETCH_SECONDS - time.monotonic()))
             began_at = time.monotonic()
             # httpx's own time-out is for each read, so a trickle would never meet it.
-            async with asyncio.timeout(_FETCH_SECONDS):
+            async with asyncio.timeout(FETCH_SECONDS):
                 response = await self._client.get(self._url, timeout=None)
             self._keys, self._current_at = _read(response), began_at
             self._has_failed = False

@@ -14,7 +14,7 @@ from muster.resolvers.reach import VIEWS
 
 
 def closed_fields(tree: DocumentNode, kind_of_token: str) -> frozenset[int]:
-    """The `id` of each one's node. In a fragment, a field that is closed anywhere is closed everywhere."""
+    """The `id`s of their nodes. In a fragment, a field that is closed anywhere is closed everywhere."""
     fragments = {
         each.name.value: each for each in tree.definitions if isinstance(each, FragmentDefinitionNode)
     }

@@ -15,20 +15,20 @@ from graphql.execution.values import VariableValues
 from graphql.language import FieldNode, InlineFragmentNode, OperationDefinitionNode, SelectionSetNode
 from graphql.type import GraphQLEnumType, GraphQLInterfaceType, GraphQLList, GraphQLObjectType, GraphQLSchema
 
+from muster.gateway.execution.codegen import Member, Read, mismatch, object_builder
 from muster.gateway.execution.inputs import compile_arguments
-from muster.gateway.execution.meters import encoded
-from muster.gateway.execution.objects import Member, Read, misfit, object_builder
+from muster.gateway.fairness.quotas import encoded
 from muster.model.selections import repeated_with
 from muster.schema.declarations import SHOWN_RECORDS
 from muster.schema.strawberry_adapter import Resolver, attribute_behind, resolver_of
 
-# Building an object cannot be stopped part-way, so it must not make much more than it is given.
+# Building an object cannot be interrupted, so its width and its keys are bounded.
 _MOST_MEMBERS = 64
 _LONGEST_KEY = 64
 _SHORT_LIST = 16
 _FIELD_SIZE = 4  # In `Compiled.size`, where a plain field is 1.
 
-Begun = tuple[Any, dict[str, Any]]
+PartialObject = tuple[Any, dict[str, Any]]
 """A record and its object, which has None for the fields that are still to come."""
 Complete = Callable[[Any, "Pending"], Any]
 """Turns a value into its part of the answer, with no I/O. Objects that need resolvers join `Pending`."""
@@ -46,7 +46,7 @@ class Fallback(StrEnum):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Field:
-    """One that is resolved and counted by itself, and not read off the record with its object."""
+    """A field that is resolved and counted by itself, unlike an attribute of a record."""
 
     parent: GraphQLObjectType
     key: str
@@ -58,7 +58,9 @@ class Field:
     is_root_page: bool
 
 
-class Pending(dict[tuple[Field, ...], list[Begun]]):
+class Pending(dict[tuple[Field, ...], list[PartialObject]]):
+    """Objects, by the fields that they still lack."""
+
     __slots__ = ("shared",)
 
     def __init__(self) -> None:
@@ -73,10 +75,10 @@ class Compiled(NamedTuple):
     root_fields: Sequence[FieldNode]
     root: Complete | Fallback
     size: int
-    """The selections and arguments that went into it."""
+    """The number of selections and arguments compiled."""
 
 
-class _Unusual(Exception):
+class _CannotCompile(Exception):
     """Its argument is a `Fallback`."""
 
 
@@ -85,8 +87,8 @@ class Compiler:
     schema: GraphQLSchema
     fragments: dict[str, FragmentDetails]
     variables: VariableValues
-    room: int
-    """Fragments can select far more than a document spells out, so it gives up at this `Compiled.size`."""
+    max_size: int
+    """Compiling stops at this `Compiled.size`, as fragments can select far more than a document shows."""
 
     def __post_init__(self) -> None:
         self._size = 0
@@ -98,15 +100,15 @@ class Compiler:
         try:
             root_fields += [nodes[0] for nodes in self._collect(type_, [operation]).values()]
             return Compiled(root_fields, self._object(type_, [operation]), self._size)
-        except _Unusual as unusual:
-            return Compiled(root_fields, unusual.args[0], len(root_fields))
+        except _CannotCompile as error:
+            return Compiled(root_fields, error.args[0], len(root_fields))
         except (GraphQLError, TypeError, RecursionError):
             return Compiled(root_fields, Fallback.ERROR, len(root_fields))
 
     def _nullable(self, type_: Any, nodes: Sequence[FieldNode]) -> Complete:
         present = get_nullable_type(type_)
-        complete, null = self._present(present, nodes), type(None) if present is type_ else misfit
-        if null is misfit and str(present) in SHOWN_RECORDS:
+        complete, null = self._present(present, nodes), type(None) if present is type_ else mismatch
+        if null is mismatch and str(present) in SHOWN_RECORDS:
             return complete  # Its check of the record's class refuses None too.
         if is_leaf_type(present):
             return lambda value, _pending: null() if value is None else complete(value)
@@ -148,7 +150,7 @@ class Compiler:
             keys = list(selected)
             return _with_fields(lambda _record, _pending: dict.fromkeys(keys), tuple(fields))
         if len(selected) > _MOST_MEMBERS or any(len(key) > _LONGEST_KEY for key in selected):
-            raise _Unusual(Fallback.SIZE)
+            raise _CannotCompile(Fallback.SIZE)
         return _with_fields(object_builder(SHOWN_RECORDS.get(type_.name, object), members), tuple(fields))
 
     def _member(self, parent: GraphQLObjectType, key: str, nodes: list[FieldNode]) -> Member | None:
@@ -166,7 +168,7 @@ class Compiler:
         name = nodes[0].name.value
         field = self.schema.get_field(parent, name)
         if name in ("__schema", "__type") or field is None:
-            raise _Unusual(Fallback.INTROSPECTION)
+            raise _CannotCompile(Fallback.INTROSPECTION)
         given = nodes[0].arguments or ()
         self._grow(_FIELD_SIZE + sum(1 + len(getattr(each.value, "fields", ())) for each in given))
         return Field(
@@ -193,15 +195,15 @@ class Compiler:
 
     def _grow(self, size: int) -> None:
         self._size += size
-        if self._size > self.room:
-            raise _Unusual(Fallback.SIZE)
+        if self._size > self.max_size:
+            raise _CannotCompile(Fallback.SIZE)
 
 
 def _with_fields(build: Complete, fields: tuple[Field, ...]) -> Complete:
     def begin(record: Any, pending: Pending) -> Any:
-        begun = build(record, pending)
-        pending.setdefault(fields, []).append((record, begun))
-        return begun
+        output = build(record, pending)
+        pending.setdefault(fields, []).append((record, output))
+        return output
 
     return begin if fields else build
 

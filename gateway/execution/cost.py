@@ -150,7 +150,7 @@ def _total(siblings: tuple[_Cost, ...]) -> _Cost:
 
 
 def count_values(value: object, type_: GraphQLInputType) -> int:
-    """Those in a variable that are converted each time that it is used. A JSON value is one."""
+    """Counts the values that are converted at each use of a variable. A JSON value is one."""
     inner = get_nullable_type(type_)
     if isinstance(inner, GraphQLList) and isinstance(value, list):
         return 1 + sum(count_values(item, inner.of_type) for item in value)

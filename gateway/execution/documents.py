@@ -1,4 +1,4 @@
-"""Parses, validates and studies each distinct document once, and keeps it with its compiled operations."""
+"""Parses, validates and analyses each distinct document once, and keeps it with its compiled operations."""
 
 import asyncio
 from collections import Counter, OrderedDict
@@ -39,7 +39,7 @@ from muster.gateway.execution.compiler import Compiled, Compiler
 from muster.gateway.execution.cost import SIZING_ARGUMENTS, Estimate, count_values, size_of
 from muster.gateway.execution.inputs import compile_variables
 from muster.gateway.execution.results import Rejected
-from muster.gateway.execution.turns import Turns
+from muster.gateway.fairness.scheduler import TimeSlice
 from muster.model.errors import Fault, FaultCode
 from muster.model.limits import Limits
 from muster.model.records import record
@@ -48,12 +48,12 @@ from muster.schema.selections import selection_of
 from muster.schema.strawberry_adapter import metadata_of
 
 _BYTES_PER_TOKEN = 400  # With its part of the syntax tree.
-_CACHED_BYTES = 32 * 1024 * 1024
-_CACHED_DOCUMENTS = 1_000  # Each takes 10 to 30 KiB beyond its footprint.
+CACHED_BYTES = 32 * 1024 * 1024
+CACHED_DOCUMENTS = 1_000  # Each takes 10 to 30 KiB beyond its footprint.
 _CACHED_ESTIMATES = 128
 # The `Compiled.size` that a document's operations and variants may have between them.
-_LEAST_ROOM = 1_000
-_ROOM_PER_FIELD = 30
+_LEAST_COMPILED_SIZE = 1_000
+_SIZE_PER_FIELD = 30
 MOST_COMPILED_SIZE = 10_000
 _COMPILED_BYTES = 400  # For each unit of that size.
 
@@ -85,7 +85,7 @@ class _Survey(Visitor):
         if node.name.value in (*SIZING_ARGUMENTS, "if") and isinstance(node.value, VariableNode):
             (self.conditions if node.name.value == "if" else self.sizes).add(node.value.name.value)
         at_stream = self._types.get_parent_type() is self._schema.subscription_type
-        # A stream's own arguments say where it starts and what it lets through, not how a batch is shown.
+        # A stream's own arguments say where it starts and what it lets through, not how a batch is rendered.
         return SKIP if at_stream and self._types.get_directive() is None else None
 
     enter_object_field = enter_argument
@@ -119,14 +119,14 @@ class _Count(Visitor):
 
 
 @record
-class Bound:
+class BoundOperation:
     """An operation with its variables."""
 
     document: "Document"
     operation: OperationDefinitionNode
     variables: VariableValues
     variant: tuple[object, ...]
-    """Equal for two that select the same fields."""
+    """Equal for two bound operations that select the same fields."""
     objects: int
     request_bytes: int
 
@@ -136,9 +136,8 @@ class Document:
         self.schema = schema
         self._limits = limits
         self.text = text
-        self.tree, self.tokens = _parse(text, limits)
+        self.tree, self.tokens = parse(text, limits)
         self.footprint = len(text) + _BYTES_PER_TOKEN * self.tokens
-        """The memory that it takes."""
         visit(self.tree, count := _Count(limits))
         self.fields, self._variable_uses = count.fields, count.variable_uses
         self._most_uses = max(count.variable_uses.values(), default=0)
@@ -162,14 +161,13 @@ class Document:
                 self.fragments[each.name.value] = FragmentDetails(each)
         if len(self._operations) == 1:
             self._operations[None] = next(iter(self._operations.values()))
-        self.room = min(_LEAST_ROOM + _ROOM_PER_FIELD * self.fields, MOST_COMPILED_SIZE)
-        self.compiled: dict[tuple[object, ...], Compiled] = {}
-        """By variant."""
+        self.max_size = min(_LEAST_COMPILED_SIZE + _SIZE_PER_FIELD * self.fields, MOST_COMPILED_SIZE)
+        self.variants: dict[tuple[object, ...], Compiled] = {}
         self.compiled_size = 0
         self._estimates: dict[tuple[object, ...], int] = {}
         self.closed_to = cache(partial(closed_fields, self.tree))
 
-    def bind(self, operation_name: str | None, sent: dict[str, Any], request_bytes: int) -> Bound:
+    def bind(self, operation_name: str | None, sent: dict[str, Any], request_bytes: int) -> BoundOperation:
         """Refuses variables that do not fit, and an operation that would cost too much with them."""
         try:
             operation, coerce = self._operations[operation_name]
@@ -186,7 +184,7 @@ class Document:
         sizes = (id(operation), *map(size_of, map(given, self._sizes)))
         objects = self._estimates.get(sizes) or self._estimate(operation, sizes)
         variant = (id(operation), *map(_condition, map(given, self._conditions)))
-        return Bound(self, operation, variables, variant, objects, request_bytes)
+        return BoundOperation(self, operation, variables, variant, objects, request_bytes)
 
     def _estimate(self, operation: OperationDefinitionNode, sizes: tuple[int | None, ...]) -> int:
         named = dict(zip(self._sizes, sizes[1:], strict=True))
@@ -206,7 +204,7 @@ class Document:
             raise _too_many_tokens(self._limits)
 
     def shape(self, operation: OperationDefinitionNode, variables: Mapping[str, Any]) -> tuple[object, ...]:
-        """Equal for two subscriptions that would show the same batch in the same way."""
+        """Equal for two subscriptions that would render the same batch in the same way."""
         values = [(name, variables[name]) for name in self._shaping_variables if name in variables]
         return self.text, _name(operation), repr(values)
 
@@ -224,7 +222,7 @@ def _too_many_tokens(limits: Limits) -> Fault:
     return Fault(FaultCode.LIMIT_EXCEEDED, limits.describe("tokens", what))
 
 
-def _parse(text: str, limits: Limits) -> tuple[DocumentNode, int]:
+def parse(text: str, limits: Limits) -> tuple[DocumentNode, int]:
     """The tree, and the number of tokens."""
     source = Source(text)
     lexer = Lexer(source)
@@ -258,37 +256,39 @@ class Documents:
         self._limits = limits
         self._cached: OrderedDict[str, Document] = OrderedDict()
 
-    async def get(self, text: str, turns: Turns, watching: Parking) -> Document:
-        """A new one may take seconds, so it is read in a thread, and in its tenant's turn at parsing."""
+    async def get(self, text: str, time_slice: TimeSlice, watch_caller: Parking) -> Document:
+        """Parsing may take seconds, so it runs in a thread, one document at a time for each tenant."""
         if text not in self._cached:
-            async with turns.parsing(watching):
+            async with time_slice.parsing(watch_caller):
                 if text not in self._cached:
                     document = await asyncio.to_thread(Document, self._schema, text, self._limits)
                     # One caller's outsize document must not drive out everyone else's.
-                    if document.footprint <= _CACHED_BYTES // 8:
+                    if document.footprint <= CACHED_BYTES // 8:
                         self._cached[text] = document
                         self._trim()
                     return document
         self._cached.move_to_end(text)
         return self._cached[text]
 
-    async def compiled(self, bound: Bound, turns: Turns, watching: Parking = unattended) -> Compiled:
-        """A new variant is compiled likewise."""
+    async def compiled(
+        self, bound: BoundOperation, time_slice: TimeSlice, watch_caller: Parking = unattended
+    ) -> Compiled:
+        """Compiles a new variant, in a thread like `get`."""
         document, variant = bound.document, bound.variant
-        if variant not in document.compiled:
-            async with turns.parsing(watching):
-                if variant not in document.compiled:
-                    compiler = Compiler(self._schema, document.fragments, bound.variables, document.room)
+        if variant not in document.variants:
+            async with time_slice.parsing(watch_caller):
+                if variant not in document.variants:
+                    compiler = Compiler(self._schema, document.fragments, bound.variables, document.max_size)
                     compiled = await asyncio.to_thread(compiler.compile, bound.operation)
-                    if document.compiled_size + compiled.size > document.room:
-                        document.compiled, document.compiled_size = {}, 0
-                    document.compiled[variant] = compiled
+                    if document.compiled_size + compiled.size > document.max_size:
+                        document.variants, document.compiled_size = {}, 0
+                    document.variants[variant] = compiled
                     document.compiled_size += len(variant) + compiled.size
                     self._trim()
-        return document.compiled[variant]
+        return document.variants[variant]
 
     def _trim(self) -> None:
         sizes = [each.footprint + _COMPILED_BYTES * each.compiled_size for each in self._cached.values()]
-        while sum(sizes) > _CACHED_BYTES or len(sizes) > _CACHED_DOCUMENTS:
+        while sum(sizes) > CACHED_BYTES or len(sizes) > CACHED_DOCUMENTS:
             self._cached.popitem(last=False)
             del sizes[0]

@@ -23,7 +23,7 @@ from graphql.execution.get_variable_signature import get_variable_signature
 from graphql.execution.values import VariableValues, VariableValueSource
 from graphql.utilities.coerce_input_value import coerce_default_value
 
-from muster.gateway.execution.objects import misfit
+from muster.gateway.execution.codegen import mismatch
 
 
 def compile_variables(schema: GraphQLSchema, node: OperationDefinitionNode) -> Callable[..., VariableValues]:
@@ -57,21 +57,21 @@ def compile_arguments(declared: Mapping[str, Any], nodes: Iterable[Any]) -> Call
 
 
 def _written(node: ValueNode, type_: GraphQLInputType) -> Callable[[VariableValues], Any]:
-    """Its function gives `Undefined` for a variable that was left out. Validation lets none be required."""
+    """The result gives `Undefined` for a variable that was left out. Validation lets none be required."""
     inner = get_nullable_type(type_)
     if isinstance(node, VariableNode):
         name = node.name.value
         if inner is type_:
             return lambda given: given.coerced.get(name, Undefined)
-        return lambda given: misfit() if (value := given.coerced.get(name, Undefined)) is None else value
+        return lambda given: mismatch() if (value := given.coerced.get(name, Undefined)) is None else value
     if isinstance(node, ObjectValueNode) and isinstance(inner, GraphQLInputObjectType):
         return compile_arguments(inner.fields, node.fields)
 
     def literal(variables: VariableValues | None) -> Any:
-        return misfit() if (value := coerce_input_literal(node, type_, variables)) is Undefined else value
+        return mismatch() if (value := coerce_input_literal(node, type_, variables)) is Undefined else value
 
     if isinstance(node, ListValueNode | ObjectValueNode):
-        return literal  # It may be long, or hold variables.
+        return literal  # The value may be long, or hold variables.
     constant = literal(None)
     return lambda _variables: constant
 
@@ -79,7 +79,7 @@ def _written(node: ValueNode, type_: GraphQLInputType) -> Callable[[VariableValu
 def _coercer(type_: GraphQLInputType) -> Callable[[Any], Any]:
     coerce = _non_null_coercer(get_nullable_type(type_))
     if isinstance(type_, GraphQLNonNull):
-        return lambda value: misfit() if value is None else coerce(value)
+        return lambda value: mismatch() if value is None else coerce(value)
     return lambda value: None if value is None else coerce(value)
 
 
@@ -100,7 +100,7 @@ def _members(declared: Mapping[str, Any]) -> Callable[[Any], dict[str, Any]]:
         values = defaults.copy()
         for name, value in given.items():
             values[name] = coercers[name](value)
-        return values if values.keys() >= required else misfit()
+        return values if values.keys() >= required else mismatch()
 
     return coerce
 

@@ -1,8 +1,8 @@
 """Live queries: executed again whenever the log has moved, and sent to whoever has another answer.
 
-Subscribers that would get the same bytes form a cohort. Only an end user's is known to depend on little.
-For the others, the interval and the tenant's pacer bound the cost. No answer is kept, only each member's
-digest of the last that it got.
+Subscribers that would get the same bytes form a cohort. A task token's query waits for its task to change.
+For any other, the interval and the tenant's pacer bound the cost. No answer is kept, only a digest of each
+member's last one.
 """
 
 import asyncio
@@ -15,9 +15,9 @@ from weakref import WeakValueDictionary
 from muster.fleet.background.loops import Background
 from muster.fleet.feed.feed import REFRESH_SECONDS, LiveWatch
 from muster.gateway.execution.operations import Operation
-from muster.gateway.execution.pacing import Pace, Pacer
 from muster.gateway.execution.results import Result, errors_of
 from muster.gateway.execution.subscribers import RETRY_SECONDS, Subscriber
+from muster.gateway.fairness.pacer import Pace, Pacer
 from muster.model.changes import Batch
 from muster.model.cursors import Cursor
 from muster.model.errors import TRANSIENT
@@ -35,19 +35,19 @@ class _Member:
         self.fell_behind = asyncio.Event()
 
     def is_listening(self) -> bool:
-        if self.subscriber.outlet.is_congested:
+        if self.subscriber.sink.is_congested:
             self.fell_behind.set()
         return self.subscriber.task is not None and not self.fell_behind.is_set()
 
 
 class _Cohort:
     def __init__(
-        self, operation: Operation, moves: LiveWatch, pacer: Pacer, on_execution: Callable[[], None]
+        self, operation: Operation, watch: LiveWatch, pacer: Pacer, on_execution: Callable[[], None]
     ) -> None:
         self.members: set[_Member] = set()
-        self.pace = Pace(moves.interval_seconds)
+        self.pace = Pace(watch.interval_seconds)
         self._operation = operation
-        self._moves = moves
+        self._watch = watch
         self._pacer = pacer
         self._on_execution = on_execution
         self._newcomers: set[_Member] = set()
@@ -55,7 +55,7 @@ class _Cohort:
         self._wake = asyncio.Event()
 
     def add(self, member: _Member) -> None:
-        """It is owed an answer at once, and one that shows every write made before it came."""
+        """A new member gets an answer at once, which shows every write made before it joined."""
         self.members.add(member)
         self._newcomers.add(member)
         self._wake.set()
@@ -84,14 +84,14 @@ class _Cohort:
             await asyncio.sleep(min(left, _LONGEST_SLEEP_SECONDS))
         if seen and (task_id := self._operation.only_task):
             with self._pacer.idle(self.pace):
-                await self._moves.of_task(task_id, seen)
+                await self._watch.of_task(task_id, seen)
         elif seen:
-            await self._moves.past(seen, began + REFRESH_SECONDS - now())
+            await self._watch.past(seen, began + REFRESH_SECONDS - now())
         self._is_due = True
         self._wake.set()
 
     async def _answer_through_outages(self, audience: list[_Member]) -> Cursor | None:
-        """Returns a place in the log up to which the answer is current. None if nobody got one."""
+        """Returns a cursor up to which the answer is current. None if nobody got one."""
         while audience := [member for member in audience if member.is_listening()]:
             with self._pacer.executing(self.pace):
                 seen, result = await self._execute()
@@ -104,8 +104,8 @@ class _Cohort:
     async def _execute(self) -> tuple[Cursor | None, Result]:
         self._on_execution()
         try:
-            seen = await self._moves.newest()
-            result = await self._operation.show(Batch(seen))
+            seen = await self._watch.newest()
+            result = await self._operation.render(Batch(seen))
         except Exception as error:
             return None, Result(None, errors_of(error))
         assert result is not None
@@ -131,22 +131,22 @@ class LiveQueries:
         self._cohorts: dict[tuple[object, ...], tuple[_Cohort, asyncio.Task[None]]] = {}
         self._pacers: WeakValueDictionary[str, Pacer] = WeakValueDictionary()
 
-    async def follow(self, subscriber: Subscriber, operation: Operation, moves: LiveWatch) -> NoReturn:
-        """Until cancelled. A reader that falls behind leaves, and comes back for the newest answer."""
+    async def follow(self, subscriber: Subscriber, operation: Operation, watch: LiveWatch) -> NoReturn:
+        """Runs until cancelled. A reader that falls behind leaves, and comes back for the newest answer."""
         member = _Member(subscriber)
         while True:
-            while subscriber.outlet.is_congested:
-                await subscriber.outlet.drained()
+            while subscriber.sink.is_congested:
+                await subscriber.sink.drained()
             member.fell_behind.clear()
-            with self._in_cohort(member, operation, moves):
+            with self._in_cohort(member, operation, watch):
                 await member.fell_behind.wait()
 
     @contextmanager
-    def _in_cohort(self, member: _Member, operation: Operation, moves: LiveWatch) -> Iterator[None]:
-        key = (operation.likeness, moves.interval_seconds)
+    def _in_cohort(self, member: _Member, operation: Operation, watch: LiveWatch) -> Iterator[None]:
+        key = (operation.cohort_key, watch.interval_seconds)
         pacer = self._pacers.setdefault(operation.share, Pacer())
         if key not in self._cohorts:
-            cohort = _Cohort(operation, moves, pacer, self._on_execution)
+            cohort = _Cohort(operation, watch, pacer, self._on_execution)
             self._cohorts[key] = cohort, self._background.start(cohort.serve())
             pacer.paces.add(cohort.pace)
         cohort, serving = self._cohorts[key]

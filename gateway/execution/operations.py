@@ -16,13 +16,13 @@ from graphql.execution import create_source_event_stream, get_argument_values
 
 from muster.fleet.feed.feed import LiveWatch, Watch
 from muster.fleet.wakeups.waiters import Parking, unattended
-from muster.gateway.execution.compiled import Execution, Failed
 from muster.gateway.execution.compiler import Fallback
-from muster.gateway.execution.documents import Bound, Documents
-from muster.gateway.execution.meters import LARGE_OBJECTS, Meter, is_awaitable
+from muster.gateway.execution.documents import BoundOperation, Documents
+from muster.gateway.execution.executor import CompiledExecutor, Failed
 from muster.gateway.execution.results import Rejected, Result, errors_of
 from muster.gateway.execution.stock import StockExecutor
-from muster.gateway.execution.turns import Turns
+from muster.gateway.fairness.quotas import LARGE_OBJECTS, ExecutionQuota, is_awaitable
+from muster.gateway.fairness.scheduler import TimeSlice
 from muster.model.changes import Batch
 from muster.model.errors import Fault, FaultCode
 from muster.model.records import record
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 BATCH_BYTES = 1024 * 1024
 
 Deliver = Callable[[Result, Callable[[], None]], Awaitable[None]]
-"""A large answer keeps its tenant's next one waiting until this returns, or calls what it is given."""
+"""Sends a result. The tenant's next large answer waits until this returns or calls its second argument."""
 
 
 @record
@@ -43,7 +43,7 @@ class Request:
     variables: dict[str, Any] | None = None
     operation_name: str | None = None
     size: int = 0
-    """The bytes that it came in."""
+    """The bytes received."""
 
 
 class Operation:
@@ -51,10 +51,10 @@ class Operation:
 
     def __init__(
         self,
-        bound: Bound,
+        bound: BoundOperation,
         root_fields: Sequence[FieldNode],
         context: Context,
-        turns: Turns,
+        time_slice: TimeSlice,
         documents: Documents,
         on_fallback: Callable[[Fallback], object],
     ) -> None:
@@ -65,7 +65,7 @@ class Operation:
         self._bound = bound
         self._root_fields = root_fields
         self._context = context
-        self._turns = turns
+        self._time_slice = time_slice
         self._documents = documents
         self._on_fallback = on_fallback
         self._limits = context.fleet.limits
@@ -79,7 +79,7 @@ class Operation:
 
     @property
     def variables(self) -> dict[str, object]:
-        """As they were sent."""
+        """The variables as they were sent, before coercion."""
         sources = self._bound.variables.sources
         return {name: source.value for name, source in sources.items() if source.value is not Undefined}
 
@@ -87,8 +87,8 @@ class Operation:
     def run_token_expires_at(self) -> datetime | None:
         """When a run's token loses the right to this operation. None for another caller, or for never."""
         caller = self._context.caller
-        is_held_to_it = caller.run_id and caller.expires_at and not self._only_finishes_a_run()
-        return caller.expires_at if is_held_to_it else None
+        applies = caller.run_id and caller.expires_at and not self._only_finishes_a_run()
+        return caller.expires_at if applies else None
 
     def _only_finishes_a_run(self) -> bool:
         if self.type is not OperationType.MUTATION or not self._root_fields:
@@ -105,22 +105,22 @@ class Operation:
             for node in self._root_fields
         )
 
-    async def execute(self, parking: Parking, watching: Parking, deliver: Deliver) -> None:
+    async def execute(self, parking: Parking, watch_caller: Parking, deliver: Deliver) -> None:
         def park(end: Callable[[Fault], None]) -> AbstractContextManager[object]:
-            meter.pause()
+            quota.pause()
             return parking(end)
 
-        meter = self._new_meter(self._limits.answer_bytes)
+        quota = self._new_quota(self._limits.answer_bytes)
         if self.type is OperationType.QUERY:  # A mutation runs on, so that none is left half done.
-            meter.watching = watching
+            quota.watch_caller = watch_caller
         self._context.parking = park
         try:
-            result = await self._run(self._context, None, meter)
-            if meter.abandoned_for:
-                raise meter.abandoned_for
-            await deliver(result or self._too_large(), meter.pause)
+            result = await self._run(self._context, None, quota)
+            if quota.abandoned_for:
+                raise quota.abandoned_for
+            await deliver(result or self._too_large(), quota.pause)
         finally:
-            meter.close()
+            quota.close()
             self._context.parking = unattended  # Or this cycle would keep the request until a collection.
 
     async def subscribe(self) -> Watch | LiveWatch:
@@ -131,20 +131,18 @@ class Operation:
         assert isinstance(watch, Watch | LiveWatch)
         return watch
 
-    async def show(self, batch: Batch, batch_bytes: int = BATCH_BYTES) -> Result | None:
-        """None where its changes make too much together, and must be shown fewer at a time."""
+    async def render(self, batch: Batch, batch_bytes: int = BATCH_BYTES) -> Result | None:
+        """Executes a subscription for a batch. None if the batch must be split, for its size."""
         is_divisible = len(batch.changes) > 1
-        most_bytes = (
-            min(batch_bytes, self._limits.answer_bytes) if is_divisible else self._limits.answer_bytes
-        )
-        with closing(self._new_meter(most_bytes)) as meter:
-            # Cohorts may show different batches through one operation at once.
-            result = await self._run(copy(self._context), batch, meter)
+        limit = self._limits.answer_bytes
+        with closing(self._new_quota(min(batch_bytes, limit) if is_divisible else limit)) as quota:
+            # Cohorts may render different batches through one operation at once.
+            result = await self._run(copy(self._context), batch, quota)
         return result if result or is_divisible else self._too_large()
 
     @cached_property
-    def likeness(self) -> tuple[object, ...]:
-        """Equal for two subscriptions whose `show` gives the same result for any batch."""
+    def cohort_key(self) -> tuple[object, ...]:
+        """Equal for two subscriptions whose `render` gives the same result for any batch."""
         caller, bound = self._context.caller, self._bound
         return (
             caller.tenant,
@@ -157,35 +155,35 @@ class Operation:
             self.document.shape(bound.operation, bound.variables.coerced),
         )
 
-    def _new_meter(self, most_bytes: int) -> Meter:
-        return Meter(self._turns, most_bytes, is_large=self.objects > LARGE_OBJECTS)
+    def _new_quota(self, most_bytes: int) -> ExecutionQuota:
+        return ExecutionQuota(self._time_slice, most_bytes, is_large=self.objects > LARGE_OBJECTS)
 
-    async def _run(self, context: Context, root_value: Batch | None, meter: Meter) -> Result | None:
-        """None where the answer would pass the meter's limit."""
-        # It is looked up each time, or open subscriptions would keep every variant in memory.
-        compiled = await self._documents.compiled(self._bound, self._turns)
-        context.make_room = meter.make_room
+    async def _run(self, context: Context, root_value: Batch | None, quota: ExecutionQuota) -> Result | None:
+        """None where the answer would pass the quota."""
+        # Looked up each time, or open subscriptions would keep every variant in memory.
+        compiled = await self._documents.compiled(self._bound, self._time_slice)
+        context.make_room = quota.make_room
         if self.document.reads_head:
             context.head = await context.fleet.store.head(context.tenant)
         root = Fallback.CLOSED_FIELD if self._closed else compiled.root
         if isinstance(root, Fallback):
             self._on_fallback(root)
-            return await StockExecutor(self._bound, context, root_value, self._closed).run(meter, {})
-        execution = Execution(self._bound, context, meter)
+            return await StockExecutor(self._bound, context, root_value, self._closed).run(quota, {})
+        executor = CompiledExecutor(self._bound, context, quota)
         try:
-            data = await execution.run(root, root_value)
+            data = await executor.run(root, root_value)
         except Exception as error:
-            if meter.is_spent:
+            if quota.is_exhausted:
                 return None
-            meter.start_over()
+            quota.start_over()
             stock = StockExecutor(self._bound, context, root_value, self._closed)
-            result = await stock.run(meter, execution.known())
+            result = await stock.run(quota, executor.saved_results())
             is_explained = isinstance(error, Failed) or not result or result.errors
             if not is_explained:
                 log.warning("A compiled operation failed where the stock executor did not.", exc_info=error)
             self._on_fallback(Fallback.ERROR if is_explained else Fallback.BUG)
             return result
-        return None if meter.is_spent else Result(data)
+        return None if quota.is_exhausted else Result(data)
 
     def _too_large(self) -> Result:
         message = self._limits.describe("answer_bytes", "The size of the answer")

@@ -1,4 +1,4 @@
-"""What this gateway counts of its own work, in Prometheus's terms."""
+"""The Prometheus series of this gateway's own process."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,16 +9,15 @@ from prometheus_client.registry import Collector
 
 from muster.fleet.background.leader import Election
 from muster.fleet.fleet import Fleet
+from muster.gateway.metrics.commits import CommitCounters
 from muster.gateway.metrics.histograms import Durations
-from muster.gateway.metrics.schedules import ScheduleTallies
-from muster.gateway.metrics.tasks import TaskTallies
 from muster.model.changes import Batch
 
 _SECONDS = (0.002, 0.01, 0.05, 0.25, 1, 5, 30)
 
 
 class _Requests(Collector):
-    """In plain numbers, since every request counts here."""
+    """Plain counters with no locks, since every request updates them."""
 
     def __init__(self) -> None:
         self.counts: dict[tuple[str, str], int] = defaultdict(int)
@@ -88,10 +87,8 @@ class Metrics:
             "muster_holds_duties", "1 on the gateway that does the background work.", registry=registry
         ).set_function(lambda: election.fence is not None)
         fleet.store.writer.observers.append(lambda commit: batches.observe(commit.commands))
-        self.tasks = TaskTallies()
-        fleet.store.writer.observers.append(self.tasks.count)
-        self.schedules = ScheduleTallies()
-        fleet.store.writer.observers.append(self.schedules.count)
+        self.commits = CommitCounters()
+        fleet.store.writer.observers.append(self.commits.count)
         fleet.refusal_observers.append(lambda error: refusals.labels(error.code).inc())
 
     def count_request(self, operation_type: str, outcome: str, seconds: float | None = None) -> None:
@@ -99,7 +96,7 @@ class Metrics:
         if seconds is not None:
             self._requests.durations.add(seconds)
 
-    def count_showing(self, batch: Batch) -> None:
+    def observe_stream_lag(self, batch: Batch) -> None:
         if batch.changes:
             self._stream_lag.observe((self._fleet.store.clock.now() - batch.changes[0].at).total_seconds())
 

@@ -1,11 +1,14 @@
-"""The ASGI application: its routes, and the life of all that stands behind them."""
+"""The ASGI application: its routes, its start and its shutdown."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable
-from contextlib import AsyncExitStack, asynccontextmanager
+import signal
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
+from types import FrameType
 
 import httpx
 from starlette.applications import Starlette
@@ -24,10 +27,10 @@ from muster.gateway.auth.jwts import JwtVerifier
 from muster.gateway.dashboard import pages
 from muster.gateway.execution.engine import Engine
 from muster.gateway.metrics import Metrics
-from muster.gateway.server import embedding, not_serving, probes
+from muster.gateway.server import probes, unavailable
 from muster.gateway.server.pool_file import PoolFile
 from muster.gateway.settings.gateway import RecipientSettings, Settings
-from muster.gateway.transport.exchange import Exchange, Head
+from muster.gateway.transport.exchange import HttpExchange, RequestHead
 from muster.gateway.transport.http import serve_http
 from muster.gateway.transport.service import Service
 from muster.gateway.transport.websocket import serve_websocket
@@ -66,7 +69,7 @@ class Gateway:
             ],
             lifespan=self.lifespan,
         )
-        # Its redirects name a scheme and a host, and behind a proxy those are not ours to know.
+        # Starlette's redirects name a scheme and a host, and behind a proxy those are not ours to know.
         self._routes.router.redirect_slashes = False
         self._is_running = False
         self._delay: Delay | None = None
@@ -79,7 +82,7 @@ class Gateway:
         serve = self._entry if self._is_running or scope["type"] == "lifespan" else self._entry_before_start
         await serve(scope, receive, send)
 
-    def serve_post(self, exchange: Exchange) -> Awaitable[None]:
+    def serve_post(self, exchange: HttpExchange) -> Awaitable[None]:
         """Muster's own server calls this for a POST to /graphql, which needs no route."""
         # Without an origin, CORS would add only `Vary: Origin`, which is for caches.
         if self._is_running and not (exchange.head.has_origin and self.settings.allowed_origins):
@@ -88,13 +91,13 @@ class Gateway:
 
     @asynccontextmanager
     async def lifespan(self, _app: object = None) -> AsyncIterator[None]:
-        """Runs the gateway within a server that is not its own. That server waits for no older gateway."""
+        """Runs the gateway within a host's server, whose start does not wait for older gateways to stop."""
         async with self.starting() as start:
             await self.until_delayed(start, Delay.OLDER_GATEWAY)
             if start.done():
                 start.result()
             start.add_done_callback(self._note_failure)
-            with embedding.before_the_server_stops(self.end_streams):
+            with _before_the_server_stops(self.end_streams):
                 yield
 
     @asynccontextmanager
@@ -169,17 +172,17 @@ class Gateway:
 
     async def _answer_before_start(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self._has_failed:
-            await not_serving.unavailable(_FAILED, scope, receive, send)
+            await unavailable.refuse(_FAILED, scope, receive, send)
         elif self._delay:
-            await not_serving.delayed(self._delay, _path(scope), scope, receive, send)
+            await unavailable.delayed(self._delay, _path(scope), scope, receive, send)
         else:
-            await embedding.not_running(scope, receive, send)
+            await unavailable.not_running(scope, receive, send)
 
     def _route(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         # Nearly every request is for this path, so it does not pay for a router.
         if _path(scope) in ("/graphql", "/graphql/") and not pages.wants_graphiql(scope):
             if scope["type"] == "http":
-                return serve_http(self.service, Exchange(Head(scope), receive, send))
+                return serve_http(self.service, HttpExchange(RequestHead(scope), receive, send))
             return serve_websocket(self.service, scope, receive, send)
         return self._routes(scope, receive, send)
 
@@ -188,6 +191,24 @@ class Gateway:
 
     async def _metrics(self, request: Request) -> Response:
         return await probes.metrics(self.service, request, is_public=self.settings.public_metrics)
+
+
+@contextmanager
+def _before_the_server_stops(prepare: Callable[[], None]) -> Iterator[None]:
+    """ASGI tells of a stop only once every response has ended. The server's signals tell of it sooner."""
+    loop = asyncio.get_running_loop()
+
+    def handle(previous: Callable[..., object], number: int, frame: FrameType | None) -> None:
+        loop.call_soon_threadsafe(prepare)
+        previous(number, frame)
+
+    with ExitStack() as restoring:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            previous = signal.getsignal(number)
+            if callable(previous) and threading.current_thread() is threading.main_thread():
+                signal.signal(number, partial(handle, previous))
+                restoring.callback(signal.signal, number, previous)
+        yield
 
 
 def _path(scope: Scope) -> str:

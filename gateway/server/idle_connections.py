@@ -1,9 +1,9 @@
-"""Bounds the connections that no budget counts, which have no request running, or no token yet."""
+"""Bounds the connections that count toward no tenant: those with no request running, or no token yet."""
 
 import asyncio
 from collections import OrderedDict
 
-from muster.gateway.transport.budgets import SOCKET_BYTES
+from muster.gateway.fairness.admission import SOCKET_BYTES
 
 
 class IdleConnections:
@@ -15,7 +15,7 @@ class IdleConnections:
         self._total = 0
 
     def weigh(self, transport: asyncio.Transport, *, is_idle: bool, held_bytes: int = 0) -> None:
-        """`held_bytes` are those of requests that have yet to run."""
+        """Sets what a connection counts for. `held_bytes` is the size of its requests not yet run."""
         weight = is_idle + held_bytes // SOCKET_BYTES
         if not weight:
             self._total -= self._weights.pop(transport, 0)

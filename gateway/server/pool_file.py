@@ -11,13 +11,13 @@ from muster.fleet.fleet import Fleet
 from muster.fleet.pools import admin
 from muster.gateway.settings.file import parse_settings, read_content
 from muster.gateway.settings.pools import load_pools, pools_in
-from muster.gateway.settings.truncation import Ending, Version, ending_of
+from muster.gateway.settings.truncation import Completeness, FileVersion, completeness_of
 from muster.model.errors import SetupError
 from muster.model.pools import DeclaredPool
 
 log = logging.getLogger(__name__)
 
-_CHECK_SECONDS = 0.5
+CHECK_SECONDS = 0.5
 _DOUBT_SECONDS = 10
 
 
@@ -26,12 +26,12 @@ class PoolFile:
         self._path = path
         self._asked = asyncio.Event()
         self._at_start = _parsed(path, read_content(path)) if path else None
-        self._applied: Version | None = None
+        self._applied: FileVersion | None = None
         self.declared = self._at_start.pools if self._at_start else load_pools(None)
 
         # Content, and not a time or an inode, since each way of saving treats those differently.
         self._seen: bytes | str = self._at_start.content if self._at_start else b""
-        """The content at the last look, or why there was none."""
+        """The content at the last check, or why there was none."""
         self._seen_since = time.monotonic()
         self._due_at: float | None = None
         """When to judge what was seen, unless it changes first."""
@@ -52,15 +52,15 @@ class PoolFile:
     async def keep_reloading(self, fleet: Fleet) -> NoReturn:
         """Reloads at once when asked to, and otherwise once a change has been seen twice."""
         while True:
-            await wait_at_most(_CHECK_SECONDS, self._asked)
+            await wait_at_most(CHECK_SECONDS, self._asked)
             is_asked = self._asked.is_set()
             self._asked.clear()
             if self._path:
                 # If the database is away, the reload stays due.
                 with surviving("Reloading the pools"):
-                    await self._look(fleet, self._path, is_asked=is_asked)
+                    await self._check(fleet, self._path, is_asked=is_asked)
 
-    async def _look(self, fleet: Fleet, path: Path, *, is_asked: bool) -> None:
+    async def _check(self, fleet: Fleet, path: Path, *, is_asked: bool) -> None:
         seen, now = await asyncio.to_thread(_content_or_error, path), time.monotonic()
         has_changed = seen != self._seen
         if has_changed:
@@ -80,15 +80,15 @@ class PoolFile:
                 await self._apply(fleet, version)
                 log.info("Reloaded the pools from %s", path)
 
-    def _accepts(self, version: Version, committed: list[DeclaredPool], *, is_asked: bool) -> bool:
-        """Where it does not, it logs why, and notes when to judge this version again."""
-        ending = ending_of(version, self._applied, committed)
+    def _accepts(self, version: FileVersion, committed: list[DeclaredPool], *, is_asked: bool) -> bool:
+        """Whether to apply `version`. If not, logs why, and notes when to judge it again."""
+        completeness = completeness_of(version, self._applied, committed)
         trusted_at = self._seen_since + _DOUBT_SECONDS
         if not version.keys and version.pools != committed and not version.content.lstrip().startswith(b"{"):
             due_at, why = None, "holds no settings. To remove every pool, write `pools: {}` in it"
-        elif ending is Ending.CUT:
+        elif completeness is Completeness.CUT:
             due_at, why = None, "seems cut off within its last line. If it is whole, end it with a line break"
-        elif ending is Ending.DOUBTFUL and not is_asked and time.monotonic() < trusted_at:
+        elif completeness is Completeness.DOUBTFUL and not is_asked and time.monotonic() < trusted_at:
             due_at, why = trusted_at, f"may be half written. It applies once unchanged for {_DOUBT_SECONDS} s"
         else:
             return True
@@ -96,7 +96,7 @@ class PoolFile:
         log.warning("The pools stay as they were, as %s %s.", version.path, why)
         return False
 
-    async def _apply(self, fleet: Fleet, version: Version) -> None:
+    async def _apply(self, fleet: Fleet, version: FileVersion) -> None:
         self.declared = version.pools  # First, since a shutdown may come between their commits.
         await admin.declare(fleet, version.pools)
         self._applied, self._due_at = version, None
@@ -109,6 +109,6 @@ def _content_or_error(path: Path) -> bytes | str:
         return str(error)
 
 
-def _parsed(path: Path, content: bytes) -> Version:
+def _parsed(path: Path, content: bytes) -> FileVersion:
     keys = parse_settings(path, content)
-    return Version(path, content, keys, pools_in(path, keys))
+    return FileVersion(path, content, keys, pools_in(path, keys))

@@ -12,8 +12,8 @@ from muster.gateway.transport.service import Service
 from muster.model.callers import Scope
 from muster.model.errors import Fault, FaultCode, Refusal
 
-_PATIENCE_SECONDS = 2
-_MOST_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 2
+_LONGEST_TIMEOUT_SECONDS = 30
 _STATUSES = {FaultCode.UNAUTHENTICATED: 401, FaultCode.FORBIDDEN: 403}
 
 
@@ -26,7 +26,7 @@ async def readiness(service: Service) -> Response:
     if service.is_stopping:
         return JSONResponse({"status": "shutting down"}, 503)
     try:
-        async with asyncio.timeout(_PATIENCE_SECONDS):
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
             await store.ping()
     except (Fault, TimeoutError):
         return JSONResponse({"status": "database unavailable"}, 503)
@@ -48,23 +48,21 @@ async def metrics(service: Service, request: Request, *, is_public: bool) -> Res
         tenant, shows_gateway = credential.caller.tenant, Scope.ADMIN in credential.caller.scopes
     capabilities = request.query_params.getlist("capability")
     try:
-        census = await take_census(service.fleet, tenant, capabilities, _patience_of(request))
+        census = await take_census(service.fleet, tenant, capabilities, _timeout_of(request))
     except Refusal as refusal:
         return PlainTextResponse(f"{refusal.error.message}\n", 400)
-    tallies, schedules = service.metrics.tasks, service.metrics.schedules
-    tallied = [tenant] if tenant else tallies.tenants | census.workers.keys()
+    counters = service.metrics.commits
+    shown = [tenant] if tenant else counters.tenants | census.workers.keys()
     # The series of a thousand tenants would hold the event loop for too long.
-    of_tenants = await asyncio.to_thread(
-        lambda: tenant_metrics.render(census) + tallies.render(tallied) + schedules.render(tallied)
-    )
+    of_tenants = await asyncio.to_thread(lambda: tenant_metrics.render(census) + counters.render(shown))
     of_gateway = service.metrics.render() if shows_gateway else b""
     return Response(of_gateway + of_tenants, media_type=CONTENT_TYPE_LATEST)
 
 
-def _patience_of(scrape: Request) -> float:
-    """Half of the scraper's own, since the gateway's figures matter most when the database is away."""
+def _timeout_of(scrape: Request) -> float:
+    """Half of the scraper's timeout, since the gateway's figures matter most when the database is away."""
     try:
         timeout = float(scrape.headers.get("x-prometheus-scrape-timeout-seconds", ""))
     except ValueError:
-        return _PATIENCE_SECONDS
-    return min(timeout / 2, _MOST_PATIENCE_SECONDS) if timeout > 0 else _PATIENCE_SECONDS
+        return _TIMEOUT_SECONDS
+    return min(timeout / 2, _LONGEST_TIMEOUT_SECONDS) if timeout > 0 else _TIMEOUT_SECONDS

@@ -107,7 +107,7 @@ async def _log_what_is_left(fleet: Fleet) -> None:
 
 
 def _exit_after(seconds: float) -> None:
-    """The last resort, for a database that hangs. It loses nothing: what was acknowledged is committed."""
+    """The last resort, for a database that hangs. Every acknowledged write is already committed."""
 
     def give_up() -> None:
         log.error("Exiting without a clean close, as shutdown_grace_ms is nearly over")
@@ -119,7 +119,7 @@ def _exit_after(seconds: float) -> None:
 
 
 def _tune_garbage_collector() -> None:
-    # What start-up made lives for ever, and a request's objects die by their reference counts.
+    # Objects made at start-up live for ever, and a request's objects die by their reference counts.
     gc.freeze()
     gc.set_threshold(20_000, 4, 2)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
-from muster.gateway.transport.exchange import BUFFERED_BYTES, Exchange, Head, ServePost
+from muster.gateway.transport.exchange import BUFFERED_BYTES, HttpExchange, RequestHead, ServePost
 from muster.gateway.transport.negotiation import Headers
 
 log = logging.getLogger(__name__)
@@ -27,15 +27,15 @@ def encode_response(status: int, headers: Headers, body: bytes) -> bytes:
     return b"%s%d\r\n\r\n%s" % (_head(status, headers), len(body), body)
 
 
-class Post(RequestResponseCycle, Exchange):  # type: ignore[misc]
-    """Has the state of uvicorn's cycle, which the guards read, and its messages, for all that is unusual."""
+class Post(RequestResponseCycle, HttpExchange):  # type: ignore[misc]
+    """One POST. It is uvicorn's cycle, whose state the guards read and whose ASGI serves rare cases."""
 
     access_log = disconnected = waiting_for_100_continue = response_started = response_complete = False
     keep_alive = more_body = True
     chunked_encoding = None
     expected_content_length = 0
 
-    def __init__(self, connection: "DirectHttp", head: Head) -> None:
+    def __init__(self, connection: "DirectHttp", head: RequestHead) -> None:
         self.head = head
         self.scope = head.scope  # type: ignore[assignment]
         self.body = bytearray()
@@ -98,7 +98,7 @@ class DirectHttp(HttpToolsProtocol):
             return
         version = self.scope["http_version"] = parser.get_http_version()
         self.scope.update(_POST_TO_GRAPHQL)  # type: ignore[typeddict-item]
-        self.cycle = post = Post(self, Head(self.scope))  # type: ignore[arg-type]
+        self.cycle = post = Post(self, RequestHead(self.scope))  # type: ignore[arg-type]
         post.keep_alive = version != "1.0" and parser.should_keep_alive()
         post.waiting_for_100_continue = self.expect_100_continue
         task = self.loop.create_task(post.run(self._serve_post))

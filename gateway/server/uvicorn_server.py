@@ -1,12 +1,13 @@
-"""uvicorn, made to stop on time whatever its clients do."""
+"""uvicorn, made to drop clients that have stopped reading, and to stop on time whatever they do."""
 
 import asyncio
 import contextlib
 import logging
 import socket
-from collections.abc import AsyncIterator, Awaitable, Iterator
+import sys
+from collections.abc import AsyncIterator, Awaitable, Collection, Iterator
 from functools import partial
-from typing import Protocol, cast
+from typing import NoReturn, Protocol, cast
 
 import uvicorn
 from starlette.types import Receive, Scope, Send
@@ -14,18 +15,22 @@ from starlette.types import Receive, Scope, Send
 from muster.fleet.background.loops import cancel
 from muster.gateway.server.idle_connections import IdleConnections
 from muster.gateway.server.uvicorn_guards import GuardedHttp
-from muster.gateway.server.uvicorn_stalls import expose_slow_reading, keep_cutting_stalled
 from muster.gateway.server.uvicorn_websocket import DirectSocket
-from muster.gateway.transport.exchange import Exchange
+from muster.gateway.transport.exchange import HttpExchange
 from muster.model.limits import Limits
 
 log = logging.getLogger(__name__)
+
+_CHECKS = 4
+_UNSENT_BYTES = 128 * 1024
+# The kernels' own numbers. A Python built against old headers, as conda-forge's is, has no name for them.
+_TCP_NOTSENT_LOWAT = {"linux": 25, "darwin": 0x201}
 
 
 class Application(Protocol):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None: ...
 
-    def serve_post(self, exchange: Exchange) -> Awaitable[None]:
+    def serve_post(self, exchange: HttpExchange) -> Awaitable[None]:
         """Is given each POST to /graphql, in place of an ASGI call."""
 
 
@@ -67,10 +72,10 @@ class Server(uvicorn.Server):
 
     @contextlib.asynccontextmanager
     async def serving(self, listener: socket.socket) -> AsyncIterator[None]:
-        expose_slow_reading(listener)
+        _expose_slow_reading(listener)
         running = asyncio.create_task(self.serve([listener]))
         cutting = asyncio.create_task(
-            keep_cutting_stalled(self.server_state.connections, self._transfer_seconds)
+            _keep_cutting_stalled(self.server_state.connections, self._transfer_seconds)
         )
         try:
             yield
@@ -102,3 +107,36 @@ class Server(uvicorn.Server):
         except asyncio.CancelledError:
             if not self._is_cut:
                 raise
+
+
+def _expose_slow_reading(listener: socket.socket) -> None:
+    """Otherwise the kernel takes megabytes at a time, and a slow reader checks like one that has stopped."""
+    if option := _TCP_NOTSENT_LOWAT.get(sys.platform):
+        with contextlib.suppress(OSError):  # A sandbox's kernel may lack the option.
+            listener.setsockopt(socket.IPPROTO_TCP, option, _UNSENT_BYTES)
+
+
+async def _keep_cutting_stalled(connections: Collection[object], seconds: float) -> NoReturn:
+    """One sweep, not a timer for each, because a transport does not tell when its closing is stuck."""
+    earlier: dict[asyncio.Transport, tuple[tuple[int, int], int]] = {}
+    while True:
+        await asyncio.sleep(seconds / _CHECKS)
+        stalls = {}
+        for transport, progress in _waiting_for_reader(connections):
+            earlier_progress, checks = earlier.get(transport, (None, 0))
+            checks = checks + 1 if progress == earlier_progress else 0
+            stalls[transport] = (progress, checks)
+            if checks == _CHECKS:
+                transport.abort()
+        earlier = stalls
+
+
+def _waiting_for_reader(connections: Collection[object]) -> list[tuple[asyncio.Transport, tuple[int, int]]]:
+    """The transports with unsent data, each with a value that changes when its client reads."""
+    waiting = []
+    for each in connections:
+        if isinstance(each, GuardedHttp) and (each.flow.write_paused or each.transport.is_closing()):
+            waiting.append((each.transport, (each.times_drained, each.transport.get_write_buffer_size())))
+        elif isinstance(each, DirectSocket) and each.transport.is_closing():  # Until then, pings watch it.
+            waiting.append((each.transport, (0, each.transport.get_write_buffer_size())))
+    return waiting

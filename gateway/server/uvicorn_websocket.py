@@ -5,14 +5,14 @@ from typing import Any
 from uvicorn._types import ASGISendEvent
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
-from muster.gateway.execution.outlets import OUTLET_EXTENSION
+from muster.gateway.execution.subscribers import SINK_EXTENSION
 from muster.gateway.server.idle_connections import IdleConnections
 
 _FINAL_TEXT_FRAME = 0x81
 
 
 class DirectSocket(WebSocketsSansIOProtocol):
-    """uvicorn's protocol, which is also an `Outlet`. Compression must be off."""
+    """uvicorn's protocol, which is also a `MessageSink`. Compression must be off."""
 
     def __init__(self, idle: IdleConnections, **uvicorn_arguments: Any) -> None:
         super().__init__(**uvicorn_arguments)
@@ -34,7 +34,7 @@ class DirectSocket(WebSocketsSansIOProtocol):
         self._idle.weigh(self.transport, is_idle=False)
 
     async def run_asgi(self) -> None:
-        self.scope["extensions"][OUTLET_EXTENSION] = {"outlet": self, "on_token": self._stop_counting_as_idle}
+        self.scope["extensions"][SINK_EXTENSION] = {"sink": self, "on_token": self._stop_counting_as_idle}
         await super().run_asgi()
 
     async def send(self, message: ASGISendEvent) -> None:

@@ -12,7 +12,7 @@ from frontmatter.default_handlers import YAMLHandler
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from muster.gateway.settings.spelling import closest
+from muster.gateway.settings.key_names import closest
 from muster.model.errors import SetupError
 
 _REMEDIES = {

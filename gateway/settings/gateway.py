@@ -30,7 +30,7 @@ from muster.fleet.fleet import Policy
 from muster.gateway.settings import variables
 from muster.gateway.settings.file import explain, read_settings_file
 from muster.gateway.settings.jwts import JwtSettings
-from muster.gateway.settings.spelling import respelled
+from muster.gateway.settings.key_names import with_snake_case_keys
 from muster.gateway.settings.top_level import check_top_level
 from muster.model.errors import SetupError
 from muster.model.limits import Limits
@@ -180,7 +180,7 @@ class Settings(Section, BaseSettings):
         section = top.get("gateway") or {}
         if not isinstance(section, Mapping):
             raise SetupError(f"{path}: gateway: must hold indented `key: value` lines.")
-        section = respelled(cls, section, str(path), "gateway")
+        section = with_snake_case_keys(cls, section, str(path), "gateway")
         return {str(key): value for key, value in section.items()}
 
     @property

@@ -1,5 +1,6 @@
 """The keys that describe a pool in a settings file, and what each may hold. They are Lorenz's."""
 
+import re
 from typing import Annotated, Any
 
 from pydantic import (
@@ -12,13 +13,17 @@ from pydantic import (
 )
 
 from muster.fleet.pools.drivers.lookup import BUILT_IN
-from muster.gateway.settings.spelling import folded
+from muster.gateway.settings.key_names import normalized
 from muster.model.callers import DEFAULT_TENANT
 from muster.model.sections import Section
 from muster.model.ssh import parse_destination
+from muster.model.tunnels import GATEWAY, Address, TunnelTarget
 
 _LARGEST_INT = 2**31 - 1  # GraphQL's
 _CENTURY_MS = 36_500 * 86_400_000
+MOST_TUNNELS = 16
+# The name becomes part of a variable's, in capitals, so no two may differ only in case.
+_TUNNEL_NAME = re.compile(r"[a-z][a-z0-9_]{0,31}")
 
 
 def _printable(name: str) -> str:
@@ -27,8 +32,8 @@ def _printable(name: str) -> str:
     return name
 
 
-def _built_in_spelling(driver: str) -> str:
-    return next((name for name in BUILT_IN if folded(name) == folded(driver)), driver)
+def _built_in_name(driver: str) -> str:
+    return next((name for name in BUILT_IN if normalized(name) == normalized(driver)), driver)
 
 
 def _destination(host: str) -> str:
@@ -48,7 +53,7 @@ def _distinct(hosts: list[str]) -> list[str]:
 
 
 Label = Annotated[str, AfterValidator(_printable)]
-DriverName = Annotated[Label, AfterValidator(_built_in_spelling)]
+DriverName = Annotated[Label, AfterValidator(_built_in_name)]
 Count = Annotated[int, Field(ge=0, le=_LARGEST_INT)]
 PositiveCount = Annotated[int, Field(ge=1, le=_LARGEST_INT)]
 Wait = Annotated[int, Field(ge=0, le=_CENTURY_MS)]
@@ -153,3 +158,30 @@ class FileKeys(_Keys):
     worker: Any = None
     workers: dict[str, Any] = Field(default_factory=dict)
     pools: dict[Label, Any] = Field(default_factory=dict)
+
+
+def read_tunnel(name: str, given: object) -> TunnelTarget | None:
+    """None for a tunnel that is turned off. Raises ValueError with the remedy."""
+    if not _TUNNEL_NAME.fullmatch(name):
+        raise ValueError(
+            "a tunnel's name is 1 to 32 lower-case letters, digits or `_`, with a letter first. Rename it"
+        )
+    if given is False:
+        return None
+    if name == GATEWAY and given is True:
+        return TunnelTarget(name, None)
+    if address := _address(given):
+        return TunnelTarget(name, address)
+    alternative = "`true`, or " if name == GATEWAY else ""
+    raise ValueError(
+        f'must be {alternative}a host and a port from 1 to 65535. Write "127.0.0.1:7000" or "[::1]:7000", say'
+    )
+
+
+def _address(given: object) -> Address | None:
+    # A destination holds no `/`, `$` or further `:`, each of which means something in ssh's `-R`.
+    try:
+        found = parse_destination(given) if isinstance(given, str) else None
+    except ValueError:
+        return None
+    return Address(found.host, found.port) if found and found.port and not found.user else None

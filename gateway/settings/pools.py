@@ -12,7 +12,9 @@ from pydantic import BaseModel, ValidationError
 from muster.fleet.pools.drivers import DriverContext, load_driver
 from muster.gateway.settings.file import explain, is_markdown, read_settings_file
 from muster.gateway.settings.gateway import Settings
+from muster.gateway.settings.key_names import closest, with_snake_case_keys
 from muster.gateway.settings.pool_keys import (
+    MOST_TUNNELS,
     AgentKeys,
     FileKeys,
     HostOptions,
@@ -20,10 +22,9 @@ from muster.gateway.settings.pool_keys import (
     ProfileKeys,
     WorkerKeys,
     WorkerPoolKeys,
+    read_tunnel,
 )
-from muster.gateway.settings.spelling import closest, respelled
 from muster.gateway.settings.top_level import check_top_level
-from muster.gateway.settings.tunnels import MOST_TUNNELS, read_target
 from muster.model.callers import DEFAULT_TENANT
 from muster.model.errors import MusterError, SetupError
 from muster.model.pools import DEFAULT_POOL, DeclaredPool, PoolSettings, Recipe
@@ -54,7 +55,7 @@ class _Location:
 
     def read(self, model: type[Keys], given: object) -> Keys:
         try:
-            return model.model_validate(respelled(model, given, self.file, *self.keys))
+            return model.model_validate(with_snake_case_keys(model, given, self.file, *self.keys))
         except ValidationError as error:
             raise explain(error, model, self.file, *self.keys) from None
 
@@ -99,7 +100,7 @@ def pools_in(path: Path | None, given: Mapping[str, Any]) -> list[DeclaredPool]:
 
 
 def _refuse_misspellings(where: _Location, agent: AgentKeys) -> None:
-    # Its other keys are Lorenz's own, so only a near miss is an error.
+    # The other keys of `agent` are Lorenz's own, so only a near miss is an error.
     for key in agent.model_extra or ():
         if guess := closest(key, AgentKeys.model_fields):
             raise (where / key).error(f"unknown key. Remove it, or write `{guess}`")
@@ -145,7 +146,7 @@ def _tunnels(where: _Location, given: Mapping[str, object], driver: str) -> tupl
     targets = []
     for name in sorted(given):
         try:
-            if target := read_target(name, given[name]):
+            if target := read_tunnel(name, given[name]):
                 targets.append(target)
         except ValueError as error:
             raise (where / name).error(str(error)) from None

@@ -1,12 +1,12 @@
-"""Tells a slip at the top of a settings file from the key of another program that shares the file."""
+"""Tells a mistake at the top of a settings file from the key of another program that shares the file."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
 from pydantic import BaseModel
 
+from muster.gateway.settings.key_names import closest, normalized
 from muster.gateway.settings.pool_keys import AgentKeys, FileKeys, WorkerKeys
-from muster.gateway.settings.spelling import closest, folded
 from muster.model.errors import SetupError
 
 _SECTIONS = ("gateway", *FileKeys.model_fields)
@@ -16,7 +16,7 @@ _FOREIGN_PREFIX = "x-"
 
 
 def check_top_level(path: Path, given: Mapping[str, object], gateway: type[BaseModel]) -> None:
-    """An ignored slip would serve another database, or run commands on this host."""
+    """An ignored mistake would serve another database, or run commands on this host."""
     faults = [
         f"{path}: {key}: {remedy}."
         for key, value in given.items()
@@ -38,7 +38,7 @@ def _remedy(key: str, value: object, given: Mapping[str, object], gateway: type[
     for section, name in (
         (section, name) for section, model in models.items() for name in model.model_fields
     ):
-        if folded(key) in (folded(name), folded(section + name)):
+        if normalized(key) in (normalized(name), normalized(section + name)):
             return f"unknown at the top level. Write `{name}` indented under `{section}` {or_keep}"
     if guess := closest(key, _SECTIONS):
         return f"unknown key. Remove it, or write `{guess}` {or_keep}"
@@ -49,16 +49,16 @@ def _remedy(key: str, value: object, given: Mapping[str, object], gateway: type[
     if "gateway" in inner:
         return f"unknown key. Move `gateway` to the top level, or write `{_FOREIGN_PREFIX}{key}`"
     # Many programs have a host and a port.
-    if inner - {"host", "port"} and {*map(folded, inner)} <= {*map(folded, gateway.model_fields)}:
+    if inner - {"host", "port"} and {*map(normalized, inner)} <= {*map(normalized, gateway.model_fields)}:
         return f"unknown key. Remove it, or write `gateway` {or_keep}"
     return None
 
 
 def _is_a_stray_pool(value: object, given: Mapping[str, object]) -> bool:
-    """One that is there for its anchor shares its parts with the pools that use it."""
+    """A pool outside `pools` is no mistake if it is a YAML anchor that a declared pool uses."""
     pools = given.get("pools")
     declared = [given.get("worker"), *(pools.values() if isinstance(pools, Mapping) else ())]
     used = {id(part) for pool in declared if isinstance(pool, Mapping) for part in pool.values()}
     parts = value.items() if isinstance(value, Mapping) else ()
-    described = [part for key, part in parts if folded(str(key)) in ("workerpool", "sshhosts")]
+    described = [part for key, part in parts if normalized(str(key)) in ("workerpool", "sshhosts")]
     return bool(described) and not any(id(part) in used for part in described)

@@ -12,7 +12,7 @@ from muster.model.records import record
 _DEEPEST = 20  # An alias can make a mapping hold itself.
 
 
-class Ending(Enum):
+class Completeness(Enum):
     WHOLE = auto()
     DOUBTFUL = auto()
     """A cut and a deliberate edit would look the same. Only time tells them apart."""
@@ -20,8 +20,8 @@ class Ending(Enum):
 
 
 @record
-class Version:
-    """What a settings file held at one time."""
+class FileVersion:
+    """The content of a settings file at one time."""
 
     path: Path
     content: bytes
@@ -40,21 +40,23 @@ class Version:
         return not self.content.rstrip(b" \t\0").endswith((b"\n", b"\r"))
 
 
-def ending_of(new: Version, former: Version | None, committed: Sequence[DeclaredPool]) -> Ending:
+def completeness_of(
+    new: FileVersion, former: FileVersion | None, committed: Sequence[DeclaredPool]
+) -> Completeness:
     """`former` is the version that this gateway last applied, if any."""
     if new.is_closed or all(pool in new.pools for pool in committed):
-        return Ending.WHOLE
+        return Completeness.WHOLE
     has_lost_its_end = not _has_last_entry_of(former.keys, new.keys) if former else _drops(new, committed)
     if not new.ends_within_a_line:
-        return Ending.DOUBTFUL if has_lost_its_end else Ending.WHOLE
+        return Completeness.DOUBTFUL if has_lost_its_end else Completeness.WHOLE
     # Some editors write no final line break, so that alone proves nothing.
     if former and former.content.startswith(new.content):
         is_split = former.content[len(new.content) :][:1] not in (b"", b"\n", b"\r")
-        return Ending.CUT if is_split else Ending.DOUBTFUL
-    return Ending.CUT if has_lost_its_end and _drops(new, committed) else Ending.DOUBTFUL
+        return Completeness.CUT if is_split else Completeness.DOUBTFUL
+    return Completeness.CUT if has_lost_its_end and _drops(new, committed) else Completeness.DOUBTFUL
 
 
-def _drops(new: Version, committed: Sequence[DeclaredPool]) -> bool:
+def _drops(new: FileVersion, committed: Sequence[DeclaredPool]) -> bool:
     """The default pool never leaves. Without its section, it falls back to this host."""
     drivers = {(pool.tenant, pool.name): pool.settings.recipe.driver for pool in new.pools}
     return any(

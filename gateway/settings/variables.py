@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel
 from pydantic_settings import EnvSettingsSource
 
-from muster.gateway.settings.spelling import closest, variables_of
+from muster.gateway.settings.key_names import closest, variables_of
 from muster.model.errors import SetupError
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ _FIRST_TOKEN = "MUSTER_FIRST_TOKEN"  # noqa: S105
 
 
 def narrowed(source: EnvSettingsSource, fields: Collection[str]) -> EnvSettingsSource:
-    """Leaves `source` the variables of these fields alone."""
+    """Restricts `source` to the variables of these fields."""
     stems = tuple(f"{PREFIX}{field}_".lower() for field in fields)
     source.env_vars = {
         name: value

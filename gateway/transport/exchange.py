@@ -15,7 +15,7 @@ def headers_of(scope: Scope) -> dict[bytes, bytes]:
     return dict(scope["headers"])
 
 
-class Head:
+class RequestHead:
     """What the transport reads from a request's method and headers."""
 
     def __init__(self, scope: Scope) -> None:
@@ -24,15 +24,15 @@ class Head:
         self.scope = scope
         self.method: str = scope["method"]
         self.authorization = headers.get(b"authorization", b"").decode("latin-1")
-        self.form = negotiate(headers.get(b"accept", b"")[:_LONGEST_ACCEPT])
+        self.response_format = negotiate(headers.get(b"accept", b"")[:_LONGEST_ACCEPT])
         self.announces_json = media_type.strip().lower() == b"application/json"
         self.has_origin = b"origin" in headers
 
 
-class Exchange:
+class HttpExchange:
     """Works through ASGI's messages. Muster's own server has a subclass that seldom needs them."""
 
-    def __init__(self, head: Head, receive: Receive, send: Send) -> None:
+    def __init__(self, head: RequestHead, receive: Receive, send: Send) -> None:
         self.head = head
         self.receive = receive
         self.send = send
@@ -47,7 +47,7 @@ class Exchange:
         await send_body(self.send, body)
 
 
-ServePost = Callable[[Exchange], Awaitable[None]]
+ServePost = Callable[[HttpExchange], Awaitable[None]]
 
 
 async def send_body(send: Send, body: bytes) -> None:

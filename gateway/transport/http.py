@@ -9,15 +9,13 @@ import orjson
 from graphql import OperationType
 from starlette.types import Receive
 
-from muster.gateway.auth.rates import RateLimited
 from muster.gateway.execution.operations import Request
 from muster.gateway.execution.results import Rejected, Result, errors_of
+from muster.gateway.fairness.admission import RateLimited, Reservation, TooManySockets
 from muster.gateway.transport import sse
-from muster.gateway.transport.budgets import Ticket, TooManySockets
-from muster.gateway.transport.exchange import Exchange
+from muster.gateway.transport.exchange import HttpExchange
 from muster.gateway.transport.negotiation import Headers, Media
-from muster.gateway.transport.requests import parse_request
-from muster.gateway.transport.service import Service, caller_left, watching_request
+from muster.gateway.transport.service import Service, caller_left, parse_request, watching_request
 from muster.model.errors import TRANSIENT, Fault, FaultCode
 from muster.model.json_numbers import read_json
 from muster.model.limits import Limits
@@ -41,48 +39,50 @@ class _BadRequest(Fault):
         self.status = status
 
 
-async def serve_http(service: Service, exchange: Exchange) -> None:
-    head, form = exchange.head, exchange.head.form
+async def serve_http(service: Service, exchange: HttpExchange) -> None:
+    head, response_format = exchange.head, exchange.head.response_format
     try:
         credential = await service.authenticator.authenticate(head.authorization)
-        if not form.is_acceptable:
+        if not response_format.is_acceptable:
             raise _BadRequest(HTTPStatus.NOT_ACCEPTABLE, "Accept application/json or text/event-stream.")
-        watching = partial(watching_request, service, head.authorization, credential, exchange.receive)
-        ticket = Ticket(service.budgets, credential.caller)
+        watch_caller = partial(watching_request, service, head.authorization, credential, exchange.receive)
+        reservation = Reservation(service.admission, credential.caller)
         try:
-            request = await _read_request(exchange, service, ticket)
-            operation = await service.prepare(credential.caller, request, ticket, watching)
+            request = await _read_request(exchange, service, reservation)
+            operation = await service.prepare(credential.caller, request, reservation, watch_caller)
             del request  # A call that waits must not keep what it does not use.
             if head.method == "GET" and operation.type is OperationType.MUTATION:
                 raise _BadRequest(HTTPStatus.METHOD_NOT_ALLOWED, "Send a mutation by POST.")
-            if form.as_events:
-                await sse.serve_events(service, operation, ticket, watching, exchange.send)
+            if response_format.as_events:
+                await sse.serve_events(service, operation, reservation, watch_caller, exchange.send)
             elif operation.type is _SUBSCRIPTION:
                 message = "A subscription needs a WebSocket, or `Accept: text/event-stream`."
                 raise _BadRequest(HTTPStatus.BAD_REQUEST, message)
             else:
-                await service.execute(operation, ticket, watching, partial(_answer, exchange))
+                await service.execute(operation, reservation, watch_caller, partial(_answer, exchange))
         finally:
-            ticket.close()
+            reservation.close()
     except Exception as error:
-        if isinstance(error, Rejected) and form.as_events:
+        if isinstance(error, Rejected) and response_format.as_events:
             await sse.reject(error.errors, exchange.send)
         else:
-            await _fail(exchange, _status_of(error, form.media), orjson.dumps({"errors": errors_of(error)}))
+            await _fail(
+                exchange, _status_of(error, response_format.media), orjson.dumps({"errors": errors_of(error)})
+            )
 
 
-def _answer(exchange: Exchange, result: Result, body: bytes) -> Awaitable[None]:
+def _answer(exchange: HttpExchange, result: Result, body: bytes) -> Awaitable[None]:
     if (
         result.errors
         and result.has(*TRANSIENT)
         and all(each is None for each in (result.data or {}).values())
     ):
         return _fail(exchange, HTTPStatus.SERVICE_UNAVAILABLE, body)
-    return exchange.respond(_OK, exchange.head.form.headers, body)
+    return exchange.respond(_OK, exchange.head.response_format.headers, body)
 
 
-async def _fail(exchange: Exchange, status: HTTPStatus, body: bytes) -> None:
-    await exchange.respond(status, exchange.head.form.headers + _HEADERS.get(status, ()), body)
+async def _fail(exchange: HttpExchange, status: HTTPStatus, body: bytes) -> None:
+    await exchange.respond(status, exchange.head.response_format.headers + _HEADERS.get(status, ()), body)
 
 
 def _status_of(error: Exception, media: Media) -> HTTPStatus:
@@ -101,7 +101,7 @@ def _status_of(error: Exception, media: Media) -> HTTPStatus:
     return HTTPStatus.INTERNAL_SERVER_ERROR
 
 
-async def _read_request(exchange: Exchange, service: Service, ticket: Ticket) -> Request:
+async def _read_request(exchange: HttpExchange, service: Service, reservation: Reservation) -> Request:
     head, limits = exchange.head, service.limits
     try:
         if head.method == "POST":
@@ -109,11 +109,11 @@ async def _read_request(exchange: Exchange, service: Service, ticket: Ticket) ->
                 raise _BadRequest(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "Send `Content-Type: application/json`.")
             body = exchange.take_body()
             if body is None:
-                body = await _receive_body(exchange.receive, service, ticket)
+                body = await _receive_body(exchange.receive, service, reservation)
             _check_size(len(body), limits)
             # PowerShell and Notepad put a byte order mark before the JSON that they save.
             body = body.removeprefix(b"\xef\xbb\xbf")
-            await service.admit_json(body, ticket)
+            await service.admit_json(body, reservation)
             return parse_request(read_json(body), len(body))
         if head.method == "GET":
             query_string = head.scope["query_string"]
@@ -133,7 +133,7 @@ def _check_size(size: int, limits: Limits) -> None:
         raise _BadRequest(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message, FaultCode.LIMIT_EXCEEDED)
 
 
-async def _receive_body(receive: Receive, service: Service, ticket: Ticket) -> bytearray:
+async def _receive_body(receive: Receive, service: Service, reservation: Reservation) -> bytearray:
     body = bytearray()
     while True:
         message = await receive()
@@ -143,8 +143,8 @@ async def _receive_body(receive: Receive, service: Service, ticket: Ticket) -> b
         if not message.get("more_body"):
             return body
         _check_size(len(body), service.limits)
-        ticket.ask(len(body))
-        await service.pace(len(message.get("body", b"")), ticket)
+        reservation.grow(len(body))
+        await service.charge_for_reading(len(message.get("body", b"")), reservation)
 
 
 def _read_query_string(query_string: bytes, limits: Limits) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""Chooses the form of an answer from the `Accept` header."""
+"""Chooses the format of an answer from the `Accept` header."""
 
 from enum import Enum
 from functools import lru_cache
@@ -24,15 +24,13 @@ _BY_RANGE = {
 
 
 @record
-class Form:
-    """How a request is to be answered."""
+class ResponseFormat:
+    """`media` and `headers` are for an answer that is not an event stream."""
 
     is_acceptable: bool
     as_events: bool
     media: Media
-    """Of an answer that is not an event stream."""
     headers: Headers
-    """Likewise."""
 
 
 def _headers_for(media: Media) -> Headers:
@@ -43,14 +41,14 @@ JSON_HEADERS = _headers_for(Media.JSON)
 
 
 @lru_cache(maxsize=128)
-def negotiate(accept: bytes) -> Form:
+def negotiate(accept: bytes) -> ResponseFormat:
     accepted = _acceptable(accept)
     media = next((each for each in accepted if each is not Media.EVENTS), Media.JSON)
-    return Form(bool(accepted), accepted[:1] == (Media.EVENTS,), media, _headers_for(media))
+    return ResponseFormat(bool(accepted), accepted[:1] == (Media.EVENTS,), media, _headers_for(media))
 
 
 def _acceptable(accept: bytes) -> tuple[Media, ...]:
-    """What the client takes, best first: by quality, and then in its own order."""
+    """The media that the client accepts, best first: by quality, and then in its own order."""
     ranked = []
     for entry in (accept.decode("latin-1").lower().replace(" ", "") or "*/*").split(","):
         media_range, *parameters = entry.split(";")

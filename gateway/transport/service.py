@@ -1,4 +1,4 @@
-"""What the transports share."""
+"""The steps that every transport takes: read a request, admit it, and execute it."""
 
 # Without this import, the annotations of inner functions would be evaluated for each request.
 from __future__ import annotations
@@ -20,21 +20,21 @@ from muster.fleet.fleet import Fleet
 from muster.fleet.wakeups.waiters import Parking, unattended
 from muster.gateway.auth.authenticator import Authenticator
 from muster.gateway.auth.credentials import Credential
-from muster.gateway.auth.rates import RateLimiter
-from muster.gateway.execution.cohorts import Cohorts
 from muster.gateway.execution.compiler import Fallback
 from muster.gateway.execution.engine import Engine
 from muster.gateway.execution.operations import Operation, Request
 from muster.gateway.execution.results import Rejected, Result, errors_of
-from muster.gateway.metrics import Metrics
-from muster.gateway.transport.budgets import (
+from muster.gateway.execution.subscriptions import Subscriptions
+from muster.gateway.fairness.admission import (
     REQUEST_BYTES,
     SOCKET_BYTES,
-    Budgets,
-    Ticket,
+    Admission,
+    RateLimiter,
+    Reservation,
     TooManySockets,
     footprint,
 )
+from muster.gateway.metrics import Metrics
 from muster.model.callers import Caller
 from muster.model.errors import Fault, FaultCode
 
@@ -69,18 +69,18 @@ class Service:
         self.authenticator = authenticator
         self.allowed_origins = allowed_origins
         self.metrics = metrics
-        self.cohorts = Cohorts(metrics.count_showing, metrics.live_executions.inc)
+        self.subscriptions = Subscriptions(metrics.observe_stream_lag, metrics.live_executions.inc)
         self.background = Background()
         self.is_stopping = False
         self._next_origin_warning = -math.inf
-        self._engine = engine
+        self.engine = engine
         # Each series starts at zero, or an alert on its increase would miss the first.
         fallbacks = {reason: metrics.fallbacks.labels(reason) for reason in Fallback}
         engine.on_fallback = lambda reason: fallbacks[reason].inc()
         self._rates = RateLimiter(self.limits)
-        self.budgets = Budgets(self.limits)
+        self.admission = Admission(self.limits)
         self._on_shutdown: set[Callable[[], None]] = set()
-        self.metrics.sockets.set_function(lambda: self.budgets.sockets.total)
+        self.metrics.sockets.set_function(lambda: self.admission.sockets.total)
 
     def note_refused_origin(self, origin: str) -> None:
         """A browser hides why its socket was refused. Anyone can cause this, so it is logged only rarely."""
@@ -88,30 +88,30 @@ class Service:
             self._next_origin_warning = now + _ORIGIN_WARNING_SECONDS
             log.warning("Refused a WebSocket from a page at %.200r, which is not in allowed_origins.", origin)
 
-    async def pace(self, received: int, ticket: Ticket) -> None:
+    async def charge_for_reading(self, received: int, reservation: Reservation) -> None:
         """Reading bytes is work too, even where they are then refused."""
-        await self._engine.rota.of(ticket.share).take(received // _RECEIVED_BYTES_PER_STEP)
+        await self.engine.scheduler.slice_of(reservation.share).take(received // _RECEIVED_BYTES_PER_STEP)
 
-    async def admit_json(self, json: bytes | bytearray, ticket: Ticket) -> None:
-        """Comes before decoding it, which takes memory and time in step with its footprint."""
+    async def admit_json(self, json: bytes | bytearray, reservation: Reservation) -> None:
+        """Call it before decoding, which takes memory and time in step with its footprint."""
         size = footprint(json)
-        ticket.ask(max(size, REQUEST_BYTES + len(json)))
+        reservation.grow(max(size, REQUEST_BYTES + len(json)))
         if steps := size // _DECODED_BYTES_PER_STEP:
-            await self._engine.rota.of(ticket.share).take(steps)
+            await self.engine.scheduler.slice_of(reservation.share).take(steps)
 
     async def prepare(
-        self, caller: Caller, request: Request, ticket: Ticket, watching: Parking = unattended
+        self, caller: Caller, request: Request, reservation: Reservation, watch_caller: Parking = unattended
     ) -> Operation:
         try:
             self._rates.admit(caller)
-            ticket.ask(REQUEST_BYTES + request.size)
+            reservation.grow(REQUEST_BYTES + request.size)
             if caller.run_id:
                 await self.authenticator.check_run_token(caller)
-            operation = await self._engine.prepare(caller, request, watching)
+            operation = await self.engine.prepare(caller, request, watch_caller)
             if expires_at := operation.run_token_expires_at:
                 self.authenticator.check_run_token_is_unexpired(expires_at)
-            ticket.use(operation.document)
-            ticket.ask(_BYTES_PER_OBJECT * operation.objects)
+            reservation.use(operation.document)
+            reservation.grow(_BYTES_PER_OBJECT * operation.objects)
         except (Fault, Rejected) as error:
             self.metrics.count_request("rejected", errors_of(error)[0]["extensions"]["code"])
             raise
@@ -122,29 +122,31 @@ class Service:
     def execute(
         self,
         operation: Operation,
-        ticket: Ticket,
-        watching: Parking,
+        reservation: Reservation,
+        watch_caller: Parking,
         send: Callable[[Result, bytes], Awaitable[None]],
     ) -> Awaitable[None]:
-        """Runs a query or mutation. While it waits, `watching` tells it if its caller goes."""
+        """Runs a query or mutation. While it waits, `watch_caller` tells it if its caller goes."""
 
-        async def deliver(result: Result, make_way: Callable[[], None]) -> None:
+        async def deliver(result: Result, release: Callable[[], None]) -> None:
             outcome = result.errors[0]["extensions"]["code"] if result.errors else _OK
             self.metrics.count_request(operation.type.value, outcome, time.perf_counter() - started)
             encoded = result.encode()
-            if len(encoded) > ticket.pending_bytes:
-                ticket.hold(len(encoded))
-            if ticket.is_amid_plenty:
-                make_way()
+            if len(encoded) > reservation.pending_bytes:
+                reservation.hold(len(encoded))
+            if reservation.is_memory_plentiful:
+                release()
             await send(result, encoded)
 
         started = time.perf_counter()
-        return operation.execute(partial(self._parked, operation, ticket, watching), watching, deliver)
+        return operation.execute(
+            partial(self._parked, operation, reservation, watch_caller), watch_caller, deliver
+        )
 
     @contextmanager
     def socket(self, caller: Caller, on_shutdown: Callable[[], None]) -> Iterator[None]:
         """Counts a WebSocket, an event stream or a waiting call for as long as the block lasts."""
-        with self.until_shutdown(on_shutdown), self.budgets.holding_sockets(caller, 1):
+        with self.until_shutdown(on_shutdown), self.admission.holding_sockets(caller, 1):
             yield
 
     @contextmanager
@@ -158,31 +160,37 @@ class Service:
             self._on_shutdown.discard(on_shutdown)
 
     @contextmanager
-    def lasting(self, operation: Operation, ticket: Ticket, end: Callable[[Fault], None]) -> Iterator[None]:
-        """A stream or a waiting call is not in progress. The variables that it keeps count as sockets."""
-        in_progress = ticket.pending_bytes
+    def long_lived(
+        self, operation: Operation, reservation: Reservation, end: Callable[[Fault], None]
+    ) -> Iterator[None]:
+        """Frees the reservation of a stream or a waiting call, and counts its variables as sockets."""
+        in_progress = reservation.pending_bytes
         kept = footprint(orjson.dumps(operation.variables))
-        with self.budgets.holding_sockets(ticket.caller, kept // SOCKET_BYTES), ExitStack() as stack:
+        with self.admission.holding_sockets(reservation.caller, kept // SOCKET_BYTES), ExitStack() as stack:
             if expires_at := operation.run_token_expires_at:
                 stack.enter_context(self.authenticator.until_run_token_expires(expires_at, end))
-            ticket.hold(0)
+            reservation.hold(0)
             try:
                 yield
             finally:
-                ticket.hold(in_progress)
+                reservation.hold(in_progress)
 
     @contextmanager
     def _parked(
-        self, operation: Operation, ticket: Ticket, watching: Parking, end: Callable[[Fault], None]
+        self,
+        operation: Operation,
+        reservation: Reservation,
+        watch_caller: Parking,
+        end: Callable[[Fault], None],
     ) -> Iterator[None]:
         with ExitStack() as stack:
             try:
-                stack.enter_context(self.socket(ticket.caller, lambda: end(_shutting_down())))
-                stack.enter_context(self.lasting(operation, ticket, end))
+                stack.enter_context(self.socket(reservation.caller, lambda: end(_shutting_down())))
+                stack.enter_context(self.long_lived(operation, reservation, end))
             except TooManySockets as full:
                 # Clients ask again after this code, and so rejoin their wait.
                 raise Fault(FaultCode.OVERLOADED, str(full)) from None
-            stack.enter_context(watching(end))
+            stack.enter_context(watch_caller(end))
             yield
 
     def end_streams(self) -> None:
@@ -191,7 +199,7 @@ class Service:
             on_shutdown()
 
     async def close(self) -> None:
-        await self.cohorts.close()
+        await self.subscriptions.close()
         await self.background.close()
         await self.authenticator.close()
 
@@ -217,3 +225,22 @@ def watching_request(
             yield
     finally:
         listening.cancel()
+
+
+def parse_request(sent: object, size: int) -> Request:
+    if not isinstance(sent, dict):
+        raise Fault(FaultCode.INVALID_INPUT, "A request is a JSON object with a `query`.")
+    query, name = sent.get("query"), sent.get("operationName")
+    variables, extensions = sent.get("variables"), sent.get("extensions")
+    if not isinstance(query, str):
+        if isinstance(extensions, dict) and "persistedQuery" in extensions:
+            # On these very words, Apollo's and urql's clients send the document from then on.
+            raise Fault(FaultCode.INVALID_INPUT, "PersistedQueryNotSupported")
+        raise Fault(FaultCode.INVALID_INPUT, "`query` must be a string that holds the GraphQL document.")
+    if not (name is None or isinstance(name, str)):
+        raise Fault(FaultCode.INVALID_INPUT, "`operationName` must be a string.")
+    if not (variables is None or isinstance(variables, dict)):
+        raise Fault(FaultCode.INVALID_INPUT, "`variables` must be a JSON object.")
+    if not (extensions is None or isinstance(extensions, dict)):
+        raise Fault(FaultCode.INVALID_INPUT, "`extensions` must be a JSON object.")
+    return Request(query, variables, name, size)

@@ -9,10 +9,9 @@ from starlette.types import Send
 
 from muster.fleet.wakeups.waiters import Parking
 from muster.gateway.execution.operations import Operation
-from muster.gateway.execution.outlets import QueueOutlet
 from muster.gateway.execution.results import Formatted, errors_of
-from muster.gateway.execution.subscribers import Subscriber
-from muster.gateway.transport.budgets import Ticket
+from muster.gateway.execution.subscribers import QueuedSink, Subscriber
+from muster.gateway.fairness.admission import Reservation
 from muster.gateway.transport.exchange import send_body
 from muster.gateway.transport.negotiation import Media
 from muster.gateway.transport.service import Service
@@ -21,7 +20,7 @@ from muster.model.errors import Fault
 _NEXT, _END = b"event: next\ndata: ", b"\n\n"
 _COMPLETE = b"event: complete\ndata:\n\n"
 _COMMENT = b":\n\n"
-_FAREWELL_SECONDS = 5
+_CLOSING_SECONDS = 5
 _START = {
     "type": "http.response.start",
     "status": 200,
@@ -51,54 +50,54 @@ async def reject(errors: Sequence[Formatted], send: Send) -> None:
     await _send_whole(_failure(errors), send)
 
 
-async def _keeping_alive(outlet: QueueOutlet, last_words: asyncio.Future[bytes], seconds: float) -> bytes:
+async def _keep_alive_until(sink: QueuedSink, final_event: asyncio.Future[bytes], seconds: float) -> bytes:
     """Proxies close a silent response, and a live query is silent while its answer stands."""
     while True:
-        await asyncio.wait([last_words], timeout=seconds)
-        if last_words.done():
-            return last_words.result()
-        if not outlet.is_congested:
-            outlet.put(_COMMENT)
+        await asyncio.wait([final_event], timeout=seconds)
+        if final_event.done():
+            return final_event.result()
+        if not sink.is_congested:
+            sink.put(_COMMENT)
 
 
 async def serve_events(
-    service: Service, operation: Operation, ticket: Ticket, watching: Parking, send: Send
+    service: Service, operation: Operation, reservation: Reservation, watch_caller: Parking, send: Send
 ) -> None:
     if operation.type is not OperationType.SUBSCRIPTION:
         await service.execute(
-            operation, ticket, watching, lambda _, encoded: _send_whole(_last(encoded), send)
+            operation, reservation, watch_caller, lambda _, encoded: _send_whole(_last(encoded), send)
         )
         return
 
-    outlet = QueueOutlet(lambda body: send({"type": "http.response.body", "body": body, "more_body": True}))
-    last_words: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+    sink = QueuedSink(lambda body: send({"type": "http.response.body", "body": body, "more_body": True}))
+    final_event: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
 
-    def end(words: bytes = b"") -> None:
-        """Without `complete` among the words, the client knows to reconnect."""
-        service.cohorts.unsubscribe(subscriber)
-        if not last_words.done():
-            last_words.set_result(words)
+    def end(event: bytes = b"") -> None:
+        """A stream that ends with no `complete` event tells the client to reconnect."""
+        service.subscriptions.unsubscribe(subscriber)
+        if not final_event.done():
+            final_event.set_result(event)
 
     def end_for(fault: Fault) -> None:
         end(_failure(errors_of(fault)))
 
-    subscriber = Subscriber(outlet, _NEXT, _END, lambda errors: end(_failure(errors)))
+    subscriber = Subscriber(sink, _NEXT, _END, lambda errors: end(_failure(errors)))
     with (
-        service.socket(ticket.caller, end),
-        service.budgets.holding_subscription(ticket.caller),
-        service.lasting(operation, ticket, end_for),
-        watching(end_for),
+        service.socket(reservation.caller, end),
+        service.admission.holding_subscription(reservation.caller),
+        service.long_lived(operation, reservation, end_for),
+        watch_caller(end_for),
     ):
         await send(dict(_START))
         try:
-            if not last_words.done():
-                service.cohorts.subscribe(subscriber, operation)
-            outlet.put(await _keeping_alive(outlet, last_words, service.fleet.policy.idle_batch_seconds))
-            async with asyncio.timeout(_FAREWELL_SECONDS):
-                await outlet.drained()
+            if not final_event.done():
+                service.subscriptions.subscribe(subscriber, operation)
+            sink.put(await _keep_alive_until(sink, final_event, service.fleet.policy.idle_batch_seconds))
+            async with asyncio.timeout(_CLOSING_SECONDS):
+                await sink.drained()
                 await send({"type": "http.response.body"})
         except TimeoutError:
-            pass  # It has stopped reading. The server drops a response that is left unfinished.
+            pass  # The client has stopped reading. The server drops a response that is left unfinished.
         finally:
             end()
-            outlet.discard()
+            sink.discard()

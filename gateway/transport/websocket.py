@@ -12,20 +12,18 @@ from graphql import OperationType
 from starlette.types import Message, Receive, Scope, Send
 
 from muster.gateway.execution.operations import Operation
-from muster.gateway.execution.outlets import OUTLET_EXTENSION, Outlet, QueueOutlet
 from muster.gateway.execution.results import Formatted, Result, errors_of
-from muster.gateway.execution.subscribers import Subscriber
-from muster.gateway.transport.budgets import Ticket
+from muster.gateway.execution.subscribers import SINK_EXTENSION, MessageSink, QueuedSink, Subscriber
+from muster.gateway.fairness.admission import Reservation
 from muster.gateway.transport.exchange import headers_of
-from muster.gateway.transport.requests import parse_request
-from muster.gateway.transport.service import Service, caller_left
+from muster.gateway.transport.service import Service, caller_left, parse_request
 from muster.model.callers import Caller
 from muster.model.errors import Fault, FaultCode
 from muster.model.json_numbers import check_integers
 
 SUBPROTOCOL = "graphql-transport-ws"
 _INIT_SECONDS = 5
-_FAREWELL_SECONDS = 1
+_CLOSING_SECONDS = 1
 _REASON_BYTES = 123
 
 
@@ -48,14 +46,14 @@ class _Violation(Exception):
         self.reason = reason
 
 
-class _Open:
+class _OpenOperation:
     """An operation whose answers the client wants. Closing `wanted` gives up on it."""
 
     def __init__(self) -> None:
         self.wanted = contextlib.ExitStack()
         self.is_wanted = True
 
-    def watching(self, end: Callable[[Fault], None]) -> contextlib.AbstractContextManager[object]:
+    def watch_caller(self, end: Callable[[Fault], None]) -> contextlib.AbstractContextManager[object]:
         if self.is_wanted:
             self.wanted.callback(end, caller_left())
         else:
@@ -70,22 +68,22 @@ class _Open:
 async def serve_websocket(service: Service, scope: Scope, receive: Receive, send: Send) -> None:
     await receive()
     headers = headers_of(scope)
-    if not _is_welcome(headers, service.allowed_origins):
+    if not _is_origin_allowed(headers, service.allowed_origins):
         service.note_refused_origin(headers[b"origin"].decode("latin-1"))
         await send({"type": "websocket.close"})
         return
-    speaks_ours = SUBPROTOCOL in scope["subprotocols"]
-    await send({"type": "websocket.accept", "subprotocol": SUBPROTOCOL if speaks_ours else None})
-    offered = scope.get("extensions", {}).get(OUTLET_EXTENSION) or {
-        "outlet": QueueOutlet(lambda text: send({"type": "websocket.send", "text": text.decode()})),
+    has_subprotocol = SUBPROTOCOL in scope["subprotocols"]
+    await send({"type": "websocket.accept", "subprotocol": SUBPROTOCOL if has_subprotocol else None})
+    offered = scope.get("extensions", {}).get(SINK_EXTENSION) or {
+        "sink": QueuedSink(lambda text: send({"type": "websocket.send", "text": text.decode()})),
         "on_token": lambda: None,
     }
     connection = _Connection(service, send, headers.get(b"authorization", b"").decode("latin-1"), **offered)
     del headers
-    await connection.serve(receive, speaks_ours=speaks_ours)
+    await connection.serve(receive, has_subprotocol=has_subprotocol)
 
 
-def _is_welcome(headers: dict[bytes, bytes], allowed_origins: tuple[str, ...]) -> bool:
+def _is_origin_allowed(headers: dict[bytes, bytes], allowed_origins: tuple[str, ...]) -> bool:
     """Browsers apply no CORS to WebSockets, so the same list is applied here."""
     origin = headers.get(b"origin", b"").decode("latin-1").lower()
     same_site = origin.partition("://")[2] == headers.get(b"host", b"").decode("latin-1").lower()
@@ -94,26 +92,31 @@ def _is_welcome(headers: dict[bytes, bytes], allowed_origins: tuple[str, ...]) -
 
 class _Connection:
     def __init__(
-        self, service: Service, send: Send, authorization: str, outlet: Outlet, on_token: Callable[[], None]
+        self,
+        service: Service,
+        send: Send,
+        authorization: str,
+        sink: MessageSink,
+        on_token: Callable[[], None],
     ) -> None:
         self._service = service
         self._send = send
         self._authorization = authorization
-        self._outlet = outlet
+        self._sink = sink
         self._on_token = on_token
         self._caller: Caller | None = None
-        self._operations: dict[str, _Open] = {}
+        self._operations: dict[str, _OpenOperation] = {}
         self._unfinished = 0
         """An operation that the client has given up on still counts until it has finished."""
         self._exits = contextlib.ExitStack()
         self._closing: tuple[Close, str] | None = None
-        self._life = asyncio.timeout(_INIT_SECONDS)
+        self._deadline = asyncio.timeout(_INIT_SECONDS)
 
-    async def serve(self, receive: Receive, *, speaks_ours: bool) -> None:
+    async def serve(self, receive: Receive, *, has_subprotocol: bool) -> None:
         try:
-            async with self._life:
+            async with self._deadline:
                 with self._exits, self._service.until_shutdown(self._on_shutdown):
-                    if not speaks_ours:
+                    if not has_subprotocol:
                         raise _Violation(
                             Close.SUBPROTOCOL_NOT_ACCEPTABLE, f"Use the subprotocol {SUBPROTOCOL}."
                         )
@@ -121,8 +124,8 @@ class _Connection:
                         await self._handle(*self._decode(event))
                         del event  # Or an idle socket would keep its last frame.
                         # A client that asks without reading is not read from either.
-                        while self._outlet.is_congested:
-                            await self._outlet.drained()
+                        while self._sink.is_congested:
+                            await self._sink.drained()
         except TimeoutError:
             self._closing = self._closing or (Close.INITIALISATION_TIMEOUT, "Send `connection_init` first.")
         except _Violation as violation:
@@ -134,13 +137,13 @@ class _Connection:
                 self._stop(operation_id)
         if self._closing:
             await self._close(*self._closing)
-        self._outlet.discard()
+        self._sink.discard()
 
     def _interrupt(self, code: Close, reason: str) -> None:
         """Ends `serve` from outside, wherever it is waiting."""
-        if self._closing is None and not self._life.expired():
+        if self._closing is None and not self._deadline.expired():
             self._closing = (code, reason)
-            self._life.reschedule(0)
+            self._deadline.reschedule(0)
 
     def _on_shutdown(self) -> None:
         self._interrupt(Close.RESTARTING, "This gateway is shutting down. Reconnect and resume.")
@@ -151,10 +154,10 @@ class _Connection:
     async def _close(self, code: Close, reason: str) -> None:
         reason = reason.encode()[:_REASON_BYTES].decode(errors="ignore")
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_FAREWELL_SECONDS):
-                await self._outlet.drained()
+            async with asyncio.timeout(_CLOSING_SECONDS):
+                await self._sink.drained()
         with contextlib.suppress(OSError, RuntimeError):
-            async with asyncio.timeout(_FAREWELL_SECONDS):
+            async with asyncio.timeout(_CLOSING_SECONDS):
                 await self._send({"type": "websocket.close", "code": int(code), "reason": reason})
 
     def _decode(self, event: Message) -> tuple[dict[str, Any], bytes]:
@@ -181,7 +184,7 @@ class _Connection:
             case {"type": "complete", "id": str(operation_id)}:
                 self._stop(operation_id)
             case {"type": "ping"}:
-                self._outlet.put(b'{"type":"pong"}')
+                self._sink.put(b'{"type":"pong"}')
             case {"type": "pong"}:
                 pass
             case _:
@@ -191,16 +194,16 @@ class _Connection:
         if self._caller:
             raise _Violation(Close.INITIALISED_TWICE, "Too many initialisation requests")
         if not self._closing:
-            self._life.reschedule(None)
+            self._deadline.reschedule(None)
         sent = payload.get("authorization") or payload.get("Authorization") or self._authorization
         authorization = " ".join(str(sent).split())  # It is kept for the life of the socket.
         authenticator = self._service.authenticator
         credential = await authenticator.authenticate(authorization)
         self._exits.enter_context(authenticator.watching(authorization, credential, self._on_token_end))
-        self._exits.enter_context(self._service.budgets.holding_sockets(credential.caller, 1))
+        self._exits.enter_context(self._service.admission.holding_sockets(credential.caller, 1))
         self._on_token()
         self._caller = credential.caller
-        self._outlet.put(b'{"type":"connection_ack"}')
+        self._sink.put(b'{"type":"connection_ack"}')
 
     async def _start(self, operation_id: str, payload: dict[str, Any], frame: bytes) -> None:
         if self._caller is None:
@@ -211,28 +214,30 @@ class _Connection:
             request = parse_request(payload, len(frame))
         except Fault as fault:
             raise _Violation(Close.BAD_MESSAGE, str(fault)) from None
-        opened = self._operations[operation_id] = _Open()
+        opened = self._operations[operation_id] = _OpenOperation()
         try:
             with contextlib.ExitStack() as held:
-                self._take_room(held)
-                ticket = held.enter_context(contextlib.closing(Ticket(self._service.budgets, self._caller)))
-                await self._service.admit_json(frame, ticket)
+                self._count_operation(held)
+                reservation = held.enter_context(
+                    contextlib.closing(Reservation(self._service.admission, self._caller))
+                )
+                await self._service.admit_json(frame, reservation)
                 check_integers(frame)  # Here, it ends this operation and not the socket.
-                operation = await self._service.prepare(self._caller, request, ticket)
+                operation = await self._service.prepare(self._caller, request, reservation)
                 if operation.type is OperationType.SUBSCRIPTION:
-                    held.enter_context(self._service.budgets.holding_subscription(ticket.caller))
+                    held.enter_context(self._service.admission.holding_subscription(reservation.caller))
                     end = partial(self._end_for, operation_id)
-                    held.enter_context(self._service.lasting(operation, ticket, end))
+                    held.enter_context(self._service.long_lived(operation, reservation, end))
                     opened.wanted.push(held.pop_all())
                     self._subscribe(operation_id, opened, operation)
                 else:
                     self._service.background.start(
-                        self._execute(operation_id, opened, operation, ticket, held.pop_all())
+                        self._execute(operation_id, opened, operation, reservation, held.pop_all())
                     )
         except Exception as error:
             self._fail(operation_id, errors_of(error))
 
-    def _take_room(self, held: contextlib.ExitStack) -> None:
+    def _count_operation(self, held: contextlib.ExitStack) -> None:
         limits = self._service.limits
         if self._unfinished >= limits.operations_per_socket:
             message = limits.describe("operations_per_socket", "The number of operations on this socket")
@@ -243,30 +248,30 @@ class _Connection:
         def give_back() -> None:
             self._unfinished -= 1
 
-    def _subscribe(self, operation_id: str, opened: _Open, operation: Operation) -> None:
-        subscriber = Subscriber(self._outlet, _next(operation_id), b"}", partial(self._fail, operation_id))
-        self._service.cohorts.subscribe(subscriber, operation)
-        opened.wanted.callback(self._service.cohorts.unsubscribe, subscriber)
+    def _subscribe(self, operation_id: str, opened: _OpenOperation, operation: Operation) -> None:
+        subscriber = Subscriber(self._sink, _next(operation_id), b"}", partial(self._fail, operation_id))
+        self._service.subscriptions.subscribe(subscriber, operation)
+        opened.wanted.callback(self._service.subscriptions.unsubscribe, subscriber)
 
     async def _execute(
         self,
         operation_id: str,
-        opened: _Open,
+        opened: _OpenOperation,
         operation: Operation,
-        ticket: Ticket,
+        reservation: Reservation,
         held: contextlib.ExitStack,
     ) -> None:
         async def send(_result: Result, encoded: bytes) -> None:
             if opened.is_wanted:
                 self._stop(operation_id)
-                self._outlet.put(b"".join((_next(operation_id), encoded, b"}")))
-                self._outlet.put(orjson.dumps({"id": operation_id, "type": "complete"}))
-                if self._outlet.is_congested:  # The answer counts until the client has taken it.
-                    await self._outlet.drained()
+                self._sink.put(b"".join((_next(operation_id), encoded, b"}")))
+                self._sink.put(orjson.dumps({"id": operation_id, "type": "complete"}))
+                if self._sink.is_congested:  # The answer counts until the client has taken it.
+                    await self._sink.drained()
 
         with held:
             try:
-                await self._service.execute(operation, ticket, opened.watching, send)
+                await self._service.execute(operation, reservation, opened.watch_caller, send)
             except Exception as error:
                 if opened.is_wanted:
                     self._fail(operation_id, errors_of(error))
@@ -281,7 +286,7 @@ class _Connection:
 
     def _fail(self, operation_id: str, errors: Sequence[Formatted]) -> None:
         self._stop(operation_id)
-        self._outlet.put(_error(operation_id, errors))
+        self._sink.put(_error(operation_id, errors))
 
 
 def _next(operation_id: str) -> bytes:

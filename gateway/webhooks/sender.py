@@ -12,15 +12,14 @@ from contextlib import asynccontextmanager, suppress
 
 from muster.fleet.fleet import Fleet
 from muster.fleet.webhooks.progress import Progress
-from muster.gateway.execution.engine import Engine
+from muster.gateway.execution.engine import BadStream, Engine
 from muster.gateway.execution.results import Result
-from muster.gateway.execution.stored import BadStream
 from muster.gateway.webhooks.calls import BATCH_BYTES, Calls
 from muster.model.changes import Batch, ChangeFilter
 from muster.model.errors import TRANSIENT, Fault, FaultCode, Refusal
 from muster.model.limits import storable
 from muster.model.webhooks import Stream, Webhook, retry_seconds
-from muster.outbound.posting import PostFailed
+from muster.outbound.poster import PostFailed
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +41,7 @@ class Sender:
         self._failures = 0
         self._most_changes = BATCH_CHANGES
         self._body_bytes = 0
-        """Of the batch in hand. A body that finds no room is dropped, and made again when there is some."""
+        """The size of the current batch. A body that does not fit is dropped, and rendered again later."""
         self._delivered_id: str | None = None
         self._filter: tuple[Stream, ChangeFilter] | None = None
         self._has_passed_over = False
@@ -104,9 +103,9 @@ class Sender:
             if batch.cursor == webhook.cursor:
                 return None
             return await self._progress.pass_over(webhook, batch.cursor)
-        async with self._calls.room(self._tenant, webhook, self._body_bytes) as grow_to:
+        async with self._calls.reserve(self._tenant, webhook, self._body_bytes) as grow_to:
             batch = batch.first(self._most_changes)
-            while (body := await self._show(webhook, webhook.stream, batch, BATCH_BYTES)) is None:
+            while (body := await self._render(webhook, webhook.stream, batch, BATCH_BYTES)) is None:
                 self._most_changes = len(batch.changes) // 2
                 batch = batch.first(self._most_changes)
             self._most_changes = min(self._most_changes + 1, BATCH_CHANGES)
@@ -122,12 +121,12 @@ class Sender:
 
     async def _send_again(self, webhook: Webhook) -> Webhook | None:
         if webhook.batch_id != self._delivered_id:
-            async with self._calls.room(self._tenant, webhook, self._body_bytes) as grow_to:
-                body = await self._show_pending(webhook)
+            async with self._calls.reserve(self._tenant, webhook, self._body_bytes) as grow_to:
+                body = await self._render_pending(webhook)
                 self._body_bytes = len(body)
                 if not grow_to(len(body)):
                     return None
-                # Waiting for room and showing take time, in which it may have been paused or moved.
+                # The webhook may have been paused or moved while this waited and rendered.
                 current = await self._progress.current()
                 if current is None or current.paused or current.delivery_state != webhook.delivery_state:
                     return None
@@ -161,25 +160,25 @@ class Sender:
         return Batch(webhook.cursor)
 
     async def _filter_of(self, webhook: Webhook, stream: Stream) -> ChangeFilter:
-        """Only this is kept of a document between batches, since a parsed one may be large."""
+        """Only the filter is kept of a document between batches, since a parsed one may be large."""
         if self._filter is None or self._filter[0] != stream:
-            watch = await self._engine.stored.watch(webhook.caller(self._tenant), stream)
+            watch = await self._engine.watch_stored(webhook.caller(self._tenant), stream)
             self._filter = stream, watch.wanted
         return self._filter[1]
 
-    async def _show_pending(self, webhook: Webhook) -> bytes:
+    async def _render_pending(self, webhook: Webhook) -> bytes:
         stream, limits = webhook.batch_stream or webhook.stream, self._fleet.limits
         batch = await self._progress.pending_batch(webhook, await self._filter_of(webhook, stream))
-        # What its changes link to may have grown since the first try, but it can no longer be divided.
-        body = await self._show(webhook, stream, batch, limits.answer_bytes)
+        # Linked records may have grown since the first try, but the batch can no longer be split.
+        body = await self._render(webhook, stream, batch, limits.answer_bytes)
         if body is None:
             raise BadStream(limits.describe("answer_bytes", "The size of the batch"))
         return body
 
-    async def _show(self, webhook: Webhook, stream: Stream, batch: Batch, most_bytes: int) -> bytes | None:
+    async def _render(self, webhook: Webhook, stream: Stream, batch: Batch, most_bytes: int) -> bytes | None:
         """None where several changes pass `most_bytes` together."""
-        operation = await self._engine.stored.prepare(webhook.caller(self._tenant), stream)
-        result = await operation.show(batch, most_bytes)
+        operation = await self._engine.prepare_stored(webhook.caller(self._tenant), stream)
+        result = await operation.render(batch, most_bytes)
         if result is None:
             return None
         _check_is_whole(result)
@@ -216,7 +215,7 @@ class Sender:
 
 
 def _check_is_whole(result: Result) -> None:
-    """A batch is worth more late than with holes that another try would fill."""
+    """A late batch is better than one with null fields that another try would fill."""
     if result.has(*TRANSIENT):
         raise Fault(FaultCode.UNAVAILABLE, "The batch could not be read.")
     if result.data is None or result.has(FaultCode.INTERNAL):

@@ -29,7 +29,7 @@ OUTAGES = {
 
 @pytest.fixture(autouse=True)
 def no_pause_between_fetches(monkeypatch):
-    monkeypatch.setattr(key_set, "_REFETCH_SECONDS", 0)
+    monkeypatch.setattr(key_set, "REFETCH_SECONDS", 0)
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ async def status(trusting):
 
 
 async def test_a_known_key_does_not_wait_for_a_fetch_that_newcomers_share(provider, status, monkeypatch):
-    monkeypatch.setattr(key_set, "_WAIT_SECONDS", PATIENCE)
+    monkeypatch.setattr(key_set, "WAIT_SECONDS", PATIENCE)
     assert await status(provider.sign()) == 200
     known = provider.sign(sub="not yet seen")
     provider.answering.clear()
@@ -59,7 +59,7 @@ async def test_a_known_key_does_not_wait_for_a_fetch_that_newcomers_share(provid
 
 async def test_a_new_key_is_unavailable_until_a_slow_fetch_ends(provider, status, monkeypatch):
     assert await status(provider.sign()) == 200
-    monkeypatch.setattr(key_set, "_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(key_set, "WAIT_SECONDS", 0.05)
     provider.answering.clear()
     provider.rotate()
 
@@ -71,7 +71,7 @@ async def test_a_new_key_is_unavailable_until_a_slow_fetch_ends(provider, status
 
 
 async def test_a_fetch_that_hangs_is_given_up(provider, status, monkeypatch, caplog):
-    monkeypatch.setattr(key_set, "_FETCH_SECONDS", 0.05)
+    monkeypatch.setattr(key_set, "FETCH_SECONDS", 0.05)
     provider.answering.clear()
     assert await status(provider.sign()) == 503
     assert "TimeoutError" in caplog.text
@@ -98,7 +98,7 @@ async def test_a_withdrawn_key_is_dropped_while_nobody_calls(provider, status, m
     provider.published.clear()
     provider.rotate()
 
-    monkeypatch.setattr(key_set, "_FRESH_SECONDS", 0)
+    monkeypatch.setattr(key_set, "FRESH_SECONDS", 0)
     await eventually(lambda: provider.fetches >= 3)  # The third begins only once the second has ended.
 
     assert await status(withdrawn) == 401

@@ -15,7 +15,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from muster.fleet.feed.feed import LiveWatch
-from muster.gateway.execution import documents, objects
+from muster.gateway.execution import codegen, documents
 from muster.gateway.execution.closed_fields import closed_fields
 from muster.gateway.execution.compiler import Fallback
 from muster.gateway.execution.operations import Request
@@ -92,7 +92,7 @@ def from_stock(stock):
 
 async def stock_answers(site, caller, request, count):
     context = Context(site.fleet, caller)
-    context.check_stream = site.engine.stored.check
+    context.check_stream = site.engine.check_stored
     context.head = await site.store.head(caller.tenant)
     if not request.query.startswith("subscription"):
         return [from_stock(await STOCK.execute(request.query, request.variables, context))]
@@ -110,11 +110,11 @@ async def engine_answers(site, caller, request):
     except Rejected as rejected:
         return [Result(None, rejected.errors)]
     if isinstance(watch, LiveWatch):
-        return [await operation.show(Batch(await watch.newest()))]
+        return [await operation.render(Batch(await watch.newest()))]
     batches = [Batch(watch.start)]
     if (await site.fleet.feed.page(caller.tenant, watch.start, watch.wanted, 1)).changes:
         batches.append(await watch.next(watch.start))
-    return [await operation.show(batch) for batch in batches]
+    return [await operation.render(batch) for batch in batches]
 
 
 class Twins:
@@ -342,8 +342,8 @@ async def test_a_fragments_field_merges_with_different_fields_in_each_place(twin
 
 
 async def test_no_alias_becomes_source_text(twins, monkeypatch):
-    sources, write = [], objects.source_of
-    monkeypatch.setattr(objects, "source_of", lambda reads: sources.append(write(reads)) or sources[-1])
+    sources, write = [], codegen.source_of
+    monkeypatch.setattr(codegen, "source_of", lambda reads: sources.append(write(reads)) or sources[-1])
 
     for alias in [*HOSTILE_ALIASES, "tell_tale"]:
         plain = f"{alias}: id readiness {{ {alias}: ready }}"

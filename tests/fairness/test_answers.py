@@ -6,7 +6,7 @@ import json
 import pytest
 
 from muster.gateway.execution.operations import BATCH_BYTES, Operation
-from muster.gateway.execution.turns import STEPS_PER_TURN, Turns
+from muster.gateway.fairness.scheduler import STEPS_PER_SLICE, TimeSlice
 from muster.model.worker_requests import WorkerFilter
 from muster.store.database.statements import Shape
 from muster.store.queries import worker_pages, workers
@@ -110,21 +110,25 @@ async def test_a_batch_is_bounded_in_bytes_and_loses_nothing(serve):
     assert updates == list(range(12))
 
 
-async def test_a_socket_that_does_not_read_holds_one_batch_and_executes_nothing(serve):
+async def test_a_socket_that_does_not_read_holds_one_batch_while_another_reads_them_all(serve):
     tenant = await serve()
     client, start = await with_long_updates(tenant, 12)
-    cohorts = tenant.gateway.app.service.cohorts
 
     async with client.socket(max_queue=1) as socket:
         socket.connection.transport.pause_reading()
         for number in range(20):
             payload = {"query": UPDATES % f"copy{number}", "variables": {"after": start}}
             await socket.send({"type": "subscribe", "id": str(number), "payload": payload})
-        [outlet] = [each for each in tenant.gateway.server.server_state.connections if hasattr(each, "put")]
+        [sink] = [each for each in tenant.gateway.server.server_state.connections if hasattr(each, "put")]
 
-        await eventually(lambda: outlet.is_congested and not cohorts._cohorts and not cohorts._showings)
+        await eventually(lambda: sink.is_congested)
 
-        assert outlet.transport.get_write_buffer_size() < 2 * BATCH_BYTES
+        async with client.subscribe(UPDATES % "reading", after=start) as stream:
+            read = 0
+            while read < 12:
+                read += len((await stream.next_batch())["changes"])
+
+        assert sink.transport.get_write_buffer_size() < 2 * BATCH_BYTES
         socket.connection.transport.abort()
 
 
@@ -259,37 +263,38 @@ async def test_a_tenants_slow_reads_leave_connections_to_the_others(serve):
 async def test_a_costly_operation_takes_turns_and_gets_the_whole_answer(serve, monkeypatch):
     client = await (await serve()).client()
     await client.query(REGISTER_WORKERS, inputs=[worker_input(f"desk-{number}") for number in range(100)])
-    most_steps, next_turn = [], Turns._next_turn
+    overruns, spend = [], TimeSlice.spend
 
-    def noting(turns):
-        most_steps.append(turns.steps)
-        next_turn(turns)
+    def noting(time_slice, steps):
+        spend(time_slice, steps)
+        if time_slice.is_over and steps:
+            overruns.append(time_slice.steps)
 
-    monkeypatch.setattr(Turns, "_next_turn", noting)
+    monkeypatch.setattr(TimeSlice, "spend", noting)
     page = await client.query(
         f"{{ workers(first: 100) {{ nodes {{ {aliases(200, 'id')} claims {{ id }} }} }} }}"
     )
 
     assert [len(set(map(str, node.values()))) for node in page["workers"]["nodes"]] == [2] * 100
-    assert len(most_steps) >= 10
-    assert max(most_steps) < 1.1 * STEPS_PER_TURN
+    assert len(overruns) >= 10
+    assert max(overruns) < 1.1 * STEPS_PER_SLICE
 
 
 async def test_large_answers_wait_their_turn_and_one_that_nobody_awaits_is_dropped(serve):
     tenant = await serve()
     client, bystander = await tenant.client(), await tenant.gateway.tenant().client()
     service = tenant.gateway.app.service
-    turns = service._engine.rota.of(tenant.name)
+    time_slice = service.engine.scheduler.slice_of(tenant.name)
     large = "{ workers(first: 500) { nodes { history { at } } } }"
 
-    async with turns.large_answer:
+    async with time_slice.large_answer:
         abandoned = asyncio.create_task(client.query(large))
-        await eventually(lambda: service.budgets.pending.total > 1_000_000)
+        await eventually(lambda: service.admission.pending.total > 1_000_000)
         assert await bystander.query(large)
         assert await client.query(VIEWER)
         assert not abandoned.done()
         await abandon([abandoned])
-        await eventually(lambda: service.budgets.pending.total == 0)
+        await eventually(lambda: service.admission.pending.total == 0)
 
     assert await client.query(large)
 
@@ -306,8 +311,8 @@ async def test_an_unread_answer_keeps_the_next_waiting_only_once_memory_is_short
         for number in range(3):
             await socket.send({"type": "subscribe", "id": str(number), "payload": large})
 
-        await eventually(lambda: service.budgets.pending.total // (40 * len(LONG)) == built)
-        assert service._engine.rota.of(tenant.name).large_answer.locked() == (built < 3)
+        await eventually(lambda: service.admission.pending.total // (40 * len(LONG)) == built)
+        assert service.engine.scheduler.slice_of(tenant.name).large_answer.locked() == (built < 3)
         socket.connection.transport.abort()
 
 

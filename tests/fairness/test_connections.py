@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 import uvloop
 
-from muster.gateway.transport.budgets import SOCKET_BYTES
+from muster.gateway.fairness.admission import SOCKET_BYTES
 from tests.fairness.raw_http import HEADER_BYTES, LARGE, UPGRADE, Site, head, padding, post
 from tests.support.waiting import PATIENCE, eventually
 

@@ -111,10 +111,13 @@ async def test_the_spellings_of_a_token_are_not_kept(embed_gateway, database):
 
 
 async def test_trusted_tokens_are_bounded_even_if_none_is_rechecked(embed_gateway, database, monkeypatch):
-    monkeypatch.setattr(authenticator, "_MOST_TRUSTED", 3)
+    monkeypatch.setattr(authenticator, "MOST_TRUSTED", 3)
     gateway = await embed_gateway(database)
     checker = authenticator.Authenticator(gateway.app.service.fleet, None)
-    for number in range(8):
-        client = await gateway.tenant().client(f"caller-{number}")
-        assert (await checker.authenticate(f"Bearer {client.token}")).caller.principal == f"caller-{number}"
-        assert len(checker._trusted) <= 3
+    first, *others = [f"Bearer {(await gateway.tenant().client()).token}" for _ in range(4)]
+    trusted = await checker.authenticate(first)
+
+    for header in others:
+        await checker.authenticate(header)
+
+    assert await checker.authenticate(first) is not trusted

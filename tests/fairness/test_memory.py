@@ -76,7 +76,7 @@ async def test_fragments_that_multiply_are_compiled_only_so_far(site):
 
 @pytest.mark.parametrize("selection", ["kind", "claims { state }", "history { cursor }"])
 async def test_the_variants_of_cached_documents_count_toward_the_cache(site, monkeypatch, selection):
-    monkeypatch.setattr(documents, "_CACHED_BYTES", MEGABYTE)
+    monkeypatch.setattr(documents, "CACHED_BYTES", MEGABYTE)
     flags = [f"f{bit}" for bit in range(4)]
     declared = " ".join(f"${flag}: Boolean!" for flag in flags)
     fields = " ".join(f'{flag}: worker(id: "w") {{ id @skip(if: ${flag}) {selection} }}' for flag in flags)
@@ -121,7 +121,7 @@ async def test_long_lists_beside_a_relation_take_little_more_than_their_json(sit
 async def test_small_documents_leave_the_cache_by_number_and_need_no_collection(
     site, monkeypatch, no_collections
 ):
-    monkeypatch.setattr(documents, "_CACHED_DOCUMENTS", 3)
+    monkeypatch.setattr(documents, "CACHED_DOCUMENTS", 3)
 
     async def run(number):
         operation = await site.engine.prepare(new_owner(), Request(f"{{ a{number}: __typename }}", {}))

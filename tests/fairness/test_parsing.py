@@ -15,7 +15,7 @@ PARSE_SECONDS = 0.1
 
 
 async def test_a_tenant_rests_between_new_documents_while_another_is_active(database, monkeypatch):
-    spans, parse = [], documents._parse
+    spans, parse = [], documents.parse
 
     def parse_slowly(*arguments):
         began = time.perf_counter()
@@ -26,7 +26,7 @@ async def test_a_tenant_rests_between_new_documents_while_another_is_active(data
     async with open_site(database) as site:
         greedy, other = new_owner(), new_owner()
         await site.query(other, "{ cursor }")
-        monkeypatch.setattr(documents, "_parse", parse_slowly)
+        monkeypatch.setattr(documents, "parse", parse_slowly)
 
         texts = [f"{{ cursor }} # {number}" for number in range(2)]
         preparing = asyncio.gather(*(site.engine.prepare(greedy, Request(text, {})) for text in texts))
@@ -41,13 +41,13 @@ async def test_a_tenant_rests_between_new_documents_while_another_is_active(data
 async def test_a_document_is_not_parsed_once_its_caller_has_left(database, embed_gateway, monkeypatch):
     gateway = await embed_gateway(database)
     client = await gateway.tenant("greedy").client()
-    parsed, parse = [], documents._parse
-    monkeypatch.setattr(documents, "_parse", lambda text, limits: parsed.append(text) or parse(text, limits))
+    parsed, parse = [], documents.parse
+    monkeypatch.setattr(documents, "parse", lambda text, limits: parsed.append(text) or parse(text, limits))
     service = gateway.app.service
 
-    async with service._engine.rota.of("greedy").parsing():
+    async with service.engine.scheduler.slice_of("greedy").parsing():
         leaving = asyncio.create_task(client.post("{ left: cursor }"))
-        await eventually(lambda: service.budgets.pending.total)
+        await eventually(lambda: service.admission.pending.total)
         leaving.cancel()
         await eventually(lambda: not gateway.server.server_state.connections)
     await client.query("{ stayed: cursor }")
@@ -55,13 +55,13 @@ async def test_a_document_is_not_parsed_once_its_caller_has_left(database, embed
     assert parsed == ["{ stayed: cursor }"]
 
 
-async def test_a_refused_estimate_uses_up_its_tenants_turn(database):
+async def test_a_refused_estimate_uses_up_its_tenants_time_slice(database):
     searches = " ".join(f"a{number}: workerStats {{ total }}" for number in range(300))
     async with open_site(database) as site:
         greedy = new_owner()
-        turns = site.engine.rota.of(greedy.tenant)
+        time_slice = site.engine.scheduler.slice_of(greedy.tenant)
 
         with pytest.raises(Fault, match=r"limits\.scans"):
             await site.engine.prepare(greedy, Request(f"{{ {searches} }}", {}))
 
-        assert turns.is_over
+        assert time_slice.is_over

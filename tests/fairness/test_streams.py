@@ -31,7 +31,7 @@ async def test_a_tenant_at_the_limit_of_subscriptions_is_refused_and_another_is_
         async with bystander.subscribe(CHANGES):
             pass
 
-    await eventually(lambda: gateway.app.service.budgets.subscriptions.total == 0)
+    await eventually(lambda: gateway.app.service.admission.subscriptions.total == 0)
 
 
 async def test_sockets_without_a_token_give_way_to_those_with_one(embed_gateway, database):

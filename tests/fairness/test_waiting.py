@@ -70,7 +70,7 @@ async def test_a_waiting_call_holds_no_budget_and_ends_with_its_connection(serve
 
     await until_sockets(gateway, 0)
     # A call that has stopped waiting is in progress again, until it has ended in its tenant's turn.
-    await eventually(lambda: not gateway.app.service.budgets.pending.total)
+    await eventually(lambda: not gateway.app.service.admission.pending.total)
     assert (await desk.read(await desk.start()))["state"] == "STARTING"
 
 

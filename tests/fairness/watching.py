@@ -13,7 +13,7 @@ def statements_of(tenant):
 
 async def until_sockets(gateway, count):
     """A call that waits counts as a socket."""
-    await eventually(lambda: gateway.app.service.budgets.sockets.total == count)
+    await eventually(lambda: gateway.app.service.admission.sockets.total == count)
 
 
 async def until_quiet(gateway):

@@ -1,16 +1,18 @@
 """What live queries cost, and how they meet slow readers and outages."""
 
 import asyncio
+import gc
 import json
+import weakref
 from types import SimpleNamespace
 
 import pytest
 
 from muster.fleet.feed import feed
 from muster.gateway.execution import live
-from muster.gateway.execution.cohorts import Cohorts
 from muster.gateway.execution.operations import Request
 from muster.gateway.execution.subscribers import Subscriber
+from muster.gateway.execution.subscriptions import Subscriptions
 from muster.model.errors import Fault, FaultCode
 from tests.execution.sites import new_owner, open_site
 from tests.support.live import live_document
@@ -20,7 +22,7 @@ TOTAL = "{ workerStats { total } }"
 
 
 class Reader:
-    """An outlet that keeps the totals that it is sent."""
+    """A sink that keeps the totals that it is sent."""
 
     def __init__(self):
         self.totals = []
@@ -45,9 +47,10 @@ class Stage:
     def __init__(self, site):
         self.site = site
         self.owner = new_owner()
-        self.cohorts = Cohorts(on_live_execution=self._count)
+        self.subscriptions = Subscriptions(on_live_execution=self._count)
         self.executions = 0
         self.subscribers = []
+        self.operations = weakref.WeakSet()
 
     def _count(self):
         self.executions += 1
@@ -55,10 +58,11 @@ class Stage:
     async def subscribe(self, count=1, interval_ms=50):
         request = Request(live_document(TOTAL, interval_ms))
         operations = [await self.site.engine.prepare(self.owner, request) for _ in range(count)]
+        self.operations.update(operations)
         readers = [Reader() for _ in operations]
         for reader, operation in zip(readers, operations, strict=True):
             self.subscribers.append(Subscriber(reader, b"", b"", reader.errors.extend))
-            self.cohorts.subscribe(self.subscribers[-1], operation)
+            self.subscriptions.subscribe(self.subscribers[-1], operation)
         await eventually(lambda: all(reader.totals for reader in readers))
         return readers
 
@@ -73,7 +77,7 @@ async def stage(database, monkeypatch):
     async with open_site(database) as site:
         stage = Stage(site)
         yield stage
-        await stage.cohorts.close()
+        await stage.subscriptions.close()
 
 
 async def test_a_thousand_subscribers_share_each_execution(stage):
@@ -91,7 +95,7 @@ async def test_an_end_users_query_runs_again_only_when_its_task_changes(stage):
     token = await site.fleet.tokens.find(made["secret"])
     request, states = Request(live_document(f'{{ task(id: "{task}") {{ state }} }}', 50)), []
     user = Subscriber(SimpleNamespace(is_congested=False, put=states.append), b"", b"", states.extend)
-    users.cohorts.subscribe(user, await site.engine.prepare(token.caller, request))
+    users.subscriptions.subscribe(user, await site.engine.prepare(token.caller, request))
     (monitor,) = await stage.subscribe()
 
     for total in (1, 2, 3):
@@ -101,7 +105,7 @@ async def test_an_end_users_query_runs_again_only_when_its_task_changes(stage):
 
     await eventually(lambda: b"CANCELLED" in states[-1])
     assert users.executions == 2
-    await users.cohorts.close()
+    await users.subscriptions.close()
 
 
 async def test_answers_are_an_interval_apart_and_the_last_is_the_present_one(stage):
@@ -137,12 +141,18 @@ async def test_a_slow_reader_skips_to_the_newest_answer_and_holds_nobody_up(stag
 async def test_nothing_is_executed_or_kept_for_those_who_do_not_read_or_have_left(stage):
     (slow,) = await stage.subscribe()
     await stage.subscribe(interval_ms=60)
-    stage.cohorts.unsubscribe(stage.subscribers[1])
+    stage.subscriptions.unsubscribe(stage.subscribers[1])
     slow.is_reading.clear()
+    elsewhere = Stage(stage.site)
+    elsewhere.owner = stage.owner
+    (later,) = await elsewhere.subscribe(interval_ms=200)
 
     await stage.register("a")
 
-    await eventually(lambda: not stage.cohorts._live._cohorts)
+    await eventually(lambda: later.totals == [0, 1])
+    await elsewhere.subscriptions.close()
+    gc.collect()
+    assert len(stage.operations) == 1
     assert stage.executions == 2
 
 

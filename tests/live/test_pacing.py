@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from muster.gateway.execution.pacing import SHARE, Pace, Pacer, fair_share
+from muster.gateway.fairness.pacer import SHARE, Pace, Pacer, fair_share
 
 
 class Stopwatch:

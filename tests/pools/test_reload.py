@@ -41,7 +41,7 @@ async def test_gateways_share_the_committed_settings_and_sighup_commits_the_file
 
 
 async def test_a_reload_that_is_asked_for_waits_for_no_poll(embed_gateway, database, tmp_path, monkeypatch):
-    monkeypatch.setattr(pool_file, "_CHECK_SECONDS", 3_600)
+    monkeypatch.setattr(pool_file, "CHECK_SECONDS", 3_600)
     gateway = await embed_gateway(database, settings={})
     tenant = gateway.tenant()
     pool = Pool(tenant, await tenant.client(), tmp_path, {})

@@ -190,7 +190,7 @@ async def test_a_drain_hands_a_task_to_another_worker_in_its_place(client):
 
 async def test_the_statements_of_a_commit_do_not_grow_with_its_commands(database, monkeypatch):
     monkeypatch.setattr("muster.store.writer.MAX_BATCH_SECONDS", 60)
-    monkeypatch.setattr("muster.gateway.execution.turns.STEPS_PER_TURN", 10**9)
+    monkeypatch.setattr("muster.gateway.fairness.scheduler.STEPS_PER_SLICE", 10**9)
 
     async def statements_for(count):
         owner, names = new_owner(), [f"w{number}" for number in range(count)]

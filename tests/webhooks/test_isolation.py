@@ -38,11 +38,11 @@ async def test_failing_webhooks_leave_memory_for_working_ones_and_for_other_tena
     failing = working.failed("It is dead.", datetime.now(UTC))
 
     async with AsyncExitStack() as stack, asyncio.timeout(PATIENCE):
-        grow_to = await stack.enter_async_context(calls.room("noisy", failing, 0))
-        async with calls.room("noisy", failing, 64 * mebibyte):
+        grow_to = await stack.enter_async_context(calls.reserve("noisy", failing, 0))
+        async with calls.reserve("noisy", failing, 64 * mebibyte):
             assert not grow_to(mebibyte)
             for tenant, webhook in (("noisy", working), ("quiet", failing)):
-                async with calls.room(tenant, webhook, 0) as grow_another_to:
+                async with calls.reserve(tenant, webhook, 0) as grow_another_to:
                     assert grow_another_to(mebibyte)
         assert grow_to(mebibyte)
 

@@ -1,7 +1,7 @@
-"""Execute once, send many.
+"""Serves subscriptions: executes once, and sends to many.
 
 Subscribers that would get the same bytes, from the same position, form a cohort. Its task reads a
-batch, shows it once and puts it in every member's outlet. A member that falls behind leaves, keeps
+batch, renders it once and puts it in every member's sink. A member that falls behind leaves, keeps
 only its cursor, and joins again when it has drained; cohorts that reach the same position merge.
 """
 
@@ -22,16 +22,16 @@ from muster.model.changes import Batch
 from muster.model.cursors import Cursor
 from muster.model.errors import TRANSIENT
 
-# Cohorts are woken a few hundred at a time. Those that come later find the bytes ready.
-_SHOWING_KEPT_SECONDS = 0.05
+# Cohorts are woken a few hundred at a time. Later ones find the bytes ready.
+RENDER_CACHE_SECONDS = 0.05
 _POSITION = attrgetter("stamp.cursor.position")
 
-_Shown = tuple[Result | None, bytes]
+_Rendered = tuple[Result | None, bytes]
 
 
 @dataclass(eq=False)
 class _Stream:
-    """Any one subscriber's operation and filter, which stand for all that are like them."""
+    """One subscriber's operation and filter, standing for all equal ones."""
 
     operation: Operation
     watch: Watch
@@ -45,23 +45,23 @@ class _Cohort:
         self.cursor = cursor
         self.members: set[Subscriber] = set()
         self.most_changes = MAX_BATCH
-        """In a batch. It falls where batches come out too large, and creeps back."""
+        """The size of a batch. It falls when a result is too large, and then grows by one."""
 
     @property
     def key(self) -> tuple[_Stream, Cursor]:
         return self.stream, self.cursor
 
 
-class Cohorts:
+class Subscriptions:
     def __init__(
         self,
-        on_showing: Callable[[Batch], None] = lambda _batch: None,
+        on_render: Callable[[Batch], None] = lambda _batch: None,
         on_live_execution: Callable[[], None] = lambda: None,
     ) -> None:
-        self._on_showing = on_showing
+        self._on_render = on_render
         self._streams: WeakValueDictionary[object, _Stream] = WeakValueDictionary()
         self._cohorts: dict[tuple[_Stream, Cursor], _Cohort] = {}
-        self._showings: dict[object, asyncio.Task[_Shown]] = {}
+        self._renders: dict[object, asyncio.Task[_Rendered]] = {}
         self._cohort_of: dict[Subscriber, _Cohort] = {}
         self._background = Background()
         self._live = LiveQueries(self._background, on_live_execution)
@@ -87,18 +87,18 @@ class Cohorts:
             watch = await operation.subscribe()
             if isinstance(watch, LiveWatch):
                 await self._live.follow(subscriber, operation, watch)
-            _, opening = await _show(operation, Batch(watch.start))
+            _, opening = await _render(operation, Batch(watch.start))
         except Exception as error:
             subscriber.fail(errors_of(error))
             return
         subscriber.send(opening)
-        self._showings.clear()  # They may have been read before a write that this subscriber knows of.
-        stream = self._streams.setdefault((operation.likeness, watch.wanted), _Stream(operation, watch))
+        self._renders.clear()  # They may be older than a write that this subscriber knows of.
+        stream = self._streams.setdefault((operation.cohort_key, watch.wanted), _Stream(operation, watch))
         await self._join(subscriber, stream, watch.start)
 
     async def _join(self, subscriber: Subscriber, stream: _Stream, cursor: Cursor) -> None:
-        while subscriber.outlet.is_congested:
-            await subscriber.outlet.drained()
+        while subscriber.sink.is_congested:
+            await subscriber.sink.drained()
         cohort = self._cohorts.get((stream, cursor))
         if cohort is None:
             cohort = _Cohort(stream, cursor)
@@ -112,7 +112,7 @@ class Cohorts:
             while cohort.members:
                 batch = await cohort.stream.watch.next(cohort.cursor)
                 batch = batch.first(cohort.most_changes)
-                result, encoded = await self._show_once(cohort.stream, batch)
+                result, encoded = await self._render_once(cohort.stream, batch)
                 if result is None:
                     cohort.most_changes = max(len(batch.changes) // 4, 1)
                     continue
@@ -125,25 +125,25 @@ class Cohorts:
         except Exception as error:
             self._fail(cohort, errors_of(error))
 
-    async def _show_once(self, stream: _Stream, batch: Batch) -> _Shown:
-        """Cohorts whose different filters let the same changes through share a showing."""
-        key = (stream.operation.likeness, batch.cursor, *map(_POSITION, batch.changes))
-        showing = self._showings.get(key) or self._start_showing(key, stream.operation, batch)
+    async def _render_once(self, stream: _Stream, batch: Batch) -> _Rendered:
+        """Cohorts whose different filters let the same changes through share one result."""
+        key = (stream.operation.cohort_key, batch.cursor, *map(_POSITION, batch.changes))
+        render = self._renders.get(key) or self._start_render(key, stream.operation, batch)
         # Unshielded, one cohort could cancel it for all.
-        return showing.result() if showing.done() else await asyncio.shield(showing)
+        return render.result() if render.done() else await asyncio.shield(render)
 
-    def _start_showing(self, key: object, operation: Operation, batch: Batch) -> asyncio.Task[_Shown]:
+    def _start_render(self, key: object, operation: Operation, batch: Batch) -> asyncio.Task[_Rendered]:
         def end(_showing: object) -> None:
-            self._on_showing(batch)
-            asyncio.get_running_loop().call_later(_SHOWING_KEPT_SECONDS, self._showings.pop, key, None)
+            self._on_render(batch)
+            asyncio.get_running_loop().call_later(RENDER_CACHE_SECONDS, self._renders.pop, key, None)
 
-        self._showings[key] = showing = self._background.start(_show(operation, batch))
-        showing.add_done_callback(end)
-        return showing
+        self._renders[key] = render = self._background.start(_render(operation, batch))
+        render.add_done_callback(end)
+        return render
 
     def _deliver(self, cohort: _Cohort, result: bytes, cursor: Cursor) -> None:
         """Sends and moves on in one step, so that a member is always exactly at its cohort's cursor."""
-        self._let_congested_go(cohort)
+        self._detach_congested(cohort)
         for member in cohort.members:
             member.send(result)
 
@@ -156,8 +156,8 @@ class Cohorts:
         elif cohort.members:
             self._cohorts[cohort.key] = cohort
 
-    def _let_congested_go(self, cohort: _Cohort) -> None:
-        for member in [member for member in cohort.members if member.outlet.is_congested]:
+    def _detach_congested(self, cohort: _Cohort) -> None:
+        for member in [member for member in cohort.members if member.sink.is_congested]:
             cohort.members.remove(member)
             del self._cohort_of[member]
             member.task = self._background.start(self._join(member, cohort.stream, cohort.cursor))
@@ -168,8 +168,8 @@ class Cohorts:
             member.fail(errors)
 
 
-async def _show(operation: Operation, batch: Batch) -> _Shown:
-    # A batch is worth more late than with holes where the database did not answer.
-    while (result := await operation.show(batch)) and result.has(*TRANSIENT):  # noqa: ASYNC110
+async def _render(operation: Operation, batch: Batch) -> _Rendered:
+    # Retry through an outage: a late batch is better than one with null fields.
+    while (result := await operation.render(batch)) and result.has(*TRANSIENT):  # noqa: ASYNC110
         await asyncio.sleep(RETRY_SECONDS)
     return result, result.encode() if result else b""

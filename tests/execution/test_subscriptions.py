@@ -7,11 +7,10 @@ from dataclasses import replace
 import pytest
 
 from muster.fleet.feed import tail
-from muster.gateway.execution import cohorts
-from muster.gateway.execution.cohorts import Cohorts
+from muster.gateway.execution import subscriptions
 from muster.gateway.execution.operations import Operation, Request
-from muster.gateway.execution.outlets import QueueOutlet
-from muster.gateway.execution.subscribers import Subscriber
+from muster.gateway.execution.subscribers import QueuedSink, Subscriber
+from muster.gateway.execution.subscriptions import Subscriptions
 from muster.model.callers import Scope
 from tests.execution.sites import new_owner, open_site
 from tests.support.waiting import eventually
@@ -25,7 +24,7 @@ FENCE = "query($id: ID!) { worker(id: $id) { readiness { fence } } }"
 class Listener:
     def __init__(self):
         self.results = []
-        self.subscriber = Subscriber(QueueOutlet(self._receive), b"", b"", self._fail)
+        self.subscriber = Subscriber(QueuedSink(self._receive), b"", b"", self._fail)
 
     async def _receive(self, message):
         self.results.append(json.loads(message))
@@ -64,7 +63,7 @@ async def owner(site):
 
 @pytest.fixture
 async def listen(site):
-    served = Cohorts()
+    served = Subscriptions()
 
     async def listen(caller, document=READINESS, **variables):
         listener = Listener()
@@ -72,7 +71,7 @@ async def listen(site):
         await eventually(lambda: listener.results)
         return listener
 
-    listen.cohorts = served
+    listen.subscriptions = served
     yield listen
     await served.close()
 
@@ -80,14 +79,14 @@ async def listen(site):
 @pytest.fixture
 def executed(monkeypatch):
     """The batches of changes that have been executed."""
-    batches, show = [], Operation.show
+    batches, render = [], Operation.render
 
     def counting(operation, batch):
         if batch.changes:
             batches.append(batch)
-        return show(operation, batch)
+        return render(operation, batch)
 
-    monkeypatch.setattr(Operation, "show", counting)
+    monkeypatch.setattr(Operation, "render", counting)
     return batches
 
 
@@ -123,7 +122,7 @@ async def test_a_subscriber_that_catches_up_joins_its_like(site, owner, listen, 
 async def test_a_cohort_outlives_the_subscriber_that_began_it(site, owner, listen):
     founder, follower = await listen(owner), await listen(owner)
 
-    listen.cohorts.unsubscribe(founder.subscriber)
+    listen.subscriptions.unsubscribe(founder.subscriber)
     await site.report(owner, "first", 1)
 
     assert await follower.changes() == [change("first")]
@@ -253,7 +252,7 @@ async def test_different_filters_share_an_execution_though_they_wake_apart(
     site, owner, listen, executed, monkeypatch
 ):
     monkeypatch.setattr(tail, "TRIES_AT_ONCE", 1)
-    monkeypatch.setattr(cohorts, "_SHOWING_KEPT_SECONDS", 60)
+    monkeypatch.setattr(subscriptions, "RENDER_CACHE_SECONDS", 60)
     listeners = [await listen(owner, filter={"workerIds": ["first", f"other-{n}"]}) for n in range(20)]
 
     await site.report(owner, "first", 1)
@@ -263,7 +262,7 @@ async def test_different_filters_share_an_execution_though_they_wake_apart(
 
 
 async def test_a_newcomer_is_never_given_what_was_read_before_it_came(site, owner, listen, monkeypatch):
-    monkeypatch.setattr(cohorts, "_SHOWING_KEPT_SECONDS", 60)
+    monkeypatch.setattr(subscriptions, "RENDER_CACHE_SECONDS", 60)
     document = """subscription($after: Cursor) {
         readinessChanges(after: $after) { changes { worker { readiness { fence } } } }
     }"""

@@ -1,4 +1,4 @@
-"""Counts what one execution produces, and says when it must wait or stop."""
+"""Counts one execution's steps and bytes, and says when it must wait or stop."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
@@ -9,20 +9,20 @@ import orjson
 from graphql import FieldNode
 
 from muster.fleet.wakeups.waiters import Parking, unattended
-from muster.gateway.execution.turns import BYTES_PER_STEP, Turns
+from muster.gateway.fairness.scheduler import BYTES_PER_STEP, TimeSlice
 from muster.model.errors import Fault, FaultCode
 
 LARGE_BYTES = 256 * 1024
 LARGE_OBJECTS = 5_000
 STEPS_PER_LOOKUP = 4
 _STEPS_BETWEEN_CHECKS = 64
-# What the parts of an answer count for beyond their JSON, as they take memory until it is encoded.
+# Objects and fields count for more than their JSON, as they take memory until the answer is encoded.
 OBJECT_BYTES = 64
 _FIELD_BYTES = 24
 _WORTH_ENCODING_BYTES = 1_024
 
 Cost = tuple[int, int]
-"""Steps of a turn, and bytes of the answer."""
+"""Steps of a time slice, and bytes of the answer."""
 
 
 def is_awaitable(value: object) -> TypeGuard[Awaitable[Any]]:
@@ -30,30 +30,29 @@ def is_awaitable(value: object) -> TypeGuard[Awaitable[Any]]:
 
 
 def cost_of_field(node: FieldNode, key: str, request_bytes: int) -> Cost:
-    """Of one call of its resolver. Any argument but `first` may be as long as the request."""
+    """The cost of one call of its resolver. Any argument but `first` may be as long as the request."""
     is_long = node.arguments and any(each.name.value != "first" for each in node.arguments)
     return 1 + (request_bytes // BYTES_PER_STEP if is_long else 0), len(key) + _FIELD_BYTES
 
 
 def encoded(part: Any, *, is_whole: bool) -> tuple[Any, Cost]:
-    """Weighs a part of the answer. If it is bulky and has nothing more to come, its JSON stands in for it."""
+    """Measures a part of the answer. A large, finished part is replaced by its JSON, to save memory."""
     json = orjson.dumps(part)
     size = len(json)
     if size >= _WORTH_ENCODING_BYTES and is_whole and isinstance(part, dict | list):
-        part = orjson.Fragment(
-            bytes(memoryview(json))
-        )  # A copy, as orjson keeps a buffer many times as long.
+        # A copy, since orjson keeps a buffer many times as long.
+        part = orjson.Fragment(bytes(memoryview(json)))
     return part, (size // BYTES_PER_STEP, size)
 
 
-class Meter:
-    """A tenant builds one large answer at a time, and the gateway a few. Others wait to grow large."""
+class ExecutionQuota:
+    """A tenant builds one large answer at a time, and the gateway a few. Others wait once they grow large."""
 
-    def __init__(self, turns: Turns, most_bytes: int, *, is_large: bool) -> None:
-        self.turns = turns
-        self.is_spent = False
+    def __init__(self, time_slice: TimeSlice, most_bytes: int, *, is_large: bool) -> None:
+        self.time_slice = time_slice
+        self.is_exhausted = False
         """Whether the answer has passed `most_bytes`. Nothing more is then done for it."""
-        self.watching: Parking = unattended
+        self.watch_caller: Parking = unattended
         """Tells a large answer that nobody wants it any more."""
         self.abandoned_for: Fault | None = None
         self._most_bytes = most_bytes
@@ -65,34 +64,34 @@ class Meter:
 
     @property
     def must_wait(self) -> bool:
-        return self.turns.is_over or (self.is_large and not self._may_be_large.is_set())
+        return self.time_slice.is_over or (self.is_large and not self._may_be_large.is_set())
 
     def count(self, steps: int, size: int) -> None:
-        self.turns.spend(steps)
+        self.time_slice.spend(steps)
         self._produced += size
         if self._produced > LARGE_BYTES or self._produced > self._most_bytes:
-            self._weigh(self._produced)
+            self._check_size(self._produced)
 
     def start_over(self) -> None:
-        """What was made so far has been thrown away."""
+        """Forgets the bytes of an answer that has been thrown away."""
         self._produced = self._loaded = 0
 
     async def work_through(self, work: Iterator[Cost]) -> None:
-        """Does `work` in the tenant's turns, until it ends or the answer is too large."""
-        has_ended = not self.must_wait and self._go_on(work)
-        while not (has_ended or self.is_spent):
-            has_ended = await self.later(partial(self._go_on, work))
+        """Does `work` in the tenant's slices, until it ends or the answer is too large."""
+        has_ended = not self.must_wait and self._advance(work)
+        while not (has_ended or self.is_exhausted):
+            has_ended = await self.later(partial(self._advance, work))
 
     async def make_room(self, size: int) -> None:
         """Counts a long text before it is read."""
         self._loaded += size
-        self._weigh(self._loaded)
+        self._check_size(self._loaded)
         await self._wait_to_be_large()
-        if self.is_spent:
+        if self.is_exhausted:
             raise Fault(FaultCode.LIMIT_EXCEEDED, "The answer is too large.")
 
     async def later(self, work: Callable[[], Any]) -> Any:
-        """Does `work` in one of the tenant's next turns, and gives its result, awaited if need be."""
+        """Does `work` in one of the tenant's next slices, and gives its result, awaited if need be."""
         await self._wait_to_be_large()
         done: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
 
@@ -106,7 +105,7 @@ class Meter:
             else:
                 done.set_result(asyncio.ensure_future(result) if is_awaitable(result) else result)
 
-        self.turns.defer(self, do)
+        self.time_slice.defer(self, do)
         result = await done
         return await result if is_awaitable(result) else result
 
@@ -121,9 +120,9 @@ class Meter:
         self.pause()
         self._stop()  # After an error, a field may still be under way whose result is not wanted.
 
-    def _go_on(self, work: Iterator[Cost]) -> bool:
-        """Whether it has ended."""
-        while not self.is_spent:
+    def _advance(self, work: Iterator[Cost]) -> bool:
+        """Does `work` until it must wait. Returns whether it has ended."""
+        while not self.is_exhausted:
             steps = size = 0
             for more_steps, more_size in work:
                 steps += more_steps
@@ -135,13 +134,13 @@ class Meter:
                 return steps < _STEPS_BETWEEN_CHECKS
         return False
 
-    def _weigh(self, size: int) -> None:
+    def _check_size(self, size: int) -> None:
         self.is_large |= size > LARGE_BYTES
         if size > self._most_bytes:
             self._stop()
 
     def _stop(self) -> None:
-        self.is_spent = True
+        self.is_exhausted = True
         self._may_be_large.set()
 
     async def _wait_to_be_large(self) -> None:
@@ -150,8 +149,8 @@ class Meter:
             await self._may_be_large.wait()
 
     async def _hold(self) -> NoReturn:
-        with self.watching(self._abandon):
-            async with self.turns.large_answer, self.turns.rota.large_answers:
+        with self.watch_caller(self._abandon):
+            async with self.time_slice.large_answer, self.time_slice.scheduler.large_answers:
                 self._may_be_large.set()
                 await asyncio.Future[NoReturn]()
 

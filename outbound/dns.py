@@ -11,32 +11,32 @@ from contextlib import suppress
 from ipaddress import ip_address
 
 _KEPT_SECONDS = 5
-_THREADS_PER_PAYER = 32
-_TURN_SECONDS = 0.05
+_THREADS_PER_OWNER = 32
+_POLL_SECONDS = 0.05
 
 
-class Lookups:
+class DnsCache:
     """A name has one thread at a time, however many wait for it."""
 
     def __init__(self) -> None:
         self._answers: dict[str, asyncio.Future[list[str]]] = {}
         self._threads: Counter[object] = Counter()
 
-    async def addresses(self, host: str, payer: object) -> list[str]:
-        """Empty if the name does not resolve. A payer with many lookups under way waits for one to end."""
+    async def addresses(self, host: str, owner: object) -> list[str]:
+        """Empty if the name does not resolve. An owner with many lookups under way waits for one to end."""
         with suppress(ValueError):
             return [str(ip_address(host))]
-        while host not in self._answers and self._threads[payer] >= _THREADS_PER_PAYER:  # noqa: ASYNC110
-            await asyncio.sleep(_TURN_SECONDS)
-        return await asyncio.shield(self._answers.get(host) or self._start(host, payer))
+        while host not in self._answers and self._threads[owner] >= _THREADS_PER_OWNER:  # noqa: ASYNC110
+            await asyncio.sleep(_POLL_SECONDS)
+        return await asyncio.shield(self._answers.get(host) or self._start(host, owner))
 
-    def _start(self, host: str, payer: object) -> asyncio.Future[list[str]]:
+    def _start(self, host: str, owner: object) -> asyncio.Future[list[str]]:
         loop = asyncio.get_running_loop()
         answer: asyncio.Future[list[str]] = loop.create_future()
 
         def finish(addresses: list[str]) -> None:
             answer.set_result(addresses)
-            self._threads -= Counter([payer])
+            self._threads -= Counter([owner])
             loop.call_later(_KEPT_SECONDS, self._answers.pop, host)
 
         def look_up() -> None:
@@ -47,7 +47,7 @@ class Lookups:
         # A daemon, since a lookup cannot be cancelled and must not hold up the process's exit.
         threading.Thread(target=look_up, name="muster-lookup", daemon=True).start()
         self._answers[host] = answer
-        self._threads[payer] += 1
+        self._threads[owner] += 1
         return answer
 
 

@@ -1,9 +1,10 @@
-"""The memory and the sockets that requests hold, shared between tenants."""
+"""Admission control: the rate of requests, and the memory and sockets that they hold."""
 
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Protocol
 
-from muster.gateway.execution.documents import Document
 from muster.model.callers import Caller
 from muster.model.errors import Fault, FaultCode
 from muster.model.limits import Limits
@@ -12,6 +13,12 @@ from muster.model.shares import Shares
 REQUEST_BYTES = 4_096
 SOCKET_BYTES = 16 * 1024
 _BYTES_PER_JSON_VALUE = 64
+_OF_PRINCIPALS = ("requests_per_second", "This principal's rate of requests")
+_OF_TASK_TOKENS = ("task_token_requests_per_second", "The rate of requests by this task's tokens")
+
+
+class Document(Protocol):
+    footprint: int
 
 
 class TooManySockets(Fault):
@@ -23,7 +30,9 @@ def footprint(json: bytes | bytearray) -> int:
     return len(json) + _BYTES_PER_JSON_VALUE * (json.count(b",") + json.count(b"{") + json.count(b"["))
 
 
-class Budgets:
+class Admission:
+    """Counts what each tenant holds of the limits that all tenants share."""
+
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.pending = Shares(limits.pending_bytes)
@@ -44,7 +53,7 @@ class Budgets:
         if count and not shares.has_room(caller.share, count):
             message = self.limits.describe(limit, f"The number of {what}")
             raise TooManySockets(FaultCode.LIMIT_EXCEEDED, message)
-        with self._following(caller.task_id, count) if caller.task_id else nullcontext():
+        with self._holding_for_task(caller.task_id, count) if caller.task_id else nullcontext():
             shares.take(caller.share, count)
             try:
                 yield
@@ -52,7 +61,7 @@ class Budgets:
                 shares.give_back(caller.share, count)
 
     @contextmanager
-    def _following(self, task_id: str, count: int) -> Iterator[None]:
+    def _holding_for_task(self, task_id: str, count: int) -> Iterator[None]:
         """Without this bound, one end user could take the sockets of all the others."""
         held = self._streams_of_tasks.get(task_id, 0) + count
         if held > self.limits.task_token_streams:
@@ -66,7 +75,7 @@ class Budgets:
                 self._streams_of_tasks[task_id] = left
 
     def use_document(self, share: str, document: Document) -> None:
-        """It counts once, however many of the tenant's operations share it."""
+        """A document counts once, however many of the tenant's operations share it."""
         uses = self._uses.get((share, document), 0)
         if not uses:
             if not self._documents.has_room(share, document.footprint):
@@ -83,42 +92,66 @@ class Budgets:
             self._documents.give_back(share, document.footprint)
 
 
-class Ticket:
-    """What one operation holds, from its first byte until it is closed."""
+class Reservation:
+    """The memory that one operation holds, from its first byte until it is closed."""
 
-    def __init__(self, budgets: Budgets, caller: Caller) -> None:
+    def __init__(self, admission: Admission, caller: Caller) -> None:
         self.caller = caller
         self.share = caller.share
         self.pending_bytes = 0
-        self._budgets = budgets
+        self._admission = admission
         self._document: Document | None = None
 
-    def ask(self, pending_bytes: int) -> None:
-        """Grows to this much, or refuses. A request that is alone is never refused."""
-        pending, more = self._budgets.pending, pending_bytes - self.pending_bytes
+    def grow(self, pending_bytes: int) -> None:
+        """Reserves this much in all, or refuses. A request that is alone is never refused."""
+        pending, more = self._admission.pending, pending_bytes - self.pending_bytes
         if more <= 0:
             return
         if pending.total > self.pending_bytes and not pending.has_room(self.share, more):
-            message = self._budgets.limits.describe("pending_bytes", "The size of the requests in progress")
+            message = self._admission.limits.describe("pending_bytes", "The size of the requests in progress")
             raise Fault(FaultCode.OVERLOADED, message)
         self.hold(pending_bytes)
 
     def hold(self, pending_bytes: int) -> None:
-        """For memory that is spent already, or given back."""
-        self._budgets.pending.take(self.share, pending_bytes - self.pending_bytes)
+        """Sets the amount with no check, for memory that is already allocated or freed."""
+        self._admission.pending.take(self.share, pending_bytes - self.pending_bytes)
         self.pending_bytes = pending_bytes
 
     @property
-    def is_amid_plenty(self) -> bool:
+    def is_memory_plentiful(self) -> bool:
         """Whether the requests in progress, this one included, hold only a small part of what they may."""
-        return self._budgets.pending.total <= self._budgets.limits.pending_bytes // 4
+        return self._admission.pending.total <= self._admission.limits.pending_bytes // 4
 
     def use(self, document: Document) -> None:
-        self._budgets.use_document(self.share, document)
+        self._admission.use_document(self.share, document)
         self._document = document
 
     def close(self) -> None:
         self.hold(0)
         if self._document:
-            self._budgets.drop_document(self.share, self._document)
+            self._admission.drop_document(self.share, self._document)
             self._document = None
+
+
+class RateLimited(Fault):
+    """Unlike with other limits, the same request will succeed later."""
+
+
+class RateLimiter:
+    """Counts each principal's requests in windows of one second, and remembers none for longer."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._window_ends = 0.0
+        self._counts: dict[tuple[str, str], int] = {}
+
+    def admit(self, caller: Caller) -> None:
+        now = time.monotonic()
+        if now >= self._window_ends:
+            self._window_ends = now + 1
+            self._counts.clear()
+        key = (caller.tenant, caller.key_space)
+        count = self._counts[key] = self._counts.get(key, 0) + 1
+        limit, what = _OF_TASK_TOKENS if caller.task_id else _OF_PRINCIPALS
+        if count > getattr(self._limits, limit):
+            raise RateLimited(FaultCode.LIMIT_EXCEEDED, self._limits.describe(limit, what))

@@ -32,16 +32,16 @@ class Member(NamedTuple):
     key: str
     read: Read | None = None
     given: Callable[..., Any] | str | None = None
-    """What completes the attribute that is read or, where none is, the member's value."""
+    """The function that completes the attribute or, with no `read`, the member's value."""
 
 
-def misfit() -> NoReturn:
+def mismatch() -> NoReturn:
     raise TypeError("A value does not fit its type.")
 
 
 def object_builder(record_type: type, members: Sequence[Member]) -> Callable[[Any, Any], Any]:
     keys, reads, givens = zip(*members, strict=True) if members else ((), (), ())
-    make: Callable[..., Callable[[Any, Any], Any]] = generated(source_of(reads), "make", misfit=misfit)
+    make: Callable[..., Callable[[Any, Any], Any]] = generated(source_of(reads), "make", mismatch=mismatch)
     return make(record_type, keys, givens)
 
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 import httpx
 
 from muster.model.errors import MusterError, SetupError
-from muster.outbound.lookups import Lookups
+from muster.outbound.dns import DnsCache
 from muster.outbound.proxies import Proxy, proxy_for
 from muster.outbound.routes import Route
 from muster.outbound.tls import tls_remedy
@@ -27,19 +27,19 @@ class Poster:
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        self._lookups = Lookups()
+        self._dns = DnsCache()
         # Reading the environment and loading the trusted certificates take too long to do for each call.
         self._proxy_for = lru_cache(_KNOWN_ADDRESSES)(proxy_for)
         self._routes: dict[tuple[str, Proxy | None], Route] = {}
 
-    async def post(self, url: httpx.URL, headers: Mapping[str, str], body: bytes, payer: object) -> int:
+    async def post(self, url: httpx.URL, headers: Mapping[str, str], body: bytes, owner: object) -> int:
         """One time limit covers it all, from the lookup to the last header. No redirect is followed."""
         via = ""
         try:
             route = self._route_to(url)
             via = route.via
             async with asyncio.timeout(self._seconds):
-                return await self._post(route, url, {**headers, **_headers_for(url)}, body, payer)
+                return await self._post(route, url, {**headers, **_headers_for(url)}, body, owner)
         except TimeoutError:
             raise PostFailed(f"The receiver did not answer within {self._seconds:g} s{via}.") from None
         except httpx.TransportError as error:
@@ -54,13 +54,13 @@ class Poster:
         return self._routes[key]
 
     async def _post(
-        self, route: Route, url: httpx.URL, headers: Mapping[str, str], body: bytes, payer: object
+        self, route: Route, url: httpx.URL, headers: Mapping[str, str], body: bytes, owner: object
     ) -> int:
         name = url.raw_host.decode()
         # An address that is silent must leave time for the next.
         extensions: dict[str, object] = {"timeout": {"connect": self._seconds / 3}}
         if route.is_direct:
-            hosts = await self._lookups.addresses(name, payer)
+            hosts = await self._dns.addresses(name, owner)
             extensions["sni_hostname"] = name.removesuffix(".")
         else:
             hosts = [name]

@@ -10,7 +10,7 @@ _REPLAN_SECONDS = 0.25
 
 
 def fair_share(demands: Iterable[float], total: float) -> float:
-    """The most that any one may have, so that all together get no more than `total`."""
+    """Max-min fairness: the cap on each demand at which they add up to `total`."""
     ascending = sorted(demands)
     for served, demand in enumerate(ascending):
         equal_part = total / (len(ascending) - served)
@@ -38,7 +38,7 @@ class Pace:
 
 
 class Pacer:
-    """Times one tenant's live queries. Those that are being executed at once share that time equally."""
+    """Times one tenant's live queries. Queries that execute at once share that time equally."""
 
     def __init__(self, now: Callable[[], float] = time.perf_counter) -> None:
         self.paces: set[Pace] = set()

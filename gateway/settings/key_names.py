@@ -1,4 +1,4 @@
-"""Reads keys as Lorenz does, in snake_case or camelCase, and warns of those that have no value."""
+"""Matches the names of settings: in snake_case, in camelCase, as variables, and when misspelt."""
 
 import difflib
 import logging
@@ -14,11 +14,11 @@ from muster.model.errors import SetupError
 logger = logging.getLogger(__name__)
 
 
-def respelled(model: type[BaseModel], given: object, file: str, *location: str) -> Any:
-    """`given`, with the keys of `model` and its sections in snake_case. Any other is left for it to judge."""
+def with_snake_case_keys(model: type[BaseModel], given: object, file: str, *location: str) -> Any:
+    """`given`, with the keys that `model` knows in snake_case. Warns of a key that has no value."""
     if not isinstance(given, Mapping):
         return given
-    names = {spelling: name for name in model.model_fields for spelling in (name, to_camel(name))}
+    names = {key: name for name in model.model_fields for key in (name, to_camel(name))}
     result: dict[object, object] = {}
     for key, value in given.items():
         where, name = f"{file}: {'.'.join((*location, str(key)))}", names.get(key)
@@ -31,20 +31,20 @@ def respelled(model: type[BaseModel], given: object, file: str, *location: str) 
         section = _section_of(annotation)
         if value is None and not section and annotation is not Any and get_origin(annotation) is not dict:
             logger.warning("%s: has no value, so its default applies.", where)
-        result[name] = respelled(section, value, file, *location, name) if section else value
+        result[name] = with_snake_case_keys(section, value, file, *location, name) if section else value
     return result
 
 
-def folded(name: str) -> str:
+def normalized(name: str) -> str:
     """The same for `log_level`, `logLevel` and `LOG-LEVEL`."""
     return re.sub(r"[\s._-]", "", name).casefold()
 
 
 def closest(name: str, known: Iterable[str], cutoff: float = 0.8) -> str | None:
     """The known name of which `name` may be a misspelling."""
-    by_folded = {folded(each): each for each in known}
-    guesses = difflib.get_close_matches(folded(name), by_folded, n=1, cutoff=cutoff)
-    return by_folded[guesses[0]] if guesses else None
+    by_normalized = {normalized(each): each for each in known}
+    guesses = difflib.get_close_matches(normalized(name), by_normalized, n=1, cutoff=cutoff)
+    return by_normalized[guesses[0]] if guesses else None
 
 
 def variables_of(model: type[BaseModel], prefix: str) -> Iterator[str]:

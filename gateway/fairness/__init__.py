@@ -1,0 +1,1 @@
+"""Keeps one tenant from taking a gateway's time, memory or sockets from the others."""
