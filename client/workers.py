@@ -9,7 +9,7 @@ from typing import Self, Unpack
 
 from muster.client import inputs
 from muster.client.concurrency import alongside
-from muster.client.connection import ERROR, PAGE_INFO, Connection, accepted
+from muster.client.connection import ERROR, PAGE_INFO, Connection, accepted, log
 from muster.client.functions.handler import FunctionHandler
 from muster.client.functions.invoker import Function
 from muster.client.inputs import Json, Selector
@@ -28,6 +28,11 @@ _PUBLISH = f"""mutation ($input: PublishDefinitionInput!) {{
 _GET = f"query ($id: ID!) {{ worker(id: $id) {_WORKER} }}"
 _LIST = f"""query ($filter: WorkerFilter, $after: String) {{
     workers(filter: $filter, first: 100, after: $after) {{ nodes {_WORKER} {PAGE_INFO} }}
+}}"""
+_VERSIONS = f"""query ($id: ID!, $definitionId: String!) {{
+    worker(id: $id) {_WORKER}
+    worker(id: $id) {{ readiness {{ ready }} }}
+    definitions(definitionId: $definitionId) {{ definitionId version hash }}
 }}"""
 _APPLY = f"""mutation ($input: ApplyWorkerInput!) {{
     applyWorkers(inputs: [$input]) {{ worker {_WORKER} {ERROR} }}
@@ -135,6 +140,8 @@ class Workers:
         `capabilities` are refs, or a hash for each. `subject` is a kind and a ref, and `definition` is what
         `publish` gives. Only the kind AI_AGENT needs a definition, so leave `kind` out for an agent that has
         none. The times are in seconds. A worker's own token can serve it, but cannot register it.
+
+        While the worker is ready under a later version of `definition`, this logs that and changes nothing.
         """
         subject_kind, ref = subject or (
             "HUMAN_PRINCIPAL" if kind == "HUMAN" else "EXTERNAL_SYSTEM",
@@ -162,6 +169,9 @@ class Workers:
 
     async def apply(self, fields: Json) -> Worker:
         """Like `register`, with the fields of an `ApplyWorkerInput`. Here None clears a field."""
+        if serving := await self._served_by_newer_version(fields):
+            self._pins[serving["id"]] = fields["definition"]
+            return Worker.decode(serving)
         patience = self._connection.transport.patience
         data = await self._connection.execute(_APPLY, {"input": fields}, patience=patience)
         worker = accepted(data["applyWorkers"][0])["worker"]
@@ -169,8 +179,29 @@ class Workers:
         self._pins[worker["id"]] = worker["definition"]
         return Worker.decode(worker)
 
+    async def _served_by_newer_version(self, fields: Json) -> Json | None:
+        """Returns the worker, if it is ready under a version that was published after the one in `fields`.
+
+        A supervisor restarts the processes that a deploy has stopped, and they must not undo that deploy.
+        """
+        if not (fields.get("id") and (pin := fields.get("definition"))):
+            return None
+        variables = {"id": fields["id"], "definitionId": pin.get("definitionId")}
+        data = await self._connection.execute(_VERSIONS, variables, patience=self._connection.patience)
+        worker: Json | None = data["worker"]
+        oldest_first = data["definitions"]
+        newer = oldest_first[oldest_first.index(pin) + 1 :] if pin in oldest_first else []
+        if not (worker and worker["readiness"]["ready"] and worker["definition"] in newer):
+            return None
+        log.warning(
+            "%s is ready under the newer version %r, and is unchanged. To roll back, stop that version.",
+            worker["id"],
+            worker["definition"]["version"],
+        )
+        return worker
+
     def registered_pin(self, worker_id: str) -> Json | None:
-        """The worker's pin when this client last registered it."""
+        """The pin that this client serves the worker under: the one from its last registration."""
         return self._pins.get(worker_id)
 
     async def get(self, worker_id: str) -> Worker:

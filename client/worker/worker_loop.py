@@ -81,6 +81,11 @@ class WorkerLoop:
         await self._connection.check_address()
         worker = await self._read_worker()
         self._pin = self._pin or worker["definition"]
+        if self._pin != worker["definition"]:
+            # A report from this process would make the other version seem alive.
+            log.warning("Stopping, since %s is pinned to another version.", self._options.worker_id)
+            self._stop.begun.set()
+            return
         if worker["subject"]["kind"] != "RECIPIENT":
             self._reporter = Reporter(self._connection, self._options.worker_id, _READINESS_TTL)
             await self._reporter.sign_on(worker["readiness"])

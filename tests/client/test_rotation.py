@@ -201,3 +201,24 @@ async def test_work_is_done_once_through_an_outage_that_outlasts_all_patience(
             may_end.set()
             assert await result_of(task) == "done"
     assert len(calls) == 1
+
+
+@on_sqlite_alone
+async def test_an_older_version_takes_over_only_once_the_newer_has_stopped(muster, client, caplog):
+    pins = {version: await muster.workers.publish("d", version, content=version) for version in ("9", "10")}
+
+    async def register(process, version):
+        await process.workers.register("bot", kind="AI_AGENT", definition=pins[version], name=version)
+
+    async with connect(client.gateway.url, client.token) as old:
+        await register(muster, "10")
+        async with muster.workers.serving("bot", lambda _: "10"):
+            await register(old, "9")
+            assert (await muster.workers.get("bot")).name == "10"
+            await asyncio.wait_for(old.workers.serve("bot", lambda _: "9"), 20)
+            assert "To roll back, stop" in caplog.text
+            assert await result_of(await muster.tasks.submit("job")) == "10"
+
+        await register(old, "9")
+        async with old.workers.serving("bot", lambda _: "9"):
+            assert await result_of(await muster.tasks.submit("job")) == "9"
