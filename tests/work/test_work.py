@@ -95,6 +95,23 @@ async def test_output_and_status_settle_the_run(client, start_work):
     assert client.token not in json.dumps(run["result"])
 
 
+async def test_a_frozen_process_loses_its_run_and_cannot_settle_it_later(client, start_work, tmp_path, capfd):
+    await register(client, "builder")
+    frozen, file = await start_work(client), tmp_path / "held"
+    delegation, first_command = await holding(client, file)
+
+    frozen.send_signal(signal.SIGSTOP)
+    await start_work(client)
+    await eventually(lambda: file.read_text() not in ("", str(first_command)))
+    file.unlink()
+    [run] = await settled(client, delegation)
+    assert (run["attempt"], run["outcome"]) == (2, "COMPLETED")
+
+    frozen.send_signal(signal.SIGCONT)
+    await eventually(lambda: "its settle was refused" in capfd.readouterr().err)
+    assert await settled(client, delegation) == [run]
+
+
 async def test_a_worker_token_is_enough_to_work(client, start_work):
     await register(client, "builder")
     created = await run_cli("token", "create", "--worker", "builder", env=credentials(client))
