@@ -1,6 +1,5 @@
 """The Python client. The names here are public, and the modules behind them are not."""
 
-from muster.client.bulk import BulkResult
 from muster.client.claims import Claim
 from muster.client.client import Client, connect
 from muster.client.delegations import Delegation
@@ -21,7 +20,7 @@ from muster.client.sync.client import SyncClient, connect_sync
 from muster.client.sync.resources import SyncDelegation, SyncTask
 from muster.client.sync.runs import SyncRun
 from muster.client.task_inputs import TaskFilter, TaskOptions, TemplateOptions
-from muster.client.tasks import Task, Wait
+from muster.client.tasks import BulkResult, Task, Wait
 from muster.client.throttles import Rate, Throttle, ThrottleLimits
 from muster.client.usage import DefinitionPin, UsageReport, UsageRow
 from muster.client.webhooks import Webhook

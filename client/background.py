@@ -34,9 +34,9 @@ def loop() -> asyncio.AbstractEventLoop:
 
 
 class CallbackQueue:
-    """Takes callbacks to another thread's loop, in order, and wakes it once for all those of a turn here.
+    """Sends callbacks to another thread's loop, in order, with one wake-up for each iteration of this loop.
 
-    Woken for each, that thread would take turns with this one, and runs that began together would drift
+    With a wake-up for each callback, the threads would alternate, and runs that began together would drift
     apart and be settled in many small requests.
     """
 
@@ -45,7 +45,7 @@ class CallbackQueue:
         self._queued: list[tuple[Context, Callable[[], object]]] = []
 
     def send(self, callback: Callable[[], object]) -> None:
-        """Always from the same loop."""
+        """Every call must come from the same loop."""
         if not self._queued:
             asyncio.get_running_loop().call_soon(self._flush)
         self._queued.append((copy_context(), callback))
@@ -69,7 +69,7 @@ class Job(Generic[T]):
         coroutine: Coroutine[Any, Any, T],
         callbacks: CallbackQueue | None = None,
     ) -> None:
-        """With a `callbacks` to that loop, it is made and cancelled where the callbacks sets out."""
+        """With `callbacks`, the job must be made and cancelled on the loop that sends to that queue."""
         self.outcome: Future[T] = Future()
         self._loop = loop
         self._send: Callable[[Callable[[], None]], object] = (
@@ -86,7 +86,7 @@ class Job(Generic[T]):
         self._task.add_done_callback(self._finish)
 
     def _cancel(self) -> None:
-        # After its first step. A task that is cancelled before that runs none of its clean-up.
+        # Let the task take its first step: if it is cancelled before that, it runs none of its clean-up.
         self._loop.call_soon(self._task.cancel)
 
     def _finish(self, task: asyncio.Task[T]) -> None:
@@ -99,7 +99,7 @@ class Job(Generic[T]):
 class Blocker:
     """Runs the client's coroutines in plain code, on the calling thread.
 
-    Those await nothing but `run`, which here blocks. So they end without ever yielding, and need no loop.
+    They await nothing but `run`, which blocks under a `Blocker`. So they never yield, and need no loop.
     """
 
     def __init__(self) -> None:
@@ -147,7 +147,7 @@ _thread = _Thread()
 
 
 async def run(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Awaits it on the background loop. A cancellation is passed on, and its clean-up is waited for."""
+    """Awaits the coroutine on the background loop. If cancelled, cancels it and waits for its clean-up."""
     if _thread.wait:
         return cast("T", _thread.wait(coroutine))
     if asyncio.get_running_loop() is loop():

@@ -18,7 +18,7 @@ _LONGEST_RETRY_AFTER = 300.0  # So that one wrong answer cannot silence a worker
 
 
 class Backoff:
-    """The pauses of one call. Its patience runs from its first failure."""
+    """The pauses between the attempts of one call. `patience` counts from the first failure."""
 
     def __init__(self, patience: float, longest_wait: float = math.inf) -> None:
         self._patience = patience
@@ -35,15 +35,15 @@ class Backoff:
     async def pause(self, outage: Outage) -> None:
         usual = self._pause * random.uniform(0.5, 1)  # noqa: S311
         self._pause = min(2 * self._pause, _LONGEST_PAUSE)
-        await asyncio.sleep(max(usual, min(_spread(outage), self._longest_wait)))
+        await asyncio.sleep(max(usual, min(_with_jitter(outage), self._longest_wait)))
 
 
 async def pause_after(error: Exception, usual_seconds: float) -> None:
-    """For a loop that outlasts any outage."""
-    await asyncio.sleep(max(usual_seconds, _spread(error) if isinstance(error, Outage) else 0))
+    """Sleeps for `usual_seconds`, or longer if the error has a `Retry-After`."""
+    await asyncio.sleep(max(usual_seconds, _with_jitter(error) if isinstance(error, Outage) else 0))
 
 
-def _spread(outage: Outage) -> float:
+def _with_jitter(outage: Outage) -> float:
     """Callers that were refused together should not all return together."""
     return outage.retry_after * random.uniform(1, 1.1)  # noqa: S311
 

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 _MOST_INPUTS = 100
 _MOST_BYTES = 512 * 1024  # Half the default of `limits.request_bytes`.
-# Beside so many requests, a call waits for company until one is answered, or for so many seconds.
+# With this many requests in flight, new calls are held until one is answered, or for `_LINGER` seconds.
 _BUSY_REQUESTS = 2
 _LINGER = 0.005
 
@@ -45,7 +45,7 @@ class _Call:
     payload: asyncio.Future[Json]
     """Cancelled if the caller has gone."""
     context: Context = field(default_factory=copy_context)
-    """A request is sent in that of its first call, so a traced request has that call as its parent."""
+    """A request is sent in its first call's context, so a traced request has that call as its parent."""
 
 
 @dataclass
@@ -60,7 +60,7 @@ class _Queue:
 class Batcher:
     """For a mutation that takes `$inputs`, gives a payload for each, and is safe to repeat.
 
-    The calls of one turn of the event loop are applied in their order.
+    The calls of one iteration of the event loop are applied in their order.
     """
 
     def __init__(
@@ -86,7 +86,7 @@ class Batcher:
         loop = asyncio.get_running_loop()
         queue = self._queues.get(loop) or self._queues.setdefault(loop, _Queue())
         call = _Call(json, loop.create_future())
-        if len(json) > _MOST_BYTES:  # A gateway may hang up on it, which would pass for an outage.
+        if len(json) > _MOST_BYTES:  # Sent alone: a gateway may hang up, which looks like an outage.
             self._start(queue, [call])
         else:
             queue.waiting.append(call)
@@ -104,7 +104,7 @@ class Batcher:
     def _start(self, queue: _Queue, calls: list[_Call]) -> None:
         def end(task: asyncio.Task[None]) -> None:
             queue.sending.remove(task)
-            for call in calls:  # Any that is open has lost its request to a loop that is closing.
+            for call in calls:  # A call is still open here only if the loop is closing.
                 call.payload.cancel()
             self._flush(queue)
 

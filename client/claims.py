@@ -47,7 +47,7 @@ class Claims:
         ttl: int = 60,
         **selector: Unpack[Selector],
     ) -> AsyncIterator[Claim]:
-        """Holds that worker, or the least loaded that matches. It never waits for one: see REFUSED.
+        """Holds that worker, or the least loaded that matches. If none is free, raises REFUSED.
 
         If the claim is lost, the block is cancelled and raises `HoldLost`.
         """

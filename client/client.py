@@ -1,4 +1,4 @@
-"""The way in: `connect`, and the client that it gives."""
+"""`connect`, and the `Client` that it gives."""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
@@ -26,6 +26,8 @@ from muster.outbound.routes import Route
 
 
 class Client(Connection):
+    """Calls one gateway with one token. `connect` makes it."""
+
     def __init__(self, transport: Transport, credentials: Credentials, run_id: str | None = None) -> None:
         super().__init__(transport, credentials, transport.patience)
         self.run_id = run_id
@@ -82,7 +84,7 @@ def connect(
 async def open_client(
     url: str | None, source: str, token: TokenSource | None = None, patience: float = PATIENCE
 ) -> AsyncIterator[Client]:
-    """`source` is the user's name for `url`."""
+    """`source` says in error messages where `url` came from, such as `--url`."""
     client = new_client(url, source, token, patience, asyncio.get_running_loop())
     async with aclosing(client.transport):
         yield client

@@ -1,4 +1,4 @@
-"""What asyncio lacks: a race of coroutines, a task beside a block, and waiting for other threads."""
+"""Helpers for asyncio: racing coroutines, running a task beside a block, and waiting for other threads."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterator
@@ -8,7 +8,7 @@ from typing import Any
 
 
 class WaitGroup:
-    """Any thread may add one."""
+    """Counts work in progress on any thread. It is true while there is some."""
 
     def __init__(self) -> None:
         self._open: set[Future[None]] = set()
@@ -17,7 +17,7 @@ class WaitGroup:
         return bool(self._open)
 
     def begin(self) -> Callable[[], None]:
-        """Returns what ends it."""
+        """Returns the function to call when the work has ended."""
         self._open.add(activity := Future[None]())
 
         def end() -> None:

@@ -1,4 +1,4 @@
-"""Calls to a gateway: their time-outs, their repeats through an outage, and paging."""
+"""GraphQL calls under one token, with their time-outs, retries and paging."""
 
 import asyncio
 import logging
@@ -60,9 +60,9 @@ class Connection:
     ) -> Json:
         """Runs any query or mutation, and returns its `data`.
 
-        One that is safe to repeat may be given `patience`: the seconds of outage to retry through.
-        One that may take over 10 seconds, or must not queue behind the others, is given its own `timeout`.
-        One that cannot wait for as long as any `Retry-After` asks is given a `longest_wait`.
+        `patience` is the seconds of outage to retry through, for an operation that is safe to repeat.
+        `timeout` replaces the 10 seconds of each attempt, and exempts the call from the limit of 32 at once.
+        `longest_wait` caps the pause that a `Retry-After` asks for.
         """
         body = request_body(document, variables)
         return await self.transport.run(self.send(lambda: body, patience, timeout, longest_wait))
@@ -113,7 +113,7 @@ class Connection:
         return await self.mutate(document, fields, patience=self.patience)
 
     async def check_address(self, patience: float | None = None) -> None:
-        """A wrong address fails at once, on a call that changes nothing. One that says to wait is right."""
+        """Fails at once on a wrong address, with a harmless call. A `Retry-After` is waited out."""
         backoff = Backoff(self.patience if patience is None else patience)
         while not self.transport.has_served:
             try:
@@ -129,8 +129,8 @@ class Connection:
                 await backoff.pause(outage)
 
     async def adopt_new_token(self) -> None:
-        """Moves to a token that waits in its file, if the gateway knows it."""
-        if token := await self.credentials.successor():
+        """Switches to a new token in the token file, if the gateway accepts it."""
+        if token := await self.credentials.newer_token():
             with suppress(MusterError):
                 await self.with_token(token).execute("{ __typename }")
                 self.credentials.token = token
@@ -150,7 +150,7 @@ class Connection:
     async def send(
         self, body: Callable[[], bytes], patience: float, timeout: float | None, longest_wait: float
     ) -> Json:
-        """What `execute` does on the loop of the transport. Each attempt asks for its `body`."""
+        """Posts and retries, on the transport's loop. `body` is called for each attempt."""
         if patience:
             await self.check_address(patience)
         backoff = Backoff(patience, longest_wait)

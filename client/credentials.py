@@ -29,8 +29,8 @@ class Credentials:
         """Whether there is now another token than `refused`."""
         return False
 
-    async def successor(self) -> str | None:
-        """Another token that has been put in place, though this one has not been refused."""
+    async def newer_token(self) -> str | None:
+        """Returns a new token from the source, without waiting for this one to be refused."""
         return None
 
 
@@ -53,22 +53,22 @@ class _Reread(Credentials):
             try:
                 self.token = _checked(self._read())
             except Exception as error:
-                # Another's message may quote a secret.
+                # The message of any other error may quote a secret.
                 cause = error if isinstance(error, SetupError) else f"It raised {type(error).__name__}."
                 log.warning("The token could not be read again. %s", cause)
 
 
 class _InFile(_Reread):
-    async def successor(self) -> str | None:
+    async def newer_token(self) -> str | None:
         try:
             token = _checked(await asyncio.to_thread(self._read))
-        except SetupError:  # It may be half written.
+        except SetupError:  # The file may be half written.
             return None
         return None if token == self.token else token
 
 
 def find_credentials(token: TokenSource | None) -> tuple[Credentials, str | None]:
-    """With them, the id of the run whose token they hold, if any."""
+    """Also returns the run's id, if the token is MUSTER_RUN_TOKEN."""
     if token is not None:
         return _Reread(token) if callable(token) else Credentials(_checked(token)), None
     token, file = variable("MUSTER_TOKEN"), variable("MUSTER_TOKEN_FILE")

@@ -1,4 +1,4 @@
-"""What the client raises, and what a worker's function may."""
+"""The errors that the client raises, and the `Failure` that a worker's function may raise."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ _LONGEST_RETRY_AFTER = (2**31 - 1) // 1000  # The API takes milliseconds, in 32 
 
 
 class PayloadError(MusterError):
-    """The gateway refused a mutation. `details` holds every field that was selected on its `error`."""
+    """The gateway refused. `details` has the fields of its `error`, such as a claim's `refusals`."""
 
     def __init__(self, details: dict[str, Any]) -> None:
         super().__init__(details["message"])

@@ -1,4 +1,4 @@
-"""Keeps a claim, a lease or a run alive while its holder is busy."""
+"""Renews and releases a hold, which is a claim, a lease or a run."""
 
 import asyncio
 import time
@@ -33,7 +33,7 @@ class Hold:
     async def call_through(
         self, connection: Connection, document: str, fields: Json, patience: float, *, is_renewal: bool
     ) -> Json:
-        # A renewal that meets silence must leave time for another.
+        # A renewal that gets no answer must leave time for another.
         timeout = min(max(self._ttl_seconds / 3, _SHORTEST_TIMEOUT), TIMEOUT) if is_renewal else TIMEOUT
         return await connection.mutate(
             document,
@@ -74,7 +74,7 @@ class Hold:
 
 
 def longest_wait(ttl_seconds: float) -> float:
-    """To wait out a long `Retry-After` would lose the hold for certain."""
+    """Caps `Retry-After`, since waiting out a long one would lose the hold."""
     return ttl_seconds / 3
 
 

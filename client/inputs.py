@@ -74,10 +74,10 @@ def new_key() -> str:
 
 
 def texts(values: Iterable[str] | None) -> list[str] | None:
-    """A text by itself is one value, and not its letters."""
+    """Makes a list. A lone string counts as one value."""
     if values is None:
         return None
-    if isinstance(values, Set):  # Its order differs between processes, which must send the same.
+    if isinstance(values, Set):  # A set's order varies, and a replay must send the same request.
         return sorted(values)
     return [values] if isinstance(values, str) else list(values)
 
@@ -110,7 +110,7 @@ def matches_input(labels: LabelMatches | None) -> list[Json] | None:
 
 
 def selector_input(selector: Selector) -> Json:
-    """It also serves as a `WorkerFilter`."""
+    """The result is also a valid `WorkerFilter`."""
     check_names(selector, Selector)
     return {
         "capabilities": texts(selector.get("capabilities")),

@@ -104,7 +104,7 @@ class Leases:
             raise
         lease, token = payload["lease"], payload["token"]
         life = datetime.fromisoformat(lease["expiresAt"]) - datetime.fromisoformat(lease["acquiredAt"])
-        # Its own token lasts even if the caller's expires meanwhile.
+        # The lease's own token lasts even if the caller's expires meanwhile.
         hold = Hold(self._connection.with_token(token), "lease", lease["id"], life.total_seconds())
         try:
             async with alongside(partial(hold.keep, partial(self._renew, hold))):
@@ -138,7 +138,7 @@ class Leases:
         except MusterError as error:
             if not means_ended(error):
                 raise
-            # Its own token has died with it, and can tell no more.
+            # The lease's token has ended with it, so ask with the caller's.
             state = "ended"
             with suppress(MusterError):
                 state = (await self._connection.read(_STATE, {"id": hold.id}))["state"]

@@ -13,7 +13,7 @@ from muster.client.errors import NotCompleted
 from muster.client.inputs import Json
 
 _PER_QUERY = 100
-_GATHERING_SECONDS = 0.02  # Those who begin to wait together cause one restart.
+_GATHERING_SECONDS = 0.02  # Waits that begin together restart the live query only once.
 _INTERVAL_MS = 100
 
 
@@ -44,7 +44,7 @@ class WorkKind:
 
 
 def unwrap(result: Any, returns: Any, name: str = "result") -> Any:
-    """Takes one of what `ResultWatcher.results` gives."""
+    """Raises an item of `ResultWatcher.results` if it is an error, and otherwise decodes it."""
     if isinstance(result, NotCompleted):
         raise result
     return values.decode(result, returns, name)
@@ -64,7 +64,7 @@ class ResultWatcher:
     def __init__(self, connection: Connection, kind: WorkKind) -> None:
         self._connection = connection
         self._kind = kind
-        # By loop, since those of a parent process do nothing in a forked child.
+        # By loop, since a parent process's tasks do not run in a forked child.
         self._groups = defaultdict[asyncio.AbstractEventLoop, list[_Group]](list)
 
     async def open_among(self, ids: Sequence[str]) -> list[str]:
@@ -72,7 +72,7 @@ class ResultWatcher:
         return [each for each in ids if (work := found[each]) and not self._kind.has_ended(work)]
 
     async def results(self, ids: Sequence[str]) -> list[Any]:
-        """Of work that has ended, in order. What did not complete has a `NotCompleted`."""
+        """Reads the results of ended work, in order. Work that did not complete gives a `NotCompleted`."""
         found = await self._read_each(ids, self._kind.outcome)
         for each in ids:
             if found[each] is None:
@@ -80,7 +80,7 @@ class ResultWatcher:
         return [self._kind.result_of(found[each]) for each in ids]
 
     async def wait(self, work_id: str) -> None:
-        """Outlasts any outage. It also returns for work that is no longer there."""
+        """Outlasts any outage. Also returns if the work has been pruned."""
         await self._connection.transport.run(self._wait(work_id))
 
     async def _read_each(self, ids: Sequence[str], selection: str) -> Json:

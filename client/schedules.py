@@ -142,5 +142,5 @@ class Schedules:
         return self._tasks.decode((await self._connection.write(_TRIGGER, fields))["task"])
 
     async def delete(self, name: str) -> None:
-        """Its open tasks go on. Raises `Outage` if the answer is lost, since a repeat would find nothing."""
+        """Open tasks go on. The call is sent once, since a repeat would find nothing."""
         await self._connection.mutate(_DELETE, {"name": name})

@@ -49,7 +49,7 @@ async def live(connection: Connection, document: str, variables: Json) -> AsyncG
 async def _reconnecting(
     connection: Connection, document: str, variables: Json
 ) -> AsyncGenerator[tuple[Json, bool]]:
-    """Each value, and whether it is its connection's first. Each connection reads `variables` afresh."""
+    """Yields each value, and whether it is its connection's first. A reconnection rereads `variables`."""
     is_open = is_token_untried = False
     while True:
         token = connection.token

@@ -7,11 +7,10 @@ from datetime import datetime
 from functools import partial
 from typing import Any, Literal, TypeVar, Unpack, overload
 
-from muster.client import bulk, inputs, tracing, updates
+from muster.client import inputs, tracing, updates
 from muster.client.batcher import Batcher
-from muster.client.bulk import BulkResult
 from muster.client.connection import ERROR, PAGE_INFO, Connection
-from muster.client.errors import NotCompleted
+from muster.client.errors import NotCompleted, Outage
 from muster.client.inputs import Json, Parent, Selector, ThrottleUse
 from muster.client.results import ResultWatcher, WorkKind, unwrap
 from muster.client.task_inputs import TaskFilter, TaskOptions, filter_input, task_input
@@ -45,6 +44,23 @@ _CANCEL = f"mutation ($input: CancelTaskInput!) {{ cancelTask(input: $input) {{ 
 _CREATE_TOKEN = f"""mutation ($input: CreateTaskTokenInput!) {{
     createTaskToken(input: $input) {{ secret {ERROR} }}
 }}"""
+_COUNTS = f"{{ changed skipped {ERROR} }}"
+_RETRY_ALL = f"mutation ($input: TasksInput!) {{ retryTasks(input: $input) {_COUNTS} }}"
+_CANCEL_ALL = f"mutation ($input: TasksInput!) {{ cancelTasks(input: $input) {_COUNTS} }}"
+# The gateway answers only when it has been through every match.
+_BULK_TIMEOUT_SECONDS = 3600
+_NOT_REPEATED = (
+    "Some of the tasks may have been retried. A repeat would run those again that have failed since, "
+    "unless it takes only the tasks that ended before this call."
+)
+
+
+@dataclass(frozen=True)
+class BulkResult:
+    """Counts of the matching tasks. A task that was already as asked is in neither."""
+
+    changed: int
+    skipped: int
 
 
 @dataclass(frozen=True)
@@ -205,12 +221,12 @@ class Tasks:
         return self.decode((await self.connection.write(_UPDATE, inputs.without_none(fields)))["task"])
 
     async def cancel(self, task_id: str) -> Task:
-        """One that is running ends when its run has aborted, or 10 seconds later."""
+        """A running task ends when its run has aborted, or 10 seconds later."""
         return self.decode((await self.connection.write(_CANCEL, {"id": task_id}))["task"])
 
     async def cancel_all(self, *, dry_run: bool = False, **only: Unpack[TaskFilter]) -> BulkResult:
         """Cancels every task that matches. The filter must have a condition."""
-        return await bulk.cancel(self.connection, only, dry_run)
+        return await self._bulk(_CANCEL_ALL, only, dry_run, self.connection.transport.patience)
 
     async def retry(self, *task_ids: str, dry_run: bool = False, **only: Unpack[TaskFilter]) -> BulkResult:
         """Queues the failed, expired and cancelled tasks that match again. Takes ids or conditions.
@@ -221,7 +237,22 @@ class Tasks:
         if task_ids and only:
             # Otherwise `retry(*ids, states=...)` would widen to every match on the day that `ids` is empty.
             raise TypeError("Give ids or conditions. To combine them, pass the ids as `ids=`.")
-        return await bulk.retry(self.connection, {"ids": task_ids} if task_ids else only, dry_run)
+        only, patience = {"ids": task_ids} if task_ids else only, self.connection.transport.patience
+        if dry_run:
+            return await self._bulk(_RETRY_ALL, only, dry_run, patience)
+        # `retryTasks` has no key, so it is sent once. A harmless call first waits out any outage.
+        await self.connection.execute("{ __typename }", patience=patience)
+        try:
+            return await self._bulk(_RETRY_ALL, only, dry_run, patience=0)
+        except Outage as outage:
+            raise Outage(f"{outage} {_NOT_REPEATED}", outage.retry_after) from None
+
+    async def _bulk(self, document: str, only: TaskFilter, dry_run: bool, patience: float) -> BulkResult:
+        fields = {"filter": filter_input(only), "dryRun": dry_run}
+        payload = await self.connection.mutate(
+            document, fields, patience=patience, timeout=_BULK_TIMEOUT_SECONDS
+        )
+        return BulkResult(payload["changed"], payload["skipped"])
 
     async def _submit(self, fields: Json) -> Json:
         """The trace is added last, since a child is found again by a digest of its other fields."""

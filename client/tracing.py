@@ -31,13 +31,13 @@ class Span:
 
     def __init__(self, traceparent: str | None) -> None:
         self.traceparent = traceparent
-        """For what is begun within this span."""
+        """The parent of any work that is begun within this span."""
         self._span: trace.Span | None = None
         self._context: Context | None = None
         self._has_failed = False
 
     def start(self, name: str, kind: str, attributes: Mapping[str, Any], *, nests: bool = True) -> None:
-        """Its parent is the current span if it `nests` and there is one, and otherwise `traceparent`."""
+        """The parent is `traceparent`, unless `nests` is set and there is a current span."""
         if "opentelemetry.trace" not in sys.modules:
             return
         from opentelemetry import context, trace
@@ -55,7 +55,7 @@ class Span:
         self.traceparent = carrier.get("traceparent")
 
     def make_current(self) -> None:
-        """For good, so the caller runs in a copy of its context."""
+        """The span is never detached, so the caller must run in a copy of its context."""
         if self._context is not None:
             from opentelemetry import context
 
@@ -66,7 +66,7 @@ class Span:
             self._span.set_attribute(attribute, value)
 
     def fail(self, cause: BaseException | str) -> None:
-        """The first cause stands."""
+        """Only the first cause is recorded."""
         if self._span and not self._has_failed:
             from opentelemetry.trace import StatusCode
 
@@ -129,7 +129,7 @@ def step(parent: str | None, name: str) -> Span:
 
 
 def from_environment() -> str | None:
-    """One that is malformed is ignored, as W3C Trace Context asks."""
+    """A malformed TRACEPARENT is ignored, as W3C Trace Context asks."""
     traceparent = os.environ.get("TRACEPARENT", "").strip()
     return traceparent if is_trace_context(traceparent) else None
 

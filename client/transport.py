@@ -107,23 +107,23 @@ class Transport:
     def __init__(
         self, url: str, url_source: str, route: Route, patience: float, loop: asyncio.AbstractEventLoop | None
     ) -> None:
-        """With no `loop` it works on the background loop, so any thread, loop or forked child may use it."""
+        """With no `loop`, calls run on the background loop, so any thread or forked child may call."""
         self.url = url
         self.url_source = url_source
-        """What the user should mend, if the URL is wrong."""
+        """Where the URL came from, such as MUSTER_URL, for error messages."""
         self.patience = patience
         self.timeouts = Timeouts()
         self.has_served = False
-        """Until it has, silence or a strange answer means a wrong address. From then on, an outage."""
+        """Until a gateway has answered, a failure means a wrong address. Afterwards it means an outage."""
         self.is_lost = False
         self._endpoint = httpx.URL(url)
         self._route = route
         self._loop = loop
-        # A forked child keeps its parent's too: to close them would end the parent's TLS sessions.
+        # A forked child keeps its parent's pools, since closing them would end the parent's TLS sessions.
         self._pools: dict[asyncio.AbstractEventLoop, HttpPool] = {}
 
     def in_background(self) -> "Transport":
-        """Another to the same gateway, for its holder to close."""
+        """Returns a copy that works on the background loop. The caller closes it."""
         transport = Transport(self.url, self.url_source, self._route, self.patience, None)
         transport.has_served, transport.timeouts = self.has_served, self.timeouts
         return transport
@@ -147,7 +147,7 @@ class Transport:
         return httpx.Request("POST", self._endpoint, headers=headers, content=body)
 
     async def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        """Awaits it where this transport works."""
+        """Awaits the coroutine on this transport's loop."""
         return await (coroutine if self._loop else background.run(coroutine))
 
     async def aclose(self) -> None:
@@ -164,7 +164,7 @@ class Transport:
         return data
 
     def note_loss(self, outage: Outage) -> None:
-        """Once for each outage, however many calls and streams meet it."""
+        """Logs once for each outage, however many calls and streams meet it."""
         if not self.is_lost:
             self.is_lost = True
             reason = f" {outage}" if outage.retry_after else ""
@@ -185,23 +185,23 @@ def _data_of(response: httpx.Response) -> Json:
     except orjson.JSONDecodeError:
         answer = None
     status = response.status_code
-    is_passing = status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.TOO_MANY_REQUESTS
+    is_transient = status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.TOO_MANY_REQUESTS
     match answer:
         case {"errors": [{"message": str(message), "extensions": {"code": str(code)}}, *_]}:
-            if code in TRANSIENT or (is_passing and code != FaultCode.INTERNAL):
+            if code in TRANSIENT or (is_transient and code != FaultCode.INTERNAL):
                 raise Outage(message, retry_after(response.headers))
             if remedy := _REMEDIES.get(code):
                 message = f"{message} {remedy}"
             raise RequestError(code, message)
         case {"data": dict(data)} if "errors" not in answer:
             return data
-    what_came = f"{response.url} answered HTTP {status}"
+    summary = f"{response.url} answered HTTP {status}"
     if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:  # No repeat would fare better.
-        raise RequestError(FaultCode.LIMIT_EXCEEDED, f"{what_came}: the request is too large for a proxy.")
-    if is_passing:
+        raise RequestError(FaultCode.LIMIT_EXCEEDED, f"{summary}: the request is too large for a proxy.")
+    if is_transient:
         if seconds := retry_after(response.headers):
-            raise Outage(f"{what_came}, and asks for a wait of {math.ceil(seconds)} s.", seconds)
+            raise Outage(f"{summary}, and asks for a wait of {math.ceil(seconds)} s.", seconds)
         if status == HTTPStatus.TOO_MANY_REQUESTS:
-            raise Outage(f"{what_came}. A proxy is limiting the rate of requests.")
-        raise Outage(f"{what_came}. Check that the gateway behind it is running.")
-    raise _ForeignAnswer(f"{what_came}, but not as Muster does.")
+            raise Outage(f"{summary}. A proxy is limiting the rate of requests.")
+        raise Outage(f"{summary}. Check that the gateway behind it is running.")
+    raise _ForeignAnswer(f"{summary}, but not as Muster does.")

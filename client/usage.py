@@ -1,4 +1,4 @@
-"""What the runs of a period used."""
+"""Usage reports: the totals of the runs of a period."""
 
 import logging
 from collections.abc import Iterable

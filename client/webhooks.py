@@ -96,5 +96,5 @@ class Webhooks:
         return await self.put(name, paused=False)
 
     async def delete(self, name: str) -> None:
-        """Raises `Outage` if the answer is lost, since a repeat would find nothing."""
+        """Drops its undelivered changes. The call is sent once, since a repeat would find nothing."""
         await self._connection.mutate(_DELETE, {"name": name})

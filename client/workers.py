@@ -1,4 +1,4 @@
-"""Workers: registering them, finding them, and being one."""
+"""Workers: registering, finding and serving them."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping
@@ -275,7 +275,7 @@ class Workers:
         ttl: int = 60,
         drain: float = 0,
     ) -> AsyncIterator[None]:
-        """Like `serve`, but beside a block and until that ends. It leaves signals alone."""
+        """Like `serve`, but only while a `with` block runs. It handles no signals."""
         async with self._worker_loop(worker_id, function, concurrency, ttl, drain) as worker:
             await worker.transport.run(worker.start())
             async with alongside(lambda: worker.transport.run(worker.serve())):

@@ -16,11 +16,11 @@ from muster.client.worker.settlements import describe
 
 @dataclass(eq=False)
 class Branch:
-    """One line of control: the function itself, a task that it started, or a step."""
+    """One flow of control: the function itself, a task that it started, or a step."""
 
     busy: WaitGroup
     path: str = ""
-    """The same in every call of the function, whichever branch is ahead. Empty for the function itself."""
+    """Names the branch alike in every call, however the tasks interleave. Empty for the function itself."""
     steps: tuple[str, ...] = ()
     """The steps that it is within."""
     _tasks: Counter[str] = field(default_factory=Counter)
@@ -42,7 +42,7 @@ def _short(path: str) -> str:
 
 
 def follow(loop: asyncio.AbstractEventLoop) -> None:
-    """Nothing changes for code that no function has started."""
+    """Installs the loop's hooks. They affect only code that a worker's function has started."""
     if not isinstance(loop.get_task_factory(), _TaskFactory):
         loop.set_task_factory(_TaskFactory(loop.get_task_factory()))
         loop.run_in_executor = partial(_run_in_executor, loop.run_in_executor)  # type: ignore[method-assign,assignment]

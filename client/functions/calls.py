@@ -21,7 +21,7 @@ class Call:
     def __init__(self, held: HeldRun, message: Message) -> None:
         self.held = held
         self.message = message
-        """The INPUT that it works on."""
+        """The INPUT that this call works on."""
         self.reader = Reader(held, after=message.sequence)
         self.has_read_messages = False
         """Whether the function has looked at `run.messages`."""
@@ -34,7 +34,7 @@ class Call:
         self.tasks = Tasks(held.connection, self.children)
         self.delegations = Delegations(held.connection, self.children)
         self.blocker = Blocker()
-        """For a plain function."""
+        """Runs the calls that a plain function makes on its `SyncRun`."""
 
 
 class Usage:

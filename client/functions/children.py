@@ -1,6 +1,6 @@
 """Gives each child a key under which a later call of the function finds it again.
 
-A child without a key of its own is noted in a step, before it is started. A later call finds it by its
+A child without a key of its own is recorded in a step, before it is started. A later call finds it by its
 arguments, so the order in which branches come to their children does not matter.
 """
 
@@ -34,12 +34,14 @@ _CONFLICT = (
 
 @dataclass(frozen=True)
 class _ChildRecord:
+    """Stored in a step, so its fields keep their names."""
+
     digest: str
-    """Of the child's arguments."""
+    """The hash of the child's arguments."""
     branch: str | None
     """None for a thread that does not carry the function's context."""
     number: int
-    """Within the branch."""
+    """How many children the branch had started before this one."""
 
 
 @dataclass
@@ -49,7 +51,7 @@ class _EarlierChild:
 
 
 class _EarlierChildren:
-    """Each can be claimed once."""
+    """The children that earlier calls recorded. Each can be matched once."""
 
     def __init__(self, steps: Json) -> None:
         self.keys: set[str] = set()
@@ -121,10 +123,10 @@ class Children(Parent):
             self._positions[branch] = index, started + 1
         if key is not None:
             return key
-        # A step that is skipped leaves its children unclaimed, so they must match nothing outside it.
+        # A step that is skipped leaves its children unmatched, so they must match nothing outside it.
         digest = digest_of([branch.steps[-1:] if branch else (), fields | {"parentRunId": None}])
         note = _ChildRecord(digest, branch.path if branch else None, started)
-        # Stored children that have no note are under keys of this form.
+        # Stored children that have no record are under keys of this form.
         return await background.run(self._find(note, f"{self._input_id}/{index}.{started + 1}"))
 
     async def _find(self, note: _ChildRecord, new_key: str) -> str:

@@ -22,7 +22,7 @@ _RUN_OF_MESSAGE = """query ($id: ID!, $after: Int!) {
 
 @dataclass(frozen=True)
 class _Bookmark:
-    """Where a run left off."""
+    """Where a run left off. It is stored in a step, so its fields keep their names."""
 
     taken_to: int = 0
     resume: int | None = None
@@ -46,23 +46,23 @@ class Conversation:
         if start.resume:
             message = await input_at(held, start.resume)
         elif not message and start.ignores_reports:
-            await self._leave(_Bookmark(held.taken_to, ignores_reports=True))
+            await self._save_bookmark(_Bookmark(held.taken_to, ignores_reports=True))
             return await self._repeat_answer(start.taken_to)
         message = message or await self._newest_input()
         call, settlement = await self._call_for_each(message)
         # Until there is a child there is no report, and nothing to wait for.
-        needs_one = call.children.has_any or settlement.wait_for or marks or call.message is not message
-        if settlement.outcome != "ABORTED" and needs_one:
+        needs_bookmark = call.children.has_any or settlement.wait_for or marks or call.message is not message
+        if settlement.outcome != "ABORTED" and needs_bookmark:
             resume = call.message.sequence if settlement.wait_for else None
             is_finished = not (settlement.is_waiting or call.has_read_messages)
-            await self._leave(_Bookmark(held.taken_to, resume, is_finished))
+            await self._save_bookmark(_Bookmark(held.taken_to, resume, is_finished))
         return settlement
 
     async def _bookmarks(self, prefix: str) -> list[_Bookmark]:
         saved = await SavedSteps(self._held, _PREFIX + prefix).read()
         return [_Bookmark(**each) for each in saved.values()]
 
-    async def _leave(self, mark: _Bookmark) -> None:
+    async def _save_bookmark(self, mark: _Bookmark) -> None:
         name = f"{mark.taken_to}/{self._held.id}/{mark.resume}"
         await SavedSteps(self._held, _PREFIX).save(name, vars(mark))
 
@@ -76,8 +76,8 @@ class Conversation:
             if not (following := await call.reader.first_unread()):
                 return call, settlement
             await self._held.continue_run(settlement.result)  # A run has room for one result.
-            # This one counts even if the run is never settled.
-            await self._leave(_Bookmark(self._held.messages[0]["sequence"] - 1, following.sequence))
+            # This bookmark counts even if the run is never settled.
+            await self._save_bookmark(_Bookmark(self._held.messages[0]["sequence"] - 1, following.sequence))
             self._held.is_finished = False
             if self._held.is_interrupted:
                 raise asyncio.CancelledError

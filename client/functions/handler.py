@@ -14,7 +14,7 @@ from muster.client.errors import Failure, RequestError, UnfitValue
 from muster.client.functions.calls import Call
 from muster.client.functions.conversations import Conversation
 from muster.client.functions.inbox import input_at
-from muster.client.functions.invoker import Function, Invoker, Returned
+from muster.client.functions.invoker import CallResult, Function, Invoker
 from muster.client.worker.execution import Stop
 from muster.client.worker.runs import HeldRun, Message
 from muster.client.worker.settlements import HANDED_BACK, Settlement, describe
@@ -36,7 +36,7 @@ class FunctionHandler:
         if settlement.outcome != "COMPLETED":
             return settlement
         if call.reader.is_listening and await call.reader.first_unread():
-            return HANDED_BACK  # It came as the function ended.
+            return HANDED_BACK  # A message came as the function ended, so call it again.
         # A function that does not look for messages would gain nothing from being called again for one.
         wants_more = call.reader.is_listening or call.has_read_messages
         return settlement if wants_more else replace(settlement, finish="ALWAYS")
@@ -54,8 +54,8 @@ class FunctionHandler:
                 await asyncio.wait([ended])
         except asyncio.CancelledError:
             invocation.cancel()
-            await first_of(_whole_end(ended, call.held), _grace(stop))
-            # What has been finished all the same is not done again.
+            await first_of(_call_and_threads(ended, call.held), _grace(stop))
+            # If the function finished despite the cancellation, keep its result.
             if suspending.done() or not invocation.has_result:
                 raise
             is_suspended = False
@@ -71,8 +71,8 @@ class FunctionHandler:
         return HANDED_BACK if call.reader.took_a_report and not settlement.wait_for else settlement
 
 
-async def _whole_end(ended: asyncio.Future[Returned], held: HeldRun) -> None:
-    """A thread's activity ends just before its outcome is set, so both are waited for."""
+async def _call_and_threads(ended: asyncio.Future[CallResult], held: HeldRun) -> None:
+    """A thread leaves `held.busy` just before its outcome is set, so both are waited for."""
     await asyncio.wait([ended])
     await held.busy.wait()
 
@@ -82,7 +82,7 @@ async def _grace(stop: Stop) -> None:
     await asyncio.sleep(_GRACE_SECONDS)
 
 
-async def _settlement(held: HeldRun, outcome: Returned, stop: Stop) -> Settlement:
+async def _settlement(held: HeldRun, outcome: CallResult, stop: Stop) -> Settlement:
     match error := outcome.error:
         case None:
             return Settlement.completion(outcome.result)

@@ -40,7 +40,7 @@ class Reader:
         self.is_listening = False
         """Whether the function has read all that there was, and so may want what comes next."""
         self.took_a_report = False
-        """Whether it took one that came during this run, which therefore will wake nothing."""
+        """Whether a child's report came during this run and was taken, so that it will wake nothing."""
         self._held = held
         self._read_to = after
         self._reading: asyncio.Task[bool] | None = None
@@ -52,7 +52,7 @@ class Reader:
         self.is_listening = True
 
     async def wait(self) -> bool:
-        """Until something is unread, or with False until the call has ended."""
+        """Waits for an unread message. Returns False if the call ends first."""
         while not (self.unread or self._closed.is_set()):
             if not await self._read_more():
                 self.is_listening = True
@@ -65,7 +65,7 @@ class Reader:
             await asyncio.wait([self._reading])
 
     async def first_unread(self) -> Message | None:
-        """Once it is closed: of those that the run has taken."""
+        """After `close`, returns the first INPUT that the run has taken and the function has not read."""
         while not self.unread and await self._read_more():
             pass
         return self.unread[0] if self.unread else None
@@ -73,7 +73,7 @@ class Reader:
     async def _read_more(self) -> bool:
         if not self._reading or self._reading.done():
             self._reading = asyncio.create_task(self._read_page())
-        # What the gateway has handed over must be noted, even if the reader has given up.
+        # Messages that the gateway has handed over must be kept, even if the caller is cancelled.
         return await asyncio.shield(self._reading)
 
     async def _read_page(self) -> bool:
@@ -121,7 +121,7 @@ class Inbox:
         raise StopAsyncIteration
 
     async def pending(self) -> list[Message]:
-        """Those that have come and that this call has not read. It does not wait for any."""
+        """Returns the messages that this call has not read, without waiting for more."""
         await background.run(self._reader.read_all())
         found = []
         with suppress(IndexError):

@@ -78,15 +78,15 @@ def _type_of(body: inspect.Parameter, function: Callable[..., Any]) -> Any:
 
 
 @dataclass
-class Returned:
+class CallResult:
     result: Any = None
-    """Encoded. It is also that of a `Failure`."""
+    """The encoded return value, or the result of a `Failure`."""
     error: BaseException | None = None
 
 
 @dataclass(frozen=True)
 class Invocation:
-    outcome: Future[Returned]
+    outcome: Future[CallResult]
     cancel: Callable[[], None]
 
     @property
@@ -95,14 +95,14 @@ class Invocation:
 
 
 class Invoker:
-    """It is made where the function should run: on that loop, with those context variables."""
+    """The function runs with the event loop and the context variables under which this is made."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._signature = Signature(function)
         self._context = contextvars.copy_context()
         self._loop = asyncio.get_running_loop()
-        self._there, self._back = (
+        self._to_function, self._to_worker = (
             background.CallbackQueue(self._loop),
             background.CallbackQueue(background.loop()),
         )
@@ -110,18 +110,18 @@ class Invoker:
             branches.follow(self._loop)
 
     def start(self, call: Call) -> Invocation:
-        context, outcome, ended = self._context.copy(), Returned(), Future[Returned]()
-        end_activity = call.held.busy.begin()
+        context, outcome, ended = self._context.copy(), CallResult(), Future[CallResult]()
+        end_busy = call.held.busy.begin()
 
         def end() -> None:
-            end_activity()
+            end_busy()
             ended.set_result(outcome)
 
         if self._signature.is_async:
             context.run(branches.current.set, None)
-            outcome.error = asyncio.CancelledError()  # It stands if the loop cancels it before it begins.
-            job = context.run(background.Job, self._loop, self._await(call, outcome), self._there)
-            job.outcome.add_done_callback(lambda _: self._back.send(end))
+            outcome.error = asyncio.CancelledError()  # Kept if the job is cancelled before it begins.
+            job = context.run(background.Job, self._loop, self._await(call, outcome), self._to_function)
+            job.outcome.add_done_callback(lambda _: self._to_worker.send(end))
             return Invocation(ended, job.cancel)
         # A daemon, so that a function which never returns cannot keep the process alive.
         arguments = (self._call, call, outcome, end)
@@ -137,12 +137,12 @@ class Invoker:
         if self._signature.is_async:
             await asyncio.shield(asyncio.wrap_future(background.Job(self._loop, asyncio.sleep(0)).outcome))
 
-    async def _await(self, call: Call, outcome: Returned) -> None:
+    async def _await(self, call: Call, outcome: CallResult) -> None:
         with _contained(call, outcome):
             body = self._signature.body_arguments(call.message.body)
             outcome.result = await self._function(Run(call), *body)
 
-    def _call(self, call: Call, outcome: Returned, end: Callable[[], None]) -> None:
+    def _call(self, call: Call, outcome: CallResult, end: Callable[[], None]) -> None:
         with _contained(call, outcome):
             body = self._signature.body_arguments(call.message.body)
             outcome.result = self._function(SyncRun(call), *body)
@@ -150,7 +150,7 @@ class Invoker:
 
 
 @contextmanager
-def _contained(call: Call, outcome: Returned) -> Iterator[None]:
+def _contained(call: Call, outcome: CallResult) -> Iterator[None]:
     """The result is encoded here too, since a model's serializers are the program's code."""
     process, outcome.error = os.getpid(), None
     branches.current.set(branches.Branch(call.held.busy))
@@ -184,7 +184,7 @@ def _sole(error: BaseException) -> BaseException:
 
 
 def _end_forked_child(error: BaseException | None) -> None:
-    """Otherwise it would go on as a copy of the worker."""
+    """A forked child that leaves the function would otherwise go on as a copy of the worker."""
     code = error.code if isinstance(error, SystemExit) else error
     if isinstance(code, BaseException):
         traceback.print_exception(code)

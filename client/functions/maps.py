@@ -41,7 +41,7 @@ class Map:
         self._ids: list[str] = []
 
     async def results(self) -> list[Any]:
-        """In the order of the items. What did not complete has a `NotCompleted`."""
+        """Returns results in the order of the items. A child that did not complete gives `NotCompleted`."""
         call, ids, size = self._call, self._ids, self._concurrency
         with call.suspension.deferred():
             key = await call.children.key_for({"map": self._digest}, self._own_key)
@@ -61,7 +61,7 @@ class Map:
         return f"{OWN_PREFIX}map/{key}/{self._digest}/{len(self._ids)}"
 
     def _inputs(self, key: str, end: int) -> Iterator[tuple[Json, int]]:
-        """Each with its size in bytes."""
+        """Yields the input of each unsubmitted item before `end`, with its size in bytes."""
         shared = self._options | {"parentRunId": self._call.held.id}
         for index, body in enumerate(self._bodies[len(self._ids) : end], len(self._ids)):
             fields = shared | {"key": f"{key}/{index}", "body": body}

@@ -24,7 +24,7 @@ Child = TaskRecord | DelegationRecord
 
 
 class RunRecord:
-    """What a run says of itself."""
+    """The attributes that `Run` and `SyncRun` share."""
 
     def __init__(self, call: Call) -> None:
         self._call = call
@@ -36,7 +36,7 @@ class RunRecord:
         self.is_new_workspace = call.held.is_new_workspace
         """Whether no earlier run of its workspace was on this machine. None with no workspace."""
         self.body: Any = call.message.body
-        """What there is to do: the task's body, or the delegation's INPUT."""
+        """The task's body, or the delegation's INPUT."""
 
     @property
     def token(self) -> str:
@@ -45,13 +45,13 @@ class RunRecord:
 
     @property
     def messages(self) -> list[Message]:
-        """Those that began this run."""
+        """The messages that began this run."""
         self._call.has_read_messages = True
         return [Message.decode(each) for each in self._call.held.messages]
 
 
 class Run(RunRecord):
-    """One turn of work on a task or a delegation. Any thread or event loop may use it."""
+    """One attempt at a task or a delegation. Any thread or event loop may use it."""
 
     def __init__(self, call: Call) -> None:
         super().__init__(call)
@@ -59,11 +59,11 @@ class Run(RunRecord):
         self.lease = call.held.lease
         self.inbox = Inbox(call.reader)
         self.tasks = call.tasks
-        """What is submitted here is a child of this run."""
+        """A task that is submitted here is a child of this run."""
         self.delegations = call.delegations
 
     async def report(self, update: Any = None, **totals: Unpack[Amounts]) -> None:
-        """Records a note of progress, and the totals that this call has spent so far. None may go down."""
+        """Records a note of progress, and the totals that this call has spent so far, which cannot fall."""
         update = values.encode(update, "update")
         self._call.usage.raise_to(totals)
         await background.run(self._call.held.continue_run(update))

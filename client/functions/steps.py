@@ -1,4 +1,4 @@
-"""Values that outlast a call of the function."""
+"""Steps: saved values that a later call of the function finds again."""
 
 import asyncio
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from muster.client.worker.runs import HeldRun
 from muster.model.errors import ErrorCode, SetupError
 
 OWN_PREFIX = "muster/"
-"""Of the steps in which the client keeps its own notes."""
+"""Begins the names of the steps in which the client keeps its own records."""
 
 _READ = """query ($id: ID!, $prefix: String!) {
     node(id: $id) { ... on Run { steps(prefix: $prefix) { name value } } }
@@ -32,7 +32,7 @@ class SavedSteps:
         self._lock = asyncio.Lock()
 
     async def read(self) -> dict[str, Any]:
-        """Those that earlier runs saved, oldest first."""
+        """The steps that earlier runs saved, oldest first."""
         return await background.run(self._read()) if self._values is None else self._values
 
     async def save(self, name: str, value: Any) -> None:
@@ -125,7 +125,7 @@ class Steps:
             with self._suspension.deferred(name):
                 yield step
         except BaseException:
-            self._given_up[name] = self._taken.pop(name)  # It may be tried again.
+            self._given_up[name] = self._taken.pop(name)  # The step may be tried again.
             raise
         finally:
             branches.current.reset(token)

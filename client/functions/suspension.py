@@ -21,7 +21,7 @@ _CHECK_INTERVAL = 1.0
 @dataclass
 class _Waiter:
     children: dict[str, ResultWatcher] | None
-    """Those still open. None where any message ends the wait."""
+    """The children that are still open. None where any message ends the wait."""
     within_steps: tuple[str, ...]
     result: Any
 
@@ -32,12 +32,12 @@ class Suspension:
         self._is_asked_for = asyncio.Event()
         self._busy: set[Hashable] = set()
         self._changes = 0
-        """Changes whenever a branch does anything with its run."""
+        """Goes up whenever a branch uses its run. While it stays the same, the function is idle."""
         self._is_closed = False
 
     @contextmanager
     def deferred(self, step: str | None = None) -> Iterator[None]:
-        """The run goes on while the block does, unless it is a step that is itself waiting."""
+        """Holds off a suspension during the block, unless the block is a step that is itself waiting."""
         self._busy.add(mark := step or object())
         self._changes += 1
         try:
@@ -47,7 +47,7 @@ class Suspension:
             self._busy.remove(mark)
 
     async def until(self, children: Mapping[str, ResultWatcher] | None, result: Any = None) -> None:
-        """Returns if the children end before the run does. Otherwise it is cancelled."""
+        """Returns if the children end before the run does. Otherwise the caller is cancelled."""
         self._changes += 1
         branch = branches.current.get()
         waiter = _Waiter(None if children is None else dict(children), branch.steps if branch else (), result)

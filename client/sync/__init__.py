@@ -1,1 +1,1 @@
-"""The client for code that has no event loop. Each class is a thin layer over its asynchronous wrapped."""
+"""The client for code that has no event loop. Each class is a thin wrapper of an asynchronous one."""

@@ -1,4 +1,4 @@
-"""The way in for blocking code: `connect_sync`, and the client that it gives."""
+"""`connect_sync`, and the `SyncClient` that it gives."""
 
 import asyncio
 from collections.abc import Iterator
@@ -41,7 +41,7 @@ class SyncWorkers(Wrapper[Workers]):
         ttl: int = 60,
         drain: float = 0,
     ) -> None:
-        """Calls `function` for each of the worker's runs, until SIGTERM or Ctrl-C."""
+        """Calls `function` for each of the worker's runs, until SIGTERM or Ctrl-C. See `Workers.serve`."""
         asyncio.run(self._wrapped.serve(worker_id, function, concurrency=concurrency, ttl=ttl, drain=drain))
 
     @contextmanager
@@ -54,7 +54,7 @@ class SyncWorkers(Wrapper[Workers]):
         ttl: int = 60,
         drain: float = 0,
     ) -> Iterator[None]:
-        """Like `serve`, but beside a block and until that ends. It leaves signals alone."""
+        """Like `serve`, but only while a `with` block runs. It handles no signals."""
         serving = self._wrapped.serving(worker_id, function, concurrency=concurrency, ttl=ttl, drain=drain)
         with start_blocking_portal() as portal, portal.wrap_async_context_manager(serving):
             yield

@@ -7,7 +7,7 @@ from muster.client.background import Blocker
 from muster.client.delegations import DelegationRecord, Delegations
 from muster.client.leases import Lease, LeaseRecord
 from muster.client.schedules import Schedules
-from muster.client.sync.wrappers import Wrapper, blocking, fields_of, iterating, same
+from muster.client.sync.wrappers import Wrapper, blocking, iterating, public_fields, same
 from muster.client.tasks import Task, TaskRecord, Tasks
 from muster.client.throttles import Throttles
 from muster.client.webhooks import Webhooks
@@ -22,7 +22,7 @@ class _Record:
 
     @classmethod
     def of(cls, wrapped: object, block: Blocker) -> Self:
-        return cls(**fields_of(wrapped), _wrapped=wrapped, _block=block)
+        return cls(**public_fields(wrapped), _wrapped=wrapped, _block=block)
 
 
 class _Work(_Record):

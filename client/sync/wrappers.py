@@ -49,8 +49,7 @@ def iterating(
     return call
 
 
-def fields_of(record: Any) -> dict[str, Any]:
-    """The public ones."""
+def public_fields(record: Any) -> dict[str, Any]:
     return {each.name: getattr(record, each.name) for each in fields(record) if not each.name.startswith("_")}
 
 
@@ -66,7 +65,7 @@ def _iterate(items: AsyncIterator[R], block: Blocker) -> Generator[R]:
         while (item := block(advance_in_background())) is not _END:
             yield item
     except GeneratorExit:
-        if isinstance(items, AsyncGenerator):  # Its socket is closed without waiting.
+        if isinstance(items, AsyncGenerator):  # Close the stream's socket, but do not wait for that.
             background.Job(background.loop(), items.aclose())
         raise
     finally:

@@ -1,1 +1,1 @@
-"""Being a worker: staying ready, and carrying each run from its beginning to its settlement."""
+"""The worker loop that functions and commands share: readiness, polls, renewals, settlements and signals."""

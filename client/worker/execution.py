@@ -22,6 +22,8 @@ _SIGNAL_SPREAD_SECONDS = 1
 
 
 class Stop:
+    """The stages of a worker's shutdown."""
+
     def __init__(self) -> None:
         self.begun = asyncio.Event()
         """No more runs are taken."""
@@ -117,7 +119,7 @@ async def settle(run: HeldRun, settlement: Settlement) -> Settlement | None:
 
 
 async def _settle_with_retries(run: HeldRun, settlement: Settlement) -> None:
-    """Not for ever, since this very settlement may be what the gateway fails on."""
+    """Retries INTERNAL errors a few times only, since this very settlement may be their cause."""
     for pause in _SETTLE_PAUSES:
         try:
             return await run.settle(settlement)

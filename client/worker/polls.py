@@ -16,7 +16,7 @@ from muster.client.worker.settlements import HANDED_BACK
 from muster.model.errors import MusterError
 
 MOST_RUNS = 100
-"""Of one poll."""
+"""The most that one poll may ask for."""
 
 _TOKEN_PAUSE_SECONDS = 0.5
 
@@ -41,7 +41,7 @@ class Poll:
         self._connections = connections
         self._request = fields | {"key": inputs.new_key(), "count": count}
         self._tokens: dict[str, str] = {}
-        """The newest of each run that the poll took."""
+        """The newest token of each run that the poll took."""
         self._lock = asyncio.Lock()
 
     async def send(self, *, wait: float, patience: float) -> list[HeldRun]:
@@ -53,7 +53,7 @@ class Poll:
         return [self._hold(accepted(payload)) for payload in data["beginRuns"]]
 
     async def take(self, *, wait: float, patience: float) -> list[HeldRun]:
-        """Sends it, for runs whose tokens may have to be replaced."""
+        """Like `send`, but remembers the runs' tokens for `token_after`."""
         runs = await self.send(wait=wait, patience=patience)
         self._tokens = {run.id: run.token for run in runs}
         return runs
@@ -66,7 +66,7 @@ class Poll:
         async with self._lock:
             with suppress(MusterError):
                 newest = self._tokens.get(run_id)
-                if newest and (newest == refused or not await self._is_honoured(newest)):
+                if newest and (newest == refused or not await self._is_accepted(newest)):
                     self._tokens = await self._new_tokens()
             return self._tokens.get(run_id, refused)
 
@@ -77,16 +77,16 @@ class Poll:
     async def _new_tokens(self) -> dict[str, str]:
         while runs := await self.send(wait=0, patience=math.inf):
             if runs[0].id not in self._tokens:
-                # The worker's new token is of a principal to which the key was new.
+                # The new token has another principal, so the key took new runs instead of replaying.
                 await asyncio.gather(*(run.settle(HANDED_BACK) for run in runs))
                 break
-            if await self._is_honoured(runs[0].token):
+            if await self._is_accepted(runs[0].token):
                 return {run.id: run.token for run in runs}
-            # A gateway honours a revoked token for a few seconds, but not the tokens that it makes.
+            # A gateway accepts a revoked token for a few seconds, but not the tokens that it makes.
             await asyncio.sleep(_TOKEN_PAUSE_SECONDS)
         return {}
 
-    async def _is_honoured(self, token: str) -> bool:
+    async def _is_accepted(self, token: str) -> bool:
         try:
             await self._connections.patient.with_token(token).execute("{ __typename }", patience=math.inf)
         except RequestError as error:

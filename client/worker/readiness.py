@@ -39,7 +39,7 @@ class Reporter:
         self._peer_seen_at = -math.inf
 
     async def sign_on(self, readiness: Json) -> None:
-        """`readiness` is the worker's until now."""
+        """Reports ready. `readiness` is what the gateway holds now."""
         self._fence = int(readiness["fence"] or 0)
         if readiness["ready"]:
             self._peer_seen_at = time.monotonic()
@@ -65,7 +65,7 @@ class Reporter:
         is_alone = time.monotonic() - self._peer_seen_at > 3 * self._interval
         if is_alone and await self._try(False, "stopped", patience):
             return
-        # One that is leaving sends no heartbeat. So whoever moves the fence within an interval is staying.
+        # A stopping process sends no heartbeat, so a fence that moves now shows a peer that is staying.
         self._fence = await self._present_fence(patience)
         give_up_at = time.monotonic() + self._interval + _SLACK
         while time.monotonic() < give_up_at:
@@ -90,6 +90,6 @@ class Reporter:
             self._fence, self._peer_seen_at = int(error.details["currentFence"]), time.monotonic()
             return False
         self._fence += 1
-        silences = [seconds for seconds in payload["worker"].values() if seconds]
-        self._interval = min([_LONGEST_INTERVAL, *(seconds / 3 for seconds in silences)])
+        limits = [seconds for seconds in payload["worker"].values() if seconds]
+        self._interval = min([_LONGEST_INTERVAL, *(seconds / 3 for seconds in limits)])
         return True

@@ -1,4 +1,4 @@
-"""Keeping and settling one run."""
+"""A run that this process holds: its messages, renewals and settlement."""
 
 import asyncio
 import math
@@ -61,12 +61,12 @@ class WorkerConnections:
         self.patient = worker
         """Waits for a refused token to be replaced."""
         self.immediate = Connection(worker.transport, worker.credentials, math.inf)
-        """The same token, with no such wait."""
+        """Fails at once if the token is refused."""
         self._longest_wait = longest_wait(ttl_seconds)
         self._settlements = self._batcher(self.immediate)
 
     async def settle(self, connection: Connection, fields: Json) -> Json:
-        """Only what goes under the worker's present token is merged."""
+        """Only settlements under the worker's present token share requests."""
         is_shared = connection is self.immediate
         return await (self._settlements if is_shared else self._batcher(connection)).write(fields)
 
@@ -91,24 +91,25 @@ class HeldRun:
         self.workspace: str | None = delegation["workspace"]
         self.is_new_workspace: bool | None = run["isNewWorkspace"]
         self.messages: list[Json] = run["messages"]
-        """Those that began it."""
+        """The messages that began the run."""
         self.newest_at_start: int = delegation["acceptedMessage"]["sequence"]
         """The sequence of the newest message that had come when it began."""
         self.taken_to: int = self.messages[-1]["sequence"]
         """The sequence of the newest message that it has taken."""
         self.lease: Lease | None = run["claim"]["lease"] and Lease.decode(run["claim"]["lease"], connection)
         self.connection = Connection(connection.transport, credentials, math.inf)
-        """Reaches the run's delegation and children, which a worker's token does not."""
+        """Has the run's own token, which reaches its delegation and children. A worker's token does not."""
         self.span = tracing.Span(delegation["traceContext"])
         self.usage: Amounts = {}
         self.busy = WaitGroup()
+        """The run's code on other threads. Its slot stays taken until all of that has ended."""
         self.is_finished = False
         """Whether its work has been done, so that all would be done again if its settlement were dropped."""
         self.is_interrupted = False
-        """Whether it has been aborted, lost or given up, so that no more work may begin."""
+        """Whether the run is aborted, lost or handed back, so that no more work may begin."""
         self.is_abort_requested = False
         self.interruption: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        """Done once its work should stop."""
+        """Resolves when the run's work should stop."""
         self._note_abort(run)
         self._one_input: bool = request["oneInput"]
         self._hold = Hold(connection, "run", self.id, request["ttlSeconds"])
@@ -166,7 +167,7 @@ class HeldRun:
         self, document: str, fields: Json, patience: float, *, is_renewal: bool = False
     ) -> Json:
         return await self._under_any_token(
-            lambda way: self._hold.call_through(way, document, fields, patience, is_renewal=is_renewal)
+            lambda each: self._hold.call_through(each, document, fields, patience, is_renewal=is_renewal)
         )
 
     async def _under_any_token(self, call: Callable[[Connection], Awaitable[Json]]) -> Json:
@@ -175,8 +176,8 @@ class HeldRun:
             try:
                 return await call(connection)
             except MusterError as error:
-                is_anothers = isinstance(error, PayloadError) and error.code == ErrorCode.PERMISSION_DENIED
-                if not (refuses_token(error) or is_anothers):
+                is_denied = isinstance(error, PayloadError) and error.code == ErrorCode.PERMISSION_DENIED
+                if not (refuses_token(error) or is_denied):
                     raise
         return await call(self._connections.patient)
 

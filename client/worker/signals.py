@@ -15,7 +15,7 @@ from muster.client.worker.worker_loop import WorkerLoop
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # Seconds.
 _AFTER_SECOND_SIGNAL = 12  # Enough to stop the work, hand it back and sign off.
-_AFTER_LEAVING = 2  # For the program's own clean-up.
+_AFTER_SHUTDOWN = 2  # For the program's own clean-up.
 _FLUSH_TIMEOUT = 1
 
 
@@ -39,13 +39,13 @@ class _SignalHandler:
         if self._deadline:
             self._deadline.cancel()
 
-    def note_leaving(self, worker: WorkerLoop) -> None:
+    def note_stopped(self, worker: WorkerLoop) -> None:
         self.workers.remove(worker)
         self._has_abandoned_work |= worker.has_abandoned_work
         if self._signals and self._has_abandoned_work and not self.workers:
-            log.warning("Code of a run has not stopped, so this process ends in %d s.", _AFTER_LEAVING)
+            log.warning("Code of a run has not stopped, so this process ends in %d s.", _AFTER_SHUTDOWN)
             # No daemon: the interpreter would abort at its exit if that code held the lock of a stream.
-            _exit_after(_AFTER_LEAVING, status=0, daemon=False)
+            _exit_after(_AFTER_SHUTDOWN, status=0, daemon=False)
 
     def _handle(self, _number: int, _frame: object) -> None:
         if self._signals and not self._deadline:
@@ -74,7 +74,7 @@ async def _serve(worker: WorkerLoop, handler: _SignalHandler | None) -> None:
         await worker.serve()
     finally:
         if handler:
-            handler.note_leaving(worker)
+            handler.note_stopped(worker)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""One process's time as a worker: it stays ready, takes runs while it has room, and leaves in good order."""
+"""Serves one worker: reports it ready, polls while it has free slots, and drains when it is stopped."""
 
 import asyncio
 import math
@@ -52,7 +52,7 @@ class WorkerOptions:
 
 
 class WorkerLoop:
-    """All but `stop` is called on the loop of its transport."""
+    """Every method but `stop` must be called on the transport's loop."""
 
     def __init__(self, connection: Connection, options: WorkerOptions, handler: Handler) -> None:
         self.transport = transport = connection.transport
@@ -67,7 +67,7 @@ class WorkerLoop:
         self._stop = Stop()
         self._open_runs: dict[asyncio.Task[None], HeldRun] = {}
         self.has_abandoned_work = False
-        """Whether it has left while code of a run went on."""
+        """Whether the loop has ended while a run's code was still going."""
         self._connections = WorkerConnections(self._connection, options.ttl_seconds)
         self._unanswered: Poll | None = None
         """A poll that may have taken runs. It is repeated until the gateway answers."""
@@ -100,7 +100,7 @@ class WorkerLoop:
             self._stop.begun.set()
             raise
         finally:
-            await self._leave()
+            await self._shut_down()
 
     def stop(self) -> None:
         """Takes no more runs. A second call also ends the drain. Any thread or signal handler may call it."""
@@ -178,7 +178,7 @@ class WorkerLoop:
         return worker
 
     async def _refresh_worker(self) -> None:
-        # So that new runs, whose tokens commands hold, do not depend on a token that is about to be revoked.
+        # Switch early: a run's token ends with the worker's token, and a command cannot be given another.
         await self._connection.adopt_new_token()
         worker = await self._read_worker()
         # A poll is refused only when its wait is over, and until then all would seem well.
@@ -196,7 +196,7 @@ class WorkerLoop:
             self._last_warning = warning
             log.warning("%s", warning)
 
-    async def _leave(self) -> None:
+    async def _shut_down(self) -> None:
         stop, remaining = self._stop, [asyncio.create_task(self._sign_off()), *self._open_runs]
         try:
             if not stop.begun.is_set():  # Nobody has asked for a stop, so the runs take their time.
