@@ -19,7 +19,7 @@ _KNOWN_ADDRESSES = 4_096
 
 
 class PostFailed(MusterError):
-    """Its message holds nothing of the address, which may be a secret, or of the answer."""
+    """The message holds nothing of the address, which may be a secret, or of the answer."""
 
 
 class Poster:

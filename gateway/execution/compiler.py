@@ -79,7 +79,7 @@ class Compiled(NamedTuple):
 
 
 class _CannotCompile(Exception):
-    """Its argument is a `Fallback`."""
+    """Raised with a `Fallback`."""
 
 
 @dataclass
@@ -109,7 +109,7 @@ class Compiler:
         present = get_nullable_type(type_)
         complete, null = self._present(present, nodes), type(None) if present is type_ else mismatch
         if null is mismatch and str(present) in SHOWN_RECORDS:
-            return complete  # Its check of the record's class refuses None too.
+            return complete  # The builder's check of the record's class refuses None too.
         if is_leaf_type(present):
             return lambda value, _pending: null() if value is None else complete(value)
         return lambda value, pending: null() if value is None else complete(value, pending)

@@ -92,7 +92,7 @@ class Subscriptions:
             subscriber.fail(errors_of(error))
             return
         subscriber.send(opening)
-        self._renders.clear()  # They may be older than a write that this subscriber knows of.
+        self._renders.clear()  # A cached result may predate a write that this subscriber knows of.
         stream = self._streams.setdefault((operation.cohort_key, watch.wanted), _Stream(operation, watch))
         await self._join(subscriber, stream, watch.start)
 

@@ -19,6 +19,7 @@ _OF_TASK_TOKENS = ("task_token_requests_per_second", "The rate of requests by th
 
 class Document(Protocol):
     footprint: int
+    """The memory that the parsed document takes."""
 
 
 class TooManySockets(Fault):

@@ -1,4 +1,4 @@
-"""What `/metrics` shows: this process's own series, and the tenants', which are read from the database."""
+"""The series of `/metrics`: this process's own, and the tenants', which are read from the database."""
 
 from muster.gateway.metrics.process import Metrics
 

@@ -1,4 +1,4 @@
-"""What tasks and schedules did, counted from this gateway's own commits."""
+"""The series of tasks and schedules that are counted from this gateway's own commits."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping

@@ -88,7 +88,7 @@ class GuardedHttp(DirectHttp):
         self._weigh()
 
     def _weigh(self) -> None:
-        if self not in self.connections:  # It has closed, or become a WebSocket.
+        if self not in self.connections:  # The connection has closed, or become a WebSocket.
             return
         is_idle = not self.cycle or self.cycle.response_complete
         head_bytes = self._arriving.head_bytes if self._arriving and is_idle else 0

@@ -16,7 +16,7 @@ def headers_of(scope: Scope) -> dict[bytes, bytes]:
 
 
 class RequestHead:
-    """What the transport reads from a request's method and headers."""
+    """A request's method, and the headers that the transport reads."""
 
     def __init__(self, scope: Scope) -> None:
         headers = headers_of(scope)

@@ -196,7 +196,7 @@ class _Connection:
         if not self._closing:
             self._deadline.reschedule(None)
         sent = payload.get("authorization") or payload.get("Authorization") or self._authorization
-        authorization = " ".join(str(sent).split())  # It is kept for the life of the socket.
+        authorization = " ".join(str(sent).split())  # Trimmed, as the socket keeps it for life.
         authenticator = self._service.authenticator
         credential = await authenticator.authenticate(authorization)
         self._exits.enter_context(authenticator.watching(authorization, credential, self._on_token_end))

@@ -1,4 +1,4 @@
-"""The chore that keeps a sender running for each webhook that is not paused."""
+"""The background job that keeps a sender running for each webhook that is not paused."""
 
 import asyncio
 from dataclasses import dataclass
@@ -35,20 +35,20 @@ class _Delivery:
         self._background = Background()
         self._running: dict[str, dict[str, _Running]] = {}
         """By tenant, and then by name."""
-        self._unattended: set[str] = set()
+        self._changed_tenants: set[str] = set()
         """A tenant stays here through an outage, which may hide that its commit went through."""
 
     async def run(self, leader: Leader) -> NoReturn:
         changed = self._fleet.webhooks_changed
-        self._unattended.update(await progress.tenants_to_attend(leader, all_active=True))
+        self._changed_tenants.update(await progress.tenants_to_attend(leader, all_active=True))
         try:
             while True:
-                await leader.for_each(list(self._unattended), self._attend)
+                await leader.for_each(list(self._changed_tenants), self._attend)
                 await asyncio.sleep(_REST_SECONDS)
-                await wait_at_most(_OUTAGE_SECONDS if self._unattended else None, changed)
+                await wait_at_most(_OUTAGE_SECONDS if self._changed_tenants else None, changed)
                 changed.clear()
                 with surviving("Finding the webhooks that have changed"):
-                    self._unattended.update(await progress.tenants_to_attend(leader, all_active=False))
+                    self._changed_tenants.update(await progress.tenants_to_attend(leader, all_active=False))
         finally:
             await self._background.close()
 
@@ -66,4 +66,4 @@ class _Delivery:
                 each.revision = revisions.get(name)
                 each.sender.wake()
         self._running[tenant] = running
-        self._unattended.discard(tenant)
+        self._changed_tenants.discard(tenant)

@@ -65,7 +65,7 @@ class Sender:
                     await self._deliver_until_changed(webhook)
                 elif not self._is_woken:
                     return
-            except (Fault, Refusal) as error:  # The database is away, or the duties have moved.
+            except (Fault, Refusal) as error:  # The database is away, or another gateway now leads.
                 log.debug("Webhook %r will be tried again: %s", self._progress.name, error)
                 await asyncio.sleep(_OUTAGE_SECONDS)
             except Exception:
