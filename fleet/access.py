@@ -95,7 +95,7 @@ async def list_tokens(fleet: Fleet, caller: Caller, first: int, after: str | Non
 async def _issue_confined(tx: Transaction, caller: Caller, seconds: int | None, **to: str) -> Issued:
     expires_at, maker_id = _after(tx, seconds), None
     if not permissions.manages_access(caller):
-        # The new token ends with the caller's. Otherwise the caller could use it to outlast its own.
+        # The new token ends with the caller's. Otherwise the caller could extend its own access.
         expires_at = min(filter(None, (expires_at, caller.expires_at)), default=None)
         maker_id = await _maker_id(tx, caller)
     ties = {"created_by": caller.principal, "maker_id": maker_id, **to}
@@ -103,7 +103,7 @@ async def _issue_confined(tx: Transaction, caller: Caller, seconds: int | None, 
 
 
 async def _maker_id(tx: Transaction, caller: Caller) -> str | None:
-    """A run's token is deleted when its run ends, so the token that began the run stands for it."""
+    """The token whose revocation ends the new one. A run's own is deleted with the run, so it is skipped."""
     if caller.run_id is None or caller.token_id is None:
         return caller.token_id
     if of_run := await tx.get(TOKENS, caller.token_id):

@@ -16,6 +16,8 @@ _AT_ONCE = 200
 
 @record
 class Tally:
+    """The outcome of a change to all the records that match a filter."""
+
     changed: int = 0
     skipped: int = 0
 
@@ -26,7 +28,10 @@ class Tally:
 async def write_each(
     write: Callable[[ItemT], asyncio.Future[Committed[T]]], items: Sequence[ItemT]
 ) -> list[Committed[T] | Refusal]:
-    """`write` checks an item and queues its command. Those that are queued together share commits."""
+    """Writes the items in order, in shared commits. Each succeeds or is refused by itself.
+
+    `write` checks one item and queues its command.
+    """
     outcomes: list[Committed[T] | Refusal] = []
     for start in range(0, len(items), _AT_ONCE):
         queued: list[asyncio.Future[Committed[T]] | Refusal] = []

@@ -36,7 +36,7 @@ _Rewind = Callable[[Sequence[str], Transaction], Awaitable[None]]
 
 
 class ClockJumps:
-    """After each break in the uptime, which every jump of the clock makes, looks until nothing is ahead."""
+    """A jump of the clock breaks the uptime. After each break, rows that lie in the future are rewound."""
 
     def __init__(self) -> None:
         self._done_for: datetime | None = None
@@ -51,7 +51,7 @@ class ClockJumps:
 
 
 async def _rewind(leader: Leader) -> bool:
-    """Says whether it found anything."""
+    """Says whether any row was in the future."""
     found_any = False
     for find, command in (
         (clock_jumps.claims_ahead, _rewind_claims),

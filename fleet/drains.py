@@ -35,13 +35,13 @@ async def _ask_to_abort(due: DueRows, tx: Transaction) -> None:
     worker_ids = await due.peek(tx, queries.WORKERS_AT_DEADLINE, now=tx.now)
     run_ids = await due.take(tx, queries.UNDRAINED_RUNS, workers=worker_ids)
     await _drain_runs(tx, run_ids)
-    # There is room for these workers only once all their runs have been asked.
+    # The commit has room for the workers themselves only once all their runs have been asked to abort.
     for worker in (await tx.get_many(WORKERS, due.take_from(worker_ids))).values():
         await registry.save(tx, replace(worker, drain_aborted_at=tx.now))
 
 
 async def _revoke(fleet: Fleet, leader: Leader, due: DueRows, tx: Transaction) -> None:
-    # Nobody can settle during an outage, so the grace that follows one holds here too.
+    # Nobody can settle during an outage, so nothing is revoked in the grace period that follows one.
     if leader.uptime.is_in_grace(tx.now, fleet.policy.expiry_grace):
         return
     claims = (

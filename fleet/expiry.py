@@ -22,7 +22,7 @@ async def sweep(fleet: Fleet, leader: Leader) -> bool:
 
 
 async def _sweep(fleet: Fleet, leader: Leader, kind: Records[holds.HoldT]) -> bool:
-    """One commit for each tenant that has a hold due, so that no backlog keeps the others waiting."""
+    """One commit for each tenant with a lease or claim due, so that no backlog delays other tenants."""
     now, since = fleet.store.clock.now(), _expirable_since(fleet, leader)
     tenants = await fleet.store.tenants(expiry.has_due(kind.table), now=now, since=since)
     command = partial(expire, fleet, leader, kind)

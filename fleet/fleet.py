@@ -1,4 +1,4 @@
-"""What every use case works with."""
+"""`Fleet`: the store, settings and shared services that every use case is given."""
 
 import asyncio
 from collections.abc import Callable
@@ -40,7 +40,7 @@ class Fleet:
         self.directory = directory
         self.policy = policy
         self.address = address
-        """Where its own host reaches this gateway. None if another server embeds it."""
+        """This gateway's address, as its own host sees it. None if another server embeds it."""
         self.tokens = Tokens(store)
         self.feed = Feed(store, policy.idle_batch_seconds)
         self.waiters = Waiters(store, self.feed)

@@ -1,4 +1,7 @@
-"""Renews and ends leases and claims. Whatever ends one of the two ends the other, and loses their run."""
+"""Renews and ends holds. A hold is a lease or a claim.
+
+A claim and its lease always end together, and any run that is open on them is then lost.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import TypeVar
@@ -93,7 +96,7 @@ async def revoke_lease(tx: Transaction, lease_id: str) -> None:
 async def end_all(
     tx: Transaction, holds: Iterable[Lease | Claim], how: ClaimState, poison: str | None = None
 ) -> None:
-    """Ends them, and then rebalances each of their pools once."""
+    """Ends the holds, and then rebalances each of their pools once."""
     ledgers = [await _end(tx, hold, how, poison) for hold in holds]
     for ledger in dict.fromkeys(ledgers):
         if ledger:

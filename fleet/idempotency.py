@@ -39,7 +39,7 @@ class IdempotencyKey:
         return await tx.get(USED_KEYS, self.id)
 
     async def replayed(self, tx: Transaction) -> str | None:
-        """The id of what the first request made, if there was one."""
+        """The id of the record that the first request made. None if the key is new."""
         used = await self.first_use(tx)
         if used and used.request != self.request:
             raise conflict()

@@ -1,4 +1,4 @@
-"""Lists the background work, and runs it for as long as a gateway does."""
+"""The list of background jobs, and their start and stop with the gateway."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -39,33 +39,33 @@ from muster.store.queries.workers import HAS_ANY_DUE_FOR_THE_ARCHIVE, HAS_LAPSED
 from muster.store.writer import Commit
 
 SWEEP_SECONDS = 0.25
-# A back-off that has run out waits this long at most.
+# A task whose delay has run out waits at most this much longer.
 _TIMER_SECONDS = 0.1
 _EVICT_SECONDS = 2
-# The built-in directory logs its own changes. This poll only mends a switch from a remote one.
+# The built-in directory logs its own changes. It is polled only to catch up after replacing a remote one.
 _BUILT_IN_POLL_SECONDS = 24 * 60 * 60
 
 Deliver = Callable[[Leader], Awaitable[None]]
-"""Delivers webhooks for as long as the leader lasts. The gateway gives it, since it executes documents."""
+"""Delivers webhooks until it is cancelled. The gateway supplies it, since it needs to execute GraphQL."""
 
 
 def _jobs(fleet: Fleet, lookahead: Lookahead, deliver: Deliver | None) -> list[Job]:
-    async def keep_pools_up(leader: Leader) -> None:
+    async def reconcile_pools(leader: Leader) -> None:
         await Reconciler(leader, DriverCalls(fleet.store), holds.revoke_lease).run(
             lookahead.alarm(HAS_POOL_WORK)
         )
 
-    async def keep_tunnels_up(leader: Leader) -> None:
+    async def reconcile_tunnels(leader: Leader) -> None:
         await TunnelReconciler(leader, fleet.address, lookahead.alarm(HAS_TUNNELS)).run()
 
     policy = fleet.policy
     jobs = [
         Job("Looking ahead", lambda _leader: lookahead.look(), LOOK_SECONDS),
-        Job("Pruning", partial(retention.prune, fleet, bookmarks={}), policy.prune_seconds),
+        Job("Pruning", partial(retention.prune, fleet, checkpoints={}), policy.prune_seconds),
         Job("Expiry", partial(expiry.sweep, fleet), SWEEP_SECONDS, lookahead.alarm(HAS_DUE_HOLDS)),
-        Job("Rewinding", ClockJumps().look, LOOK_SECONDS),
-        Job("Pool upkeep", keep_pools_up, 1),
-        Job("Tunnel upkeep", keep_tunnels_up, 1),
+        Job("Checking for clock jumps", ClockJumps().look, LOOK_SECONDS),
+        Job("Reconciling pools", reconcile_pools, 1),
+        Job("Reconciling tunnels", reconcile_tunnels, 1),
     ]
     if deliver:
         lookahead.alarm(HAS_CHANGED_WEBHOOKS, fleet.webhooks_changed)
@@ -124,32 +124,32 @@ class _Alarms:
 
     def __init__(self, fleet: Fleet, lookahead: Lookahead) -> None:
         self._fleet = fleet
-        self._upkeep = lookahead.alarm(HAS_POOL_WORK), lookahead.alarm(HAS_TUNNELS)
+        self._reconcilers = lookahead.alarm(HAS_POOL_WORK), lookahead.alarm(HAS_TUNNELS)
         self._timers = lookahead.alarm(HAS_DUE_WORK)
         self._cascades = lookahead.alarm(HAS_CASCADES)
         self._throttles = lookahead.alarm(HAS_DUE_BUCKETS)
         self._has_throttles = lookahead.watch(HAS_THROTTLES)
 
-    def hear_commit(self, commit: Commit) -> None:
+    def on_commit(self, commit: Commit) -> None:
         if _changes_a_pool(commit):
-            self._wake_upkeep()
+            self._wake_reconcilers()
         if _delays_a_task(commit):
             self._timers.set()
             self._cascades.set()
         if _times_a_throttle(commit):
             self._throttles.set()
 
-    def hear_notice(self, tenant: str) -> None:
-        """Another gateway has committed something, and does not say what."""
+    def on_notice(self, tenant: str) -> None:
+        """Another gateway has committed. Its notice does not say what, so any job may have work."""
         self._fleet.feed.ring(tenant)
-        self._wake_upkeep()
+        self._wake_reconcilers()
         self._timers.set()
         # A window lasts a second or more, so the lookahead has seen a new throttle before its first one ends.
         if self._has_throttles():
             self._throttles.set()
 
-    def _wake_upkeep(self) -> None:
-        for alarm in self._upkeep:
+    def _wake_reconcilers(self) -> None:
+        for alarm in self._reconcilers:
             alarm.set()
 
 
@@ -163,7 +163,7 @@ async def running(fleet: Fleet, deliver: Deliver | None = None) -> AsyncIterator
     await through_outages(partial(database_copies.write_off_inherited, fleet.store, holds.revoke_lease))
     lookahead = Lookahead(fleet.store)
     alarms = _Alarms(fleet, lookahead)
-    fleet.store.writer.observers.append(alarms.hear_commit)
+    fleet.store.writer.observers.append(alarms.on_commit)
     election, background = Election(fleet.store, _jobs(fleet, lookahead, deliver)), Background()
     background.start(election.run())
     background.start(_warn_of_left_machines(fleet))
@@ -174,7 +174,7 @@ async def running(fleet: Fleet, deliver: Deliver | None = None) -> AsyncIterator
         fleet.store.writer.observers.append(partial(_notify, notifier))
         background.start(notifier.keep_sending())
         if not database.is_behind_pooler:  # LISTEN needs a session of its own.
-            background.start(notifier.keep_listening(alarms.hear_notice))
+            background.start(notifier.keep_listening(alarms.on_notice))
         background.start(every(_EVICT_SECONDS, "Freeing locks", lambda: database.read(evict_stalled_writers)))
     try:
         yield election

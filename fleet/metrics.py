@@ -1,4 +1,4 @@
-"""Counts the pools, workers, queued work, throttles and webhooks of tenants, while the caller can wait."""
+"""Counts each tenant's pools, workers, queued work, throttles and webhooks, within a scrape's time limit."""
 
 import asyncio
 import contextlib
@@ -19,13 +19,13 @@ from muster.model.work.throttles import Throttle
 from muster.store.queries import metrics as queries
 from muster.store.queries import webhooks
 
-_TENANTS_PER_STATEMENT = 100
-_WORKERS_PER_STATEMENT = 10_000
+TENANTS_PER_STATEMENT = 100
+WORKERS_PER_STATEMENT = 10_000
 
 
 @dataclass
 class Census:
-    """By tenant. What could not be read in time is absent."""
+    """Counts by tenant. A count that could not be read in time is absent."""
 
     pools: dict[str, list[PoolCounts]] = field(default_factory=dict)
     workers: dict[str, Headcount] = field(default_factory=dict)
@@ -37,7 +37,7 @@ class Census:
 
 
 async def take_census(fleet: Fleet, tenant: str | None, capabilities: list[str], seconds: float) -> Census:
-    """With no `tenant`, of all. Where a tenant has too many capabilities, those named here are kept."""
+    """Counts one tenant or, with None, all. `capabilities` are kept where a tenant has too many to count."""
     named = tuple(sorted(set(capabilities)))
     if len(named) > MOST_CAPABILITIES:
         raise invalid("capability", f"may be given at most {MOST_CAPABILITIES} times")
@@ -54,7 +54,7 @@ async def take_census(fleet: Fleet, tenant: str | None, capabilities: list[str],
 async def _fill(census: Census, fleet: Fleet, tenant: str | None, named: tuple[str, ...]) -> None:
     store = fleet.store
     tenants = [tenant] if tenant else sorted(await store.tenants())
-    # A census of all takes the connections and the turns of one tenant, which has no name.
+    # Counting all tenants uses the connections of one nameless tenant, so that it slows no real one.
     payer = tenant or ""
     pools = (store.related_in_snapshot(payer, queries.pools, each, store.clock) for each in tenants)
     census.pools = dict(zip(tenants, await asyncio.gather(*pools), strict=True))
@@ -72,7 +72,7 @@ def _smallest_first(headcounts: Mapping[str, Headcount]) -> Iterator[tuple[str, 
     group: list[str] = []
     workers = 0
     for size, tenant in sorted((sum(count.values()), tenant) for tenant, count in headcounts.items()):
-        if group and (len(group) == _TENANTS_PER_STATEMENT or workers + size > _WORKERS_PER_STATEMENT):
+        if group and (len(group) == TENANTS_PER_STATEMENT or workers + size > WORKERS_PER_STATEMENT):
             yield tuple(group)
             group, workers = [], 0
         group.append(tenant)

@@ -1,4 +1,4 @@
-"""Removes what is older than the retention period, a little at a time.
+"""Prunes the rows that are older than the retention period, a little at a time.
 
 Open work may keep any number of old rows, so a round does not examine them all. It examines the rows that
 have grown old since the last round, and one page of the others, going on while pages yield something.
@@ -20,7 +20,7 @@ _CHANGES_PER_COMMIT = 5_000
 
 
 @dataclass
-class Bookmark:
+class Checkpoint:
     """How far rounds have come in one table of one tenant. Losing it costs one pass over the old rows."""
 
     examined_until: datetime = EPOCH
@@ -28,17 +28,17 @@ class Bookmark:
     """Where the next review of the rows that were kept begins."""
 
 
-Bookmarks = dict[tuple[str, Prunable], Bookmark]
+Checkpoints = dict[tuple[str, Prunable], Checkpoint]
 
 
-async def prune(fleet: Fleet, leader: Leader, bookmarks: Bookmarks | None = None) -> None:
-    """One round. Without the `bookmarks` of earlier ones, it examines every old row."""
+async def prune(fleet: Fleet, leader: Leader, checkpoints: Checkpoints | None = None) -> None:
+    """One round. Without the `checkpoints` of earlier ones, it examines every old row."""
     now = fleet.store.clock.now()
     tenants = await pruning.tenants_to_prune(fleet.store.across_tenants(), now, fleet.policy.retention)
-    await leader.for_each(tenants, partial(_prune_tenant, fleet, {} if bookmarks is None else bookmarks))
+    await leader.for_each(tenants, partial(_prune_tenant, fleet, {} if checkpoints is None else checkpoints))
 
 
-async def _prune_tenant(fleet: Fleet, bookmarks: Bookmarks, leader: Leader, tenant: str) -> None:
+async def _prune_tenant(fleet: Fleet, checkpoints: Checkpoints, leader: Leader, tenant: str) -> None:
     """The log goes first, since a record stays for as long as a change may lead to it."""
     while await leader.write(tenant, partial(_prune_log, fleet)):
         pass
@@ -46,13 +46,13 @@ async def _prune_tenant(fleet: Fleet, bookmarks: Bookmarks, leader: Leader, tena
         fleet.store.reader(tenant), fleet.store.clock.now(), fleet.policy.retention
     )
     for table in pruning.TABLES:
-        sweep = _Sweep(fleet, leader, tenant, table, cutoffs)
+        pruner = _TablePruner(fleet, leader, tenant, table, cutoffs)
         if table.is_paged:
-            bookmark = bookmarks.setdefault((tenant, table), Bookmark())
-            await sweep.review_kept_rows(bookmark)
-            await sweep.examine_newly_old_rows(bookmark)
+            checkpoint = checkpoints.setdefault((tenant, table), Checkpoint())
+            await pruner.review_kept_rows(checkpoint)
+            await pruner.examine_newly_old_rows(checkpoint)
         else:
-            await sweep.clear(None)
+            await pruner.clear(None)
 
 
 async def _prune_log(fleet: Fleet, tx: Transaction) -> bool:
@@ -61,7 +61,7 @@ async def _prune_log(fleet: Fleet, tx: Transaction) -> bool:
     return bool(positions)
 
 
-class _Sweep:
+class _TablePruner:
     """One round's work on one table of one tenant."""
 
     def __init__(self, fleet: Fleet, leader: Leader, tenant: str, table: Prunable, cutoffs: Cutoffs) -> None:
@@ -71,26 +71,26 @@ class _Sweep:
         self._table = table
         self._cutoffs = cutoffs
 
-    async def review_kept_rows(self, bookmark: Bookmark) -> None:
-        while bookmark.reviewed_until < bookmark.examined_until:
-            page = await self._table.page(self._reader, self._cutoffs, bookmark.reviewed_until)
+    async def review_kept_rows(self, checkpoint: Checkpoint) -> None:
+        while checkpoint.reviewed_until < checkpoint.examined_until:
+            page = await self._table.page(self._reader, self._cutoffs, checkpoint.reviewed_until)
             if page is None:
                 break
             deleted = await self.clear(page)
-            if page.is_last or page.until >= bookmark.examined_until:
+            if page.is_last or page.until >= checkpoint.examined_until:
                 break
-            bookmark.reviewed_until = page.until
+            checkpoint.reviewed_until = page.until
             if not deleted:
                 return
-        bookmark.reviewed_until = EPOCH
+        checkpoint.reviewed_until = EPOCH
 
-    async def examine_newly_old_rows(self, bookmark: Bookmark) -> None:
-        while page := await self._table.page(self._reader, self._cutoffs, bookmark.examined_until):
+    async def examine_newly_old_rows(self, checkpoint: Checkpoint) -> None:
+        while page := await self._table.page(self._reader, self._cutoffs, checkpoint.examined_until):
             await self.clear(page)
-            bookmark.examined_until = page.until
+            checkpoint.examined_until = page.until
 
     async def clear(self, page: Page | None) -> int:
-        """Deletes all that may go from the page or, with None, from the table. Returns how many rows went."""
+        """Deletes the prunable rows of the page or, with None, of the table. Returns their number."""
         total = 0
         while True:
             ids, has_more = await self._table.find(self._reader, self._cutoffs, page)

@@ -21,7 +21,7 @@ FIRST_PRINCIPAL = "admin"
 
 class Issued(NamedTuple):
     secret: str
-    """It cannot be had again."""
+    """Not stored, so it can be shown only once."""
     token: Token
 
 
@@ -87,7 +87,7 @@ class Tokens:
 
 
 async def is_revoked(tx: Transaction, token_id: str | None) -> bool:
-    """Asked of the token that last put a schedule or webhook. Expiry, or a JWT, leaves either running."""
+    """Whether the token that last put a schedule or webhook is revoked. Its expiry stops neither."""
     token = await tx.get(TOKENS, token_id) if token_id else None
     return token is not None and token.revoked_at is not None
 

@@ -27,7 +27,7 @@ class Grant:
 
 @record
 class Amounts:
-    """A budget, where None is no ceiling; or a report of usage, where None is no news."""
+    """A budget, in which None sets no ceiling; or a report of usage, in which None changes nothing."""
 
     tokens: int | None = None
     tool_calls: int | None = None
@@ -68,7 +68,7 @@ class Usage:
 
 
 def check_reservation(asked: Amounts, budget: Amounts, committed: Usage) -> None:
-    """Refuses unless a parent with this budget, and this much of it gone, can set `asked` aside."""
+    """Refuses unless a parent's `budget`, less what is `committed`, covers a child's `asked`."""
     for name, wanted, ceiling, gone in zip(_NAMES, asked, budget, committed, strict=True):
         if ceiling is not None and (wanted is None or wanted > ceiling - gone):
             left = max(ceiling - gone, 0)

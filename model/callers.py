@@ -34,7 +34,7 @@ class Caller:
     lease_id: str | None = None
     """Set for a lease's own token, which has no scopes and is good for that lease alone."""
     worker_id: str | None = None
-    """Likewise, for a worker's."""
+    """Set for a worker's own token."""
     token_id: str | None = None
     """None for a JWT."""
     expires_at: datetime | None = None
@@ -47,18 +47,18 @@ class Caller:
 
     @property
     def is_confined(self) -> bool:
-        """Whether what it was made for decides what it may do, and not its principal."""
+        """Whether this is the token of one lease, worker, run or task, which has no scopes."""
         return bool(self.lease_id or self.worker_id or self.run_id or self.task_id)
 
     @property
     def key_space(self) -> str:
-        """Whose idempotency keys and rate of requests it uses. Workers that share an owner must not clash."""
+        """The key for idempotency and rate limits. Workers that share an owner each have their own."""
         within = self.worker_id or self.delegation_id or self.task_id
         return f"{self.principal}\0{within}" if within else self.principal
 
     @property
     def share(self) -> str:
-        """Whose share of a gateway it uses. End users have their own, so as not to slow their tenant."""
+        """The key for sharing a gateway fairly. End users have their own, so as not to slow their tenant."""
         return f"{self.tenant}\0end users" if self.task_id else self.tenant
 
     def require(self, *any_of: Scope) -> None:

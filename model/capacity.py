@@ -22,8 +22,8 @@ _NEWCOMER = "newcomer"
 
 def refusing(snapshot: PoolSnapshot) -> NoCapacityReason | None:
     """Why a lease with the default inputs would be refused at once: a dry run of `Ledger.enqueue`."""
-    patience = milliseconds(snapshot.pool.settings.acquire_timeout_ms)
-    decision = _decision_on_a_newcomer(_plan_with_a_newcomer(snapshot, patience))
+    timeout = milliseconds(snapshot.pool.settings.acquire_timeout_ms)
+    decision = _decision_on_a_newcomer(_plan_with_a_newcomer(snapshot, timeout))
     return decision.reason if isinstance(decision, Refuse) else None
 
 
@@ -43,7 +43,7 @@ def is_bound(snapshot: PoolSnapshot, workspace_id: str | None) -> bool:
 
 
 def full_machines(snapshot: PoolSnapshot) -> dict[str, Machine]:
-    """By key, those whose workspaces wait for a lease to end there, and for nothing else."""
+    """By key, the machines whose workspaces wait only for a lease there to end."""
     if snapshot.pool.state is not PoolState.RUNNING or snapshot.spend.is_spent:
         return {}
     machines, slots = snapshot.machines_by_key(), snapshot.pool.settings.slots
@@ -58,7 +58,7 @@ def has_room(snapshot: PoolSnapshot, *, by_growing: bool) -> bool:
 
 
 def _plan_with_a_newcomer(
-    snapshot: PoolSnapshot, patience: timedelta, workspace_id: str | None = None
+    snapshot: PoolSnapshot, timeout: timedelta, workspace_id: str | None = None
 ) -> list[Assign | Refuse | Grow]:
     pool, now = snapshot.pool, snapshot.now
     newcomer = Lease(
@@ -67,7 +67,7 @@ def _plan_with_a_newcomer(
         holder="",
         ttl_ms=pool.settings.lease_ttl_ms,
         arrival=1 + max((lease.arrival for lease in snapshot.leases), default=0),
-        wait_until=now + patience,
+        wait_until=now + timeout,
         workspace_id=workspace_id,
     )
     machines = {machine.id: machine for machine in snapshot.machines}

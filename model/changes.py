@@ -64,7 +64,7 @@ class Change:
 
     @property
     def extra_bytes(self) -> int:
-        """Roughly, in the parts of it that a caller can make long."""
+        """The rough size of the fields that a caller can make long."""
         return 0
 
 
@@ -214,7 +214,7 @@ class TaskChanged(Change):
     message_id: str | None = None
     run_id: str | None = None
     update_id: str | None = None
-    # Set where it can now be taken, so that a gateway knows which of its polls to wake.
+    # Set where the task can now be taken, so that a gateway knows which of its polls to wake.
     selector: Selector | None = None
     reserved_for: str | None = None
     # For metrics: set at its first run, and at its end.
@@ -284,7 +284,7 @@ class ThrottleChanged(Change):
     key: str | None = None
     until: datetime | None = None
     selectors: tuple[Selector, ...] | None = None
-    """Those of the freed tasks, so that a gateway knows which polls to wake. None if they are many."""
+    """The freed tasks' selectors, so that a gateway knows which polls to wake. None if many."""
 
     @property
     def extra_bytes(self) -> int:
@@ -319,7 +319,7 @@ CHANGE_TYPES: dict[Topic, type[Change]] = {
 
 @record
 class ChangeFilter:
-    """Conditions that must all hold. None asks nothing."""
+    """Conditions that must all hold. None sets no condition."""
 
     topics: tuple[Topic, ...] | None = None
     entity_ids: frozenset[str] | None = None

@@ -7,7 +7,7 @@ from muster.model.records import record
 
 @record
 class Content:
-    """It stays encoded. Reading a record leaves a long one out, so that only those who show it pay for it."""
+    """Encoded text. A record is read without its long text, which only a field that shows it fetches."""
 
     size: int
     """In bytes."""

@@ -1,4 +1,4 @@
-"""Everything that Muster says no with.
+"""Muster's errors.
 
 A `Refusal` is an expected answer, and reaches a payload's `error`. A `Fault` means that the
 operation could not be served at all, and becomes a GraphQL error with `extensions.code`.
@@ -68,7 +68,7 @@ class Refusal(MusterError):
 
 
 class RecordedRefusal(Refusal):
-    """A refusal that leaves a trace: what its command wrote is committed."""
+    """A refusal whose command's writes are still committed."""
 
 
 def refusal(code: ErrorCode, message: str) -> Refusal:

@@ -22,7 +22,7 @@ from muster.model.worker_requests import Registration, WorkerFilter
 from muster.model.workers import hash_capabilities
 
 # The first release hashed these fields, in this order, even at their defaults. Never change this table.
-_ALWAYS_HASHED: dict[type, str] = {
+ALWAYS_HASHED: dict[type, str] = {
     Amounts: "tokens tool_calls cost_micros",
     ClaimRequest: "worker_id filter pool ttl_seconds",
     DefinitionPin: "definition_id version hash",
@@ -53,7 +53,7 @@ class UsedKey:
 
 
 def fingerprint(*values: object, **added: object) -> str:
-    """`added` is for the arguments that an operation gains after its release. None leaves one out."""
+    """`added` is for arguments that an operation gains after its release. One that is None is not hashed."""
     given = {name: value for name, value in added.items() if value is not None}
     return sha256(_encode([*values, given] if given else values))
 
@@ -78,7 +78,7 @@ def _encode(value: object) -> bytes:
 @cache
 def _layout(record_type: type) -> tuple[list[str], list[tuple[str, object]]]:
     """The fields that are always hashed, and then each of the others with its default."""
-    always = _ALWAYS_HASHED.get(record_type, "").split()
+    always = ALWAYS_HASHED.get(record_type, "").split()
     defaults = {field.name: field.default for field in fields(record_type)}
     return always, [(name, defaults[name]) for name in sorted(defaults.keys() - always)]
 

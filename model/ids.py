@@ -69,7 +69,7 @@ def new_id(prefix: str) -> str:
 
 
 def index_key(given_id: str) -> str:
-    """Stands for the second id of an index: PostgreSQL has room for the tenant, one id and 512 bytes more.
+    """Fits an id into an index as its second id. PostgreSQL has room for the tenant, one id and 512 bytes.
 
     A longer id becomes its digest, padded so that no id can equal it.
     """
@@ -81,5 +81,5 @@ def index_key(given_id: str) -> str:
 
 @lru_cache(maxsize=4_096)
 def digest(parts: tuple[Hashable, ...]) -> str:
-    """The id of what is known by these parts."""
+    """A stable id for the record that these parts identify."""
     return shortened(sha256(orjson.dumps(parts)))

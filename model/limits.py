@@ -147,7 +147,7 @@ def is_storable(text: str) -> bool:
 
 
 def storable(text: str) -> str:
-    """For text that Muster must keep whatever it holds, such as a driver's complaint."""
+    """Replaces the characters that cannot be stored, in text such as a driver's error."""
     return _UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", text)
 
 

@@ -12,7 +12,7 @@ MOST_CAPABILITIES = 100
 """How many of a tenant's capabilities are counted. Callers name them, so there may be any number."""
 
 Headcount = Mapping[RefusalReason | None, int]
-"""Workers by why they cannot bid. Those that can are under None."""
+"""Numbers of workers, by why they cannot bid. None counts the workers that can."""
 
 
 @record

@@ -19,16 +19,16 @@ T = TypeVar("T")
 NodeT = TypeVar("NodeT", bound=Identified)
 
 
-def page_cursor(order: str, place: str) -> str:
-    return base64.urlsafe_b64encode(f"{order}:{place}".encode()).decode()
+def page_cursor(order: str, position: str) -> str:
+    return base64.urlsafe_b64encode(f"{order}:{position}".encode()).decode()
 
 
 def parse_page_cursor(cursor: str, order: str, parse: Callable[[str], T]) -> T:
-    """Undoes `page_cursor`. `parse` raises ValueError at a place that makes no sense."""
+    """Undoes `page_cursor`. `parse` raises ValueError if the position is malformed."""
     try:
-        named, _, place = base64.b64decode(cursor, b"-_", validate=True).decode().partition(":")
-        if named == order and is_storable(place):
-            return parse(place)
+        named, _, position = base64.b64decode(cursor, b"-_", validate=True).decode().partition(":")
+        if named == order and is_storable(position):
+            return parse(position)
     except ValueError:
         pass
     raise invalid("after", "must be an edge's `cursor` or a page's `endCursor`, from a list in this order")

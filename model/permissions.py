@@ -18,7 +18,7 @@ from muster.model.workers import Worker, WorkerKind
 
 @record
 class Parent:
-    """What decides who may steer work's children."""
+    """The facts about a parent that decide who may steer its children."""
 
     worker: Worker
     open_run: Run | None
@@ -31,7 +31,7 @@ def owner_of_new_worker(caller: Caller, kind: WorkerKind, subject: Subject) -> s
 
 
 def may_run_as(caller: Caller, worker: Worker) -> bool:
-    """Report for it, and take its work."""
+    """Whether the caller may report for the worker, and take its work."""
     if caller.worker_id:  # An adoption revokes its tokens, but a gateway may take seconds to notice.
         return (caller.worker_id, caller.principal) == (worker.id, worker.owning_principal)
     return may_edit(caller, worker)
@@ -72,7 +72,7 @@ def runs_on(caller: Caller, claim: Claim | None) -> bool:
 
 
 def may_act_on(caller: Caller, run: Run, claim: Claim) -> bool:
-    """Continue it, settle it, and start its children."""
+    """Whether the caller may continue the run, settle it, and start its children."""
     return runs_on(caller, claim) if caller.is_confined else run.holder == caller.principal
 
 
@@ -86,7 +86,7 @@ def require_to_start(
 
 
 def scope_to_steer(work: Work | None) -> Scope:
-    """The least that is needed: DISPATCH does for a child too."""
+    """The least scope that is needed. DISPATCH is enough for a child too."""
     return Scope.WRITE if work and work.parent_id else Scope.DISPATCH
 
 
@@ -102,7 +102,7 @@ def may_steer(caller: Caller, starter: str, parent: Parent | None) -> bool:
 
 
 def may_manage(caller: Caller, starter: str, parent: Parent | None) -> bool:
-    """Send it a message, or change, stop or retry it."""
+    """Whether the caller may send the work a message, or change, stop or retry it."""
     return may_steer(caller, starter, parent) or _moderates(caller)
 
 
@@ -112,26 +112,26 @@ def is_of_its_run(caller: Caller, work: Work) -> bool:
 
 
 def reaches_task(caller: Caller, task: Work, own_worker: Worker | None) -> bool:
-    """For a confined token. Reaching a task shows none of its content."""
+    """Whether a confined token may read the task. Its content is another matter."""
     if own_worker:
         return task.worker_id == own_worker.id or task.selector.admits(own_worker)
     return caller.task_id == task.id or is_of_its_run(caller, task)
 
 
 def reaches_delegation(caller: Caller, work: Work) -> bool:
-    """For a confined token. A task's delegation is that of the worker that has it, or had it last."""
+    """Whether a confined token may read the delegation. A task's belongs to its latest worker."""
     return work.worker_id == caller.worker_id if caller.worker_id else is_of_its_run(caller, work)
 
 
 def oversees(caller: Caller, work: Work) -> bool:
-    """Sees its content, whichever worker has it."""
+    """Whether the caller sees the work's content, whichever worker has it."""
     if caller.is_confined:
         return caller.task_id == work.id or is_of_its_run(caller, work)
     return (work.parent_id is None and caller.principal == work.submitter) or _moderates(caller)
 
 
 def may_see_content(caller: Caller, work: Work, worker: Worker | None, of_parent: Worker | None) -> bool:
-    """Its bodies, updates and results. The workers are as they are now, so a move passes this on."""
+    """Whether the caller sees bodies, updates and results. This follows the work to a new worker or owner."""
     if oversees(caller, work) or (worker and may_run_as(caller, worker)):
         return True
     if of_parent is None:
@@ -141,7 +141,7 @@ def may_see_content(caller: Caller, work: Work, worker: Worker | None, of_parent
 
 
 def may_see_question(caller: Caller, task: Work, own_worker: Worker) -> bool:
-    """The body of a task with choices, which is answered in one step. Taking it would show that too."""
+    """Whether a worker sees the body of a task with choices before taking it, to answer in one step."""
     is_on_offer = task.line is not None and task.reserved_until is None
     may_take = may_run_as(caller, own_worker) and own_worker.status is WorkerStatus.ACTIVE
     return bool(task.choices) and is_on_offer and may_take and task.selector.admits(own_worker)
@@ -153,22 +153,22 @@ def may_see_failure(caller: Caller) -> bool:
 
 
 def may_see_content_of(caller: Caller, run: Run, claim: Claim | None) -> bool:
-    """A former runner keeps what its own runs were given and gave."""
+    """A run's holder still sees that run's messages and result after the work has moved on."""
     return runs_on(caller, claim) or (Scope.WRITE in caller.scopes and run.holder == caller.principal)
 
 
 def sees_all_usage(caller: Caller) -> bool:
-    """Anyone else totals the runs that it held, and those of what it submitted, with the descendants."""
+    """Any other caller sees only the runs that it held, and those of its own work and all descendants."""
     return _moderates(caller)
 
 
 def owns_schedule(caller: Caller, schedule: Schedule) -> bool:
-    """Only its owner says what is submitted in its name, and when."""
+    """Only the owner may change what a schedule submits in the owner's name, and when."""
     return caller.principal == schedule.owner and Scope.DISPATCH in caller.scopes
 
 
 def may_operate_schedule(caller: Caller, schedule: Schedule) -> bool:
-    """Pause, resume, trigger or delete it."""
+    """Whether the caller may pause, resume, trigger or delete the schedule."""
     return owns_schedule(caller, schedule) or _moderates(caller)
 
 
@@ -177,12 +177,12 @@ def may_see_body_of_schedule(caller: Caller, schedule: Schedule) -> bool:
 
 
 def owns_webhook(caller: Caller, webhook: Webhook) -> bool:
-    """Only its owner says what is read in its name, and where that goes."""
+    """Only the owner may change what a webhook reads in the owner's name, and where it posts that."""
     return caller.principal == webhook.owner
 
 
 def may_stop_webhook(caller: Caller, webhook: Webhook) -> bool:
-    """Pause or delete it."""
+    """Whether the caller may pause or delete the webhook."""
     return owns_webhook(caller, webhook) or _moderates(caller)
 
 

@@ -23,7 +23,7 @@ from muster.model.spend import Spend
 
 
 def weighs_active_leases(pool: Pool) -> bool:
-    """Whether decisions need the active leases themselves. Otherwise each machine's count of them will do."""
+    """Whether decisions need the active leases themselves. Otherwise each machine's count is enough."""
     is_limited = pool.settings.caps.limits_seconds or pool.settings.machines_per_group is not None
     return pool.state is PoolState.RUNNING and is_limited
 
@@ -32,14 +32,14 @@ def weighs_active_leases(pool: Pool) -> bool:
 class PoolSnapshot:
     pool: Pool
     machines: Sequence[Machine]
-    """Those not yet destroyed."""
+    """The machines that are not yet destroyed."""
     leases: Sequence[Lease]
-    """Those waiting or active. For a decision, see `weighs_active_leases`."""
+    """The waiting leases, and at least the active ones that `weighs_active_leases` calls for."""
     now: datetime
     others_since: Sequence[datetime] = ()
     """When the active leases that `leases` leaves out were granted, which is all that spend needs of them."""
     machine_keys: Mapping[str, str] = field(default_factory=dict)
-    """Where the workspaces of the waiting leases were bound, by their ids."""
+    """The machine that each waiting lease's workspace is bound to, by the workspace's id."""
 
     @property
     def queue(self) -> list[Lease]:
@@ -63,7 +63,7 @@ class PoolSnapshot:
         return None
 
     def machines_by_key(self) -> dict[str, Machine | None]:
-        """Those on which a workspace stays. None is a fixed host whose record is being replaced."""
+        """The machines that keep their workspaces. None is a fixed host whose record is being replaced."""
         settings = self.pool.settings
         if not settings.fixed:
             return {each.id: each for each in self.machines if each.is_serving and not self.unfit(each)}
@@ -101,7 +101,7 @@ class _Room:
     serving: Machine | None
     taken: int = 0
     workspaces: int = 0
-    """Those that open work names."""
+    """The workspaces here that have open work."""
     all_workspaces: int = 0
 
     def rank(self) -> tuple[bool, bool, int, int, int, int]:
@@ -146,7 +146,7 @@ class _Growth:
 
 
 def _rooms_of_workspaces(snapshot: PoolSnapshot, rooms: Mapping[str, _Room]) -> dict[str | None, set[_Room]]:
-    """The one room of each waiter's workspace, or none while it is on its way back. Others are left out."""
+    """The room of each waiter's bound workspace. The set is empty while a fixed host's record is replaced."""
     named = {lease.workspace_id for lease in snapshot.leases if lease.workspace_id}
     machines = snapshot.machines_by_key() if named else {}
     return {

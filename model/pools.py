@@ -1,5 +1,6 @@
 """Pools, and their machines, leases and workspaces."""
 
+from collections.abc import Iterable
 from dataclasses import field
 from datetime import datetime
 from enum import auto
@@ -51,7 +52,7 @@ class MachineHealth(Name):
 
 
 class DriverJob(Name):
-    """Success at one says nothing of the others: a driver may list machines, and be unable to make any."""
+    """A kind of driver call. Each fails by itself: a driver may list machines, and be unable to make any."""
 
     BRING_UP = auto()
     """Provisioning and probing."""
@@ -76,6 +77,15 @@ class Recipe:
 
     def makes_the_same_as(self, other: "Recipe") -> bool:
         return (self.driver, self.options) == (other.driver, other.options)
+
+
+def distinct_recipes(recipes: Iterable[Recipe]) -> list[Recipe]:
+    """The first of each group of recipes that make the same machines."""
+    found: list[Recipe] = []
+    for recipe in recipes:
+        if not any(map(recipe.makes_the_same_as, found)):
+            found.append(recipe)
+    return found
 
 
 @record
@@ -105,7 +115,7 @@ class PoolSettings:
     """The most machines with tunnels open, which are those that have a lease."""
 
     def key_of(self, machine: "Machine") -> str:
-        """What a workspace is bound to. A fixed host keeps its files when the pool replaces its record."""
+        """The key that binds a workspace to a machine. A fixed host keeps it when its record is replaced."""
         return host_key(machine.address) if self.fixed else machine.id
 
 
@@ -132,9 +142,9 @@ class DriverFailure:
 @record
 class WorkspaceCount:
     bound: int = 0
-    """Those that were bound to one machine, and have not moved. Pruning leaves the count alone."""
+    """The workspaces that were bound to the machine, and have not moved. Pruning leaves this alone."""
     open: int = 0
-    """Those of them that open work names."""
+    """The bound workspaces that have open work."""
 
 
 NO_WORKSPACES = WorkspaceCount()
@@ -148,17 +158,17 @@ class Pool:
     state: PoolState = PoolState.RUNNING
     drain_by: datetime | None = None
     resumes_at_start: bool = False
-    """It was drained by a shutdown, or by leaving the settings, and not by an operator."""
+    """Whether a shutdown or its removal from the settings drained the pool, and not an operator."""
     is_declared: bool = True
     failures: int = 0
     """Machines in a row that failed to come up."""
     retry_at: datetime | None = None
     due_at: datetime | None = None
-    """When time alone next calls for a decision."""
+    """When the pool must next be rebalanced, even if nothing changes."""
     driver_failures: tuple[DriverFailure, ...] = ()
-    """The last of each job that has not succeeded since, oldest first."""
+    """The latest failure of each `DriverJob` that has not succeeded since, oldest first."""
     workspaces: dict[str, WorkspaceCount] = field(default_factory=dict)
-    """By the key of each machine that has had any."""
+    """By `PoolSettings.key_of` each machine that has had a workspace."""
 
     @property
     def id(self) -> str:
@@ -218,7 +228,7 @@ class Machine:
     """Its SSH destination: from the pool's hosts at once, or from the driver once provisioned."""
     reason: str | None = None
     retiring: bool = False
-    """It goes when its last lease ends."""
+    """Whether the machine is destroyed when its last lease ends."""
     active_leases: int = 0
     """Moved by one in each commit that grants or ends a lease."""
     idle_since: datetime | None = None
@@ -246,7 +256,7 @@ class Machine:
         return replace(self, state=MachineState.DESTROYING, reason=reason, work_at=now)
 
     def tunnels_to(self, targets: tuple[TunnelTarget, ...], gateway: Address | None) -> list[Tunnel]:
-        """One for each of its pool's targets, even before the keeper has heard of a lease or a reload."""
+        """A tunnel for each of the pool's targets, even before the keeper hears of a lease or reload."""
         if self.has_come_up and self.address is None:
             return [direct(target, gateway) for target in targets]
         reported = {tunnel.name: tunnel for tunnel in self.tunnels if self.active_leases}
@@ -287,7 +297,7 @@ class Lease:
 
     @property
     def queue_key(self) -> QueueKey:
-        """Sorts the queue."""
+        """Sorts a pool's queue: by priority, and then by arrival."""
         return -self.priority, self.arrival
 
 
@@ -308,6 +318,8 @@ class LeaseRequest:
 
 @record
 class Workspace:
+    """One submitter's name for one machine of a pool."""
+
     id: str
     """See `Work.workspace_id`."""
     used_at: datetime
@@ -316,4 +328,4 @@ class Workspace:
     machine_key: str | None = None
     """The `PoolSettings.key_of` its machine, which may have gone since. None before its first lease."""
     is_new: bool = True
-    """Whether no run of it has begun on that machine."""
+    """Whether none of the workspace's runs has begun on that machine."""

@@ -73,5 +73,5 @@ def sha256(content: bytes) -> str:
 
 
 def shortened(digest: str) -> str:
-    """128 bits of it, for rows of which there are many."""
+    """128 bits of a digest, for rows of which there are many."""
     return digest[-32:]

@@ -42,7 +42,7 @@ class Schedule:
     pause_reason: str | None = None
     next_at: datetime | None = None
     wake_at: datetime | None = None
-    """When the chore looks at it: at `next_at`, or as soon as its token is revoked."""
+    """When the background job looks at it: at `next_at`, or as soon as its token is revoked."""
     last_task_id: str | None = None
     last_skip: str | None = None
 

@@ -1,4 +1,4 @@
-"""What a document shows of each kind of record, so that nothing else need be read."""
+"""The attributes that a GraphQL document selects of each kind of record, so that no others are read."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from inspect import isfunction
@@ -10,7 +10,7 @@ R = TypeVar("R")
 F = TypeVar("F")
 
 WHOLE = "*"
-"""Among the names of attributes, it stands for all of them."""
+"""In a set of attribute names, stands for every attribute."""
 
 
 @record

@@ -19,7 +19,7 @@ _ANYONE = "*"
 
 @record
 class Selector:
-    """Conditions that must all hold. None asks nothing."""
+    """Conditions that must all hold. None sets no condition."""
 
     ids: tuple[str, ...] | None = None
     kinds: tuple[WorkerKind, ...] | None = None
@@ -59,7 +59,7 @@ class Selector:
 
     @property
     def clauses(self) -> list[tuple[str, ...]]:
-        """A worker that it admits has a trait of each clause. The likeliest to be rare come first."""
+        """A matching worker has a trait of each clause. The clauses likeliest to be rare come first."""
         labels = self.labels or ()
         return [
             *_any_of("id:", self.ids),
@@ -89,7 +89,7 @@ def anchors_of(traits: Iterable[str]) -> tuple[str, ...]:
 
 
 def least_crowded(choices: Iterable[tuple[str, ...]], queues_at: Mapping[str, int]) -> tuple[str, ...]:
-    """The anchors for a new queue, given those of each of its clauses.
+    """Chooses the clause whose anchors a new queue is filed under. `choices` holds each clause's anchors.
 
     A clause with a trait that no other queue uses sets this queue apart, so its emptiest anchor decides.
     """

@@ -38,7 +38,7 @@ class LeaseTime:
     on_day: int = 0
 
     def adding(self, starts: Sequence[datetime], now: datetime) -> "LeaseTime":
-        """With leases that ran from these instants until now."""
+        """These totals, plus leases that ran from `starts` until now."""
         day = midnight_before(now)
         total = sum(max(now - start, timedelta()) // _MICROSECOND for start in starts)
         today = sum(max(now - max(start, day), timedelta()) // _MICROSECOND for start in starts)

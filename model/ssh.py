@@ -85,7 +85,7 @@ def ssh_command(destination: str, *options: str, disposable: bool = False) -> li
     """The arguments up to the remote command. It never prompts. `options` are those of `ssh -o`.
 
     A `disposable` machine is a container of ours, with a new host key on a port that others have used.
-    Its key is neither checked nor recorded, which is safe, and so is done, on loopback alone.
+    Its key is neither checked nor recorded. That is safe only on loopback, and is done only there.
     """
     target = parse_destination(destination)
     command = ["ssh"]

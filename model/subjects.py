@@ -64,7 +64,7 @@ class RecipientUpdate:
 
 @record
 class Observation:
-    """One look at a recipient, stamped before the look began."""
+    """One answer of a directory about a recipient. `at` is from before the question was asked."""
 
     at: datetime
     recipient: Recipient | None

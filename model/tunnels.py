@@ -40,7 +40,7 @@ class Tunnel:
 
 
 def direct(target: TunnelTarget, gateway: Address | None) -> Tunnel:
-    """What stands for a tunnel on a local machine: the target itself."""
+    """A local machine needs no tunnel, so it is given the target's own address."""
     address = target.address or gateway
     if address is None:
         return Tunnel(target.name, error=NO_GATEWAY_ADDRESS)

@@ -24,7 +24,7 @@ class Uptime:
         self._began_at, self._written_at = self.began_at(now), now
 
     def began_at(self, now: datetime) -> datetime:
-        """`now` itself during a break, since a sweep may be the first thing to run after one."""
+        """When the uptime began. In a break that is `now`, since a sweep may run before the next write."""
         return now if abs(now - self._written_at) > _OUTAGE else self._began_at
 
     def is_in_grace(self, now: datetime, grace: timedelta) -> bool:

@@ -39,7 +39,7 @@ class Grouping:
 
 
 class RowKey(NamedTuple):
-    """What the runs of a row have in common. None where they lack it, or are not grouped by it."""
+    """The values that a row's runs share. A value is None where they lack it, or are not grouped by it."""
 
     day: datetime | None = None
     worker_id: str | None = None
@@ -95,7 +95,7 @@ class UsageReport:
 
 
 def usage_rows(grouping: Grouping, totals: Mapping[RowKey, Totals]) -> tuple[UsageRow, ...]:
-    """With no grouping there is always one, even of no runs."""
+    """With no grouping there is always one row, even if no run ended."""
     if grouping == Grouping() and not totals:
         totals = {RowKey(): Totals()}
     return tuple(_row(grouping, key, totals[key]) for key in sorted(totals, key=RowKey.order))

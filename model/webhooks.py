@@ -45,7 +45,7 @@ class Webhook:
     """The token with which its owner last put it. None for a JWT."""
     scopes: tuple[Scope, ...]
     revision: str
-    """Drawn by each put, so that what was prepared for an earlier one is not stored."""
+    """New at each put, so that a batch prepared for the earlier settings is not stored."""
     url: str = field(repr=False)
     stream: Stream
     secrets: tuple[Secret, ...]
@@ -87,7 +87,7 @@ class Webhook:
         return tuple(each for each in self.secrets if each.signs_until is None or now < each.signs_until)
 
     def moved_to(self, cursor: Cursor) -> "Webhook":
-        """With no batch pending."""
+        """The webhook at `cursor`, with no batch pending."""
         return replace(self, cursor=cursor, batch_id=None, batch_until=None, batch_stream=None)
 
     def mended(self) -> "Webhook":
@@ -124,7 +124,7 @@ class PutWebhook:
         return self == PutWebhook(self.name, paused=True)
 
     def stream_over(self, stored: Webhook | None, limits: Limits) -> Stream:
-        """What the webhook follows after this put."""
+        """The subscription that the webhook has after this put."""
         if stored is None and self.document is ABSENT:
             raise invalid("document", "is needed, since no webhook has this name yet")
         old = stored.stream if stored else Stream("")
@@ -183,7 +183,7 @@ def _new_secret() -> Secret:
 
 
 def _rotated(webhook: Webhook, now: datetime) -> tuple[Secret, ...]:
-    """Each old secret has its full day, so a rotation that is repeated does not drop the receiver's."""
+    """Each old secret signs for a full day, so a repeated rotation does not drop the one that is in use."""
     newest, *older = webhook.secrets_at(now)
     if len(older) + 1 >= MOST_SECRETS:
         message = f"A webhook signs with at most {MOST_SECRETS} secrets, and each old one signs for a day."

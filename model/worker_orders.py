@@ -1,4 +1,4 @@
-"""The orders of a list of workers, and a place in each. The id breaks ties, and nulls come last."""
+"""The orders of a list of workers, and their cursors. The id breaks ties, and nulls come last."""
 
 from datetime import UTC, datetime
 from enum import auto
@@ -13,7 +13,7 @@ from muster.model.records import Name, record
 from muster.model.workers import Worker
 
 SORTED_NAME_LENGTH = 128
-"""So much of a name fits an index entry beside the longest tenant and id. The indexes repeat this number."""
+"""This much of a name fits an index entry beside the longest tenant and id. Indexes repeat this number."""
 
 _NAME_AND_ID = TypeAdapter(tuple[str | None, str])
 _INSTANT_AND_ID = TypeAdapter(tuple[AwareDatetime | None, str])
@@ -28,7 +28,7 @@ class WorkerOrder(Name):
 
 class SortKey(NamedTuple):
     value: str | datetime | None
-    """What is sorted by. None in the order of id."""
+    """The value that is sorted by. None in the order of id."""
     id: str
 
 

@@ -1,4 +1,4 @@
-"""What callers ask of the registry, and the checks that need nothing but the request."""
+"""Requests to the worker registry, and the checks of them that need no database."""
 
 from enum import auto
 
@@ -14,7 +14,7 @@ from muster.model.workers import Worker, WorkerKind
 
 @record
 class WorkerFilter:
-    """Conditions that must all hold. None asks nothing."""
+    """Conditions that must all hold. None sets no condition."""
 
     kinds: tuple[WorkerKind, ...] | None = None
     statuses: tuple[WorkerStatus, ...] | None = None
@@ -27,7 +27,7 @@ class WorkerFilter:
     labels: tuple[LabelMatch, ...] | None = None
     owners: tuple[str, ...] | None = None
     archived: bool = False
-    """Whether it is the archived workers that are wanted, or the others."""
+    """True selects only archived workers, and False only the others."""
 
     @property
     def has_condition(self) -> bool:
@@ -62,7 +62,7 @@ class Registration:
     definition: DefinitionPin | None
     profile: Profile
     keeps_pin: bool = False
-    """Whether `definition` was left out, for a worker that exists to keep its own."""
+    """Whether `definition` was left out, so that an existing worker keeps its pin."""
 
     def check(self, limits: Limits) -> None:
         limits.check_id("id", self.id)
@@ -79,7 +79,7 @@ def check_pin(limits: Limits, pin: DefinitionPin) -> None:
 
 
 def check_serves_current_pin(worker: Worker, serving: DefinitionPin | None) -> None:
-    """`serving` is what a poll says that it runs. A poll that does not say is taken to run any version."""
+    """Refuses a poll that says it runs another definition, so that no run is credited to the wrong one."""
     if serving is None or serving == worker.definition:
         return
     pinned = f"is pinned to {_described(worker.definition)}" if worker.definition else "has no pin"

@@ -1,4 +1,4 @@
-"""What setting a status, draining and archiving each make of a worker."""
+"""The rules for setting a worker's status, draining it and archiving it."""
 
 from datetime import datetime, timedelta
 

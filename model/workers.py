@@ -1,4 +1,4 @@
-"""The worker record, and the facts that follow from it."""
+"""The worker record, the facts that follow from it, and the mark on the fields that its owner edits."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import field, fields
@@ -31,9 +31,9 @@ class Editable:
     default: object
     check: Check
     recipient_decides: str | None
-    """What of a worker this sets, where a recipient subject decides that in the owner's place."""
+    """Set if a recipient decides this field in the owner's place: the field's name in the refusal."""
     tidy: Callable[[Any], object] | None
-    """Gives equal values one spelling."""
+    """Normalises a value, so that equal values compare equal."""
 
 
 def editable(
@@ -43,6 +43,7 @@ def editable(
     recipient_decides: str | None = None,
     tidy: Callable[[Any], object] | None = None,
 ) -> Any:
+    """Marks a field that the worker's owner sets. `model.profiles` derives the rest from the mark."""
     return field(default=default, metadata={Editable: Editable(default, check, recipient_decides, tidy)})
 
 
@@ -69,7 +70,7 @@ _RECIPIENT, _AI_AGENT = SubjectKind.RECIPIENT, WorkerKind.AI_AGENT
 
 @lru_cache(maxsize=256)
 def _seconds(seconds: int) -> timedelta:
-    """Building one takes several times as long as finding it, and a fleet has few bounds on its reports."""
+    """Cached, since building a timedelta is slow and a fleet uses few distinct ones."""
     return timedelta(seconds=seconds)
 
 
@@ -139,7 +140,7 @@ class Worker:
 
     archived_at: datetime | None = None
     status_on_return: WorkerStatus | None = None
-    """Set while it is archived. A gateway of an earlier release leaves it unset, which stands for ACTIVE."""
+    """The status that an archived worker comes back with. None, in an older row, stands for ACTIVE."""
     returned_at: datetime | None = None
     """When it was last brought back from the archive."""
 
@@ -169,7 +170,7 @@ class Worker:
 
     @property
     @reads("subject_kind")
-    def is_projected(self) -> bool:
+    def has_recipient(self) -> bool:
         """Whether a recipient, and not the worker's own reports, decides readiness and capacity."""
         return self.subject_kind is _RECIPIENT
 
@@ -183,13 +184,13 @@ class Worker:
         return self.heard_at + _seconds(seconds)
 
     @property
-    @reads("is_projected", "heard_at")
+    @reads("has_recipient", "heard_at")
     def last_seen_at(self) -> datetime | None:
-        return None if self.is_projected else self.heard_at
+        return None if self.has_recipient else self.heard_at
 
     @property
     def archive_at(self) -> datetime | None:
-        """When its silence will have lasted long enough."""
+        """When the worker is archived, if it stays silent."""
         if self.archive_after_seconds is None or self.archived_at or self.open_claims:
             return None
         arrived_at = self.returned_at or self.created_at
@@ -202,13 +203,13 @@ class Worker:
 
     @property
     def drain_due_at(self) -> datetime | None:
-        """Its drain's next step. Counting from the abort leaves runs their time, however late that came."""
+        """When the drain's next step is due. Runs get their full `TIME_TO_ABORT`, even after a late abort."""
         return self.drain_aborted_at + TIME_TO_ABORT if self.drain_aborted_at else self.drain_deadline
 
     @property
-    @reads("is_projected", "fence", "ready", "readiness_reason", "ready_until")
+    @reads("has_recipient", "fence", "ready", "readiness_reason", "ready_until")
     def readiness(self) -> Readiness:
-        fence = None if self.is_projected else self.fence
+        fence = None if self.has_recipient else self.fence
         return Readiness(self.ready, self.readiness_reason, fence, self.ready_until)
 
     @property
@@ -221,7 +222,7 @@ class Worker:
         return self.last_claimed_at or EPOCH
 
     def rank(self, promised: int = 0) -> tuple[int, datetime, str]:
-        """The least is given work first. `promised` is work that is on its way, and not yet in its load."""
+        """The worker with the lowest rank gets work first. `promised` is work that is not yet in its load."""
         return self.load + promised, self.claim_turn, self.id
 
     @property
@@ -240,7 +241,7 @@ class Worker:
 
     @reads("ready_until")
     def has_lapsed(self, now: datetime) -> bool:
-        """Whether it stands as ready, on a report that no longer holds."""
+        """Whether the worker is stored as ready, on a report that has expired."""
         until = self.ready_until
         return until is not None and until <= now
 

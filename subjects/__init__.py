@@ -1,4 +1,4 @@
-"""What workers project over: the five kinds of subject, recipient sources and the definition catalogue.
+"""What workers stand for: the five kinds of subject, recipient sources and the definition catalogue.
 
 `Recipient` and `RecipientSource` are public: implement the one and return the other to give Muster
 a recipient directory of your own.

@@ -19,7 +19,7 @@ async def definitions(store: Store, tenant: str, definition_id: str) -> list[Def
 
 
 def long_text(store: Store, tenant: str, definition: Definition) -> Awaitable[str]:
-    """The content that reading its record left out."""
+    """A definition's long content, which its record is read without."""
     version, definition_id = definition.version, definition.definition_id
     return store.related(tenant, subjects.definition_texts, version, definition_id, rows=LONG_TEXT_ROWS)
 

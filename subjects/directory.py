@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 MAX_REFS = 500
 _MAX_COUNT = 2**30  # Open claims are added to it, and the sum must fit a GraphQL Int.
-_MOST_FAILING = 10_000  # A tenant that never asks again is never seen to recover.
+MOST_FAILING_TENANTS = 10_000  # Bounds the failing tenants, since one that never asks again is never removed.
 _RECIPIENT = TypeAdapter(Recipient)
 
 Observations = Mapping[str, Observation]
@@ -49,7 +49,7 @@ class Directory:
         return await self._loader.load_many(tenant, refs)
 
     async def observe_for_write(self, tenant: str, refs: Iterable[str]) -> Observations:
-        """Does whatever is too slow for a transaction. Hand the result to `observed_in`."""
+        """Asks a remote source ahead of a transaction. Pass the result to `observed_in`."""
         return {}
 
     async def observed_in(self, tx: Transaction, refs: Sequence[str], ahead: Observations) -> Observations:
@@ -91,7 +91,7 @@ class RemoteDirectory(Directory):
             async with asyncio.timeout(self._timeout_seconds):
                 answer = await self._source.fetch(tenant, refs)
             found = {recipient.ref: self._checked(recipient) for recipient in answer}
-        except Exception as error:  # A source is other people's code, and reads must outlive it.
+        except Exception as error:  # A source may be third-party code, and its failure must not fail a read.
             self._warn_once(tenant, error)
             return dict.fromkeys(refs, Observation(at, None, answered=False))
         if tenant in self._failing:
@@ -101,7 +101,7 @@ class RemoteDirectory(Directory):
 
     def _warn_once(self, tenant: str, error: Exception) -> None:
         if tenant not in self._failing:
-            if len(self._failing) >= _MOST_FAILING:
+            if len(self._failing) >= MOST_FAILING_TENANTS:
                 self._failing.clear()
             self._failing.add(tenant)
             log.warning("The recipient source is failing for tenant %r: %r", tenant, error)

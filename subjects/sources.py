@@ -37,7 +37,7 @@ class HttpSource:
 
     async def fetch(self, tenant: str, refs: Sequence[str]) -> list[Recipient]:
         question = {"tenant": tenant, "refs": refs}
-        # The caller keeps the time, for every kind of source.
+        # `RemoteDirectory` sets the time limit, for every kind of source.
         response = await self._client.post(self._url, json=question, headers=self._headers, timeout=None)
         if not response.is_success:
             # httpx's own error would put the URL, and any secret in it, in the log.

@@ -1,1 +1,1 @@
-"""Work that no request waits for."""
+"""Background jobs: who runs them, when they wake, and how they survive failures."""

@@ -1,4 +1,7 @@
-"""Background work, which one gateway at a time does for all."""
+"""Leader election: one gateway at a time runs the background jobs for all.
+
+The leader holds a row in the table `duties`, and each of its writes checks that row's fencing token.
+"""
 
 import asyncio
 import contextlib
@@ -28,9 +31,9 @@ T = TypeVar("T")
 
 TERM = timedelta(seconds=3)
 _RENEW_SECONDS = 0.75
-# Fewer than PostgreSQL's write connections. A caller's write waits behind no more than these of a job.
+# Fewer than PostgreSQL's write connections, so a caller's write waits behind few of a job's.
 TENANTS_AT_ONCE = 3
-_PATIENCE_SECONDS = 1
+_BUSY_TENANT_SECONDS = 1
 
 
 class _StoredFence:
@@ -53,25 +56,25 @@ class Leader:
     store: Store
     fence: int
     uptime: Uptime = field(default_factory=Uptime)
-    """Begins with the leader, since a change of hands may follow an outage."""
+    """Starts afresh with each leader, since a new election may follow an outage."""
     _sweeps: dict[str, dict[str, Sweep]] = field(default_factory=dict)
     """By name, and then by tenant."""
 
     async def write(self, tenant: str, command: Command[T], needs: Needs = ()) -> T:
         async def fenced(tx: Transaction) -> T:
             if await tx.working_copy(_StoredFence).read() != self.fence:
-                raise refusal(ErrorCode.ENDED, "The background duties have moved to another gateway.")
+                raise refusal(ErrorCode.ENDED, "Another gateway has become the leader.")
             return await command(tx)
 
         return (await self.store.writer.submit(tenant, fenced, needs=needs)).value
 
-    async def write_or_leave(self, tenant: str, command: Command[T]) -> T | None:
-        """Does not wait long behind the tenant's other writes, since other tenants are waiting for the job.
+    async def write_or_defer(self, tenant: str, command: Command[T]) -> T | None:
+        """If the tenant's write queue is long, waits one second, leaves the write queued and returns None.
 
-        It then gives None, and the command runs in its turn. Going first, it could overtake a renewal.
+        Other tenants are waiting for the job. The write keeps its place, or it might overtake a renewal.
         """
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(self._patience(tenant)):
+            async with asyncio.timeout(self._timeout_for(tenant)):
                 return await self.write(tenant, command)
         return None
 
@@ -81,15 +84,15 @@ class Leader:
         work: Callable[["Leader", str], Awaitable[object]],
         at_once: int = TENANTS_AT_ONCE,
     ) -> None:
-        """A few at a time, and so that one tenant's failure spares the rest."""
+        """Runs `work` for a few tenants at a time. One tenant's failure does not stop the rest."""
         waiting = iter(tenants)
 
-        async def take_turns() -> None:
+        async def consume() -> None:
             for tenant in waiting:
                 with surviving(f"Background work for tenant {tenant!r}"):
                     await work(self, tenant)
 
-        await asyncio.gather(*(take_turns() for _ in range(at_once)))
+        await asyncio.gather(*(consume() for _ in range(at_once)))
 
     async def sweep(self, name: str, tenants: Iterable[str], command: SweepCommand, per_commit: int) -> bool:
         """One commit for each tenant that has rows due. Says whether there may be more."""
@@ -107,21 +110,21 @@ class Leader:
         return any(has_more)
 
     async def advance(self, tenant: str, sweep: Sweep, command: SweepCommand) -> bool:
-        """Like `write_or_leave`, for one commit of a sweep."""
-        return await sweep.advance(partial(self.write, tenant), command, self._patience(tenant))
+        """Like `write_or_defer`, for one commit of a sweep."""
+        return await sweep.advance(partial(self.write, tenant), command, self._timeout_for(tenant))
 
-    def _patience(self, tenant: str) -> float | None:
-        return _PATIENCE_SECONDS if self.store.writer.is_busy_with(tenant) else None
+    def _timeout_for(self, tenant: str) -> float | None:
+        return _BUSY_TENANT_SECONDS if self.store.writer.is_busy_with(tenant) else None
 
 
 @record
 class Job:
     name: str
     work: Callable[[Leader], Awaitable[bool | None]]
-    """Does a round. True asks for another at once."""
+    """Does one round, and returns True to have another at once."""
     rest_seconds: float
     alarm: asyncio.Event | None = None
-    """With one, the job sleeps until it is set, and stays awake for as far as the lookahead looked."""
+    """If given, the job sleeps until this is set, and then stays awake for `AHEAD_SECONDS`."""
 
     async def repeat(self, leader: Leader) -> NoReturn:
         loop = asyncio.get_running_loop()
@@ -138,7 +141,7 @@ class Job:
 
 
 class Election:
-    """Competes with the other gateways for the duties, and does the jobs while it holds them."""
+    """Competes with the other gateways to be the leader, and runs the jobs while this one is."""
 
     def __init__(self, store: Store, jobs: Sequence[Job]) -> None:
         self._store = store
@@ -151,12 +154,12 @@ class Election:
 
     async def run(self) -> NoReturn:
         try:
-            await every(_RENEW_SECONDS, "Standing for the background duties", self._stand)
+            await every(_RENEW_SECONDS, "Leader election", self._campaign)
         finally:
             await self._background.close()
 
     async def resign(self) -> None:
-        with surviving("Handing over the background duties"):
+        with surviving("Resigning as the leader"):
             await duties.give_up(self._store, self._holder)
 
     def _committed(self, _commit: Commit) -> None:
@@ -164,14 +167,14 @@ class Election:
         if not self._store.database.has_just_failed_a_write:
             self._uptime.note_write(self._store.clock.now())
 
-    async def _stand(self) -> None:
+    async def _campaign(self) -> None:
         await self._store.clock.synchronise()
         fence = await duties.hold(self._store, self._holder, TERM)
         if fence != self.fence:
-            await self._change_hands(fence)
+            await self._change_leader(fence)
         self._uptime.note_write(self._store.clock.now())
 
-    async def _change_hands(self, fence: int | None) -> None:
+    async def _change_leader(self, fence: int | None) -> None:
         await self._background.close()
         self.fence, self._uptime = fence, Uptime()
         log.info("The background duties are with %s gateway", "this" if fence else "another")

@@ -1,4 +1,4 @@
-"""Lets the jobs sleep until their work is near."""
+"""Lets the background jobs sleep until their work is nearly due."""
 
 import asyncio
 from collections.abc import Callable
@@ -8,8 +8,8 @@ from muster.store.queries.due_rows import any_tenant
 from muster.store.reader import Condition
 from muster.store.store import Store
 
-# A renewal or a heartbeat logs nothing, so the feed cannot tell of every deadline. None is set less
-# than a second ahead, so each is seen before it comes. A shorter delay of a task sets its alarm itself.
+# Deadlines are polled for, since renewals and heartbeats log no change. A deadline is at least a second away
+# when it is set, so a look sees it in time. `fleet.jobs` sets the alarm itself for a task's shorter delay.
 LOOK_SECONDS = 1
 AHEAD_SECONDS = 1.25
 
@@ -23,7 +23,7 @@ class Lookahead:
         self._found: set[Condition] = set()
 
     def alarm(self, having: Condition, event: asyncio.Event | None = None) -> asyncio.Event:
-        """Is set by each look that finds a tenant which will soon meet `having`, with the time as `now`."""
+        """An event that each look sets if some tenant will soon meet `having`, which may use `now`."""
         return self._alarms.setdefault(having, event or asyncio.Event())
 
     def watch(self, having: Condition) -> Callable[[], bool]:

@@ -41,7 +41,7 @@ async def wait_at_most(seconds: float | None, event: asyncio.Event) -> None:
 
 
 async def through_outages(work: Callable[[], Awaitable[T]]) -> T:
-    """For a step of starting up, which is safe to repeat and has no caller to repeat it."""
+    """Retries a step of start-up while the database is away. The step must be safe to repeat."""
     for _ in range(_START_ATTEMPTS - 1):
         try:
             return await work()

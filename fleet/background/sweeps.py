@@ -27,7 +27,7 @@ _RETRY_AFTER = timedelta(seconds=2)
 
 
 class Sweep:
-    """One chore's progress in one tenant, for as long as that tenant has rows due."""
+    """One job's progress in one tenant, for as long as that tenant has rows due."""
 
     def __init__(self, name: str, per_commit: int, clock: Clock) -> None:
         self._name = name
@@ -39,12 +39,12 @@ class Sweep:
         self._failed_at: datetime = EPOCH
         self._commit: asyncio.Task[bool] | None = None
 
-    async def advance(self, write: Write, command: SweepCommand, patience: float | None) -> bool:
-        """Makes one commit, and says whether to go on at once. After `patience` it leaves that queued."""
+    async def advance(self, write: Write, command: SweepCommand, timeout: float | None) -> bool:
+        """Makes one commit, and says whether to go on at once. After `timeout`, the commit is left queued."""
         if self._commit and not self._commit.done():
             return False
         self._commit = asyncio.create_task(self._attempt(write, command))
-        done, _ = await asyncio.wait([self._commit], timeout=patience)
+        done, _ = await asyncio.wait([self._commit], timeout=timeout)
         return any(commit.result() for commit in done)
 
     async def _attempt(self, write: Write, command: SweepCommand) -> bool:
@@ -61,7 +61,7 @@ class Sweep:
                 await write(apply)
             except Exception as error:
                 self._size = max(len(due.taken) // 2, 1) if due.taken else self._size
-                if isinstance(error, Fault) or not due.taken:  # An outage is no row's doing.
+                if isinstance(error, Fault) or not due.taken:  # No row is to blame for an outage.
                     raise
                 self._note_failure(due.taken, error)
                 return True
@@ -70,7 +70,7 @@ class Sweep:
         return False
 
     def _take_one_back(self) -> bool:
-        # The clock may have been put back.
+        # `abs`, since the clock may have been put back.
         if not self._set_aside or abs(self._clock.now() - self._failed_at) < _RETRY_AFTER:
             return False
         self._retried = next(iter(self._set_aside))

@@ -27,7 +27,7 @@ _ROUNDS = 12
 
 @record
 class _Unobserved:
-    """The best candidate stands for a remote recipient, of which the claim brought no fresh observation."""
+    """The best candidate's recipient is in a remote directory, which must first be asked about `refs`."""
 
     refs: list[str]
 
@@ -71,7 +71,7 @@ async def _by_filter(
         try:
             return await _take(tx, caller, once, request, best)
         except Refusal as refused:
-            # `_best` may have logged what it learnt of the workers that it passed over. That is kept.
+            # `_best` may have logged changes to the workers that it passed over, and those must be committed.
             raise RecordedRefusal(refused.error) from None
 
     seen: Observations = {}
@@ -94,12 +94,12 @@ async def _best(
 ) -> Worker | _Unobserved | None:
     await registry.record_observations(tx, seen)
     while worker := await rankings.Rankings.of(tx).best(wanted):
-        if worker.is_projected and fleet.directory.is_remote and worker.subject_ref not in seen:
+        if worker.has_recipient and fleet.directory.is_remote and worker.subject_ref not in seen:
             ranked = await rankings.best_bidders(tx, wanted, candidates)
-            return _Unobserved([each.subject_ref for each in ranked if each.is_projected])
+            return _Unobserved([each.subject_ref for each in ranked if each.has_recipient])
         if worker.as_of(tx.now).eligibility.can_bid:
             return worker
-        # Its heartbeat lapsed after the last sweep. Logging that takes it out of the ranking.
+        # The worker's heartbeat lapsed after the last sweep. Logging the lapse takes it out of the ranking.
         await registry.catch_up(tx, worker.id)
     return None
 

@@ -1,4 +1,4 @@
-"""Takes, renews and frees a worker's slot. Its count of open claims moves with each."""
+"""Takes, renews and frees a worker's slot, and keeps the worker's count of open claims."""
 
 from muster.fleet.pools.ledger import Ledger, renew_lease_alone
 from muster.fleet.workers import registry
@@ -36,9 +36,9 @@ async def take(
     place: Lease | None = None,
     workspace_id: str | None = None,
 ) -> Claim:
-    """Takes a slot of a worker that can bid. If the pool has none to give, it takes nothing: `NoMachine`.
+    """Takes a slot of a worker that can bid. If the pool is full, takes nothing and raises `NoMachine`.
 
-    `place` is the taker's own in that pool's queue.
+    `place` is the lease with which the caller has been waiting in the pool's queue.
     """
     ledger = await Ledger.open_for(tx, pool) if pool else None
     if ledger and place and place.state is LeaseState.WAITING:
@@ -85,7 +85,7 @@ async def claim_and_lease(tx: Transaction, hold: Lease | Claim) -> tuple[Claim |
 async def release(
     tx: Transaction, hold: Lease | Claim, how: ClaimState, poison: str | None = None
 ) -> Ledger | None:
-    """Ends whichever of the two are open, once any run on them has ended. Returns the pool to rebalance."""
+    """Ends a claim and its lease, whose run must have ended. Returns the pool to rebalance."""
     claim, lease = await claim_and_lease(tx, hold)
     if claim and claim.is_open:
         await _free(tx, claim, how)

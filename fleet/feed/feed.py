@@ -1,7 +1,7 @@
-"""Serves the change log to streams, and to the waiters.
+"""Serves the change log to streams, live queries and waiting calls.
 
-A reader is only a cursor. One that is near the head is served from the tenant's tail, which this
-gateway keeps once for all of them; one that has fallen behind reads the log until it catches up.
+A reader is only a cursor. A reader near the head is served from the tenant's tail, which is kept in memory
+for all readers. A reader that has fallen behind reads the table until it catches up.
 """
 
 import asyncio
@@ -22,7 +22,7 @@ POLL_SECONDS = 1
 _LINGER_SECONDS = 5
 LEAST_INTERVAL_MS = 50
 REFRESH_SECONDS = 1.5
-"""Some things move with no entry in the log, such as a heartbeat. They must be shown within 2 s."""
+"""A live query is run again this often, since some changes, such as heartbeats, are not logged."""
 
 _EVERYTHING = ChangeFilter()
 
@@ -72,9 +72,9 @@ class Feed:
         """The head as this gateway knows it, which costs no statement while the tenant is followed."""
         return (await self._tail(tenant)).head
 
-    async def next(self, tenant: str, after: Cursor, wanted: ChangeFilter, patience: float) -> Batch:
-        """The next matching changes, as soon as there are any; else, after `patience` seconds, none."""
-        bookmark, deadline = Bookmark(after, wanted), asyncio.get_running_loop().time() + patience
+    async def next(self, tenant: str, after: Cursor, wanted: ChangeFilter, timeout: float) -> Batch:
+        """The next matching changes, as soon as there are any; else, after `timeout` seconds, none."""
+        bookmark, deadline = Bookmark(after, wanted), asyncio.get_running_loop().time() + timeout
         # Nearly every reader is at the head, and is then served from memory.
         if (tail := self._tails.get(tenant)) and after == tail.head:
             await tail.wait(bookmark, deadline)
@@ -88,7 +88,7 @@ class Feed:
         return Batch(bookmark.cursor)
 
     async def _advance(self, tenant: str, bookmark: Bookmark) -> Sequence[Change]:
-        """LiveWatch `bookmark` on and returns what it passed, or waits until that may be possible."""
+        """Moves `bookmark` on and returns the matching changes. At the head, it first waits for the log."""
         try:
             tail = await self._tail(tenant)
             if bookmark.cursor == tail.head:
@@ -165,7 +165,7 @@ class Feed:
 
 @record
 class Watch:
-    """A stream: a verified place to start from, and what to let through."""
+    """The source of a stream: a verified cursor to start from, and a filter."""
 
     feed: Feed
     tenant: str
@@ -184,6 +184,8 @@ class Watch:
 
 @record
 class LiveWatch:
+    """The source of a live query. It tells only that the log has grown, and not what changed."""
+
     feed: Feed
     tenant: str
     interval_seconds: float
@@ -192,13 +194,13 @@ class LiveWatch:
         """A query that starts now sees at least this."""
         return await self.feed.newest(self.tenant)
 
-    async def past(self, seen: Cursor, patience: float) -> None:
-        """Returns once the log has gone past `seen`, or else after `patience` seconds."""
-        with contextlib.suppress(Fault):  # A place that a restore has undone is a move too.
-            if patience > 0 and await self.newest() == seen:
-                await self.feed.next(self.tenant, seen, _EVERYTHING, patience)
+    async def wait_past(self, seen: Cursor, timeout: float) -> None:
+        """Returns once the log has gone past `seen`, or else after `timeout` seconds."""
+        with contextlib.suppress(Fault):  # A cursor that a restore has undone counts as a change too.
+            if timeout > 0 and await self.newest() == seen:
+                await self.feed.next(self.tenant, seen, _EVERYTHING, timeout)
 
-    async def of_task(self, task_id: str, seen: Cursor) -> None:
+    async def wait_for_task(self, task_id: str, seen: Cursor) -> None:
         """Returns once that task has changed since `seen`."""
         wanted, batch = ChangeFilter((Topic.TASK,), frozenset({task_id})), Batch(seen)
         with contextlib.suppress(Fault):
@@ -206,9 +208,9 @@ class LiveWatch:
                 batch = await self.feed.next(self.tenant, batch.cursor, wanted, self.feed.idle_seconds)
 
     async def __aiter__(self) -> AsyncIterator[Batch]:
-        """For a stock executor, which answers at every event. The gateway paces and compares by itself."""
+        """For a stock GraphQL executor, which answers at every event. The gateway does not use this."""
         while True:
             seen = await self.newest()
             yield Batch(seen)
             await asyncio.sleep(self.interval_seconds)
-            await self.past(seen, REFRESH_SECONDS - self.interval_seconds)
+            await self.wait_past(seen, REFRESH_SECONDS - self.interval_seconds)

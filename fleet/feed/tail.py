@@ -12,7 +12,7 @@ from muster.model.cursors import Cursor
 MAX_BATCH = 200
 TAIL_LENGTH = 4_096
 _TAIL_BYTES = 8 * 1024 * 1024
-# Each reader's filter is tried on each change. The event loop goes round after so many tries.
+# Each reader's filter is tried on each change. After this many tries, other work gets the event loop.
 TRIES_AT_ONCE = 10_000
 _TRIES_PER_WAKING = 50
 _TICK_SECONDS = 0.02
@@ -31,14 +31,14 @@ class Bookmark:
         return next(iter(ids)) if ids and len(ids) == 1 else None
 
 
-class _Alarms:
-    """Waiters whose patience ends within one tick share a timer, since a timer costs more than a waking."""
+class _SharedTimers:
+    """Readers whose deadlines fall in one tick share a timer, since a timer costs more than a wake-up."""
 
     def __init__(self) -> None:
         self._sleepers: dict[int, set[asyncio.Future[None]]] = {}
 
     def at(self, deadline: float) -> set[asyncio.Future[None]]:
-        """Those that are woken then."""
+        """The set of futures that is woken at `deadline`. The caller adds its own."""
         tick = math.ceil(deadline / _TICK_SECONDS)
         if tick not in self._sleepers:
             self._sleepers[tick] = set()
@@ -52,7 +52,7 @@ class _Alarms:
 
 
 class Tail:
-    """A gap-free run of a tenant's newest changes: those after `_start`, up to `head`."""
+    """A tenant's newest changes, with no gap: those after `_start`, up to `head`."""
 
     def __init__(self, head: Cursor) -> None:
         self.head = head
@@ -60,17 +60,17 @@ class Tail:
         self._changes: list[Change] = []
         self._bytes_since_cut = 0
         self.rung = asyncio.Event()
-        self._alarms = _Alarms()
+        self._timers = _SharedTimers()
         self._at_head: dict[Bookmark, asyncio.Future[None]] = {}
         self._by_entity: dict[str, dict[Bookmark, asyncio.Future[None]]] = {}
         """Readers at the head that follow one entity. Other changes touch neither them nor their cursors."""
-        self._to_sift: OrderedDict[Bookmark, asyncio.Future[None]] = OrderedDict()
+        self._to_filter: OrderedDict[Bookmark, asyncio.Future[None]] = OrderedDict()
         self._loop = asyncio.get_running_loop()
         self.last_wanted = self._loop.time()
 
     @property
     def is_awaited(self) -> bool:
-        return bool(self._at_head or self._by_entity or self._to_sift)
+        return bool(self._at_head or self._by_entity or self._to_filter)
 
     def extend(self, after: Cursor, changes: Sequence[Change]) -> bool:
         """Adds what is new among the changes that follow `after`. False if they do not join on."""
@@ -86,22 +86,22 @@ class Tail:
         return True
 
     def _move_head(self, head: Cursor, entity_ids: Iterable[str]) -> None:
-        is_sifting = bool(self._to_sift)
+        is_filtering = bool(self._to_filter)
         for entity_id in entity_ids:
             for bookmark, waiter in self._by_entity.pop(entity_id, {}).items():
-                bookmark.cursor, self._to_sift[bookmark] = self.head, waiter
+                bookmark.cursor, self._to_filter[bookmark] = self.head, waiter
         self.head = head
-        self._to_sift.update(self._at_head)
+        self._to_filter.update(self._at_head)
         self._at_head.clear()
-        if not is_sifting:
-            # One reader goes ahead, so that those who want the same find it made, and need not wait for it.
-            self._sift(_TRIES_PER_WAKING)
+        if not is_filtering:
+            # One reader is woken first, so that readers who want the same answer find it already built.
+            self._filter(_TRIES_PER_WAKING)
 
-    def _sift(self, most_tries: int) -> None:
-        """Wakes the readers for whom there may be something, and lets the others sleep on from the head."""
+    def _filter(self, most_tries: int) -> None:
+        """Wakes the readers whose filters match a new change, and moves the others to the head."""
         tries = 0
-        while self._to_sift and tries < most_tries:
-            bookmark, waiter = self._to_sift.popitem(last=False)
+        while self._to_filter and tries < most_tries:
+            bookmark, waiter = self._to_filter.popitem(last=False)
             new = self._after(bookmark.cursor)
             tries += len(new or ())
             if new is not None and not any(map(bookmark.wanted.matches, new)):
@@ -110,8 +110,8 @@ class Tail:
             elif not waiter.done():
                 tries += _TRIES_PER_WAKING
                 waiter.set_result(None)
-        if self._to_sift:
-            self._loop.call_soon(self._sift, TRIES_AT_ONCE)
+        if self._to_filter:
+            self._loop.call_soon(self._filter, TRIES_AT_ONCE)
 
     def _put_at_head(self, bookmark: Bookmark, waiter: asyncio.Future[None]) -> None:
         # A reader that is ahead of this tail waits for any move.
@@ -122,14 +122,14 @@ class Tail:
 
     def _remove(self, bookmark: Bookmark) -> None:
         self._at_head.pop(bookmark, None)
-        self._to_sift.pop(bookmark, None)
+        self._to_filter.pop(bookmark, None)
         if (entity_id := bookmark.only_entity) and self._by_entity.get(entity_id, {}).pop(bookmark, None):
             bookmark.cursor = self.head
             if not self._by_entity[entity_id]:
                 del self._by_entity[entity_id]
 
     def _make_room(self, new: Sequence[Change]) -> None:
-        """Whoever was further behind reads the log."""
+        """Drops the oldest changes. A reader that still needs them reads the table."""
         self._bytes_since_cut += sum(change.extra_bytes for change in new)
         if self._bytes_since_cut > _TAIL_BYTES:
             self._start, self._changes, self._bytes_since_cut = self.head, [], 0
@@ -138,7 +138,7 @@ class Tail:
             del self._changes[:-TAIL_LENGTH]
 
     def restart(self, head: Cursor) -> None:
-        """Forgets the run. Its readers go to the log, which replays to them or refuses their cursors."""
+        """Empties the tail. Its readers go to the table, which replays to them or refuses their cursors."""
         self._start, self._changes = head, []
         self._move_head(head, list(self._by_entity))
 
@@ -151,7 +151,7 @@ class Tail:
         return self._changes[index:]
 
     def read(self, after: Cursor, wanted: ChangeFilter) -> Batch | None:
-        """None if `after` is not in the run."""
+        """None if `after` is not in the tail."""
         later = self._after(after)
         if later is None:
             return None
@@ -164,10 +164,10 @@ class Tail:
         return Batch(self.head, found)
 
     async def wait(self, bookmark: Bookmark, deadline: float | None = None) -> None:
-        """Returns when there may be something for `bookmark`, which is moved past whatever is not."""
+        """Returns when a change may match `bookmark`, which is moved past those that do not."""
         waiter = self._loop.create_future()
         self._put_at_head(bookmark, waiter)
-        sleepers = set() if deadline is None else self._alarms.at(deadline)
+        sleepers = set() if deadline is None else self._timers.at(deadline)
         sleepers.add(waiter)
         try:
             await waiter

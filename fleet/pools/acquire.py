@@ -67,8 +67,8 @@ async def _enqueue(
     ledger, limits = await Ledger.open_for(tx, request.pool), fleet.limits
     if sum(lease.work_id is None for lease in ledger.snapshot().queue) >= limits.pool_queue:
         raise limits.exceeded("pool_queue", "The number of leases waiting for this pool")
-    patience = milliseconds(ledger.pool.settings.acquire_timeout_ms if timeout_ms is None else timeout_ms)
-    lease = await ledger.enqueue(ledger.new_lease(caller.principal, request, tx.now + patience))
+    timeout = milliseconds(ledger.pool.settings.acquire_timeout_ms if timeout_ms is None else timeout_ms)
+    lease = await ledger.enqueue(ledger.new_lease(caller.principal, request, tx.now + timeout))
     if lease.refusal:
         raise ledger.no_machine(lease.refusal)
     return lease
@@ -79,7 +79,7 @@ async def _served(fleet: Fleet, tenant: str, waiting: Lease, parking: Parking) -
         lease = await fleet.store.get(tenant, LEASES, waiting.id)
         return None if lease is None or lease.state is LeaseState.WAITING else lease
 
-    # Upkeep times a waiting lease out, so the call needs no deadline of its own.
+    # The reconciler times a waiting lease out, so the call needs no deadline of its own.
     lease = await fleet.waiters.until(tenant, WaitKey(Topic.LEASE, waiting.id), math.inf, parking, look)
     assert lease is not None
     if lease.refusal:

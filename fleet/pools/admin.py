@@ -39,7 +39,7 @@ async def declare(fleet: Fleet, declared: Sequence[DeclaredPool]) -> None:
 
 
 async def declare_new(fleet: Fleet, declared: Sequence[DeclaredPool]) -> None:
-    """Adds those that are not declared yet, and leaves every other pool as it is."""
+    """Adds the pools that are not declared yet, and leaves every other as it is."""
 
     async def add(new: DeclaredPool, tx: Transaction) -> None:
         known = await tx.get(POOLS, new.name)
@@ -67,7 +67,7 @@ async def resume_pool(fleet: Fleet, caller: Caller, name: str) -> Committed[Pool
 
 
 async def drain_for_shutdown(fleet: Fleet, declared: Sequence[DeclaredPool], extra_seconds: float) -> None:
-    """Drains those that ask for it, and waits up to their deadlines and `extra_seconds` more."""
+    """Drains the pools that set `drain_on_shutdown`, and waits until `extra_seconds` past their deadlines."""
     asking = {(pool.tenant, pool.name) for pool in declared if pool.settings.drain_on_shutdown}
     if asking:  # Otherwise shutdown need not wait for the database at all.
         await asyncio.gather(
@@ -87,8 +87,8 @@ async def _drain_and_wait(fleet: Fleet, tenant: str, pool: Pool, extra_seconds: 
     drain = partial(_drain, pool.name, "The gateway is shutting down.", resumes=True)
     committed = await fleet.store.writer.submit(tenant, drain)
     if committed.value.state is PoolState.DRAINING:
-        patience = pool.settings.drain_deadline_ms / 1000 + extra_seconds
-        await fleet.waiters.until(tenant, WaitKey(Topic.POOL, pool.name), patience, unattended, look)
+        timeout = pool.settings.drain_deadline_ms / 1000 + extra_seconds
+        await fleet.waiters.until(tenant, WaitKey(Topic.POOL, pool.name), timeout, unattended, look)
 
 
 async def _declare(declared: dict[str, PoolSettings], tx: Transaction) -> None:

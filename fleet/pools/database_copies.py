@@ -10,9 +10,9 @@ from functools import partial
 
 from muster.fleet.pools.driver_calls import DriverCalls
 from muster.fleet.pools.drivers import DriverError, MachineRef
-from muster.fleet.pools.drivers.lookup import MAKE_NOTHING
+from muster.fleet.pools.drivers.lookup import STATIC_DRIVERS
 from muster.fleet.pools.ledger import Ledger
-from muster.model.pools import MachineState, Pool, Recipe
+from muster.model.pools import MachineState, Pool, Recipe, distinct_recipes
 from muster.model.records import record, replace
 from muster.store.queries import ownership, pools, webhooks
 from muster.store.queries.ownership import Ownership
@@ -22,7 +22,7 @@ from muster.store.transaction import Transaction
 log = logging.getLogger(__name__)
 
 Revoke = Callable[[Transaction, str], Awaitable[None]]
-"""Revokes a lease, with whatever claim and run stand on it. It does not rebalance the pool."""
+"""Revokes a lease with its claim and run, and leaves the caller to rebalance the pool."""
 
 _PER_COMMIT = 100
 _MOST_NAMED = 20
@@ -59,11 +59,11 @@ async def write_off_inherited(store: Store, revoke: Revoke) -> None:
 
 
 async def _write_off(found: Ownership, pool: str, revoke: Revoke, tx: Transaction) -> bool:
-    """A commit's worth, with no call to a driver. Says whether there may be more."""
+    """Marks some inherited machines as destroyed, without calling a driver. Says whether more may remain."""
     if await ownership.read(tx) != found:
         return False  # Another gateway has finished, so the rows may be new ones.
     ledger = await Ledger.open_for(tx, pool)
-    foreign = [each.id for each in ledger.machines.values() if each.recipe.driver not in MAKE_NOTHING]
+    foreign = [each.id for each in ledger.machines.values() if each.recipe.driver not in STATIC_DRIVERS]
     batch = foreign[:_PER_COMMIT]
     leases = await pools.some_leases_on(tx, pool, batch, _PER_COMMIT)
     for lease in leases:
@@ -74,7 +74,7 @@ async def _write_off(found: Ownership, pool: str, revoke: Revoke, tx: Transactio
         for machine_id in batch:
             ledger.save_machine(ended(ledger.machines[machine_id]))
     if not foreign:
-        ledger.save_pool(replace(ledger.pool, due_at=tx.now))  # Upkeep then makes up for them.
+        ledger.save_pool(replace(ledger.pool, due_at=tx.now))  # The reconciler then replaces them.
     return bool(foreign)
 
 
@@ -108,10 +108,8 @@ async def warn_of_left_machines(store: Store) -> None:
 async def _left_in(store: Store, suffix: str, tenant: str, pool: Pool) -> list[LeftMachine]:
     reason = _reason((await store.head(tenant)).origin + suffix)
     rows = await pools.machines_ended_for(store.reader(tenant), pool.name, reason)
-    recipes: list[Recipe] = []
-    for recipe in (pool.settings.recipe, *(machine.recipe for machine in rows)):
-        if recipe.driver not in MAKE_NOTHING and not any(map(recipe.makes_the_same_as, recipes)):
-            recipes.append(recipe)
+    used = (pool.settings.recipe, *(machine.recipe for machine in rows))
+    recipes = distinct_recipes(recipe for recipe in used if recipe.driver not in STATIC_DRIVERS)
     drivers, left = DriverCalls(store, suffix=suffix), {}
     for recipe in recipes:
         recorded = [each for each in rows if each.recipe.makes_the_same_as(recipe)]
@@ -122,9 +120,9 @@ async def _left_in(store: Store, suffix: str, tenant: str, pool: Pool) -> list[L
 
 
 async def adopt(store: Store) -> list[LeftMachine] | None:
-    """For a database whose original is gone. Gives None if it keeps the machines that it came with.
+    """Takes over the machines of an original that is gone, and returns None.
 
-    Once a gateway has written those off, they are destroyed instead, and returned.
+    If a gateway has already written those machines off, destroys them instead, and returns them.
     """
     here, found = await ownership.location(store), await ownership.read(store.across_tenants())
     if found is None:
@@ -144,6 +142,6 @@ async def adopt(store: Store) -> list[LeftMachine] | None:
 
 
 async def disown(store: Store) -> None:
-    """For a copy that looks just like its original."""
+    """Marks the database as a copy, for when its location cannot be told from its original's."""
     found = await ownership.read(store.across_tenants())
     await ownership.change(store, found, replace(found or Ownership(""), location=ownership.NOWHERE))

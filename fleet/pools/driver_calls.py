@@ -29,7 +29,7 @@ class DriverCalls:
     """Every method raises DriverError, and nothing else, for a fault of the driver."""
 
     def __init__(self, store: Store, probe_rest_seconds: float = 0.5, *, suffix: str | None = None) -> None:
-        """With a `suffix`, it reaches the machines of the database that has that one, and not its own."""
+        """`suffix` picks another database's deployment, to reach the machines that a copy left behind."""
         self._store = store
         self._suffix = suffix
         self._probe_rest_seconds = probe_rest_seconds
@@ -87,7 +87,7 @@ class DriverCalls:
             cause = f"no answer within {recipe.timeout_ms} ms"
         except MusterError as error:
             cause = str(error)
-        except Exception as error:  # A driver is other people's code. Its words may not be fit for callers.
+        except Exception as error:  # A third-party driver's message may hold secrets, so it is only logged.
             log.exception("The driver of pool %r raised in %s", pool, verb)
             cause = f"{type(error).__name__}; the gateway's log has the details"
         log.warning("The driver of pool %r failed to %s: %r", pool, verb, cause)

@@ -1,4 +1,4 @@
-"""One pool within one transaction: it, its machines, leases and workspaces are changed only here."""
+"""`Ledger`: the unit of work through which a transaction changes a pool, its machines and its leases."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ from muster.store.queries import pools, tokens
 from muster.store.queries.pools import LEASES, MACHINES, POOLS
 from muster.store.transaction import Transaction
 
-_LAST_IN_LINE = -(2**31)
+_LOWEST_PRIORITY = -(2**31)
 
 
 class NoMachine(RecordedRefusal):
@@ -42,7 +42,7 @@ def no_such_pool(name: str) -> Refusal:
 
 
 def _logged(machine: Machine) -> tuple[object, ...]:
-    """What a MachineChanged tells of."""
+    """The fields whose change is logged as a MachineChanged."""
     return machine.state, machine.reason, machine.tunnels
 
 
@@ -52,7 +52,7 @@ def _open_ledgers(_tx: Transaction) -> dict[str, "Ledger"]:
 
 
 def renew_lease_alone(tx: Transaction, lease: Lease, ttl_ms: int) -> None:
-    """No decision turns on a renewal, so it does not load the pool."""
+    """Renews a lease without loading its pool, since a renewal changes no placement."""
     expires_at = tx.now + milliseconds(ttl_ms) if lease.state is LeaseState.ACTIVE else lease.expires_at
     lease = tx.put(LEASES, replace(lease, ttl_ms=ttl_ms, expires_at=expires_at))
     if ledger := tx.working_copy(_open_ledgers).get(lease.pool_name):
@@ -60,7 +60,7 @@ def renew_lease_alone(tx: Transaction, lease: Lease, ttl_ms: int) -> None:
 
 
 class Ledger:
-    """Whoever changes a pool then calls `rebalance`, so a freed slot reaches its waiter in that commit."""
+    """One pool in one transaction. Call `rebalance` after a change, to grant any slot that it freed."""
 
     def __init__(self, tx: Transaction, pool: Pool, machines: list[Machine]) -> None:
         self._tx = tx
@@ -80,7 +80,7 @@ class Ledger:
 
     @classmethod
     async def open_for(cls, tx: Transaction, name: str, *held: Lease) -> "Ledger":
-        """To grant leases, or to end these. It reads no other active lease, unless the rules weigh them."""
+        """Opens a pool to grant leases or end `held`. Other active leases are read only for a cap."""
         ledger = await cls._load(tx, name, every_lease=False)
         for lease in held:
             ledger.leases.setdefault(lease.id, lease)
@@ -97,19 +97,19 @@ class Ledger:
             ledgers[name] = cls(tx, pool, (await pools.live_machines(tx, [name]))[name])
         ledger = ledgers[name]
         if not ledger._has_every_lease and (every_lease or weighs_active_leases(ledger.pool)):
-            await ledger._hold((await pools.open_leases(tx, [name]))[name])
+            await ledger._remember((await pools.open_leases(tx, [name]))[name])
             ledger._has_every_lease = True
         elif is_new:
-            await ledger._hold((await pools.waiting_leases(tx, [name]))[name])
+            await ledger._remember((await pools.waiting_leases(tx, [name]))[name])
         return ledger
 
-    async def _hold(self, leases: list[Lease]) -> None:
+    async def _remember(self, leases: list[Lease]) -> None:
         self.leases = {lease.id: lease for lease in leases}
         self._waiting = {lease.id: None for lease in leases if lease.state is LeaseState.WAITING}
         await self.workspaces.load(self.leases[each].workspace_id for each in self._waiting)
 
     def snapshot(self, *newcomers: Lease) -> PoolSnapshot:
-        """With the leases that decisions turn on."""
+        """The pool as placement sees it, with only the leases that affect a decision."""
         weighed = self.leases if weighs_active_leases(self.pool) else self._waiting
         leases = [*map(self.leases.__getitem__, weighed), *newcomers]
         machines, machine_keys = [*self.machines.values()], self.workspaces.machine_keys
@@ -127,7 +127,7 @@ class Ledger:
             self.pool = self._tx.put(POOLS, pool)
 
     async def count_work(self, workspace_id: str, change: int) -> None:
-        """For work that names the workspace, and has opened or ended."""
+        """Counts work that names the workspace, as it opens or ends."""
         await self.workspaces.load([workspace_id])
         self.save_pool(self.workspaces.count_work(self.pool, workspace_id, change))
 
@@ -207,10 +207,10 @@ class Ledger:
             self.leases[lease_id] = self._tx.put(LEASES, replace(lease, wait_until=wait_until))
 
     async def offer(self, holder: str, ttl_seconds: int, workspace_id: str | None) -> Lease:
-        """A lease for `take`, on a slot that no waiter wants. Without one, it asks for growth and refuses."""
+        """A lease for `take`, on a slot that no waiter wants. With none, grows the pool and refuses."""
         await self.workspaces.load([workspace_id])
         self.rebalance()
-        request = LeaseRequest(self.pool.name, priority=_LAST_IN_LINE, ttl_seconds=ttl_seconds)
+        request = LeaseRequest(self.pool.name, priority=_LOWEST_PRIORITY, ttl_seconds=ttl_seconds)
         lease = replace(self.new_lease(holder, request, self._tx.now), workspace_id=workspace_id)
         reason = NoCapacityReason.ACQUIRE_TIMEOUT
         for decision in place(self.snapshot(lease)):
@@ -239,7 +239,7 @@ class Ledger:
         self.leases[lease.id] = self._tx.put(LEASES, lease)
 
     def end(self, lease_id: str, state: LeaseState, poison: str | None = None) -> None:
-        """With `poison`, as after an expiry, the machine is retired once its last lease has ended."""
+        """Ends a lease. After `poison` or an expiry, its machine is retired when it has no other."""
         lease = self._close(replace(self.leases[lease_id], state=state), by_gateway=False)
         if lease.machine_id is None or lease.acquired_at is None:
             return
@@ -247,7 +247,7 @@ class Ledger:
         machine = self.machines[lease.machine_id]
         self._loads[machine.id] -= 1
         if machine.has_come_up and (poison or state is LeaseState.EXPIRED):
-            # A fixed host comes back as it was, so one lost holder is no cause to idle its other slots.
+            # A fixed host comes back as it was, so one expired lease need not idle its other slots.
             goes_on = self.pool.settings.fixed and not poison
             machine = replace(
                 machine,
@@ -258,7 +258,7 @@ class Ledger:
         self.save_machine(machine)
 
     def rebalance(self, own_lease: str | None = None) -> None:
-        """Carries out all that the pool's rules now call for."""
+        """Retires machines, grants or refuses waiting leases, and grows the pool as needed."""
         for retirement in reconciliation.unusable(self.snapshot()):
             self.retire(retirement.machine_id, retirement.reason)
         for decision in place(self.snapshot()):

@@ -1,4 +1,4 @@
-"""Records what a driver did or found. The row may have moved on meanwhile, so each checks its state first."""
+"""Records the outcome of a driver's call. The machine may have changed meanwhile, so its state is checked."""
 
 from muster.fleet.pools.ledger import Ledger
 from muster.model.durations import back_off
@@ -7,14 +7,14 @@ from muster.model.records import replace
 from muster.store.transaction import Transaction
 
 
-async def _still(tx: Transaction, machine: Machine) -> tuple[Ledger, Machine | None]:
+async def _if_unchanged(tx: Transaction, machine: Machine) -> tuple[Ledger, Machine | None]:
     ledger = await Ledger.open_for(tx, machine.pool_name)
     current = ledger.machines.get(machine.id)
     return ledger, current if current and current.state is machine.state else None
 
 
 async def provisioned(machine: Machine, failure: str | None, tx: Transaction) -> None:
-    ledger, current = await _still(tx, machine)
+    ledger, current = await _if_unchanged(tx, machine)
     if current is None:
         return
     pool, current = ledger.pool, replace(current, address=machine.address, work_at=None)
@@ -45,7 +45,7 @@ async def probed(machine: Machine, failure: str | None, tx: Transaction) -> None
 
 
 async def destroyed(machine: Machine, failure: str | None, tx: Transaction) -> None:
-    ledger, current = await _still(tx, machine)
+    ledger, current = await _if_unchanged(tx, machine)
     if current is None:
         return
     if failure is None:

@@ -112,7 +112,7 @@ async def _judged(
 
 
 async def _for_placement(reader: Reader, names: list[str], clock: Clock) -> dict[str, PoolSnapshot]:
-    """Of the active leases, it reads only what the pool's limits make placement look at."""
+    """Snapshots that hold only those active leases which the pool's caps make placement look at."""
     found = await reader.get_many(POOLS, names)
     machines = await queries.live_machines(reader, names)
     leases = await queries.waiting_leases(reader, names)
@@ -176,7 +176,7 @@ async def queue(
 async def _waiters_after(
     reader: Reader, pools: list[str], start: QueueKey | None, limit: int
 ) -> dict[str, tuple[list[Lease], int]]:
-    """Each with the length of the whole queue."""
+    """A page of each pool's waiting leases, with the length of its whole queue."""
     # `limits.pool_queue` keeps a queue short enough to sort here, as `queue_position` does.
     queues = await queries.queue_keys(reader, pools)
     wanted: dict[str, list[str]] = {}
@@ -188,10 +188,10 @@ async def _waiters_after(
 
 
 def _cursor(lease: Lease) -> str:
-    # No two waiters share a turn: each one's arrival is logged before the next is stamped.
+    # No two waiters share a key, since each arrival is logged before the next is stamped.
     return page_cursor(_ORDER, ",".join(map(str, lease.queue_key)))
 
 
-def _parse_queue_key(place: str) -> QueueKey:
-    urgency, arrival = place.split(",")
+def _parse_queue_key(position: str) -> QueueKey:
+    urgency, arrival = position.split(",")
     return int(urgency), int(arrival)

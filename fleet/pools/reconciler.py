@@ -1,6 +1,6 @@
-"""Pool upkeep: finds the work that the rows call for, has the drivers do it, and records the outcome.
+"""Makes the real machines match the pools' rows: calls the drivers, and records the outcomes.
 
-It keeps nothing that matters in memory. Whatever a crash interrupts is still asked for by its row.
+Nothing that matters is kept in memory. If a crash interrupts a call, its row still asks for it.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from muster.fleet.pools.drivers import DriverError, MachineRef
 from muster.fleet.pools.ledger import Ledger
 from muster.model import reconciliation
 from muster.model.durations import milliseconds
-from muster.model.pools import DriverJob, Machine, MachineState, Pool, PoolState, Recipe
+from muster.model.pools import DriverJob, Machine, MachineState, Pool, PoolState, Recipe, distinct_recipes
 from muster.model.records import replace
 from muster.store.queries import pools
 from muster.store.queries.due_rows import DueRows
@@ -31,7 +31,7 @@ from muster.store.writer import Command
 log = logging.getLogger(__name__)
 
 _REST_SECONDS = 0.2
-# Settings that another gateway declared come with no ring on SQLite, or behind a pooler.
+# On SQLite, or behind a pooler, no notice comes when another gateway declares a pool.
 _LONGEST_SLEEP = timedelta(seconds=5)
 _PER_COMMIT = 100
 _VANISHED = "Its driver no longer lists it."
@@ -45,7 +45,7 @@ class Reconciler:
         self._revoke = revoke
         self._ticked_at: dict[tuple[str, str], datetime] = {}
         self._sweeps: dict[tuple[str, str], Sweep] = {}
-        self._turns = asyncio.Semaphore(TENANTS_AT_ONCE)
+        self._tenant_slots = asyncio.Semaphore(TENANTS_AT_ONCE)
         self.jobs: dict[tuple[str, ...], asyncio.Task[None]] = {}
 
     async def run(self, alarm: asyncio.Event) -> NoReturn:
@@ -54,7 +54,7 @@ class Reconciler:
             while True:
                 alarm.clear()
                 sleep = timedelta()
-                with surviving("Pool upkeep"):
+                with surviving("Reconciling pools"):
                     sleep = await self.start_due_jobs()
                 await asyncio.sleep(_REST_SECONDS)
                 await wait_at_most(sleep.total_seconds() - _REST_SECONDS, alarm)
@@ -69,7 +69,7 @@ class Reconciler:
         next_due = now + _LONGEST_SLEEP
         for tenant, pool in await pools.everywhere(everywhere):
             if not pool.is_declared and pool.state is PoolState.DRAINED:
-                continue  # Its engine or credentials may be gone too.
+                continue  # The driver of a removed pool may no longer work.
             interval = milliseconds(pool.settings.upkeep_interval_ms)
             last_tick = self._ticked_at.get((tenant, pool.name))
             # A tick that lies ahead was made before the clock was put back.
@@ -86,7 +86,7 @@ class Reconciler:
         """Each job has its own task, so that a driver that hangs holds up nothing else."""
 
         async def run() -> None:
-            with surviving(f"Pool upkeep {name!r}"):
+            with surviving(f"Reconciling {name!r}"):
                 await job()
 
         if name not in self.jobs:
@@ -97,14 +97,14 @@ class Reconciler:
         """`command` does a commit's worth, and says whether there is more. The pools take turns."""
         has_more: bool | None = True
         while has_more:
-            async with self._turns:
-                has_more = await self._leader.write_or_leave(tenant, command)
+            async with self._tenant_slots:
+                has_more = await self._leader.write_or_defer(tenant, command)
 
     async def _rebalance(self, tenant: str, name: str) -> None:
         fresh = Sweep(f"Rebalancing pool {name!r} in tenant {tenant!r}", _PER_COMMIT, self._store.clock)
         sweep, has_more = self._sweeps.setdefault((tenant, name), fresh), True
         while has_more:
-            async with self._turns:
+            async with self._tenant_slots:
                 has_more = await self._leader.advance(tenant, sweep, partial(self._drain_and_rebalance, name))
 
     async def _drain_and_rebalance(self, name: str, due: DueRows, tx: Transaction) -> None:
@@ -136,12 +136,9 @@ class Reconciler:
     async def _inspect(self, tenant: str, pool: Pool) -> None:
         await database_copies.write_off_inherited(self._store, self._revoke)
         # Machines made under earlier settings are known only to the driver that made them.
-        recipes = [pool.settings.recipe]
-        for machine in await self._machines(tenant, pool.name):
-            if not any(machine.recipe.makes_the_same_as(recipe) for recipe in recipes):
-                recipes.append(machine.recipe)
+        in_use = [machine.recipe for machine in await self._machines(tenant, pool.name)]
         failure = None
-        for recipe in recipes:
+        for recipe in distinct_recipes([pool.settings.recipe, *in_use]):
             try:
                 await self._reconcile(tenant, pool.name, recipe)
             except DriverError as error:  # A failed list changes no machine.

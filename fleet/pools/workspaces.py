@@ -15,13 +15,13 @@ class Workspaces:
         self._tx = tx
         self._loaded: dict[str, Workspace] = {}
         self.machine_keys: dict[str, str] = {}
-        """By id, for those that are loaded and have had a machine."""
+        """By id, for the loaded workspaces that have had a machine."""
 
     async def load(self, ids: Iterable[str | None]) -> None:
         if missing := {each for each in ids if each and each not in self._loaded}:
             stored = await self._tx.get_many(WORKSPACES, missing)
             for each in missing:
-                self._hold(stored.get(each) or Workspace(each, self._tx.now))
+                self._remember(stored.get(each) or Workspace(each, self._tx.now))
 
     def count_work(self, pool: Pool, workspace_id: str, change: int) -> Pool:
         before = self._loaded[workspace_id]
@@ -47,16 +47,16 @@ class Workspaces:
         return workspace.is_new
 
     def _save(self, workspace: Workspace) -> None:
-        self._hold(self._tx.put(WORKSPACES, workspace))
+        self._remember(self._tx.put(WORKSPACES, workspace))
 
-    def _hold(self, workspace: Workspace) -> None:
+    def _remember(self, workspace: Workspace) -> None:
         self._loaded[workspace.id] = workspace
         if workspace.machine_key:
             self.machine_keys[workspace.id] = workspace.machine_key
 
 
 def without_machine(pool: Pool, machine_id: str) -> Pool:
-    """For a destroyed machine. A fixed host is not counted under its id, and so keeps its count."""
+    """Drops a destroyed machine's count. A fixed host is counted under its address, and so keeps its own."""
     if machine_id not in pool.workspaces:
         return pool
     return replace(pool, workspaces={key: each for key, each in pool.workspaces.items() if key != machine_id})

@@ -25,7 +25,7 @@ from muster.store.writer import Committed
 _PER_COMMIT = 200
 
 _Change = Callable[[Transaction, Worker], Awaitable[bool]]
-"""Says whether the worker differs now. It refuses one that is to be skipped."""
+"""Changes one worker, and says whether it differs now. A refusal skips the worker."""
 
 
 async def set_workers_status(
@@ -75,7 +75,7 @@ async def _set_each(
 async def _change_each(
     fleet: Fleet, caller: Caller, wanted: WorkerFilter, change: _Change
 ) -> Committed[Tally]:
-    """Looks for them outside the tenant's lock, in order of id, so that none is met twice."""
+    """Finds the workers outside the tenant's lock, and in order of id, so that none is met twice."""
     wanted.check(fleet.limits)
     if not wanted.has_condition:
         raise invalid("filter", "must have a condition. For every worker, list all the `statuses`")

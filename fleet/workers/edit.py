@@ -75,7 +75,7 @@ async def report_worker_readiness(
         worker = registry.authorize(await tx.get(WORKERS, worker_id), caller)
         fleet.limits.check_text("reason", reason)
         check_at_least("ttlSeconds", ttl_seconds, 1)
-        if worker.is_projected:
+        if worker.has_recipient:
             raise refusal(ErrorCode.READINESS_NOT_OWNED, "This worker's recipient decides its readiness.")
         if fence <= worker.fence:
             message = f"The fence must be above {worker.fence}, that of the newest report."

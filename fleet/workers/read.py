@@ -30,7 +30,7 @@ from muster.subjects.directory import Observations
 def worker(
     fleet: Fleet, tenant: str, worker_id: str, selection: Selection | None = None
 ) -> Awaitable[Worker | None]:
-    """With a `selection`, the record may lack the fields that it does not show."""
+    """With a `selection`, the record may lack the fields that are not selected."""
     if fleet.directory.is_remote:  # A slow source must not hold up the lookups that share the statement.
         return _observed_apart(fleet, tenant, worker_id)
     fleet.limits.check_id("id", worker_id)
@@ -123,22 +123,22 @@ async def eligibility_at(fleet: Fleet, tenant: str, worker_id: str, time: dateti
 async def observe_for_write(fleet: Fleet, tenant: str, worker_id: str) -> Observations:
     """A fresh observation for a command to bring to the writer, if the worker needs one."""
     worker = await fleet.store.get(tenant, WORKERS, worker_id) if fleet.directory.is_remote else None
-    refs = [worker.subject_ref] if worker and worker.is_projected else []
+    refs = [worker.subject_ref] if worker and worker.has_recipient else []
     return await fleet.directory.observe_for_write(tenant, refs)
 
 
 async def up_to_date(fleet: Fleet, tenant: str, worker: Worker) -> Worker:
-    if worker.is_projected:
+    if worker.has_recipient:
         return (await _all_up_to_date(fleet, tenant, [worker]))[0]
     return worker.as_of(fleet.store.clock.now())
 
 
 async def _all_up_to_date(fleet: Fleet, tenant: str, stored: Sequence[Worker]) -> list[Worker]:
-    refs = [worker.subject_ref for worker in stored if worker.is_projected]
+    refs = [worker.subject_ref for worker in stored if worker.has_recipient]
     seen = await fleet.directory.observe(tenant, refs) if refs else {}
     now = fleet.store.clock.now()
     return [
-        worker.observing(seen[worker.subject_ref]) if refs and worker.is_projected else worker.as_of(now)
+        worker.observing(seen[worker.subject_ref]) if refs and worker.has_recipient else worker.as_of(now)
         for worker in stored
     ]
 

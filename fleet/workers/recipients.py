@@ -20,7 +20,7 @@ from muster.store.writer import Committed
 from muster.subjects.directory import MAX_REFS, Observations, check_recipient
 
 _OVER_RECIPIENTS = worker_filters.matching(WorkerFilter(subject_kinds=(SubjectKind.RECIPIENT,)))
-# More tenants than other chores take, because a poll mostly waits for the source.
+# More tenants than other jobs take, because a poll mostly waits for the source.
 _POLLED_AT_ONCE = 32
 
 

@@ -26,11 +26,11 @@ from muster.subjects import catalogue, kinds
 from muster.subjects.directory import Observations
 
 _ROWS_PER_COMMIT = 600
-_ROWS_PER_WORKER = 3  # Itself and its two changes.
+_ROWS_PER_WORKER = 3  # The worker and its two changes.
 _INDEXED = ("capabilities", "labels")
 
 Revise = Callable[[Worker, Registration], Worker]
-"""What a request makes of the caller's worker that already stands for its subject."""
+"""Applies a request to the worker that already stands for its subject."""
 
 
 @record
@@ -52,7 +52,7 @@ class Registered:
 
 @record
 class _Candidate:
-    """A request that is sound in itself."""
+    """A request that has passed the checks which need no database."""
 
     request: Registration
     worker_id: str
@@ -106,7 +106,7 @@ class Registrar:
         async def command(tx: Transaction) -> list[Registered | Refusal]:
             seen = await self._fleet.directory.observed_in(tx, refs, ahead)
             known = _Known((await workers.by_subjects(tx, subjects)).values())
-            if self._dry_run:  # The database knows nothing of its earlier parts.
+            if self._dry_run:  # A dry run's earlier parts were not stored.
                 known.add(each.worker for each in self._outcomes if isinstance(each, Registered))
             outcomes: list[Registered | Refusal] = []
             for each in checked:
@@ -231,7 +231,7 @@ def _applied(worker: Worker, request: Registration) -> Worker:
 
 
 def _registered_again(worker: Worker, request: Registration) -> Worker:
-    """A repeat asks for the worker as it was first registered, or as it is now."""
+    """A request is a harmless repeat if it matches the worker as first registered, or as it is now."""
     asked = registration_fingerprint(request)
     present = Registration(worker.id, worker.kind, worker.subject, worker.definition, profile_of(worker))
     if asked in (worker.registration, registration_fingerprint(present)):

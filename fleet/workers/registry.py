@@ -1,4 +1,4 @@
-"""The one way that a worker is written, which keeps its row equal to what the log last said."""
+"""Saves workers and logs their changes. All writes go through here, so a row always agrees with the log."""
 
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
@@ -37,9 +37,9 @@ def authorize(
 
 
 async def present(tx: Transaction, worker_id: str, seen: Observations | None = None) -> Worker | None:
-    """The worker at this commit's time, with any remote observation. It writes nothing."""
+    """Reads the worker as of this commit's time, with any remote observation."""
     worker = await tx.get(WORKERS, worker_id)
-    if worker and worker.is_projected and seen and worker.subject_ref in seen:
+    if worker and worker.has_recipient and seen and worker.subject_ref in seen:
         return observed(worker, seen[worker.subject_ref])
     return worker and worker.as_of(tx.now)
 
@@ -51,7 +51,7 @@ async def record_observations(tx: Transaction, seen: Observations) -> None:
 
 
 async def catch_up(tx: Transaction, worker_id: str) -> Worker | None:
-    """Logs what time alone has done to the worker, so that it comes before whatever is done next."""
+    """Logs a lapsed heartbeat, if there is one, so that it precedes the worker's next change."""
     stored = await tx.get(WORKERS, worker_id)
     if stored is None or not stored.has_lapsed(tx.now):
         return stored
@@ -124,6 +124,7 @@ def _refs_if_different(before: Worker, worker: Worker) -> tuple[str, ...] | None
 
 
 def log_edit(tx: Transaction, action: WorkerAction, before: Worker | None, after: Worker) -> None:
+    """Logs an administrative change, with its fields named and shaped as in the API."""
     tx.log(WorkerChanged(tx.stamp(), after.id, action, differences(before, after)))
 
 

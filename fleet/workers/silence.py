@@ -14,9 +14,9 @@ from muster.store.queries.due_rows import DueRows
 from muster.store.transaction import Transaction
 
 _ARCHIVED_PER_COMMIT = 200
-# After so long with no outage, a silence of any length counts. Otherwise a worker that asks for a week would
-# never be archived by gateways that are restarted daily.
-_LONGEST_HEARING_SECONDS = 600
+# After this much uptime, a silence of any length counts. Otherwise gateways that are restarted daily would
+# never archive a worker whose `archive_after_seconds` is a week.
+_ENOUGH_UPTIME_SECONDS = 600
 _ANY_SILENCE = 2**31 - 1
 _HEARTBEATS_PER_COMMIT = 500
 
@@ -35,12 +35,14 @@ async def _expire(due: DueRows, tx: Transaction) -> None:
 
 async def archive_silent(leader: Leader) -> bool:
     now = leader.store.clock.now()
-    tenants = await leader.store.tenants(workers.HAS_SILENT_WORKERS, now=now, listened=_listened(leader, now))
+    tenants = await leader.store.tenants(
+        workers.HAS_SILENT_WORKERS, now=now, listened=_longest_silence(leader, now)
+    )
     return await leader.sweep("Archiving", tenants, partial(_archive, leader), _ARCHIVED_PER_COMMIT)
 
 
 async def _archive(leader: Leader, due: DueRows, tx: Transaction) -> None:
-    silent = await due.take(tx, workers.SILENT, now=tx.now, listened=_listened(leader, tx.now))
+    silent = await due.take(tx, workers.SILENT, now=tx.now, listened=_longest_silence(leader, tx.now))
     for worker in (await tx.get_many(workers.WORKERS, silent)).values():
         noted = worker
         # The note of a paused or disabled worker says why, and comes back with that status.
@@ -49,7 +51,7 @@ async def _archive(leader: Leader, due: DueRows, tx: Transaction) -> None:
         await registry.amend(tx, WorkerAction.STATUS_SET, worker, archived(noted, tx.now))
 
 
-def _listened(leader: Leader, now: datetime) -> int:
-    """The longest silence that can be vouched for, in seconds. During an outage nobody can be heard."""
+def _longest_silence(leader: Leader, now: datetime) -> int:
+    """The longest silence that counts, in seconds. No worker can report during an outage."""
     seconds = int((now - leader.uptime.began_at(now)).total_seconds())
-    return seconds if seconds < _LONGEST_HEARING_SECONDS else _ANY_SILENCE
+    return seconds if seconds < _ENOUGH_UPTIME_SECONDS else _ANY_SILENCE

@@ -84,9 +84,9 @@ class _Cohort:
             await asyncio.sleep(min(left, _LONGEST_SLEEP_SECONDS))
         if seen and (task_id := self._operation.only_task):
             with self._pacer.idle(self.pace):
-                await self._watch.of_task(task_id, seen)
+                await self._watch.wait_for_task(task_id, seen)
         elif seen:
-            await self._watch.past(seen, began + REFRESH_SECONDS - now())
+            await self._watch.wait_past(seen, began + REFRESH_SECONDS - now())
         self._is_due = True
         self._wake.set()
 

@@ -53,7 +53,7 @@ class _Delivery:
             await self._background.close()
 
     async def _attend(self, leader: Leader, tenant: str) -> None:
-        revisions = await leader.write_or_leave(tenant, progress.attend)
+        revisions = await leader.write_or_defer(tenant, progress.attend)
         if revisions is None:
             return
         known = self._running.get(tenant, {})

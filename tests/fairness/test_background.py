@@ -117,9 +117,8 @@ async def test_the_grace_covers_what_was_held_through_an_outage_and_nothing_else
     assert await still_open() == set()
 
 
-async def test_a_backlog_of_expiries_takes_turns_with_other_tenants(site, leader, monkeypatch):
-    monkeypatch.setattr(expiry, "_PER_COMMIT", 2)
-    busy = await tenant_with_claims(site, claims=9)
+async def test_a_backlog_of_expiries_takes_turns_with_other_tenants(site, leader):
+    busy = await tenant_with_claims(site, claims=60)
     others = [await tenant_with_claims(site) for _ in range(8)]
     stay_up(site, leader, 20)
     commits, queued = commits_from_now(site), []
@@ -128,7 +127,7 @@ async def test_a_backlog_of_expiries_takes_turns_with_other_tenants(site, leader
     assert await expiry.sweep(site.fleet, leader)
 
     expired = {commit.tenant: count(commit, ClaimChanged) for commit in commits}
-    assert expired == {busy.tenant: 2} | {other.tenant: 1 for other in others}
+    assert expired == {busy.tenant: 50} | {other.tenant: 1 for other in others}
     assert max(queued) <= TENANTS_AT_ONCE
 
 
@@ -208,7 +207,6 @@ async def test_an_idle_gateway_only_renews_its_duties_and_looks_ahead(site):
 async def test_many_leases_are_revoked_in_short_commits(site, leader, monkeypatch, cause):
     cloud, owner = Cloud(), new_owner()
     monkeypatch.setattr(driver_calls, "load_driver", lambda _name: lambda _context: cloud)
-    monkeypatch.setattr(reconciler, "_PER_COMMIT", 4)
     pool_reconciler = reconciler.Reconciler(
         leader, driver_calls.DriverCalls(site.store, probe_rest_seconds=0), revoke_lease
     )
@@ -218,11 +216,10 @@ async def test_many_leases_are_revoked_in_short_commits(site, leader, monkeypatc
         while pool_reconciler.jobs:
             await asyncio.wait(pool_reconciler.jobs.values())
 
-    settings = PoolSettings(recipe=Recipe("cloud", {}), max=5, warm=5, slots=2)
+    settings = PoolSettings(recipe=Recipe("cloud", {}), max=5, warm=5, slots=22)
     await admin.declare(site.fleet, [DeclaredPool(owner.tenant, "default", settings)])
     await keep_up()
-    for key in range(10):
-        await site.mutate(owner, "acquireLease", key=str(key), wait=False)
+    await asyncio.gather(*(site.mutate(owner, "acquireLease", key=str(n), wait=False) for n in range(110)))
     if cause == "vanished machines":
         cloud.machines.clear()
     else:
@@ -237,7 +234,7 @@ async def test_many_leases_are_revoked_in_short_commits(site, leader, monkeypatc
     monkeypatch.setattr(Ledger, "rebalance", counted)
     await keep_up()
 
-    assert [revoked for commit in commits if (revoked := count(commit, LeaseChanged))] == [4, 4, 2]
+    assert [revoked for commit in commits if (revoked := count(commit, LeaseChanged))] == [100, 10]
     assert all(rebalances[number] <= commit.commands for number, commit in enumerate(commits))
 
 

@@ -19,7 +19,7 @@ DAYS = timedelta(days=2)
 
 class Tenant:
     def __init__(self, site, leader):
-        self.site, self.leader, self.owner, self.bookmarks = site, leader, new_owner(), {}
+        self.site, self.leader, self.owner, self.checkpoints = site, leader, new_owner(), {}
 
     async def submit(self, key, **fields):
         payload = await self.site.mutate(
@@ -56,7 +56,7 @@ class Tenant:
         return await self.site.store.reader(self.owner.tenant).scalar(count)
 
     async def prune(self):
-        await prune(self.site.fleet, self.leader, self.bookmarks)
+        await prune(self.site.fleet, self.leader, self.checkpoints)
 
     async def efforts_of_a_round(self):
         with statements_with_arguments() as sent:

@@ -19,7 +19,7 @@ from tests.fairness.plans import plan_of
 from tests.pools.test_invariants import Cloud
 from tests.support.statements import statements_sent
 
-HELD = 30
+HELD = 110  # More than one commit revokes.
 SETTINGS = PoolSettings(Recipe("fake", {}), slots=HELD + 1)
 
 
@@ -137,7 +137,6 @@ async def test_revoking_in_many_commits_reads_each_lease_once(busy, monkeypatch,
     site, owner, held = busy
     cloud = Cloud()
     monkeypatch.setattr(driver_calls, "load_driver", lambda _name: lambda _context: cloud)
-    monkeypatch.setattr(reconciler, "_PER_COMMIT", 4)
     leader = Leader(site.store, await duties.hold(site.store, "test", TERM))
     pool_reconciler = reconciler.Reconciler(leader, driver_calls.DriverCalls(site.store), holds.revoke_lease)
     if "cap" in cause:

@@ -155,15 +155,16 @@ async def test_reads_and_writes_leave_nothing_for_the_collector(site, no_collect
     assert gc.collect() < 20
 
 
-async def test_a_failing_source_is_not_remembered_for_every_tenant(site, monkeypatch):
+async def test_a_failing_source_is_not_remembered_for_every_tenant(site, monkeypatch, caplog):
     class Down:
         async def fetch(self, _tenant, _refs):
             raise ConnectionError
 
-    monkeypatch.setattr(directory, "_MOST_FAILING", 3)
+    monkeypatch.setattr(directory, "MOST_FAILING_TENANTS", 3)
     remote = directory.RemoteDirectory(site.store, Down(), timeout_seconds=1)
 
-    for number in range(10):
-        await remote.observe(f"tenant-{number}", ["ref"])
+    for tenant in ("first", "first", "b", "c", "d", "first"):
+        await remote.observe(tenant, ["ref"])
 
-    assert len(remote._failing) <= 3
+    # The warning comes again once the tenant has been forgotten.
+    assert caplog.text.count("failing for tenant 'first'") == 2

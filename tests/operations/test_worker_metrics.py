@@ -91,7 +91,7 @@ async def test_bad_names_of_capabilities_are_refused(client, refs):
 
 
 async def test_public_metrics_keep_the_tenants_apart(embed_gateway, database, monkeypatch):
-    monkeypatch.setattr(metrics, "_TENANTS_PER_STATEMENT", 2)
+    monkeypatch.setattr(metrics, "TENANTS_PER_STATEMENT", 2)
     gateway = await embed_gateway(database, settings=PUBLIC)
     sizes = {"east": 3, "north": 1, "west": 2}
     for name, size in sizes.items():
@@ -126,7 +126,7 @@ async def test_a_slow_count_costs_a_scrape_that_tenants_capabilities_alone(
         mended.clear()
         return counts(total, "gpu", tenant="small") == [1, 1] and total
 
-    monkeypatch.setattr(metrics, "_WORKERS_PER_STATEMENT", 2)
+    monkeypatch.setattr(metrics, "WORKERS_PER_STATEMENT", 2)
     monkeypatch.setattr(queries, "capabilities", slowly)
     total = await eventually(with_the_small_tenant)
 

@@ -51,7 +51,7 @@ def test_a_released_request_keeps_its_digest(digest, record):
 @each_record
 def test_a_field_added_to_a_record_counts_only_away_from_its_default(digest, record, monkeypatch):
     grown = make_dataclass("Grown", [("added", int, 5)], bases=(type(record),))
-    monkeypatch.setitem(idempotency._ALWAYS_HASHED, grown, idempotency._ALWAYS_HASHED[type(record)])
+    monkeypatch.setitem(idempotency.ALWAYS_HASHED, grown, idempotency.ALWAYS_HASHED[type(record)])
     values = {field.name: getattr(record, field.name) for field in fields(record)}
 
     assert fingerprint(grown(**values)) == f"sha256:{digest}"

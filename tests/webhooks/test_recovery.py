@@ -1,4 +1,4 @@
-"""Pruning, copies and outages of the database, and the loss of the duties."""
+"""Pruning, copies and outages of the database, and a change of leader."""
 
 import shutil
 
@@ -91,7 +91,7 @@ async def test_a_gateway_that_has_lost_the_duties_moves_no_cursor(receiver, embe
     async with sql_transaction(database) as connection:
         await connection.execute(sa.text("UPDATE duties SET fence = fence + 1"))
 
-    with pytest.raises(Refusal, match="duties have moved"):
+    with pytest.raises(Refusal, match="has become the leader"):
         await Progress(earlier, tenant.name, "hook").end_batch(call.id)
     assert await listed(client) == before
     assert [each.id for each in await receiver.until_calls(2)] == [call.id] * 2

@@ -1,5 +1,6 @@
 """Drains and silences, on a clock that the test moves."""
 
+import asyncio
 from datetime import timedelta
 
 import pytest
@@ -165,17 +166,19 @@ async def test_an_outage_takes_nothing_from_the_time_to_abort(yard):
     assert await yard.worker("claims { id }") == []
 
 
-async def test_more_runs_than_fit_a_commit_are_all_asked_and_revoked(yard, monkeypatch):
-    monkeypatch.setattr(drains, "_PER_COMMIT", 2)
-    delegations = [await yard.start() for _ in range(5)]
-    for _ in delegations:
-        await yard.begin()
+async def test_more_runs_than_fit_a_commit_are_all_asked_and_revoked(yard):
+    delegations = await asyncio.gather(*(yard.start() for _ in range(55)))
+    await asyncio.gather(*(yard.begin() for _ in delegations))
+
+    async def read_all():
+        query = "{ delegations(first: 100) { nodes { state run { abortRequested } } } }"
+        return (await yard.site.query(yard.owner, query))["delegations"]["nodes"]
 
     await yard.drain(0)
     await yard.pass_time(0)
-    assert all([(await yard.delegation(each))["run"]["abortRequested"] for each in delegations])
+    assert [each["run"]["abortRequested"] for each in await read_all()] == [True] * 55
     await yard.pass_time(10)
-    assert {(await yard.delegation(each))["state"] for each in delegations} == {"STARTING"}
+    assert {each["state"] for each in await read_all()} == {"STARTING"}
 
 
 async def test_silence_counts_from_registration_report_or_return(yard):

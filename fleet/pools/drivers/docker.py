@@ -28,7 +28,7 @@ _REMOVAL_PAUSE_SECONDS = 0.25
 # Seconds to wait, in turn, for another call that is making the same container.
 _RIVAL_PAUSES = (0.1, 0.3, 1, 2)
 _IMAGE = re.compile(r"[A-Za-z0-9\[][\w.:/@\[\]-]*", re.ASCII)
-# The last two are Lorenz's.
+# `ssh_user` and `sshUser` are accepted for Lorenz's settings files.
 _USER_KEYS = ("user", "ssh_user", "sshUser")
 
 
@@ -78,7 +78,7 @@ class DockerDriver:
     async def provision(self, machine: MachineRef) -> str:
         container = await self._find_or_create(machine)
         try:
-            state = await self._settled(container)
+            state = await self._once_started(container)
         except DriverError:
             if await self._exists(machine, container):
                 raise
@@ -87,7 +87,7 @@ class DockerDriver:
             # Replaced, as a `run` that was killed halfway can leave a container that `start` cannot mend.
             await self._remove(machine, container)
             container = await self._find_or_create(machine)
-            state = await self._settled(container)
+            state = await self._once_started(container)
         port = state.ssh_port()
         pause = _FIRST_PAUSE_SECONDS
         while not await _greets(port):
@@ -134,7 +134,7 @@ class DockerDriver:
 
     async def _find_or_create(self, machine: MachineRef) -> str:
         # The name is the lock: of two calls for one machine, the engine lets one create it.
-        # It takes the name some time before it lists the container, so the loser may have to wait.
+        # The engine reserves the name some time before it lists the container, so the loser may have to wait.
         pauses = iter(_RIVAL_PAUSES)
         while (container := await self._find(machine)) is None:
             try:
@@ -159,8 +159,8 @@ class DockerDriver:
         )
         return container.strip()
 
-    async def _settled(self, container: str) -> _State:
-        """Its state, once another call that may be starting it has had time to."""
+    async def _once_started(self, container: str) -> _State:
+        """The container's state, after giving a concurrent call time to start it."""
         for pause in _RIVAL_PAUSES:
             state = await self._inspect(container)
             if state.status == "running" or state.has_exited:

@@ -15,8 +15,8 @@ BUILT_IN: dict[str, DriverFactory] = {
     "local": LocalDriver,
     "static-ssh": StaticSshDriver,
 }
-MAKE_NOTHING = frozenset({"fake", "local", "static-ssh"})
-"""Their machines are only rows, so a copy of the database can do them no harm."""
+STATIC_DRIVERS = frozenset({"fake", "local", "static-ssh"})
+"""These drivers destroy nothing, so a copy of the database may go on using their machines."""
 
 
 def load_driver(name: str) -> DriverFactory:

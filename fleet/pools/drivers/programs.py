@@ -19,7 +19,7 @@ async def output_of(command: Sequence[str], action: str) -> str:
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
-            # Its own group, so that a ProxyCommand or a wrapper's child can be killed with it.
+            # A process group of its own, so that a ProxyCommand or a wrapper's child can be killed with it.
             start_new_session=True,
         )
     except OSError as error:

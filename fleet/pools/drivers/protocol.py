@@ -1,4 +1,4 @@
-"""What a pool asks of a driver."""
+"""The interface that a driver implements."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Protocol
@@ -23,7 +23,7 @@ class DriverContext:
 class MachineRef:
     id: str
     host: str | None = None
-    """What `provision` returned or, for a pool with `ssh_hosts`, the host that the pool chose."""
+    """The result of `provision` or, for a pool with `ssh_hosts`, the host that the pool chose."""
 
 
 class Driver(Protocol):

@@ -11,7 +11,7 @@ from muster.model.ssh import ERRORS_ONLY, NO_FORWARDINGS, LoginRetries, parse_de
 _LOGIN_RETRIES = LoginRetries(if_busy=10, if_down=0)  # A pool probes three times before it gives a host up.
 
 
-class _RowsOnlyDriver:
+class _StaticDriver:
     def __init__(self, context: DriverContext) -> None:
         refuse_unknown(context.options)
 
@@ -25,19 +25,19 @@ class _RowsOnlyDriver:
         return [machine.id for machine in recorded]
 
 
-class LocalDriver(_RowsOnlyDriver):
+class LocalDriver(_StaticDriver):
     async def provision(self, machine: MachineRef) -> None:
         """This host needs no SSH destination."""
 
 
-class FakeDriver(_RowsOnlyDriver):
+class FakeDriver(_StaticDriver):
     async def provision(self, machine: MachineRef) -> str:
-        # No host would mean this one, and a trial's commands would really run. RFC 2606 reserves the domain.
+        # None would mean this host, where a trial's commands would really run. RFC 2606 reserves `.invalid`.
         return f"{machine.id}.invalid"
 
 
-class StaticSshDriver:
-    """The pool chooses each machine's host, as only it knows which are taken."""
+class StaticSshDriver(_StaticDriver):
+    """The pool chooses each machine's host, as only the pool knows which are taken."""
 
     def __init__(self, context: DriverContext) -> None:
         refuse_unknown(context.options, "ssh_hosts")
@@ -67,12 +67,6 @@ class StaticSshDriver:
                 await asyncio.sleep(pause)
             else:
                 return
-
-    async def destroy(self, machine: MachineRef) -> None:
-        """The host is not ours to remove."""
-
-    async def list(self, recorded: Sequence[MachineRef]) -> Collection[str]:
-        return [machine.id for machine in recorded]
 
 
 def _host_of(machine: MachineRef) -> str:

@@ -108,9 +108,9 @@ async def _guarded(folder: str, *command: str) -> AsyncIterator[asyncio.Task[str
     except OSError as error:
         raise Disconnected(f"Cannot start ssh: {error}.") from None
     assert guard.stdin
-    # Only now may it begin: a start that is cancelled kills the guard, which would orphan its command.
+    # The guard waits for this line. A cancelled start kills the guard, and would orphan a running command.
     guard.stdin.write(b"\n")
-    ended = asyncio.create_task(_last_words(guard))
+    ended = asyncio.create_task(_stderr_tail(guard))
     try:
         yield ended
     finally:
@@ -118,8 +118,8 @@ async def _guarded(folder: str, *command: str) -> AsyncIterator[asyncio.Task[str
         await ended
 
 
-async def _last_words(guard: asyncio.subprocess.Process) -> str:
-    """Reads all along, or complaints would fill the pipe and stall ssh."""
+async def _stderr_tail(guard: asyncio.subprocess.Process) -> str:
+    """Reads standard error to its end, so that a full pipe cannot stall ssh, and returns the last of it."""
     assert guard.stderr
     tail = b""
     while chunk := await guard.stderr.read(65_536):

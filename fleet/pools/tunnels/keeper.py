@@ -31,12 +31,12 @@ _FORBIDDEN = (
 
 @record
 class Route:
-    """All that a keeper acts on. Another route needs another keeper."""
+    """A keeper's settings. When they change, the keeper is replaced."""
 
     destination: str
     disposable: bool
     targets: tuple[TunnelTarget, ...]
-    """One with no address leads to a gateway that does not know its own."""
+    """A target has no address if it is an embedded gateway, which does not know its own."""
 
 
 class Keeper:
@@ -56,7 +56,7 @@ class Keeper:
 
     @property
     def tunnels(self) -> tuple[Tunnel, ...]:
-        """As they are now. One that has not been tried yet is left out."""
+        """The tunnels as they are now, without those that have not been tried yet."""
         return tuple(self._tunnels.values())
 
     async def run(self) -> NoReturn:
@@ -94,10 +94,10 @@ class Keeper:
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
     async def _open(self, connection: Connection, name: str, address: Address, held: list[int]) -> bool:
-        """Adds to `held`, the tunnel's ports on this connection. Says whether it has all that it should.
+        """Adds to `held`, the tunnel's ports on this connection. Says whether every promised port is open.
 
-        After a silent drop the machine holds a port for the dead connection, for a time. New commands
-        are then given another, and the old one is asked for until it is had, for those that were given it.
+        After a silent drop, the machine keeps the port for the dead connection for a while. New commands
+        then get another port, and the old one is retried for the commands that still use it.
         """
         promised = self._promised[name]
         for port in promised:

@@ -18,7 +18,7 @@ _LONGEST_SLEEP_SECONDS = 1
 
 
 class TunnelReconciler:
-    """A row says that a tunnel is shut before it is closed, so no lease is given one that is about to go."""
+    """A tunnel is cleared from its row before it is closed, so no lease is given one that is about to go."""
 
     def __init__(self, leader: Leader, gateway: Address | None, alarm: asyncio.Event) -> None:
         """`alarm` says that the rows, or what a keeper has to report, may have changed."""
@@ -34,14 +34,14 @@ class TunnelReconciler:
             while True:
                 await wait_at_most(_LONGEST_SLEEP_SECONDS if self._keepers else None, self._alarm)
                 self._alarm.clear()
-                with surviving("Tunnel upkeep"):
+                with surviving("Reconciling tunnels"):
                     tenants = {*await self._leader.store.tenants(HAS_TUNNELS), *self._keepers}
-                    await self._leader.for_each(tenants, self._attend)
+                    await self._leader.for_each(tenants, self._reconcile)
                 await asyncio.sleep(_REST_SECONDS)
         finally:
             await cancel(self._tasks.values())
 
-    async def _attend(self, leader: Leader, tenant: str) -> None:
+    async def _reconcile(self, leader: Leader, tenant: str) -> None:
         keepers = await leader.write(tenant, self._record)
         # Closing comes first, so that `max_concurrent_tunnels` holds at every instant.
         dismissed = set(self._keepers.get(tenant, {}).values()) - set(keepers.values())
@@ -54,7 +54,7 @@ class TunnelReconciler:
             del self._keepers[tenant]
 
     async def _record(self, tx: Transaction) -> dict[str, Keeper]:
-        """Returns the keepers that the tenant should now have. It starts and stops none: it may be undone."""
+        """Returns the keepers that the tenant needs. It starts and stops none, since the commit may fail."""
         running, keepers = self._keepers.get(tx.tenant, {}), {}
         for machine in await tunnelled(tx):
             if route := self._route(machine, await tx.require(POOLS, machine.pool_name)):
