@@ -6,7 +6,7 @@ from muster.model.errors import ErrorCode, Refusal, refusal
 from muster.model.idempotency import UsedKey, fingerprint
 from muster.model.limits import Limits
 from muster.model.work.records import Work
-from muster.store.queries.keys import USED_KEYS
+from muster.store.queries.idempotency import USED_KEYS
 from muster.store.transaction import Transaction
 from muster.store.writer import Need
 

@@ -29,7 +29,7 @@ from muster.model.work.states import WorkState
 from muster.store.database.notifier import Notifier
 from muster.store.database.postgres.writers import evict_stalled_writers
 from muster.store.queries.drains import HAS_DUE_DRAINS
-from muster.store.queries.expiry import HAS_DUE_HOLDS
+from muster.store.queries.due_rows import HAS_DUE_HOLDS
 from muster.store.queries.pools import HAS_POOL_WORK, HAS_TUNNELS
 from muster.store.queries.schedules import HAS_DUE_SCHEDULES
 from muster.store.queries.throttles import HAS_DUE_BUCKETS, HAS_THROTTLES

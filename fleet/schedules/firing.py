@@ -19,7 +19,7 @@ from muster.model.records import replace
 from muster.model.schedules import Schedule
 from muster.store.queries import schedules as queries
 from muster.store.queries.due_rows import DueRows
-from muster.store.queries.keys import USED_KEYS
+from muster.store.queries.idempotency import USED_KEYS
 from muster.store.queries.schedules import SCHEDULES
 from muster.store.queries.tokens import TOKENS
 from muster.store.queries.work import WORK

@@ -40,7 +40,7 @@ async def _complete_from(fleet: Fleet, tenant: str) -> datetime:
     reader = fleet.store.reader(tenant)
     if await log.head(reader) is None:
         return EPOCH
-    anchor, now = await log.oldest_stamp(reader), fleet.store.clock.now()
-    if anchor.at > now:  # The log began while the clock was ahead, and does not hold pruning back.
+    oldest, now = await log.oldest_stamp(reader), fleet.store.clock.now()
+    if oldest.at > now:  # The log began while the clock was ahead, and does not hold pruning back.
         return now - fleet.policy.retention
-    return anchor.at + timedelta(microseconds=1) if anchor.cursor.position else EPOCH
+    return oldest.at + timedelta(microseconds=1) if oldest.cursor.position else EPOCH

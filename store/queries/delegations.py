@@ -13,7 +13,7 @@ from muster.store import tables
 from muster.store.queries.projections import Projection
 from muster.store.queries.work import IS_TASK, MESSAGES, RUNS, WORK, by_delegation
 from muster.store.queries.workers import WORKERS
-from muster.store.reader import TENANT, Condition, Reader, Statement
+from muster.store.reader import TENANT, Condition, Reader, Statement, grouped
 from muster.store.sql.functions import IndexOf
 from muster.store.sql.lookups import PARENT, first_of_each, named
 from muster.store.tables.work import TENANT_OF_LINE
@@ -58,10 +58,8 @@ def _page(
 async def waiting_for(reader: Reader, worker_ids: list[str], first: int) -> dict[str, list[Work]]:
     """The delegations that each worker could take, in the order in which it would."""
     found = await reader.find(WORK, _WAITING, parents=[line_of(each) for each in worker_ids], limit=first)
-    waiting: dict[str, list[Work]] = {each: [] for each in worker_ids}
-    for work in sorted(found, key=lambda work: (work.rank, work.turn, work.id)):
-        waiting[str(work.worker_id)].append(work)
-    return waiting
+    found.sort(key=lambda work: (work.rank, work.turn, work.id))
+    return grouped(worker_ids, found, lambda work: str(work.worker_id))
 
 
 async def count(reader: Reader, wanted: DelegationFilter) -> int:

@@ -5,9 +5,11 @@ from functools import cache, lru_cache
 
 import sqlalchemy as sa
 
-from muster.store.reader import Condition, Reader, Statement
+from muster.model.durations import EPOCH
+from muster.store import tables
+from muster.store.reader import Condition, R, Reader, Records, Statement, tenant_has
+from muster.store.sql.column_types import Instant
 from muster.store.sql.lookups import one_of
-from muster.store.tables import tenants
 
 
 @cache
@@ -54,4 +56,28 @@ class DueRows:
 @lru_cache
 def any_tenant(havings: tuple[Condition, ...]) -> Statement:
     """One row that says, for each `tenant_has` condition, whether any tenant meets it."""
-    return sa.select(*(sa.select(tenants.c.tenant).where(having).exists() for having in havings))
+    return sa.select(*(sa.select(tables.tenants.c.tenant).where(having).exists() for having in havings))
+
+
+# Claims and leases expire alike, so these take either table.
+_SINCE = sa.bindparam("since", EPOCH, type_=Instant)
+
+
+def _is_expired(table: sa.Table) -> Condition:
+    return sa.and_(
+        table.c.ended_at.is_(None), table.c.expires_at <= sa.bindparam("now"), table.c.acquired_at > _SINCE
+    )
+
+
+@cache
+def has_expired(table: sa.Table) -> Condition:
+    return tenant_has(table, _is_expired(table))
+
+
+HAS_DUE_HOLDS = has_expired(tables.claims) | has_expired(tables.leases)
+
+
+@cache
+def expired_ids(holds: Records[R]) -> Statement:
+    """The ids of the expired claims or leases that were acquired after `since`, longest overdue first."""
+    return holds.select_ids.where(_is_expired(holds.table)).order_by(holds.c.expires_at)

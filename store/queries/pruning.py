@@ -17,7 +17,7 @@ from muster.store.queries.tokens import IS_LASTING, REVOKED_AT
 from muster.store.queries.work import prune_labels
 from muster.store.reader import TENANT, Condition, Reader, Statement
 from muster.store.sql.column_types import Instant
-from muster.store.sql.lookups import has_one_of_keys, index_range, named, one_of, unindexed
+from muster.store.sql.lookups import has_one_of_keys, hidden_count, index_range, named, one_of, unindexed
 from muster.store.tables import (
     changes,
     claims,
@@ -72,11 +72,6 @@ def _unless_its_parent_may_run() -> Condition:
         can_come_back & (c.ended_at >= _KEPT_FROM) & ~named(c.state, [WorkState.COMPLETED])
     )
     return _unless(work.c.id, used_keys.c.kept_by, ~_unless(_parents.c.id, work.c.parent_id, may_run))
-
-
-def _hidden(count: int) -> sa.ScalarSelect[int]:
-    """For LIMIT or OFFSET. PostgreSQL sorts all the rows if it expects fewer than a count that it sees."""
-    return sa.select(sa.literal_column(str(count), sa.Integer)).scalar_subquery()
 
 
 @record
@@ -168,7 +163,7 @@ def _tenants_to_prune() -> Statement:
             return has_rows
         # Many old rows are left to be examined a page at a time.
         old = sa.select(rule.age).where(in_tenant, rule.is_old).order_by(rule.age)
-        has_many = old.limit(1).offset(_hidden(_FEW_ROWS)).scalar_subquery().is_not(None)
+        has_many = old.limit(1).offset(hidden_count(_FEW_ROWS)).scalar_subquery().is_not(None)
         return sa.case((has_many, sa.true()), else_=has_rows)
 
     conditions = (may_have_rows(table, rule) for table, rule in _rules(logs.c.oldest_at))
@@ -208,7 +203,7 @@ class Prunable:
         )
         if rule.age is not None:
             old = sa.select(rule.age).where(in_tenant, rule.is_old, rule.age > _AFTER)
-            (ages,) = old.order_by(rule.age).limit(_hidden(PAGE_ROWS)).subquery().c
+            (ages,) = old.order_by(rule.age).limit(hidden_count(PAGE_ROWS)).subquery().c
             self._page = sa.select(sa.func.max(ages), sa.func.count())
             # A page holds only old rows. Given a second upper bound, a planner may scan up to the wrong one.
             in_page = (rule.age > _AFTER) & (rule.age <= sa.bindparam("until", type_=Instant))

@@ -12,7 +12,7 @@ from muster.model.work.queues import NO_OFFER, BacklogSize, Bound, Offer, TaskQu
 from muster.store import tables
 from muster.store.database.statements import Row
 from muster.store.queries.work import IS_PAST_DEADLINE, IS_TASK, WORK
-from muster.store.reader import TENANT, Reader, Records
+from muster.store.reader import TENANT, Reader, Records, grouped
 from muster.store.sql.lookups import (
     PARENT,
     first_of_each,
@@ -87,10 +87,8 @@ async def bounds(reader: Reader, lines: list[str]) -> dict[str, Bound]:
 
 async def node_fronts(tx: Transaction, lines: Collection[str], limit: int) -> dict[str, list[Node]]:
     """The best `limit` nodes of each line, in no order."""
-    found: dict[str, list[Node]] = {line: [] for line in lines}
-    for node in await tx.find(NODES, _NODE_FRONTS, parents=list(lines), limit=limit):
-        found[str(node.line)].append(node)
-    return found
+    found = await tx.find(NODES, _NODE_FRONTS, parents=list(lines), limit=limit)
+    return grouped(lines, found, lambda node: str(node.line))
 
 
 Best = dict[str, dict[str, Bound]]

@@ -17,7 +17,14 @@ from muster.model.usage import Grouping, RowKey, Totals, UsageGroup
 from muster.store.reader import TENANT, Condition, Reader, Statement
 from muster.store.sql.column_types import Instant
 from muster.store.sql.functions import JsonInteger, LabelValue, Microseconds, sums_of_halves, whole_sum
-from muster.store.sql.lookups import JoinById, OptimisationFence, has_one_of_keys, index_range
+from muster.store.sql.lookups import (
+    JoinById,
+    OptimisationFence,
+    has_one_of_keys,
+    hidden,
+    hidden_count,
+    index_range,
+)
 from muster.store.tables import claims, runs, work
 
 SLICE_CLAIMS = 2_500
@@ -30,7 +37,7 @@ _PRINCIPAL = sa.bindparam("principal", type_=sa.Text)
 _next_ends = index_range(
     (claims.c.tenant, claims.c.ended_at),
     (TENANT,),
-    sa.select(sa.literal_column(str(SLICE_CLAIMS), sa.Integer)).scalar_subquery(),
+    hidden_count(SLICE_CLAIMS),
     beyond=_START,
     inclusive=True,
     partial=claims.c.ended_at.is_not(None),
@@ -41,7 +48,7 @@ _claims = (
     sa.select(*(claims.c[name] for name in ("run_id", "lease_id", "worker_id", "definition")))
     .add_columns(claims.c.settlement_account_ref)
     .where(
-        claims.c.tenant == sa.select(TENANT).scalar_subquery(),
+        claims.c.tenant == hidden(TENANT),
         claims.c.ended_at >= _START,
         claims.c.ended_at < sa.bindparam("end", type_=Instant),
         claims.c.run_id.is_not(None),

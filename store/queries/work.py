@@ -25,6 +25,7 @@ from muster.store.sql.lookups import (
     first_of_each,
     has_key_among,
     has_one_of_keys,
+    hidden,
     named,
     one_of,
     unindexed,
@@ -62,8 +63,8 @@ _SEQUENCE = attrgetter("sequence")
 _c, _messages, _runs = WORK.c, MESSAGES.c, RUNS.c
 # Constants are spelt out, not bound, so that a prepared statement may use a partial index or a range.
 IS_TASK = _c.id > sa.literal_column(f"'{TASK_PREFIX}'")
-# A subquery hides the time from the planner. By old statistics every task is overdue, so a sort looks free.
-IS_PAST_DEADLINE = _c.deadline <= sa.select(sa.bindparam("now", type_=_c.deadline.type)).scalar_subquery()
+# The time is hidden, since by old statistics every task is overdue, and a sort then looks free.
+IS_PAST_DEADLINE = _c.deadline <= hidden(sa.bindparam("now", type_=_c.deadline.type))
 _IS_DUE = _c.wake_at <= sa.bindparam("now")
 
 HAS_DUE_WORK = tenant_has(tables.work, _IS_DUE)

@@ -226,9 +226,14 @@ def all_of_each(table: sa.Table, *where: sa.ColumnElement[bool]) -> sa.ColumnEle
     return _first_of_each(table, where, (), hidden(_PARENTS), sa.literal_column(str(2**62)))
 
 
-def hidden(parameter: sa.BindParameter[Any]) -> sa.ColumnElement[Any]:
-    """Hides a parameter's value from the planner, which then keeps one plan for all values."""
-    return sa.select(parameter).scalar_subquery()
+def hidden(value: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+    """Hides a value from the planner, which then keeps one plan for all values."""
+    return sa.select(value).scalar_subquery()
+
+
+def hidden_count(count: int) -> sa.ColumnElement[int]:
+    """For LIMIT or OFFSET. PostgreSQL sorts all the rows if it expects fewer than a count that it sees."""
+    return hidden(sa.literal_column(str(count), sa.Integer))
 
 
 def _first_of_each(

@@ -11,7 +11,7 @@ from muster.model.subjects import Subject, SubjectKind
 from muster.store import bulk_writes, tables
 from muster.store.queries import queues, workers
 from muster.store.queries.claims import CLAIMS
-from muster.store.queries.keys import USED_KEYS
+from muster.store.queries.idempotency import USED_KEYS
 from muster.store.queries.pools import LEASES, MACHINES, POOLS
 from muster.store.queries.queues import best_at_anchors
 from muster.store.queries.subjects import RECIPIENTS

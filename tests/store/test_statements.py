@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from muster.store.store import open_store
 from muster.store.tables import duties
+from tests.store.connections import use_every_connection
 from tests.support.waiting import eventually
 
 WHEN = datetime(2030, 1, 2, 3, 4, 5, 6, UTC)
@@ -104,4 +105,4 @@ async def test_a_statement_that_is_given_up_stops_in_the_database_too(db):
     asking.cancel()
 
     await eventually(lambda: sleeping(0))
-    await eventually(lambda: db.pools.reads._slots._value == db.pools.reads.size)
+    await use_every_connection(db.pools.reads)

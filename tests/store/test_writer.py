@@ -19,7 +19,7 @@ from muster.store import log, tables
 from muster.store.queries.subjects import RECIPIENTS
 from muster.store.store import open_store
 from muster.store.writer import MAX_BATCH
-from tests.support.waiting import eventually
+from tests.store.connections import use_every_connection
 
 TENANT = "acme"
 
@@ -204,7 +204,8 @@ async def test_cancelling_at_any_point_leaks_no_connection(store):
     assert {type(outcome) for outcome in outcomes} == {str, asyncio.CancelledError}
     await use("last")
     assert {outcome for outcome in outcomes if isinstance(outcome, str)} <= set(await stored(store))
-    await eventually(lambda: all(pool._slots._value == pool.size for pool in store.database.pools))
+    for pool in store.database.pools:
+        await use_every_connection(pool)
 
 
 async def test_a_full_queue_refuses_its_tenant_at_once_and_recovers(database):

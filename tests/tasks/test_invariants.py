@@ -2,9 +2,10 @@
 
 import asyncio
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import fields
 from datetime import timedelta
+from unittest.mock import patch
 
 import pytest
 from hypothesis import strategies as st
@@ -32,6 +33,7 @@ from muster.model.work.states import DelegationLifecycle, Disposition, EndReason
 from muster.model.worker_requests import Registration, WorkerFilter
 from muster.model.workers import Capability, WorkerKind
 from muster.store.queries.work import HAS_CASCADES
+from muster.store.transaction import Transaction
 from tests.support.simulation import Simulation, explore
 from tests.tasks import naive
 
@@ -355,10 +357,21 @@ class TaskSimulation(Simulation):
     async def in_one_commit(self, commands):
         """The rows at the start, and then each command's value and the rows that it left."""
 
+        written = defaultdict(dict)
+        put, remove = Transaction.put, Transaction.remove
+
+        def noting_put(tx, records, record):
+            written[tx, records][records.key(record)] = record
+            return put(tx, records, record)
+
+        def noting_remove(tx, records, key):
+            written[tx, records][key] = None
+            remove(tx, records, key)
+
         async def rows_in(tx):
             # A query would send the transaction's writes early, and so change what is being tested.
             stored = [getattr(self.rows, field.name) for field in fields(naive.Rows)[1:]]
-            merged = (old | tx._cache[each] for old, each in zip(stored, naive.TABLES, strict=True))
+            merged = (old | written[tx, each] for old, each in zip(stored, naive.TABLES, strict=True))
             return naive.Rows(tx.now, *({key: row for key, row in each.items() if row} for each in merged))
 
         async def value_of(command):
@@ -371,7 +384,8 @@ class TaskSimulation(Simulation):
             return await self.store.write(self.caller, rows_in)
 
         steps = [peek(), *(step for command in commands for step in (command, peek()))]
-        return await asyncio.gather(*map(value_of, steps))
+        with patch.multiple(Transaction, put=noting_put, remove=noting_remove):
+            return await asyncio.gather(*map(value_of, steps))
 
     def check_timers(self, rows):
         if self.is_swept:
