@@ -141,7 +141,7 @@ class _Alarms:
 
     def on_notice(self, tenant: str) -> None:
         """Another gateway has committed. Its notice does not say what, so any job may have work."""
-        self._fleet.feed.ring(tenant)
+        self._fleet.feed.notify(tenant)
         self._wake_reconcilers()
         self._timers.set()
         # A window lasts a second or more, so the lookahead has seen a new throttle before its first one ends.

@@ -33,7 +33,7 @@ from tests.execution.sites import Site, new_owner
 from tests.support.directory import Directory
 from tests.support.waiting import eventually
 
-_CLAIM_SECONDS = 3  # Long enough for the duties to start before the claims are due.
+_CLAIM_SECONDS = 3  # Long enough for the jobs to start before the claims are due.
 _PATIENCE_SECONDS = 120
 _CHANGES_PER_COMMIT = 5_000
 

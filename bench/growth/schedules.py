@@ -12,7 +12,7 @@ from muster.store.writer import Commit
 from tests.execution.sites import Site, new_owner
 
 _AT_ONCE = 100
-_LEAD_SECONDS = 3  # Long enough for the duties to start before the schedules are due.
+_LEAD_SECONDS = 3  # Long enough for the jobs to start before the schedules are due.
 _PATIENCE_SECONDS = 120
 _ZONES = ("UTC", "Europe/Berlin", "America/New_York", "Australia/Sydney")
 

@@ -38,10 +38,10 @@ class Feed:
     async def close(self) -> None:
         await self._background.close()
 
-    def ring(self, tenant: str) -> None:
+    def notify(self, tenant: str) -> None:
         """Says that the tenant's log may have grown."""
         if tail := self._tails.get(tenant):
-            tail.rung.set()
+            tail.poll_now.set()
 
     async def page(self, tenant: str, after: Cursor | None, wanted: ChangeFilter, first: int) -> Batch:
         """Reads from the log itself; without `after`, from the oldest retained change."""
@@ -112,7 +112,7 @@ class Feed:
         # Another gateway gave out this cursor before our tail reached it, unless a restore has undone it.
         await log.verify(reader, bookmark.cursor)
         if tail.head == head and self._tails.get(tenant) is tail:
-            tail.rung.set()
+            tail.poll_now.set()
             await tail.wait(bookmark)
         return Batch(bookmark.cursor)
 
@@ -125,7 +125,7 @@ class Feed:
         head = await self._store.head(tenant)
         if tenant not in self._tails:
             self._tails[tenant] = tail = Tail(head)
-            tail.rung.set()  # For a commit that came while the head was being read.
+            tail.poll_now.set()  # For a commit that came while the head was being read.
             self._background.start(self._follow(tenant, tail))
         return self._tails[tenant]
 
@@ -133,13 +133,13 @@ class Feed:
         # This gateway's own commits reach its streams without being read back.
         tail = self._tails.get(commit.tenant)
         if tail and commit.changes and not tail.extend(commit.after, commit.changes):
-            tail.rung.set()
+            tail.poll_now.set()
 
     async def _follow(self, tenant: str, tail: Tail) -> None:
         loop = asyncio.get_running_loop()
         while tail.is_awaited or loop.time() - tail.last_wanted < _LINGER_SECONDS:
-            await wait_at_most(POLL_SECONDS, tail.rung)
-            tail.rung.clear()
+            await wait_at_most(POLL_SECONDS, tail.poll_now)
+            tail.poll_now.clear()
             with surviving("Reading the change log"):
                 await self._poll(tenant, tail)
         del self._tails[tenant]
@@ -160,7 +160,7 @@ class Feed:
         else:
             tail.extend(after, batch.changes)
             if batch.cursor != head:
-                tail.rung.set()
+                tail.poll_now.set()
 
 
 @record

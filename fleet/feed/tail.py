@@ -42,10 +42,10 @@ class _SharedTimers:
         tick = math.ceil(deadline / _TICK_SECONDS)
         if tick not in self._sleepers:
             self._sleepers[tick] = set()
-            asyncio.get_running_loop().call_at(tick * _TICK_SECONDS, self._ring, tick)
+            asyncio.get_running_loop().call_at(tick * _TICK_SECONDS, self._wake, tick)
         return self._sleepers[tick]
 
-    def _ring(self, tick: int) -> None:
+    def _wake(self, tick: int) -> None:
         for waiter in self._sleepers.pop(tick):
             if not waiter.done():
                 waiter.set_result(None)
@@ -59,7 +59,8 @@ class Tail:
         self._start = head
         self._changes: list[Change] = []
         self._bytes_since_cut = 0
-        self.rung = asyncio.Event()
+        self.poll_now = asyncio.Event()
+        """Set when the log may have grown past `head`."""
         self._timers = _SharedTimers()
         self._at_head: dict[Bookmark, asyncio.Future[None]] = {}
         self._by_entity: dict[str, dict[Bookmark, asyncio.Future[None]]] = {}

@@ -93,7 +93,7 @@ SOUND = {
     "a start after the clock was put back": two(ANN).do("a").at(-HOUR).do("b"),
     "an empty poll beside a full throttle": two(ACME).begin("a").polls_in_vain(),
     "an empty poll within a window": two(ANN).do("a").at(0.9).polls_in_vain(),
-    "an empty poll before the chore": two(ANN).do("a").logs("LIMITED", ANN).at(2).polls_in_vain(),
+    "an empty poll before the job": two(ANN).do("a").logs("LIMITED", ANN).at(2).polls_in_vain(),
     "an empty poll by another kind of worker": two(ACME).polls_in_vain("poller-1"),
     "a held task is passed over": two(ACME).begin("a").submit("c").begin("c"),
     "keys in turn": keyed("x", "x", "y").do("a").do("c").do("b"),

@@ -90,7 +90,7 @@ class Throttles:
         return bool(self.limits(use)["rate"] and recent and recent[0] != self.clock_steps)
 
     def is_surely_free(self, use):
-        """A chore lets back what a rate has limited, and a fault may delay that chore."""
+        """A job lets back what a rate has limited, and a fault may delay that job."""
         if self.limits(use)["rate"] and (use in self._limited or self.is_out_of_step(use)):
             return False
         return self.has_room(use) and (self.next_start(use) or self.now) <= self.now

@@ -79,7 +79,7 @@ async def test_holds_expire_however_long_a_round_takes(site):
         site.store.clock.time += SECOND
 
     def expiries():
-        """For each commit that has some. Other chores commit too."""
+        """For each commit that has some. Other jobs commit too."""
         return [expired for commit in commits if (expired := count(commit, ClaimChanged))]
 
     def all_have_expired():

@@ -59,6 +59,12 @@ async def release(tmp_path_factory):
 
 
 @pytest.fixture
+def database(empty_database):
+    """In some tests, an earlier release makes the tables."""
+    return empty_database
+
+
+@pytest.fixture
 def cloud(tmp_path, start_gateway):
     return Cloud(tmp_path, start_gateway)
 
@@ -76,7 +82,7 @@ async def state_of(client, lease):
 
 
 async def cycle_a_machine(cloud, client, key):
-    """Upkeep has listed, made and destroyed by the time that this returns."""
+    """The reconciler has listed, made and destroyed by the time that this returns."""
     lease = await acquire(client, key)
     await client.mutate("releaseLease", id=lease["id"], health="POISONED")
 

@@ -94,7 +94,7 @@ class PoolSimulation(Simulation):
     @initialize(settings=pool_settings)
     def start(self, settings):
         self.reload(settings)
-        self.run(self.upkeep())
+        self.run(self.reconcile())
 
     @rule(settings=pool_settings)
     def reload(self, settings):
@@ -120,11 +120,11 @@ class PoolSimulation(Simulation):
     def pass_time(self, seconds):
         self.clock.time += timedelta(seconds=seconds)
         self.run(expiry.sweep(self.fleet, self.leader))
-        self.run(self.upkeep())
+        self.run(self.reconcile())
 
     @rule()
-    def run_upkeep(self):
-        self.run(self.upkeep())
+    def run_reconciler(self):
+        self.run(self.reconcile())
 
     @rule(failing=st.sets(st.sampled_from(["provision", "probe", "destroy", "list"]), max_size=1))
     def break_driver(self, failing):

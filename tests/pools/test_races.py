@@ -38,7 +38,7 @@ def peak_loads(lease_changes, machine_of):
 
 @pytest.fixture
 async def doors(make_pool, backend, embed_gateway):
-    """One pool, through each gateway. No upkeep tick comes within the test."""
+    """One pool, through each gateway. No reconciler tick comes within the test."""
     pool = await make_pool(
         max=MACHINES,
         max_in_flight=SLOTS,

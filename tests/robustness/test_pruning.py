@@ -32,13 +32,13 @@ class Office:
     async def open(self):
         settings = PoolSettings(recipe=Recipe("fake", {}), max=1, warm=1, slots=10)
         await admin.declare(self.site.fleet, [DeclaredPool(self.caller.tenant, "default", settings)])
-        await self.upkeep()
+        await self.reconcile()
         await self.site.register(self.caller, "desk")
         await self.site.report(self.caller, "desk", 1)
         self.site.store.clock.time += timedelta(seconds=1)  # Work comes after the log's first instant.
         return self
 
-    async def upkeep(self):
+    async def reconcile(self):
         await self.pool_reconciler.start_due_jobs()
         while self.pool_reconciler.jobs:
             await asyncio.wait(self.pool_reconciler.jobs.values())
@@ -72,7 +72,7 @@ class Office:
 
     async def drain(self):
         await self.site.query(self.caller, 'mutation { drainPool(input: {name: "default"}) { cursor } }')
-        await self.upkeep()
+        await self.reconcile()
 
     async def prune_after(self, time):
         self.site.store.clock.time += time

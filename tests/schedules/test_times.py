@@ -87,7 +87,7 @@ def test_the_times_are_those_of_someone_who_watches_the_clock(minutes, hours, ch
     expected = list(by_watching_the_clock(minutes, hours, ZoneInfo(zone), start, start + timedelta(hours=26)))
 
     assert list(islice(times_after(cron, zone, start), len(expected))) == expected
-    # The chore asks afresh after each firing, a moment late.
+    # The job asks afresh after each firing, a moment late.
     late = [start, *(each + timedelta(seconds=0.2) for each in expected[:-1])]
     assert [next_time(cron, zone, each) for each in late] == expected
 

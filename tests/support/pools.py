@@ -192,7 +192,7 @@ async def pool_gateway(databases, backend, tmp_path_factory):
 async def make_pool(pool_gateway, tmp_path):
     """Declares the test's pool in a fresh tenant. It takes the keys of `worker_pool`.
 
-    Unless these say otherwise, the pool keeps nothing warm and no upkeep tick comes to help it.
+    Unless these say otherwise, the pool keeps nothing warm and no reconciler tick comes to help it.
     """
     if pool_gateway.process.returncode is not None:  # An earlier test failed halfway through a restart.
         await pool_gateway.start()

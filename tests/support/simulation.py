@@ -59,7 +59,7 @@ class Simulation(RuleBasedStateMachine):
         self._runner.close()
 
     def forget_memory(self):
-        """What a crash does to upkeep."""
+        """What a crash does to the reconciler."""
         self._pool_reconciler = Reconciler(
             self.leader, DriverCalls(self.store, probe_rest_seconds=0), revoke_lease
         )
@@ -71,7 +71,7 @@ class Simulation(RuleBasedStateMachine):
         except Refusal:
             return None
 
-    async def upkeep(self):
+    async def reconcile(self):
         await self._pool_reconciler.start_due_jobs()
         while self._pool_reconciler.jobs:
             await asyncio.wait(self._pool_reconciler.jobs.values())

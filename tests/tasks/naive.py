@@ -134,7 +134,7 @@ class Rows:
         return bool(rate) and sum(self.now - run.began_at < rate.window for run in runs) >= rate.count
 
     def is_held(self, task):
-        """A poll runs no timer, so a rate holds until the chore has come to it."""
+        """A poll runs no timer, so a rate holds until the job has come to it."""
         buckets = (self.buckets[use.id] for use in task.throttles)
         is_awaiting_the_chore = any(each.wake_at and each.wake_at <= self.now for each in buckets)
         return is_awaiting_the_chore or any(map(self.is_full, task.throttles))

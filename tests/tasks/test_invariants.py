@@ -230,7 +230,7 @@ class TaskSimulation(Simulation):
         self.random = random
         pool = PoolSettings(Recipe("fake", {}), min=1, upkeep_interval_ms=3_600_000)
         self.run(admin.declare(self.fleet, [DeclaredPool(self.tenant, POOL, pool)]))
-        self.run(self.upkeep())
+        self.run(self.reconcile())
         for name, (kind, profile) in WORKERS.items():
             request = Registration(name, kind, Subject(SubjectKind.EXTERNAL_SYSTEM, name), None, profile)
             self.run(register.register_workers(self.fleet, self.caller, [request]))
@@ -331,7 +331,7 @@ class TaskSimulation(Simulation):
             self.run(chore.sweep(self.fleet, self.leader))
         while self.run(self.store.tenants(HAS_CASCADES)):
             self.run(timers.cascade(self.leader))
-        self.run(self.upkeep())
+        self.run(self.reconcile())
         self.is_swept = True
         before = self.rows
         self.look(may_reopen=True)

@@ -1,4 +1,4 @@
-"""Timers belong to the chores: neither a backlog of them nor one that fails holds up anything else."""
+"""Timers belong to the jobs: neither a backlog of them nor one that fails holds up anything else."""
 
 from datetime import UTC, datetime, timedelta
 

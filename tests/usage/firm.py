@@ -50,13 +50,13 @@ class Firm:
         await self.keep_up()
 
     async def keep_up(self):
-        upkeep = Reconciler(
+        reconciler = Reconciler(
             await self.leader(), DriverCalls(self.site.store, probe_rest_seconds=0), revoke_lease
         )
-        await upkeep.start_due_jobs()
-        while upkeep.jobs:
+        await reconciler.start_due_jobs()
+        while reconciler.jobs:
             # Awaiting a job that is done would not yield to the callback that removes it.
-            await asyncio.wait(upkeep.jobs.values())
+            await asyncio.wait(reconciler.jobs.values())
 
     async def hire(self, worker_id, by=None, **fields):
         await self.site.register(by or self.owner, worker_id, maxConcurrent=100, **fields)
