@@ -46,8 +46,15 @@ def is_in(path, folders):
     return str(path).startswith(tuple(f"{TESTS}/{folder}/" for folder in folders))
 
 
-@pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
+    mark_heavy(items)
+    yield  # Here `-m` selects, and pytest groups the tests that share a fixture.
+    # A test that needs a longer time limit goes first, so that the run does not end by waiting for it alone.
+    items.sort(key=lambda item: item.get_closest_marker("timeout") is None)
+
+
+def mark_heavy(items):
     """Marks the tests that are heavy by a rule. CONTRIBUTING.md says which others should be marked."""
     ids = {item.nodeid for item in items}
 

@@ -65,6 +65,7 @@ async def test_a_run_token_ends_at_once_with_the_token_that_began_the_run(
     assert (await client.query("{ tasks { totalCount } }"))["tasks"]["totalCount"] == 1
 
 
+@pytest.mark.heavy
 async def test_revocation_ends_a_run_tokens_wait_and_stream_and_the_work_goes_to_another_run(
     client, owner, desk
 ):
@@ -107,6 +108,7 @@ async def test_the_token_from_a_replay_ends_with_the_token_that_replayed(tenant,
     assert (await of_third.settle(run))["outcome"] == "COMPLETED"
 
 
+@pytest.mark.heavy
 async def test_after_expiry_a_run_token_continues_and_settles_and_does_nothing_else(tenant, client, desk):
     delegation = await desk.start()
     expiring = await tenant.client(lifetime=timedelta(seconds=SHORT_LIFE))
@@ -142,6 +144,7 @@ async def test_after_expiry_a_run_token_continues_and_settles_and_does_nothing_e
     assert await own.client.error_code(CONTINUING, id=run["id"]) == "UNAUTHENTICATED"
 
 
+@pytest.mark.heavy
 async def test_a_wait_does_not_carry_other_calls_past_the_expiry(tenant, client, desk):
     await submit(client)
     expiring = await tenant.client(lifetime=timedelta(seconds=SHORT_LIFE))
@@ -154,6 +157,7 @@ async def test_a_wait_does_not_carry_other_calls_past_the_expiry(tenant, client,
     assert (await client.query("{ tasks { totalCount } }"))["tasks"]["totalCount"] == 1
 
 
+@pytest.mark.heavy
 async def test_a_token_that_has_expired_can_still_be_revoked_to_end_its_runs_tokens(client, owner, desk):
     await submit(client)
     expiring, _ = await make(owner, workerId=desk.worker_id, expiresInSeconds=SHORT_LIFE)
@@ -166,6 +170,7 @@ async def test_a_token_that_has_expired_can_still_be_revoked_to_end_its_runs_tok
     assert await own.client.error_code(CONTINUING, id=run["id"]) == "UNAUTHENTICATED"
 
 
+@pytest.mark.heavy
 async def test_a_run_outlasts_the_jwt_that_began_it(trusting, provider):
     gateway = await trusting()
     client = await gateway.tenant("t").client()
@@ -182,6 +187,7 @@ async def test_a_run_outlasts_the_jwt_that_began_it(trusting, provider):
     assert (await read_task(client, task))["state"] == "COMPLETED"
 
 
+@pytest.mark.heavy
 async def test_a_lease_token_ends_if_its_acquirer_is_revoked_and_not_if_that_expires(embed_gateway, database):
     pools = {"default": {"worker_pool": {"driver": "fake", "max": 2}}}
     tenant = (await embed_gateway(database, settings={"pools": pools})).tenant("default")

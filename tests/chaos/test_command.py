@@ -25,7 +25,6 @@ async def test_chaos_refuses_a_number_below_one(flag, value):
     assert f"{flag}: must be 1 or more" in await complaint("tests.chaos", *small, flag, value)
 
 
-@pytest.mark.heavy
 async def test_chaos_that_runs_out_of_time_names_the_option():
     said = await complaint("tests.chaos", "--backend", "sqlite", "--timeout", "1")
 

@@ -52,7 +52,7 @@ class Story:
         return self.settle(id, reason).note(id, "REQUEUED", "QUEUED")
 
     def wait_for(self, id, *children):
-        self._call(
+        self.add_call(
             "settleRun", {"run": self._runs[id]}, id=self._runs[id]["id"], waitFor={"children": children}
         )
         return self.settle(id, "DONE").note(id, "SUSPENDED", "SUSPENDED")
@@ -75,15 +75,15 @@ class Story:
 
     def mark(self):
         """A write is answered, which tells how far the log has come."""
-        return self._call("cancelTask", {"cursor": cursor(len(self.log))})
+        return self.add_call("cancelTask", {"cursor": cursor(len(self.log))})
 
     def answer(self, id, reason, state="QUEUED"):
-        return self._call("task", {"state": state, "waitingOn": reason and {"reason": reason}}, id=id)
+        return self.add_call("task", {"state": state, "waitingOn": reason and {"reason": reason}}, id=id)
 
     def ask(self, *answer):
         return self.mark().answer(*answer).mark()
 
-    def _call(self, name, answer, **fields):
+    def add_call(self, name, answer, **fields):
         self.calls.append(call(name, answer, 2 * len(self.calls), **fields))
         return self
 

@@ -33,17 +33,17 @@ class ThrottledStory(Story):
         )
 
     def note(self, id, action, state):
-        return super().note(id, action, state)._stamp()
+        return super().note(id, action, state).stamp()
 
     def converse(self, id, action, **fields):
-        return super().converse(id, action, **fields)._stamp()
+        return super().converse(id, action, **fields).stamp()
 
     def put(self, name, setting):
         return self.logs("PUT", (name, None), actor=setting)
 
     def logs(self, action, use, **fields):
         self.log.append({"throttleAction": action, "throttleName": use[0], "key": use[1], **fields})
-        return self._stamp()
+        return self.stamp()
 
     def at(self, seconds):
         self._seconds = seconds
@@ -53,11 +53,11 @@ class ThrottledStory(Story):
         return self.begin(id).settle(id, "DONE").end(id)
 
     def polls_in_vain(self, worker=BOTH):
-        return self._call("beginRun", {"run": None, "cursor": cursor(len(self.log))}, workerId=worker)
+        return self.add_call("beginRun", {"run": None, "cursor": cursor(len(self.log))}, workerId=worker)
 
     def blames(self, id, use, until=None):
         wait = {"reason": "THROTTLED", "until": until and after(until), "throttle": naming([use])[0]}
-        return self.mark()._call("task", {"state": "QUEUED", "waitingOn": wait}, id=id).mark()
+        return self.mark().add_call("task", {"state": "QUEUED", "waitingOn": wait}, id=id).mark()
 
     def counts(self, use, running=0, queued=0):
         self._counts[use] = {"running": running, "queued": queued}
@@ -68,7 +68,7 @@ class ThrottledStory(Story):
         history.throttle_counts = self._counts
         return history
 
-    def _stamp(self):
+    def stamp(self):
         self.log[-1]["at"] = after(self._seconds)
         return self
 

@@ -18,6 +18,11 @@ async def ending_of(process):
     return process.returncode, stdout.decode(), stderr.decode()
 
 
+def stop_reading(process):
+    """Closes the pipe of its standard output, as `head` would."""
+    process._transport.get_pipe_transport(1).close()
+
+
 @asynccontextmanager
 async def running(client, *args):
     env = environment({"MUSTER_URL": client.gateway.url, "MUSTER_TOKEN": client.token})

@@ -61,6 +61,7 @@ async def cursor_of(client):
     return (await client.query("{ cursor }"))["cursor"]
 
 
+@pytest.mark.heavy
 async def test_500_workers_are_applied_edited_reverted_and_pruned_as_each_dry_run_says(apply, fleet, client):
     async def rehearse_and_apply(rows):
         before = await cursor_of(client)
@@ -364,6 +365,7 @@ async def test_a_row_that_turns_bad_after_the_dry_run_is_named_and_stops_the_pru
     assert list(await fleet()) == ["a", "b", "old"]
 
 
+@pytest.mark.heavy
 async def test_the_examples_agree_and_standard_input_needs_a_format(muster, client):
     succeeded(await muster("workers", "apply", EXAMPLES / "fleet.csv"))
     assert "--format" in complaint(await muster("workers", "apply", "-"))

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from tests.cli.names import UNRULY, is_inert
-from tests.cli.processes import line_of, running
+from tests.cli.processes import line_of, running, stop_reading
 from tests.support.gateway import complaint
 from tests.support.programs import succeeded
 from tests.support.waiting import PATIENCE
@@ -23,6 +23,7 @@ NAMED = """
 """
 
 
+@pytest.mark.heavy
 async def test_it_prints_each_answer_once_across_a_restart(embed_gateway, database):
     gateway = await embed_gateway(database)
     client = await gateway.tenant().client()
@@ -38,6 +39,8 @@ async def test_it_prints_each_answer_once_across_a_restart(embed_gateway, databa
         assert await asyncio.wait_for(live.communicate(), PATIENCE) == (b"", b"")
 
 
+@pytest.mark.smoke
+@pytest.mark.heavy
 async def test_it_answers_as_the_same_query_does_until_its_reader_leaves(muster, client):
     arguments = ["query", NAMED, "--var", "text=7", "--json"]
 
@@ -48,12 +51,13 @@ async def test_it_answers_as_the_same_query_does_until_its_reader_leaves(muster,
         assert answer == succeeded(await muster(*arguments))
         assert is_inert(answer)
 
-        live._transport.get_pipe_transport(1).close()
+        stop_reading(live)
         await register(client, "77")
         assert await asyncio.wait_for(live.wait(), PATIENCE) == 0
         assert await live.stderr.read() == b""
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "arguments",
     [

@@ -32,6 +32,7 @@ async def states_of(client, *ids):
     return [(await read_task(client, {"id": each}))["state"] for each in ids]
 
 
+@pytest.mark.heavy
 async def test_300_failed_tasks_are_found_and_run_again_with_one_command(muster, client):
     inputs = [{"key": str(number), "selector": {}, "body": number} for number in range(310)]
     await client.query(SUBMIT_MANY, inputs=inputs)

@@ -115,6 +115,7 @@ async def test_the_archived_are_adopted_and_brought_back(muster, tenant, client)
     assert await field_of(client, "archivedAt", "a", "b") == [None, None]
 
 
+@pytest.mark.heavy
 async def test_a_drain_waits_through_a_restart_for_workers_that_no_longer_match(embed_gateway, database):
     gateway = await embed_gateway(database)
     client = await gateway.tenant().client()
@@ -131,6 +132,7 @@ async def test_a_drain_waits_through_a_restart_for_workers_that_no_longer_match(
         assert await asyncio.wait_for(drain.wait(), PATIENCE) == 0
 
 
+@pytest.mark.heavy
 async def test_a_wait_fails_when_the_drain_is_called_off(muster, client):
     await busy_worker(client, "busy")
 

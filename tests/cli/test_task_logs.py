@@ -91,6 +91,7 @@ async def test_silence_is_explained(muster, client, tenant, monkeypatch):
     assert complaint(await muster("tasks", "logs", task_id)).startswith("error: This token may not see")
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("outcome", "status"), [("COMPLETED", 0), ("FAILED", 3)])
 async def test_following_exits_by_the_outcome(muster, client, outcome, status):
     desk, task_id, run = await running_task(client, {"stdout": "before\n"})
@@ -134,6 +135,7 @@ async def test_following_has_no_gap_or_repeat_though_the_gateway_is_killed(start
     assert (status, "".join(printed) + rest) == (0, "".join(lines))
 
 
+@pytest.mark.heavy
 async def test_ctrl_c_ends_the_following_but_not_the_task(client):
     _, task_id, _ = await running_task(client, {"stdout": "begun\n"})
 
@@ -144,6 +146,7 @@ async def test_ctrl_c_ends_the_following_but_not_the_task(client):
     assert (await read_task(client, {"id": task_id}))["state"] == "RUNNING"
 
 
+@pytest.mark.heavy
 async def test_a_reader_that_has_seen_enough_is_no_failure(client):
     _, task_id, _ = await running_task(client, *3 * [{"stdout": "line\n" * 30_000}])
     env = {"MUSTER_URL": client.gateway.url, "MUSTER_TOKEN": client.token}
@@ -154,6 +157,7 @@ async def test_a_reader_that_has_seen_enough_is_no_failure(client):
     assert (succeeded(finished), finished.stderr) == ("line\n", "")
 
 
+@pytest.mark.heavy
 async def test_an_operator_follows_a_running_commands_output(client, tmp_path):
     await register(client, "w")
     task_id = (await submit(client))["id"]

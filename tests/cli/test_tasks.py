@@ -138,6 +138,7 @@ async def test_submit_gives_up_at_once_where_no_gateway_has_answered(muster, gat
         assert relay.failed_attempts == 1
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("outcome", "result", "status", "printed"),
     [
@@ -154,6 +155,7 @@ async def test_a_wait_prints_the_result_and_exits_by_the_outcome(client, outcome
         assert (await ending_of(waiting))[:2] == (status, printed)
 
 
+@pytest.mark.heavy
 async def test_a_wait_tells_a_cancellation_from_an_expiry(muster, client):
     async with running(client, "tasks", "submit", "--wait", "--json") as waiting:
         await client.mutate("cancelTask", id=await id_told_by(waiting))
@@ -180,6 +182,7 @@ async def test_a_run_that_passes_the_timeout_fails_the_task(muster, client):
     assert (rows["Worker"], rows["Runs"]) == (desk.worker_id, f"ABORTED on {desk.worker_id}")
 
 
+@pytest.mark.heavy
 async def test_a_wait_outlasts_a_restart(embed_gateway, database):
     gateway = await embed_gateway(database)
     client = await gateway.tenant().client()
@@ -195,6 +198,7 @@ async def test_a_wait_outlasts_a_restart(embed_gateway, database):
         assert (await ending_of(waiting))[:2] == (0, "done\n")
 
 
+@pytest.mark.heavy
 async def test_ctrl_c_ends_the_wait_but_not_the_task(client):
     async with running(client, "tasks", "submit", "--wait") as waiting:
         task = {"id": await id_told_by(waiting)}
@@ -328,6 +332,7 @@ async def test_update_changes_what_is_given_and_keeps_the_rest(muster):
     assert "CANCELLED" in complaint(await muster("tasks", "update", task["id"], "--priority=1")).upper()
 
 
+@pytest.mark.heavy
 async def test_the_guides_commands_run(client):
     script = "".join(
         each for each in blocks("sh", [ROOT / "docs/reference/cli.md"]).values() if "muster tasks" in each

@@ -3,8 +3,10 @@ import json
 import signal
 from contextlib import asynccontextmanager
 
+import pytest
+
 from tests.cli.names import SHOWN, UNRULY, is_inert
-from tests.cli.processes import line_of, running
+from tests.cli.processes import line_of, running, stop_reading
 from tests.support.delegations import Desk
 from tests.support.gateway import complaint
 from tests.support.tasks import submit
@@ -19,6 +21,7 @@ async def watching(gateway, client, *args):
         yield process
 
 
+@pytest.mark.heavy
 async def test_a_watch_misses_nothing_across_a_restart_and_ends_quietly_on_ctrl_c(embed_gateway, database):
     gateway = await embed_gateway(database)
     client = await gateway.tenant().client()
@@ -38,6 +41,7 @@ async def test_a_watch_misses_nothing_across_a_restart_and_ends_quietly_on_ctrl_
         assert watch.returncode == 130
 
 
+@pytest.mark.heavy
 async def test_changes_after_a_cursor_show_as_text_until_the_pipe_closes(gateway, client):
     cursor = (await client.query("{ cursor }"))["cursor"]
     await register(client, UNRULY)
@@ -54,12 +58,13 @@ async def test_changes_after_a_cursor_show_as_text_until_the_pipe_closes(gateway
             "delegation",
         ]
         assert all(SHOWN in line and is_inert(line) for line in lines[:4]), lines
-        watch._transport.get_pipe_transport(1).close()
+        stop_reading(watch)
         await register(client)
         assert await asyncio.wait_for(watch.wait(), PATIENCE) == 0
         assert await watch.stderr.read() == b""
 
 
+@pytest.mark.heavy
 async def test_tasks_are_watched_by_their_own_command_or_by_topic(gateway, client):
     cursor = (await client.query("{ cursor }"))["cursor"]
     await register(client)
@@ -80,6 +85,8 @@ async def test_tasks_are_watched_by_their_own_command_or_by_topic(gateway, clien
             assert [" ".join((await line_of(watch.stdout)).split()[1:]) for _ in lines] == lines
 
 
+@pytest.mark.smoke
+@pytest.mark.heavy
 async def test_a_watch_says_why_a_task_failed(gateway, client):
     desk, task = await Desk.open(client), await submit(client)
     run = await desk.begin()
@@ -88,6 +95,7 @@ async def test_a_watch_says_why_a_task_failed(gateway, client):
         assert f"{task['id']}  ENDED (FAILED, RUN_FAILED)" in await line_of(watch.stdout)
 
 
+@pytest.mark.heavy
 async def test_pools_are_watched_on_a_gateway_without_the_registry(embed_gateway, database):
     gateway = await embed_gateway(database, settings={"gateway": {"worker_registry": False}})
     client = await gateway.tenant("default").client()

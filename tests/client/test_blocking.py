@@ -80,6 +80,7 @@ print(submit(1))
 """
 
 
+@pytest.mark.heavy
 async def test_a_client_that_was_used_before_a_fork_serves_parent_and_children(sync, client):
     env = {"MUSTER_URL": client.gateway.url, "MUSTER_TOKEN": client.token}
     with sync.workers.serving("bot", echo):

@@ -29,6 +29,7 @@ async def report_and_answer(run):
     return run.body["answer"]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("children", "reports"), [(1, 65), (32, 3)])
 async def test_progress_fails_neither_a_child_nor_the_parent_that_awaits_it(muster, children, reports):
     async def parent(run):
@@ -39,6 +40,7 @@ async def test_progress_fails_neither_a_child_nor_the_parent_that_awaits_it(must
     assert await outcome(muster, parent, report_and_answer) == (list(range(children)), 1)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("children", "reports"), [(1, 10), (120, 1)])
 async def test_a_parent_that_waits_for_its_children_is_called_twice(muster, children, reports):
     is_suspended = asyncio.Event()

@@ -263,6 +263,7 @@ async def test_it_polls_again_when_its_link_dies_in_silence(muster, relay, relay
     assert "Lost the gateway" in caplog.text
 
 
+@pytest.mark.heavy
 @on_sqlite_alone
 async def test_a_worker_stays_ready_until_the_last_of_its_processes_stops(muster, client):
     await muster.workers.register("bot", readiness_ttl=4)

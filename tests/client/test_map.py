@@ -42,6 +42,7 @@ async def mapped(muster):
     return mapped
 
 
+@pytest.mark.heavy
 @on_sqlite_alone
 async def test_2000_results_come_in_order_from_two_calls(mapped):
     results, calls = await mapped(lambda run: run.map(range(2000), capabilities=["child"]))
@@ -89,6 +90,7 @@ async def test_no_items_are_no_wait_and_an_item_that_is_refused_is_named(mapped)
     assert "`items[1]`" in failed.result["error"]
 
 
+@pytest.mark.heavy
 @on_sqlite_alone
 async def test_a_parent_with_large_results_is_handed_back_and_ends_no_worker(muster):
     await muster.workers.register("parent", capabilities=["parent"])

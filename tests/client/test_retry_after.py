@@ -11,7 +11,7 @@ from muster.client import Outage, connect
 from tests.support.waiting import eventually
 from tests.transport.wire import on_sqlite_alone
 
-pytestmark = [on_sqlite_alone, pytest.mark.usefixtures("backend")]
+pytestmark = [pytest.mark.heavy, on_sqlite_alone, pytest.mark.usefixtures("backend")]
 
 WAIT = 2
 TOTAL = "subscription { live { workerStats { total } } }"
@@ -126,6 +126,7 @@ async def test_a_wait_beyond_the_callers_patience_fails_at_once(limited, limiter
     assert len(limiter.asked_at) == 1
 
 
+@pytest.mark.smoke
 async def test_the_first_call_waits_too(limited, limiter):
     limiter.refuse("query")
 

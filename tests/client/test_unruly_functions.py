@@ -84,6 +84,7 @@ async def test_a_failure_within_a_task_group_keeps_its_meaning(muster):
     assert (await outcome(muster, work, attempts=3)).result == "closed"
 
 
+@pytest.mark.heavy
 @both_kinds
 async def test_blocking_for_longer_than_the_ttl_loses_nothing(muster, kind):
     def work(run):
@@ -115,6 +116,7 @@ class Stubborn:
         return await asyncio.wait_for(asyncio.to_thread(self.work, run), 0.2 if run.attempt == 1 else None)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("way", ["work", "in_a_thread", "with_its_own_time_out"])
 async def test_a_slot_stays_taken_until_the_thread_has_ended(muster, client, way):
     stubborn = Stubborn()
@@ -242,6 +244,7 @@ async def test_a_thread_that_cannot_be_started_takes_no_slot(muster, monkeypatch
     assert await outcome(muster, lambda run: run.attempt, attempts=2) == 2
 
 
+@pytest.mark.heavy
 async def test_a_run_that_no_answer_can_hold_ends_no_worker(embed_gateway, database, caplog):
     gateway = await embed_gateway(database, settings={"gateway": {"limits": {"answer_bytes": 400_000}}})
     async with connect(gateway.url, (await gateway.tenant().client()).token) as muster:

@@ -43,6 +43,7 @@ async def output_of(process):
     return stdout.decode()
 
 
+@pytest.mark.heavy
 async def test_they_pass_strict_mypy(tmp_path):
     for number, code in enumerate(PROGRAMS):
         (tmp_path / f"example_{number}.py").write_text(code)
@@ -53,17 +54,20 @@ async def test_they_pass_strict_mypy(tmp_path):
     assert f"no issues found in {len(files)} source files" in succeeded(checked)
 
 
+@pytest.mark.heavy
 async def test_the_first_example_of_the_readme(client):
     first = next(iter(blocks("python", [ROOT / "README.md"]).values()))
     async with running(client, first) as program:
         assert await output_of(program) == "Ticket 42 looks fine.\n"
 
 
+@pytest.mark.heavy
 async def test_a_schedule_is_put(client):
     async with running(client, "schedules.put") as program:
         assert await output_of(program) == "09:00:00\n"
 
 
+@pytest.mark.heavy
 async def test_a_trace_is_printed(client):
     async with running(client, "ConsoleSpanExporter") as program:
         spans = json.loads("[{}]".format((await output_of(program)).replace("}\n{", "},{")))
@@ -76,11 +80,13 @@ async def test_a_trace_is_printed(client):
     }
 
 
+@pytest.mark.heavy
 async def test_the_first_example_of_the_client(client):
     async with running(client, "waiting_on") as program:
         assert await output_of(program) == "NO_MATCHING_WORKER\n"
 
 
+@pytest.mark.heavy
 async def test_a_function_serves_until_it_is_signalled(client):
     async with running(client, "summarise") as program:
         done = await until_task(client, await submit(client, {"text": "two words"}), "COMPLETED")
@@ -90,6 +96,7 @@ async def test_a_function_serves_until_it_is_signalled(client):
         assert await output_of(program) == ""
 
 
+@pytest.mark.heavy
 async def test_an_agent_asks_a_person_and_goes_on_with_the_answer(client):
     script = block("sh", "docs/how-to/ask-a-person.md")
     env = {
@@ -106,6 +113,7 @@ async def test_an_agent_asks_a_person_and_goes_on_with_the_answer(client):
         assert succeeded(await asking).splitlines()[-1] == "paid"
 
 
+@pytest.mark.heavy
 async def test_an_agent_goes_on_if_nobody_answers(client):
     async with running(client, "unanswered"), connect(client.gateway.url, client.token) as muster:
         task = await muster.tasks.submit(40, capabilities=["refund"])
@@ -123,6 +131,7 @@ async def open_question(muster):
     return question
 
 
+@pytest.mark.heavy
 async def test_the_blocking_client(client):
     async with running(client, "print(task.state") as program:
         assert await output_of(program) == "QUEUED []\n"

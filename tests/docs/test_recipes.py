@@ -78,6 +78,7 @@ async def test_a_second_tenant(run_recipe, client, tmp_path):
     assert viewer == {"tenant": "research", "principal": "scheduler"}
 
 
+@pytest.mark.heavy
 async def test_a_worker_serves_with_its_own_token(run_recipe, client, tmp_path, monkeypatch):
     await run_recipe("token create --worker")
     (tmp_path / "agent").write_text("#!/bin/sh\necho done\n")
@@ -90,6 +91,7 @@ async def test_a_worker_serves_with_its_own_token(run_recipe, client, tmp_path, 
         await until_task(client, await submit(client), "COMPLETED")
 
 
+@pytest.mark.heavy
 async def test_any_program_is_a_worker(client):
     require_program("jq")
     [arguments] = calls("muster", block("sh", "docs/how-to/write-a-worker.md"))

@@ -42,6 +42,7 @@ async def test_the_commands_find_retry_and_cancel_a_task(client, failed, call_cl
     assert states == ["FAILED", "FAILED", "QUEUED", "CANCELLED"]
 
 
+@pytest.mark.heavy
 async def test_the_client_retries_what_failed(client, failed):
     env = {"MUSTER_URL": client.gateway.url, "MUSTER_TOKEN": client.token}
 

@@ -28,6 +28,7 @@ async def client(embed_gateway, tmp_path, monkeypatch):
     return client
 
 
+@pytest.mark.heavy
 async def test_the_receiver_hears_of_a_tasks_end(client):
     port = str(free_port())
     script = block("sh", PAGE, "--url").replace("9000", port)

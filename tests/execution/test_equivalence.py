@@ -18,6 +18,7 @@ from muster.fleet.feed.feed import LiveWatch
 from muster.gateway.execution import codegen, documents
 from muster.gateway.execution.closed_fields import closed_fields
 from muster.gateway.execution.compiler import Fallback
+from muster.gateway.execution.engine import served_schema
 from muster.gateway.execution.operations import Request
 from muster.gateway.execution.results import Rejected, Result, format_error
 from muster.model.callers import Scope
@@ -32,7 +33,7 @@ from tests.execution.sites import executed, new_owner, open_site
 from tests.support.documents import HOSTILE_ALIASES, RandomDocument, Values
 
 STOCK = build_schema()
-SCHEMA = STOCK._schema
+SCHEMA = served_schema(worker_registry=True)
 # Stock Strawberry estimates no costs, so nothing may be refused for its cost.
 LIMITS = Limits(depth=100, objects=10**30, fields=10**6, scans=10**30)
 INCIDENT = re.compile(r"(?<![_0-9A-Z])[0-9A-Z]{26}")
@@ -249,6 +250,7 @@ async def test_subscriptions_get_the_stock_batches(twins):
     assert set(+twins.reached) >= {"success", "batch", "INTERNAL", "CURSOR_INVALID", "FORBIDDEN"}
 
 
+@pytest.mark.heavy
 async def test_mutations_get_the_stock_answer_and_have_the_stock_effect(open_twins):
     reached = Counter()
 
@@ -268,6 +270,7 @@ async def test_mutations_get_the_stock_answer_and_have_the_stock_effect(open_twi
     assert set(+reached) >= {"success", "INVALID_INPUT", "FORBIDDEN"}
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("kind", ["lease", "worker", "run", "task"])
 async def test_a_confined_token_gets_the_stock_answer_within_its_reach(open_twins, kind):
     async def check(random):

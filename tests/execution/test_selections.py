@@ -12,6 +12,7 @@ import orjson
 import pytest
 from graphql import get_named_type, is_leaf_type, is_required_argument
 
+from muster.gateway.execution.engine import served_schema
 from muster.model.callers import Scope
 from muster.model.selections import WHOLE, attributes_behind, sources_of
 from muster.model.work.delegations import Delegation
@@ -24,7 +25,7 @@ from muster.store.queries.workers import WORKER_COLUMNS, WORKERS
 from tests.execution.sites import new_owner, open_site
 
 STOCK = build_schema()
-TYPES = STOCK._schema.type_map
+TYPES = served_schema(worker_registry=True).type_map
 LISTS = {"Worker": "workers", "Task": "tasks", "Delegation": "delegations"}
 
 

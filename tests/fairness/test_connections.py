@@ -149,6 +149,7 @@ async def test_a_connection_answered_before_its_body_came_is_still_closed_when_i
     assert await client.is_closed()
 
 
+@pytest.mark.heavy
 async def test_a_connection_is_idle_only_from_its_last_answer(serve):
     site = await serve()
     site.server.config.timeout_keep_alive = 1.5
@@ -221,6 +222,7 @@ async def test_a_close_does_not_wait_for_ever_on_the_last_few_bytes(serve):
     await eventually(lambda: site.heard.count("sent /") == len(sizes) and not site.connections)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("path", ["/large", "/stream"])
 async def test_a_client_that_reads_slowly_but_steadily_is_not_cut_off(serve, path):
     site = await serve(transfer_ms=1000)

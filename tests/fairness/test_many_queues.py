@@ -91,6 +91,7 @@ async def effort_of_taking(desk, body):
     return sum([await effort_of(store, each.sql, each.arguments) for each in reads])
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("shape", OTHERS_WORK)
 async def test_the_queues_of_others_cost_a_worker_nothing(builder, shape):
     efforts = []
@@ -110,6 +111,7 @@ async def test_a_worker_that_matches_every_queue_reads_only_the_best(builder):
     assert await effort_of_taking(builder, 1) <= 1.5 * among_few
 
 
+@pytest.mark.heavy
 async def test_it_stays_so_while_the_worker_goes_round_queues_that_never_empty(builder):
     queues = 150
     await fill_queues(builder.client, lambda n: shared_with_the_builder(n % queues), range(2 * queues))
@@ -119,6 +121,7 @@ async def test_it_stays_so_while_the_worker_goes_round_queues_that_never_empty(b
     assert min([await effort_of_taking(builder, n) for n in (100, 101)]) <= 1.5 * first
 
 
+@pytest.mark.heavy
 async def test_tasks_are_taken_by_priority_and_age_across_many_queues(builder):
     chance, client = random.Random(1), builder.client
     matched = [shared_with_the_builder(n) for n in range(45)]

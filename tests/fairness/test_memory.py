@@ -12,6 +12,8 @@ from muster.gateway.execution.operations import Request
 from muster.subjects import directory
 from tests.execution.sites import executed, new_owner, open_site
 
+pytestmark = pytest.mark.heavy
+
 MEGABYTE = 1_000_000
 
 

@@ -53,6 +53,7 @@ async def test_more_room_wakes_as_many_polls_as_it_has_places(gateway, client, k
     assert [body_of(run) for run in await asyncio.gather(*polls)] == [1] * count
 
 
+@pytest.mark.heavy
 async def test_three_gateways_share_one_limit_and_wake_one_anothers_polls(
     embed_gateway, databases, cleanup, monkeypatch
 ):

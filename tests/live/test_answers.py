@@ -57,7 +57,7 @@ async def test_a_newcomer_sees_its_own_write_and_the_others_keep_their_interval(
         newcomer = await socket.subscribe(live_document(TOTAL, HOUR_MS))
 
         assert newcomer.opening == total(1)
-        assert not any(socket._stream_inboxes.values())
+        assert not any(socket.stream_inboxes.values())
 
 
 async def test_subscribers_with_other_variables_get_their_own_answers(client):

@@ -95,6 +95,7 @@ async def contents(database):
     return found
 
 
+@pytest.mark.heavy
 async def test_the_manuals_round_trip_under_a_running_worker(site, tmp_path):
     client, gate = site.client, tmp_path / "gate"
     [backing_up], [restoring] = (
@@ -338,6 +339,7 @@ async def test_the_database_of_another_program_is_not_replaced(site):
     assert "itself" in complaint(await run_cli("restore", site.backup, "--database", site.backup))
 
 
+@pytest.mark.heavy
 @only_on("sqlite")
 async def test_a_restore_that_is_killed_while_it_writes_changes_nothing(site):
     await site.gateway.stop()
@@ -357,6 +359,7 @@ async def test_a_restore_that_is_killed_while_it_writes_changes_nothing(site):
     assert await contents(site.database) == before
 
 
+@pytest.mark.heavy
 @only_on("postgres")
 async def test_a_restore_that_is_killed_after_loading_the_rows_changes_nothing(site):
     leaked = await site.gateway.tenant("default").client()

@@ -69,6 +69,7 @@ async def test_binary_input_comes_back_as_captured_output(target):
     assert (finished.status, finished.stdout) == (0, data)
 
 
+@pytest.mark.heavy
 async def test_a_command_may_leave_its_input_unread_and_a_process_behind(target):
     finished = await outcome(target, "sh", "-c", "sleep 60 & echo done; exit 255", stdin=b"x" * 1_000_000)
     assert (finished.status, finished.stdout) == (255, b"done\n")
@@ -80,12 +81,14 @@ async def test_output_that_is_opened_again_by_name_loses_nothing(target):
     assert (finished.stdout, finished.stderr) == (b"first\nsecond\n", b"third\nfourth\n")
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("target", ["here", "ssh"], indirect=True)
 async def test_output_through_a_filter_that_outlives_the_command_is_kept(target):
     script = "exec > >(result=$(cat); sleep 0.1; echo $result); echo done"
     assert (await outcome(target, require_program("bash"), "-c", script)).stdout == b"done\n"
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("target", ["here", "ssh"], indirect=True)
 async def test_a_daemon_that_keeps_the_output_open_does_not_hold_the_run(target):
     script = (
@@ -163,6 +166,7 @@ async def test_stop_asks_the_command_to_end(target, capfd):
         assert (await command.wait()).status == 7
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("target", ["ssh"], indirect=True)
 async def test_stop_kills_a_command_that_will_not_end(target, capfd):
     argv = ["sh", "-c", 'trap "" TERM; echo $$; exec sleep 60']

@@ -376,6 +376,7 @@ async def test_config_check_prints_the_pools_and_warns_apart(file):
     assert "max_concurrent_tunnels: has no effect" in listed.stderr
 
 
+@pytest.mark.heavy
 async def test_a_name_that_the_terminal_cannot_show_is_escaped(file):
     file.write_text("pools: {büro: {}}", encoding="utf-8")
     finished = await run_program(MUSTER, "config", "check", file, env={"PYTHONIOENCODING": "ascii"})

@@ -100,6 +100,7 @@ def go_through(start_gateway, database, cleanup):
     return go_through
 
 
+@pytest.mark.heavy
 async def test_on_ssh_hosts_files_outlast_a_suspension_and_a_restart_and_a_lost_host_is_told(
     go_through, cleanup, tmp_path
 ):

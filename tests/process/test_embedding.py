@@ -16,6 +16,7 @@ LIVE = "subscription { live { workerStats { total } } }"
 POLL = 'mutation { beginRun(input: {key: "k", workerId: "builder", waitMs: 600000}) { run { id } } }'
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("target", ["host:app", "host:muster"], ids=["mounted", "by itself"])
 async def test_it_serves_and_stops_on_time_with_streams_and_a_poll_open(tmp_path, target):
     async with embedding_host(tmp_path, target) as (process, client):

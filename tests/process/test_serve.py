@@ -35,6 +35,7 @@ async def test_the_schema_command_prints_what_is_served(client, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.heavy
 async def test_the_command_runs_as_a_module(tmp_path):
     printed = succeeded(await run_program(sys.executable, "-m", "muster.cli", "--help", cwd=tmp_path))
     assert "serve" in printed

@@ -105,6 +105,7 @@ def test_any_expression_is_refused_or_has_a_next_time(fields):
     assert outcome
 
 
+@pytest.mark.heavy
 async def test_zones_work_where_the_system_has_no_tz_database():
     program = """
 import zoneinfo

@@ -1,6 +1,7 @@
 """SQLite's -wal file: how large it gets, and when it is checkpointed."""
 
 import asyncio
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -132,9 +133,9 @@ async def test_no_checkpoint_runs_while_another_gateway_may_be_writing(database,
     assert during == before < file.stat().st_size
 
 
-async def test_a_clean_close_leaves_everything_in_the_one_file(tmp_path):
+async def test_a_clean_close_leaves_everything_in_the_one_file(tmp_path, sqlite_database):
     for attempt in range(20):
-        async with open_store(str(tmp_path / f"{attempt}.db")) as store:
+        async with open_store(str(shutil.copy(sqlite_database, tmp_path / f"{attempt}.db"))) as store:
             await asyncio.gather(store.head("acme"), *(store.ping() for _ in range(4)))
 
     assert [file.name for file in tmp_path.iterdir() if file.suffix != ".db"] == []

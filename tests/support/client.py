@@ -94,7 +94,7 @@ class Socket:
     def __init__(self, connection):
         self.connection = connection
         self._ids = (f"stream-{number}" for number in itertools.count(1))
-        self._stream_inboxes = {}
+        self.stream_inboxes = {}
         self._other_messages = deque()
         self._reading = asyncio.Lock()
 
@@ -107,7 +107,7 @@ class Socket:
 
     async def subscribe(self, document, /, **variables):
         operation_id = next(self._ids)
-        inbox = self._stream_inboxes[operation_id] = deque()
+        inbox = self.stream_inboxes[operation_id] = deque()
         payload = {"query": document, "variables": variables}
         await self.send({"type": "subscribe", "id": operation_id, "payload": payload})
         return await Stream.open(partial(self._next_result, inbox))
@@ -125,7 +125,7 @@ class Socket:
                     frame = await self.connection.recv()
                     assert isinstance(frame, str), "clients reject binary frames"
                     message = json.loads(frame)
-                    self._stream_inboxes.get(message.get("id"), self._other_messages).append(message)
+                    self.stream_inboxes.get(message.get("id"), self._other_messages).append(message)
         return inbox.popleft()
 
 

@@ -31,6 +31,7 @@ def tenant(gateway):
     return gateway.tenant("default")
 
 
+@pytest.mark.heavy
 async def test_a_task_that_kills_its_process_fails_alone(gateway, client):
     await register(client, "builder")
     tasks = [await submit(client, body) for body in ("first", "poison", "second", "third")]

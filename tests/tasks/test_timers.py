@@ -54,6 +54,7 @@ async def fill_with_overdue_tasks(database, total):
             await sql.exec_driver_sql(f"UPDATE {table} SET queued = {total}")
 
 
+@pytest.mark.heavy
 async def test_work_is_served_while_a_backlog_of_overdue_tasks_expires(gateway, client, database):
     desk = await Desk.open(client)
     await submit(client, "overdue")
@@ -165,6 +166,7 @@ async def test_a_timer_that_fails_is_set_aside_and_tried_again(client, database,
     assert "broken row" in str(complaint.exc_info[1])
 
 
+@pytest.mark.heavy
 async def test_an_orphan_that_cannot_be_ended_holds_up_no_other_and_is_tried_again(client, database):
     desk = await Desk.open(client)
     parent, run = await desk.running()
@@ -181,6 +183,7 @@ async def test_an_orphan_that_cannot_be_ended_holds_up_no_other_and_is_tried_aga
     await until_task(client, broken, "CANCELLED")
 
 
+@pytest.mark.heavy
 async def test_more_failing_timers_than_fit_in_a_commit_hold_up_no_other(client, database):
     mend = await break_rows(database, "work", "OLD.priority = 13")
     inputs = [
@@ -219,6 +222,7 @@ async def check_only_the_first_waits(read_value, ids, expected, mend, caplog):
     await until(lambda: read_value(broken), expected)
 
 
+@pytest.mark.heavy
 async def test_a_claim_that_cannot_expire_holds_up_no_other(client, database, caplog):
     desk = await Desk.open(client)
     mend = await break_rows(database, "claims", "OLD.ttl_ms = 1000")
@@ -229,6 +233,7 @@ async def test_a_claim_that_cannot_expire_holds_up_no_other(client, database, ca
     )
 
 
+@pytest.mark.heavy
 async def test_an_old_delegation_that_cannot_stop_holds_up_no_other(embed_gateway, database, caplog):
     gateway = await embed_gateway(database, settings={"gateway": {"limits": {"delegation_life_ms": 1_500}}})
     client = await gateway.tenant().client()
@@ -245,6 +250,7 @@ async def test_an_old_delegation_that_cannot_stop_holds_up_no_other(embed_gatewa
     )
 
 
+@pytest.mark.heavy
 async def test_a_run_that_cannot_be_asked_to_abort_holds_up_no_drain(client, database, caplog):
     desk = await Desk.open(client)
     ids = [(await desk.running())[1]["id"] for _ in range(2)]
@@ -258,6 +264,7 @@ async def test_a_run_that_cannot_be_asked_to_abort_holds_up_no_drain(client, dat
     await until(lambda: field_of(client, ids[0], "Run", "endReason"), "HANDED_BACK")
 
 
+@pytest.mark.heavy
 async def test_a_worker_that_cannot_be_archived_holds_up_no_other(client, database, caplog):
     mend = await break_rows(database, "workers", "NEW.archived_at IS NOT NULL AND OLD.id = 'broken'")
     ids = [
@@ -270,6 +277,7 @@ async def test_a_worker_that_cannot_be_archived_holds_up_no_other(client, databa
     await check_only_the_first_waits(is_archived, ids, True, mend, caplog)
 
 
+@pytest.mark.heavy
 async def test_a_lapse_that_cannot_be_logged_holds_up_no_other(client, database, caplog):
     mend = await break_rows(database, "workers", "NOT NEW.ready AND OLD.id = 'broken'")
     ids = [
@@ -306,6 +314,7 @@ async def test_a_claim_that_cannot_be_rewound_keeps_no_other_ahead(database):
         assert min(expiries) == clock.time + timedelta(seconds=6)
 
 
+@pytest.mark.heavy
 async def test_a_lease_that_cannot_be_revoked_holds_up_no_drain_of_a_pool(embed_gateway, database, caplog):
     pool = {"driver": "fake", "min": 2, "max": 2, "drain_deadline_ms": 100}
     gateway = await embed_gateway(database, settings={"pools": {"default": {"worker_pool": pool}}})

@@ -112,6 +112,7 @@ async def test_the_users_variables_have_no_effect(tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == ["muster.yaml"]
 
 
+@pytest.mark.heavy
 async def test_the_process_is_left_as_it_was(tmp_path):
     finished = await run_program(sys.executable, "-W", "error", "-c", UNCHANGED_PROCESS, cwd=tmp_path)
 

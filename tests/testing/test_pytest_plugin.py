@@ -8,6 +8,8 @@ import pytest
 from tests.docs.manual import ROOT, blocks
 from tests.support.programs import run_program, succeeded
 
+pytestmark = pytest.mark.heavy
+
 # Each test leaves an idle connection, which only the test's own loop can close.
 TESTS = """
 import pytest
@@ -56,6 +58,7 @@ async def test_the_default_loop_of_fixtures_does_not_matter(run_pytest):
     assert "2 passed" in succeeded(await run_pytest(TESTS.format(mark=ASYNCIO), fixture_loop="session"))
 
 
+@pytest.mark.smoke
 async def test_the_manuals_examples_pass(run_pytest):
     source = "\n".join(blocks("python", [ROOT / "docs/how-to/test-your-workers.md"]).values())
 

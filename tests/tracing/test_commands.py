@@ -77,6 +77,7 @@ def check_machine(start_gateway, start_work, tmp_path):
     return check
 
 
+@pytest.mark.heavy
 async def test_a_command_gets_its_tasks_trace_and_never_the_workers(client, start_work):
     do = await start_work(client, SAY_TRACE)
 
@@ -99,6 +100,7 @@ async def test_so_does_one_in_a_container(containers, check_machine):
     await check_machine({"workers": workers, "worker": {"kind": "boxes"}}, containers.env)
 
 
+@pytest.mark.heavy
 async def test_with_an_sdk_a_command_and_its_child_are_under_the_runs_span(client, start_work):
     script = f'echo "$TRACEPARENT"; "{MUSTER}" tasks submit --capability child'
     do = await start_work(client, script, program=(sys.executable, "-c", TRACED_MUSTER))
@@ -118,6 +120,7 @@ async def test_a_shell_submits_in_its_trace(client, call_cli, monkeypatch, given
     assert await context_of(client, succeeded(await call_cli("tasks", "submit")).strip()) == stored
 
 
+@pytest.mark.heavy
 @pytest.mark.usefixtures("muster")
 @pytest.mark.parametrize(
     "first_line", ["", "import sys; sys.modules['opentelemetry'] = None"], ids=["unused", "absent"]

@@ -60,6 +60,7 @@ async def test_the_legacy_subprotocol_closes_with_4406(gateway):
         assert (await close_frame(socket)).code == 4406
 
 
+@pytest.mark.heavy
 async def test_never_initialising_closes_with_4408(gateway):
     async with open_socket(gateway.ws_url) as socket:
         assert (await close_frame(socket)).code == 4408

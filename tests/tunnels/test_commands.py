@@ -52,6 +52,7 @@ def start_briefly_waiting(cleanup, tmp_path):
     return start
 
 
+@pytest.mark.heavy
 async def test_run_gives_a_remote_command_its_tunnels(sqlite, hosts, open_site, start_service):
     await hosts.add("build")
     mcp = await start_service("mcp")
@@ -97,6 +98,7 @@ async def test_a_command_in_a_container_calls_back(sqlite, containers, open_site
     }
 
 
+@pytest.mark.heavy
 async def test_overlapping_runs_share_a_tunnel_and_a_token_dies_with_its_run(
     database, hosts, open_site, tmp_path
 ):

@@ -88,6 +88,7 @@ async def test_the_released_migrations_still_make_the_released_tables(release, r
     assert await parts(database) == await parts(released)
 
 
+@pytest.mark.heavy
 async def test_later_migrations_only_add_unless_they_declare_that_they_reshape(release, released):
     for script in pending_after(release.revision):
         before, kept_columns = await parts(released), await columns(released)

@@ -15,6 +15,7 @@ from tests.support.waiting import eventually
 from tests.support.webhooks import allowing, create, listed, put, submit, try_put, until_webhook
 
 
+@pytest.mark.heavy
 async def test_a_quiet_webhook_keeps_up_with_pruning_and_a_dead_one_stops(receiver, embed_gateway, database):
     settings = allowing(retention_days=3 / 86_400, prune_interval_ms=100)
     client = await (await embed_gateway(database, settings=settings)).tenant().client()
