@@ -132,7 +132,7 @@ async def test_by_default_all_of_last_month_is_kept_until_this_one_ends(firm):
     firm.wait(days=31 + 30, hours=23)
     await firm.do("desk")
 
-    await prune(firm.site.fleet, await firm.duty())
+    await prune(firm.site.fleet, await firm.leader())
 
     assert (await firm.report())["completeFrom"] == "1970-01-01T00:00:00+00:00"
 
