@@ -78,7 +78,7 @@ class Run(RunRecord):
     @overload
     async def step(self, name: str, function: Callable[[], object], *, returns: type[T]) -> T: ...
     async def step(self, name: str, function: Callable[[], object], *, returns: Any = None) -> Any:
-        """Calls `function` and saves its value, unless an earlier call has. An awaitable is awaited.
+        """Calls `function` and saves its value, unless an earlier call has. A `Run` awaits an awaitable.
 
         The value goes through JSON, the first time too, and `returns` gives it back as that type. A step
         that raises, or whose value does not fit that type, saves nothing.

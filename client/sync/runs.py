@@ -51,7 +51,6 @@ class SyncRun(RunRecord):
     @overload
     def step(self, name: str, function: Callable[[], object], *, returns: type[T]) -> T: ...
     def step(self, name: str, function: Callable[[], object], *, returns: Any = None) -> Any:
-        """Calls `function` and saves what it gives, unless an earlier call has. See `Run.step`."""
         with self._call.steps.take(name, function) as step:
             if self._block(step.must_run()):
                 with step.traced():
@@ -67,10 +66,11 @@ class SyncRun(RunRecord):
         self, *children: Child | Iterable[Child], returns: Any = None, return_exceptions: bool = False
     ) -> Any: ...
     def wait_for(self, *children: Any, returns: Any = None, return_exceptions: bool = False) -> Any:
-        """Returns a child's result, and suspends the task until there is one. See `Run.wait_for`."""
         return self._block(
             self._wrapped.wait_for(*children, returns=returns, return_exceptions=return_exceptions)
         )
+
+    step.__doc__, wait_for.__doc__ = Run.step.__doc__, Run.wait_for.__doc__
 
     def suspend(self, result: Any = None) -> NoReturn:
         """Ends this run, and frees its slot. The next message calls the function again, from the top."""

@@ -60,6 +60,9 @@ async def test_a_page_follows_its_task(page, shop):
     await expect(news).to_have_text("Refunded")
     assert len(PAGE.splitlines()) < 30
 
+    await shop.gateway.stop()
+    await expect(state).to_have_text("Reconnecting")
+
 
 async def test_another_user_gets_no_token(page, shop):
     task = await submit(shop.client, labels=labelled(user="bob"))

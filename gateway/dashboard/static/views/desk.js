@@ -66,9 +66,9 @@ function openTasks(session, live, pager) {
 /** Gives advice where the person can act, and otherwise the blockers as an operator sees them. */
 function whyNoWork(worker, waiting) {
   const { eligibility, readiness } = worker;
+  // Being away keeps nobody from a decision, so it is worth a card only beside other work.
   const tasks = waiting.data?.tasks?.nodes ?? [];
-  const canDecideAll = isMerelyAway(worker) && tasks.length > 0 && tasks.every(isDecision);
-  if (!eligibility.reason || canDecideAll) return null;
+  if (!eligibility.reason || (isMerelyAway(worker) && tasks.every(isDecision))) return null;
   const advice = {
     NOT_READY: readiness.fence !== null && "You are away. Press “I am available” to take work.",
     AT_CAPACITY: "You hold as much as you may. Complete something, or hand it back.",
