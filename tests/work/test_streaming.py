@@ -149,7 +149,7 @@ class SlowRun:
     def __init__(self):
         self.updates, self.may_answer = [], asyncio.Event()
 
-    async def carry_on(self, update):
+    async def continue_run(self, update):
         self.updates.append(update)
         await self.may_answer.wait()
 
