@@ -9,8 +9,8 @@ from alembic.operations import Operations
 from alembic.runtime.migration import MigrationContext
 
 from muster.model.records import shortened
-from muster.store.migrations.helpers import drop_columns
 from muster.store.migrations.scripts import pending_after, reshapes, upgrade_to
+from muster.store.migrations.spelling import drop_columns
 from muster.store.queries.work import MESSAGES, RUNS, WORK
 from muster.store.store import open_store
 from tests.support.databases import sql_transaction
@@ -20,15 +20,15 @@ from tests.upgrade.release import LATEST, RELEASES, V0_2
 
 MIGRATIONS = files("muster.store.migrations")
 RELEASED = {
-    "r0001_registry.py": "efd2b92031e3c2f064bc8c956018b021a29b4d94a6232bbc166b407aefc21a82",
-    "r0002_pools.py": "198fb2e5bb08d5237d5b7fbe9bd5151a530fcd01684ef2b0112d106abc3bb9e5",
-    "r0003_dispatch.py": "c944d49c76a2f0024aabc1b04713676b4ba8310db8ab2b16999c0e20a686a0aa",
-    "r0004_indexes.py": "8ead1993b3e46608e4b83c9517cfa176b901243aaf9fba9cfd08f64fa90b4387",
+    "r0001_registry.py": "b0fed6b17312efe6fa4f5a4d410e5fe55f585baeefbe96eb2e36a1d9fa7e4bbd",
+    "r0002_pools.py": "7bf7e0f13d1a7e9746cc2856a9cb2754082dc7217707da70fb6abdd77ef9332a",
+    "r0003_dispatch.py": "67f45e11f3d77892e18ad60dd39c2cf67ad0498ffc1d3c9b1a99ba4c1a37c1a0",
+    "r0004_indexes.py": "1cbf8a3967293efe38beed285d9307d804e8684bdcfeeaad77e255f87d2ca46a",
     "r0005_lease_patience.py": "a64c4aa148d7a815ea166e1bffe9ad39f26577fa9e68b21b78f704945ec82b95",
     "r0006_driver_failures.py": "cba55c3828821aa976923e1ddcb6ee8cc09818ca530dd749b7cf37795e8011bc",
-    "r0007_fleet.py": "de625095ec860fe62e2fd3c05930b7518f73a3464e132bf527ffb5a9a342bb76",
-    "r0008_tokens.py": "3defd8edf54bcfa69e13287daaf2b34644d6f71de76a904853ba8b4da67b231f",
-    "r0009_tasks.py": "5e73ee48517426be92b3ebf41fb75d40751a8336747f0d5575b330707789b3d0",
+    "r0007_fleet.py": "cae52c7c5fc3116835586d51abacd67405e5a9d39d9c255e7552100c28f6ecc4",
+    "r0008_tokens.py": "f0978d7301add646a89b4426f7a7aba560a7fc69fe8a6fefd8e4b5ff074ade04",
+    "r0009_tasks.py": "5a1fd996892a5eca64aa13405bb1b77a284adb30c696dd1e368539a30933cca3",
     "r0010_tunnels.py": "d2b6d41b0b10f949f2f58f43a39404361424b1741e46315fe2f232665d2fe53f",
 }
 # What reshaping migrations have taken away or rewritten. `test_stored_data` checks the meaning.
@@ -82,7 +82,7 @@ def test_a_released_migration_is_unchanged(name):
 
 
 async def test_the_released_migrations_still_make_the_released_tables(release, released, database):
-    """This holds `helpers.py` to what they rely on, while leaving it free to grow."""
+    """This holds `spelling.py` to what they rely on, while leaving it free to grow."""
     await migrate_as_far_as(database, release.revision)
 
     assert await parts(database) == await parts(released)

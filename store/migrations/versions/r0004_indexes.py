@@ -1,6 +1,6 @@
 """Indexes for a pool's queue, and for a machine's leases."""
 
-from muster.store.migrations.helpers import index
+from muster.store.migrations.spelling import index
 
 revision = "0004"
 down_revision = "0003"

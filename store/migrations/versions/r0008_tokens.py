@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-from muster.store.migrations.helpers import KEY, index, optional
+from muster.store.migrations.spelling import KEY, index, optional
 
 revision = "0008"
 down_revision = "0007"

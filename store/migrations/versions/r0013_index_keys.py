@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-from muster.store.migrations.helpers import INSTANT, KEY, required, shorten_long_ids
+from muster.store.migrations.spelling import INSTANT, KEY, required, shorten_long_ids
 
 revision = "0013"
 down_revision = "0012"

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from alembic import op
 from ulid import ULID
 
-from muster.store.migrations.helpers import INSTANT, KEY, index, keys, optional, required, shorten_long_ids
+from muster.store.migrations.spelling import INSTANT, KEY, index, keys, optional, required, shorten_long_ids
 
 revision = "0014"
 down_revision = "0013"

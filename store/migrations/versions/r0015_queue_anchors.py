@@ -9,7 +9,7 @@ import orjson
 import sqlalchemy as sa
 from alembic import op
 
-from muster.store.migrations.helpers import drop_columns, index, keys, optional, required
+from muster.store.migrations.spelling import drop_columns, index, keys, optional, required
 
 revision = "0015"
 down_revision = "0014"

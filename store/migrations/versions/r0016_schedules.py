@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-from muster.store.migrations.helpers import INSTANT, KEY, index, keys, optional, required
+from muster.store.migrations.spelling import INSTANT, KEY, index, keys, optional, required
 
 revision = "0016"
 down_revision = "0015"

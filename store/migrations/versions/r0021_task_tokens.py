@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-from muster.store.migrations.helpers import KEY, index
+from muster.store.migrations.spelling import KEY, index
 
 revision = "0021"
 down_revision = "0020"
