@@ -26,7 +26,7 @@ from muster.store.migrations.schemas import (
     lock_and_create_schema,
     mark_as_placed,
 )
-from muster.store.migrations.scripts import upgrade_to
+from muster.store.migrations.scripts import tables_at, upgrade_to
 from muster.store.queries import ownership
 from muster.store.tables import duties
 
@@ -103,12 +103,12 @@ def _replace(sql: sa.Connection, database: Database, schema: str, dump: Dump, ke
     for name, value in (_SETTINGS | {"search_path": quote(schema)}).items():
         sql.execute(sa.select(sa.func.set_config(name, value, True)))
     lock_and_create_schema(sql, schema)  # A gateway that starts now waits for this lock.
-    present, wanted = set(sa.inspect(sql).get_table_names(schema)), revisions.tables_at(dump.revision)
+    present, wanted = set(sa.inspect(sql).get_table_names(schema)), tables_at(dump.revision)
     revision = sql.scalar(REVISION) if VERSION_TABLE in present else None
     replaced = Replaced()
     if revision is not None:
         revisions.require_known(revision, f"The database {address}")
-        ours = present & revisions.tables_at(revision)
+        ours = present & tables_at(revision)
         if duties.name in ours:
             await_only(require_no_gateway(database))
         stop_writers(sql, ours)

@@ -2,10 +2,8 @@
 
 from pathlib import Path
 
-import sqlalchemy as sa
-
 from muster.model.errors import SetupError
-from muster.store.migrations.scripts import known_revisions, upgrade_to
+from muster.store.migrations.scripts import known_revisions, tables_at
 
 
 def require_known(revision: str, what: object) -> None:
@@ -14,12 +12,6 @@ def require_known(revision: str, what: object) -> None:
             f"{what} is at revision {revision!r}, from a newer release of Muster. Nothing was changed. "
             "Restore with that release."
         )
-
-
-def tables_at(revision: str) -> set[str]:
-    with sa.create_engine("sqlite://", poolclass=sa.NullPool).begin() as scratch:
-        upgrade_to(scratch, revision)
-        return set(sa.inspect(scratch).get_table_names())
 
 
 def require_restorable(backup: Path, revision: str | None, tables: set[str]) -> str:

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from muster.store.tables import metadata, tenants
+from muster.store.migrations.scripts import tables_at
+from muster.store.tables import tenants
 
 # PostgreSQL looks for a deadlock once a session has waited for `deadlock_timeout`, and may end that session.
 _GIVE_UP_FIRST = (
@@ -24,8 +25,9 @@ def stop_writers(connection: sa.Connection, tables: Iterable[str]) -> None:
     connection.exec_driver_sql(f"LOCK TABLE {names} IN EXCLUSIVE MODE")
 
 
-def lock_tables(connection: sa.Connection) -> None:
-    present = set(sa.inspect(connection).get_table_names()) & metadata.tables.keys()
+def lock_tables(connection: sa.Connection, revision: str) -> None:
+    """Locks the tables of the database's own revision, since a migration may drop some of them."""
+    present = set(sa.inspect(connection).get_table_names()) & tables_at(revision)
     connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
     stop_writers(connection, present)
     # Readers take tables in any order, so this wait can close a cycle.

@@ -194,7 +194,7 @@ def _upgrade(schema: str | None, lapsed: datetime | None, connection: sa.Connect
             mark_as_placed(connection)
     elif pending := _pending(found):
         if is_postgres:
-            lock_tables(connection)
+            lock_tables(connection, found)
         # An older gateway may have started between the watch and the locks.
         if any(map(reshapes, pending)) and connection.scalar(TERM_END) != lapsed:
             raise _Delayed(Delay.OLDER_GATEWAY)

@@ -30,6 +30,13 @@ def upgrade_to(connection: sa.Connection, revision: str) -> None:
 
 
 @cache
+def tables_at(revision: str) -> frozenset[str]:
+    with sa.create_engine("sqlite://", poolclass=sa.NullPool).begin() as scratch:
+        upgrade_to(scratch, revision)
+        return frozenset(sa.inspect(scratch).get_table_names())
+
+
+@cache
 def _scripts() -> ScriptDirectory:
     return ScriptDirectory.from_config(_config(None))
 

@@ -54,12 +54,15 @@ async def test_a_migration_does_not_deadlock_with_a_transaction(database, older_
     assert await older_gateway.fetchval("SELECT version_num FROM muster_revision") > "0003"
 
 
-async def test_writes_go_on_while_a_migration_waits_for_a_long_read(database, older_gateway, cleanup, caplog):
+@pytest.mark.parametrize("table", ["tokens", "delegations"], ids=["kept", "dropped"])
+async def test_writes_go_on_while_a_migration_waits_for_a_long_read(
+    database, older_gateway, cleanup, caplog, table
+):
     backup = await asyncpg.connect(database)
     cleanup.push_async_callback(backup.close)
 
     async with asyncio.TaskGroup() as group, backup.transaction():
-        await backup.execute("SELECT * FROM tokens")
+        await backup.execute(f"SELECT * FROM {table}")
         migration = group.create_task(migrate(database))
         await eventually(lambda: "waiting for a long read" in caplog.text)
 
