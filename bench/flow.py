@@ -5,9 +5,8 @@ from muster.fleet.work import submit, throttles
 from muster.model.callers import DEFAULT_TENANT, Caller, Scope
 from muster.model.errors import Refusal
 from muster.model.selectors import Selector
-from muster.model.work.records import ThrottleUse
 from muster.model.work.requests import Submission
-from muster.model.work.throttles import LONGEST_WINDOW_SECONDS, Bucket, Rate, Starts
+from muster.model.work.throttles import LONGEST_WINDOW_SECONDS, Bucket, Rate, Starts, ThrottleUse
 from muster.store import tables
 from muster.store.queries.throttles import BUCKETS
 from muster.store.store import open_store

@@ -6,7 +6,7 @@ from functools import partial
 from muster.fleet import tokens
 from muster.fleet.fleet import Fleet
 from muster.fleet.tokens import Issued
-from muster.fleet.work.read import WorkReader
+from muster.fleet.work.content import ContentReader
 from muster.fleet.workers import registry
 from muster.model import permissions
 from muster.model.callers import Caller, Scope, Token, granted
@@ -57,7 +57,7 @@ async def create_task_token(fleet: Fleet, caller: Caller, task_id: str, seconds:
     limits = fleet.limits
     limits.check_id("taskId", task_id)
     check_at_least("expiresInSeconds", seconds, 1)
-    reader = WorkReader(fleet, caller)
+    reader = ContentReader(fleet, caller)
     task = await reader.task(task_id)
     if task is None and not caller.is_confined:
         raise not_found("task")

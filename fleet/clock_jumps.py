@@ -8,7 +8,7 @@ from muster.fleet.background.leader import Leader
 from muster.fleet.background.loops import surviving
 from muster.fleet.claims import slots
 from muster.fleet.pools.ledger import Ledger, renew_lease_alone
-from muster.fleet.schedules.recording import save_schedule
+from muster.fleet.schedules.edit import save_schedule
 from muster.fleet.work import buckets, load, save
 from muster.fleet.work.lanes import Lanes
 from muster.fleet.workers import registry

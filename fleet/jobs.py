@@ -14,7 +14,7 @@ from muster.fleet.pools import database_copies
 from muster.fleet.pools.driver_calls import DriverCalls
 from muster.fleet.pools.reconciler import Reconciler
 from muster.fleet.pools.tunnels.reconciler import TunnelReconciler
-from muster.fleet.schedules import firing
+from muster.fleet.schedules import fire
 from muster.fleet.work import throttles, timers
 from muster.fleet.workers import recipients, silence
 from muster.model.changes import (
@@ -83,7 +83,7 @@ def _jobs(fleet: Fleet, lookahead: Lookahead, deliver: Deliver | None) -> list[J
             Job("Work timers", partial(timers.sweep, fleet), _TIMER_SECONDS, lookahead.alarm(HAS_DUE_WORK)),
             Job("Throttles", throttles.keep_time, throttles.REST_SECONDS, lookahead.alarm(HAS_DUE_BUCKETS)),
             Job("Cascading", timers.cascade, _TIMER_SECONDS, lookahead.alarm(HAS_CASCADES)),
-            Job("Schedules", firing.sweep, SWEEP_SECONDS, lookahead.alarm(HAS_DUE_SCHEDULES)),
+            Job("Schedules", fire.sweep, SWEEP_SECONDS, lookahead.alarm(HAS_DUE_SCHEDULES)),
             Job(
                 "Archiving",
                 silence.archive_silent,

@@ -9,7 +9,8 @@ from itertools import islice
 
 from muster.model.records import record
 from muster.model.selectors import anchors_of, traits_of
-from muster.model.work.records import Work, line_of
+from muster.model.work.lines import line_of
+from muster.model.work.records import Work
 from muster.model.workers import Worker
 
 _WORKERS_KEPT = 4_096

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Sequence
 from datetime import datetime
 
 from muster.fleet.pools import read as read_pools
-from muster.fleet.schedules.reading import ScheduleReader
+from muster.fleet.schedules.read import ScheduleReader
 from muster.fleet.work import throttles
 from muster.fleet.workers import read as read_workers
 from muster.model.changes import Change
@@ -17,8 +17,8 @@ from muster.model.selectors import Selector
 from muster.model.spend import Spend
 from muster.model.subjects import Definition
 from muster.model.tunnels import Tunnel
-from muster.model.work.records import Run, ThrottleUse
-from muster.model.work.throttles import Bucket
+from muster.model.work.records import Run
+from muster.model.work.throttles import Bucket, ThrottleUse
 from muster.model.workers import Worker, WorkerStats
 from muster.store.queries import claims
 from muster.store.queries.pools import LEASES, MACHINES, POOLS, live_machines

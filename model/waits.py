@@ -6,7 +6,8 @@ from enum import auto
 from muster.model.eligibility import RefusalCount
 from muster.model.pools import NoCapacityReason
 from muster.model.records import Name, record
-from muster.model.work.records import ThrottleUse, Work
+from muster.model.work.records import Work
+from muster.model.work.throttles import ThrottleUse
 
 
 class WaitReason(Name):

@@ -4,7 +4,7 @@ import strawberry
 
 from muster.fleet.relations import Relations
 from muster.fleet.wakeups.waiters import Parking, unattended
-from muster.fleet.webhooks.editing import CheckStream
+from muster.fleet.webhooks.edit import CheckStream
 from muster.model import permissions
 from muster.model.callers import Scope
 from muster.model.errors import Error, Refusal

@@ -126,7 +126,7 @@ class DelegationMutation:
             delegation_id=input.delegation_id,
         )
         if begun := committed.value:
-            context.hold(begun.held)
+            context.prime(begun.records)
             return RunPayload(run=begun.run, token=begun.token, cursor=committed.cursor)
         return RunPayload(cursor=committed.cursor)
 
@@ -138,7 +138,7 @@ class DelegationMutation:
         self, info: Info, input: Annotated[inputs.BeginRunsInput, argument("The worker, and how many.")]
     ) -> list[RunPayload]:
         context = allowed_on_worker(info, input.worker_id, Scope.WRITE)
-        context.hold(())
+        context.prime(())
         try:
             committed = await poll.begin_runs(
                 context.fleet,
@@ -155,7 +155,7 @@ class DelegationMutation:
             )
         except Refusal as refusal:
             return [RunPayload(error=context.refused(refusal))]
-        context.hold(each for begun in committed.value for each in begun.held)
+        context.prime(each for begun in committed.value for each in begun.records)
         return [
             RunPayload(run=each.run, token=each.token, cursor=committed.cursor) for each in committed.value
         ]
@@ -190,7 +190,7 @@ class DelegationMutation:
     ) -> RunPayload:
         context = allowed_or_confined(info, Scope.WRITE)
         committed = await runs.settle_run(context.fleet, context.caller, input.id, input.to_model())
-        context.hold(committed.value.held)
+        context.prime(committed.value.records)
         return RunPayload(run=committed.value.run, cursor=committed.cursor)
 
     @resolved(
@@ -202,10 +202,10 @@ class DelegationMutation:
         self, info: Info, inputs: Annotated[list[inputs.SettleRunInput], argument("Up to 1,000 endings.")]
     ) -> list[RunPayload]:
         context = allowed_or_confined(info, Scope.WRITE)
-        context.hold(())
+        context.prime(())
         settlements = [(each.id, each.to_model()) for each in inputs]
         outcomes = await runs.settle_runs(context.fleet, context.caller, settlements)
-        context.hold(held for each in outcomes if not isinstance(each, Refusal) for held in each.value.held)
+        context.prime(row for each in outcomes if not isinstance(each, Refusal) for row in each.value.records)
         return [
             RunPayload(error=context.refused(each))
             if isinstance(each, Refusal)

@@ -24,7 +24,7 @@ def refusable(
     def declare(resolver: Callable[..., Awaitable[PayloadT]]) -> Any:
         @functools.wraps(resolver)
         async def answer(self: object, info: Info, **arguments: object) -> PayloadT:
-            info.context.hold(())
+            info.context.prime(())
             try:
                 return await resolver(self, info, **arguments)
             except Refusal as refusal:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import strawberry
 
-from muster.fleet.schedules import editing
+from muster.fleet.schedules import edit
 from muster.model.callers import Scope
 from muster.model.paging import Page
 from muster.model.schedules import Schedule
@@ -40,7 +40,7 @@ class ScheduleMutation:
         self, info: Info, input: Annotated[PutScheduleInput, argument("The schedule.")]
     ) -> SchedulePayload:
         context = allowed(info, Scope.DISPATCH, Scope.MODERATE)
-        done = await editing.put_schedule(context.fleet, context.caller, input.to_model())
+        done = await edit.put_schedule(context.fleet, context.caller, input.to_model())
         return SchedulePayload(schedule=done.value, cursor=done.cursor)
 
     @refusable(SchedulePayload, f"Deletes a schedule. Its open tasks go on. {_WHO}")
@@ -48,7 +48,7 @@ class ScheduleMutation:
         self, info: Info, input: Annotated[NameInput, argument("The schedule.")]
     ) -> SchedulePayload:
         context = allowed(info, Scope.DISPATCH, Scope.MODERATE)
-        done = await editing.delete_schedule(context.fleet, context.caller, input.name)
+        done = await edit.delete_schedule(context.fleet, context.caller, input.name)
         return SchedulePayload(schedule=done.value, cursor=done.cursor)
 
     @refusable(TaskPayload, f"Submits a schedule's task now, even if it is paused. `overlap` holds. {_WHO}")
@@ -56,5 +56,5 @@ class ScheduleMutation:
         self, info: Info, input: Annotated[TriggerScheduleInput, argument("The schedule.")]
     ) -> TaskPayload:
         context = allowed(info, Scope.DISPATCH, Scope.MODERATE)
-        done = await editing.trigger_schedule(context.fleet, context.caller, input.key, input.name)
+        done = await edit.trigger_schedule(context.fleet, context.caller, input.key, input.name)
         return TaskPayload(task=done.value, cursor=done.cursor)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import strawberry
 
-from muster.fleet.webhooks import editing
+from muster.fleet.webhooks import edit
 from muster.model import webhooks as model
 from muster.model.callers import Scope
 from muster.resolvers.context import Info, allowed
@@ -19,7 +19,7 @@ class WebhookQuery:
     @resolved(list[Webhook], "The caller's own webhooks, by name. MODERATE sees all.", metadata=PERSONAL)
     async def webhooks(self, info: Info) -> list[model.Webhook]:
         context = allowed(info, Scope.READ)
-        return await editing.list_webhooks(context.fleet, context.caller)
+        return await edit.list_webhooks(context.fleet, context.caller)
 
 
 @strawberry.type
@@ -32,7 +32,7 @@ class WebhookMutation:
         self, info: Info, input: Annotated[PutWebhookInput, argument("The webhook.")]
     ) -> WebhookPayload:
         context = allowed(info, Scope.DISPATCH, Scope.MODERATE)
-        put = await editing.put_webhook(context.fleet, context.caller, input.to_model(), context.check_stream)
+        put = await edit.put_webhook(context.fleet, context.caller, input.to_model(), context.check_stream)
         return WebhookPayload(webhook=put.webhook, secret=put.secret)
 
     @refusable(WebhookPayload, "Deletes a webhook. Needs its owner, with DISPATCH. Or MODERATE.")
@@ -40,4 +40,4 @@ class WebhookMutation:
         self, info: Info, input: Annotated[NameInput, argument("The webhook.")]
     ) -> WebhookPayload:
         context = allowed(info, Scope.DISPATCH, Scope.MODERATE)
-        return WebhookPayload(webhook=await editing.delete_webhook(context.fleet, context.caller, input.name))
+        return WebhookPayload(webhook=await edit.delete_webhook(context.fleet, context.caller, input.name))

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from muster.model import waits
 from muster.model.pools import NoCapacityReason
-from muster.model.work import records
+from muster.model.work import throttles
 from muster.schema.declarations import about, resolved, shows
 from muster.schema.pools.types import Machine
 from muster.schema.relations import Info
@@ -13,7 +13,7 @@ from muster.schema.workers.eligibility import RefusalCount
 from muster.schema.workers.types import Worker
 
 
-@shows(records.ThrottleUse, "A throttle that a task's runs must pass.")
+@shows(throttles.ThrottleUse, "A throttle that a task's runs must pass.")
 class ThrottleUse:
     name: str = about("The throttle.")
     key: str | None = about("Whose limits count. Null: those that tasks with no key share.")

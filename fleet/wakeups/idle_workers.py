@@ -1,4 +1,4 @@
-"""Which polling worker is told of a new task: the least loaded, then the longest unclaimed."""
+"""Which polling worker is woken for a new task: the least loaded, then the longest unclaimed."""
 
 from datetime import datetime
 
@@ -12,7 +12,7 @@ from muster.model.workers import Worker
 
 
 class IdleWorkers:
-    """Each worker as its newest poll found it, with the claims that the log has told of since."""
+    """Each worker as its newest poll found it, updated by the claims that were logged since."""
 
     def __init__(self) -> None:
         self._workers: dict[str, Worker] = {}
@@ -37,7 +37,7 @@ class IdleWorkers:
                 if not self._with_trait[trait]:
                     del self._with_trait[trait]
 
-    def hear(self, change: ClaimChanged) -> None:
+    def on_claim(self, change: ClaimChanged) -> None:
         worker = self._workers.get(change.worker_id or "")
         if worker and change.cursor.position > self._seen_at[worker.id]:
             is_won = change.claim_state is ClaimState.ACTIVE
@@ -47,15 +47,15 @@ class IdleWorkers:
                 last_claimed_at=change.at if is_won else worker.last_claimed_at,
             )
 
-    def could_take(self, worker_id: str, news: Notice) -> bool:
+    def could_take(self, worker_id: str, notice: Notice) -> bool:
         worker = self._workers.get(worker_id)
         if worker is None or not worker.eligibility.can_bid:
             return False
-        return worker_id == news.reserved_for if news.reserved_for else news.selector.admits(worker)
+        return worker_id == notice.reserved_for if notice.reserved_for else notice.selector.admits(worker)
 
-    def able_to_take(self, news: Notice) -> list[str]:
-        near = [news.reserved_for] if news.reserved_for else self._candidates(news.selector)
-        return [worker_id for worker_id in near if self.could_take(worker_id, news)]
+    def able_to_take(self, notice: Notice) -> list[str]:
+        near = [notice.reserved_for] if notice.reserved_for else self._candidates(notice.selector)
+        return [worker_id for worker_id in near if self.could_take(worker_id, notice)]
 
     def rank(self, worker_id: str, promised: int) -> tuple[int, datetime, str]:
         return self._workers[worker_id].rank(promised)

@@ -37,7 +37,7 @@ _TAKING_A_SLOT = (LeaseState.WAITING, LeaseState.ACTIVE, MachineState.PROVISIONI
 class WaitQueues:
     def __init__(self) -> None:
         self._queues: dict[WaitKey, dict[Wakeup, None]] = {}
-        """Each in order of arrival."""
+        """The waiters for each key, in order of arrival."""
         self._blocked: dict[str, dict[str, int]] = {}
         """For each pool or machine, the workers whose work waits for it, with the arrival of that work."""
         self._freed_at: dict[str, int] = {}
@@ -46,11 +46,11 @@ class WaitQueues:
         """The workers that passed over work, which they may take once one of their runs ends."""
         self._claim_ended_at: dict[str, int] = {}
         """For each worker that polls, the newest position at which one of its claims ended."""
-        self._placed: dict[str, Wakeup] = {}
-        """By the id of a poll's place, and by that of the work that it stands for."""
+        self._by_lease: dict[str, Wakeup] = {}
+        """The polls that have a lease, by the lease's id and by the id of the work that it is for."""
         self._idle = IdleWorkers()
-        self._router = TaskRouter(self._queues, self._placed, self._idle)
-        self._heard_up_to = 0
+        self._router = TaskRouter(self._queues, self._by_lease, self._idle)
+        self._position = 0
 
     @property
     def is_empty(self) -> bool:
@@ -64,7 +64,7 @@ class WaitQueues:
     def leave(self, wakeup: Wakeup) -> None:
         wait_key = wakeup.wait_key
         del self._queues[wait_key][wakeup]
-        self._set_place(wakeup, None)
+        self._set_lease(wakeup, None)
         if not self._queues[wait_key]:
             del self._queues[wait_key]
             if wait_key.topic is None:
@@ -72,8 +72,8 @@ class WaitQueues:
                 self._barred.discard(wait_key.entity_id)
                 self._claim_ended_at.pop(wait_key.entity_id, None)
                 self._unblock(wait_key.entity_id, self._blocked)
-        elif wakeup.is_offered or wakeup.is_taken:
-            self._offer_one(wait_key)
+        elif wakeup.is_pending or wakeup.is_active:
+            self._wake_one(wait_key)
         self._router.pass_on(wakeup)
 
     def took(self, wakeup: Wakeup, work_id: str) -> None:
@@ -85,30 +85,30 @@ class WaitQueues:
         worker: Worker,
         full_pools: Mapping[str, int],
         barred: frozenset[str],
-        place: Lease | None,
+        lease: Lease | None,
         at: Cursor,
     ) -> None:
         if worker.id not in self._idle and self._router.newest_at > at.position:
-            wakeup.offer()  # A task was offered after it looked, but before its worker was a known taker.
+            wakeup.wake()  # A task was offered after the search, but before the worker was known to be idle.
         self._idle.note(worker, at)
         self._block(worker.id, full_pools, at)
         if barred:
             self._bar(wakeup, barred, at)
-        has_new_place = place is not None and (wakeup.place is None or wakeup.place.id != place.id)
-        self._set_place(wakeup, place)
-        if has_new_place:
-            if self._heard_up_to > at.position:
-                wakeup.offer()  # It may have been granted already.
-            self._offer_one(wakeup.wait_key, placeless=True)  # There may be more work than this.
-        self._router.looked(wakeup, barred, at, awaits_machine=bool(full_pools or place))
+        has_new_lease = lease is not None and (wakeup.lease is None or wakeup.lease.id != lease.id)
+        self._set_lease(wakeup, lease)
+        if has_new_lease:
+            if self._position > at.position:
+                wakeup.wake()  # The lease may have been granted already.
+            self._wake_one(wakeup.wait_key, without_lease=True)  # There may be more work than this.
+        self._router.found_nothing(wakeup, barred, at, awaits_machine=bool(full_pools or lease))
 
     def _bar(self, wakeup: Wakeup, barred: frozenset[str], at: Cursor) -> None:
         worker_id = wakeup.wait_key.entity_id
         self._barred.add(worker_id)
-        if self._claim_ended_at.get(worker_id, 0) > at.position:  # It has come free since it looked.
-            wakeup.offer()
-        if wakeup.place and wakeup.place.work_id in barred:
-            self.recheck()  # No other poll was told of that work while this one had a place for it.
+        if self._claim_ended_at.get(worker_id, 0) > at.position:  # A run has ended since the search.
+            wakeup.wake()
+        if wakeup.lease and wakeup.lease.work_id in barred:
+            self.recheck()  # No other poll was told of that work while this one had a lease for it.
 
     def _unbar(self, change: ClaimChanged) -> None:
         wait_key = polls_of(change.worker_id or "")
@@ -116,17 +116,17 @@ class WaitQueues:
             self._claim_ended_at[wait_key.entity_id] = change.cursor.position
             if wait_key.entity_id in self._barred:
                 self._barred.remove(wait_key.entity_id)
-                self._offer_one(wait_key)
+                self._wake_one(wait_key)
 
     def _block(self, worker_id: str, since_by_pool: Mapping[str, int], at: Cursor) -> None:
         self._unblock(worker_id, self._blocked.keys() - since_by_pool.keys())
         for pool, since in since_by_pool.items():
             self._blocked.setdefault(pool, {})[worker_id] = since
-            if self._freed_at.get(pool, 0) > at.position:  # A slot may have come free since it looked.
-                self._offer_pool(pool)
+            if self._freed_at.get(pool, 0) > at.position:  # A slot may have come free since the search.
+                self._wake_for_pool(pool)
 
-    def hear(self, changes: Sequence[Change]) -> None:
-        if self.is_empty:  # Whoever joins from now on looks after these changes.
+    def on_changes(self, changes: Sequence[Change]) -> None:
+        if self.is_empty:  # A later waiter sees these changes when it first looks.
             self._freed_at.clear()
             return
         # One command may log several changes of one thing, which are then one piece of news.
@@ -135,13 +135,13 @@ class WaitQueues:
         tasks: dict[str, TaskChanged] = {}
         freed: list[ThrottleChanged] = []
         for change in changes:
-            self._heard_up_to = change.cursor.position
+            self._position = change.cursor.position
             for wakeup in self._all_concerned_by(change):
-                wakeup.offer()
-            if placed := self._placed.get(change.entity_id):
-                placed.offer()
+                wakeup.wake()
+            if with_lease := self._by_lease.get(change.entity_id):
+                with_lease.wake()
             if isinstance(change, ClaimChanged):
-                self._idle.hear(change)
+                self._idle.on_claim(change)
                 self._unbar(change)
             elif isinstance(change, TaskChanged):
                 tasks[change.task_id] = change
@@ -151,27 +151,27 @@ class WaitQueues:
                 workers_by_news[change.entity_id] = worker_id
             pools |= dict.fromkeys(self._pools_with_news(change), change.cursor.position)
         for worker_id in workers_by_news.values():
-            self._offer_one(polls_of(worker_id))
-        self._router.hear(tasks.values())
-        self._hear_freed(freed)
-        self._hear_of_slots(pools, changes)
+            self._wake_one(polls_of(worker_id))
+        self._router.on_changes(tasks.values())
+        self._on_freed(freed)
+        self._on_free_slots(pools, changes)
 
-    def _hear_of_slots(self, freed_at: Mapping[str, int], changes: Iterable[Change]) -> None:
+    def _on_free_slots(self, freed_at: Mapping[str, int], changes: Iterable[Change]) -> None:
         self._freed_at.update(freed_at)
         for pool in freed_at:
-            self._offer_pool(pool)
+            self._wake_for_pool(pool)
         for change in changes if freed_at else ():
             if isinstance(change, MachineChanged) and change.machine_state is MachineState.DESTROYED:
                 self._freed_at.pop(change.entity_id, None)
 
-    def _hear_freed(self, freed: list[ThrottleChanged]) -> None:
-        self._router.hear_freed(freed)
+    def _on_freed(self, freed: list[ThrottleChanged]) -> None:
+        self._router.on_freed(freed)
         if not all(change.selectors for change in freed):
             self.recheck()
 
     def recheck(self) -> None:
         for wait_key in self._queues:
-            self._offer_one(wait_key)
+            self._wake_one(wait_key)
 
     def _all_concerned_by(self, change: Change) -> Iterable[Wakeup]:
         yield from self._queues.get(WaitKey(change.topic, change.entity_id), ())
@@ -188,43 +188,43 @@ class WaitQueues:
             return [change.pool_name, change.entity_id] if change.pool_name else self._blocked
         return []
 
-    def _set_place(self, wakeup: Wakeup, place: Lease | None) -> None:
-        for entity_id in _entities_of(wakeup.place):
-            if self._placed.get(entity_id) is wakeup:
-                del self._placed[entity_id]
-        wakeup.place = place
-        self._placed |= dict.fromkeys(_entities_of(place), wakeup)
+    def _set_lease(self, wakeup: Wakeup, lease: Lease | None) -> None:
+        for entity_id in _entities_of(wakeup.lease):
+            if self._by_lease.get(entity_id) is wakeup:
+                del self._by_lease[entity_id]
+        wakeup.lease = lease
+        self._by_lease |= dict.fromkeys(_entities_of(lease), wakeup)
 
-    def _offer_one(self, wait_key: WaitKey, *, placeless: bool = False) -> None:
-        """A poll with no place goes first, since one that has a place can take no second."""
-        idle = (wakeup for wakeup in self._queues.get(wait_key, ()) if not wakeup.is_offered)
-        placed = None
+    def _wake_one(self, wait_key: WaitKey, *, without_lease: bool = False) -> None:
+        """Wakes one waiter. A poll with no lease goes first, since a poll can hold only one."""
+        idle = (wakeup for wakeup in self._queues.get(wait_key, ()) if not wakeup.is_pending)
+        with_lease = None
         for wakeup in idle:
-            if wakeup.place is None:
-                wakeup.offer()
+            if wakeup.lease is None:
+                wakeup.wake()
                 return
-            placed = placed or wakeup
-        if placed and not placeless:
-            placed.offer()
+            with_lease = with_lease or wakeup
+        if with_lease and not without_lease:
+            with_lease.wake()
 
-    def _offer_pool(self, pool: str) -> None:
+    def _wake_for_pool(self, pool: str) -> None:
         if since_by_worker := self._blocked.get(pool):
-            self._offer_one(polls_of(min(since_by_worker, key=since_by_worker.__getitem__)))
+            self._wake_one(polls_of(min(since_by_worker, key=since_by_worker.__getitem__)))
 
     def _unblock(self, worker_id: str, pools: Iterable[str]) -> None:
         for pool in list(pools):
             if self._blocked[pool].pop(worker_id, None) is not None:
-                self._offer_pool(pool)
+                self._wake_for_pool(pool)
             if not self._blocked[pool]:
                 del self._blocked[pool]
 
 
-def _entities_of(place: Lease | None) -> list[str]:
-    return [place.id, place.work_id] if place and place.work_id else []
+def _entities_of(lease: Lease | None) -> list[str]:
+    return [lease.id, lease.work_id] if lease and lease.work_id else []
 
 
 def _worker_with_news(change: Change) -> str | None:
-    if isinstance(change, WorkerChanged):  # It may match other tasks now.
+    if isinstance(change, WorkerChanged):  # The worker may match other tasks now.
         return change.entity_id
     if isinstance(change, ReadinessChanged) and change.eligibility.can_bid:
         return change.worker_id

@@ -24,7 +24,7 @@ from muster.store.store import Store
 T = TypeVar("T")
 
 Parking = Callable[[Callable[[Fault], None]], contextlib.AbstractContextManager[object]]
-"""Surrounds a call's wait. It is given the function that ends the wait, for when the caller has gone."""
+"""A context manager around a call's wait. It gets a function that ends the wait if the caller leaves."""
 
 RECHECK_SECONDS = 30
 _LINGER_SECONDS = 5
@@ -37,13 +37,13 @@ def unattended(_end: Callable[[Fault], None]) -> contextlib.AbstractContextManag
 
 
 class Waiter:
-    def __init__(self, queues: WaitQueues, wait_key: WaitKey, patience: float, parking: Parking) -> None:
+    def __init__(self, queues: WaitQueues, wait_key: WaitKey, seconds: float, parking: Parking) -> None:
         self._queues = queues
         self._wait_key = wait_key
-        self._deadline = asyncio.get_running_loop().time() + patience
+        self._deadline = asyncio.get_running_loop().time() + seconds
         self._parking: Parking | None = parking
         self._parked = contextlib.ExitStack()
-        self._ending: Fault | None = None
+        self._fault: Fault | None = None
         self._wakeup = queues.join(wait_key)
 
     @property
@@ -58,19 +58,19 @@ class Waiter:
         worker: Worker,
         full_pools: Mapping[str, int],
         barred: frozenset[str],
-        place: Lease | None,
+        lease: Lease | None,
         at: Cursor,
     ) -> None:
-        """For a poll. `full_pools` are those that its work waits for, each with that work's arrival.
+        """Records an empty poll. `full_pools` are those that its work waits for, with that work's arrival.
 
-        `barred` is the work that it may not take until one of its worker's runs ends.
+        `barred` is the work that the worker may not take until one of its runs ends.
         """
         if self._wait_key.topic is None:
-            self._queues.found_nothing(self._wakeup, worker, full_pools, barred, place, at)
+            self._queues.found_nothing(self._wakeup, worker, full_pools, barred, lease, at)
 
     async def sleep(self, longest: float = math.inf) -> bool:
-        """Gives True when it is time to look again, which is last at the deadline, and False after that."""
-        self._wakeup.decline()
+        """Returns True when it is time to look again, for the last time at the deadline. Then False."""
+        self._wakeup.reset()
         if self.is_over:
             return False
         until = min(self._deadline, asyncio.get_running_loop().time() + longest)
@@ -79,12 +79,12 @@ class Waiter:
             self._parking = None
         try:
             async with asyncio.timeout_at(until):
-                await self._wakeup.take()
+                await self._wakeup.wait()
         except TimeoutError:
             if until == self._deadline:
                 self._deadline = 0  # A timer may fire a little early.
-        if self._ending:
-            raise self._ending
+        if self._fault:
+            raise self._fault
         return True
 
     def leave(self) -> None:
@@ -92,7 +92,7 @@ class Waiter:
         self._queues.leave(self._wakeup)
 
     def _end(self, fault: Fault) -> None:
-        self._ending = fault
+        self._fault = fault
         self._wakeup.interrupt()
 
 
@@ -108,10 +108,10 @@ class Waiters:
 
     @contextlib.asynccontextmanager
     async def join(
-        self, tenant: str, wait_key: WaitKey, patience: float, parking: Parking
+        self, tenant: str, wait_key: WaitKey, seconds: float, parking: Parking
     ) -> AsyncIterator[Waiter]:
         queues = self._tenants.get(tenant) or await self._start_following(tenant)
-        waiter = Waiter(queues, wait_key, patience, parking)
+        waiter = Waiter(queues, wait_key, seconds, parking)
         try:
             yield waiter
         finally:
@@ -121,12 +121,12 @@ class Waiters:
         self,
         tenant: str,
         wait_key: WaitKey,
-        patience: float,
+        seconds: float,
         parking: Parking,
         look: Callable[[], Awaitable[T | None]],
     ) -> T | None:
         """Looks again after each change of one entity, until `look` finds something or time runs out."""
-        async with self.join(tenant, wait_key, patience, parking) as waiter:
+        async with self.join(tenant, wait_key, seconds, parking) as waiter:
             found = await look()
             while found is None and await waiter.sleep():
                 found = await look()
@@ -147,14 +147,14 @@ class Waiters:
                 batch = await self._feed.next(
                     tenant, cursor, _EVERYTHING, min(_LINGER_SECONDS, RECHECK_SECONDS)
                 )
-            except Fault:  # Pruning or a restore has taken our place in the log.
+            except Fault:  # Pruning or a restore has made the cursor invalid.
                 await asyncio.sleep(POLL_SECONDS)
                 with surviving("Finding the head of the log"):
                     cursor = await self._store.head(tenant)
                 queues.recheck()
                 continue
             cursor = batch.cursor
-            queues.hear(batch.changes)
+            queues.on_changes(batch.changes)
             if not queues.is_empty:
                 waited_in_at = now()
             if now() - rechecked_at >= RECHECK_SECONDS:

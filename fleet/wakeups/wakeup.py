@@ -11,7 +11,7 @@ from muster.model.selectors import Selector
 
 class WaitKey(NamedTuple):
     topic: Topic | None
-    """That of the entity which is watched, or None for a worker's polls."""
+    """The topic of the entity that is watched, or None for a worker's polls."""
     entity_id: str
 
 
@@ -23,12 +23,12 @@ class Notice(NamedTuple):
     """The news of a queued task, or of tasks that a throttle has freed, as it passes from poll to poll."""
 
     id: str
-    """The task's, or one for the throttle's key and the selector."""
+    """The task's id, or a digest of the throttle's key and the selector."""
     position: int
     selector: Selector
     reserved_for: str | None = None
     barred_workers: frozenset[str] = frozenset()
-    """Those that have looked, and may not take the task yet."""
+    """The workers that have searched, and may not take the task yet."""
     is_of_throttle: bool = False
 
     def may_concern(self, work_ids: Collection[str]) -> bool:
@@ -40,28 +40,28 @@ class Notice(NamedTuple):
 
 
 class Wakeup:
-    """One waiter's signal to look: offered to it, then taken, then declined if it found nothing."""
+    """One waiter's signal. It is pending from `wake` until `wait` returns, then active until `reset`."""
 
     def __init__(self, wait_key: WaitKey) -> None:
         self.wait_key = wait_key
-        self.place: Lease | None = None
+        self.lease: Lease | None = None
         self.notices: dict[str, Notice] = {}
-        """By id, the tasks that it has been told of, and no other poll has."""
-        self.is_offered = False
-        self.is_taken = False
-        self._wake = asyncio.Event()
+        """The notices that are assigned to this poll and to no other, by id."""
+        self.is_pending = False
+        self.is_active = False
+        self._event = asyncio.Event()
 
-    def offer(self) -> None:
-        self.is_offered = True
-        self._wake.set()
+    def wake(self) -> None:
+        self.is_pending = True
+        self._event.set()
 
     def interrupt(self) -> None:
-        self._wake.set()
+        self._event.set()
 
-    async def take(self) -> None:
-        await self._wake.wait()
-        self._wake.clear()
-        self.is_offered, self.is_taken = False, self.is_offered
+    async def wait(self) -> None:
+        await self._event.wait()
+        self._event.clear()
+        self.is_pending, self.is_active = False, self.is_pending
 
-    def decline(self) -> None:
-        self.is_taken = False
+    def reset(self) -> None:
+        self.is_active = False

@@ -37,8 +37,8 @@ async def _unless_revoked(tx: Transaction, webhook: Webhook) -> Webhook:
 
 
 @record
-class Progress:
-    """One webhook's. A write is dropped if the webhook is no longer as `seen`. Each gives what is stored."""
+class WebhookProgress:
+    """Stores one webhook's progress, and returns the stored row. A write is dropped if `seen` is stale."""
 
     leader: Leader
     tenant: str
@@ -64,8 +64,8 @@ class Progress:
             cursor = part.cursor
         return Batch(cursor, changes)
 
-    def pass_over(self, seen: Webhook, until: Cursor) -> Awaitable[Webhook | None]:
-        """For a stretch of the log in which nothing matched."""
+    def skip_to(self, seen: Webhook, until: Cursor) -> Awaitable[Webhook | None]:
+        """Moves the cursor over a stretch of the log in which nothing matched."""
         return self._change(seen, lambda stored, _now: stored.moved_to(until))
 
     async def begin_batch(self, seen: Webhook, until: Cursor) -> Webhook | None:
@@ -77,7 +77,7 @@ class Progress:
         return webhook if webhook and webhook.batch_id == batch_id and not webhook.paused else None
 
     async def end_batch(self, batch_id: str) -> Webhook | None:
-        """Counts even after a put that came during the call, so that the batch is not sent again."""
+        """Records a delivery, even if a put came during the call, so that the batch is not sent again."""
 
         async def command(tx: Transaction) -> Webhook | None:
             stored = await tx.get(WEBHOOKS, self.name)

@@ -1,7 +1,7 @@
 """One attempt to take work. The eligibility, the slot, the machine and the work are taken in one commit."""
 
 import time
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Collection, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -13,14 +13,15 @@ from muster.fleet.idempotency import conflict
 from muster.fleet.pools.ledger import Ledger, NoMachine
 from muster.fleet.prefetch import PrefetchHint
 from muster.fleet.work import buckets, checks, lane_search, load, queues, save
-from muster.fleet.work.answer_room import AnswerRoom
-from muster.fleet.work.choosing import Choosing
+from muster.fleet.work.batch_size import BatchSize
+from muster.fleet.work.fairness import FairSearch
 from muster.fleet.work.offers import Offers
-from muster.fleet.work.places import Place
-from muster.fleet.work.read import Held
+from muster.fleet.work.poll_lease import PollLease
+from muster.fleet.work.read import Loaded
 from muster.fleet.work.shortages import Shortages
 from muster.fleet.workers import registry
 from muster.model.callers import Caller
+from muster.model.claims import Claim
 from muster.model.errors import ErrorCode, Refusal, ended, invalid, not_found, refusal
 from muster.model.ids import Prefix
 from muster.model.limits import Limits
@@ -29,8 +30,9 @@ from muster.model.records import record
 from muster.model.subjects import DefinitionPin
 from muster.model.work import crash_loops, events
 from muster.model.work.delegations import Delegation
+from muster.model.work.lines import line_of
 from muster.model.work.queues import Offer
-from muster.model.work.records import Run, Work, line_of
+from muster.model.work.records import Message, Run, Work
 from muster.model.work.states import WorkState
 from muster.model.worker_requests import check_serves_current_pin
 from muster.model.workers import Worker
@@ -45,17 +47,17 @@ from muster.store.writer import MAX_BATCH, first_reads
 from muster.subjects.directory import Observations
 
 MAX_TAKING_SECONDS = 0.5
-"""After this a batch takes no more, since it holds the tenant's lock. One of 100 mostly needs 30 ms."""
-_MOST_LOOKS = 100
-_NO_PLACE = Place(None, may_hold=False)
+"""How long a batch may hold the tenant's lock. A batch of 100 usually needs 30 ms."""
+_MOST_SEARCHES = 100
+_NO_LEASE = PollLease(None, may_queue=False)
 
 
 @record
-class Begin:
+class PollRequest:
     caller: Caller
     key: str
     request: str
-    """The digests of its idempotency key and its input."""
+    """`key` and `request` are the digests of the idempotency key and of the input."""
     worker_id: str
     ttl_seconds: int
     definition: DefinitionPin | None
@@ -64,15 +66,15 @@ class Begin:
     task_id: str | None = None
     delegation_id: str | None = None
     count: int = 1
-    """The most runs that it takes."""
+    """The most runs to take."""
     is_batch: bool = False
 
 
 @record
-class Queued:
-    """An attempt that waits for its commit."""
+class PendingAttempt:
+    """An attempt that is waiting in the writer's queue."""
 
-    begin: Begin
+    begin: PollRequest
     hint: PrefetchHint | None
     at: datetime
 
@@ -82,8 +84,21 @@ class Begun:
     run: Run
     token: str
     work: Work
+    delegation: Delegation
+    claim: Claim
     worker: Worker
-    held: Held
+    messages: Collection[Message]
+
+    @property
+    def records(self) -> Loaded:
+        return [
+            (WORK, self.work.id, self.work),
+            (Delegation, self.work.id, self.delegation),
+            (RUNS, self.run.id, self.run),
+            (CLAIMS, self.claim.id, self.claim),
+            (WORKERS, self.worker.id, self.worker),
+            *((MESSAGES, message.id, message) for message in self.messages),
+        ]
 
 
 @dataclass
@@ -93,12 +108,13 @@ class NoRun:
     full_pools: dict[str, int] = field(default_factory=dict)
     """The pools and machines that the worker's work waits for, each with the best such work's arrival."""
     barred: frozenset[str] = frozenset()
-    """The work that waits for the worker's open suspect to end, if it passed over any."""
-    place: Lease | None = None
+    """The work that this worker may not take until its open suspect ends. See `crash_loops`."""
+    lease: Lease | None = None
+    """The poll's lease in a full pool's queue."""
     retry_after: timedelta | None = None
-    """When to look again unprompted, as when a pool will retry its driver, which it does not log."""
+    """When to try again with no wake-up, as when a pool will retry its driver, which is not logged."""
     is_unfinished: bool = False
-    """Whether the look broke off, and must go on in another command."""
+    """Whether the search broke off, and must go on in another command."""
 
 
 def _run_ids_by_key(_tx: Transaction) -> dict[str, str | None]:
@@ -121,7 +137,7 @@ async def runs_begun_by(tx: Transaction, keys: list[str]) -> dict[str, str | Non
     return known
 
 
-def _early_reads(attempts: list[Queued]) -> list[Read]:
+def _early_reads(attempts: list[PendingAttempt]) -> list[Read]:
     reads = [read_by_keys(WORKERS, list({each.begin.worker_id for each in attempts})), queues.READ_SIZE]
     if known := [(each.begin, each.hint) for each in attempts if each.hint]:
         further = sum(min(begin.count, its.most_runs or begin.count) - 1 for begin, its in known)
@@ -131,18 +147,18 @@ def _early_reads(attempts: list[Queued]) -> list[Read]:
 
 
 @first_reads(_early_reads)
-async def prepare(tx: Transaction, attempts: list[Queued]) -> None:
+async def prepare(tx: Transaction, attempts: list[PendingAttempt]) -> None:
     """Reads, once for a whole commit, what its attempts will need."""
     begins = [each.begin for each in attempts]
     workers = await tx.get_many(WORKERS, [begin.worker_id for begin in begins])
     wants = [(workers[each.worker_id], each.count) for each in begins if each.worker_id in workers]
     further = chain.from_iterable(repeat(worker, _slots_for(worker, count) - 1) for worker, count in wants)
-    # A worker stands here once for each run that it may take. One commit has time for only so many.
-    takers = [*(worker for worker, _ in wants), *islice(further, MAX_BATCH)]
-    foreseen = await Offers.of(tx).prepare(takers)
+    # A worker is listed once for each run that it may take, up to what one commit has time for.
+    pollers = [*(worker for worker, _ in wants), *islice(further, MAX_BATCH)]
+    foreseen = await Offers.of(tx).prepare(pollers)
     if await queues.has_lanes(tx):
-        # Each taker may have to pass one lane, whose throttle the take before it has filled.
-        foreseen += (await lane_search.read_ahead(tx, takers, 2 * len(takers)))[: len(takers)]
+        # Each take may have to skip one lane, whose throttle the take before it has filled.
+        foreseen += (await lane_search.read_ahead(tx, pollers, 2 * len(pollers)))[: len(pollers)]
     await load.work(tx, [offer.id for offer in foreseen])
 
 
@@ -151,32 +167,32 @@ def _slots_for(worker: Worker, count: int) -> int:
 
 
 async def attempt(
-    limits: Limits, begin: Begin, seen: Observations, place: Place, tx: Transaction
+    limits: Limits, begin: PollRequest, seen: Observations, poll_lease: PollLease, tx: Transaction
 ) -> list[Begun] | NoRun:
     """The list is empty only for the repeat of a batch whose runs have all ended."""
     worker = registry.authorize(await registry.present(tx, begin.worker_id, seen), begin.caller)
     if run_id := (await runs_begun_by(tx, [begin.key]))[begin.key]:
         runs = await _still_open(tx, begin, await tx.require(RUNS, run_id))
-        await place.give_up(tx)
+        await poll_lease.release(tx)
         return await _begun(tx, begin, [run.work_id for run in runs])
     check_serves_current_pin(worker, begin.definition)
-    room = AnswerRoom(tx, limits) if begin.count > 1 else None
-    outcome = await _take_one(tx, begin, worker, place, room)
+    size = BatchSize(tx, limits) if begin.count > 1 else None
+    outcome = await _take_one(tx, begin, worker, poll_lease, size)
     if isinstance(outcome, NoRun):
         return outcome
     taken, deadline = [outcome.id], time.monotonic() + MAX_TAKING_SECONDS
-    while room and len(taken) < begin.count and time.monotonic() < deadline:
-        room.fill(outcome)
+    while size and len(taken) < begin.count and time.monotonic() < deadline:
+        size.add(outcome)
         # Each further run is chosen as another poll in this commit would choose it.
         worker = registry.authorize(await registry.present(tx, begin.worker_id, seen), begin.caller)
-        if isinstance(outcome := await _take_one(tx, begin, worker, _NO_PLACE, room), NoRun):
+        if isinstance(outcome := await _take_one(tx, begin, worker, _NO_LEASE, size), NoRun):
             break
         taken.append(outcome.id)
     return await _begun(tx, begin, taken)
 
 
-async def _still_open(tx: Transaction, begin: Begin, run: Run) -> list[Run]:
-    """For a repeat. `run` is one of those that its key began."""
+async def _still_open(tx: Transaction, begin: PollRequest, run: Run) -> list[Run]:
+    """The open runs to return for a repeated key. `run` is one of the runs that the key began."""
     if run.request != begin.request:
         raise conflict()
     if begin.is_batch:
@@ -186,34 +202,39 @@ async def _still_open(tx: Transaction, begin: Begin, run: Run) -> list[Run]:
 
 
 async def _take_one(
-    tx: Transaction, begin: Begin, worker: Worker, place: Place, room: AnswerRoom | None
+    tx: Transaction, begin: PollRequest, worker: Worker, poll_lease: PollLease, size: BatchSize | None
 ) -> Work | NoRun:
     named = await _named_work(tx, worker, begin)
     if not worker.eligibility.can_bid:
-        await place.give_up(tx)
+        await poll_lease.release(tx)
         return NoRun(worker, slots.refused(worker))
     with suppress(lane_search.Unfinished):
-        for _ in range(_MOST_LOOKS):
-            if outcome := await _take_the_best(tx, begin, worker, named, place, room):
+        for _ in range(_MOST_SEARCHES):
+            if outcome := await _take_the_best(tx, begin, worker, named, poll_lease, size):
                 return outcome
             named = named and await tx.require(WORK, named.id)
-    await place.give_up(tx)
+    await poll_lease.release(tx)
     return NoRun(worker, is_unfinished=True)
 
 
 async def _take_the_best(
-    tx: Transaction, begin: Begin, worker: Worker, named: Work | None, place: Place, room: AnswerRoom | None
+    tx: Transaction,
+    begin: PollRequest,
+    worker: Worker,
+    named: Work | None,
+    poll_lease: PollLease,
+    size: BatchSize | None,
 ) -> Work | NoRun | None:
-    """None where it had to take a task out of line, and must look again."""
-    nothing, shortages = NoRun(worker), Shortages(tx, place)
-    look = Choosing(tx, worker, shortages)
+    """Returns None if it had to move a task to another line, and the search must start again."""
+    nothing, shortages = NoRun(worker), Shortages(tx, poll_lease)
+    search = FairSearch(tx, worker, shortages)
     # The event loop would spend a task on closing a generator that was merely dropped.
-    async with aclosing(_only(named, worker) if named else await look.offers()) as offers:
+    async with aclosing(_only(named, worker) if named else await search.offers()) as offers:
         async for offer in offers:
             if offer.id in nothing.barred:
                 continue
             if await shortages.is_left_to_another(offer):
-                look.leave_to_another()
+                search.leave_to_another()
                 continue
             work = await tx.require(WORK, offer.id)
             hold = await buckets.hold_on(tx, work.throttles)
@@ -227,20 +248,20 @@ async def _take_the_best(
                 str(work.pool_name), work.workspace_id, work.turn
             ):
                 continue
-            # All that the worker may not take is noted at once, which spares reading each.
+            # Bar all the suspects at once, which spares reading each.
             suspects = await queries.suspects(tx) if crash_loops.is_suspect(work) else []
             if barred := crash_loops.barred_for(worker.id, suspects):
                 nothing.barred = barred
                 continue
-            if room and not await room.fits(work):
+            if size and not await size.fits(work):
                 return nothing
             try:
-                return await _take(tx, begin, worker, work, place, look)
+                return await _take(tx, begin, worker, work, poll_lease, search)
             except NoMachine as full:
                 await shortages.note(work, full.error)
     nothing.full_pools, nothing.retry_after = shortages.waits, shortages.retry_after
-    since = await look.waits_since(shortages.wanted) if shortages.wanted else 0
-    nothing.place = await place.hold_for(tx, shortages.wanted, since, begin.caller.principal)
+    since = await search.waits_since(shortages.wanted) if shortages.wanted else 0
+    nothing.lease = await poll_lease.queue_for(tx, shortages.wanted, since, begin.caller.principal)
     return nothing
 
 
@@ -249,7 +270,7 @@ async def _only(work: Work, worker: Worker) -> AsyncGenerator[Offer]:
         yield Offer.of(work)
 
 
-async def _named_work(tx: Transaction, worker: Worker, begin: Begin) -> Work | None:
+async def _named_work(tx: Transaction, worker: Worker, begin: PollRequest) -> Work | None:
     if begin.delegation_id is not None:
         return await _named_delegation(tx, worker, begin.delegation_id)
     return await _named_task(tx, worker, begin.task_id) if begin.task_id else None
@@ -257,7 +278,7 @@ async def _named_work(tx: Transaction, worker: Worker, begin: Begin) -> Work | N
 
 async def _named_delegation(tx: Transaction, worker: Worker, delegation_id: str) -> Work:
     work = (await load.delegations(tx, [delegation_id])).get(delegation_id)
-    # The same words for another worker's and a missing one.
+    # Another worker's delegation must look the same as a missing one.
     if work is None or work.worker_id != worker.id:
         raise not_found("delegation")
     if work.is_task:
@@ -275,7 +296,7 @@ async def _named_task(tx: Transaction, worker: Worker, task_id: str) -> Work:
         raise refusal(ErrorCode.PERMISSION_DENIED, "This task's selector does not match the worker.")
     if not task.is_open:
         raise ended("task", task_id, task.state)
-    if task.deadline <= tx.now:  # The timers have yet to come to it.
+    if task.deadline <= tx.now:  # Its timer has not fired yet.
         raise ended("task", task_id, WorkState.EXPIRED)
     is_anothers = task.reserved_until is not None and task.worker_id != worker.id
     if task.state is not WorkState.QUEUED or is_anothers:
@@ -284,17 +305,17 @@ async def _named_task(tx: Transaction, worker: Worker, task_id: str) -> Work:
 
 
 async def _take(
-    tx: Transaction, begin: Begin, worker: Worker, work: Work, place: Place, look: Choosing
+    tx: Transaction, begin: PollRequest, worker: Worker, work: Work, poll_lease: PollLease, search: FairSearch
 ) -> Work:
     """Raises `NoMachine`, having taken nothing."""
     holder, pool, run_id = begin.caller.principal, work.pool_name, Prefix.RUN.new_id()
     pin = worker.definition if work.is_task or begin.definition else work.definition
-    own_place = await place.lease_for(tx, work)
+    lease = await poll_lease.lease_for(tx, work)
     claim = await slots.take(
-        tx, worker, holder, begin.ttl_seconds, pool, pin, run_id, own_place, work.workspace_id
+        tx, worker, holder, begin.ttl_seconds, pool, pin, run_id, lease, work.workspace_id
     )
-    await place.give_up(tx)
-    await look.end_turn(work)
+    await poll_lease.release(tx)
+    await search.end_turn(work)
     is_new = None
     if pool and work.workspace_id:
         is_new = (await Ledger.open_for(tx, pool)).workspaces.begin_run(work.workspace_id)
@@ -303,7 +324,7 @@ async def _take(
     return await save.apply(tx, work.id, take)
 
 
-async def _begun(tx: Transaction, begin: Begin, work_ids: list[str]) -> list[Begun]:
+async def _begun(tx: Transaction, begin: PollRequest, work_ids: list[str]) -> list[Begun]:
     taken = list((await tx.get_many(WORK, work_ids)).values())
     caller, worker, begun = begin.caller, await tx.require(WORKERS, begin.worker_id), []
     for work, delegation in zip(taken, await delegations.views(tx, taken, tx.cursor), strict=True):
@@ -312,13 +333,6 @@ async def _begun(tx: Transaction, begin: Begin, work_ids: list[str]) -> list[Beg
         ties = {"run_id": run.id, "delegation_id": work.delegation_id, "work_id": work.id}
         issued = tokens.issue(tx, caller.principal, (), caller.expires_at, maker_id=caller.token_id, **ties)
         messages = await tx.get_many(MESSAGES, [each for each in run.message_ids if each != work.message_id])
-        held: Held = [
-            (WORK, work.id, work),
-            (Delegation, work.id, delegation),
-            (RUNS, run.id, run),
-            (CLAIMS, run.claim_id, await tx.require(CLAIMS, run.claim_id)),
-            (WORKERS, worker.id, worker),
-            *((MESSAGES, message.id, message) for message in messages.values()),
-        ]
-        begun.append(Begun(run, issued.secret, work, worker, held))
+        claim = await tx.require(CLAIMS, run.claim_id)
+        begun.append(Begun(run, issued.secret, work, delegation, claim, worker, messages.values()))
     return begun

@@ -1,4 +1,4 @@
-"""Counts what each key has used of a throttle, sets aside the lanes of a full one, and lets them back."""
+"""Counts what each key has used of a throttle. Sets aside the lanes of a full key, and releases them."""
 
 from collections.abc import Collection, Iterable
 
@@ -7,9 +7,9 @@ from muster.model.changes import ThrottleAction, ThrottleChanged
 from muster.model.records import replace
 from muster.model.work import throttles
 from muster.model.work.lanes import Level, Node, pause_id
-from muster.model.work.records import ThrottleUse, Work
+from muster.model.work.records import Work
 from muster.model.work.states import WorkState
-from muster.model.work.throttles import Bucket, Hold
+from muster.model.work.throttles import Bucket, ThrottleHold, ThrottleUse
 from muster.store.queries.queues import QUEUES
 from muster.store.queries.throttles import BUCKETS, THROTTLES
 from muster.store.transaction import Transaction
@@ -23,14 +23,14 @@ async def load(tx: Transaction, uses: Collection[ThrottleUse]) -> None:
 
 
 async def load_held(tx: Transaction, bucket_ids: Iterable[str]) -> None:
-    """With the gates that they would let back."""
+    """Loads buckets, with the gates that they would release."""
     found = (await tx.get_many(BUCKETS, bucket_ids)).values()
     await tx.get_many(THROTTLES, {bucket.name for bucket in found})
     await Lanes.of(tx).read([bucket.id for bucket in found if bucket.is_holding], 4)
 
 
 async def count(tx: Transaction, before: Work | None, work: Work) -> None:
-    """The counts follow the task's row, so no way in which a run ends can leak its place."""
+    """Updates the counts whenever a task's row is saved, so that no way of ending a run can leak one."""
     running, queued, users = (now - was for now, was in zip(_counts(work), _counts(before), strict=True))
     if not (running or queued or users):
         return
@@ -49,7 +49,7 @@ async def count(tx: Transaction, before: Work | None, work: Work) -> None:
 
 
 async def review(tx: Transaction, bucket: Bucket) -> None:
-    """Saves it as it stands under the present limits."""
+    """Saves the bucket under the present limits, and releases its tasks if it has room."""
     stored = await tx.get(BUCKETS, bucket.id)
     bucket = throttles.reviewed(await tx.require(THROTTLES, bucket.name), bucket, tx.now)
     if bucket.is_unused:
@@ -58,13 +58,13 @@ async def review(tx: Transaction, bucket: Bucket) -> None:
         tx.put(BUCKETS, bucket)
     was_holding = bool(stored and stored.is_holding)
     if was_holding and not bucket.is_holding:
-        await let_back(tx, bucket.id, bucket.name, bucket.key)
+        await release(tx, bucket.id, bucket.name, bucket.key)
     elif stored and bucket.is_holding and (not was_holding or (bucket.wake_at and not stored.wake_at)):
         stamp = tx.stamp(by_gateway=True)
         tx.log(ThrottleChanged(stamp, bucket.name, ThrottleAction.LIMITED, bucket.key, bucket.wake_at))
 
 
-async def let_back(tx: Transaction, shut_by: str, name: str, key: str | None) -> None:
+async def release(tx: Transaction, shut_by: str, name: str, key: str | None) -> None:
     if queue_ids := await Lanes.of(tx).reopen(shut_by):
         few = await tx.get_many(QUEUES, queue_ids) if len(queue_ids) <= _MOST_SELECTORS else {}
         selectors = tuple({queue.selector: None for queue in few.values()}) or None
@@ -72,25 +72,25 @@ async def let_back(tx: Transaction, shut_by: str, name: str, key: str | None) ->
         tx.log(ThrottleChanged(stamp, name, ThrottleAction.FREED, key, selectors=selectors))
 
 
-async def hold_on(tx: Transaction, uses: Iterable[ThrottleUse]) -> Hold | None:
-    """A bucket holds until it has let its tasks back, so that no newcomer overtakes them."""
+async def hold_on(tx: Transaction, uses: Iterable[ThrottleUse]) -> ThrottleHold | None:
+    """A bucket holds until it has released its tasks, so that no newer task overtakes them."""
     for use in uses:
         throttle, bucket = await tx.require(THROTTLES, use.name), await _bucket(tx, use)
         if hold := throttles.hold_of(throttle, bucket, tx.now):
             return hold
         if bucket.is_holding:
-            return Hold(use, bucket.wake_at)
+            return ThrottleHold(use, bucket.wake_at)
     return None
 
 
 async def room_in(tx: Transaction, use: ThrottleUse) -> int | None:
-    """How many more runs it may have open. None: any number."""
+    """How many more runs this key may have open. None: any number."""
     most = (await tx.require(THROTTLES, use.name)).max_running
     return None if most is None else most - (await _bucket(tx, use)).running
 
 
 async def set_aside(tx: Transaction, node: Node) -> bool:
-    """Takes a gate or a lane out of the polls' way if a throttle holds it, and says whether it did."""
+    """Hides a gate or a lane from polls if a throttle holds it. Returns whether it did."""
     lanes, is_gate = Lanes.of(tx), node.level is Level.GATE
     for use in node.terms.throttles:
         if (await tx.require(THROTTLES, use.name)).is_paused:

@@ -10,7 +10,7 @@ from muster.fleet.work.read import stored_page
 from muster.model.callers import Caller
 from muster.model.errors import RecordedRefusal, Refusal, invalid
 from muster.model.work import events
-from muster.model.work.lists import TaskFilter, TaskOrder, TaskPlace
+from muster.model.work.lists import TaskFilter, TaskOrder, TaskSortKey
 from muster.model.work.records import Work
 from muster.model.work.states import EndReason, WorkState
 from muster.store.queries import task_lists
@@ -18,7 +18,7 @@ from muster.store.queries.work import WORK
 from muster.store.transaction import Transaction
 from muster.store.writer import Committed
 
-_PER_SEARCH = 1_000
+TASKS_PER_SEARCH = 1_000
 _PER_COMMIT = 100
 _CHANGED, _SKIPPED, _ALREADY_SO = Tally(changed=1), Tally(skipped=1), Tally()
 
@@ -52,7 +52,7 @@ async def retry_tasks(fleet: Fleet, caller: Caller, wanted: TaskFilter, dry_run:
     async def retry(tx: Transaction, task: Work) -> Tally:
         if task.accepts_messages:
             return _ALREADY_SO
-        # Pruning may have begun on the runs and children of one that ended so long ago.
+        # Past retention, pruning may have begun on the task's runs and children.
         is_retained = (task.ended_at or tx.now) > tx.now - fleet.policy.retention
         is_spent = task.end_reason is EndReason.BUDGET_SPENT or task.usage.passes(task.budget)
         if task.state is WorkState.COMPLETED or is_spent or not is_retained:
@@ -83,13 +83,13 @@ async def _change_each(fleet: Fleet, caller: Caller, wanted: TaskFilter, change:
 async def _batches(fleet: Fleet, tenant: str, wanted: TaskFilter) -> AsyncIterator[list[str]]:
     """Oldest first, so none is met twice and parents come before their children. Later tasks are left out."""
     newest = await stored_page(fleet, tenant, wanted, TaskOrder.NEWEST, None, 1)
-    after: TaskPlace | None = None
+    after: TaskSortKey | None = None
     while newest:
-        page = await stored_page(fleet, tenant, wanted, TaskOrder.OLDEST, after, _PER_SEARCH)
+        page = await stored_page(fleet, tenant, wanted, TaskOrder.OLDEST, after, TASKS_PER_SEARCH)
         ids = [task.id for task in page if task.id <= newest[0].id]
         for start in range(0, len(ids), _PER_COMMIT):
             yield ids[start : start + _PER_COMMIT]
-        if len(ids) < _PER_SEARCH:
+        if len(ids) < TASKS_PER_SEARCH:
             return
         after = (0, 0, ids[-1])
 

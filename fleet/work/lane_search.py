@@ -1,4 +1,4 @@
-"""Searches the tree of lanes for a worker's best task, and mends what would slow the next search."""
+"""Searches the tree of lanes for a worker's best task, and repairs what would slow the next search."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,7 +12,7 @@ from muster.fleet.work.queues import Queues
 from muster.fleet.work.shortages import Shortages
 from muster.model.work.lanes import Choice, Level, Node, flow_node, top_line
 from muster.model.work.queues import Offer
-from muster.model.work.records import ThrottleUse
+from muster.model.work.throttles import ThrottleUse
 from muster.model.workers import Worker
 from muster.store.queries.queues import NODES, QUEUES
 from muster.store.transaction import Transaction
@@ -22,25 +22,25 @@ T = TypeVar("T")
 _MOST_REPAIRS = 200
 _WIDEST = 512
 _FEW_LANES = 8
-"""A look unparks no gate with more, and parks no fewer for a promise. So it never undoes its own work."""
+"""A search unparks at most this many lanes, and parks only more for a promise. So it never undoes itself."""
 _FEW_GATES = 2
 FEW_QUEUES = 32
 
 
 class Unfinished(Exception):
-    """The look has mended as much of the tree as one command should, and goes on in another."""
+    """The search has repaired as much of the tree as one command should, and goes on in another."""
 
 
-async def read_ahead(tx: Transaction, takers: Sequence[Worker], width: int) -> list[Offer]:
+async def read_ahead(tx: Transaction, pollers: Sequence[Worker], width: int) -> list[Offer]:
     """Reads the best `width` nodes of each level. Returns the offers under them, the likeliest first."""
     lanes, sides = Lanes.of(tx), (True, False)
-    tops = [[line for is_keyed in sides for line in top_lines(tx, each, is_keyed)] for each in takers]
+    tops = [[line for is_keyed in sides for line in top_lines(tx, each, is_keyed)] for each in pollers]
     await lanes.read(chain(*tops), max(width, FEW_QUEUES) + 1)
     gates = {line: await lanes.front(line) for line in set(chain(*tops))}
     known = await tx.get_many(QUEUES, {gate.terms.queue_id for each in gates.values() for gate in each})
     matching = (
         [gate for gate in gates[line] if known[gate.terms.queue_id].selector.admits(worker)]
-        for worker, lines in zip(takers, tops, strict=True)
+        for worker, lines in zip(pollers, tops, strict=True)
         for line in lines
     )
     nodes = passed = _in_turn(matching, width)
@@ -55,31 +55,34 @@ async def read_ahead(tx: Transaction, takers: Sequence[Worker], width: int) -> l
 
 
 class LaneSearch:
-    """Part of one look by one worker."""
+    """The part of a `FairSearch` that covers the lanes."""
 
     def __init__(self, tx: Transaction, worker: Worker, shortages: Shortages) -> None:
         self._tx, self._worker, self._shortages = tx, worker, shortages
         self._lanes = Lanes.of(tx)
         self.passed: set[str] = set()
-        """The work that the look has been offered."""
+        """The ids of the work that the search has already yielded."""
         self._promised: Counter[tuple[str | None, ThrottleUse]] = Counter()
         self._promised_away: dict[str, set[str]] = defaultdict(set)
-        """The lanes that it passed over for a promise, by the gate that they would be parked at."""
+        """The lanes that were skipped for a promise, by the gate at which they would be parked."""
         self._width, self._repairs = 2, 0
 
     def promise(self, choice: Choice) -> None:
-        """Another poll awaits a machine for it. No more are asked for than its throttles let run."""
+        """Counts a task against its throttles, since another poll awaits a machine for it.
+
+        So polls ask for no more machines than the throttles would let run.
+        """
         if choice.terms:
             self._promised.update((choice.offer.pool_name, use) for use in choice.terms.throttles)
 
     async def best(self, best: Choice | None, *, is_keyed: bool) -> Choice | None:
-        """Of the keyed or the unkeyed lanes, or `best` if none has better. May raise `Unfinished`."""
+        """The best task of the keyed or unkeyed lanes, or `best` if better. May raise `Unfinished`."""
         for line in top_lines(self._tx, self._worker, is_keyed):
             best = await self._best_in(line, best)
         return best
 
     async def _best_in(self, line: str, best: Choice | None = None) -> Choice | None:
-        """Or `best`, if nothing there is better."""
+        """The best task under this line, or `best` if it is better."""
         seen: set[str] = set()
         parked = 0
         while (node := await self._lanes.first(line, but=seen)) and (
@@ -95,7 +98,7 @@ class LaneSearch:
         return best
 
     async def _unpark(self, gate: Node) -> list[Node]:
-        """Each key that was once full has a gate, and every later look would have to pass them all too."""
+        """Removes the gate of a key that was once full, which every later search would have to visit."""
         await self._read_on(gate)
         if common := await self._lanes.unpark(gate, _FEW_LANES):
             self._count_repair()
@@ -118,7 +121,7 @@ class LaneSearch:
             found = await self._best_in(node.own_line)
         else:
             found = await self._best_of_flow(node)
-        # Setting its children aside may have changed or removed it.
+        # Setting its children aside may have changed or removed the node.
         if (left := await self._tx.get(NODES, node.id)) and await self._lanes.tighten(left):
             self._count_repair()
         return found
@@ -142,7 +145,7 @@ class LaneSearch:
         return workspace_id is not None and await self._shortages.rules_out(pool, workspace_id, node.turn)
 
     async def _promised_in_full(self, node: Node) -> ThrottleUse | None:
-        """A use whose room is all for tasks that other polls await machines for."""
+        """A throttle key whose room is all promised to tasks for which other polls await machines."""
         for use in node.throttles if self._promised else ():
             queue = await self._tx.require(QUEUES, node.terms.queue_id)
             promised = self._promised[queue.pool_name, use]
@@ -155,7 +158,7 @@ class LaneSearch:
         return None
 
     async def _gather(self, lane: Node, use: ThrottleUse) -> None:
-        """Parks the lanes of one use once they prove many, so that later looks pass them in one step."""
+        """Parks the lanes of one throttle key once there are many, so that searches skip them at once."""
         alike = self._promised_away[flow_node(lane.terms, lane.parked_on_with(use)).parent]
         alike.add(lane.id)
         if len(alike) <= _FEW_LANES:
@@ -167,7 +170,7 @@ class LaneSearch:
         self._count_repair()
 
     async def _read_on(self, node: Node) -> None:
-        """Where the look has outrun what was read ahead, reads further, and not node by node."""
+        """Reads a wider part of the tree once the search has passed what was read ahead."""
         is_lane = node.level is Level.LANE
         is_read = Offers.of(self._tx).front(node.id) if is_lane else self._lanes.has_read(node.own_line)
         if not is_read and self._width < _WIDEST:
@@ -191,5 +194,5 @@ def _in_turn(lists: Iterable[Sequence[T]], most: int) -> list[T]:
 
 
 def _depth(width: int, parents: Sequence[Node]) -> int:
-    """A share of `width` for each, and one more, which is its bound once that share has been taken."""
+    """How deep to read each parent: its share of `width`, and one more to give its next bound."""
     return 1 + -(-width // max(len(parents), 1))

@@ -1,4 +1,4 @@
-"""Keeps the tree of lanes as tasks come and go, with the fronts of it that this commit has read."""
+"""Updates the tree of lanes as tasks come and go, and caches the fronts of it that this commit has read."""
 
 from collections.abc import Collection, Container, Iterable
 from typing import Any
@@ -7,8 +7,9 @@ from muster.fleet.work import queues
 from muster.fleet.work.offers import Offers
 from muster.model.records import replace
 from muster.model.work.lanes import Level, Listing, Node, Turn, Uses, flow_node, gate_nodes, turn_id
-from muster.model.work.queues import NO_OFFER, Bound, Front, Offer
-from muster.model.work.records import Terms, Work
+from muster.model.work.lines import LaneTerms
+from muster.model.work.queues import NO_OFFER, Bound, Fronts, Offer
+from muster.model.work.records import Work
 from muster.store.queries.pools import WORKSPACES
 from muster.store.queries.queues import NODES, QUEUES, TURNS, node_fronts
 from muster.store.transaction import Transaction
@@ -17,7 +18,7 @@ from muster.store.transaction import Transaction
 class Lanes:
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
-        self._fronts: dict[str, Front[Listing]] = {}
+        self._fronts = Fronts[Listing]()
 
     @classmethod
     def of(cls, tx: Transaction) -> "Lanes":
@@ -25,8 +26,8 @@ class Lanes:
 
     # Reading.
 
-    async def load(self, wanted: Collection[Terms]) -> None:
-        """What it takes for tasks to join or leave these lanes."""
+    async def load(self, wanted: Collection[LaneTerms]) -> None:
+        """Loads the rows that tasks need in order to join or leave these lanes."""
         tx = self._tx
         lanes = await tx.get_many(NODES, [terms.id for terms in wanted])
         await tx.get_many(WORKSPACES, {terms.workspace_id for terms in wanted if terms.workspace_id})
@@ -34,8 +35,8 @@ class Lanes:
             [(each, lane.parked_on if (lane := lanes.get(each.id)) else ()) for each in wanted]
         )
 
-    async def load_above(self, paths: Collection[tuple[Terms, Uses]]) -> None:
-        """The flows, gates and turns of lanes with these terms, if they were parked on these uses."""
+    async def load_above(self, paths: Collection[tuple[LaneTerms, Uses]]) -> None:
+        """Loads the flows, gates and turns of lanes with these terms, as if parked on these uses."""
         tx, above = self._tx, []
         known = await tx.get_many(QUEUES, {terms.queue_id for terms, _ in paths})
         for terms, parked_on in paths:
@@ -45,10 +46,10 @@ class Lanes:
         await tx.get_many(TURNS, {each for terms, _ in paths if (each := _turn_id(terms))})
 
     async def read(self, lines: Iterable[str], depth: int) -> None:
-        if wanted := {each for each in lines if each not in self._fronts or self._fronts[each].lacks(depth)}:
+        if wanted := self._fronts.lacking(lines, depth):
             found = await node_fronts(self._tx, wanted, depth)
             for line, nodes in found.items():
-                self._fronts[line] = Front(map(_listing, nodes), is_whole=len(nodes) < depth)
+                self._fronts.keep(line, list(map(_listing, nodes)), depth)
             named = {node.terms.workspace_id for nodes in found.values() for node in nodes}
             await self._tx.get_many(WORKSPACES, filter(None, named))
 
@@ -56,7 +57,7 @@ class Lanes:
         return line in self._fronts
 
     async def front(self, line: str) -> list[Node]:
-        """As far as it has been read."""
+        """The nodes of a line, as far as it has been read."""
         return [await self._tx.require(NODES, each.id) for each in self._fronts[line].entries]
 
     async def first(self, line: str, but: Container[str] = ()) -> Node | None:
@@ -86,7 +87,7 @@ class Lanes:
             await self._leave(await self._tx.require(NODES, left.id))
         return opened and await self._tx.require(NODES, opened.id)
 
-    async def _open(self, terms: Terms) -> Node:
+    async def _open(self, terms: LaneTerms) -> Node:
         await queues.count_lanes(self._tx, 1)
         flow = await self._enter_flow(terms, ())
         return self._put(None, Node(terms.id, Level.LANE, flow.id, terms, ()))
@@ -100,7 +101,7 @@ class Lanes:
             self._remove(lane)
             await self._leave_flow(lane)
 
-    async def _enter_flow(self, terms: Terms, parked_on: Uses) -> Node:
+    async def _enter_flow(self, terms: LaneTerms, parked_on: Uses) -> Node:
         tx, empty = self._tx, flow_node(terms, parked_on)
         if flow := await tx.get(NODES, empty.id):
             return self._change(flow, size=flow.size + 1)
@@ -142,14 +143,14 @@ class Lanes:
         return await self._gates_of(flow)
 
     async def unpark(self, gate: Node, most: int) -> list[Node]:
-        """Moves its lanes back to the common gate, and returns that. Does nothing if it has over `most`."""
+        """Moves a gate's lanes back to the common gate, and returns that. Does nothing with over `most`."""
         if gate.size > most:
             return []
         await self.read([gate.own_line], most + 1)
         flows = await self.front(gate.own_line)
         if sum(flow.size for flow in flows) > most:
             return []
-        # Where it is shut at another anchor, polls sleep until they hear that it has been reopened.
+        # If the gate is shut at another anchor, polls sleep until they hear that it has been reopened.
         if any(each.shut_by for each in await self._gates_of(gate)):
             return []
         await self.read([flow.own_line for flow in flows], most + 1)
@@ -191,7 +192,7 @@ class Lanes:
         return flow.terms.rank, (await self._tx.require(TURNS, key)).position
 
     async def tighten(self, node: Node) -> bool:
-        """Raises its bound to that of its best child, if this commit knows which. Says whether it moved."""
+        """Raises a node's bound to its best child's, if that has been read. Returns whether it moved."""
         is_lane = node.level is Level.LANE
         front = Offers.of(self._tx).front(node.id) if is_lane else self._fronts.get(node.own_line)
         if front is None or front.lacks(1):
@@ -215,7 +216,7 @@ class Lanes:
     # Rows.
 
     async def _gates_of(self, flow: Node) -> list[Node]:
-        """One that is not stored has no size."""
+        """The gate's node at each anchor. A node that is not stored has size 0."""
         queue = await self._tx.require(QUEUES, flow.terms.queue_id)
         empty = gate_nodes(flow.terms, flow.parked_on, queue.anchors)
         stored = await self._tx.get_many(NODES, [gate.id for gate in empty])
@@ -226,15 +227,13 @@ class Lanes:
 
     def _put(self, before: Node | None, node: Node) -> Node:
         if before is None or (before.line, before.bound) != (node.line, node.bound):
-            if before and before.line in self._fronts:
-                self._fronts[before.line].remove(_listing(before))
-            if node.line in self._fronts:
-                self._fronts[node.line].add(_listing(node))
+            if before:
+                self._fronts.remove(before.line, _listing(before))
+            self._fronts.add(node.line, _listing(node))
         return self._tx.put(NODES, node)
 
     def _remove(self, node: Node) -> None:
-        if node.line in self._fronts:
-            self._fronts[node.line].remove(_listing(node))
+        self._fronts.remove(node.line, _listing(node))
         self._tx.remove(NODES, node.id)
 
 
@@ -242,5 +241,5 @@ def _listing(node: Node) -> Listing:
     return Listing(node.bound, node.id)
 
 
-def _turn_id(terms: Terms) -> str | None:
+def _turn_id(terms: LaneTerms) -> str | None:
     return None if terms.fairness_key is None else turn_id(terms.queue_id, terms.rank, terms.fairness_key)

@@ -1,4 +1,4 @@
-"""Fetches set-wise what commands will get one by one, so that a commit's statements do not multiply."""
+"""Loads in bulk the rows that commands will get one by one, so that a commit needs few statements."""
 
 from collections.abc import Collection, Iterable
 
@@ -6,8 +6,10 @@ from muster.fleet.work import buckets, queues
 from muster.fleet.work.lanes import Lanes
 from muster.model.work import events
 from muster.model.work.draft import PAGE_MESSAGES
-from muster.model.work.records import Message, Terms, ThrottleUse, Work
+from muster.model.work.lines import LaneTerms
+from muster.model.work.records import Message, Work
 from muster.model.work.states import Finish
+from muster.model.work.throttles import ThrottleUse
 from muster.store.queries import work as queries
 from muster.store.queries.claims import CLAIMS
 from muster.store.queries.pools import LEASES
@@ -19,13 +21,13 @@ from muster.store.writer import first_reads
 
 @first_reads(lambda work_ids: [read_by_keys(WORK, work_ids), queues.READ_SIZE])
 async def work(tx: Transaction, work_ids: Iterable[str]) -> None:
-    """With its queue and its lane, which any step may make it join or leave."""
+    """Loads work with its queue and its lane, which any step may make it join or leave."""
     family = await _with_parents(tx, work_ids)
     await queues.load(tx, family)
-    await lanes(tx, [each.terms for each in family if each.has_own_terms])
+    await lanes(tx, [each.lane_terms for each in family if each.needs_lane])
 
 
-async def lanes(tx: Transaction, wanted: Collection[Terms]) -> None:
+async def lanes(tx: Transaction, wanted: Collection[LaneTerms]) -> None:
     if wanted:
         await _buckets(tx, {use for terms in wanted for use in terms.throttles})
         await Lanes.of(tx).load(wanted)
@@ -51,7 +53,7 @@ async def runs(tx: Transaction, run_ids: Iterable[str]) -> None:
 
 @first_reads(queries.reads_around_runs)
 async def runs_and_buckets(tx: Transaction, run_ids: list[str]) -> None:
-    """For runs that end, and so make room under their throttles."""
+    """Loads runs that will end, and so make room under their throttles."""
     await runs(tx, run_ids)
     found = await tx.get_many(WORK, [run.work_id for run in (await tx.get_many(RUNS, run_ids)).values()])
     if uses := {use for each in found.values() for use in each.throttles}:
@@ -60,7 +62,7 @@ async def runs_and_buckets(tx: Transaction, run_ids: list[str]) -> None:
 
 @first_reads(queries.reads_around_runs)
 async def runs_and_queues(tx: Transaction, run_ids: list[str]) -> None:
-    """For runs whose work may be queued again."""
+    """Loads runs whose work may be queued again."""
     await runs(tx, run_ids)
     await work(tx, [run.work_id for run in (await tx.get_many(RUNS, run_ids)).values()])
 
@@ -70,7 +72,7 @@ def _ids_by_delegation(_tx: Transaction) -> dict[str, str | None]:
 
 
 async def delegations(tx: Transaction, delegation_ids: list[str]) -> dict[str, Work]:
-    """The work that has these ids as a delegation."""
+    """The work of each of these delegation ids that exists."""
     known = tx.working_copy(_ids_by_delegation)
     if unknown := [each for each in delegation_ids if each not in known]:
         found = await queries.by_delegation(tx, unknown)
@@ -83,7 +85,7 @@ async def message(tx: Transaction, of: Work, message_id: str) -> Message | None:
 
 
 async def messages_for(tx: Transaction, of: Work, event: events.Event) -> dict[str, Message]:
-    """Those with rows that a step needs."""
+    """The stored messages that `step` needs for this event."""
     ids = [*of.queue, of.update_message_id]
     match event:
         case events.Settle() | events.Lose() | events.Withdraw() if of.run_id and of.has_open_run:

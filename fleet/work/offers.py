@@ -1,7 +1,7 @@
-"""What each worker could take, read once for all the commands of a commit and kept current by them.
+"""The work that each worker could take, read once for all the commands of a commit and kept current.
 
-A worker is matched against queues and not against tasks, and only the front of each is read. So the cost of
-taking work does not grow with the backlog, and work that nobody matches is in nobody's way.
+A worker is matched against queues, not tasks, and only the front of each is read. So the cost of taking work
+does not grow with the backlog, and work that nobody matches slows no poll.
 """
 
 import heapq
@@ -13,8 +13,9 @@ from itertools import islice
 
 from muster.fleet.prefetch import PrefetchHint
 from muster.fleet.work.queues import Queues
-from muster.model.work.queues import NO_OFFER, Bound, Front, Offer, in_order
-from muster.model.work.records import Work, line_of
+from muster.model.work.lines import line_of
+from muster.model.work.queues import NO_OFFER, Bound, Front, Fronts, Offer, in_order
+from muster.model.work.records import Work
 from muster.model.workers import Worker
 from muster.store.queries import queues
 from muster.store.transaction import Read, Transaction
@@ -26,36 +27,36 @@ class Offers:
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
         self._queues = Queues.of(tx)
-        self._fronts: dict[str, Front[Offer]] = {}
+        self._fronts = Fronts[Offer]()
 
     @classmethod
     def of(cls, tx: Transaction) -> "Offers":
         return tx.working_copy(cls)
 
     @classmethod
-    def early_reads(cls, hints: Mapping[str, PrefetchHint], takers: int, now: datetime) -> list[Read]:
+    def early_reads(cls, hints: Mapping[str, PrefetchHint], pollers: int, now: datetime) -> list[Read]:
         """What `prepare` will read, if the hint under each worker's id is right."""
 
         def read_of(lines: Collection[str], depth: int) -> Read:
             return queues.read_of_fronts(lines, depth, now, lambda tx, found: cls.of(tx)._keep(found, depth))
 
         busy = {line for each in hints.values() for line in each.lines}
-        share = math.ceil(takers / max(len(busy), 1))
+        share = math.ceil(pollers / max(len(busy), 1))
         return [
-            *Queues.early_reads({anchor for each in hints.values() for anchor in each.anchors}, takers),
+            *Queues.early_reads({anchor for each in hints.values() for anchor in each.anchors}, pollers),
             read_of(set(map(line_of, hints)) - busy, 1),
-            read_of(busy, 1 + min(takers, _FEW_LINES * share)),
+            read_of(busy, 1 + min(pollers, _FEW_LINES * share)),
             queues.read_of_work_at_fronts(busy, share, now),
         ]
 
-    async def prepare(self, takers: Sequence[Worker]) -> list[Offer]:
-        """Reads enough for each to take one. Returns what they will take, unless pools get in the way."""
-        counts = Counter(worker.id for worker in takers)
-        lines_of = await self._best_lines_of(takers)
+    async def prepare(self, pollers: Sequence[Worker]) -> list[Offer]:
+        """Reads one offer for each entry of `pollers`. Returns what they will take, unless a pool is full."""
+        counts = Counter(worker.id for worker in pollers)
+        lines_of = await self._best_lines_of(pollers)
         demand = Counter[str]()
         for worker_id, lines in lines_of.items():
-            # N takers take at most N offers, so each needs only the N of its lines that have the best heads.
-            lines_of[worker_id] = heapq.nsmallest(len(takers), filter(self._has_offers, lines), self._head)
+            # N polls take at most N offers, so each needs only the N of its lines that have the best heads.
+            lines_of[worker_id] = heapq.nsmallest(len(pollers), filter(self._has_offers, lines), self._head)
             demand.update(dict.fromkeys(lines_of[worker_id], counts[worker_id]))
         shallow = [line for line, count in demand.items() if self._fronts[line].lacks(count + 1)]
         await self._read(shallow, 1 + max(demand.values(), default=0))
@@ -68,7 +69,7 @@ class Offers:
         return list(foreseen)
 
     async def for_worker(self, worker: Worker, closed_pools: Collection[str]) -> AsyncGenerator[Offer]:
-        """The best first. The caller may close more pools on the way, but must stop once it changes work."""
+        """The best first. The caller may close more pools meanwhile, but must stop if it changes work."""
         await self._queues.read_for([worker])
         heads: list[tuple[Offer, str, int]] = []
         pools: dict[str, str | None] = {}
@@ -80,11 +81,11 @@ class Offers:
             heapq.heapify(heads)
             horizon = self._queues.horizon(worker)
             while heads and heads[0][0].bound < horizon:
-                offer, line, place = heapq.heappop(heads)
+                offer, line, index = heapq.heappop(heads)
                 if offer.pool_name not in closed_pools:
                     yield offer
-                if pools[line] not in closed_pools and (following := await self._at(line, place + 1)):
-                    heapq.heappush(heads, (following, line, place + 1))
+                if pools[line] not in closed_pools and (following := await self._at(line, index + 1)):
+                    heapq.heappush(heads, (following, line, index + 1))
             if horizon == NO_OFFER:
                 return
             next_best = heads[0][0].bound if heads else NO_OFFER
@@ -94,40 +95,37 @@ class Offers:
         return self._fronts.get(line)
 
     async def read(self, lines: Sequence[str], depth: int) -> list[Front[Offer]]:
-        unread = [each for each in lines if each not in self._fronts or self._fronts[each].lacks(depth)]
-        await self._read(unread, depth)
+        await self._read(self._fronts.lacking(lines, depth), depth)
         return [self._fronts[line] for line in lines]
 
     async def first(self, line: str, but: Container[str]) -> Offer | None:
         if line not in self._fronts:
             await self._read([line], 2)
-        place = 0
-        while (offer := await self._at(line, place)) and offer.id in but:
-            place += 1
+        index = 0
+        while (offer := await self._at(line, index)) and offer.id in but:
+            index += 1
         return offer
 
     def move(self, before: Work | None, work: Work) -> None:
         if not self._fronts:
             return
-        if before and (left := self._fronts.get(before.line or "")):
-            left.remove(Offer.of(before))
-        if (joined := self._fronts.get(work.line or "")) and (
-            work.deadline > self._tx.now or not work.is_task
-        ):
-            joined.add(Offer.of(work))
+        if before:
+            self._fronts.remove(before.line, Offer.of(before))
+        if work.deadline > self._tx.now or not work.is_task:
+            self._fronts.add(work.line, Offer.of(work))
 
-    async def _best_lines_of(self, takers: Sequence[Worker]) -> dict[str, list[str]]:
+    async def _best_lines_of(self, pollers: Sequence[Worker]) -> dict[str, list[str]]:
         """Reads queues, and the heads of their lines, until each worker's best offer is among them."""
-        await self._queues.read_for(takers)
-        workers = {worker.id: worker for worker in takers}
+        await self._queues.read_for(pollers)
+        workers = {worker.id: worker for worker in pollers}
         while True:
             lines = {worker.id: list(self._lines_of(worker)) for worker in workers.values()}
             unread = {line for each in lines.values() for line in each} - self._fronts.keys()
             # Where there are few lines, reading them in depth at once, with their work, spares round trips.
             if are_few := 0 < len(unread) <= _FEW_LINES:
-                share = math.ceil(len(takers) / max(len(unread) - 1, 1))
+                share = math.ceil(len(pollers) / max(len(unread) - 1, 1))
                 self._tx.read_ahead(queues.read_of_work_at_fronts(unread, share, self._tx.now))
-            await self._read(unread, 1 + len(takers) if are_few else 1)
+            await self._read(unread, 1 + len(pollers) if are_few else 1)
             anchors = {
                 anchor
                 for worker in workers.values()
@@ -140,7 +138,7 @@ class Offers:
             await self._queues.read_more(anchors)
 
     def _lines_of(self, worker: Worker) -> dict[str, str | None]:
-        """Each with the pool that all its offers need, if there is one."""
+        """The worker's lines, each with the pool that all its offers need, if any."""
         return {line_of(worker.id): None} | {
             queue.id: queue.pool_name for queue in self._queues.matching(worker)
         }
@@ -154,15 +152,16 @@ class Offers:
     def _head(self, line: str) -> Offer:
         return self._fronts[line].entries[0]
 
-    async def _at(self, line: str, place: int) -> Offer | None:
-        if self._fronts[line].lacks(place + 1):
-            await self._read([line], 4 * (place + 1))
+    async def _at(self, line: str, index: int) -> Offer | None:
+        if self._fronts[line].lacks(index + 1):
+            await self._read([line], 4 * (index + 1))
         offers = self._fronts[line].entries
-        return offers[place] if place < len(offers) else None
+        return offers[index] if index < len(offers) else None
 
     async def _read(self, lines: Collection[str], depth: int) -> None:
         if lines:
             self._keep(await queues.fronts(self._tx, list(lines), depth), depth)
 
     def _keep(self, found: queues.Fronts, depth: int) -> None:
-        self._fronts |= {line: Front(offers, is_whole=len(offers) < depth) for line, offers in found.items()}
+        for line, offers in found.items():
+            self._fronts.keep(line, offers, depth)

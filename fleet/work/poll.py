@@ -8,9 +8,9 @@ from muster.fleet.fleet import Fleet
 from muster.fleet.idempotency import IdempotencyKey
 from muster.fleet.wakeups.waiters import Parking
 from muster.fleet.wakeups.wakeup import WaitKey, polls_of
-from muster.fleet.work import begin, places
-from muster.fleet.work.begin import Begin, Begun, NoRun, Queued
-from muster.fleet.work.places import Place
+from muster.fleet.work import begin
+from muster.fleet.work.begin import Begun, NoRun, PendingAttempt, PollRequest
+from muster.fleet.work.poll_lease import RENEW_SECONDS, PollLease
 from muster.fleet.workers import read
 from muster.model.callers import Caller
 from muster.model.changes import Topic
@@ -61,7 +61,7 @@ async def begin_run(
         delegation_id=delegation_id,
     )
     digests = shortened(once.id), shortened(once.request)
-    begin = Begin(
+    begin = PollRequest(
         caller, *digests, worker_id, ttl_seconds, definition, max_messages, one_input, task_id, delegation_id
     )
     committed = await _Poll(fleet, begin).run(wait_ms, parking)
@@ -86,7 +86,9 @@ async def begin_runs(
     _check(fleet, worker_id, ttl_seconds, wait_ms, definition, max_messages)
     terms = worker_id, ttl_seconds, definition, max_messages, one_input
     once = IdempotencyKey(fleet.limits, "beginRuns", caller.key_space, key, count, *terms)
-    begin = Begin(caller, shortened(once.id), shortened(once.request), *terms, count=count, is_batch=True)
+    begin = PollRequest(
+        caller, shortened(once.id), shortened(once.request), *terms, count=count, is_batch=True
+    )
     return await _Poll(fleet, begin).run(wait_ms, parking)
 
 
@@ -107,38 +109,42 @@ def _check(
 
 
 class _Poll:
-    def __init__(self, fleet: Fleet, request: Begin) -> None:
+    def __init__(self, fleet: Fleet, request: PollRequest) -> None:
         self._fleet = fleet
         self._begin = request
         self._tenant = request.caller.tenant
-        self._place_id: str | None = None
+        self._lease_id: str | None = None
 
     async def run(self, wait_ms: int, parking: Parking) -> Committed[list[Begun]]:
-        committed = await (self._wait(wait_ms / 1000, parking) if wait_ms else self._attempt(may_hold=False))
+        committed = await (self._wait(wait_ms / 1000, parking) if wait_ms else self._attempt(may_queue=False))
         if not isinstance(committed.value, NoRun):
             return Committed(committed.value, committed.cursor)
         if committed.value.refusal:
             raise committed.value.refusal
         return Committed([], committed.cursor)
 
-    async def _attempt(self, *, may_hold: bool) -> Committed[list[Begun] | NoRun]:
+    async def _attempt(self, *, may_queue: bool) -> Committed[list[Begun] | NoRun]:
         while True:
-            committed = await self._look(may_hold=may_hold)
+            committed = await self._write(may_queue=may_queue)
             if not (isinstance(committed.value, NoRun) and committed.value.is_unfinished):
                 return committed
 
-    async def _look(self, *, may_hold: bool) -> Committed[list[Begun] | NoRun]:
+    async def _write(self, *, may_queue: bool) -> Committed[list[Begun] | NoRun]:
         request = self._begin
         seen = await read.observe_for_write(self._fleet, self._tenant, request.worker_id)
         hints = self._fleet.prefetch_hints
-        queued = Queued(request, hints.get(self._tenant, request.worker_id), self._fleet.store.clock.now())
+        queued = PendingAttempt(
+            request, hints.get(self._tenant, request.worker_id), self._fleet.store.clock.now()
+        )
         needs: list[Need] = [(begin.runs_begun_by, request.key), (begin.prepare, queued)]
-        if self._place_id:
-            needs.append((LEASES, self._place_id))
-        command = partial(begin.attempt, self._fleet.limits, request, seen, Place(self._place_id, may_hold))
+        if self._lease_id:
+            needs.append((LEASES, self._lease_id))
+        command = partial(
+            begin.attempt, self._fleet.limits, request, seen, PollLease(self._lease_id, may_queue)
+        )
         committed = await self._fleet.store.write(request.caller, command, needs)
         outcome = committed.value
-        self._place_id = outcome.place.id if isinstance(outcome, NoRun) and outcome.place else None
+        self._lease_id = outcome.lease.id if isinstance(outcome, NoRun) and outcome.lease else None
         if isinstance(outcome, NoRun):
             hints.note(self._tenant, outcome.worker, [])
         elif outcome:
@@ -151,32 +157,32 @@ class _Poll:
         try:
             async with self._fleet.waiters.join(self._tenant, wait_key, seconds, parking) as waiter:
                 while True:
-                    committed = await self._attempt(may_hold=not waiter.is_over)
+                    committed = await self._attempt(may_queue=not waiter.is_over)
                     outcome = committed.value
                     if not isinstance(outcome, NoRun):
                         for begun in outcome:
                             waiter.took(begun.run.work_id)
                         return committed
-                    if outcome.place and outcome.place.state is LeaseState.ACTIVE:
+                    if outcome.lease and outcome.lease.state is LeaseState.ACTIVE:
                         continue
                     waiter.found_nothing(
-                        outcome.worker, outcome.full_pools, outcome.barred, outcome.place, committed.cursor
+                        outcome.worker, outcome.full_pools, outcome.barred, outcome.lease, committed.cursor
                     )
                     if not await waiter.sleep(self._longest_sleep(outcome)):
                         return committed
         finally:
-            self._abandon_place()
+            self._abandon_lease()
 
     def _longest_sleep(self, nothing: NoRun) -> float:
         retry = max(nothing.retry_after.total_seconds(), 0.1) if nothing.retry_after is not None else math.inf
         if self._begin.task_id:
             return min(retry, _NAMED_TASK_SECONDS)
-        return min(retry, places.RENEW_SECONDS if nothing.place else math.inf)
+        return min(retry, RENEW_SECONDS if nothing.lease else math.inf)
 
-    def _abandon_place(self) -> None:
-        """The caller has gone, so nobody waits for this write. If it fails, the place lapses by itself."""
-        if self._place_id:
+    def _abandon_lease(self) -> None:
+        """Releases the poll's lease without waiting. If the write fails, the lease lapses by itself."""
+        if self._lease_id:
             written = self._fleet.store.writer.submit(
-                self._tenant, Place(self._place_id, may_hold=False).give_up
+                self._tenant, PollLease(self._lease_id, may_queue=False).release
             )
             written.add_done_callback(asyncio.Future.exception)

@@ -1,4 +1,4 @@
-"""Counts the tasks in each queue, files a new one under anchors, and finds those that a worker matches."""
+"""Counts the tasks in each queue, indexes a new queue under anchors, and finds a worker's queues."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from muster.model.limits import Limits
 from muster.model.records import replace
 from muster.model.selectors import Selector, anchors_of, least_crowded, traits_of
+from muster.model.work.lines import queue_id_of
 from muster.model.work.queues import NO_OFFER, BacklogSize, Bound, Offer, TaskQueue
-from muster.model.work.records import Work, queue_id_of
+from muster.model.work.records import Work
 from muster.model.work.states import WorkState
 from muster.model.workers import Worker
 from muster.store.queries import queues
@@ -38,7 +39,7 @@ class _Page:
     queues: dict[str, TaskQueue]
     limit: int
     horizon: Bound
-    """No queue that was left out has a better task. `NO_OFFER` if none was."""
+    """No queue beyond this page has a better task. `NO_OFFER` if the page has all the queues."""
 
 
 @first_reads(lambda wanted: [read_by_keys(QUEUES, [queue_id_of(*each) for each in set(wanted)]), READ_SIZE])
@@ -101,8 +102,8 @@ async def _size(tx: Transaction) -> BacklogSize:
     return await tx.get(BACKLOG_SIZES, _EMPTY.id) or _EMPTY
 
 
-def _first_page(takers: int) -> int:
-    return _FIRST_PAGE + 2 * takers
+def _first_page(pollers: int) -> int:
+    return _FIRST_PAGE + 2 * pollers
 
 
 class Queues:
@@ -118,9 +119,9 @@ class Queues:
         return tx.working_copy(cls)
 
     @classmethod
-    def early_reads(cls, at: Collection[str], takers: int) -> list[Read]:
+    def early_reads(cls, at: Collection[str], pollers: int) -> list[Read]:
         """The first pages at these anchors. `read_for` must follow before anything is written."""
-        limit = _first_page(takers)
+        limit = _first_page(pollers)
         return reads_of_best(at, limit, lambda tx, best: cls.of(tx)._read_early.append((best, limit)))
 
     async def count_for(self, selectors: Iterable[Selector]) -> None:
@@ -137,7 +138,7 @@ class Queues:
         return add_queue(self._tx, queue)
 
     async def offer(self, task: Work) -> None:
-        """For a task that stands in its queue's line."""
+        """Lowers a queue's bound for a task that has joined its line."""
         queue, bound = await self._tx.require(QUEUES, task.queue_id), Offer.of(task).bound
         if bound < queue.bound:
             set_bound(self._tx, queue, bound)
@@ -159,17 +160,17 @@ class Queues:
         await self._read(at, 4 * max(self._pages[anchor].limit for anchor in at))
 
     def read_at(self, at: Iterable[str]) -> dict[str, TaskQueue]:
-        """Their counts and bounds are as they were when read."""
+        """The queues read so far at these anchors, with the counts and bounds that they had then."""
         return {queue.id: queue for anchor in at for queue in self._pages[anchor].queues.values()}
 
     def matching(self, worker: Worker) -> list[TaskQueue]:
-        """Among those read so far."""
+        """The worker's queues, among those read so far."""
         return [
             each for each in self.read_at(self.anchors_of(worker)).values() if each.selector.admits(worker)
         ]
 
     def horizon(self, worker: Worker) -> Bound:
-        """Whatever the worker could take before this is in a queue that has been read."""
+        """Any task of the worker's that is better than this is in a queue that has been read."""
         return min(self._pages[anchor].horizon for anchor in self.anchors_of(worker))
 
     def unread_before(self, worker: Worker, bound: Bound) -> list[str]:
@@ -178,7 +179,7 @@ class Queues:
         return [anchor for anchor, horizon in horizons if horizon <= bound and horizon != NO_OFFER]
 
     def anchors_of(self, worker: Worker) -> tuple[str, ...]:
-        version = worker.id, worker.record_version  # Any change to its traits moves that.
+        version = worker.id, worker.record_version  # Any change to its traits raises the version.
         if (known := self._anchors_by_worker.get(version)) is None:
             known = self._anchors_by_worker[version] = anchors_of(traits_of(worker))
         return known

@@ -1,4 +1,4 @@
-"""Reads work for one caller, who is shown content only if it is in that content's audience."""
+"""Reads work for one caller: by id, in lists, and through relations."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -6,16 +6,11 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-import orjson
-import sqlalchemy as sa
-
 from muster.fleet.fleet import Fleet
-from muster.fleet.work import waiting
-from muster.model import permissions
+from muster.fleet.work import wait_reasons
 from muster.model.callers import Caller
 from muster.model.changes import Change, History, Topic
 from muster.model.claims import Claim
-from muster.model.content import Content
 from muster.model.cursors import Cursor
 from muster.model.durations import EPOCH
 from muster.model.errors import invalid
@@ -31,34 +26,28 @@ from muster.model.work.lists import (
     QueueSummary,
     TaskFilter,
     TaskOrder,
-    TaskPlace,
+    TaskSortKey,
 )
 from muster.model.work.records import TASK_PREFIX, Message, Run, Work
-from muster.model.work.saved_steps import Step
 from muster.model.work.states import WorkState
 from muster.store import log
 from muster.store.queries import claims, delegations, task_lists
 from muster.store.queries import work as queries
 from muster.store.queries.claims import CLAIMS
 from muster.store.queries.projections import Projection
-from muster.store.queries.work import MESSAGES, RUNS, UPDATES, WORK, WORK_COLUMNS, step_sizes, steps_in_order
-from muster.store.queries.workers import WORKERS
+from muster.store.queries.work import MESSAGES, RUNS, WORK, WORK_COLUMNS
 from muster.store.reader import R, Reader, Records
 
-# Runs with so few share a statement. A longer list has its own, which bounds a statement's rows.
+# Runs with this few messages share a statement. A longer list has its own, which bounds a statement's rows.
 _FEW_MESSAGES = 16
 
-Held = Iterable[tuple[Records[Any] | type[Delegation], str, object]]
-"""What a commit had in hand, each with its kind and key."""
+Loaded = Iterable[tuple[Records[Any] | type[Delegation], str, object]]
+"""Records that a commit had loaded, each with its kind and key."""
 _FindWork = Callable[[Reader, list[str]], Awaitable[Mapping[str, Work | None]]]
 
 
-async def _has_room(_size: int) -> None:
-    pass
-
-
 def _ready(value: R) -> asyncio.Future[R]:
-    """Unlike a coroutine, it needs no task."""
+    """A future that is already done. Unlike a coroutine, it needs no task."""
     future: asyncio.Future[R] = asyncio.get_running_loop().create_future()
     future.set_result(value)
     return future
@@ -72,14 +61,12 @@ class WorkReader:
         self.head: Cursor | None = None
         """Read before execution starts, where the document selects `Query.cursor` or `asOf`."""
         self.selection = Selection()
-        """What the document shows."""
-        self.make_room: Callable[[int], Awaitable[None]] = _has_room
-        """Comes before reading so many bytes for the answer. It raises if they would not fit."""
-        self._held: dict[tuple[object, str], Any] = {}
+        """The fields that the document selects."""
+        self._primed: dict[tuple[object, str], Any] = {}
 
-    def hold(self, held: Held) -> None:
-        """They are not read again for the answer to the write that held them. The next write drops them."""
-        self._held = {(kind, key): value for kind, key, value in held}
+    def prime(self, known: Loaded) -> None:
+        """Keeps a write's records, so that its answer need not read them again. Replaces any earlier ones."""
+        self._primed = {(kind, key): value for kind, key, value in known}
 
     # By id.
 
@@ -96,11 +83,11 @@ class WorkReader:
 
     def as_delegation(self, work_id: str) -> Awaitable[Delegation | None]:
         """None for a task that has never run."""
-        held: Delegation | None = self._held.get((Delegation, work_id))
-        return _ready(held) if held else self._delegation(_work_by_id, work_id)
+        known: Delegation | None = self._primed.get((Delegation, work_id))
+        return _ready(known) if known else self._delegation(_work_by_id, work_id)
 
     def delegation_of(self, task: Work) -> Delegation | Awaitable[Delegation | None]:
-        """For a task that has run."""
+        """The task must have run."""
         return self.as_delegation(task.id) if self._needs_snapshots else Delegation.of_row(task)
 
     def _delegation(self, find: _FindWork, key: str) -> Awaitable[Delegation | None]:
@@ -134,15 +121,20 @@ class WorkReader:
     async def tasks(self, wanted: TaskFilter, order: TaskOrder, first: int, after: str | None) -> Page[Work]:
         wanted.check(self.fleet.limits)
         self.fleet.limits.check_first(first)
-        place, columns = order.place_after(after), self._columns_of_work
-        found = await stored_page(self.fleet, self.tenant, wanted, order, place, first + 1, columns)
+        sort_key, columns = order.key_after(after), self._columns_of_work
+        found = await stored_page(self.fleet, self.tenant, wanted, order, sort_key, first + 1, columns)
         return self._page_of_tasks(found, wanted, order, first, after)
 
     async def children(self, task: Work, first: int, after: str | None) -> Page[Work]:
         self.fleet.limits.check_first(first)
-        place = TaskOrder.OLDEST.place_after(after)
+        sort_key = TaskOrder.OLDEST.key_after(after)
         found = await self.fleet.store.related(
-            self.tenant, task_lists.children_of, task.id, place[2] if place else "", first + 1, rows=first + 1
+            self.tenant,
+            task_lists.children_of,
+            task.id,
+            sort_key[2] if sort_key else "",
+            first + 1,
+            rows=first + 1,
         )
         return self._page_of_tasks(found, TaskFilter(parent_id=task.id), TaskOrder.OLDEST, first, after)
 
@@ -203,8 +195,8 @@ class WorkReader:
     async def open_runs(self, worker_id: str, first: int) -> list[Run]:
         self.fleet.limits.check_first(first)
         store = self.fleet.store
-        held = await store.related(self.tenant, claims.running_of_workers, worker_id, first, rows=first)
-        runs = await store.get_many(self.tenant, RUNS, [claim.run_id for claim in held if claim.run_id])
+        known = await store.related(self.tenant, claims.running_of_workers, worker_id, first, rows=first)
+        runs = await store.get_many(self.tenant, RUNS, [claim.run_id for claim in known if claim.run_id])
         return [each for each in runs.values() if each.is_open]
 
     async def waiting_delegations(self, worker_id: str, first: int) -> list[Delegation]:
@@ -228,13 +220,13 @@ class WorkReader:
         return found[:first]
 
     def messages_of_run(self, run: Run) -> Awaitable[list[Message]]:
-        if work := self._held.get((WORK, run.work_id)):
-            held = [
-                work.first_message if each == work.message_id else self._held.get((MESSAGES, each))
+        if work := self._primed.get((WORK, run.work_id)):
+            known = [
+                work.first_message if each == work.message_id else self._primed.get((MESSAGES, each))
                 for each in run.message_ids
             ]
-            if all(held):
-                return _ready(sorted(filter(None, held), key=lambda message: message.sequence))
+            if all(known):
+                return _ready(sorted(filter(None, known), key=lambda message: message.sequence))
         given = (run.work_id, run.message_ids)
         if len(run.message_ids) > _FEW_MESSAGES:
             return self._many_messages(given)
@@ -253,10 +245,10 @@ class WorkReader:
     # Relations.
 
     def waiting_on(self, work: Work) -> Awaitable[Wait] | None:
-        return waiting.reason(self.fleet, self.tenant, work)
+        return wait_reasons.reason(self.fleet, self.tenant, work)
 
     def waiting_for(self, work: Work, first: int) -> Awaitable[ChildWait | None]:
-        return waiting.children(self.fleet, self.tenant, work, first)
+        return wait_reasons.children(self.fleet, self.tenant, work, first)
 
     async def task_of_lease(self, lease: Lease) -> Work | None:
         work_id = await self._work_id_of(lease)
@@ -265,80 +257,6 @@ class WorkReader:
     async def delegation_of_lease(self, lease: Lease) -> Delegation | None:
         work_id = await self._work_id_of(lease)
         return await self.as_delegation(work_id) if work_id else None
-
-    # Content. Each gives None, or nothing, where it is not for this caller's eyes.
-
-    async def sees_content_of(self, work: Work) -> bool:
-        if permissions.oversees(self.caller, work):
-            return True
-        parent = await self.work(work.parent_id) if work.parent_id else None
-        worker = await self._get(WORKERS, work.worker_id) if work.worker_id else None
-        of_parent = await self._get(WORKERS, parent.worker_id) if parent and parent.worker_id else None
-        return permissions.may_see_content(self.caller, work, worker, of_parent)
-
-    def task_body(self, task: Work) -> object:
-        """It is awaitable only if something must be read."""
-        if task.body and task.body.text and permissions.oversees(self.caller, task):
-            return orjson.Fragment(task.body.text)
-        return task.body and self._task_body(task)
-
-    async def _task_body(self, task: Work) -> object:
-        is_shown = await self.sees_content_of(task) or await self._sees_question(task)
-        return await self._json(task.body if is_shown else None, WORK.c.body, task.id)
-
-    async def _sees_question(self, task: Work) -> bool:
-        worker_id = self.caller.worker_id
-        worker = await self._get(WORKERS, worker_id) if worker_id and task.choices else None
-        return worker is not None and permissions.may_see_question(self.caller, task, worker)
-
-    async def task_result(self, task: Work) -> object:
-        shows_failure = task.state is WorkState.FAILED and permissions.may_see_failure(self.caller)
-        has_result = task.state is WorkState.COMPLETED or shows_failure
-        run = await self.run(task.run_id) if task.run_id and has_result else None
-        return run and await self.result(run)
-
-    async def body(self, message: Message) -> object:
-        is_shown = message.body and await self._sees_content(message.work_id, message.run_id)
-        place = (WORK.c.body, message.work_id) if message.sequence == 1 else (MESSAGES.c.body, message.id)
-        return await self._json(message.body if is_shown else None, *place)
-
-    async def result(self, run: Run) -> object:
-        is_shown = run.result and await self._sees_content(run.work_id, run.id)
-        return await self._json(run.result if is_shown else None, RUNS.c.result, run.id)
-
-    async def update(self, work_id: str | None, run_id: str | None, update_id: str) -> object:
-        """With no `work_id`, the work is that of the run."""
-        update = await self._get(UPDATES, update_id)
-        if work_id is None and run_id and (run := await self.run(run_id)):
-            work_id = run.work_id
-        if update is None or work_id is None or not await self._sees_content(work_id, run_id):
-            return None
-        return await self._json(update.body, UPDATES.c.body, update_id)
-
-    async def steps(self, run: Run, prefix: str) -> list[Step]:
-        self.fleet.limits.check_text("prefix", prefix)
-        size = await self.fleet.store.related(self.tenant, step_sizes, run.work_id)
-        # Later runs add to the steps, so having held this run is enough only while it is open.
-        if not size or not await self._sees_content(run.work_id, run.id if run.is_open else None):
-            return []
-        await self.make_room(size)
-        return await steps_in_order(self.fleet.store.reader(self.tenant), run.work_id, prefix)
-
-    async def _sees_content(self, work_id: str, run_id: str | None) -> bool:
-        """`run_id` is of the run that took or gave the content."""
-        work = await self.work(work_id)
-        if work and await self.sees_content_of(work):
-            return True
-        run = await self.run(run_id) if run_id else None
-        claim = await self.claim(run.claim_id) if run and self.caller.is_confined else None
-        return run is not None and permissions.may_see_content_of(self.caller, run, claim)
-
-    async def _json(self, content: Content | None, column: sa.Column[Any], key: str) -> object:
-        text = content and content.text
-        if content and text is None:
-            await self.make_room(content.size)
-            text = await self.fleet.store.long_text(self.tenant, column, key)  # None if pruned since.
-        return orjson.Fragment(text) if text else None
 
     async def _work_id_of(self, lease: Lease) -> str | None:
         claim = await self.claim(lease.claim_id) if lease.claim_id else None
@@ -352,9 +270,9 @@ class WorkReader:
         return Page(found[:first], len(found) > first, after is not None, self.head, count, order.cursor_of)
 
     def _get(self, records: Records[R], key: str) -> Awaitable[R | None]:
-        if (records, key) not in self._held:
+        if (records, key) not in self._primed:
             return self.fleet.store.get(self.tenant, records, key)
-        return _ready(self._held[records, key])
+        return _ready(self._primed[records, key])
 
 
 async def stored_page(
@@ -362,7 +280,7 @@ async def stored_page(
     tenant: str,
     wanted: TaskFilter,
     order: TaskOrder,
-    after: TaskPlace | None,
+    after: TaskSortKey | None,
     limit: int,
     columns: Projection[Work] = WORK_COLUMNS.whole,
 ) -> list[Work]:

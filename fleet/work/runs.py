@@ -11,7 +11,7 @@ from muster.fleet.idempotency import IdempotencyKey
 from muster.fleet.wakeups.waiters import Parking, unattended
 from muster.fleet.wakeups.wakeup import WaitKey
 from muster.fleet.work import checks, load, save
-from muster.fleet.work.read import Held
+from muster.fleet.work.read import Loaded
 from muster.model.callers import Caller
 from muster.model.changes import Topic
 from muster.model.claims import ClaimState
@@ -34,13 +34,13 @@ from muster.store.writer import Committed
 @record
 class Settled:
     run: Run
-    held: Held
+    records: Loaded
 
 
 async def settle_runs(
     fleet: Fleet, caller: Caller, settlements: Sequence[tuple[str, Settlement]]
 ) -> list[Committed[Settled] | Refusal]:
-    """Each comes with the id of its run."""
+    """Each settlement comes with the id of its run."""
     fleet.limits.check_count("bulk_size", "inputs", len(settlements))
     return await write_each(lambda each: _settle(fleet, caller, *each), settlements)
 
@@ -80,7 +80,7 @@ async def _settled(tx: Transaction, run: Run) -> Settled:
 
 
 async def end(tx: Transaction, work: Work, event: events.Settle | events.Lose, how: ClaimState) -> None:
-    """Ends its open run, and with that the run's claim and lease."""
+    """Ends the work's open run, with the run's claim and lease."""
     await save.apply(tx, work.id, event)
     run = await tx.require(RUNS, str(work.run_id))
     if ledger := await slots.release(tx, await tx.require(CLAIMS, run.claim_id), how):
@@ -88,7 +88,7 @@ async def end(tx: Transaction, work: Work, event: events.Settle | events.Lose, h
 
 
 async def _pending_children(tx: Transaction, parent: Work, wait_for: WaitFor) -> list[str]:
-    """Those that have yet to answer, or none if the wait is over already."""
+    """The children that have yet to answer, or none if the wait is already over."""
     task_ids = [each for each in wait_for.children if each.startswith(TASK_PREFIX)]
     found = await tx.get_many(WORK, task_ids)
     found |= await load.delegations(tx, [each for each in wait_for.children if each not in found])
@@ -127,7 +127,7 @@ async def save_step(fleet: Fleet, caller: Caller, run_id: str, name: str, value:
 class _Continued:
     run: Run
     has_news: bool
-    """A message or an abort request."""
+    """Whether a message or an abort request has come."""
     sequence: int = 0
     ttl_ms: int = 0
 
@@ -152,7 +152,7 @@ async def continue_run(
             # A replay does not wait: the first call may have had news, in an answer that was lost.
             return _Continued(run, has_news=True)
         checks.check_open(run)
-        return await _carry_on(once, run_id, progress, None, tx)
+        return await _continue(once, run_id, progress, None, tx)
 
     committed = await fleet.store.write(caller, command, [once.need, (load.runs, run_id)])
     if wait_ms and not committed.value.has_news:
@@ -170,9 +170,9 @@ async def _wait_for_news(
     seconds: float,
     parking: Parking,
 ) -> Committed[_Continued]:
-    """It renews the run meanwhile, so that a wait may be longer than the run's TTL."""
+    """Renews the run as it waits, so that a wait may be longer than the run's TTL."""
     first = committed.value
-    look = partial(_carry_on, once, first.run.id, quiet, first.sequence)
+    look = partial(_continue, once, first.run.id, quiet, first.sequence)
     work_id = first.run.work_id
     wait_key = WaitKey(Topic.TASK if work_id.startswith(TASK_PREFIX) else Topic.DELEGATION, work_id)
     async with fleet.waiters.join(caller.tenant, wait_key, seconds, parking) as waiter:
@@ -182,7 +182,7 @@ async def _wait_for_news(
                 return committed
 
 
-async def _carry_on(
+async def _continue(
     once: IdempotencyKey, run_id: str, progress: Progress, sequence_seen: int | None, tx: Transaction
 ) -> _Continued:
     before = await tx.require(RUNS, run_id)

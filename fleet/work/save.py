@@ -1,4 +1,4 @@
-"""The one way that work, its messages and its runs are written: as `step` decides."""
+"""Applies events through `step`, and saves the result. Nothing else writes work, messages or runs."""
 
 import asyncio
 import random
@@ -29,7 +29,7 @@ async def create(tx: Transaction, work: Work) -> Work:
 
 
 async def apply(tx: Transaction, work_id: str, event: Event) -> Work:
-    """Also applies what follows for its parent or its children."""
+    """Applies an event to the work, and then the events that follow for its parent or its children."""
     work = await tx.require(WORK, work_id)
     return await _apply(tx, work, work, event)
 
@@ -91,7 +91,7 @@ async def _save(tx: Transaction, before: Work | None, work: Work, changes: Chang
         tx.put(UPDATES, changes.update)
     for entry in changes.entries:
         tx.log(_change(tx, work, entry))
-    if work is not before and work.has_own_terms:
+    if work is not before and work.needs_lane:
         await _move_in_lanes(tx, before, work)
 
 
@@ -103,7 +103,7 @@ async def _move_in_lanes(tx: Transaction, before: Work | None, work: Work) -> No
 
 
 def _change(tx: Transaction, work: Work, entry: Entry) -> Change:
-    """It carries the state that the whole step left, as no other was ever visible."""
+    """A change carries the state after the whole step, since no other state was ever visible."""
     stamp, action = tx.stamp(by_gateway=entry.by_gateway), entry.action
     concerned = (entry.message_id, entry.run_id, entry.update_id)
     if isinstance(action, DelegationAction):

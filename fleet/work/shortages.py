@@ -1,9 +1,9 @@
-"""The work that one look passes over for want of a machine, and what its poll then waits for."""
+"""The work that one search skips for want of a machine, and what its poll then waits for."""
 
 from datetime import timedelta
 
 from muster.fleet.pools.ledger import Ledger
-from muster.fleet.work.places import Place
+from muster.fleet.work.poll_lease import PollLease
 from muster.model import capacity
 from muster.model.durations import milliseconds
 from muster.model.pools import LeaseState, Machine, NoCapacity, NoCapacityReason
@@ -15,24 +15,24 @@ _SOON = timedelta(seconds=1)
 
 
 class Shortages:
-    def __init__(self, tx: Transaction, place: Place) -> None:
-        self._tx, self._place = tx, place
+    def __init__(self, tx: Transaction, poll_lease: PollLease) -> None:
+        self._tx, self._poll_lease = tx, poll_lease
         self._full_machines: dict[str, dict[str, Machine]] = {}
         self.closed: set[str] = set()
-        """The pools and workspaces whose work the look passes over from here on."""
+        """The pools and workspaces whose work the search skips from here on."""
         self.waits: dict[str, int] = {}
         """The pools and machines on which a freed slot would help, each with the best work's arrival."""
         self.wanted: Work | None = None
-        """The work that the poll should hold a place for."""
+        """The work for which the poll should queue a lease."""
         self.retry_after: timedelta | None = None
 
     async def is_left_to_another(self, offer: Offer) -> bool:
-        """Whether another poll has a place for it. One piece of work asks for one machine."""
+        """Whether another poll has a lease for this work. One piece of work asks for one machine."""
         if offer.pool_name is None:
             return False
         ledger = await Ledger.open_for(self._tx, offer.pool_name)
         held = (await ledger.places()).get(offer.id)
-        if held is None or held.id == self._place.lease_id:
+        if held is None or held.id == self._poll_lease.lease_id:
             return False
         await self._wait(ledger, held.workspace_id, offer.arrival)
         if held.workspace_id and held.state is LeaseState.WAITING:
@@ -40,11 +40,11 @@ class Shortages:
         return True
 
     async def rules_out(self, pool: str, workspace_id: str, arrival: int) -> bool:
-        """Once the poll knows what to hold a place for, it need not try a workspace whose machine is full."""
+        """Whether to skip a workspace. Once `wanted` is set, one whose machine is full need not be tried."""
         if workspace_id in self.closed:
             return True
         # The lease that fills the machine may be this poll's own.
-        if self.wanted is None or await self._place.is_granted_in(self._tx, pool):
+        if self.wanted is None or await self._poll_lease.is_granted_in(self._tx, pool):
             return False
         machine = await self._full_machine(await Ledger.open_for(self._tx, pool), workspace_id)
         if machine:
@@ -68,7 +68,7 @@ class Shortages:
         self.retry_after = delay if self.retry_after is None else min(delay, self.retry_after)
 
     async def _may_serve_others(self, ledger: Ledger, workspace_id: str) -> bool:
-        if await self._place.is_granted_in(self._tx, ledger.pool.name):
+        if await self._poll_lease.is_granted_in(self._tx, ledger.pool.name):
             return True
         snapshot = ledger.snapshot()
         return capacity.has_room(snapshot, by_growing=capacity.is_bound(snapshot, workspace_id))

@@ -139,8 +139,8 @@ async def stop_delegation(
     async def command(tx: Transaction) -> Receipt:
         work = await _managed_delegation(tx, delegation_id, caller)
         if await once.replayed(tx) is None:
-            # The parent is told only when a moderator stops its child. Its own side knows already.
-            stop = events.Stop(tell_parent=not await checks.may_steer(tx, work, caller))
+            # The parent is told only when a moderator stops its child. Otherwise it asked for the stop.
+            stop = events.Stop(notify_parent=not await checks.may_steer(tx, work, caller))
             work = await save.apply(tx, work.id, stop)
             once.use(tx, work.id)
         return await receipt(tx, work)
@@ -153,7 +153,7 @@ async def stop_delegation(
     stopping = committed.value.delegation
     if not (wait_ms and stopping and stopping.run and stopping.state is DelegationState.STOPPING):
         return committed
-    wait_key = WaitKey(Topic.CLAIM, stopping.run.claim_id)  # It ends in the same commit as the run.
+    wait_key = WaitKey(Topic.CLAIM, stopping.run.claim_id)  # The claim ends with the run.
     stopped = await fleet.waiters.until(caller.tenant, wait_key, wait_ms / 1000, parking, look)
     return Committed(Receipt(stopped, None), stopped.watermark) if stopped else committed
 

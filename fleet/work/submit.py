@@ -48,10 +48,6 @@ async def submit_tasks(
     return await write_each(partial(_submit, fleet, caller), submits)
 
 
-async def submit_task(fleet: Fleet, caller: Caller, submit: Submit) -> Committed[Work]:
-    return await _submit(fleet, caller, submit)
-
-
 def _submit(fleet: Fleet, caller: Caller, submit: Submit) -> asyncio.Future[Committed[Work]]:
     limits, parent_run_id = fleet.limits, submit.parent_run_id
     limits.check_id("parentRunId", parent_run_id)
@@ -66,13 +62,15 @@ def _submit(fleet: Fleet, caller: Caller, submit: Submit) -> asyncio.Future[Comm
             return await tx.require(WORK, task_id)
         if run:
             checks.check_open(run)
-        task = await save.create(tx, await _new_task(limits, tx, caller, request.under(parent), parent))
+        task = await save.create(
+            tx, await _new_task(limits, tx, caller, request.inheriting_from(parent), parent)
+        )
         key.use(tx, task.id)
         return task
 
     needs: list[Need] = [(queues.prepare, (request.selector, request.pool))]
     needs.append((load.runs, parent_run_id) if parent_run_id else once.need)
-    if terms := request.own_terms(caller.principal):
+    if terms := request.lane_terms(caller.principal):
         needs.append((load.lanes, terms))
     if request.pool:
         needs.append((POOLS, request.pool))
@@ -80,7 +78,7 @@ def _submit(fleet: Fleet, caller: Caller, submit: Submit) -> asyncio.Future[Comm
 
 
 async def submit_scheduled(limits: Limits, tx: Transaction, schedule: Schedule) -> Work:
-    """The schedule's body must be whole. A refusal comes before any write."""
+    """The schedule's body must be loaded in full. A refusal comes before any write."""
     owner = Caller(tx.tenant, schedule.owner, ())
     task = await _new_task(limits, tx, owner, schedule.template, None)
     return await save.create(tx, replace(task, body=schedule.body, schedule_id=schedule.id))
@@ -176,7 +174,7 @@ async def _new_work(
     parent: Work | None,
     reserved: Amounts | None,
 ) -> Work:
-    """`reserved` is what it would take from its parent's budget."""
+    """`reserved` is what the new work would take from its parent's budget."""
     if request.pool and await tx.get(POOLS, request.pool) is None:
         raise no_such_pool(request.pool)
     return Work(

@@ -1,4 +1,4 @@
-"""Putting, deleting and reading throttles, and the chore that lets back what they held."""
+"""Puts, deletes and reads throttles. A background job releases the tasks that a rate has held."""
 
 import asyncio
 from collections.abc import Collection
@@ -12,8 +12,7 @@ from muster.model.errors import ErrorCode, Refusal, refusal
 from muster.model.records import replace
 from muster.model.work import throttles
 from muster.model.work.lanes import pause_id
-from muster.model.work.records import ThrottleUse
-from muster.model.work.throttles import Bucket, Throttle, ThrottleEdits
+from muster.model.work.throttles import Bucket, Throttle, ThrottleEdits, ThrottleUse
 from muster.store.queries import schedules
 from muster.store.queries import throttles as queries
 from muster.store.queries.due_rows import DueRows
@@ -39,7 +38,7 @@ async def put_throttle(fleet: Fleet, caller: Caller, name: str, edits: ThrottleE
         tx.put(THROTTLES, replace(throttle, review_after=""))
         tx.log(ThrottleChanged(tx.stamp(), name, ThrottleAction.PUT))
         if not throttle.is_paused:
-            await buckets.let_back(tx, pause_id(name), name, None)
+            await buckets.release(tx, pause_id(name), name, None)
         return await _apply_limits(DueRows(_PER_COMMIT), tx, name)
 
     return await fleet.store.write(caller, command)
@@ -80,13 +79,13 @@ async def bucket(fleet: Fleet, tenant: str, use: ThrottleUse) -> Bucket:
 
 
 async def keep_time(leader: Leader) -> bool:
-    """Sweeps at the very instant of a wake that is near, since a rate loses each delay in every window."""
+    """Sweeps at the exact time of a wake that is near, since any delay would lower the rate."""
     clock = leader.store.clock
     wake_at = await leader.store.across_tenants().scalar(queries.NEXT_WAKE, now=clock.now())
     if wake_at is None or (seconds := (wake_at - clock.now()).total_seconds()) > REST_SECONDS:
         return False
     await asyncio.sleep(seconds)
-    # A wake that is long past may be stuck, and must not keep the chore spinning.
+    # A wake that is long past may be stuck, and must not keep the job spinning.
     return await sweep(leader) or seconds > -REST_SECONDS
 
 
@@ -103,7 +102,7 @@ async def _review_due(due: DueRows, tx: Transaction) -> None:
 
 
 async def _apply_limits(due: DueRows, tx: Transaction, name: str) -> Throttle:
-    """To the next page of the buckets that hold tasks back. Any other meets new limits when it is used."""
+    """Applies new limits to the next page of buckets that hold tasks. Others get them when next used."""
     throttle = await tx.require(THROTTLES, name)
     ids = await due.take(tx, queries.HOLDING, name=name, after=throttle.review_after)
     await _review(tx, ids)

@@ -1,4 +1,4 @@
-"""The chores of work: what time alone does to it, and what follows for children when their parent ends."""
+"""The background jobs of work: its timers, and stopping or retrying children with their parent."""
 
 from functools import partial
 
@@ -31,7 +31,7 @@ async def sweep(fleet: Fleet, leader: Leader) -> bool:
 
 
 async def cascade(leader: Leader) -> bool:
-    """A generation at a time: each child that ends, or comes back, is a parent in its turn."""
+    """Handles one generation. A child that is stopped or retried then cascades to its own children."""
     tenants = await leader.store.tenants(HAS_CASCADES)
     return await leader.sweep("Cascading to children", tenants, _cascade, _PER_COMMIT)
 
@@ -43,7 +43,7 @@ async def _tick(fleet: Fleet, leader: Leader, due: DueRows, tx: Transaction) -> 
     await load.work(tx, ids)
     found = list((await tx.get_many(WORK, ids)).values())
     await load.runs(tx, [work.run_id for work in found if work.run_id and work.has_open_run])
-    # They join their queues in this order. Expiries come last, since a child's may queue its parent.
+    # Tasks join their queues in this order. Expiries come last, since a child's may queue its parent.
     found.sort(key=lambda work: (work.deadline <= tx.now, work.due_at or tx.now, work.id))
     tick = events.Tick(leader.uptime.is_in_grace(tx.now, fleet.policy.expiry_grace))
     for each in found:
@@ -55,7 +55,7 @@ async def _tick(fleet: Fleet, leader: Leader, due: DueRows, tx: Transaction) -> 
 async def _cascade(due: DueRows, tx: Transaction) -> None:
     for parent_id in await due.peek(tx, CASCADING_PARENTS):
         parent = await tx.require(WORK, parent_id)
-        if parent.is_open and parent.stop_reason:  # It was stopped again, and its end will start over.
+        if parent.is_open and parent.stop_reason:  # Stopped again: its end starts a new cascade.
             due.take_from([parent_id])
             await save.apply(tx, parent_id, events.Cascade(None))
         else:

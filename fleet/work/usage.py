@@ -15,7 +15,7 @@ from muster.store.queries import usage as queries
 async def usage(
     fleet: Fleet, caller: Caller, start: datetime, end: datetime, grouping: Grouping
 ) -> UsageReport:
-    """Of the runs that ended at `start` or later, and before `end`."""
+    """Totals the runs that ended at `start` or later, and before `end`."""
     if start > end:
         raise invalid("from", "must not be after `to`")
     grouping.check(fleet.limits)

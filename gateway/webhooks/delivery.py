@@ -59,7 +59,9 @@ class _Delivery:
         known = self._running.get(tenant, {})
         running = {name: each for name, each in known.items() if not each.task.done()}
         for name in revisions.keys() - running.keys():
-            sender = Sender(self._fleet, self._engine, self._calls, progress.Progress(leader, tenant, name))
+            sender = Sender(
+                self._fleet, self._engine, self._calls, progress.WebhookProgress(leader, tenant, name)
+            )
             running[name] = _Running(sender, self._background.start(sender.run()), revisions[name])
         for name, each in running.items():
             if each.revision != revisions.get(name):

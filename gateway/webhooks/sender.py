@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from muster.fleet.fleet import Fleet
-from muster.fleet.webhooks.progress import Progress
+from muster.fleet.webhooks.progress import WebhookProgress
 from muster.gateway.execution.engine import BadStream, Engine
 from muster.gateway.execution.results import Result
 from muster.gateway.webhooks.calls import BATCH_BYTES, Calls
@@ -32,7 +32,7 @@ _FELL_BEHIND = "It fell behind the retained change log. Resume it with `after`."
 
 
 class Sender:
-    def __init__(self, fleet: Fleet, engine: Engine, calls: Calls, progress: Progress) -> None:
+    def __init__(self, fleet: Fleet, engine: Engine, calls: Calls, progress: WebhookProgress) -> None:
         self._fleet = fleet
         self._engine = engine
         self._calls = calls
@@ -102,7 +102,7 @@ class Sender:
             self._has_passed_over = True
             if batch.cursor == webhook.cursor:
                 return None
-            return await self._progress.pass_over(webhook, batch.cursor)
+            return await self._progress.skip_to(webhook, batch.cursor)
         async with self._calls.reserve(self._tenant, webhook, self._body_bytes) as grow_to:
             batch = batch.first(self._most_changes)
             while (body := await self._render(webhook, webhook.stream, batch, BATCH_BYTES)) is None:

@@ -17,7 +17,7 @@ FROM_SNAPSHOT = frozenset({"accepted_message", "applied_message", "pending_messa
 
 @record
 class Delegation:
-    """All of it was true at `watermark`. Each `reads` names attributes of its work."""
+    """A snapshot of work at `watermark`. Each `reads` names attributes of the work."""
 
     work: Work
     accepted_message: Message | None
@@ -105,7 +105,7 @@ class Delegation:
 
     @classmethod
     def of(cls, work: Work, messages: Mapping[str, Message], run: Run | None, at: Cursor) -> "Delegation":
-        """`messages` has those of `shown_messages` that have rows."""
+        """`messages` must hold each of `shown_messages` but the first message, which has no row."""
         assert work.delegation_id is not None
         accepted, applied, pending = (
             work.first_message if each == work.message_id else messages.get(each or "")

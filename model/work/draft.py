@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, takewhile
+from typing import Any
+
+import orjson
 
 from muster.model.changes import DelegationAction, FieldChange, TaskAction
 from muster.model.content import Content
@@ -12,6 +15,15 @@ from muster.model.work.states import EndReason, MessageKind, MessageState
 
 PAGE_MESSAGES = 100
 PAGE_BYTES = 4 * 1024 * 1024
+_LOGGED_FIELDS = {
+    "title": "title",
+    "labels": "labels",
+    "selector": "selector",
+    "priority": "priority",
+    "notBefore": "not_before",
+    "deadline": "deadline",
+}
+"""Any reader of the task sees these, so the log may hold them."""
 
 
 class Draft:
@@ -21,7 +33,7 @@ class Draft:
         self.now = context.now
         self.changes = Changes()
         self.reports: list[Report] = []
-        """For its parent."""
+        """Messages to send to the parent."""
 
     @property
     def last_run(self) -> Run | None:
@@ -100,7 +112,7 @@ class Draft:
             self.log(TaskAction.MESSAGE_QUEUED, DelegationAction.MESSAGE_QUEUED, message_id, source_run_id)
 
     def next_page(self, most: int | None, *, one_input: bool) -> list[Message]:
-        """What a run takes at one time, which is at least one message."""
+        """The messages that a run takes at one time. There is at least one."""
         queued = self.messages(self.work.queue[: min(most or PAGE_MESSAGES, PAGE_MESSAGES)])
         if one_input and not self.work.is_task:
             inputs = [index for index, message in enumerate(queued) if message.kind is MessageKind.INPUT]
@@ -120,7 +132,7 @@ class Draft:
         self.log(None, DelegationAction.MESSAGES_APPLIED, page[-1].id, run.id)
 
     def requeue(self, messages: Sequence[Message]) -> None:
-        """They are in order, and older than all that is queued."""
+        """Puts messages back at the front of the inbox. They must be in order, and older than the rest."""
         for message in messages:
             self.put(replace(message, state=MessageState.QUEUED, run_id=None))
             self.log(None, DelegationAction.MESSAGE_QUEUED, message.id, message.run_id)
@@ -146,7 +158,7 @@ class Draft:
         self.cancel(self.messages(self.work.queue))
 
     def _dequeue(self, messages: Sequence[Message]) -> None:
-        """This may leave the page short, until `TurnPage`."""
+        """The page of ids may be left short, until `TurnPage` refills it."""
         work, gone = self.work, {message.id for message in messages}
         self.work = replace(
             work,
@@ -157,8 +169,19 @@ class Draft:
 
 
 def room_in_page(work: Work) -> int:
-    """How many of the queued messages should move up into it."""
+    """How many queued messages should move up into the inbox's page of ids."""
     return max(min(work.queued, PAGE_MESSAGES) - len(work.queue), 0)
+
+
+def differences(before: Work, after: Work) -> tuple[FieldChange, ...]:
+    """What an edit or an escalation changed, under the names and in the shapes that the API uses."""
+    values = ((name, getattr(before, field), getattr(after, field)) for name, field in _LOGGED_FIELDS.items())
+    return tuple(FieldChange(name, _as_json(old), _as_json(new)) for name, old, new in values if old != new)
+
+
+def _as_json(value: object) -> Any:
+    """A change must be the same in memory as when it is read back from the log."""
+    return orjson.loads(orjson.dumps(value))
 
 
 def _inputs_among(messages: Sequence[Message]) -> int:

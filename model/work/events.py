@@ -40,7 +40,7 @@ class Edit:
 @record
 class Stop:
     reason: EndReason = EndReason.CANCELLED
-    tell_parent: bool = False
+    notify_parent: bool = False
     """Whether a queued delegation sends a completion, though no run has begun to send one."""
 
 
@@ -93,7 +93,7 @@ class Tick:
     """`wake_at` has come."""
 
     is_in_grace: bool = False
-    """After an outage, in which no run could settle."""
+    """Whether this is the grace period after an outage, during which no run could settle."""
 
 
 @record
@@ -115,7 +115,7 @@ class TurnPage:
 
 @record
 class Cascade:
-    """The children up to `after` have ended, or come back, with their parent. None: all have."""
+    """The children up to `after` have been stopped or retried with their parent. None: all have."""
 
     after: str | None
 
@@ -136,7 +136,7 @@ class ChildChanged:
     reports: Mapping[str, Report]
     """By the id of the message that each becomes."""
     replaces: str | None
-    """The one of those that is in the inbox already."""
+    """The id in `reports` of an unread update, which is overwritten in place."""
     is_answer: bool
     more_children: int
     more_held: Usage
@@ -166,21 +166,21 @@ class Context:
     position: int
     """The head of the log."""
     new_id: Callable[[str], str]
-    """Given a prefix."""
+    """Makes an id with the given prefix."""
     jitter: float
     """From 0 to 1."""
     run: Run | None
-    """The work's newest."""
+    """The work's newest run."""
     messages: Mapping[str, Message]
-    """Those of the inbox's page, the child's last update, and any others that the event bears on."""
+    """The inbox's page, the child's last update, and any other messages that the event concerns."""
     parent: Work | None
     worker: Worker | None
-    """The one that a task last had."""
+    """The worker of a task's last run."""
 
 
 @record
 class Entry:
-    """For the log."""
+    """A change to write to the log."""
 
     action: TaskAction | DelegationAction
     message_id: str | None = None
@@ -199,4 +199,4 @@ class Changes:
     update: Update | None = None
     entries: list[Entry] = field(default_factory=list)
     events: list[tuple[str, Event]] = field(default_factory=list)
-    """For its parent or its children, by their ids."""
+    """Events for the parent or the children, each with that work's id."""

@@ -1,4 +1,4 @@
-"""What a child tells its parent, and what the parent makes of it."""
+"""The reports that a child sends to its parent, and their effect on the parent."""
 
 from muster.model.budgets import Usage
 from muster.model.changes import DelegationAction, TaskAction
@@ -10,7 +10,7 @@ from muster.model.work.records import Work
 from muster.model.work.states import MessageKind, MessageState, WorkState
 
 
-def tell_parent(draft: Draft, before: Work | None, parent: Work) -> None:
+def notify_parent(draft: Draft, before: Work | None, parent: Work) -> None:
     """`before` is None for new work."""
     # A child that ends with its parent has not answered: it comes back, and is still waited for.
     has_answered = draft.work.has_answered(draft.last_run) and not draft.work.ends_with_parent
@@ -18,10 +18,10 @@ def tell_parent(draft: Draft, before: Work | None, parent: Work) -> None:
     reports = draft.reports if draft.work.report_to_parent else []
     if is_answer:
         draft.work = replace(draft.work, awaited_by=None)
-        # However quiet the child, the parent's next run needs a message.
+        # The parent's next run needs a message, even if the child does not report.
         completions = [each for each in draft.reports if each.kind is MessageKind.CHILD_COMPLETION]
         reports = completions or [Report(MessageKind.CHILD_COMPLETION, None, None)]
-    # A child that ends with its parent comes back with it too, so its end is no news even after a retry.
+    # A child that ends with its parent is retried with it too, so the parent never hears of that end.
     if not parent.accepts_messages or draft.work.ends_with_parent:
         for report in reports:
             draft.log(None, DelegationAction.REPORT_REFUSED, run_id=report.run_id)
@@ -36,8 +36,8 @@ def tell_parent(draft: Draft, before: Work | None, parent: Work) -> None:
     more_held = work.held_from_parent - (before.held_from_parent if before else Usage())
     if by_id or more_children or more_held != Usage():
         replaces = last_update_id if last_update_id in by_id else None
-        news = ChildChanged(work.id, by_id, replaces, is_answer, more_children, more_held)
-        draft.changes.events.append((parent.id, news))
+        change = ChildChanged(work.id, by_id, replaces, is_answer, more_children, more_held)
+        draft.changes.events.append((parent.id, change))
 
 
 def report_completion(draft: Draft) -> None:
@@ -48,21 +48,23 @@ def report_completion(draft: Draft) -> None:
     draft.reports.append(Report(MessageKind.CHILD_COMPLETION, body, run.id if run else None))
 
 
-def hear_child(draft: Draft, news: ChildChanged) -> None:
-    for message_id, report in news.reports.items():
-        if message_id == news.replaces:
+def apply_child_change(draft: Draft, change: ChildChanged) -> None:
+    for message_id, report in change.reports.items():
+        if message_id == change.replaces:
             draft.put(replace(draft.message(message_id), body=report.body, source_run_id=report.run_id))
             draft.log(TaskAction.MESSAGE_QUEUED, DelegationAction.MESSAGE_QUEUED, message_id, report.run_id)
         else:
-            draft.post(message_id, report.kind, report.body, news.child_id, report.run_id)
+            draft.post(message_id, report.kind, report.body, change.child_id, report.run_id)
     work = draft.work
-    is_late_child = news.more_children > 0 and work.has_open_run and not work.is_open  # Its task has expired.
+    is_late_child = (
+        change.more_children > 0 and work.has_open_run and not work.is_open
+    )  # The parent has expired.
     draft.work = replace(
         work,
         has_children=True,
-        open_children=work.open_children + news.more_children,
-        held_by_children=work.held_by_children + news.more_held,
-        awaited=work.awaited - news.is_answer,
+        open_children=work.open_children + change.more_children,
+        held_by_children=work.held_by_children + change.more_held,
+        awaited=work.awaited - change.is_answer,
         cascade_after="" if is_late_child else work.cascade_after,
     )
 

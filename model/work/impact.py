@@ -14,7 +14,7 @@ class Impact:
     workers: int
     open_runs: int
     queues: tuple[QueueSummary, ...]
-    """Those that would be stranded, the largest first."""
+    """The queues that would be stranded, the largest first."""
 
     @property
     def stranded_tasks(self) -> int:
@@ -39,9 +39,9 @@ class _TraitIndex:
     def __init__(self, workers: Sequence[Worker]) -> None:
         self._workers = workers
         self._bitmaps: dict[str, int] = defaultdict(int)
-        for place, worker in enumerate(workers):
+        for index, worker in enumerate(workers):
             for trait in traits_of(worker):
-                self._bitmaps[trait] |= 1 << place
+                self._bitmaps[trait] |= 1 << index
 
     def has_match(self, selector: Selector) -> bool:
         candidates = (1 << len(self._workers)) - 1
@@ -52,8 +52,8 @@ class _TraitIndex:
             candidates &= holders
         # Two labels are the same trait if a key holds `=`, so the selector has the last word.
         while candidates:
-            place = candidates.bit_length() - 1
-            if selector.admits(self._workers[place]):
+            index = candidates.bit_length() - 1
+            if selector.admits(self._workers[index]):
                 return True
-            candidates ^= 1 << place
+            candidates ^= 1 << index
         return False

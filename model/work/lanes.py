@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from muster.model.ids import digest
 from muster.model.records import Name, record
+from muster.model.work.lines import LaneTerms
 from muster.model.work.queues import NO_OFFER, Bound, Offer
-from muster.model.work.records import Terms, ThrottleUse
+from muster.model.work.throttles import ThrottleUse
 
 Uses = tuple[ThrottleUse, ...]
 
@@ -30,11 +31,11 @@ class Node:
     """A gate has a node at each anchor of its queue, whose id adds that anchor to the gate's."""
     level: Level
     parent: str
-    terms: Terms
-    """Those of the lane that it was made for. Only what all its lanes share is read."""
+    terms: LaneTerms
+    """The terms of the lane that the node was made for. Only what all its lanes share is read."""
     parked_on: Uses
     size: int = 0
-    """Of its children. A node goes with the last."""
+    """The number of children. A node is removed with its last child."""
     rank: int = NO_OFFER[0]
     turn: int = NO_OFFER[1]
     shut_by: str | None = None
@@ -44,17 +45,17 @@ class Node:
 
     @property
     def bound(self) -> Bound:
-        """Nothing under it comes before this. A bound that has fallen behind is raised by the next poll."""
+        """No task under the node comes before this. The next poll raises a bound that is too low."""
         return self.rank, self.turn
 
     @property
     def line(self) -> str | None:
-        """Where it is listed."""
+        """The line in which the node is listed."""
         return self.shut_by or (None if self.bound == NO_OFFER else self.parent)
 
     @property
     def own_line(self) -> str:
-        """Where its children are listed."""
+        """The line in which the node's children are listed."""
         return self.id.partition(":")[0]
 
     def parked_on_with(self, use: ThrottleUse) -> Uses:
@@ -77,7 +78,7 @@ class Turn:
 
     id: str
     position: int
-    """In the log, when the key joined or was last served."""
+    """The position in the log at which the key joined or was last served."""
     flows: int = 0
 
 
@@ -92,13 +93,13 @@ class Choice(NamedTuple):
     """A task that a worker could take. The best sorts first."""
 
     bound: Bound
-    """Its rank, with its key's turn, or with its own arrival if it has no key."""
+    """The task's rank, with its key's turn, or with its own arrival if it has no key."""
     offer: Offer
-    terms: Terms | None = None
+    terms: LaneTerms | None = None
 
 
 def keyed_goes_first(keyed: Choice, unkeyed: Choice, unkeyed_turn: int) -> bool:
-    """Work with no key shares one, which joins with its oldest task and was last served at `unkeyed_turn`."""
+    """Work with no key shares a turn: the later of its oldest task's arrival and `unkeyed_turn`."""
     return keyed.bound <= (unkeyed.offer.rank, max(unkeyed.offer.arrival, unkeyed_turn))
 
 
@@ -107,8 +108,8 @@ def top_line(anchor: str, *, is_keyed: bool) -> str:
     return ("keyed:" if is_keyed else "unkeyed:") + anchor
 
 
-def gate_nodes(terms: Terms, parked_on: Uses, anchors: tuple[str, ...]) -> list[Node]:
-    """Empty ones."""
+def gate_nodes(terms: LaneTerms, parked_on: Uses, anchors: tuple[str, ...]) -> list[Node]:
+    """A new, empty node of the gate for each anchor."""
     gate_id, is_keyed = _gate_id(terms, parked_on), terms.fairness_key is not None
     return [
         Node(f"{gate_id}:{anchor}", Level.GATE, top_line(anchor, is_keyed=is_keyed), terms, parked_on)
@@ -116,8 +117,8 @@ def gate_nodes(terms: Terms, parked_on: Uses, anchors: tuple[str, ...]) -> list[
     ]
 
 
-def flow_node(terms: Terms, parked_on: Uses) -> Node:
-    """An empty one."""
+def flow_node(terms: LaneTerms, parked_on: Uses) -> Node:
+    """A new, empty node of the flow."""
     gate_id = _gate_id(terms, parked_on)
     return Node(digest((gate_id, terms.rank, terms.fairness_key)), Level.FLOW, gate_id, terms, parked_on)
 
@@ -130,6 +131,6 @@ def pause_id(throttle_name: str) -> str:
     return digest((throttle_name,))
 
 
-def _gate_id(terms: Terms, parked_on: Uses) -> str:
+def _gate_id(terms: LaneTerms, parked_on: Uses) -> str:
     named = tuple((use.name, use.key is None) for use in terms.throttles)
     return digest((terms.queue_id, terms.fairness_key is None, named, parked_on))

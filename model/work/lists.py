@@ -16,9 +16,9 @@ from muster.model.work.records import LAST_TURN, Work
 from muster.model.work.states import DelegationState, EndReason, WorkState
 
 _Number = Annotated[int, Field(ge=-LAST_TURN, le=LAST_TURN)]
-_PLACE = TypeAdapter(tuple[_Number, _Number, str])
+_SORT_KEY = TypeAdapter(tuple[_Number, _Number, str])
 
-TaskPlace = tuple[int, int, str]
+TaskSortKey = tuple[int, int, str]
 """The priority negated, the arrival, and the id. Only the order of the queue uses the first two."""
 
 
@@ -54,7 +54,7 @@ class TaskFilter:
 
     @property
     def has_condition(self) -> bool:
-        # Where these are empty or blank they single nothing out. The other lists then match none.
+        # Empty labels and a blank search match every task. Any other empty list matches none.
         if self.labels or (self.search or "").strip():
             return True
         return replace(self, labels=None, search=None) != TaskFilter()
@@ -84,15 +84,15 @@ class TaskOrder(Name):
         rank = (task.rank, task.turn) if self is TaskOrder.QUEUE else (0, 0)
         return page_cursor(self.lower(), orjson.dumps([*rank, task.id]).decode())
 
-    def place_after(self, cursor: str | None) -> TaskPlace | None:
+    def key_after(self, cursor: str | None) -> TaskSortKey | None:
         return None if cursor is None else parse_page_cursor(cursor, self.lower(), _parse)
 
 
-def _parse(text: str) -> TaskPlace:
-    place = _PLACE.validate_json(text, strict=True)
-    if not is_storable(place[2]):
+def _parse(text: str) -> TaskSortKey:
+    sort_key = _SORT_KEY.validate_json(text, strict=True)
+    if not is_storable(sort_key[2]):
         raise ValueError(text)
-    return place
+    return sort_key
 
 
 @record

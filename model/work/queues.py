@@ -2,7 +2,7 @@
 
 import heapq
 from bisect import insort
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -11,9 +11,9 @@ from muster.model.selectors import Selector
 from muster.model.work.records import Work
 
 Bound = tuple[int, int]
-"""A rank and a turn, as work is ordered by."""
+"""A rank and a turn: the sort key of work."""
 NO_OFFER: Bound = (2**62, 0)
-"""Comes after all work."""
+"""A bound that comes after all work."""
 
 
 @record
@@ -26,7 +26,7 @@ class TaskQueue:
     queued: int
     used_at: datetime
     anchors: tuple[str, ...]
-    """Every worker that the selector admits has one of them."""
+    """The index keys of the queue. Every worker that the selector admits has one of them."""
     best_rank: int = NO_OFFER[0]
     best_turn: int = NO_OFFER[1]
     unkeyed_turn: int = 0
@@ -34,13 +34,13 @@ class TaskQueue:
 
     @property
     def bound(self) -> Bound:
-        """No task in its line is better. Taking a task leaves the bound behind, until a poll tightens it."""
+        """No task in its line is better. Taking a task leaves this too low, until a poll raises it."""
         return self.best_rank, self.best_turn
 
 
 @record
 class BacklogSize:
-    """A tenant's one row, so that its limits cost no count."""
+    """A tenant's totals, kept in one row so that checking its limits needs no count."""
 
     id: str = "tasks"
     queued: int = 0
@@ -49,7 +49,7 @@ class BacklogSize:
 
 
 class Offer(NamedTuple):
-    """Work that stands in a line. The best sorts first."""
+    """Work that a poll may take. The best sorts first."""
 
     rank: int
     """The priority negated."""
@@ -86,6 +86,25 @@ class Front(Generic[Entry]):
     def remove(self, entry: Entry) -> None:
         if entry in self.entries:
             self.entries.remove(entry)
+
+
+class Fronts(dict[str, Front[Entry]]):
+    """The fronts that one commit has read, by line. The commit's writes keep them current."""
+
+    def lacking(self, lines: Iterable[str], depth: int) -> set[str]:
+        """The lines that have yet to be read to this depth."""
+        return {line for line in lines if line not in self or self[line].lacks(depth)}
+
+    def keep(self, line: str, entries: Collection[Entry], depth: int) -> None:
+        self[line] = Front(entries, is_whole=len(entries) < depth)
+
+    def add(self, line: str | None, entry: Entry) -> None:
+        if line and line in self:
+            self[line].add(entry)
+
+    def remove(self, line: str | None, entry: Entry) -> None:
+        if line and line in self:
+            self[line].remove(entry)
 
 
 def in_order(fronts: Iterable[Front[Offer]]) -> Iterator[Offer]:

@@ -5,17 +5,16 @@ fixed at its start, and which may stay open when idle. A task that has been take
 """
 
 from datetime import datetime, timedelta
-from functools import lru_cache
 
 from muster.model.budgets import NO_AMOUNTS, Amounts, BudgetScope, Grant, Usage
 from muster.model.content import Content
 from muster.model.durations import milliseconds
-from muster.model.ids import digest, index_key
 from muster.model.labels import Label
 from muster.model.records import record
 from muster.model.selections import reads
 from muster.model.selectors import Selector
 from muster.model.subjects import DefinitionPin
+from muster.model.work.lines import LaneTerms, line_of, queue_id_of, workspace_id_of
 from muster.model.work.states import (
     DelegationLifecycle,
     DelegationState,
@@ -26,9 +25,10 @@ from muster.model.work.states import (
     RunOutcome,
     WorkState,
 )
+from muster.model.work.throttles import ThrottleUse
 
 TASK_PREFIX = "tsk_"
-"""It sorts after a delegation's. Unlike the prefixes of the first release, a worker's id may bear it too."""
+"""Task ids sort after delegation ids. A worker's id may have this prefix too."""
 LAST_TURN = 2**63 - 1
 
 _DELEGATION_STATES = {
@@ -53,33 +53,6 @@ class Escalation:
 
 
 @record
-class ThrottleUse:
-    name: str
-    key: str | None = None
-
-    @property
-    def id(self) -> str:
-        """That of its bucket."""
-        return digest((self.name, self.key))
-
-
-@record
-class Terms:
-    """All that decides who may take a task and when, but for its age."""
-
-    queue_id: str
-    rank: int
-    fairness_key: str | None
-    throttles: tuple[ThrottleUse, ...]
-    workspace_id: str | None
-
-    @property
-    def id(self) -> str:
-        """That of its lane."""
-        return digest((self,))
-
-
-@record
 class Message:
     id: str
     work_id: str
@@ -87,13 +60,13 @@ class Message:
     kind: MessageKind
     body: Content | None
     arrival: int
-    """The position in the log at which it came."""
+    """The position in the log at which the message arrived."""
     state: MessageState = MessageState.QUEUED
     run_id: str | None = None
     attempts: int = 0
     cancel_requested: bool = False
     source_id: str | None = None
-    """The child that it reports on."""
+    """The child that the message reports on."""
     source_run_id: str | None = None
 
 
@@ -111,7 +84,7 @@ class Run:
     """The digests of the idempotency key that began it, and of that request."""
     request: str | None
     max_messages: int | None = None
-    """The most that it takes at a time, if its worker wants fewer than a full page."""
+    """The most messages that the run takes at a time. None: a full page."""
     is_new_workspace: bool | None = None
     """None where its work names no workspace."""
     message_ids: tuple[str, ...] = ()
@@ -123,7 +96,7 @@ class Run:
     disposition: Disposition | None = None
     result: Content | None = None
     settlement: str | None = None
-    """The digest of the request that settled it. None while it is open, or if it was lost."""
+    """The digest of the request that settled the run. None while the run is open, or if it was lost."""
     ended_at: datetime | None = None
     end_reason: EndReason | None = None
 
@@ -149,9 +122,9 @@ class Work:
     changed_at: datetime
     first_due_at: datetime
     deadline: datetime
-    """A delegation's counts only if it is idle then."""
+    """A delegation expires only if it is idle at this time."""
     message_id: str
-    """That of its first message, which is the `body` and has no row."""
+    """The id of the first message, which is the `body` and has no row of its own."""
     body: Content | None
     grant: Grant
     budget: Amounts
@@ -160,7 +133,7 @@ class Work:
     trace_context: str | None = None
     """A delegation has its parent's, to hand on to its own children."""
 
-    # The terms of a task.
+    # Set for a task.
     title: str | None = None
     labels: tuple[Label, ...] = ()
     selector: Selector = Selector()
@@ -169,52 +142,52 @@ class Work:
     timeout_seconds: int | None = None
     retry: Retry = Retry()
     escalations: tuple[Escalation, ...] = ()
-    """Those still to come, the soonest first."""
+    """The escalations still to come, the soonest first."""
     fairness_key: str | None = None
     throttles: tuple[ThrottleUse, ...] = ()
     choices: tuple[str, ...] | None = None
     schedule_id: str | None = None
 
-    # The terms of a delegation. A task has the id from its first run on, and the worker and pin of its last.
+    # Set for a delegation. A task has the id from its first run on, and the worker and pin of its last run.
     delegation_id: str | None = None
     worker_id: str | None = None
     definition: DefinitionPin | None = None
     lifecycle: DelegationLifecycle = DelegationLifecycle.ASSIGNMENT
     life_ms: int | None = None
-    """How long it may be idle."""
+    """How long a delegation may be idle."""
 
-    # Its place in line.
+    # Queueing.
     state: WorkState = WorkState.QUEUED
     queued_at: datetime | None = None
     due_at: datetime | None = None
-    """From when its present wait counts. It lies ahead during a back-off, and before `not_before`."""
+    """When the present wait began. This is in the future during a back-off, and before `not_before`."""
     arrival: int | None = None
-    """The position in the log at which it fell due. None until it has."""
+    """The position in the log at which the work fell due. None until then."""
     reserved_until: datetime | None = None
     """Until then, only the worker that last had it may take it."""
 
-    # Its runs.
+    # Runs.
     run_id: str | None = None
-    """The newest."""
+    """The newest run."""
     run_began_at: datetime | None = None
-    """Set while that is open, which may be for a moment after a task has expired."""
+    """Set while the newest run is open, which may last a moment after a task has expired."""
     abort_cause: EndReason | None = None
     abort_by: datetime | None = None
     """When the run is ended, if it has not settled."""
     update_id: str | None = None
-    """The newest."""
+    """The newest update."""
     usage: Usage = Usage()
     failures: int = 0
     losses: int = 0
-    """In a row."""
+    """Lost runs in a row."""
     ran_ms: int = 0
     started_at: datetime | None = None
     stop_reason: EndReason | None = None
-    """Why it was told to stop, if it was."""
+    """Why the work was told to stop, if it was."""
     ended_at: datetime | None = None
     end_reason: EndReason | None = None
 
-    # Its inbox: the receipt for the first message, counts, and one page of ids however long the queue is.
+    # The inbox: the state of the first message, counts, and one page of ids however long the queue is.
     message_state: MessageState = MessageState.QUEUED
     message_run_id: str | None = None
     message_attempts: int = 0
@@ -235,11 +208,11 @@ class Work:
     budget_scope: BudgetScope = BudgetScope.SUBTREE
     report_to_parent: bool = True
     awaited_by: str | None = None
-    """The run of its parent that settled to wait for it."""
+    """The parent's run that settled to wait for this child."""
     update_message_id: str | None = None
-    """The message that took its newest update to its parent."""
+    """The message that carried this child's newest update to the parent."""
     is_unheard: bool = False
-    """Whether its parent missed its last completion, which is sent if the parent is retried."""
+    """Whether the parent missed the last completion, which is sent again if the parent is retried."""
 
     # As a parent.
     has_children: bool = False
@@ -248,7 +221,7 @@ class Work:
     awaited: int = 0
     """How many children have yet to answer before its queued messages count as work."""
     cascade_after: str | None = None
-    """Set while its children are ending with it, or coming back with it: the id of the last that did."""
+    """While children are being stopped or retried with this work, the id of the last child that is done."""
 
     @property
     @reads("id")
@@ -266,7 +239,7 @@ class Work:
 
     @property
     def is_live(self) -> bool:
-        """Whether it may still spend, and so counts against its parent."""
+        """Whether the work may still spend, and so counts against its parent."""
         return self.is_open or self.has_open_run
 
     @property
@@ -330,35 +303,36 @@ class Work:
         return workspace_id_of(self.submitter, self.pool_name, self.workspace) if self.workspace else None
 
     @property
-    @reads("_is_on_offer", "reserved_until", "is_task", "worker_id", "lane", "queue_id")
+    @reads("_may_be_taken", "reserved_until", "is_task", "worker_id", "lane", "queue_id")
     def line(self) -> str | None:
-        """Where polls look: its queue, its lane, or the one worker that may take it. None if none may."""
-        if not self._is_on_offer:
+        """The line in which polls find the work. None while no poll may take it."""
+        if not self._may_be_taken:
             return None
         if self.reserved_until or not self.is_task:
             return line_of(self.worker_id)
         return lane.id if (lane := self.lane) else self.queue_id
 
     @property
-    @reads("has_own_terms", "_is_on_offer", "reserved_until", "terms")
-    def lane(self) -> Terms | None:
-        """The terms of the lane that it stands in now, if it does."""
-        return self.terms if self.has_own_terms and self._is_on_offer and not self.reserved_until else None
+    @reads("needs_lane", "_may_be_taken", "reserved_until", "lane_terms")
+    def lane(self) -> LaneTerms | None:
+        """The lane that the task waits in now, if any."""
+        is_in_lane = self.needs_lane and self._may_be_taken and not self.reserved_until
+        return self.lane_terms if is_in_lane else None
 
     @property
     @reads("fairness_key", "throttles", "workspace", "is_task")
-    def has_own_terms(self) -> bool:
-        """Whether it is a task that waits in a lane, and not in its queue's own line."""
+    def needs_lane(self) -> bool:
+        """Whether this is a task that waits in a lane, and not in its queue's own line."""
         return bool(self.fairness_key or self.throttles or self.workspace) and self.is_task
 
     @property
     @reads("queue_id", "rank", "fairness_key", "throttles", "workspace_id")
-    def terms(self) -> Terms:
-        return Terms(self.queue_id, self.rank, self.fairness_key, self.throttles, self.workspace_id)
+    def lane_terms(self) -> LaneTerms:
+        return LaneTerms(self.queue_id, self.rank, self.fairness_key, self.throttles, self.workspace_id)
 
     @property
     @reads("state", "arrival", "cascade_after")
-    def _is_on_offer(self) -> bool:
+    def _may_be_taken(self) -> bool:
         return self.state is WorkState.QUEUED and self.arrival is not None and self.cascade_after is None
 
     @property
@@ -369,12 +343,12 @@ class Work:
     @property
     @reads("arrival")
     def turn(self) -> int:
-        """Work that is not due comes after all that is."""
+        """The order within a rank. Work that is not due comes after all that is."""
         return LAST_TURN if self.arrival is None else self.arrival
 
     @property
     def waited_ms(self) -> int | None:
-        """For its first run."""
+        """How long the work waited for its first run."""
         if self.started_at is None:
             return None
         return max((self.started_at - self.first_due_at) // milliseconds(1), 0)
@@ -393,7 +367,7 @@ class Work:
 
     @property
     def wake_at(self) -> datetime | None:
-        """When time alone will next change it."""
+        """When the work's next timer is due."""
         if not self.is_open:
             return self.abort_by
         falls_due_at = self.due_at if self.state is WorkState.QUEUED and self.arrival is None else None
@@ -403,7 +377,7 @@ class Work:
     @property
     @reads("usage", "held_by_children")
     def committed(self) -> Usage:
-        """What has gone from its budget."""
+        """What counts against the budget: the work's own usage, and what its children hold."""
         return self.usage + self.held_by_children
 
     @property
@@ -412,7 +386,7 @@ class Work:
 
     @property
     def held_from_parent(self) -> Usage:
-        """Its whole budget while it is live, and afterwards only what went from it."""
+        """The whole budget while the child is live, and afterwards only what it spent."""
         if self.budget_scope is BudgetScope.INDEPENDENT:
             return Usage()
         return self.committed.at_least(self.budget) if self.is_live else self.committed
@@ -425,22 +399,7 @@ class Work:
         return self.awaited > 0 and child.awaited_by == self.run_id
 
     def has_answered(self, last_run: Run | None) -> bool:
-        """Whether a parent that waits for it may go on. A delegation may answer without ending."""
+        """Whether a parent that waits for this child may go on. A delegation may answer without ending."""
         if self.is_task or self.state is not WorkState.SUSPENDED:
             return not self.is_open
         return last_run is None or last_run.disposition is not Disposition.WAITING
-
-
-# Cached apart from `digest`, where the ids of many keys would push out those of the few queues.
-@lru_cache(maxsize=1_024)
-def queue_id_of(selector: Selector, pool_name: str | None) -> str:
-    return digest((selector, pool_name))
-
-
-def workspace_id_of(submitter: str, pool_name: str | None, name: str) -> str:
-    return digest((submitter, pool_name, name))
-
-
-def line_of(worker_id: str | None) -> str:
-    """For a worker's delegations, and the tasks that are reserved for it."""
-    return "for:" + index_key(worker_id or "")

@@ -12,16 +12,10 @@ from muster.model.records import record, replace
 from muster.model.selectors import Selector
 from muster.model.trace_context import check_trace_context
 from muster.model.work.choices import check_choices
-from muster.model.work.records import (
-    Escalation,
-    Retry,
-    Terms,
-    ThrottleUse,
-    Work,
-    queue_id_of,
-    workspace_id_of,
-)
+from muster.model.work.lines import LaneTerms, queue_id_of, workspace_id_of
+from muster.model.work.records import Escalation, Retry, Work
 from muster.model.work.states import DelegationLifecycle, Disposition, Finish, RunOutcome
+from muster.model.work.throttles import ThrottleUse
 
 HORIZON = timedelta(days=3_653)
 """Ten years: how far ahead a task may fall due, and how long after that it may wait."""
@@ -62,12 +56,12 @@ class Submission:
     def check(self, limits: Limits) -> None:
         check_edits(limits, {"title": self.title, "labels": self.labels, "selector": self.selector})
         limits.check_json("body", self.body)
-        _check_place(limits, self.pool, self.workspace)
+        _check_machine(limits, self.pool, self.workspace)
         limits.check_id("fairnessKey", self.fairness_key)
         _check_throttles(limits, self.throttles)
         check_choices(self.choices)
         check_trace_context(self.trace_context)
-        check_allowance(limits, self.grant, self.budget)
+        _check_allowance(limits, self.grant, self.budget)
         check_at_least("timeoutSeconds", self.timeout_seconds, 1)
         check_at_least("expiresInSeconds", self.expires_in_seconds, 1)
         if self.expires_in_seconds and self.deadline:
@@ -101,19 +95,19 @@ class Submission:
 
     @property
     def as_compared(self) -> "Submission":
-        """What its key compares. Stored keys hashed an absent priority and a priority of 0 alike."""
+        """The request as its idempotency key compares it. Stored keys hashed no priority and 0 alike."""
         return replace(self, priority=self.priority or None, trace_context=None)
 
-    def own_terms(self, submitter: str) -> Terms | None:
-        """Those of the lane that it will wait in, if any, unless it takes some from a parent."""
+    def lane_terms(self, submitter: str) -> LaneTerms | None:
+        """The lane that the task will wait in, if any, unless it inherits terms from a parent."""
         if not (self.fairness_key or self.throttles or self.workspace):
             return None
         workspace_id = workspace_id_of(submitter, self.pool, self.workspace) if self.workspace else None
         queue_id, rank = queue_id_of(self.selector, self.pool), -(self.priority or 0)
-        return Terms(queue_id, rank, self.fairness_key, self.throttles, workspace_id)
+        return LaneTerms(queue_id, rank, self.fairness_key, self.throttles, workspace_id)
 
     def times(self, now: datetime) -> tuple[datetime | None, datetime]:
-        """Its `not_before` and its deadline, which are checked."""
+        """Checks and returns the task's `not_before` and deadline."""
         not_before, deadline = self.not_before, self.deadline
         if self.delay_seconds is not None:
             not_before = now + timedelta(seconds=self.delay_seconds)
@@ -127,8 +121,8 @@ class Submission:
         check_times(now, not_before, deadline or latest, is_new_deadline=True)
         return not_before, deadline or latest
 
-    def under(self, parent: Work | None) -> "Submission":
-        """With what a child takes from its parent, where it gives none of its own."""
+    def inheriting_from(self, parent: Work | None) -> "Submission":
+        """Adds the labels, priority and fairness key that a child inherits from its parent."""
         if parent is None or not parent.is_task:
             return self
         labels = {label.key: label for label in (*parent.labels, *self.labels)}
@@ -137,7 +131,7 @@ class Submission:
         return replace(self, priority=priority, labels=distinct_labels(labels.values()), fairness_key=key)
 
 
-def _check_place(limits: Limits, pool: str | None, workspace: str | None) -> None:
+def _check_machine(limits: Limits, pool: str | None, workspace: str | None) -> None:
     limits.check_id("pool", pool)
     limits.check_id("workspace", workspace)
     if workspace and not pool:
@@ -192,11 +186,11 @@ class Start:
     def check(self, limits: Limits) -> None:
         limits.check_id("workerId", self.worker_id)
         limits.check_json("body", self.body)
-        _check_place(limits, self.pool, self.workspace)
-        check_allowance(limits, self.grant, self.budget)
+        _check_machine(limits, self.pool, self.workspace)
+        _check_allowance(limits, self.grant, self.budget)
 
 
-def check_allowance(limits: Limits, grant: Grant | None, budget: Amounts) -> None:
+def _check_allowance(limits: Limits, grant: Grant | None, budget: Amounts) -> None:
     budget.check("budget")
     if grant:
         check_at_least("grant.maxDepth", grant.max_depth, 0)
@@ -243,7 +237,7 @@ class Settlement:
 
     @property
     def finishes_a_task(self) -> bool:
-        """Even if messages are left: were they withdrawn, the task would end with this result."""
+        """True even if messages are left: were they withdrawn, the task would end with this result."""
         return self.outcome is RunOutcome.COMPLETED and self.disposition in (Disposition.COMPLETED, None)
 
     def check(self, limits: Limits) -> None:

@@ -21,7 +21,7 @@ class Step:
     """As JSON."""
     sequence: int
     total_bytes: int
-    """Of its name and value and all the earlier ones', so that the limits cost no sum."""
+    """The size of this step and all earlier ones, so that checking the limit needs no sum."""
 
 
 def step_id(work_id: str, name: str) -> str:

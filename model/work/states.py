@@ -74,7 +74,7 @@ class EndReason(Name):
 
     @property
     def state(self) -> WorkState:
-        """That of work which ends for this reason."""
+        """The state of work that ends for this reason."""
         return _STATES_OF_REASONS.get(self, WorkState.FAILED)
 
 

@@ -4,14 +4,25 @@ from datetime import UTC, datetime, timedelta
 from typing import TypedDict
 
 from muster.model.errors import invalid
+from muster.model.ids import digest
 from muster.model.limits import check_at_least
 from muster.model.records import record, replace
-from muster.model.work.records import ThrottleUse
 
 LONGEST_WINDOW_SECONDS = 366 * 24 * 60 * 60
 _NEVER = datetime.max.replace(tzinfo=UTC)
 _EXACT_STARTS = 100
 """A rate that allows more than this counts together the starts of each hundredth of its window."""
+
+
+@record
+class ThrottleUse:
+    name: str
+    key: str | None = None
+
+    @property
+    def id(self) -> str:
+        """The id of the bucket that counts this key."""
+        return digest((self.name, self.key))
 
 
 @record
@@ -49,11 +60,11 @@ class Throttle:
     running: int = 0
     queued: int = 0
     users: int = 0
-    """The tasks that name it, and have not ended or still have a run open."""
+    """The tasks that name the throttle, and have not ended or still have a run open."""
     is_deleted: bool = False
     """The row stays, so that a task which is retried later has its limits again."""
     review_after: str | None = None
-    """Set while new limits are being applied to its buckets: the id of the last that has them."""
+    """While new limits are being applied to the buckets, the id of the last bucket that is done."""
 
     @property
     def id(self) -> str:
@@ -66,7 +77,7 @@ class Throttle:
 
 @record
 class Starts:
-    """Runs that began together, and when the last of them did."""
+    """A number of runs that count as having begun at one time."""
 
     at: datetime
     count: int
@@ -82,11 +93,11 @@ class Bucket:
     running: int = 0
     queued: int = 0
     starts: tuple[Starts, ...] = ()
-    """The oldest first. They are kept only under a rate."""
+    """The oldest first. Starts are kept only while the throttle has a rate."""
     is_holding: bool = False
-    """Whether tasks have been set aside for it, and must be let back when it has room."""
+    """Whether tasks have been set aside for this bucket, and must be released when it has room."""
     wake_at: datetime | None = None
-    """When its rate lets those tasks back, or when it can be forgotten."""
+    """When the rate releases those tasks, or when the bucket can be deleted."""
 
     @classmethod
     def unused(cls, use: ThrottleUse) -> "Bucket":
@@ -102,24 +113,24 @@ class Bucket:
 
 
 @record
-class Hold:
+class ThrottleHold:
     """A throttle's refusal to let a run begin."""
 
     use: ThrottleUse
     until: datetime | None
-    """None where no time alone will lift it."""
+    """When the rate has room. None if a pause or `max_running` is the cause."""
     is_pause: bool = False
 
 
-def hold_of(throttle: Throttle, bucket: Bucket, now: datetime) -> Hold | None:
+def hold_of(throttle: Throttle, bucket: Bucket, now: datetime) -> ThrottleHold | None:
     use = ThrottleUse(bucket.name, bucket.key)
     if throttle.is_paused or _has_most_running(throttle, bucket):
-        return Hold(use, None, throttle.is_paused)
+        return ThrottleHold(use, None, throttle.is_paused)
     until = _next_start(throttle.rate, bucket.starts, now)
-    return Hold(use, until) if until else None
+    return ThrottleHold(use, until) if until else None
 
 
-def longest(holds: list[Hold]) -> Hold | None:
+def longest(holds: list[ThrottleHold]) -> ThrottleHold | None:
     return max(holds, key=lambda hold: (hold.is_pause, hold.until or _NEVER), default=None)
 
 
@@ -133,7 +144,7 @@ def with_start(throttle: Throttle, bucket: Bucket, now: datetime) -> Bucket:
 
 
 def reviewed(throttle: Throttle, bucket: Bucket, now: datetime) -> Bucket:
-    """As it stands now, under the throttle's present limits."""
+    """The bucket as it stands now, under the throttle's present limits."""
     rate, wake_at = throttle.rate, None
     starts = _in_window(rate, bucket.starts, now) if rate else ()
     is_holding = bucket.is_holding and bucket.queued > 0 and hold_of(throttle, bucket, now) is not None
@@ -145,7 +156,7 @@ def reviewed(throttle: Throttle, bucket: Bucket, now: datetime) -> Bucket:
 
 
 def rewound(bucket: Bucket, now: datetime) -> Bucket:
-    """After a clock that was ahead is put back."""
+    """Moves starts that lie in the future to now, after the clock has been put back."""
     return replace(bucket, starts=tuple(Starts(min(each.at, now), each.count) for each in bucket.starts))
 
 
@@ -161,7 +172,7 @@ def _in_window(rate: Rate, starts: tuple[Starts, ...], now: datetime) -> tuple[S
 
 
 def _next_start(rate: Rate | None, starts: tuple[Starts, ...], now: datetime) -> datetime | None:
-    """None if a run may begin now."""
+    """When the rate next lets a run begin. None if one may begin now."""
     if rate is None:
         return None
     room = rate.count

@@ -1,4 +1,4 @@
-"""When queued work may be taken, and in which place: delays, back-offs, reservations and escalations."""
+"""When queued work may be taken, and in what order: delays, back-offs, reservations and escalations."""
 
 from datetime import datetime, timedelta
 
@@ -14,21 +14,21 @@ RESERVATION = timedelta(seconds=30)
 
 
 def queued(work: Work, at: Context, delay: timedelta = timedelta()) -> Work:
-    """At the back of its line once the delay is over, or at `not_before` if that is later."""
+    """Queues the work at the back of its line, once the delay and `not_before` have passed."""
     due_at = max(at.now + delay, work.not_before or at.now)
     arrival = at.position if due_at <= at.now else None
     return replace(work, state=WorkState.QUEUED, queued_at=at.now, due_at=due_at, arrival=arrival)
 
 
 def handed_back(work: Work, at: Context) -> Work:
-    """In the place that it had, unless it has been put off meanwhile."""
+    """Queues the work in its old position, unless `not_before` has been put off meanwhile."""
     if work.not_before and work.not_before > at.now:
         return queued(work, at)
     return replace(work, state=WorkState.QUEUED, queued_at=at.now)
 
 
 def resumed(work: Work, at: Context) -> Work:
-    """The worker that knows a task gets the first chance at its new messages."""
+    """Queues suspended work, and reserves a task for its last worker if that can still take it."""
     work, worker = queued(work, at), at.worker
     is_there = (
         worker and worker.status is WorkerStatus.ACTIVE and worker.ready and work.selector.admits(worker)
@@ -37,7 +37,7 @@ def resumed(work: Work, at: Context) -> Work:
 
 
 def rescheduled(work: Work, at: Context) -> Work:
-    """For a new `not_before`. Work that is due, and is to stay so, keeps its place."""
+    """Applies a new `not_before`. Work that is due, and stays so, keeps its position."""
     due_at = max(work.not_before or at.now, at.now)
     if work.state is not WorkState.QUEUED or (work.arrival is not None and due_at <= at.now):
         return work
@@ -52,7 +52,7 @@ def backoff(work: Work, jitter: float) -> timedelta:
 
 
 def with_delay_elapsed(work: Work, at: Context) -> Work:
-    """Open to any worker, if its delay or its reservation has run out."""
+    """Opens the work to any worker, if its delay or its reservation has run out."""
     if work.state is WorkState.QUEUED and work.arrival is None and work.due_at and work.due_at <= at.now:
         return replace(work, arrival=at.position)
     if work.reserved_until and work.reserved_until <= at.now:
@@ -61,7 +61,7 @@ def with_delay_elapsed(work: Work, at: Context) -> Work:
 
 
 def escalated(work: Work, now: datetime) -> Work:
-    """With every escalation that has fallen due."""
+    """Applies every escalation that has fallen due."""
     while work.escalates_at and work.escalates_at <= now:
         escalation, *later = work.escalations
         work = replace(work, escalations=tuple(later))
@@ -77,7 +77,7 @@ def with_fresh_life(work: Work, now: datetime) -> Work:
 
 
 def rewound(work: Work, now: datetime) -> Work:
-    """What began while the clock was ahead starts afresh."""
+    """Restarts the timers that began while the clock was ahead."""
     ahead = work.changed_at - now
     is_scheduled = work.not_before is not None and work.due_at == work.not_before
     due_at = work.due_at

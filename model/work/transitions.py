@@ -4,7 +4,7 @@
 """
 
 from datetime import timedelta
-from typing import NamedTuple, assert_never
+from typing import assert_never
 
 from muster.model.budgets import NO_AMOUNTS, Amounts
 from muster.model.changes import DelegationAction, TaskAction
@@ -13,12 +13,10 @@ from muster.model.durations import milliseconds
 from muster.model.ids import Prefix
 from muster.model.records import replace
 from muster.model.work import events, family, timing
-from muster.model.work.crash_loops import MAX_LOSSES
-from muster.model.work.differences import differences
-from muster.model.work.draft import Draft
+from muster.model.work.draft import Draft, differences
 from muster.model.work.events import Changes, Context, Event, Report
 from muster.model.work.records import Message, Run, Update, Work
-from muster.model.work.requests import HORIZON, Progress, Settlement, TaskEdits
+from muster.model.work.requests import HORIZON, Progress, TaskEdits
 from muster.model.work.states import (
     DelegationLifecycle,
     Disposition,
@@ -29,10 +27,10 @@ from muster.model.work.states import (
     RunOutcome,
     WorkState,
 )
+from muster.model.work.verdicts import FAILURES, Verdict, after_loss, after_settlement, queued_again
 from muster.model.workers import TIME_TO_ABORT
 
-_FAILURES = (EndReason.RUN_FAILED, EndReason.TIMED_OUT)
-_LOOK_AGAIN = timedelta(seconds=1)
+_GRACE_RECHECK = timedelta(seconds=1)
 
 
 def step(work: Work, event: Event, context: Context) -> tuple[Work, Changes]:
@@ -43,7 +41,7 @@ def step(work: Work, event: Event, context: Context) -> tuple[Work, Changes]:
         draft.log(TaskAction.ESCALATED, None, by_gateway=True, edits=differences(draft.work, escalated))
         draft.work = escalated
     if context.parent:
-        family.tell_parent(draft, None if isinstance(event, events.Submit) else work, context.parent)
+        family.notify_parent(draft, None if isinstance(event, events.Submit) else work, context.parent)
     if not draft.changes.entries and draft.work == work:
         return work, draft.changes
     # A time that lies ahead stays until `Rewind` has seen it.
@@ -68,15 +66,15 @@ def _handle(draft: Draft, event: Event) -> None:  # noqa: C901
             _continue(draft, progress)
         case events.Lose():
             _check_budget_at_end(draft)
-            _end_run(draft, _after_loss(draft.work, draft.run))
+            _end_run(draft, after_loss(draft.work, draft.run))
         case events.Send(body):
             draft.post(draft.context.new_id(Prefix.MESSAGE), MessageKind.INPUT, body)
         case events.Withdraw(message_id):
             _withdraw(draft, message_id)
         case events.Edit(edits):
             _edit(draft, edits)
-        case events.Stop(reason, tell_parent):
-            _stop(draft, reason, tell_parent=tell_parent)
+        case events.Stop(reason, notify_parent):
+            _stop(draft, reason, notify_parent=notify_parent)
         case events.Retry():
             _retry(draft)
         case events.Tick(is_in_grace):
@@ -94,13 +92,13 @@ def _handle(draft: Draft, event: Event) -> None:  # noqa: C901
             if not draft.work.accepts_messages:
                 draft.cancel_page()
         case events.ChildChanged():
-            family.hear_child(draft, event)
+            family.apply_child_change(draft, event)
             _check_budget(draft)
         case events.Await(parent_run_id):
             draft.work = replace(draft.work, awaited_by=parent_run_id)
         case events.Cascade(after):
             draft.work = replace(draft.work, cascade_after=after)
-            if draft.work.line:  # Polls have passed it over until now.
+            if draft.work.line:  # Polls have skipped this work until now, so wake them.
                 draft.log(TaskAction.UPDATED, None)
                 draft.log(None, DelegationAction.MESSAGE_QUEUED, draft.work.queue[0])
         case events.ParentRetried():
@@ -181,14 +179,14 @@ def _continue(draft: Draft, progress: Progress) -> None:
     if update_id or spent_more:
         draft.log(TaskAction.PROGRESSED, DelegationAction.RUN_UPDATED, None, run_id, update_id)
     _check_budget(draft)
-    # A run that is to be given up would take newer messages down with it.
+    # Newer messages stay queued, or they would be aborted with the run.
     if progress.take_messages and draft.work.queue and not draft.run.abort_requested:
         draft.apply(draft.next_page(draft.run.max_messages, one_input=progress.one_input))
         draft.log(TaskAction.UPDATED, None, run_id=run_id)
 
 
 def _record_usage(draft: Draft, total: Amounts) -> bool:
-    """Says whether it has risen."""
+    """Returns whether the run's usage has risen."""
     run = draft.run
     if total == NO_AMOUNTS or (usage := run.usage.at_least(total)) == run.usage:
         return False
@@ -206,9 +204,10 @@ def _check_budget(draft: Draft) -> None:
 def _ask_to_abort(
     draft: Draft, cause: EndReason | None, *, is_timed: bool = False, logged_as: EndReason | None = None
 ) -> None:
-    """The first cause stands. A task's run that `is_timed` has only so long to settle.
+    """Asks the open run to abort. With `is_timed`, a task's run is ended if it does not settle in time.
 
-    `cause` decides what the run's end will mean. The log gives it too, unless `logged_as` says more.
+    `cause` decides what the run's end will mean, and the first cause stands. `logged_as` replaces it in the
+    log.
     """
     work = draft.work
     abort_by = work.abort_by or (draft.now + TIME_TO_ABORT if is_timed and work.is_task else None)
@@ -222,18 +221,6 @@ def _ask_to_abort(
 # The end of a run.
 
 
-class _Verdict(NamedTuple):
-    outcome: RunOutcome
-    reason: EndReason
-    requeue: bool = False
-    """Whether the run's messages are queued again."""
-    losses: int = 0
-    """The work's losses in a row, from now on."""
-    delay: timedelta | None = None
-    """What the worker asked for."""
-    finish: Finish = Finish.IF_NO_MESSAGES
-
-
 def _settle(draft: Draft, event: events.Settle) -> None:
     settlement = event.settlement
     _record_usage(draft, settlement.usage)
@@ -244,7 +231,7 @@ def _settle(draft: Draft, event: events.Settle) -> None:
         result=json_content(settlement.result),
         settlement=event.digest,
     )
-    verdict = _after_settlement(draft.work, draft.run, settlement)
+    verdict = after_settlement(draft.work, draft.run, settlement)
     may_wait = (
         verdict.reason is EndReason.DONE and draft.work.accepts_messages and not draft.work.queued_inputs
     )
@@ -262,50 +249,7 @@ def _check_budget_at_end(draft: Draft) -> None:
         draft.run = replace(draft.run, budget_exhausted=True)
 
 
-def _after_settlement(work: Work, run: Run, settlement: Settlement) -> _Verdict:
-    outcome = settlement.outcome
-    if run.budget_exhausted:
-        requeue = settlement.requeue and work.lifecycle is DelegationLifecycle.REUSABLE
-        return _Verdict(outcome, EndReason.BUDGET_SPENT, requeue, work.losses if requeue else 0)
-    if outcome is RunOutcome.COMPLETED:
-        return _Verdict(outcome, EndReason.DONE, finish=settlement.finish)
-    if settlement.retry_after_ms is not None:
-        return _Verdict(outcome, EndReason.HANDED_BACK, True, delay=milliseconds(settlement.retry_after_ms))
-    if outcome is RunOutcome.FAILED and work.abort_cause is EndReason.HANDED_BACK and not run.drained:
-        # It was told to make way, as for a retry, and must not use up the attempts of the run to come.
-        return _Verdict(outcome, EndReason.HANDED_BACK, True, delay=timedelta())
-    if outcome is RunOutcome.FAILED:
-        reason = EndReason.RUN_FAILED
-    elif cause := work.stop_reason or work.abort_cause:
-        reason = cause
-    elif settlement.requeue:
-        reason = EndReason.HANDED_BACK
-    else:
-        reason = EndReason.CANCELLED if run.abort_requested else EndReason.RUN_FAILED
-    if reason is EndReason.HANDED_BACK:
-        return _Verdict(outcome, reason, True, work.losses)
-    return _Verdict(outcome, reason, settlement.retryable is not False and _may_retry(work, reason))
-
-
-def _after_loss(work: Work, run: Run) -> _Verdict:
-    """If the run had been asked to abort, its end is no loss."""
-    if run.budget_exhausted and work.lifecycle is DelegationLifecycle.ASSIGNMENT:
-        return _Verdict(RunOutcome.ABORTED, EndReason.BUDGET_SPENT)
-    cause = work.stop_reason or work.abort_cause
-    if cause is EndReason.HANDED_BACK:
-        return _Verdict(RunOutcome.ABORTED, cause, True, work.losses)
-    if cause:
-        return _Verdict(RunOutcome.ABORTED, cause, _may_retry(work, cause))
-    if work.losses + 1 == MAX_LOSSES:
-        return _Verdict(RunOutcome.FAILED, EndReason.RUN_LOST)
-    return _Verdict(RunOutcome.ABORTED, EndReason.RUN_LOST, True, work.losses + 1)
-
-
-def _may_retry(work: Work, reason: EndReason) -> bool:
-    return reason in _FAILURES and work.failures + 1 < work.max_attempts
-
-
-def _end_run(draft: Draft, verdict: _Verdict) -> None:
+def _end_run(draft: Draft, verdict: Verdict) -> None:
     work, reason = draft.work, verdict.reason
     assert work.run_began_at is not None
     run = draft.run = replace(draft.run, outcome=verdict.outcome, end_reason=reason, ended_at=draft.now)
@@ -315,7 +259,7 @@ def _end_run(draft: Draft, verdict: _Verdict) -> None:
         run_began_at=None,
         abort_cause=None,
         abort_by=None,
-        failures=work.failures + (reason in _FAILURES),
+        failures=work.failures + (reason in FAILURES),
         losses=verdict.losses if work.is_open else 0,
         ran_ms=work.ran_ms + max((draft.now - work.run_began_at) // milliseconds(1), 0),
     )
@@ -342,16 +286,8 @@ def _end_run(draft: Draft, verdict: _Verdict) -> None:
     if not work.is_task and not (verdict.requeue and wanted):
         family.report_completion(draft)
     if work.is_task and draft.work.is_open and draft.work.queued and reason is not EndReason.DONE:
-        draft.work = _queued_again(draft.work, verdict, draft.context)
+        draft.work = queued_again(draft.work, verdict, draft.context)
         draft.log(TaskAction.REQUEUED, None, run_id=run.id)
-
-
-def _queued_again(task: Work, verdict: _Verdict, at: Context) -> Work:
-    if verdict.delay is not None:
-        return timing.queued(task, at, verdict.delay)
-    if verdict.reason in _FAILURES:
-        return timing.queued(task, at, timing.backoff(task, at.jitter))
-    return timing.handed_back(task, at)
 
 
 # The end of work.
@@ -364,7 +300,7 @@ def _end_if_due(
     was_withdrawn: bool = False,
     finish: Finish = Finish.IF_NO_MESSAGES,
 ) -> None:
-    """`was_withdrawn` speaks of the messages that were last in hand."""
+    """Ends the work if nothing is left to do. `was_withdrawn`: its last messages were cancelled."""
     work, run = draft.work, draft.last_run
     if work.has_open_run or not work.is_open:
         return
@@ -396,7 +332,7 @@ def _has_left_input(draft: Draft) -> bool:
 
 
 def _has_finished(draft: Draft) -> bool:
-    """By its last run's word. With no disposition, a task is finished and an assignment is waiting."""
+    """Whether the last run said so. With no disposition, a task is finished and an assignment waits."""
     finishing = (Disposition.COMPLETED, None) if draft.work.is_task else (Disposition.COMPLETED,)
     run = draft.last_run
     return run is not None and run.end_reason is EndReason.DONE and run.disposition in finishing
@@ -420,14 +356,14 @@ def _end(draft: Draft, reason: EndReason) -> None:
         family.report_completion(draft)
 
 
-def _stop(draft: Draft, reason: EndReason, *, tell_parent: bool = False) -> None:
+def _stop(draft: Draft, reason: EndReason, *, notify_parent: bool = False) -> None:
     work = draft.work
     # At its deadline a task ends at once, whatever else is under way.
     is_expiry = work.is_task and work.is_open and reason is EndReason.DEADLINE_PASSED
     if not (work.accepts_messages or is_expiry):
         return
     if reason is EndReason.CANCELLED and (parent := draft.context.parent) and parent.ends_its_child(work):
-        reason = EndReason.PARENT_ENDED  # Whoever comes to it first, it is to come back with its parent.
+        reason = EndReason.PARENT_ENDED  # So that retrying the parent retries this child too.
     draft.work = replace(work, stop_reason=reason)
     draft.log(None, DelegationAction.STOP_REQUESTED, cause=reason)
     draft.cancel_page()
@@ -439,12 +375,12 @@ def _stop(draft: Draft, reason: EndReason, *, tell_parent: bool = False) -> None
         draft.log(TaskAction.CANCEL_REQUESTED, None, run_id=work.run_id, cause=reason)
     else:
         _end_if_due(draft)
-    if tell_parent and work.state is WorkState.QUEUED and not work.is_task:
+    if notify_parent and work.state is WorkState.QUEUED and not work.is_task:
         draft.reports.append(Report(MessageKind.CHILD_COMPLETION, None, None))
 
 
 def _retry(draft: Draft) -> None:
-    """Messages that the end cancelled come back. So do the last run's, if they must lead to another."""
+    """Reopens the work with the messages that its end cancelled, and those of an unfinished last run."""
     work, run, is_finished = draft.work, draft.last_run, _has_finished(draft)
     must_run = (work.is_task or work.awaited) and not (work.has_open_run or is_finished)
     again = set(run.message_ids) if run and must_run else set()
@@ -541,4 +477,4 @@ def _tick(draft: Draft, *, is_in_grace: bool) -> None:
         draft.work = due
         draft.log(TaskAction.UPDATED, None)
     if is_in_grace and draft.work.abort_by and draft.work.abort_by <= now:
-        draft.work = replace(draft.work, abort_by=now + _LOOK_AGAIN)
+        draft.work = replace(draft.work, abort_by=now + _GRACE_RECHECK)

@@ -11,6 +11,7 @@ from muster.model.work import lists, requests
 from muster.model.work import records as model
 from muster.model.work.choices import LONGEST_CHOICE, MOST_CHOICES
 from muster.model.work.states import EndReason, WorkState
+from muster.model.work.throttles import ThrottleUse
 from muster.model.workers import WorkerKind
 from muster.schema.declarations import about, defaulting, frozen, not_null
 from muster.schema.dispatch.inputs import DETACHED, WORKSPACE, AmountsInput, GrantInput, amounts_in
@@ -105,8 +106,8 @@ class ThrottleUseInput:
     name: str = about("The throttle.")
     key: str | None = about("Each key has the throttle's limits to itself. Tasks with none share them.")
 
-    def to_model(self) -> model.ThrottleUse:
-        return model.ThrottleUse(self.name, self.key)
+    def to_model(self) -> ThrottleUse:
+        return ThrottleUse(self.name, self.key)
 
 
 @strawberry.input(description="The task that a schedule submits at each of its times.")

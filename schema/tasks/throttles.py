@@ -7,7 +7,7 @@ import strawberry
 
 from muster.model import changes
 from muster.model.work import throttles as model
-from muster.model.work.records import ThrottleUse
+from muster.model.work.throttles import ThrottleUse
 from muster.schema.common import Change
 from muster.schema.declarations import about, argument, resolved, shows
 from muster.schema.payloads import LoggedPayload, outcome

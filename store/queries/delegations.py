@@ -7,8 +7,9 @@ import sqlalchemy as sa
 
 from muster.model.cursors import Cursor
 from muster.model.work.delegations import Delegation, shown_messages
+from muster.model.work.lines import line_of
 from muster.model.work.lists import DelegationFilter
-from muster.model.work.records import Work, line_of
+from muster.model.work.records import Work
 from muster.store import tables
 from muster.store.queries.projections import Projection
 from muster.store.queries.work import IS_TASK, MESSAGES, RUNS, WORK, by_delegation

@@ -15,7 +15,7 @@ from muster.model.work.lists import (
     QueueSummary,
     TaskFilter,
     TaskOrder,
-    TaskPlace,
+    TaskSortKey,
     TaskStateCount,
 )
 from muster.model.work.records import TASK_PREFIX, Work
@@ -58,7 +58,7 @@ async def quick_page(
     reader: Reader,
     wanted: TaskFilter,
     order: TaskOrder,
-    after: TaskPlace | None,
+    after: TaskSortKey | None,
     limit: int,
     columns: Projection[Work],
 ) -> list[Work] | None:
@@ -91,7 +91,7 @@ async def scanned_page(
     reader: Reader,
     wanted: TaskFilter,
     order: TaskOrder,
-    after: TaskPlace | None,
+    after: TaskSortKey | None,
     limit: int,
     columns: Projection[Work],
 ) -> list[Work]:
@@ -176,7 +176,7 @@ def _queues(limit: int | None, skip: int) -> Statement:
     return statement.order_by(oldest, QUEUES.c.id).limit(limit).offset(skip)
 
 
-def _bounds(after: TaskPlace | None, limit: int) -> dict[str, object]:
+def _bounds(after: TaskSortKey | None, limit: int) -> dict[str, object]:
     return dict(zip(("after_rank", "after_turn", "after_id"), after or (), strict=False), limit=limit)
 
 

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from muster.model.selectors import Selector
 from muster.model.work.lanes import Level, Uses
-from muster.model.work.records import Terms
+from muster.model.work.lines import LaneTerms
 from muster.model.work.throttles import Rate, Starts
 from muster.store.sql.column_types import AsJson, Id, Instant, Named
 from muster.store.sql.lookups import OwnIndexOnly
@@ -61,7 +61,7 @@ lane_nodes = sa.Table(
     key("id"),
     required("level", Named(Level)),
     required("parent", Id),
-    required("terms", AsJson(Terms, repeats=True)),
+    required("terms", AsJson(LaneTerms, repeats=True)),
     required("parked_on", AsJson(Uses, repeats=True)),
     required("size", sa.Integer),
     required("rank", sa.BigInteger),

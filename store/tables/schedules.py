@@ -3,8 +3,8 @@
 import sqlalchemy as sa
 
 from muster.model.schedules import Overlap
-from muster.model.work.records import ThrottleUse
 from muster.model.work.requests import Submission
+from muster.model.work.throttles import ThrottleUse
 from muster.store.sql.column_types import AsContent, AsJson, Id, Instant, Named
 from muster.store.tables.base import key, metadata, optional, partial_index, required
 

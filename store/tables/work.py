@@ -6,7 +6,7 @@ from muster.model.budgets import Amounts, BudgetScope, Grant, Usage
 from muster.model.labels import Label
 from muster.model.selectors import Selector
 from muster.model.subjects import DefinitionPin
-from muster.model.work.records import Escalation, Retry, ThrottleUse
+from muster.model.work.records import Escalation, Retry
 from muster.model.work.states import (
     DelegationLifecycle,
     DelegationState,
@@ -17,6 +17,7 @@ from muster.model.work.states import (
     RunOutcome,
     WorkState,
 )
+from muster.model.work.throttles import ThrottleUse
 from muster.store.sql.column_types import AsContent, AsJson, Id, Instant, Named
 from muster.store.sql.lookups import OwnIndexOnly
 from muster.store.tables.base import key, metadata, optional, partial_index, required

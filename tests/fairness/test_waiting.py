@@ -153,7 +153,7 @@ async def test_a_turn_is_passed_on_until_the_work_or_the_slots_run_out(serve):
 
 
 async def test_a_lost_wake_up_only_delays_the_work(serve, monkeypatch):
-    monkeypatch.setattr(WaitQueues, "hear", lambda _lines, _changes: None)
+    monkeypatch.setattr(WaitQueues, "on_changes", lambda _lines, _changes: None)
     monkeypatch.setattr(waiters, "RECHECK_SECONDS", 0.2)
     tenant = await serve()
     desk = await Desk.open(await tenant.client())

@@ -12,8 +12,7 @@ from muster.model.changes import ThrottleAction, ThrottleChanged
 from muster.model.selectors import Selector
 from muster.model.waits import WaitReason
 from muster.model.work.lanes import Level
-from muster.model.work.records import ThrottleUse
-from muster.model.work.throttles import Rate
+from muster.model.work.throttles import Rate, ThrottleUse
 from tests.flow import naive
 from tests.support.simulation import explore
 from tests.tasks.test_invariants import SELECTORS, TERMS, TaskSimulation, batches

@@ -8,8 +8,7 @@ import pytest
 
 from muster.fleet import jobs
 from muster.model.work import throttles
-from muster.model.work.records import ThrottleUse
-from muster.model.work.throttles import Bucket, Rate, Throttle
+from muster.model.work.throttles import Bucket, Rate, Throttle, ThrottleUse
 from tests.execution.sites import new_owner
 from tests.fairness.test_clock_jumps import DAY, in_time, site  # noqa: F401
 from tests.flow.shorthands import rate, use

@@ -197,7 +197,7 @@ class World(RuleBasedStateMachine):
         for work in self.any_work(
             lambda each: each.is_open and (each.has_children or self.random.random() < 0.3)
         ):
-            self.apply(work, events.Stop(tell_parent=self.random.random() < 0.5))
+            self.apply(work, events.Stop(notify_parent=self.random.random() < 0.5))
 
     def send_and_stop(self):
         for work in self.any_work(lambda each: each.has_open_run and each.accepts_messages):

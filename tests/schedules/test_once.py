@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from muster.fleet.background.leader import TERM, Leader
 from muster.fleet.clock_jumps import ClockJumps
-from muster.fleet.schedules import firing
+from muster.fleet.schedules import fire
 from muster.model.callers import Caller, Scope
 from muster.store.queries import duties
 from tests.execution.sites import open_site
@@ -82,7 +82,7 @@ class Trial:
         on_duty[0].uptime.note_write(self.now - 1.5 * SECOND)
         on_duty[0].uptime.note_write(self.now)
         await ClockJumps().look(on_duty[0])
-        await asyncio.gather(*map(firing.sweep, on_duty))
+        await asyncio.gather(*map(fire.sweep, on_duty))
 
     async def put(self, fields):
         fields = {"name": "s", "cron": EVERY_MINUTE, "task": JOB, "overlap": "ALLOW"} | fields
@@ -149,7 +149,7 @@ async def test_the_statements_of_a_commit_do_not_grow_with_its_firings(database,
                 await trial.put({"name": name, "overlap": "SKIP", "task": JOB | terms})
             await trial.wait(60)
             with statements_sent(lambda sent: sent.tenant == trial.owner.tenant) as sent:
-                await firing.sweep(Leader(site.store, fence))
+                await fire.sweep(Leader(site.store, fence))
             tasks = await site.query(trial.owner, "{ tasks { totalCount } }")
             assert tasks["tasks"]["totalCount"] == count
             return len(sent)

@@ -102,7 +102,7 @@ async def test_it_leaves_alone_what_is_submitted_or_stops_matching_meanwhile(
             await client.mutate("updateTask", id=moved["id"], labels=labelled(batch="8"))
         return page
 
-    monkeypatch.setattr(bulk, "_PER_SEARCH", 2)
+    monkeypatch.setattr(bulk, "TASKS_PER_SEARCH", 2)
     monkeypatch.setattr(bulk, "stored_page", search_then_interfere)
 
     assert await cancel(client) == (2, 0)

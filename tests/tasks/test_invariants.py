@@ -15,7 +15,7 @@ from muster.fleet import drains, expiry, holds
 from muster.fleet.pools import admin
 from muster.fleet.wakeups.waiters import unattended
 from muster.fleet.work import bulk as bulk_tasks
-from muster.fleet.work import poll, runs, steer, submit, timers, waiting
+from muster.fleet.work import poll, runs, steer, submit, timers, wait_reasons
 from muster.fleet.workers import bulk, edit, register
 from muster.model.budgets import Amounts
 from muster.model.changes import TaskAction, TaskChanged
@@ -147,7 +147,13 @@ class TaskSimulation(Simulation):
     def submit(self, parent_run_id=None, tokens=100):
         terms = self.with_times({name: self.random.choice(values) for name, values in self.terms.items()})
         request = Submission(body="job", budget=Amounts(tokens), **terms)
-        return submit.submit_task(self.fleet, self.caller, submit.Submit(self.key(), request, parent_run_id))
+        return self.submit_one(submit.Submit(self.key(), request, parent_run_id))
+
+    async def submit_one(self, request):
+        [outcome] = await submit.submit_tasks(self.fleet, self.caller, [request])
+        if isinstance(outcome, Refusal):
+            raise outcome
+        return outcome
 
     def submit_child(self):
         of_children = [run for run in self.rows.open_runs if self.rows.work[run.work_id].depth]
@@ -429,7 +435,7 @@ class TaskSimulation(Simulation):
 
     def check_stored(self):
         async def waits():
-            reasons = [waiting.reason(self.fleet, self.tenant, task) for task in tasks]
+            reasons = [wait_reasons.reason(self.fleet, self.tenant, task) for task in tasks]
             return await asyncio.gather(*(each or asyncio.sleep(0) for each in reasons))
 
         rows, tasks = self.rows, list(self.rows.tasks.values())

@@ -1,10 +1,11 @@
 """Which waiting poll gets a task, and a poll's place in a pool's queue."""
 
 import asyncio
+from unittest.mock import AsyncMock
 
 import pytest
 
-from muster.fleet.work import places
+from muster.fleet.work import poll_lease
 from tests.fairness.watching import abandon, statements_of, until_quiet, until_sockets
 from tests.support.claims import take_claim
 from tests.support.delegations import Desk, of_messages
@@ -159,8 +160,8 @@ async def test_work_whose_pool_is_full_is_passed_over(gateway, client):
 async def test_a_grant_that_is_not_taken_up_is_released_and_its_machine_stays_warm(
     gateway, client, monkeypatch
 ):
-    monkeypatch.setattr(places, "_TAKE_UP_SECONDS", 1)
-    monkeypatch.setattr("muster.fleet.work.poll._Poll._abandon_place", lambda _poll: None)  # As in a crash.
+    monkeypatch.setattr(poll_lease, "GRANT_SECONDS", 1)
+    monkeypatch.setattr(poll_lease.PollLease, "release", AsyncMock())  # As in a crash.
     filler, desk = await fill_the_pool(client), await Desk.open(client)
     await submit(client, pool="default")
     await abandon(await poll_all(gateway, [desk]))

@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from muster.fleet.background.leader import Leader
-from muster.fleet.webhooks.progress import Progress
+from muster.fleet.webhooks.progress import WebhookProgress
 from muster.model.errors import Fault, FaultCode, Refusal
 from muster.store.queries import duties
 from tests.support.databases import sql_transaction
@@ -93,6 +93,6 @@ async def test_a_gateway_that_has_lost_the_duties_moves_no_cursor(receiver, embe
         await connection.execute(sa.text("UPDATE duties SET fence = fence + 1"))
 
     with pytest.raises(Refusal, match="has become the leader"):
-        await Progress(earlier, tenant.name, "hook").end_batch(call.id)
+        await WebhookProgress(earlier, tenant.name, "hook").end_batch(call.id)
     assert await listed(client) == before
     assert [each.id for each in await receiver.until_calls(2)] == [call.id] * 2

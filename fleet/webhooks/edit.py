@@ -23,11 +23,11 @@ CheckStream = Callable[[Caller, Stream], Awaitable[None]]
 class Put(NamedTuple):
     webhook: Webhook
     secret: str | None
-    """Set where this put made one."""
+    """Set only if this put made a secret."""
 
 
 async def list_webhooks(fleet: Fleet, caller: Caller) -> list[Webhook]:
-    """Only those that the caller may see, since a URL may hold a secret."""
+    """Lists only the webhooks that the caller may see, since a URL may hold a secret."""
     owner = None if permissions.sees_all_webhooks(caller) else caller.principal
     return await fleet.store.short_scan(caller.tenant, queries.listed, owner)
 
@@ -74,7 +74,7 @@ async def delete_webhook(fleet: Fleet, caller: Caller, name: str) -> Webhook:
 
 
 async def _check(fleet: Fleet, caller: Caller, put: PutWebhook, check_stream: CheckStream) -> None:
-    """What is too slow for the tenant's lock. Delivery checks it all again."""
+    """Makes the checks that are too slow for the tenant's lock. Delivery repeats them all."""
     stored = await fleet.store.get(caller.tenant, WEBHOOKS, put.name)
     _authorize(caller, put, stored)
     if put.url is not ABSENT:

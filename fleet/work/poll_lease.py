@@ -1,4 +1,4 @@
-"""A waiting poll's place in a pool's queue: a lease that stands for the best work it could take."""
+"""The lease with which a waiting poll queues in a full pool, for the best work that it could take."""
 
 from datetime import timedelta
 
@@ -11,15 +11,16 @@ from muster.store.transaction import Transaction
 
 RENEW_SECONDS = 20
 _LIFE = timedelta(seconds=3 * RENEW_SECONDS)
-"""So that it lapses if the poll's gateway dies."""
-_TAKE_UP_SECONDS = 5
+"""The poll renews its wait, so the lease lapses if the poll's gateway dies."""
+GRANT_SECONDS = 5
+"""A granted lease is released if no run begins on it in this time."""
 
 
 @record
-class Place:
+class PollLease:
     lease_id: str | None
-    """What the poll's last attempt left it with."""
-    may_hold: bool
+    """The lease that the poll's last attempt left open."""
+    may_queue: bool
     """False for an attempt that will not wait."""
 
     async def is_granted_in(self, tx: Transaction, pool: str) -> bool:
@@ -27,7 +28,7 @@ class Place:
         return lease is not None and (lease.pool_name, lease.state) == (pool, LeaseState.ACTIVE)
 
     async def lease_for(self, tx: Transaction, work: Work) -> Lease | None:
-        """Its lease, if that would serve this work. It may still be waiting."""
+        """The poll's lease, if it would serve this work. The lease may still be waiting."""
         lease = await self._lease(tx)
         if lease is None or lease.pool_name != work.pool_name:
             return None
@@ -39,28 +40,28 @@ class Place:
         if await ledger.is_machine_of(work.workspace_id, lease.machine_id):
             return lease
         if lease.workspace_id == work.workspace_id:  # The workspace has moved since the grant.
-            await self.give_up(tx)
+            await self.release(tx)
         return None
 
-    async def hold_for(self, tx: Transaction, work: Work | None, since: int, holder: str) -> Lease | None:
-        """`since` is the position in the log from which a new place counts as waiting."""
+    async def queue_for(self, tx: Transaction, work: Work | None, since: int, holder: str) -> Lease | None:
+        """Keeps or queues a lease for this work. A new one has waited from the log position `since`."""
         lease = await self._lease(tx)
-        if work is None or work.pool_name is None or not self.may_hold:
-            await self.give_up(tx)
+        if work is None or work.pool_name is None or not self.may_queue:
+            await self.release(tx)
             return None
         ledger = await Ledger.open_for(tx, work.pool_name)
         if lease and (lease.work_id, -lease.priority) == (work.id, work.rank) and lease.arrival >= work.turn:
             if lease.wait_until - tx.now < _LIFE * 3 / 4:
                 ledger.restart_wait(lease.id)
             return lease
-        request = LeaseRequest(work.pool_name, priority=-work.rank, ttl_seconds=_TAKE_UP_SECONDS)
-        await self.give_up(tx)
+        request = LeaseRequest(work.pool_name, priority=-work.rank, ttl_seconds=GRANT_SECONDS)
+        await self.release(tx)
         lease = ledger.new_lease(holder, request, tx.now + _LIFE)
         return await ledger.enqueue(
             replace(lease, arrival=since, work_id=work.id, workspace_id=work.workspace_id)
         )
 
-    async def give_up(self, tx: Transaction) -> None:
+    async def release(self, tx: Transaction) -> None:
         if lease := await self._lease(tx):
             ledger = await Ledger.open_for(tx, lease.pool_name, lease)
             ledger.end(lease.id, LeaseState.RELEASED)

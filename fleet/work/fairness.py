@@ -1,4 +1,4 @@
-"""Whose turn it is: merges the work of a worker's queues with that of their lanes, and keeps the turns."""
+"""The order in which a worker takes work: merges its queues with their lanes, and rotates fairness keys."""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -11,28 +11,29 @@ from muster.fleet.work.offers import Offers
 from muster.fleet.work.shortages import Shortages
 from muster.model.records import replace
 from muster.model.work.lanes import Choice, keyed_goes_first, turn_id
+from muster.model.work.lines import LaneTerms
 from muster.model.work.queues import Offer, TaskQueue
-from muster.model.work.records import Terms, Work
+from muster.model.work.records import Work
 from muster.model.workers import Worker
 from muster.store.queries.queues import QUEUES, TURNS
 from muster.store.transaction import Transaction
 
 
-class Choosing:
-    """One look by one worker. Its caller must stop once it changes work."""
+class FairSearch:
+    """One search by one worker. The caller must stop iterating once it changes any work."""
 
     def __init__(self, tx: Transaction, worker: Worker, shortages: Shortages) -> None:
         self._tx, self._worker, self._shortages = tx, worker, shortages
         self._last: Choice | None = None
-        self._rival: Terms | None = None
-        """Those of the best keyed task, where it was last weighed against one with no key."""
+        self._rival: LaneTerms | None = None
+        """The lane of the best keyed task, when that was last compared with a task that has no key."""
 
     @cached_property
     def _search(self) -> LaneSearch:
         return LaneSearch(self._tx, self._worker, self._shortages)
 
     async def offers(self) -> AsyncGenerator[Offer]:
-        """Going through them may raise `Unfinished`."""
+        """Yields the best work first. Iterating may raise `Unfinished`."""
         plain = Offers.of(self._tx).for_worker(self._worker, self._shortages.closed)
         return self._with_lanes(plain) if await queues.has_lanes(self._tx) else plain
 
@@ -49,7 +50,7 @@ class Choosing:
                 yield self._last.offer
 
     def leave_to_another(self) -> None:
-        """The last offer, for which another poll awaits a machine."""
+        """Skips the last offer, for which another poll is awaiting a machine."""
         if self._last:
             self._search.promise(self._last)
 
@@ -71,7 +72,7 @@ class Choosing:
                 tx.put(TURNS, replace(turn, position=tx.cursor.position))
 
     async def waits_since(self, work: Work) -> int:
-        """For a place in a pool's queue: its arrival, or its key's last turn if that came later."""
+        """The work's age in a pool's queue: its arrival, or its key's last turn if that came later."""
         if not await queues.has_lanes(self._tx):
             return work.turn
         if work.fairness_key is None or work.reserved_until:
@@ -81,7 +82,7 @@ class Choosing:
         return max(work.turn, turn.position)
 
     async def _keyed_queues(self) -> list[tuple[TaskQueue, int]]:
-        """The worker's first few and the rival's, each with the rank of a gate's best task."""
+        """The worker's first few queues with keyed tasks, and the rival's, each with a gate's best rank."""
         lanes, lines = Lanes.of(self._tx), top_lines(self._tx, self._worker, is_keyed=True)
         await lanes.read(lines, 1)
         gates = [gate for line in lines for gate in (await lanes.front(line))[:FEW_QUEUES]]

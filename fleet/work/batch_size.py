@@ -14,7 +14,7 @@ _SHARE_OF_ANSWER = 4
 """A document may show a body more than once: as the task's, and as a message."""
 
 
-class AnswerRoom:
+class BatchSize:
     def __init__(self, tx: Transaction, limits: Limits) -> None:
         self._tx, self._limits = tx, limits
         self._most = min(PAGE_BYTES, limits.answer_bytes // _SHARE_OF_ANSWER)
@@ -23,12 +23,12 @@ class AnswerRoom:
         self._step_bytes: dict[str, int] = {}
 
     async def fits(self, work: Work) -> bool:
-        """Whether a run of this work would. The first always does."""
+        """Whether a run of this work would fit in the answer. The first run always does."""
         size = self._sizes[work.id] = await self._size_of(work)
         return not self._used or self._used + size <= self._most
 
-    def fill(self, work: Work) -> None:
-        """With work that was found to fit, and has been taken."""
+    def add(self, work: Work) -> None:
+        """Counts work that `fits` has accepted, and that has now been taken."""
         self._used += self._sizes[work.id]
 
     async def _size_of(self, work: Work) -> int:
@@ -36,7 +36,7 @@ class AnswerRoom:
         for message_id in work.queue:
             if message_id != work.message_id and (message := await load.message(self._tx, work, message_id)):
                 size += message.body.size if message.body else 0
-        if work.update_id:  # Its newest progress is not at hand, so it counts as the largest there can be.
+        if work.update_id:  # The newest update is not loaded, so assume the largest.
             size += self._limits.body_bytes
         return size + (await self._steps_of(work) if work.run_id else 0)
 

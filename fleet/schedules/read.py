@@ -8,7 +8,7 @@ from functools import cached_property
 import orjson
 
 from muster.fleet.paging import page_of
-from muster.fleet.work.read import WorkReader
+from muster.fleet.work.content import ContentReader
 from muster.model import permissions
 from muster.model.paging import Page
 from muster.model.schedules import Schedule
@@ -17,7 +17,7 @@ from muster.store.queries.schedules import SCHEDULES
 from muster.store.store import LONG_TEXT_ROWS
 
 
-class ScheduleReader(WorkReader):
+class ScheduleReader(ContentReader):
     def schedule(self, name: str) -> Awaitable[Schedule | None]:
         self.fleet.limits.check_id("name", name)
         return self._get(SCHEDULES, name)

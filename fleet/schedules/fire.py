@@ -1,4 +1,4 @@
-"""The chore that submits the tasks of schedules.
+"""The background job that submits the tasks of schedules.
 
 One commit stores a time's task and moves the schedule on, so no crash or change of gateway can part the two.
 """
@@ -9,7 +9,7 @@ from functools import partial
 
 from muster.fleet.background.leader import Leader
 from muster.fleet.idempotency import IdempotencyKey
-from muster.fleet.schedules.recording import overlap_of, save_schedule
+from muster.fleet.schedules.edit import overlap_of, save_schedule
 from muster.fleet.tokens import is_revoked, revocation_notice
 from muster.fleet.work import load, queues, submit
 from muster.model.changes import ScheduleAction
@@ -48,14 +48,14 @@ async def _fire_due(limits: Limits, due: DueRows, tx: Transaction) -> None:
             action, task_id, skip = await _fire(limits, tx, whole, schedule.next_at)
             fired = replace(schedule, last_task_id=task_id or schedule.last_task_id, last_skip=skip)
             save_schedule(tx, fired.planned(tx.now), action, schedule.next_at)
-        else:  # A revocation woke it, but it has since been put with another token.
+        else:  # A revocation woke the schedule, but it has since been put with another token.
             tx.put(SCHEDULES, replace(schedule, wake_at=schedule.next_at))
 
 
 async def _fire(
     limits: Limits, tx: Transaction, schedule: Schedule, due_at: datetime
 ) -> tuple[ScheduleAction, str | None, str | None]:
-    """What came of this time, with its task or else why it made none."""
+    """Returns the action, with the new task's id or the reason why there is none."""
     once = _key(limits, schedule, due_at)
     if skip := _ALREADY_FIRED if await once.first_use(tx) else await overlap_of(tx, schedule):
         return ScheduleAction.SKIPPED, None, skip
@@ -68,12 +68,12 @@ async def _fire(
 
 
 def _key(limits: Limits, schedule: Schedule, due_at: datetime) -> IdempotencyKey:
-    """A time comes twice if the clock is put back."""
+    """A time comes twice if the clock is put back, and this key keeps it from firing again."""
     return IdempotencyKey(limits, "fireSchedule", schedule.id, str(int(due_at.timestamp())))
 
 
 def _fitting(found: list[Schedule]) -> list[Schedule]:
-    """The rest stay due, for the next commit."""
+    """The schedules whose bodies fit in one commit. The rest stay due for the next."""
     size = 0
     for count, schedule in enumerate(found, 1):
         size += schedule.body.size if schedule.body else 0
@@ -83,9 +83,9 @@ def _fitting(found: list[Schedule]) -> list[Schedule]:
 
 
 async def _load(limits: Limits, tx: Transaction, found: Sequence[Schedule]) -> None:
-    """Fetches set-wise what each firing will get."""
+    """Loads in bulk the rows that the firings will get one by one."""
     await tx.get_many(TOKENS, {each.token_id for each in found if each.token_id})
     await tx.get_many(USED_KEYS, [_key(limits, each, each.next_at).id for each in found if each.next_at])
     await tx.get_many(WORK, [each.last_task_id for each in found if each.last_task_id])
     await queues.prepare(tx, [(each.template.selector, each.template.pool) for each in found])
-    await load.lanes(tx, [terms for each in found if (terms := each.template.own_terms(each.owner))])
+    await load.lanes(tx, [terms for each in found if (terms := each.template.lane_terms(each.owner))])

@@ -1,11 +1,11 @@
 """Puts, triggers and deletes schedules."""
 
 import asyncio
+from datetime import datetime
 
 from muster.fleet.fleet import Fleet
 from muster.fleet.idempotency import IdempotencyKey
 from muster.fleet.pools.ledger import no_such_pool
-from muster.fleet.schedules.recording import overlap_of, save_schedule
 from muster.fleet.tokens import is_revoked
 from muster.fleet.work import submit, throttles
 from muster.model import permissions
@@ -14,7 +14,7 @@ from muster.model.changes import ScheduleAction, ScheduleChanged
 from muster.model.errors import ErrorCode, Refusal, refusal
 from muster.model.limits import Limits
 from muster.model.records import ABSENT, replace
-from muster.model.schedules import PutSchedule, Schedule, ScheduleCount
+from muster.model.schedules import Overlap, PutSchedule, Schedule, ScheduleCount
 from muster.model.work.records import Work
 from muster.model.work.requests import Submission
 from muster.store.queries import schedules as queries
@@ -74,6 +74,25 @@ async def delete_schedule(fleet: Fleet, caller: Caller, name: str) -> Committed[
     return await fleet.store.write(caller, command, [(SCHEDULES, name)])
 
 
+def save_schedule(
+    tx: Transaction, schedule: Schedule, action: ScheduleAction, due_at: datetime | None = None
+) -> Schedule:
+    task_id = schedule.last_task_id if action in (ScheduleAction.FIRED, ScheduleAction.TRIGGERED) else None
+    reason = schedule.last_skip if due_at else None
+    if action is ScheduleAction.TOKEN_REVOKED:
+        reason = schedule.pause_reason
+    tx.log(ScheduleChanged(tx.stamp(), schedule.id, action, due_at, task_id, reason))
+    return tx.put(SCHEDULES, schedule)
+
+
+async def overlap_of(tx: Transaction, schedule: Schedule) -> str | None:
+    """Why the schedule's last task blocks a new one, if it does."""
+    if schedule.overlap is Overlap.ALLOW or schedule.last_task_id is None:
+        return None
+    last = await tx.get(WORK, schedule.last_task_id)
+    return f"Its last task, {last.id}, was still {last.state}." if last and last.is_open else None
+
+
 async def _create(limits: Limits, tx: Transaction, caller: Caller, put: PutSchedule) -> Schedule:
     if put.only_pauses_or_resumes:
         raise _no_such_schedule()
@@ -95,7 +114,7 @@ async def _update(tx: Transaction, caller: Caller, put: PutSchedule, stored: Sch
         raise _not_the_callers()
     elif not schedule.paused:
         await _check_consent(tx, caller, stored)
-    if schedule.body != stored.body:  # A long one was left out, and may be the same.
+    if schedule.body != stored.body:  # A long body was not loaded, and may be the same.
         [stored] = await queries.with_whole_bodies(tx, [stored])
     if schedule == stored:
         return schedule
@@ -120,7 +139,7 @@ async def _operated(tx: Transaction, caller: Caller, name: str) -> Schedule:
 
 
 async def _check_consent(tx: Transaction, caller: Caller, schedule: Schedule) -> None:
-    """Nobody else submits in the name of an owner whose access was taken away."""
+    """Nobody else may submit in the name of an owner whose token was revoked."""
     if not permissions.owns_schedule(caller, schedule) and await is_revoked(tx, schedule.token_id):
         message = "The token that put this schedule was revoked, so only its owner can run it again."
         raise refusal(ErrorCode.PERMISSION_DENIED, message)

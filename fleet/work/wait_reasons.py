@@ -13,9 +13,9 @@ from muster.model.records import replace
 from muster.model.selectors import Selector
 from muster.model.waits import ChildWait, Wait, WaitReason
 from muster.model.work import crash_loops
-from muster.model.work.records import ThrottleUse, Work
+from muster.model.work.records import Work
 from muster.model.work.states import WorkState
-from muster.model.work.throttles import Hold, hold_of, longest
+from muster.model.work.throttles import ThrottleHold, ThrottleUse, hold_of, longest
 from muster.model.workers import Worker
 from muster.store.queries.throttles import THROTTLES
 from muster.store.queries.work import awaited_children, suspects
@@ -52,8 +52,8 @@ async def children(fleet: Fleet, tenant: str, work: Work, first: int) -> ChildWa
     return ChildWait(work.awaited, tasks, tuple(each.id for each in found if not each.is_task))
 
 
-async def _longest_hold(fleet: Fleet, tenant: str, uses: tuple[ThrottleUse, ...]) -> Hold | None:
-    async def hold_on(use: ThrottleUse) -> Hold | None:
+async def _longest_hold(fleet: Fleet, tenant: str, uses: tuple[ThrottleUse, ...]) -> ThrottleHold | None:
+    async def hold_on(use: ThrottleUse) -> ThrottleHold | None:
         throttle, bucket = await asyncio.gather(
             fleet.store.get(tenant, THROTTLES, use.name), throttles.bucket(fleet, tenant, use)
         )
@@ -63,7 +63,7 @@ async def _longest_hold(fleet: Fleet, tenant: str, uses: tuple[ThrottleUse, ...]
 
 
 async def _why_not_taken(fleet: Fleet, tenant: str, work: Work, worker: Worker | None) -> Wait:
-    """`worker` is the only one that may take it."""
+    """If `worker` is given, no other may take the work."""
     assert work.due_at is not None
     # A worker that is running one suspect has no room for another.
     is_suspect = crash_loops.is_suspect(work)
