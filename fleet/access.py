@@ -103,7 +103,7 @@ async def _issue_confined(tx: Transaction, caller: Caller, seconds: int | None, 
 
 
 async def _maker_id(tx: Transaction, caller: Caller) -> str | None:
-    """The token whose revocation ends the new one. A run's own is deleted with the run, so it is skipped."""
+    """The token whose revocation ends the new one. For a run's short-lived token, that is its maker."""
     if caller.run_id is None or caller.token_id is None:
         return caller.token_id
     if of_run := await tx.get(TOKENS, caller.token_id):

@@ -81,7 +81,9 @@ def _jobs(fleet: Fleet, lookahead: Lookahead, deliver: Deliver | None) -> list[J
             ),
             Job("Draining", partial(drains.sweep, fleet), SWEEP_SECONDS, lookahead.alarm(HAS_DUE_DRAINS)),
             Job("Work timers", partial(timers.sweep, fleet), _TIMER_SECONDS, lookahead.alarm(HAS_DUE_WORK)),
-            Job("Throttles", throttles.keep_time, throttles.REST_SECONDS, lookahead.alarm(HAS_DUE_BUCKETS)),
+            Job(
+                "Throttles", throttles.sweep_on_time, throttles.REST_SECONDS, lookahead.alarm(HAS_DUE_BUCKETS)
+            ),
             Job("Cascading", timers.cascade, _TIMER_SECONDS, lookahead.alarm(HAS_CASCADES)),
             Job("Schedules", fire.sweep, SWEEP_SECONDS, lookahead.alarm(HAS_DUE_SCHEDULES)),
             Job(

@@ -26,7 +26,9 @@ from muster.subjects import catalogue
 
 
 class Relations(ScheduleReader):
-    """Its loads are batched by the store and never cached, so nothing here can go stale.
+    """All that one caller can read: it adds workers and pools to the readers of work, content and schedules.
+
+    Loads are batched by the store and never cached, so nothing here can go stale.
 
     A method that only joins a batch returns the store's future. As a coroutine, it would cost a task for each
     object of a list.

@@ -51,7 +51,7 @@ class Caller:
         return bool(self.lease_id or self.worker_id or self.run_id or self.task_id)
 
     @property
-    def key_space(self) -> str:
+    def identity(self) -> str:
         """The key for idempotency and rate limits. Workers that share an owner each have their own."""
         within = self.worker_id or self.delegation_id or self.task_id
         return f"{self.principal}\0{within}" if within else self.principal

@@ -20,7 +20,7 @@ class ThrottleQuery:
     @resolved(list[types.Throttle], "All throttles, by name.", metadata=SCAN)
     async def throttles(self, info: Info) -> list[Throttle]:
         context = allowed(info, Scope.READ)
-        return await throttles.all_throttles(context.fleet, context.tenant)
+        return await throttles.list_throttles(context.fleet, context.tenant)
 
 
 @strawberry.type

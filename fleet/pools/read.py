@@ -121,9 +121,11 @@ async def _for_placement(reader: Reader, names: list[str], clock: Clock) -> dict
     workspaces = await reader.get_many(WORKSPACES, named) if named else {}
     keys = {each.id: each.machine_key for each in workspaces.values() if each.machine_key}
 
-    confining = [name for name, pool in found.items() if pool.settings.machines_per_group is not None]
-    if groups := {lease.group for name in confining for lease in leases[name] if lease.group is not None}:
-        for lease in await queries.active_in_groups(reader, confining, groups):
+    with_group_cap = [name for name, pool in found.items() if pool.settings.machines_per_group is not None]
+    if groups := {
+        lease.group for name in with_group_cap for lease in leases[name] if lease.group is not None
+    }:
+        for lease in await queries.active_in_groups(reader, with_group_cap, groups):
             leases[lease.pool_name].append(lease)
 
     metered = [name for name, pool in found.items() if pool.settings.caps.limits_seconds]

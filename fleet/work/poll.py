@@ -50,7 +50,7 @@ async def begin_run(
     once = IdempotencyKey(
         fleet.limits,
         "beginRun",
-        caller.key_space,
+        caller.identity,
         key,
         worker_id,
         ttl_seconds,
@@ -85,7 +85,7 @@ async def begin_runs(
         raise invalid("count", f"must be from 1 to {MOST_RUNS}")
     _check(fleet, worker_id, ttl_seconds, wait_ms, definition, max_messages)
     terms = worker_id, ttl_seconds, definition, max_messages, one_input
-    once = IdempotencyKey(fleet.limits, "beginRuns", caller.key_space, key, count, *terms)
+    once = IdempotencyKey(fleet.limits, "beginRuns", caller.identity, key, count, *terms)
     begin = PollRequest(
         caller, shortened(once.id), shortened(once.request), *terms, count=count, is_batch=True
     )

@@ -144,7 +144,7 @@ async def continue_run(
     check_at_least("waitMs", wait_ms, 0)
     fleet.limits.check_id("id", run_id)
     progress.check(fleet.limits)
-    once = IdempotencyKey(fleet.limits, "continueRun", caller.key_space, key, run_id, progress)
+    once = IdempotencyKey(fleet.limits, "continueRun", caller.identity, key, run_id, progress)
 
     async def command(tx: Transaction) -> _Continued:
         run = await checks.own_run(tx, run_id, caller)

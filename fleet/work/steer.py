@@ -43,7 +43,7 @@ async def send_task_message(
 ) -> Committed[Work]:
     fleet.limits.check_id("id", task_id)
     fleet.limits.check_json("body", body)
-    once = IdempotencyKey(fleet.limits, "sendTaskMessage", caller.key_space, key, task_id, body)
+    once = IdempotencyKey(fleet.limits, "sendTaskMessage", caller.identity, key, task_id, body)
 
     async def command(tx: Transaction) -> Work:
         task = await _managed_task(tx, task_id, caller)
@@ -61,7 +61,7 @@ async def follow_up_delegation(
 ) -> Committed[Receipt]:
     await _require_scope(fleet, caller, delegation_id)
     fleet.limits.check_json("body", body)
-    once = IdempotencyKey(fleet.limits, "followUpDelegation", caller.key_space, key, delegation_id, body)
+    once = IdempotencyKey(fleet.limits, "followUpDelegation", caller.identity, key, delegation_id, body)
 
     async def command(tx: Transaction) -> Receipt:
         work = await _managed_delegation(tx, delegation_id, caller)
@@ -134,7 +134,7 @@ async def stop_delegation(
 ) -> Committed[Receipt]:
     await _require_scope(fleet, caller, delegation_id)
     check_at_least("waitMs", wait_ms, 0)
-    once = IdempotencyKey(fleet.limits, "stopDelegation", caller.key_space, key, delegation_id)
+    once = IdempotencyKey(fleet.limits, "stopDelegation", caller.identity, key, delegation_id)
 
     async def command(tx: Transaction) -> Receipt:
         work = await _managed_delegation(tx, delegation_id, caller)

@@ -35,7 +35,7 @@ async def put_throttle(fleet: Fleet, caller: Caller, name: str, edits: ThrottleE
         throttle = replace(was or Throttle(name), **edits)
         if throttle == was:
             return throttle
-        tx.put(THROTTLES, replace(throttle, review_after=""))
+        tx.put(THROTTLES, replace(throttle, review_after=""))  # Every bucket is to be reviewed.
         tx.log(ThrottleChanged(tx.stamp(), name, ThrottleAction.PUT))
         if not throttle.is_paused:
             await buckets.release(tx, pause_id(name), name, None)
@@ -69,7 +69,7 @@ async def check_known(tx: Transaction, uses: Collection[ThrottleUse]) -> None:
             raise _no_such_throttle(use.name)
 
 
-async def all_throttles(fleet: Fleet, tenant: str) -> list[Throttle]:
+async def list_throttles(fleet: Fleet, tenant: str) -> list[Throttle]:
     return await fleet.store.reader(tenant).find(THROTTLES, queries.ALL)
 
 
@@ -78,8 +78,8 @@ async def bucket(fleet: Fleet, tenant: str, use: ThrottleUse) -> Bucket:
     return await fleet.store.get(tenant, BUCKETS, use.id) or Bucket.unused(use)
 
 
-async def keep_time(leader: Leader) -> bool:
-    """Sweeps at the exact time of a wake that is near, since any delay would lower the rate."""
+async def sweep_on_time(leader: Leader) -> bool:
+    """Sleeps until a rate's window next has room, if that is soon, since any delay would lower the rate."""
     clock = leader.store.clock
     wake_at = await leader.store.across_tenants().scalar(queries.NEXT_WAKE, now=clock.now())
     if wake_at is None or (seconds := (wake_at - clock.now()).total_seconds()) > REST_SECONDS:

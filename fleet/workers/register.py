@@ -82,7 +82,7 @@ class Registrar:
         self._dry_run = dry_run
         self._outcomes: list[Registered | Refusal] = []
 
-    async def of(self, requests: Sequence[Registration]) -> list[Registered | Refusal]:
+    async def register(self, requests: Sequence[Registration]) -> list[Registered | Refusal]:
         """Each succeeds or is refused by itself, in order."""
         for part in _short_commits(requests):
             self._outcomes += await self._commit([self._check(request) for request in part])
@@ -101,10 +101,10 @@ class Registrar:
         candidates = [each for each in checked if isinstance(each, _Candidate)]
         subjects = [candidate.request.subject for candidate in candidates]
         refs = [subject.ref for subject in subjects if subject.kind is SubjectKind.RECIPIENT]
-        ahead = await self._fleet.directory.observe_for_write(self._caller.tenant, refs)
+        observed_early = await self._fleet.directory.observe_for_write(self._caller.tenant, refs)
 
         async def command(tx: Transaction) -> list[Registered | Refusal]:
-            seen = await self._fleet.directory.observed_in(tx, refs, ahead)
+            seen = await self._fleet.directory.observed_in(tx, refs, observed_early)
             known = _Known((await workers.by_subjects(tx, subjects)).values())
             if self._dry_run:  # A dry run's earlier parts were not stored.
                 known.add(each.worker for each in self._outcomes if isinstance(each, Registered))
@@ -214,7 +214,7 @@ def _new_worker(tx: Transaction, caller: Caller, candidate: _Candidate) -> Worke
 async def register_workers(
     fleet: Fleet, caller: Caller, requests: Sequence[Registration]
 ) -> list[Registered | Refusal]:
-    return await Registrar(fleet, caller, _registered_again).of(requests)
+    return await Registrar(fleet, caller, _registered_again).register(requests)
 
 
 async def apply_workers(
@@ -222,7 +222,7 @@ async def apply_workers(
 ) -> list[Registered | Refusal]:
     if dry_run:  # A reader learns what its principal would do with the right to write.
         caller = replace(caller, scopes=(*caller.scopes, Scope.WRITE))
-    return await Registrar(fleet, caller, _applied, dry_run=dry_run).of(requests)
+    return await Registrar(fleet, caller, _applied, dry_run=dry_run).register(requests)
 
 
 def _applied(worker: Worker, request: Registration) -> Worker:

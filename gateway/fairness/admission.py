@@ -151,7 +151,7 @@ class RateLimiter:
         if now >= self._window_ends:
             self._window_ends = now + 1
             self._counts.clear()
-        key = (caller.tenant, caller.key_space)
+        key = (caller.tenant, caller.identity)
         count = self._counts[key] = self._counts.get(key, 0) + 1
         limit, what = _OF_TASK_TOKENS if caller.task_id else _OF_PRINCIPALS
         if count > getattr(self._limits, limit):

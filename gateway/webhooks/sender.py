@@ -44,7 +44,7 @@ class Sender:
         """The size of the current batch. A body that does not fit is dropped, and rendered again later."""
         self._delivered_id: str | None = None
         self._filter: tuple[Stream, ChangeFilter] | None = None
-        self._has_passed_over = False
+        self._has_checkpointed = False
         self._is_woken = False
         self._wait: asyncio.Timeout | None = None
 
@@ -99,7 +99,7 @@ class Sender:
         if not batch.changes:
             if self._is_woken:
                 return None
-            self._has_passed_over = True
+            self._has_checkpointed = True
             if batch.cursor == webhook.cursor:
                 return None
             return await self._progress.skip_to(webhook, batch.cursor)
@@ -153,7 +153,7 @@ class Sender:
         feed, wanted = self._fleet.feed, await self._filter_of(webhook, webhook.stream)
         # A cursor is stored well before the log is pruned up to it, also by gateways that restart often.
         seconds = min(_CHECKPOINT_SECONDS, self._fleet.policy.retention.total_seconds() / 8)
-        if not self._has_passed_over:
+        if not self._has_checkpointed:
             seconds = min(seconds, feed.idle_seconds)
         async with self._until_woken():
             return await feed.next(self._tenant, webhook.cursor, wanted, seconds)

@@ -333,8 +333,8 @@ class TaskSimulation(Simulation):
         self.retry(self.random.random() < 0.7, names)
 
     def sweep(self):
-        for chore in (timers, drains, expiry):
-            self.run(chore.sweep(self.fleet, self.leader))
+        for job in (timers, drains, expiry):
+            self.run(job.sweep(self.fleet, self.leader))
         while self.run(self.store.tenants(HAS_CASCADES)):
             self.run(timers.cascade(self.leader))
         self.run(self.reconcile())
