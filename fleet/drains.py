@@ -35,7 +35,7 @@ async def _ask_to_abort(due: DueRows, tx: Transaction) -> None:
     worker_ids = await due.peek(tx, queries.WORKERS_AT_DEADLINE, now=tx.now)
     run_ids = await due.take(tx, queries.UNDRAINED_RUNS, workers=worker_ids)
     await _drain_runs(tx, run_ids)
-    # The commit has room for the workers themselves only once all their runs have been asked to abort.
+    # Runs fill the commit first, so a worker is marked only once all its runs have been asked to abort.
     for worker in (await tx.get_many(WORKERS, due.take_from(worker_ids))).values():
         await registry.save(tx, replace(worker, drain_aborted_at=tx.now))
 

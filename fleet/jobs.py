@@ -107,7 +107,10 @@ def _changes_a_pool(commit: Commit) -> bool:
 
 
 def _delays_a_task(commit: Commit) -> bool:
-    """A task's delay may be too short for the lookahead to see. So may a retried parent's wait."""
+    """A queued task's change has no selector until polls may take it: after a delay, or a retry's cascade.
+
+    Either wait may be too short for the lookahead to see.
+    """
     return any(
         isinstance(change, TaskChanged) and change.task_state is WorkState.QUEUED and change.selector is None
         for change in commit.changes

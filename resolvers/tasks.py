@@ -44,7 +44,7 @@ def _payload(context: Context, outcome: Committed[Work] | Refusal) -> TaskPayloa
 
 async def _submit(info: Info, given: list[inputs.SubmitTaskInput]) -> list[TaskPayload]:
     context = allowed_or_confined(info, Scope.DISPATCH, Scope.WRITE)
-    context.prime(())
+    context.prime(())  # Forgets the records of an earlier mutation in this document.
     context.fleet.limits.check_count("bulk_size", "inputs", len(given))
     for each in given:
         permissions.require_to_start(context.caller, each.parent_run_id)

@@ -91,7 +91,7 @@ async def _batches(fleet: Fleet, tenant: str, wanted: TaskFilter) -> AsyncIterat
             yield ids[start : start + _PER_COMMIT]
         if len(ids) < TASKS_PER_SEARCH:
             return
-        after = (0, 0, ids[-1])
+        after = (0, 0, ids[-1])  # This order uses only the id.
 
 
 async def _change_some(wanted: TaskFilter, ids: list[str], change: _Change, tx: Transaction) -> Tally:
