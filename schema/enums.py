@@ -66,7 +66,8 @@ _declare(
 )
 _declare(
     worker_orders.WorkerOrder,
-    "What workers are sorted by. The id breaks ties, and nulls come last.",
+    "What workers are sorted by. The id breaks ties, and nulls come last. Paging meets each worker once, "
+    "unless what it is sorted by changes meanwhile.",
     ID="The id.",
     DISPLAY_NAME="The bytes of the name's first 128 characters, with A to Z taken as a to z.",
     LAST_SEEN_AT="The time of the newest readiness report. A recipient has none.",

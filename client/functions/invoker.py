@@ -123,7 +123,8 @@ class Invoker:
             job = context.run(background.Job, self._loop, self._await(call, outcome), self._to_function)
             job.outcome.add_done_callback(lambda _: self._to_worker.send(end))
             return Invocation(ended, job.cancel)
-        # A daemon, so that a function which never returns cannot keep the process alive.
+        # A daemon, so that a function which never returns cannot keep the process alive. The thread is never
+        # interrupted, which could leave a lock held: the function is cancelled where it next calls its run.
         arguments = (self._call, call, outcome, end)
         try:
             threading.Thread(target=context.run, args=arguments, name=call.held.id, daemon=True).start()

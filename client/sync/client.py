@@ -61,6 +61,8 @@ class SyncWorkers(Wrapper[Workers]):
 
 
 class SyncClient(Wrapper[Client]):
+    """The blocking client. It has no claims or leases, since their blocks must be cancellable."""
+
     def __init__(self, wrapped: Client) -> None:
         super().__init__(wrapped, block := Blocker())
         self.run_id = wrapped.run_id

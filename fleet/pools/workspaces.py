@@ -30,6 +30,7 @@ class Workspaces:
         return _counting(pool, before.machine_key, opened=bool(after.open_work) - bool(before.open_work))
 
     def bind(self, pool: Pool, workspace_id: str, machine_key: str) -> Pool:
+        """Called in the commit that grants the lease, so that racing polls agree on the machine."""
         before = self._loaded[workspace_id]
         if before.machine_key == machine_key:
             return pool

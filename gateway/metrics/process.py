@@ -84,7 +84,7 @@ class Metrics:
             lambda: fleet.store.writer.waiting
         )
         Gauge(
-            "muster_holds_duties", "1 on the gateway that does the background work.", registry=registry
+            "muster_holds_duties", "1 on the leader, which runs the background jobs.", registry=registry
         ).set_function(lambda: election.fence is not None)
         fleet.store.writer.observers.append(lambda commit: batches.observe(commit.commands))
         self.commits = CommitCounters()

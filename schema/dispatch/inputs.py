@@ -273,7 +273,9 @@ class DelegationPayload(LoggedPayload):
 class RunPayload(LoggedPayload):
     run: model.Run | None = outcome(Run | None, "The run. From `beginRun`, null with no error means no work.")
     token: str | None = outcome(
-        str | None, "From `beginRun` or `beginRuns`. It acts for this run alone, and dies with it."
+        str | None,
+        "From `beginRun` or `beginRuns`. It acts for this run alone, and dies with it. A repeated call gives "
+        "another, and the first goes on working.",
     )
 
 

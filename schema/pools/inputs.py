@@ -48,7 +48,8 @@ class LeasePayload(LoggedPayload):
     lease: model.Lease | None = outcome(Lease | None, "The lease after the write.")
     token: str | None = outcome(
         str | None,
-        "From `acquireLease`: a token that reads, renews and releases this lease alone, and ends with it.",
+        "From `acquireLease`: a token that reads, renews and releases this lease alone, and ends with it. "
+        "A repeated call gives another.",
     )
 
 

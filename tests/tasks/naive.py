@@ -136,8 +136,8 @@ class Rows:
     def is_held(self, task):
         """A poll runs no timer, so a rate holds until the job has come to it."""
         buckets = (self.buckets[use.id] for use in task.throttles)
-        is_awaiting_the_chore = any(each.wake_at and each.wake_at <= self.now for each in buckets)
-        return is_awaiting_the_chore or any(map(self.is_full, task.throttles))
+        is_awaiting_the_job = any(each.wake_at and each.wake_at <= self.now for each in buckets)
+        return is_awaiting_the_job or any(map(self.is_full, task.throttles))
 
     def is_due(self, task):
         return max(task.due_at, task.not_before or task.due_at) <= self.now
