@@ -4,6 +4,7 @@ import asyncio
 import re
 import secrets
 import shlex
+import time
 from pathlib import Path
 
 import pytest
@@ -170,6 +171,20 @@ async def test_a_cancelled_call_kills_its_program_and_what_that_started(tmp_path
     with pytest.raises(asyncio.CancelledError):
         await call
     await eventually(lambda: not any(map(is_running, pids)))
+
+
+async def test_a_call_that_is_cancelled_as_its_program_starts_kills_what_that_started(tmp_path):
+    record = tmp_path / "pids"
+    driver = make(
+        "docker", image="a", command=["sh", "-c", 'sleep 60 & echo $$ $! > "$0"; wait', str(record)]
+    )
+    call = asyncio.create_task(driver.list([]))
+    while not (pids := record.exists() and record.read_text().split()):
+        await asyncio.sleep(0)
+        time.sleep(0.1)  # noqa: ASYNC251  # Holds the event loop, so that the program is ahead of it.
+    call.cancel()
+
+    await eventually(lambda: call.cancelled() and not any(map(is_running, pids)), timeout=10)
 
 
 def is_running(pid):

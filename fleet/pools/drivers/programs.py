@@ -13,8 +13,8 @@ _COMPLAINT_LENGTH = 500
 
 async def output_of(command: Sequence[str], action: str) -> str:
     """The program's stdout. Errors name the `action` and not the arguments, which may hold secrets."""
-    try:
-        process = await asyncio.create_subprocess_exec(
+    starting = asyncio.create_task(
+        asyncio.create_subprocess_exec(
             *command,
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
@@ -22,14 +22,19 @@ async def output_of(command: Sequence[str], action: str) -> str:
             # A process group of its own, so that a ProxyCommand or a wrapper's child can be killed with it.
             start_new_session=True,
         )
+    )
+    try:
+        # If the start itself were cancelled, asyncio would kill the program alone and wait for its children.
+        process = await asyncio.shield(starting)
+        stdout, stderr = await process.communicate()
     except OSError as error:
         raise DriverError(f"{action} failed: cannot run `{command[0]}`: {error.strerror}") from error
-    try:
-        stdout, stderr = await process.communicate()
     except asyncio.CancelledError:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        await process.wait()
+        with suppress(OSError):  # The program could not be started.
+            process = await starting
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.wait()
         raise
     if process.returncode != 0:
         complaint = " ".join(stderr.decode(errors="replace").replace("\0", " ").split())
