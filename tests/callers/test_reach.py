@@ -151,6 +151,7 @@ def has_value(data):
     return data is not None and any(key == "here" or has_value(value) for key, value in data.items())
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "root", [view for view, fields in VIEWS.items() if fields and view.endswith(REQUESTS)]
 )

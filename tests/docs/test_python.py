@@ -137,6 +137,7 @@ async def test_the_blocking_client(client):
         assert await output_of(program) == "QUEUED []\n"
 
 
+@pytest.mark.heavy
 async def test_an_audit_counts_the_pages_that_could_be_scanned(client):
     async with connect(client.gateway.url, client.token) as muster:
         await muster.workers.register("auditor", capabilities=["audit"])

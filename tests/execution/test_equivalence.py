@@ -228,6 +228,7 @@ async def for_seeds(examples, check):
     await asyncio.to_thread(holds)
 
 
+@pytest.mark.heavy
 async def test_queries_get_the_stock_answer(twins):
     async def check(random):
         for field in SCHEMA.query_type.fields:

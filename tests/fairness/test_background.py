@@ -188,6 +188,7 @@ async def test_pruning_costs_one_statement_when_no_tenant_has_anything_to_prune(
         await retention.prune(site.fleet, leader)
 
 
+@pytest.mark.heavy
 async def test_an_idle_gateway_only_renews_its_duties_and_looks_ahead(site):
     await tenant_with_claims(site, claims=0)
 

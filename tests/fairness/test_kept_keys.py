@@ -14,6 +14,8 @@ from tests.execution.sites import new_owner, open_site
 from tests.fairness.plans import effort_of, statements_with_arguments
 from tests.support.databases import sql_transaction
 
+pytestmark = pytest.mark.heavy
+
 DAYS = timedelta(days=2)
 
 

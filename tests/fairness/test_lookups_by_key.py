@@ -24,6 +24,8 @@ from muster.store.transaction import Transaction
 from tests.execution.sites import new_owner, open_site
 from tests.fairness.plans import ROWS_READ
 
+pytestmark = pytest.mark.heavy
+
 KEYED = (CLAIMS, WORK, MESSAGES, RUNS, UPDATES, USED_KEYS, LEASES, MACHINES, POOLS)
 KEYED += (RECIPIENTS, TOKENS, WORKERS)
 ROWS = 200

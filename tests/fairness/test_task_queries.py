@@ -74,6 +74,7 @@ async def all_ids(site, owner, wanted, order):
     return found
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("is_analysed", [False, True], ids=["no statistics", "stale statistics"])
 async def test_a_filter_costs_the_same_after_a_longer_history(database, is_analysed):
     async with open_site(database) as site:
@@ -125,6 +126,7 @@ async def test_a_filter_costs_the_same_after_a_longer_history(database, is_analy
     assert [each for (each, _), a, b in zip(expected, shorter, longer, strict=True) if b - a >= 500] == []
 
 
+@pytest.mark.heavy
 async def test_a_page_of_a_common_label_passes_over_no_other_task(database):
     async with open_site(database) as site:
         owner = await with_workers(site, "w")
@@ -197,6 +199,7 @@ async def test_the_statistics_of_many_tenants_leave_connections_for_pages(postgr
         await asyncio.gather(*slow)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("analysed_at", [None, 0, 60])
 async def test_a_scrape_and_the_list_of_queues_read_a_few_rows_for_each_queue(postgres, analysed_at):
     queues = 500

@@ -10,6 +10,8 @@ from tests.support.delegations import Desk
 from tests.support.statements import on_each_statement
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.heavy
+
 FEW, MANY = 60, 600
 BACKLOGS = {
     "fairness keys": lambda n: {"fairnessKey": str(n)},

@@ -89,6 +89,7 @@ async def test_polls_that_share_commits_share_out_the_turns(client, desk):
     assert Counter(body_of(run)[0] for run in runs) == dict.fromkeys("abc-", 15)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("seed", range(3))
 async def test_the_order_is_a_round_robin_whatever_comes_and_goes(client, desk, seed):
     """Throttles that never bind split a key's tasks over lanes and gates, which must not show."""

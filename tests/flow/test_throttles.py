@@ -115,6 +115,7 @@ async def test_new_limits_apply_to_queued_tasks(client, desk):
     assert len(await begin_all(desk, 6)) == 3
 
 
+@pytest.mark.heavy
 async def test_raising_a_limit_frees_more_keys_than_one_commit_reviews(client):
     desk = await Desk.open(client, maxConcurrent=1_000)
     await put(client, "customer", rate=rate(1, HOUR))

@@ -32,6 +32,7 @@ async def sleeping_polls(gateway, desks):
     return polls
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("key", [None, "acme"])
 @pytest.mark.parametrize("queues", [1, 3, 40])
 @pytest.mark.parametrize("before", [0, 1])

@@ -6,11 +6,14 @@ from contextlib import AsyncExitStack
 from itertools import pairwise
 from random import Random
 
+import pytest
 from graphql import build_client_schema, get_introspection_query, get_named_type
 
 from tests.support.live import following
 from tests.support.waiting import eventually
 from tests.support.webhooks import IDLE, allowing
+
+pytestmark = pytest.mark.heavy
 
 NAMES = [f"w{number}" for number in range(8)]
 LEAST_ROUNDS, MOST_ROUNDS = 3, 30

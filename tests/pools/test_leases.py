@@ -149,6 +149,7 @@ async def test_an_abandoned_lease_expires_and_its_machine_is_replaced(make_pool)
     await pool.until_destroyed(lease["machine"])
 
 
+@pytest.mark.heavy
 async def test_holders_get_a_grace_after_the_gateway_was_frozen_past_their_ttl(make_pool):
     pool = await make_pool(max_in_flight=2, co_residence=True)
     kept, abandoned = await pool.acquire(ttlSeconds=2), await pool.acquire(ttlSeconds=2)

@@ -129,6 +129,7 @@ async def test_a_time_that_is_skipped_or_repeated_fires_once(clock, client, zone
     assert await times_of(client) == [(odd, "FIRED")]
 
 
+@pytest.mark.heavy
 async def test_when_a_clock_that_ran_ahead_is_put_back_it_goes_on_and_repeats_no_time(clock, client):
     await create(client, cron=HOURLY, overlap="ALLOW")
     clock.set("2031-06-01T00:30:00")

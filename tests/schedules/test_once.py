@@ -25,6 +25,7 @@ START = datetime(2030, 1, 1, 12, 0, 30, tzinfo=UTC)
 EVERY_MINUTE = "* * * * *"
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("backend", ["postgres"], indirect=True)
 async def test_three_gateways_make_one_task_for_each_time_as_the_duties_change_hands(
     clock, embed_gateway, database
@@ -116,6 +117,7 @@ class Trial:
         assert coming.isoformat() in fired
 
 
+@pytest.mark.heavy
 async def test_no_time_makes_two_tasks_and_a_schedule_always_goes_on(database, cleanup):
     sites = [await cleanup.enter_async_context(open_site(database)) for _ in range(3)]
     fence, loop = await duties.hold(sites[0].store, "trial", TERM), asyncio.get_running_loop()

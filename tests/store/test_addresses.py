@@ -217,6 +217,7 @@ async def test_each_ip_address_of_a_name_is_tried(fill, cluster, monkeypatch):
         assert "127.0.0.1" in await session_of_muster(fill(URL + "?sslmode=verify-full&sslrootcert={roots}"))
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "form",
     [

@@ -8,7 +8,7 @@ from sqlalchemy import make_url
 
 from tests.operations.probes import registered_ids
 from tests.support.gateway import run_cli
-from tests.support.programs import succeeded
+from tests.support.waiting import eventually
 from tests.support.workers import register
 
 CALLERS = 12
@@ -51,7 +51,11 @@ async def test_a_gateway_that_has_met_the_limit_leaves_room_for_a_command(limite
     gateway = await embed_gateway(await limited_to(8))
     await serve_a_crowd(gateway)
 
-    succeeded(await run_cli("token", "list", "--database", gateway.database))
+    async def lists_tokens():
+        return (await run_cli("token", "list", "--database", gateway.database)).returncode == 0
+
+    # PostgreSQL counts a closed connection until its process has exited.
+    await eventually(lists_tokens, timeout=10)
 
 
 async def test_a_setting_bounds_the_connections(limited_to, embed_gateway, caplog):

@@ -7,6 +7,8 @@ from tests.support.pgbouncer import running_pgbouncer
 from tests.support.postgres import running_cluster
 from tests.support.workers import register
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.mark.parametrize("through_a_pooler", [False, True])
 async def test_a_crash_loses_no_write_though_commits_are_asynchronous_by_default(

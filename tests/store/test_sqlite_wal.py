@@ -79,6 +79,7 @@ async def test_a_long_read_neither_lets_the_wal_grow_nor_fails(database, file, k
     await until_it_shrinks(database, file)
 
 
+@pytest.mark.heavy
 async def test_overlapping_reads_of_another_program_leave_the_wal_bounded(database, file):
     async def overlap():
         older = begin_reading(file)
@@ -99,6 +100,7 @@ async def test_overlapping_reads_of_another_program_leave_the_wal_bounded(databa
     await until_it_shrinks(database, file)
 
 
+@pytest.mark.heavy
 async def test_writes_go_on_beside_a_read_that_never_ends_and_the_wal_shrinks_after_it(database, file):
     with closing(begin_reading(file)):
         assert await largest_wal_while_writing(database, file, 40) > 40 * MIB

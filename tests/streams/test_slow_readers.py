@@ -1,5 +1,7 @@
 """A subscriber that stops reading loses nothing, and holds nobody back."""
 
+import pytest
+
 from tests.streams.feeds import READINESS, register_many, worker_ids
 from tests.transport.wire import on_each_transport, on_sqlite_alone
 
@@ -15,6 +17,7 @@ async def burst(client):
     return ids
 
 
+@pytest.mark.heavy
 @on_each_transport
 async def test_a_reader_that_stops_holds_nobody_back_and_catches_up(client, subscribe):
     async with subscribe(BULKY) as stalled, subscribe(BULKY) as reading:

@@ -16,9 +16,9 @@ async def fallbacks_of(gateway):
         admin = await gateway.tenant().client()
         headers = {"Authorization": f"Bearer {admin.token}"}
         text = (await gateway.http.get(f"{gateway.base_url}/metrics", headers=headers)).text
-    [family] = [
-        each for each in text_string_to_metric_families(text) if each.name == "muster_executor_fallbacks"
-    ]
+    # Parsing all the other metrics would take longer than most tests do.
+    lines = [line for line in text.splitlines() if "muster_executor_fallbacks_total" in line]
+    [family] = text_string_to_metric_families("\n".join(lines))
     return Counter({each.labels["reason"]: each.value for each in family.samples})
 
 

@@ -11,7 +11,6 @@ PATIENCE = 20
 async def eventually(check, timeout=PATIENCE):
     """Call `check`, sync or async, until it gives a truthy value, and return that."""
     deadline = time.monotonic() + timeout
-    pause = 0.002
     while True:
         value = check()
         if inspect.isawaitable(value):
@@ -19,5 +18,4 @@ async def eventually(check, timeout=PATIENCE):
         if value:
             return value
         assert time.monotonic() < deadline, f"{check!r} still gave {value!r} after {timeout} s"
-        await asyncio.sleep(pause)
-        pause = min(2 * pause, 0.025)
+        await asyncio.sleep(0.025)

@@ -14,6 +14,8 @@ from tests.upgrade.fixture.v0_2.scenario import DAY, USAGE
 from tests.upgrade.release import V0_2
 from tests.upgrade.reopened import reopened
 
+pytestmark = pytest.mark.heavy
+
 FIXTURE = Fixture(V0_2)
 
 

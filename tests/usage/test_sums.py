@@ -12,6 +12,8 @@ from tests.execution.sites import open_site
 from tests.support.workers import labelled
 from tests.usage.firm import Firm
 
+pytestmark = pytest.mark.heavy
+
 AMOUNTS = ("tokens", "toolCalls", "costMicros")
 GROUPS = {
     "DAY": "day",

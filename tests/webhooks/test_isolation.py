@@ -6,6 +6,8 @@ import threading
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
 
+import pytest
+
 from muster.gateway.webhooks.calls import Calls
 from muster.model.callers import Caller
 from muster.model.cursors import Cursor
@@ -16,6 +18,7 @@ from tests.support.waiting import PATIENCE, eventually
 from tests.support.webhooks import IDLE, allowing, create, listed, submit, try_put, until_webhook
 
 
+@pytest.mark.heavy
 async def test_dead_receivers_hold_up_no_other_and_no_request(client, receiver):
     receiver.answer = lambda path: "hang" if path.startswith("/dead") else 200
     names = [f"{kind}{number}" for number in range(100) for kind in ("dead", "live")]
