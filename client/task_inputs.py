@@ -58,6 +58,7 @@ class TaskFilter(TypedDict, total=False):
     for_worker: str | None
     queue_id: str | None
     parent_id: str | None
+    has_parent: bool | None
 
 
 _NOT_IN_A_TEMPLATE = ("notBefore", "delaySeconds", "deadline", "grant", "detached")
@@ -132,4 +133,5 @@ def filter_input(only: TaskFilter) -> Json:
         "forWorker": only.get("for_worker"),
         "queueId": only.get("queue_id"),
         "parentId": only.get("parent_id"),
+        "hasParent": only.get("has_parent"),
     }

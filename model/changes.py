@@ -7,7 +7,7 @@ and a new one needs a default.
 from collections.abc import Sequence
 from datetime import datetime
 from enum import auto
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import orjson
 
@@ -224,6 +224,8 @@ class TaskChanged(Change):
     # None is not stored, so a task that nobody steers pays nothing for these.
     edits: tuple[FieldChange, ...] | None = None
     abort_cause: EndReason | None = None
+    has_parent: Literal[True] | None = None
+    """For filters. None, which is not stored, stands for False."""
 
     @property
     def extra_bytes(self) -> int:
@@ -327,6 +329,7 @@ class ChangeFilter:
     capabilities: frozenset[str] | None = None
     pool: str | None = None
     task_actions: frozenset[TaskAction] | None = None
+    has_parent: bool | None = None
 
     def check(self, limits: Limits) -> None:
         limits.check_ids("filter", self.entity_ids)
@@ -342,8 +345,12 @@ class ChangeFilter:
             return False
         if self.entity_ids is not None and change.entity_id not in self.entity_ids:
             return False
-        if self.task_actions is not None:
-            return isinstance(change, TaskChanged) and change.task_action in self.task_actions
+        if self.task_actions is not None or self.has_parent is not None:
+            return (
+                isinstance(change, TaskChanged)
+                and (self.task_actions is None or change.task_action in self.task_actions)
+                and self.has_parent in (None, bool(change.has_parent))
+            )
         if isinstance(change, ReadinessChanged):
             if self.kinds is not None and change.kind not in self.kinds:
                 return False

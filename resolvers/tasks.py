@@ -175,13 +175,17 @@ class TaskSubscription:
         after: ResumeAfter = None,
         task_ids: Annotated[list[strawberry.ID] | None, argument("Only these tasks.")] = None,
         actions: Annotated[list[TaskAction] | None, argument("Only these, such as ENDED.")] = None,
+        has_parent: Annotated[
+            bool | None,
+            argument("Only children or, if false, only tasks that have no parent. Closed to a task token."),
+        ] = None,
     ) -> Watch:
         context, ids = info.context, as_set(task_ids)
-        if (own := context.caller.task_id) and ids in (None, {own}):
+        # With `has_parent`, an end user could tell whether their task is part of another.
+        if (own := context.caller.task_id) and ids in (None, {own}) and has_parent is None:
             ids = frozenset({own})
         else:
             context.caller.require(Scope.READ)
-        wanted = ChangeFilter(
-            (Topic.TASK,), ids, task_actions=None if actions is None else frozenset(actions)
-        )
+        task_actions = None if actions is None else frozenset(actions)
+        wanted = ChangeFilter((Topic.TASK,), ids, task_actions=task_actions, has_parent=has_parent)
         return await context.fleet.feed.watch(context.tenant, after, wanted)

@@ -176,6 +176,10 @@ def _task_filter(
     parent: Annotated[
         str | None, typer.Option(help="Only the children of this task or delegation.", metavar="ID")
     ] = None,
+    has_parent: Annotated[
+        bool | None,
+        typer.Option("--has-parent/--no-parent", help="Only children, or only tasks that have no parent."),
+    ] = None,
 ) -> TaskFilter:
     earliest = ended_after.ago() if ended_after else None
     latest = ended_before.ago() if ended_before else None
@@ -195,6 +199,7 @@ def _task_filter(
         "definition_version": definition_version,
         "for_worker": for_worker,
         "parent_id": parent,
+        "has_parent": has_parent,
     }
 
 

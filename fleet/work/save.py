@@ -124,4 +124,5 @@ def _change(tx: Transaction, work: Work, entry: Entry) -> Change:
         end_reason=work.end_reason,
         edits=entry.edits or None,
         abort_cause=None if action is TaskAction.ENDED else entry.cause,
+        has_parent=True if work.parent_id else None,
     )

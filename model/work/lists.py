@@ -51,6 +51,7 @@ class TaskFilter:
     ended_before: datetime | None = None
     worker_id: str | None = None
     definition_version: str | None = None
+    has_parent: bool | None = None
 
     @property
     def has_condition(self) -> bool:

@@ -57,6 +57,7 @@ class TaskFilter:
     ended_before: datetime | None = about("Those that ended earlier than this.")
     worker_id: strawberry.ID | None = about("The worker of its last run, which may still be open.")
     definition_version: str | None = about("The version that the worker of its last run was pinned to then.")
+    has_parent: bool | None = about("Only children or, if false, only tasks that have no parent.")
 
     def to_model(self) -> lists.TaskFilter:
         return lists.TaskFilter(
@@ -73,6 +74,7 @@ class TaskFilter:
             self.ended_before,
             self.worker_id,
             self.definition_version,
+            self.has_parent,
         )
 
 

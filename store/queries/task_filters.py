@@ -83,6 +83,8 @@ def _conditions(wanted: TaskFilter, queue_ids: Sequence[str] | None) -> Iterable
         yield IndexOf(_c.search_text, wanted.search.casefold()) > 0
     if wanted.parent_id is not None:
         yield _c.parent_id == wanted.parent_id
+    if wanted.has_parent is not None:
+        yield _c.parent_id.is_not(None) if wanted.has_parent else _c.parent_id.is_(None)
     if queue_ids is not None:
         yield among(_c.queue_id, queue_ids)
     if wanted.worker_id is not None:
@@ -140,6 +142,10 @@ def _access_paths(wanted: TaskFilter, queue_ids: Sequence[str] | None) -> Iterab
         yield AccessPath([(ranges.in_queue, queue_id, state) for queue_id in queue_ids])
     if wanted.worker_id is not None:
         yield AccessPath([(ranges.last_run_by, wanted.worker_id)])
+    if wanted.has_parent:
+        yield AccessPath([(ranges.with_a_parent,)])
+    elif wanted.has_parent is False:
+        yield AccessPath([(ranges.without_a_parent,)], is_in_id_order=True)
 
 
 def _possible_states(wanted: TaskFilter) -> set[WorkState]:

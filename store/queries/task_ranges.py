@@ -114,6 +114,15 @@ def children(start: PageStart, parent_id: _Value) -> Statement:
     return _by_id(start, (_c.tenant, _c.parent_id, _c.id), (parent_id,), _c.parent_id.is_not(None))
 
 
+def with_a_parent(_start: PageStart) -> Statement:
+    index = (_c.tenant, _c.parent_id, _c.id)
+    return sa.select(index_range(index, (TENANT,), _LIMIT, partial=_c.parent_id.is_not(None)).c.id)
+
+
+def without_a_parent(start: PageStart) -> Statement:
+    return _by_id(start, (_c.tenant, _c.id), partial=_c.parent_id.is_(None))
+
+
 def naming_a_task(start: PageStart) -> Statement:
     return _by_id(start, (_c.tenant, _c.id), partial=sa.literal_column(NAMES_A_TASK))
 

@@ -118,6 +118,7 @@ work = sa.Table(
     # Like `work_by_line`, it holds the deadline, so that overdue tasks are passed over with no row read.
     partial_index("work_by_wake", "tenant", "wake_at", "deadline", where="wake_at IS NOT NULL"),
     partial_index("work_by_parent", "tenant", "parent_id", "id", where="parent_id IS NOT NULL"),
+    partial_index("work_without_a_parent", "tenant", "id", where="parent_id IS NULL"),
     partial_index("work_by_end", "tenant", "ended_at", where="ended_at IS NOT NULL"),
     partial_index("queued_work", "tenant", "rank", "turn", "id", where="state = 'QUEUED'"),
     sa.Index("work_by_queue", "tenant", "queue_id", "state", "due_at"),

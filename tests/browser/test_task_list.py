@@ -52,6 +52,17 @@ async def test_tasks_are_found_by_how_and_where_they_ended_and_the_address_keeps
     await expect(page.get_by_text("No task matches")).to_be_visible()
 
 
+async def test_children_are_left_out_or_shown_alone(page, client):
+    desk = await Desk.open(client)
+    await submit(client, title="Ticket")
+    await submit(client, title="Approval", parentRunId=(await desk.begin())["id"])
+    await visit(page, client, "tasks?children=none")
+    await expect_titles(page, "Ticket")
+
+    await page.get_by_label("Children").select_option("Only children")
+    await expect_titles(page, "Approval")
+
+
 async def test_tasks_are_found_by_when_they_ended(page, client):
     await ended(await Desk.open(client), "Ended")
     await submit(client, title="Open")

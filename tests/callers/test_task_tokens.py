@@ -115,6 +115,15 @@ async def test_a_stream_of_endings_carries_nothing_else_whether_live_or_replayed
             assert await live.take(1) == await replayed.take(1) == [{"taskId": done["id"]}]
 
 
+@pytest.mark.parametrize("has_parent", ["true", "false"])
+async def test_it_cannot_ask_whether_its_task_has_a_parent(client, has_parent):
+    user = await token_for(client, await submit(client))
+
+    with pytest.raises(StreamError, match="FORBIDDEN"):
+        async with user.subscribe(f"subscription {{ taskChanges(hasParent: {has_parent}) {{ cursor }} }}"):
+            pass
+
+
 async def test_history_and_then_the_stream_give_every_update_once(client):
     desk, task = await Desk.open(client), await submit(client)
     run, user = await desk.begin(), await token_for(client, task)

@@ -85,6 +85,8 @@ async def test_list_finds_tasks_by_how_when_and_where_they_ended(muster, client)
         "--definition-version absent": [],
         f"--parent {parent}": [child],
         f"--parent {child}": [],
+        "--has-parent": [child],
+        "--no-parent": [failed, completed, parent],
     }.items():
         assert await listed(muster, *options.split()) == expected, options
     assert "RUN_FAILED" in succeeded(await muster("tasks", "list"))

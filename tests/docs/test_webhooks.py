@@ -11,25 +11,33 @@ import pytest
 import yaml
 
 from tests.docs.manual import block, calls
+from tests.support.delegations import Desk
 from tests.support.gateway import MUSTER, complaint
 from tests.support.programs import environment, free_port, run_program, succeeded
+from tests.support.tasks import submit
 from tests.support.waiting import PATIENCE
-from tests.support.webhooks import TASKS, create, listed, receiving, submit
+from tests.support.webhooks import TASKS, create, listed, receiving
 
 PAGE = "docs/how-to/notify-a-backend.md"
 
 
 @pytest.fixture
-async def client(embed_gateway, tmp_path, monkeypatch):
+async def tenant(embed_gateway, tmp_path):
     gateway = await embed_gateway(str(tmp_path / "muster.db"), settings=yaml.safe_load(block("yaml", PAGE)))
-    client = await gateway.tenant().client(scopes=["DISPATCH"])
-    monkeypatch.setenv("MUSTER_URL", gateway.url)
+    return gateway.tenant()
+
+
+@pytest.fixture
+async def client(tenant, monkeypatch):
+    client = await tenant.client(scopes=["DISPATCH"])
+    monkeypatch.setenv("MUSTER_URL", client.gateway.url)
     monkeypatch.setenv("MUSTER_TOKEN", client.token)
     return client
 
 
 @pytest.mark.heavy
-async def test_the_receiver_hears_of_a_tasks_end(client):
+async def test_the_receiver_hears_of_a_tasks_end_and_not_of_its_childs(client, tenant):
+    desk = await Desk.open(await tenant.client())
     port = str(free_port())
     script = block("sh", PAGE, "--url").replace("9000", port)
     path = f"{MUSTER.parent}{os.pathsep}{os.environ['PATH']}"
@@ -40,10 +48,13 @@ async def test_the_receiver_hears_of_a_tasks_end(client):
         sys.executable, "-c", code, env=environment({"WEBHOOK_SECRET": secret}), stdout=PIPE
     )
     try:
-        [task] = await submit(client)
-        await client.mutate("cancelTask", id=task)
+        task = (await submit(desk.client))["id"]
+        run = await desk.begin()
+        child = await submit(desk.client, parentRunId=run["id"])
+        await desk.client.mutate("cancelTask", id=child["id"])
+        await desk.settle(run, "FAILED")
 
-        assert await asyncio.wait_for(receiver.stdout.readline(), PATIENCE) == f"{task} CANCELLED\n".encode()
+        assert await asyncio.wait_for(receiver.stdout.readline(), PATIENCE) == f"{task} FAILED\n".encode()
         forged = {"webhook-id": "1", "webhook-timestamp": "1", "webhook-signature": "v1,AAAA"}
         answer = await client.gateway.http.post(f"http://127.0.0.1:{port}/", json={}, headers=forged)
         assert answer.status_code == 401

@@ -104,6 +104,7 @@ async def test_a_filter_costs_the_same_after_a_longer_history(database, is_analy
             ({"workerId": "rare"}, failed),
             ({"queueId": queue["id"], "states": ["QUEUED"]}, [queued]),
             ({"parentId": "absent"}, []),
+            ({"hasParent": True}, []),
             ({"search": "again", "submittedAfter": between}, [queued]),
         ]
         if is_analysed:
@@ -140,6 +141,23 @@ async def test_a_page_of_a_common_label_passes_over_no_other_task(database):
     newest_copies = [f"tsk_00A{1_000_000_000 + HISTORY - n}" for n in range(4)]
     assert [node["id"] for node in answer["tasks"]["nodes"]] == [bearer, *newest_copies]
     assert cost < HISTORY / 2
+
+
+@pytest.mark.parametrize("is_analysed", [False, True], ids=["no statistics", "stale statistics"])
+async def test_tasks_with_no_parent_are_found_without_passing_over_children(database, is_analysed):
+    async with open_site(database) as site:
+        owner, wanted = await with_workers(site, "w"), {"hasParent": False}
+        parent = await submitted(site, owner)
+        run = (await site.mutate(owner, "beginRun", "run { id }", **keyed({"workerId": "w"})))["run"]
+        if is_analysed:
+            await analyse(database)
+        await copy_task(database, owner.tenant, await submitted(site, owner, parentRunId=run["id"]), HISTORY)
+
+        ids, page_cost = await effort(site, all_ids(site, owner, wanted, "NEWEST"))
+        counts, count_cost = await effort(site, site.query(owner, COUNTS, filter=wanted))
+
+    assert (ids, counts["taskStats"]["total"]) == ([parent], 1)
+    assert page_cost + count_cost < HISTORY / 2
 
 
 async def test_pages_and_counts_are_whole_where_no_index_narrows_them(database):

@@ -34,6 +34,7 @@ RELEASED = {
 # What reshaping migrations have taken away or rewritten. `test_stored_data` checks the meaning.
 DROPPED = {"sweeps", "tasks", "delegations", "messages", "used_keys"}
 RESHAPED = {
+    "changes": {"payload"},
     "runs": {"delegation_id", "began_at", "ending", "settlement"},
     "duties": {"holder"},
     "task_queues": {"anchor"},

@@ -209,3 +209,18 @@ async def test_stored_tasks_are_found_by_each_of_their_labels(owner):
         wanted = {"labels": [{"key": label["key"], "values": [label["value"]]}]}
         found = (await owner.query(document, filter=wanted))["tasks"]["nodes"]
         assert found == [task for task in stored if label in task["labels"]]
+
+
+@pytest.mark.parametrize("has_parent", [False, True])
+async def test_the_changes_that_the_release_logged_are_filtered_by_parent(owner, has_parent):
+    everything = """{ changes(filter: {topics: [TASK]}, first: 500) {
+        changes { cursor ... on TaskChanged { task { parent { id } } } }
+    } }"""
+    stream = """subscription ($after: Cursor, $has: Boolean) {
+        taskChanges(after: $after, hasParent: $has) { changes { cursor } }
+    }"""
+    first, *later = (await owner.query(everything))["changes"]["changes"]
+    expected = [{"cursor": each["cursor"]} for each in later if bool(each["task"]["parent"]) == has_parent]
+
+    async with owner.subscribe(stream, after=first["cursor"], has=has_parent) as replayed:
+        assert await replayed.take(len(expected)) == expected != []

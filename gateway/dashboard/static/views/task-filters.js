@@ -13,6 +13,7 @@ const END_REASONS = {
   ...labelled(["DONE", "RUN_FAILED", "RUN_LOST", "TIMED_OUT", "BUDGET_SPENT", "DEADLINE_PASSED"]),
   ...labelled(["CANCELLED", "HANDED_BACK", "PARENT_ENDED"]),
 };
+const CHILDREN = { "": "Included", none: "Left out", only: "Only children" };
 const MINUTES = { "15m": 15, "1h": 60, "24h": 24 * 60, "7d": 7 * 24 * 60 };
 const PERIODS = {
   "": "At any time",
@@ -23,7 +24,7 @@ const PERIODS = {
   between: "Between two times",
 };
 
-const FURTHER_FILTERS = ["reason", "ended", "from", "to", "ranOn", "version", "parent"];
+const FURTHER_FILTERS = ["reason", "ended", "from", "to", "ranOn", "version", "parent", "children"];
 export const FILTERS = ["search", "state", "label", "queue", "worker", ...FURTHER_FILTERS];
 
 function chosen(address, name, known) {
@@ -40,6 +41,7 @@ const minutesAgo = (minutes) => new Date((Math.floor(Date.now() / 60_000) - minu
 export function readFilters(address) {
   const minutes = MINUTES[chosen(address, "ended", Object.keys(PERIODS))];
   const reason = chosen(address, "reason", Object.keys(END_REASONS));
+  const children = chosen(address, "children", Object.keys(CHILDREN));
   const [from, to] = ["from", "to"].map((name) => instantOf(address.get(name), `The filter “${name}”`));
   return {
     state: chosen(address, "state", ["OPEN", ...STATES]) ?? "",
@@ -55,6 +57,7 @@ export function readFilters(address) {
       workerId: address.get("ranOn").trim() || null,
       definitionVersion: address.get("version").trim() || null,
       parentId: address.get("parent").trim() || null,
+      hasParent: children && children === "only",
     },
   };
 }
@@ -95,6 +98,7 @@ function furtherFilters(address) {
     textFilter(address, "ranOn", "Last worker", "Its id"),
     textFilter(address, "version", "Definition version", "Of the last run"),
     textFilter(address, "parent", "Parent", "Its id"),
+    list("children", "Children", address.get("children"), CHILDREN),
   );
 }
 
