@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
+from muster.store.migrations.schemas import VERSION_TABLE
 from muster.store.migrations.scripts import tables_at
 from muster.store.tables import tenants
 
@@ -28,6 +29,7 @@ def stop_writers(connection: sa.Connection, tables: Iterable[str]) -> None:
 def lock_tables(connection: sa.Connection, revision: str) -> None:
     """Locks the tables of the database's own revision, since a migration may drop some of them."""
     present = set(sa.inspect(connection).get_table_names()) & tables_at(revision)
+    present.discard(VERSION_TABLE)  # A gateway that starts meanwhile reads the revision before it waits.
     connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
     stop_writers(connection, present)
     # Readers take tables in any order, so this wait can close a cycle.
