@@ -1,3 +1,4 @@
+import pytest
 import re
 import sys
 from pathlib import Path
@@ -37,6 +38,7 @@ async def test_each_run_of_the_tour_sees_every_refusal_reason_come_and_go(gatewa
         assert stats == {"workerStats": {"total": 5 * run, "canBid": 5 * run}}
 
 
+@pytest.mark.smoke
 async def test_the_tour_names_a_scope_that_its_token_lacks(gateway, tenant):
     client = await tenant.client(scopes=["WRITE"])
 

@@ -1,6 +1,7 @@
 """Starting and stopping `muster serve`, and its other commands and routes."""
 
 import asyncio
+import re
 import signal
 import socket
 import sqlite3
@@ -51,6 +52,14 @@ async def test_by_default_it_serves_loopback_from_a_file_in_the_working_folder(s
 @pytest.mark.parametrize("path", ["/healthz", "/readyz"])
 async def test_health_routes_need_no_token(gateway, path):
     assert await status_of(gateway, path) == 200
+
+
+@pytest.mark.parametrize("path", ["/", "/graphql"], ids=["dashboard", "graphiql"])
+async def test_a_page_and_its_files_need_no_token(gateway, path):
+    page = await gateway.http.get(gateway.base_url + path, headers={"Accept": "text/html"})
+
+    files = re.findall(r'(?:src|href)="(static/[^"]+)"', page.text)
+    assert {await status_of(gateway, f"/{file}") for file in files} == {200}
 
 
 async def test_without_its_database_a_gateway_is_alive_but_not_ready(start_gateway):
