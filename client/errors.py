@@ -48,9 +48,12 @@ class NotCompleted(MusterError):
     def __init__(self, work_id: str, state: str, end_reason: str | None, result: Any) -> None:
         said = "" if result is None else f": {result!s:.200}"
         super().__init__(f"{work_id} is {state} ({end_reason}){said}")
+        self.work_id = work_id
         self.state = state
         self.end_reason = end_reason
         self.result = result
+        self.blames: dict[str | None, list[str]] = {}
+        """The children to retry with a function that ends with this error, by the id of their parent."""
 
 
 class Failure(MusterError):

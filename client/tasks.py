@@ -123,6 +123,8 @@ class Task(TaskRecord):
         if not self.has_result:
             await self._tasks.watcher.wait(self.id)
         [result] = await self._tasks.watcher.results([self.id])
+        if isinstance(result, NotCompleted):
+            result.blames[self.parent_id] = [self.id]
         return unwrap(result, returns)
 
     async def send(self, body: Any, *, key: str | None = None) -> "Task":

@@ -24,7 +24,7 @@ Ids = Annotated[
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")]
 
 _WHO_AND_WHEN = "A task can be retried only by its submitter or with MODERATE, within `retention_days`."
-_CHILDREN = "A child comes back only with its parent, and not once the parent has heard of its end."
+_CHILDREN = "A child comes back only with its parent, if it ended with the parent or made it fail."
 
 
 @dataclass
@@ -134,7 +134,8 @@ def retry(ids: Ids = None, *, filters: TaskFilter, dry_run: DryRun = False, as_j
 
 @dataclass
 class _Retry(_Change):
-    retried: set[str] = field(default_factory=set)
+    lineages: dict[str, list[str]] = field(default_factory=dict)
+    """For each retried task, the ids of its retried ancestors and then its own."""
 
     done = "retried"
     # The open states too, since a retry takes back a cancellation that is under way.
@@ -150,18 +151,16 @@ class _Retry(_Change):
 
     async def apply_to_one(self, client: Client, task_id: str) -> str:
         task = await read_task(client, task_id, "state endReason parent { id } parentTask { id }")
-        result = await self.apply_to_matches(client, {"ids": [task_id]})
-        if result.changed or self._comes_back_with_its_parent(task):
-            self.retried.add(task_id)
+        ancestors = self.lineages.get(task["parentTask"] and task["parentTask"]["id"], [])
+        # A dry run leaves the ancestors ended, so the gateway must be asked about them together.
+        ids = [*ancestors, task_id] if self.dry_run else [task_id]
+        result = await self.apply_to_matches(client, {"ids": ids})
+        if result.changed == len(ids) or (ancestors and task["endReason"] == EndReason.PARENT_ENDED):
+            self.lineages[task_id] = [*ancestors, task_id]
             return "would be retried" if self.dry_run else "is retried"
         if result.skipped:
             raise Skipped(f"{task_id}: {_why_skipped(task)}")
         return "is open, and needs no retry"
-
-    def _comes_back_with_its_parent(self, task: Json) -> bool:
-        """A dry run leaves the parent ended, so the gateway would skip such a child."""
-        parent_id = task["parentTask"] and task["parentTask"]["id"]
-        return task["endReason"] == EndReason.PARENT_ENDED and parent_id in self.retried
 
 
 def _why_skipped(task: Json) -> str:

@@ -10,11 +10,12 @@ from typing import Any
 
 from muster.client.concurrency import cancel_all, first_of
 from muster.client.connection import log, refuses_token
-from muster.client.errors import Failure, RequestError, UnfitValue
+from muster.client.errors import Failure, NotCompleted, RequestError, UnfitValue
 from muster.client.functions.calls import Call
 from muster.client.functions.conversations import Conversation
 from muster.client.functions.inbox import input_at
 from muster.client.functions.invoker import CallResult, Function, Invoker
+from muster.client.functions.maps import CONCURRENCY
 from muster.client.worker.execution import Stop
 from muster.client.worker.runs import HeldRun, Message
 from muster.client.worker.settlements import HANDED_BACK, Settlement, describe
@@ -66,7 +67,11 @@ class FunctionHandler:
             await cancel_all([suspending])
         await call.reader.close()
         if not is_suspended:
-            return await _settlement(call.held, invocation.outcome.result(), stop)
+            outcome = invocation.outcome.result()
+            settlement = await _settlement(call.held, outcome, stop)
+            if settlement.outcome != "FAILED":
+                return settlement
+            return replace(settlement, caused_by=_blamed_children(outcome.error, call.held.delegation_id))
         settlement = suspending.result()
         return HANDED_BACK if call.reader.took_a_report and not settlement.wait_for else settlement
 
@@ -99,6 +104,21 @@ async def _settlement(held: HeldRun, outcome: CallResult, stop: Stop) -> Settlem
     log.error("%s raised an exception", held.id, exc_info=error)
     held.span.fail(error)
     return Settlement.failure(describe(error))
+
+
+def _blamed_children(raised: BaseException | None, parent_id: str) -> tuple[str, ...]:
+    """Follows causes and groups, but not `__context__`, which is an error that the function caught."""
+    errors, seen, children = [raised], set[int](), dict[str, None]()
+    while errors:
+        if (error := errors.pop()) is None or id(error) in seen:
+            continue
+        seen.add(id(error))
+        errors.append(error.__cause__)
+        if isinstance(error, BaseExceptionGroup):
+            errors += error.exceptions
+        elif isinstance(error, NotCompleted):
+            children |= dict.fromkeys(error.blames.get(parent_id, ()))
+    return tuple(children)[:CONCURRENCY]
 
 
 def _may_come_of_a_signal(error: BaseException) -> bool:

@@ -8,7 +8,7 @@ import orjson
 from muster.client import tracing
 from muster.client.batcher import batches
 from muster.client.connection import ERROR
-from muster.client.errors import PayloadError
+from muster.client.errors import NotCompleted, PayloadError
 from muster.client.functions.calls import Call
 from muster.client.functions.children import digest_of, explained
 from muster.client.functions.steps import OWN_PREFIX
@@ -48,14 +48,20 @@ class Map:
             saved = await call.saved.read()
         while batch := saved.get(self._next_step(key)):
             ids += batch
-        # A wave is begun only when the one before it has ended, so only the last can be open.
+        # A wave is begun only when the one before it has ended, so the wait resumes at the last.
         for start in range(max(len(ids) - 1, 0) // size * size, len(self._bodies), size):
             with call.suspension.deferred():
                 for inputs in batches(self._inputs(key, start + size)):
                     await self._submit(key, inputs)
             await call.suspension.until(dict.fromkeys(ids[start:], call.tasks.watcher))
-        with call.suspension.deferred():
-            return await call.tasks.watcher.results(ids)
+        while True:
+            with call.suspension.deferred():
+                results = await call.tasks.watcher.results(ids)
+            # A retry of the parent reopens the failed children of earlier waves too.
+            errors = (each for each in results if isinstance(each, NotCompleted))
+            if not (reopened := [each.work_id for each in errors if each.end_reason is None]):
+                return results
+            await call.suspension.until(dict.fromkeys(reopened, call.tasks.watcher))
 
     def _next_step(self, key: str) -> str:
         return f"{OWN_PREFIX}map/{key}/{self._digest}/{len(self._ids)}"

@@ -107,7 +107,8 @@ class Run(RunRecord):
         `expires_in`.
 
         A child that did not complete raises `NotCompleted`, or with `return_exceptions` gives that error in
-        place of its result. To try it afresh, submit it under a new `key`.
+        place of its result. To try it afresh, submit it under a new `key`. If the task fails with that error,
+        or with one raised `from` it, `tasks.retry` retries the children that failed or expired too.
         """
         is_list = (
             len(children) == 1 and isinstance(children[0], Iterable) and not isinstance(children[0], str)
@@ -121,7 +122,7 @@ class Run(RunRecord):
             for watcher in set(kinds.values()):
                 ids = [each for each, kind in kinds.items() if kind is watcher]
                 found.update(zip(ids, await watcher.results(ids), strict=True))
-        results = _unwrap_all([found[child.id] for child in listed], returns, return_exceptions)
+        results = self._unwrap_all([found[child.id] for child in listed], returns, return_exceptions)
         return results if is_list or len(results) != 1 else results[0]
 
     async def map(
@@ -143,7 +144,7 @@ class Run(RunRecord):
             raise TypeError(f"`map` takes a list of bodies, not {type(items).__name__}.")
         bodies = values.encode(items if isinstance(items, set | frozenset) else list(items), "items")
         children = Map(self._call, bodies, values.encode(task_input(options), ""), concurrency, key)
-        return _unwrap_all(await children.results(), returns, return_exceptions)
+        return self._unwrap_all(await children.results(), returns, return_exceptions)
 
     async def suspend(self, result: Any = None) -> NoReturn:
         """Ends this run, and frees its slot. The next message calls the function again, from the top."""
@@ -162,11 +163,15 @@ class Run(RunRecord):
     def _watcher_of(self, child: Child) -> ResultWatcher:
         return self.tasks.watcher if isinstance(child, TaskRecord) else self.delegations.watcher
 
-
-def _unwrap_all(results: list[Any], returns: Any, return_exceptions: bool) -> list[Any]:
-    return [
-        each
-        if return_exceptions and isinstance(each, NotCompleted)
-        else unwrap(each, returns, f"results[{index}]" if len(results) > 1 else "result")
-        for index, each in enumerate(results)
-    ]
+    def _unwrap_all(self, results: list[Any], returns: Any, return_exceptions: bool) -> list[Any]:
+        errors = [each for each in results if isinstance(each, NotCompleted)]
+        all_ids = [error.work_id for error in errors]
+        for error in errors:
+            # A function that is given every error may deal with some, and raise another.
+            error.blames[self.delegation_id] = [error.work_id] if return_exceptions else all_ids
+        return [
+            each
+            if return_exceptions and isinstance(each, NotCompleted)
+            else unwrap(each, returns, f"results[{index}]" if len(results) > 1 else "result")
+            for index, each in enumerate(results)
+        ]

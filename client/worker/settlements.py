@@ -19,6 +19,7 @@ class Settlement:
     retryable: bool = True
     retry_after: float | None = None
     wait_for: tuple[str, ...] = ()
+    caused_by: tuple[str, ...] = ()
     finish: str = "IF_NO_INPUTS"
     """By default, what children have reported meanwhile does not start finished work again."""
 
@@ -49,6 +50,7 @@ class Settlement:
             "retryable": None if self.retryable else False,
             "retryAfterMs": inputs.milliseconds("retry_after", self.retry_after) if of_task else None,
             "waitFor": {"children": self.wait_for} if self.wait_for else None,
+            "causedBy": self.caused_by if of_task and self.caused_by else None,
             "finish": self.finish,
         }
 

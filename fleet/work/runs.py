@@ -64,10 +64,15 @@ def _settle(
         work = await tx.require(WORK, run.work_id)
         if settlement.retry_after_ms is not None and not work.is_task:
             raise invalid("retryAfterMs", "is for the run of a task")
+        if settlement.caused_by and not work.is_task:
+            raise invalid("causedBy", "is for the run of a task")
         if work.choices and settlement.finishes_a_task:
             check_chosen(work.choices, settlement.result)
         pending = await _pending_children(tx, work, settlement.wait_for) if settlement.wait_for else []
-        await end(tx, work, events.Settle(settlement, digest, pending), ClaimState.RELEASED)
+        blamed = (
+            await _own_children(tx, work, "causedBy", settlement.caused_by) if settlement.caused_by else {}
+        )
+        await end(tx, work, events.Settle(settlement, digest, pending, list(blamed)), ClaimState.RELEASED)
         return await _settled(tx, await tx.require(RUNS, run_id))
 
     loader = load.runs_and_buckets if settlement.outcome is RunOutcome.COMPLETED else load.runs_and_queues
@@ -87,16 +92,21 @@ async def end(tx: Transaction, work: Work, event: events.Settle | events.Lose, h
         ledger.rebalance()
 
 
-async def _pending_children(tx: Transaction, parent: Work, wait_for: WaitFor) -> list[str]:
-    """The children that have yet to answer, or none if the wait is already over."""
-    task_ids = [each for each in wait_for.children if each.startswith(TASK_PREFIX)]
-    found = await tx.get_many(WORK, task_ids)
-    found |= await load.delegations(tx, [each for each in wait_for.children if each not in found])
-    for each in wait_for.children:
+async def _own_children(tx: Transaction, parent: Work, field: str, ids: Sequence[str]) -> dict[str, Work]:
+    """Loads the children that `field` names, each by the id of a task or of a delegation."""
+    found = await tx.get_many(WORK, [each for each in ids if each.startswith(TASK_PREFIX)])
+    found |= await load.delegations(tx, [each for each in ids if each not in found])
+    for each in ids:
         if each not in found or found[each].parent_id != parent.id:
-            raise invalid("waitFor.children", f"has {each!r}, which is no child of this run's work")
+            raise invalid(field, f"has {each!r}, which is no child of this run's work")
     children = {child.id: child for child in found.values()}
     await load.work(tx, children)
+    return children
+
+
+async def _pending_children(tx: Transaction, parent: Work, wait_for: WaitFor) -> list[str]:
+    """The children that have yet to answer, or none if the wait is already over."""
+    children = await _own_children(tx, parent, "waitFor.children", wait_for.children)
     last_runs = await tx.get_many(RUNS, [child.run_id for child in children.values() if child.run_id])
     pending = [
         each.id for each in children.values() if not each.has_answered(last_runs.get(each.run_id or ""))

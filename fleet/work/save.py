@@ -83,8 +83,9 @@ async def _save(tx: Transaction, before: Work | None, work: Work, changes: Chang
             tokens.drop_for_run(tx, run.id)
     for message in changes.messages.values():
         is_new = before is None or message.sequence > before.sequence
-        if is_new and message.source_run_id and message.body and message.body.text is None:
-            tx.put(MESSAGES, replace(message, body=await queries.whole_result(tx, message.source_run_id)))
+        if is_new and message.source_id and message.body and message.body.text is None:
+            run_id = message.source_run_id or (await tx.require(WORK, message.source_id)).run_id
+            tx.put(MESSAGES, replace(message, body=await queries.whole_result(tx, str(run_id))))
         else:
             tx.put(MESSAGES, message)
     if changes.update:

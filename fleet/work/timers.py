@@ -67,13 +67,14 @@ async def _cascade(due: DueRows, tx: Transaction) -> None:
 async def _cascade_from(due: DueRows, tx: Transaction, parent: Work) -> None:
     children = CHILDREN_TO_BRING_BACK if parent.is_open else CHILDREN_TO_STOP
     event = events.ParentRetried() if parent.is_open else events.Stop(EndReason.PARENT_ENDED)
-    ids = await due.take(tx, children, parent_id=parent.id, after=parent.cascade_after)
+    of_parent = {"parent_id": parent.id, "parent_run_id": parent.run_id}
+    ids = await due.take(tx, children, **of_parent, after=parent.cascade_after)
     await load.work(tx, ids)
     for child_id in ids:
         await save.apply(tx, child_id, event)
     if ids and due.is_full:
         after: str | None = ids[-1]
-    elif await tx.rows(children.limit(1), parent_id=parent.id, after=""):
+    elif await tx.rows(children.limit(1), **of_parent, after=""):
         after = ""  # A child was set aside.
     else:
         after = None

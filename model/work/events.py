@@ -73,6 +73,8 @@ class Settle:
     digest: str
     pending: Sequence[str] = ()
     """The children of `wait_for` that have yet to answer, or none if the wait is over already."""
+    blamed: Sequence[str] = ()
+    """The children of `caused_by`, by the ids of their work."""
 
 
 # From the gateway.
@@ -148,6 +150,11 @@ class Await:
 
 
 @record
+class Blame:
+    parent_run_id: str
+
+
+@record
 class ParentRetried:
     pass
 
@@ -156,7 +163,7 @@ Event = (
     (Submit | Send | Withdraw | Edit | Stop | Retry)
     | (Take | Continue | Settle)
     | (Lose | Drain | Tick | Rewind | Unreserve | TurnPage | Cascade)
-    | (ChildChanged | Await | ParentRetried)
+    | (ChildChanged | Await | Blame | ParentRetried)
 )
 
 

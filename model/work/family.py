@@ -41,11 +41,31 @@ def notify_parent(draft: Draft, before: Work | None, parent: Work) -> None:
 
 
 def report_completion(draft: Draft) -> None:
-    """A delegation reports on each run. A task reports once, and has no result if it was stopped."""
+    """A delegation reports on each run. A task reports when it ends, and has no result if it was stopped."""
     work, run = draft.work, draft.last_run
     has_result = not work.is_task or work.state in (WorkState.COMPLETED, WorkState.FAILED)
     body = run.result if run and has_result else None
-    draft.reports.append(Report(MessageKind.CHILD_COMPLETION, body, run.id if run else None))
+    # A run is the source of one completion at most, and a retried task may end again without a new run.
+    run_id = run.id if run and run.id != work.reported_run_id else None
+    draft.reports.append(Report(MessageKind.CHILD_COMPLETION, body, run_id))
+
+
+def may_be_blamed(child: Work) -> bool:
+    """Whether another try could help. A cancellation was somebody's decision, and stands."""
+    return (
+        child.is_task and child.state in (WorkState.FAILED, WorkState.EXPIRED) and not child.has_spent_budget
+    )
+
+
+def budget_to_retry(child: Work) -> Usage:
+    """How much more of its parent's budget an ended child holds once it is open again."""
+    return replace(child, ended_at=None).held_from_parent - child.held_from_parent
+
+
+def retries_blamed(parent: Work, child: Work) -> bool:
+    """A child stays ended if its budget no longer fits, or the parent would end as BUDGET_SPENT."""
+    fits = not (parent.committed + budget_to_retry(child)).passes(parent.budget)
+    return parent.blames(child) and may_be_blamed(child) and fits
 
 
 def apply_child_change(draft: Draft, change: ChildChanged) -> None:

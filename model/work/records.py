@@ -213,6 +213,10 @@ class Work:
     """The message that carried this child's newest update to the parent."""
     is_unheard: bool = False
     """Whether the parent missed the last completion, which is sent again if the parent is retried."""
+    blamed_by: str | None = None
+    """The parent's run that failed because this child did not complete."""
+    reported_run_id: str | None = None
+    """The run named by the completion that the parent heard before this child was retried."""
 
     # As a parent.
     has_children: bool = False
@@ -385,6 +389,10 @@ class Work:
         return self.budget != NO_AMOUNTS and self.committed.passes(self.budget)
 
     @property
+    def has_spent_budget(self) -> bool:
+        return self.end_reason is EndReason.BUDGET_SPENT or self.usage.passes(self.budget)
+
+    @property
     def held_from_parent(self) -> Usage:
         """The whole budget while the child is live, and afterwards only what it spent."""
         if self.budget_scope is BudgetScope.INDEPENDENT:
@@ -397,6 +405,10 @@ class Work:
     def waits_for(self, child: "Work") -> bool:
         """A child's `awaited_by` may be left from an earlier wait."""
         return self.awaited > 0 and child.awaited_by == self.run_id
+
+    def blames(self, child: "Work") -> bool:
+        """Only the last run counts: it may have dealt with a child that an earlier run blamed."""
+        return child.blamed_by is not None and child.blamed_by == self.run_id
 
     def has_answered(self, last_run: Run | None) -> bool:
         """Whether a parent that waits for this child may go on. A delegation may answer without ending."""

@@ -234,6 +234,7 @@ class Settlement:
     wait_for: WaitFor | None = None
     retry_after_ms: int | None = None
     finish: Finish = Finish.IF_NO_MESSAGES
+    caused_by: tuple[str, ...] = ()
 
     @property
     def finishes_a_task(self) -> bool:
@@ -249,6 +250,12 @@ class Settlement:
             self.wait_for.check(limits)
             if (self.outcome, self.disposition) != (RunOutcome.COMPLETED, Disposition.WAITING):
                 raise invalid("waitFor", "needs the outcome COMPLETED and the disposition WAITING")
+        if self.caused_by:
+            limits.check_count("live_children", "causedBy", len(self.caused_by))
+            for child_id in self.caused_by:
+                limits.check_id("causedBy", child_id)
+            if self.outcome is not RunOutcome.FAILED:
+                raise invalid("causedBy", "needs the outcome FAILED")
         check_at_least("retryAfterMs", self.retry_after_ms, 0)
         if self.retry_after_ms is not None and (
             self.outcome is not RunOutcome.FAILED or self.retryable is False

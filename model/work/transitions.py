@@ -96,6 +96,9 @@ def _handle(draft: Draft, event: Event) -> None:  # noqa: C901
             _check_budget(draft)
         case events.Await(parent_run_id):
             draft.work = replace(draft.work, awaited_by=parent_run_id)
+        case events.Blame(parent_run_id):
+            if family.may_be_blamed(draft.work):
+                draft.work = replace(draft.work, blamed_by=parent_run_id)
         case events.Cascade(after):
             draft.work = replace(draft.work, cascade_after=after)
             if draft.work.line:  # Polls have skipped this work until now, so wake them.
@@ -241,6 +244,8 @@ def _settle(draft: Draft, event: events.Settle) -> None:
         draft.work = replace(draft.work, awaited=len(pending[:1] if settlement.wait_for.any else pending))
         # If the wait is over and this run has taken the answers, the next run needs its messages again.
         verdict = verdict._replace(requeue=not pending and not draft.work.queued)
+    if event.blamed:
+        draft.changes.events += [(child_id, events.Blame(draft.run.id)) for child_id in event.blamed]
     _end_run(draft, verdict)
 
 
@@ -401,6 +406,7 @@ def _retry(draft: Draft) -> None:
         losses=0,
         awaited=0,
         is_unheard=False,
+        blamed_by=None,
         deadline=work.deadline if work.deadline > draft.now else draft.now + HORIZON,
         cascade_after="" if work.has_children else None,
     )
@@ -416,9 +422,17 @@ def _retry(draft: Draft) -> None:
 
 
 def _follow_retried_parent(draft: Draft) -> None:
-    work, run = draft.work, draft.last_run
+    work, run, parent = draft.work, draft.last_run, draft.context.parent
+    assert parent is not None
+    if family.retries_blamed(parent, work):
+        if not work.is_unheard:
+            draft.work = replace(work, reported_run_id=work.run_id)
+        _retry(draft)
+        return
     if not work.ends_with_parent:
-        family.report_completion(draft)
+        draft.work = replace(work, blamed_by=None)
+        if work.is_unheard:
+            family.report_completion(draft)
         return
     _retry(draft)
     if not work.is_task and run and run.outcome in (RunOutcome.COMPLETED, RunOutcome.FAILED):

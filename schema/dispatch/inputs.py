@@ -246,6 +246,13 @@ class SettleRunInput:
         "nothing is queued. IF_NO_INPUTS: if only the reports of children are. ALWAYS: whatever is queued. "
         "It has no effect on a REUSABLE delegation.",
     )
+    caused_by: list[strawberry.ID] | None = about(
+        "With FAILED, for a task: the children that it failed because of, up to `limits.live_children`. If "
+        "this is its last run, `retryTasks` retries those that failed or expired before it runs again, as "
+        "far as its budget can hold theirs. Delegations, and children that were cancelled or spent their "
+        "budget, stay ended. It may be given a retried child's old CHILD_COMPLETION again, whose "
+        "`sourceTask` has the present state."
+    )
 
     def to_model(self) -> requests.Settlement:
         return requests.Settlement(
@@ -258,6 +265,7 @@ class SettleRunInput:
             self.wait_for.to_model() if self.wait_for else None,
             self.retry_after_ms,
             self.finish,
+            tuple(self.caused_by or ()),
         )
 
 

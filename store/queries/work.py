@@ -231,7 +231,9 @@ _ENDS_WITH_PARENT = named(_c.stop_reason, [EndReason.PARENT_ENDED]) & ~named(_c.
 
 # Children stop because their parent has ended, and come back because it has been retried.
 CHILDREN_TO_STOP = _children(_c.ended_at.is_(None), _c.stop_reason.is_(None), ~_c.detached)
-CHILDREN_TO_BRING_BACK = _children(_ENDS_WITH_PARENT | _c.is_unheard)
+CHILDREN_TO_BRING_BACK = _children(
+    _ENDS_WITH_PARENT | _c.is_unheard | (_c.blamed_by == sa.bindparam("parent_run_id"))
+)
 
 
 async def step_totals(reader: Reader, work_id: str) -> StepTotals:

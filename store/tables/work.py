@@ -115,6 +115,8 @@ work = sa.Table(
     # A migration can only add columns at the end. SQLite reads a null from the row's header.
     optional("choices", AsJson(tuple[str, ...], repeats=True)),
     optional("trace_context"),
+    optional("blamed_by", Id),
+    optional("reported_run_id", Id),
     # Like `work_by_line`, it holds the deadline, so that overdue tasks are passed over with no row read.
     partial_index("work_by_wake", "tenant", "wake_at", "deadline", where="wake_at IS NOT NULL"),
     partial_index("work_by_parent", "tenant", "parent_id", "id", where="parent_id IS NOT NULL"),

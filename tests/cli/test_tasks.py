@@ -364,3 +364,19 @@ async def test_show_says_which_children_a_suspended_task_waits_for(muster, clien
 
     assert f"Open child tasks  {child.id}" in succeeded(await muster("tasks", "show", task["id"]))
     assert (await shown(muster, task))["Runs"] == "WAITING on agent"
+
+
+async def test_retry_brings_back_the_child_that_made_a_task_fail(muster, client):
+    desk = await Desk.open(client)
+    parent, run = await submit(client), await desk.begin()
+    child = await submit(client, selector={"ids": []}, parentRunId=run["id"], expiresInSeconds=1)
+    await until_task(client, child, "EXPIRED")
+    await desk.settle(run, "FAILED", causedBy=[child["id"]])
+
+    foreseen = succeeded(await muster("tasks", "retry", parent["id"], child["id"], "--dry-run"))
+    printed = succeeded(await muster("tasks", "retry", "--state", "failed", "--state", "expired"))
+
+    assert foreseen.count("would be retried") == 2
+    assert "2 tasks" in printed
+    await until_task(client, child, "QUEUED")
+    assert (await read_task(client, parent))["state"] == "QUEUED"

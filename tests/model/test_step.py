@@ -41,7 +41,7 @@ SETTLEMENTS = [
     Settlement(RunOutcome.ABORTED, requeue=True),
 ]
 MOVES = Counter(take=8, settle=4, start_child=4, wait_for=2, send=3, carry_on=3, lose=2, retry=3, cascade=3)
-MOVES += Counter(["start", "withdraw", "stop", "send_and_stop", "drain", "edit", "pass_time"])
+MOVES += Counter(["start", "withdraw", "stop", "send_and_stop", "drain", "edit", "pass_time", "blame"])
 INTERESTING = {
     *TaskAction,
     *DelegationAction,
@@ -50,6 +50,7 @@ INTERESTING = {
     *(f"run {reason}" for reason in EndReason),
     *("a page turned", "an update replaced", "retried with a run open", "came back", "reported late"),
     *("an input left for the next page", "an input left by a cancelled task"),
+    "came back after its parent had heard",
     *(f"finished {finish} over messages" for finish in (Finish.IF_NO_INPUTS, Finish.ALWAYS)),
 }
 
@@ -175,6 +176,12 @@ class World(RuleBasedStateMachine):
             is_over = is_any and len(pending) < len(children)
             self.apply(work, events.Settle(settlement, "digest", [] if is_over else pending))
 
+    def blame(self):
+        for work in self.any_work(lambda each: each.is_task and each.has_open_run and each.has_children):
+            ids = tuple(each.id for each in self.rows.children_of(work.id))
+            settlement = Settlement(RunOutcome.FAILED, retryable=self.random.random() < 0.3, caused_by=ids)
+            self.apply(work, events.Settle(settlement, "digest", blamed=ids))
+
     def lose(self):
         for work in self.running():
             self.apply(work, events.Lose())
@@ -224,7 +231,12 @@ class World(RuleBasedStateMachine):
     def cascade(self):
         for parent in self.any_work(lambda each: each.cascade_after is not None):
             for child in self.rows.children_of(parent.id):
-                if parent.accepts_messages and (child.ends_with_parent or child.is_unheard):
+                if parent.accepts_messages and parent.blames(child):
+                    self.apply(child, events.ParentRetried())
+                    if not child.is_unheard and self.work[child.id].ended_at != child.ended_at:
+                        self.reached["came back after its parent had heard"] += 1
+                        self.outdated.append((parent.id, child.id))
+                elif parent.accepts_messages and (child.ends_with_parent or child.is_unheard):
                     self.reached["came back" if child.ends_with_parent else "reported late"] += 1
                     self.apply(child, events.ParentRetried())
                 elif not parent.is_open and not child.detached:
@@ -240,7 +252,7 @@ class World(RuleBasedStateMachine):
 
     @initialize(random=st.randoms(use_true_random=True))
     def begin(self, random):
-        self.random = random
+        self.random, self.outdated = random, []
         self.play(["start", "start", "take", "start_child"])
 
     @rule(names=st.lists(st.sampled_from(list(MOVES.elements())), min_size=8, max_size=16))
@@ -252,7 +264,7 @@ class World(RuleBasedStateMachine):
             if name != "pass_time":  # That may take a task through several states.
                 naive.check_step(before, self.rows, may_reopen=name in ("retry", "cascade"))
             naive.check_runs(self.rows)
-            naive.check_families(self.rows)
+            naive.check_families(self.rows, self.outdated)
             naive.check_inboxes(self.rows, PAGE)
             self.check_messages()
             self.check_reports()

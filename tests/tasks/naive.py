@@ -245,12 +245,14 @@ def _check_counts(rows):
         assert (size.queued, size.queues) == (recount.total(), len(recount)), "the tenant's counts"
 
 
-def check_families(rows):
+def check_families(rows, outdated=()):
+    """`outdated` has a parent's and a child's ids for each end that was heard, and then undone by a retry."""
     heard = Counter(
         (each.work_id, each.source_id)
         for each in rows.messages.values()
         if each.kind is MessageKind.CHILD_COMPLETION
     )
+    heard.subtract(outdated)
     for child in rows.tasks.values():
         if parent := rows.work.get(child.parent_id):
             is_listening = parent.accepts_messages and parent.cascade_after is None
@@ -306,7 +308,7 @@ def check_step(before, after, may_reopen=False):
         is_reopened = task.accepts_messages or (was.ended_at and task.state is not was.state)
         if may_reopen and not was.accepts_messages and is_reopened:
             assert was.state is not WorkState.COMPLETED
-            assert was.is_unheard or not was.parent_id or was.is_open
+            assert was.is_unheard or not was.parent_id or was.is_open or was.blamed_by
             ended_runs = [run.id for run in before.runs_of(task.id) if run.ended_at]
             after.retried_after[task.id] = max(ended_runs, default="")
             continue

@@ -316,3 +316,85 @@ async def test_work_that_was_finished_after_its_deadline_is_not_done_again(clien
     assert await retry(client, task) == (1, 0)
 
     assert await read_task(client, task, "state result") == {"state": "COMPLETED", "result": "paid"}
+
+
+async def failed_child_of(run, helper, **fields):
+    child = await child_of(run, helper.client, **fields)
+    await helper.settle(await helper.begin(), "FAILED")
+    return child
+
+
+async def states_of(client, *tasks):
+    return [(await read_task(client, task))["state"] for task in tasks]
+
+
+async def test_only_what_its_last_run_blamed_comes_back_and_only_if_a_retry_could_help(client, desk, helper):
+    parent, run = await running_parent(desk, retry={"maxAttempts": 2, "backoffMs": 0})
+    dealt_with, blamed = await failed_child_of(run, helper), await failed_child_of(run, helper, detached=True)
+    spent = await child_of(run, client, budget={"tokens": 5})
+    await helper.settle(await helper.begin(), usage={"tokens": 6})
+    cancelled = await child_of(run, client)
+    await client.mutate("cancelTask", id=cancelled["id"])
+    delegation, its_run = await helper.running(parentRunId=run["id"], lifecycle="ASSIGNMENT")
+    await helper.settle(its_run, "FAILED")
+    await desk.settle(run, "FAILED", causedBy=[dealt_with["id"]])
+    named = [each["id"] for each in (blamed, spent, cancelled, delegation)]
+    await desk.settle(await desk.begin(**SOON), "FAILED", causedBy=named)
+    children = (blamed, dealt_with, spent, cancelled)
+
+    assert await retry(client, *children) == (0, 4)
+    assert await retry(client, parent, *children) == (2, 3)
+
+    assert await desk.begin(**SOON)
+    assert await states_of(client, *children) == ["QUEUED", "FAILED", "FAILED", "CANCELLED"]
+    assert (await helper.read(delegation))["state"] == "FAILED"
+
+
+async def test_blamed_children_come_back_as_far_as_the_parents_budget_holds_theirs(client, desk, helper):
+    parent, run = await running_parent(desk, budget={"tokens": 10})
+    children = [await failed_child_of(run, helper, budget={"tokens": 6}) for _ in range(2)]
+    await desk.settle(run, "FAILED", causedBy=[child["id"] for child in children])
+
+    assert await retry(client, parent, *children) == (2, 1)
+
+    assert not (await desk.begin(**SOON))["abortRequested"]
+    assert await states_of(client, *children) == ["QUEUED", "FAILED"]
+
+
+async def test_a_parent_hears_of_a_retried_child_that_ends_with_no_new_run(client, desk, helper):
+    parent, run = await running_parent(desk)
+    child = await failed_child_of(run, helper)
+    await desk.settle(run, "FAILED", causedBy=[child["id"]])
+    await retry(client, parent)
+    await desk.settle(await desk.begin(**SOON), disposition="WAITING", waitFor={"children": [child["id"]]})
+
+    await client.mutate("cancelTask", id=child["id"])
+
+    assert of_messages(await desk.begin(), "kind") == ["CHILD_COMPLETION"]
+
+
+async def test_a_blamed_child_that_finished_after_its_deadline_gives_its_result(client, desk, helper):
+    parent, run = await running_parent(desk)
+    child, childs_run = await child_of(run, client, expiresInSeconds=2), await helper.begin()
+    await until_task(client, child, "EXPIRED")
+    await helper.settle(childs_run, result="long" * 1_000)
+    await desk.settle(run, "FAILED", causedBy=[child["id"]])
+
+    await retry(client, parent)
+
+    assert of_messages(await desk.begin(**SOON), "body") == ["job", None, "long" * 1_000]
+
+
+async def test_only_the_failed_run_of_a_task_blames_and_only_its_own_children(client, desk, helper):
+    parent, run = await running_parent(desk)
+    child = await failed_child_of(run, helper)
+    _, delegations_run = await helper.running()
+    its_child = await child_of(delegations_run, client)
+
+    refused = [
+        await desk.try_settle(run, causedBy=[child["id"]]),
+        await desk.try_settle(run, "FAILED", causedBy=[parent["id"]]),
+        await helper.try_settle(delegations_run, "FAILED", causedBy=[its_child["id"]]),
+    ]
+
+    assert [code_of(each) for each in refused] == ["INVALID_INPUT"] * 3

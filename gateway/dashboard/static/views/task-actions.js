@@ -63,7 +63,7 @@ function whySkipped({ endReason, parent }) {
   if (!parent) return WHY_SKIPPED;
   return endReason === "PARENT_ENDED"
     ? "It ended with its parent, and comes back when that is retried."
-    : "It is a child, which is not run again once its parent has heard of its end.";
+    : "It is a child. If it made its parent fail, retry the parent.";
 }
 
 export const retry = (session, task) => ({

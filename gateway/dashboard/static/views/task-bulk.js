@@ -13,7 +13,7 @@ export const WHAT_CANCELLING_DOES =
   "Otherwise its open children end too, unless they are detached.";
 export const WHAT_RETRYING_DOES =
   "A retried task is queued again with all its attempts, and keeps its steps. " +
-  "Children that ended with it come back too.";
+  "Children that ended with it, or made it fail, come back too.";
 export const WHY_SKIPPED =
   "The gateway skips a task that has spent its budget, ended too long ago or is not yours, " +
   "and a child whose parent no longer waits for it.";
