@@ -1,7 +1,8 @@
-import pytest
 import re
 import sys
 from pathlib import Path
+
+import pytest
 
 from tests.support.programs import dead_proxy, run_program
 
