@@ -32,7 +32,10 @@ BY_PAGE = {
     ("embed-the-gateway.md", "python"): ["support/embedding.py::embedding_host"],
     ("show-a-user-their-task.md", "html"): ["browser/test_end_users.py::test_a_page_follows_its_task"],
     ("show-a-user-their-task.md", "python"): ["browser/test_end_users.py::test_another_user_gets_no_token"],
-    ("share-work-fairly.md", "python"): ["docs/test_flow_control.py::test_customers_take_turns"],
+    ("share-work-fairly.md", "python"): [
+        "docs/test_flow_control.py::test_customers_take_turns",
+        "docs/test_flow_control.py::test_each_call_to_a_model_is_a_child",
+    ],
     ("retry-failed-tasks.md", "python"): ["docs/test_retries.py::test_the_client_retries_what_failed"],
     ("run-on-postgresql.md", "text"): 2
     * ["docs/test_fragments.py::test_an_address_is_read_without_warnings"],

@@ -27,7 +27,16 @@ def run(client, tmp_path):
 
 
 async def test_customers_take_turns(run):
-    assert (await run("python", "fairness_key")).split() == ["acme-1", "globex-1", "acme-2", "acme-3"]
+    assert (await run("python", "fairness_key=customer")).split() == [
+        "acme-1",
+        "globex-1",
+        "acme-2",
+        "acme-3",
+    ]
+
+
+async def test_each_call_to_a_model_is_a_child(run):
+    assert await run("python", "call_model") == "SHORTEN ANSWER ACME-1\n"
 
 
 async def test_a_customer_is_throttled(run, client):
