@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 GRAPHIQL := gateway/dashboard/static/graphiql/vendor/LICENSES.txt
 # Tests spend most of their time waiting, so it takes several processes to keep two cores busy.
 PROCESSES ?= 5
-PYTEST := $(BIN)/pytest --numprocesses $(PROCESSES) --dist worksteal
+PYTEST = $(BIN)/pytest --numprocesses $(PROCESSES) --dist worksteal
 QUICK := smoke or not heavy
 # Without bytecode, every program that a test starts would compile Muster anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -27,6 +27,8 @@ test: $(INSTALLED) $(GRAPHIQL)
 test-heavy: $(INSTALLED) $(GRAPHIQL)
 	$(PYTEST) -m "not ($(QUICK))" --ignore tests/browser $(ARGS)
 
+# Chromium keeps the cores busy by itself.
+test-browser: PROCESSES = 3
 # Never beside the containers: Chromium fails its queued requests whenever a network interface comes or goes.
 test-browser: $(INSTALLED) $(GRAPHIQL)
 	$(PYTEST) tests/browser $(ARGS)

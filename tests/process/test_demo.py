@@ -51,6 +51,7 @@ async def names_in(viewer, enum):
     return {value["name"] for value in data["__type"]["enumValues"]}
 
 
+@pytest.mark.smoke
 async def test_the_fleet_shows_every_kind_of_worker_subject_and_refusal(viewer):
     workers = (await viewer.query("{ workers(first: 100) { nodes { kind subject { kind } } } }"))["workers"]
     assert {worker["kind"] for worker in workers["nodes"]} == await names_in(viewer, "WorkerKind")

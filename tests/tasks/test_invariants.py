@@ -451,6 +451,7 @@ class TaskSimulation(Simulation):
         self.reached.update("drained" for run in rows.runs.values() if run.drained and not run.is_open)
 
 
+@pytest.mark.timeout(900)
 async def test_task_invariants_hold_whatever_happens(database, monkeypatch):
     monkeypatch.setattr("muster.store.writer.MAX_BATCH_SECONDS", 3_600)
     monkeypatch.setattr("muster.fleet.work.begin.MAX_TAKING_SECONDS", 3_600)
