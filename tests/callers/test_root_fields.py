@@ -113,6 +113,8 @@ async def test_a_field_neither_shows_nor_touches_another_tenant(
 
     assert seen == CASES[kind][field].stranger_sees
     assert await untouched.everything() == before
+    if field == "usage":  # It counts only the runs that have ended.
+        await scratch.owner.query(scratch.call("mutation", "settleRun"))
     at_home = (await scratch.owner.query(scratch.call(kind, field)))[field]
     assert at_home != seen, "the case cannot tell the two tenants apart"
 

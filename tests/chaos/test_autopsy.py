@@ -21,7 +21,7 @@ async def test_it_shows_a_write_that_waits_for_a_lock_at_both_ends():
         async def shows_the_wait():
             found = await examine(deployment, History())
             is_blocked = any("'wait_event': 'transactionid'" in line for line in found["PostgreSQL"])
-            return is_blocked and any("> Registrar.of " in line for line in found["gateway 0"])
+            return is_blocked and any("> Registrar.register " in line for line in found["gateway 0"])
 
         assert not await shows_the_wait()
         async with sql_transaction(deployment.cluster.url()) as rival:
