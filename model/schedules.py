@@ -107,7 +107,7 @@ class PutSchedule:
         return self._edited(new).planned(now)
 
     def applied_to(self, schedule: Schedule, now: datetime) -> Schedule:
-        """It keeps its next time unless its times change, so a put never loses one that is just due."""
+        """The next time stays unless the times change, so a put never loses one that is just due."""
         edited = self._edited(schedule)
         times = [(each.cron, each.time_zone, each.paused) for each in (schedule, edited)]
         return edited if times[0] == times[1] else edited.planned(now)

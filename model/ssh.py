@@ -50,7 +50,7 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.2, 2
 
 @record
 class Destination:
-    """What is None is left to the user's ssh config."""
+    """A field that is None is left to the user's ssh config."""
 
     host: str
     user: str | None = None

@@ -39,7 +39,7 @@ class ContentReader(WorkReader):
         return permissions.may_see_content(self.caller, work, worker, of_parent)
 
     def task_body(self, task: Work) -> object:
-        """It is awaitable only if something must be read."""
+        """Returns an awaitable only if something must be read."""
         if task.body and task.body.text and permissions.oversees(self.caller, task):
             return orjson.Fragment(task.body.text)
         return task.body and self._task_body(task)

@@ -57,7 +57,7 @@ async def waits_ahead(everywhere: Reader, now: datetime) -> dict[str, list[str]]
 
 async def workers_ahead(everywhere: Reader, now: datetime) -> dict[str, list[str]]:
     c = workers.c
-    # One that was registered ahead of time counts its silence from `returned_at`, once that is set.
+    # A worker that was registered ahead of time counts its silence from `returned_at`, once that is set.
     arrived_at = sa.case((c.archive_at.is_not(None), sa.func.coalesce(c.returned_at, c.created_at)))
     instants = (c.heard_at, c.drain_began_at, c.drain_aborted_at, arrived_at)
     ahead = sa.select(c.tenant, c.id).where(sa.or_(*(instant > now for instant in instants)))
