@@ -1,5 +1,6 @@
 """Cancels or retries all the tasks that match a filter, a short commit at a time."""
 
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 
@@ -21,6 +22,7 @@ from muster.store.writer import Committed
 
 TASKS_PER_SEARCH = 1_000
 _PER_COMMIT = 100
+MAX_FAMILY_SECONDS = 0.05
 _CHANGED, _SKIPPED, _ALREADY_SO = Tally(changed=1), Tally(skipped=1), Tally()
 
 _Change = Callable[[Transaction, Work], Awaitable[Tally]]
@@ -132,12 +134,14 @@ async def _change_some(
     """Also returns the ids that are left for the next commit, once large families have filled this one."""
     matching = await _matching(tx, wanted, ids)
     await load.work(tx, matching)
-    tally = Tally()
+    tally, began = Tally(), time.monotonic()
     try:
-        for index, task_id in enumerate(matching):
-            if tally.changed >= TASKS_PER_SEARCH:
-                return tally, matching[index:]
-            tally += await change(tx, await tx.require(WORK, task_id))
+        for done, task_id in enumerate(matching, 1):
+            task = await tx.require(WORK, task_id)
+            tally += await change(tx, task)
+            # Retrying a parent reads its descendants, whether or not they match.
+            if task.has_children and time.monotonic() - began >= MAX_FAMILY_SECONDS:
+                return tally, matching[done:]
     except Refusal as refused:  # The queues are full. What was done so far stands.
         raise RecordedRefusal(refused.error) from None
     return tally, []

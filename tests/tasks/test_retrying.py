@@ -398,3 +398,25 @@ async def test_only_the_failed_run_of_a_task_blames_and_only_its_own_children(cl
     ]
 
     assert [code_of(each) for each in refused] == ["INVALID_INPUT"] * 3
+
+
+@pytest.mark.parametrize(("has_parent", "changed"), [(False, 3), (None, 6)])
+async def test_families_that_take_long_are_retried_in_separate_commits(
+    embed_gateway, database, monkeypatch, has_parent, changed
+):
+    monkeypatch.setattr("muster.fleet.work.bulk.MAX_FAMILY_SECONDS", 0)
+    client = await (await embed_gateway(database)).tenant().client()
+    desk, helper = await Desk.open(client, id="desk"), await Desk.open(client, capabilities=able("help"))
+    parents = []
+    for _ in range(3):
+        parent, run = await running_parent(desk)
+        await desk.settle(run, "FAILED", causedBy=[(await failed_child_of(run, helper))["id"]])
+        parents.append(parent)
+
+    assert await retry(client, only={"states": ["FAILED"], "hasParent": has_parent}) == (changed, 0)
+
+    histories = [
+        await read_task(client, each, "history { ... on TaskChanged { taskAction at } }") for each in parents
+    ]
+    changes = [change for each in histories for change in each["history"]]
+    assert len({change["at"] for change in changes if change["taskAction"] == "RETRIED"}) == 3
